@@ -1,0 +1,53 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use congruence_schema::Backend;
+
+use crate::verbs;
+
+/// Does this kernel still give the same bits, on every backend?
+#[derive(Debug, Parser)]
+#[command(
+    name = "congruence",
+    version,
+    after_help = "Exit codes: 0 done, 1 a gate failed, 2 could not do the job."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub verb: Verb,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Verb {
+    /// Serve the dashboard, collect once, and keep serving
+    Up(verbs::serve::Args),
+    /// Run every kernel, compare emitted text, and append the cells to the ledger
+    Collect(verbs::collect::Args),
+    /// Serve the dashboard and the API
+    Serve(verbs::serve::Args),
+    /// Show what can run here, and how to get what cannot
+    Backends,
+    /// Write the whole ledger as one JSON document
+    Export(verbs::export::Args),
+    /// Serve one backend to a collector
+    #[command(hide = true)]
+    Worker { backend: Backend },
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Options for every verb")]
+pub struct Shared {
+    /// The ledger
+    #[arg(long, global = true, value_name = "FILE", default_value = "congruence.db")]
+    pub ledger: PathBuf,
+    /// The config file [default: congruence.toml, if present]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}

@@ -1,0 +1,61 @@
+//! The `congruence` command: a thin door to the libraries.
+
+mod cli;
+mod context;
+mod output;
+mod verbs;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::cli::{Cli, Verb};
+use crate::context::Context;
+
+/// The job was done, and a gate failed.
+const GATE_FAILED: u8 = 1;
+
+/// The job could not be done.
+const COULD_NOT: u8 = 2;
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(code) => code,
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::from(COULD_NOT)
+        }
+    }
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    let context = || Context::new(&cli.shared);
+    match cli.verb {
+        Verb::Up(args) => block_on(verbs::up::run(&context()?, args))?,
+        Verb::Collect(args) => return block_on(verbs::collect::run(&context()?, args)),
+        Verb::Serve(args) => block_on(verbs::serve::run(&context()?, args))?,
+        Verb::Backends => verbs::backends::run(&context()?)?,
+        Verb::Export(args) => block_on(verbs::export::run(&context()?, args))?,
+        Verb::Worker { backend } => congruence_runners::serve(backend)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(work);
+    // An interrupted run may be waiting on a hung worker, which exits when this process does.
+    runtime.shutdown_background();
+    result
+}
+
+/// Whoever read the output has stopped, as `head` does.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let exporting = || error.downcast_ref::<congruence_ledger::Error>()?.output_error();
+    error
+        .downcast_ref::<std::io::Error>()
+        .or_else(exporting)
+        .is_some_and(|io| io.kind() == ErrorKind::BrokenPipe)
+}

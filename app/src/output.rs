@@ -1,0 +1,26 @@
+//! Results go to stdout and everything else to stderr. Neither panics when its reader has gone.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+/// Prints a result, as JSON or for a person. A reader that has gone is no error, so that a gate
+/// still decides the exit code.
+pub fn result(json: bool, value: &impl Serialize, text: impl FnOnce() -> String) -> io::Result<()> {
+    let text = if json { serde_json::to_string(value)? } else { printable(text().trim_end()) };
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+/// Prints progress or a problem.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+/// A worker's last words may hold escape sequences, which must not reach a terminal.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}

@@ -1,0 +1,184 @@
+//! `congruence collect`.
+
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use congruence_collector::{Collected, Gate, Plan, Progress, Selection};
+use congruence_ledger::Ledger;
+use congruence_schema::{Axis, Backend, Dtype, Op, Outcome, Suite, Summary, Variant, grouped};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::backends;
+use crate::context::{Context, stop_signal};
+use crate::{GATE_FAILED, output};
+
+/// How many red cells the report spells out.
+const LISTED: usize = 20;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "A filter may be repeated, or take several values between commas.")]
+pub struct Args {
+    /// Only this op, such as matmul
+    #[arg(long, value_delimiter = ',')]
+    op: Vec<Op>,
+    /// Only this backend: cpu or webgpu
+    #[arg(long, value_delimiter = ',')]
+    backend: Vec<Backend>,
+    /// Only this kernel, such as exp_cpu or k_exp
+    #[arg(long, value_delimiter = ',')]
+    kernel: Vec<String>,
+    /// Only this variant: strict or native
+    #[arg(long, value_delimiter = ',')]
+    variant: Vec<Variant>,
+    /// Only cases of this element type: f32
+    #[arg(long, value_delimiter = ',')]
+    dtype: Vec<Dtype>,
+    /// Only cases of this suite: normal, ragged or sparse
+    #[arg(long, value_delimiter = ',')]
+    suite: Vec<Suite>,
+    /// Only this axis: runtime or migration
+    #[arg(long)]
+    axis: Option<Axis>,
+    /// The set of cases
+    #[arg(long, value_parser = ["quick"], default_value = "quick")]
+    profile: String,
+    /// What kernels should reproduce
+    #[arg(long, value_name = "NAME", value_parser = ["reference"], default_value = "reference")]
+    oracle: String,
+    /// The seed of the inputs
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Exit 1 if any cell is this bad
+    #[arg(long, value_enum, value_name = "LEVEL")]
+    fail_on: Option<FailOn>,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    /// A red cell, an error, or a backend that was named and did not run
+    Fail,
+    /// Those, and amber cells too
+    Open,
+}
+
+pub async fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
+    let selection = Selection {
+        axis: args.axis,
+        ops: args.op,
+        backends: args.backend,
+        kernels: args.kernel,
+        variants: args.variant,
+        dtypes: args.dtype,
+        suites: args.suite,
+        seed: args.seed,
+    };
+    let (plan, stop) = (Plan::built_in(&selection)?, stop_signal()?);
+    let ledger = Ledger::open_or_create(&context.ledger).await?;
+    let collected = tokio::select! {
+        collected = with_progress(context, plan, &ledger) => collected,
+        () = stop => Err(anyhow!("interrupted; the ledger keeps the cells so far, as an unfinished run")),
+    };
+    ledger.close().await;
+    let collected = collected?;
+    output::result(context.json, &collected, || report(&collected))?;
+
+    let gate = args.fail_on.map(|level| match level {
+        FailOn::Fail => Gate::Fail,
+        FailOn::Open => Gate::Open,
+    });
+    let offenders =
+        gate.map(|gate| gate.offenders(&collected.cells, &selection.backends)).unwrap_or_default();
+    let Some(first) = offenders.first().map(|recorded| &recorded.cell.finding) else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let (count, total) = (offenders.len(), collected.cells.len());
+    output::note(format_args!(
+        "The gate failed on {count} of {total} cells, first {}: {}",
+        first.subject(),
+        first.sentence()
+    ));
+    Ok(ExitCode::from(GATE_FAILED))
+}
+
+/// Collects behind a progress bar, or with a line for each quarter where stderr is no terminal.
+pub async fn with_progress(
+    context: &Context,
+    plan: Plan,
+    ledger: &Ledger,
+) -> anyhow::Result<Collected> {
+    let style = ProgressStyle::with_template("Collecting {bar:30} {pos}/{len} {wide_msg}")?;
+    let (bar, mut quarters) = (ProgressBar::new(0).with_style(style), None);
+    let show = |Progress { done, planned }: Progress| {
+        bar.set_length(planned);
+        bar.set_position(done.len() as u64);
+        bar.set_message(done.last().map(|last| last.cell.finding.subject()).unwrap_or_default());
+        let reached = (4 * done.len() as u64).checked_div(planned);
+        if bar.is_hidden() && std::mem::replace(&mut quarters, reached) != reached {
+            output::note(format_args!("Collecting {}/{planned}", done.len()));
+        }
+    };
+    Ok(context.collector()?.collect(plan, ledger, show).await?)
+}
+
+/// A run for a person: what is red, the counts, and what they were measured on.
+pub fn report(Collected { run, cells }: &Collected) -> String {
+    let red: Vec<_> = cells.iter().filter(|recorded| recorded.outcome >= Outcome::Error).collect();
+    let mut lines = Vec::new();
+    for recorded in red.iter().take(LISTED) {
+        let finding = &recorded.cell.finding;
+        lines.push(format!("{}  {}: {}", finding.status(), finding.subject(), finding.sentence()));
+    }
+    if red.len() > LISTED {
+        lines.push(format!("and {} more; --json lists every cell", red.len() - LISTED));
+    }
+
+    let n = Summary::of(cells);
+    let mut counts = |title: &str, counts: &[(u64, &str)]| {
+        let counts = counts.iter().filter(|(count, _)| *count > 0);
+        let counts: Vec<_> =
+            counts.map(|&(count, what)| format!("{} {what}", grouped(count))).collect();
+        if !counts.is_empty() {
+            lines.push(format!("{title:<21}{}", counts.join(", ")));
+        }
+    };
+    counts(
+        "against the oracle",
+        &[
+            (n.bit_identical, "bit-identical"),
+            (n.within_tolerance, "within tolerance"),
+            (n.inconclusive, "vacuous"),
+            (n.failed, "failed"),
+            (n.errors, "errors"),
+            (n.skipped, "skipped"),
+        ],
+    );
+    counts(
+        "against truth",
+        &[
+            (n.matched, "matched"),
+            (n.improved, "improved"),
+            (n.comparable, "comparable"),
+            (n.inaccurate, "inaccurate"),
+            (n.unmeasured, "unmeasured"),
+            (n.outside_bound, "outside the bound"),
+        ],
+    );
+    counts(
+        "migration",
+        &[
+            (n.migration_identical, "byte-identical"),
+            (n.migration_equivalent, "equivalent"),
+            (n.migration_changed, "changed"),
+            (n.migration_errors, "errors"),
+        ],
+    );
+    counts(
+        "population",
+        &[(n.floats_compared, "floats compared"), (n.under_exercised, "cells under-exercised")],
+    );
+
+    let seconds = run.active_at.duration_since(run.opening.started_at).as_secs_f64();
+    lines.push(format!("{:<21}{}, seed {}, {seconds:.1} s", "run", run.id, run.opening.seed));
+    lines.push(run.opening.backends.iter().map(backends::describe).collect());
+    lines.join("\n")
+}

@@ -1,0 +1,69 @@
+//! `congruence export`.
+
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, ensure};
+use congruence_ledger::Ledger;
+
+use crate::context::Context;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// What to write
+    #[arg(long, value_enum, default_value = "audit")]
+    format: Format,
+    /// Where to write it [default: standard output]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// Every run and cell, with each entry's bytes and leaf hash, as one JSON document
+    #[value(alias = "json")]
+    Audit,
+}
+
+pub async fn run(
+    context: &Context,
+    Args { format: Format::Audit, output }: Args,
+) -> anyhow::Result<()> {
+    let ledger = Ledger::open(&context.ledger).await?;
+    let written = match &output {
+        Some(path) if path != Path::new("-") => to_file(&ledger, path).await,
+        _ => ledger.export_audit(BufWriter::new(io::stdout())).await.map_err(Into::into),
+    };
+    ledger.close().await;
+    written
+}
+
+async fn to_file(ledger: &Ledger, named: &Path) -> anyhow::Result<()> {
+    let unwritable = || format!("{} cannot be written", named.display());
+    if named.exists() && !named.is_file() {
+        // A pipe or a device, such as /dev/stdout, must not be replaced.
+        return Ok(ledger
+            .export_audit(BufWriter::new(File::create(named).with_context(unwritable)?))
+            .await?);
+    }
+    let path =
+        named.canonicalize().or_else(|_| std::path::absolute(named)).with_context(unwritable)?;
+    ensure!(
+        !Ledger::files(&ledger.path().canonicalize()?).contains(&path),
+        "{} is the ledger itself\nhelp: name another file with --output",
+        named.display()
+    );
+    let folder = path.parent().filter(|folder| folder.is_dir());
+    let folder = folder.context("its folder does not exist").with_context(unwritable)?;
+
+    // An earlier export is replaced only by a whole new one.
+    let mut builder = tempfile::Builder::new();
+    let draft = builder.permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    let draft = draft.map_err(|error| io::Error::from(error.kind())).with_context(unwritable)?;
+    ledger.export_audit(BufWriter::new(draft.as_file())).await?;
+    draft.as_file().sync_all().with_context(unwritable)?;
+    draft.persist(&path).map_err(|error| error.error).with_context(unwritable)?;
+    Ok(())
+}

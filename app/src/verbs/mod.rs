@@ -1,0 +1,7 @@
+//! One file per verb.
+
+pub mod backends;
+pub mod collect;
+pub mod export;
+pub mod serve;
+pub mod up;

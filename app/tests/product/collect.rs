@@ -1,0 +1,174 @@
+//! `collect`, `backends` and `export`.
+
+use std::collections::BTreeSet;
+
+use congruence_schema::Hash;
+use serde_json::Value;
+
+use crate::harness::{NO_ADAPTER, Scratch, have_webgpu, json_of, list, text};
+
+fn on<'a>(run: &'a Value, backend: &str) -> Vec<&'a Value> {
+    list(&run["cells"]).iter().filter(|cell| cell["backend"] == backend).collect()
+}
+
+fn distinct(cells: &[&Value], field: &str) -> usize {
+    cells.iter().map(|cell| cell[field].to_string()).collect::<BTreeSet<_>>().len()
+}
+
+fn floats(cells: &[&Value]) -> u64 {
+    cells.iter().map(|cell| cell["total_floats"].as_u64().unwrap()).sum()
+}
+
+#[test]
+fn the_default_run_covers_every_op_on_both_axes() {
+    let scratch = Scratch::new();
+    let run = scratch.json("collect");
+    let cells: Vec<&Value> = list(&run["cells"]).iter().collect();
+    assert_eq!(run["run"]["planned_cells"], cells.len());
+    assert_eq!(distinct(&cells, "key"), cells.len());
+    assert!(
+        std::fs::metadata(scratch.path("congruence.db")).unwrap().len()
+            <= 1_000 * cells.len() as u64
+    );
+
+    let migration: Vec<_> = cells.iter().filter(|cell| cell["axis"] == "migration").collect();
+    assert_eq!(migration.len(), 2 * 28);
+    assert!(migration.iter().all(|cell| cell["status"] == "BYTE_IDENTICAL"));
+
+    let cpu = on(&run, "cpu");
+    assert!(distinct(&cpu, "op") == 28 && floats(&cpu) >= 5_000_000);
+    for cell in cpu {
+        assert!(
+            cell["outcome"] == "identical" && cell["output_sha256"] == cell["oracle_sha256"],
+            "{cell}"
+        );
+        assert!(
+            cell["accuracy_class"] == "MATCHED" && cell["control"]["detected"] == true,
+            "{cell}"
+        );
+    }
+
+    if have_webgpu() {
+        let webgpu = on(&run, "webgpu");
+        assert!(distinct(&webgpu, "op") == 28 && floats(&webgpu) >= 5_000_000);
+        let differing: Vec<_> =
+            webgpu.iter().filter(|cell| cell["outcome"] != "identical").collect();
+        assert!(!differing.is_empty(), "no driver has the reference's exp");
+        for cell in differing {
+            assert!(cell["status"] == "PASS_ERROR_BOUND" && cell["outcome"] == "close", "{cell}");
+            assert!(
+                cell["mean_abs_err_ours"].is_f64() && cell["correctly_rounded_stock"].is_u64(),
+                "{cell}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_same_seed_gives_the_same_hashes_on_any_number_of_threads() {
+    let hashes = |seed: u32, threads: &str| {
+        let args = format!("collect --json --op exp,softmax,conv2d --axis runtime --seed {seed}");
+        let run = json_of(Scratch::new().command(&args).env("RAYON_NUM_THREADS", threads));
+        let measured = list(&run["cells"]).iter().filter(|cell| cell["status"] != "SKIPPED");
+        measured
+            .map(|cell| ["key", "input_sha256", "output_sha256"].map(|field| cell[field].clone()))
+            .collect::<Vec<_>>()
+    };
+    let first = hashes(5, "1");
+    assert!(first.len() >= 16 && first == hashes(5, "3"));
+    for ([key, input, output], other) in first.iter().zip(hashes(6, "1")) {
+        assert!(*key == other[0] && *input != other[1] && *output != other[2]);
+    }
+}
+
+#[test]
+fn filters_select_cells() {
+    let run = Scratch::new()
+        .json("collect --op matmul --op vecmat --suite sparse --variant strict --dtype f32");
+    let kernels: Vec<_> = list(&run["cells"]).iter().map(|cell| &cell["kernel"]).collect();
+    assert_eq!(kernels, ["matmul_cpu", "vecmat_cpu"]);
+}
+
+#[test]
+fn without_an_adapter_the_cpu_still_runs_and_everything_says_what_to_install() {
+    let scratch = Scratch::new();
+    let without = |args| scratch.command(args).envs([NO_ADAPTER]).output().unwrap();
+    let run =
+        json_of(scratch.command("collect --json --op abs,neg --fail-on open").envs([NO_ADAPTER]));
+    assert!(
+        on(&run, "cpu").len() == 8
+            && on(&run, "cpu").iter().all(|cell| cell["status"] == "BIT_IDENTICAL")
+    );
+    let skipped = on(&run, "webgpu");
+    assert!(skipped.len() == 2 && skipped.iter().all(|cell| cell["status"] == "SKIPPED"));
+
+    let server = scratch.serve();
+    let backends = without("backends");
+    for said in
+        [skipped[0]["reason"].as_str().unwrap(), text(&backends.stdout), &server.page("/wall")]
+    {
+        assert!(said.contains("No WebGPU adapter was found"), "{said}");
+        assert!(said.contains("mesa-vulkan-drivers") || cfg!(target_os = "macos"), "{said}");
+    }
+    assert_eq!(
+        without("collect --op abs --backend cpu,webgpu --fail-on fail").status.code(),
+        Some(1)
+    );
+    assert_eq!(without("collect --kernel k_abs --fail-on fail").status.code(), Some(1));
+
+    if have_webgpu() {
+        scratch.json("collect --op abs,neg");
+        assert_eq!(server.json("/api/v1/matrix")["summary"]["skipped"], 0);
+        assert!(!server.page("/wall").contains("No WebGPU adapter"));
+    }
+}
+
+#[test]
+fn a_backend_that_this_release_lacks_is_skipped_and_not_passed() {
+    let scratch = Scratch::new();
+    let run = scratch.json("collect --backend cuda --op exp");
+    assert!(list(&run["cells"]).len() == 1 && run["cells"][0]["status"] == "SKIPPED");
+    assert_eq!(scratch.run("collect --backend cuda --fail-on fail").status.code(), Some(1));
+}
+
+#[test]
+fn amber_fails_only_the_open_gate() {
+    if have_webgpu() {
+        let code = |gate: &str| {
+            Scratch::new().run(&format!("collect --op exp --suite ragged{gate}")).status.code()
+        };
+        assert_eq!(
+            [code(""), code(" --fail-on fail"), code(" --fail-on open")],
+            [0, 0, 1].map(Some)
+        );
+    }
+}
+
+#[test]
+fn the_export_holds_every_run_and_cell_with_bytes_that_hash_to_their_ids() {
+    let scratch = Scratch::new();
+    let runs = [1, 2].map(|seed| scratch.json(&format!("collect --op embed --seed {seed}")));
+    assert!(scratch.run("export --output audit.json").status.success());
+    let export: Value =
+        serde_json::from_slice(&std::fs::read(scratch.path("audit.json")).unwrap()).unwrap();
+    assert_eq!(export["entries"], scratch.json("export")["entries"]);
+
+    assert_eq!(list(&export["runs"]), runs.each_ref().map(|run| run["run"].clone()));
+    assert_eq!(list(&export["cells"]), [list(&runs[0]["cells"]), list(&runs[1]["cells"])].concat());
+    let ids =
+        |run: &Value| list(&run["cells"]).iter().map(|cell| cell["id"].clone()).collect::<Vec<_>>();
+    assert_eq!(list(&export["current"]), ids(&runs[1]));
+
+    let mut hashed = Vec::new();
+    for entry in list(&export["entries"]) {
+        let leaf = Hash::of(format!("\0{}", entry["bytes"].as_str().unwrap())).to_string();
+        assert_eq!(entry["leaf_hash"], leaf);
+        hashed.push(Value::from(&leaf[..32]));
+    }
+    let run = &runs[0]["run"];
+    assert!(hashed.starts_with(&[vec![run["id"].clone()], ids(&runs[0])].concat()));
+    assert!(run["seed"] == 1 && run["host"]["arch"] == std::env::consts::ARCH);
+    assert!(
+        run["build"]["executable_sha256"].is_string() && run["backends"][0]["driver"].is_string()
+    );
+}

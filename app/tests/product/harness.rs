@@ -1,0 +1,197 @@
+//! Scratch folders, and the binary running in them.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use congruence_collector::{Collector, Pins, Plan, Selection, describe_build};
+use congruence_ledger::Ledger;
+use congruence_runners::{Kernel, Program, WorkerCommand};
+use congruence_schema::RecordedCell;
+use serde_json::Value;
+use tempfile::TempDir;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_congruence");
+
+/// Lets wgpu use only an API that this platform lacks, so that it finds no adapter.
+pub const NO_ADAPTER: (&str, &str) = ("WGPU_BACKEND", "dx12");
+
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn files(&self) -> Vec<String> {
+        let names = self.0.path().read_dir().unwrap().map(|file| file.unwrap().file_name());
+        names.map(|name| name.into_string().unwrap()).collect()
+    }
+
+    /// The binary, with arguments that are separated by spaces.
+    pub fn command(&self, args: &str) -> Command {
+        let mut command = Command::new(BINARY);
+        command.args(args.split(' ')).current_dir(self.0.path());
+        command
+    }
+
+    pub fn run(&self, args: &str) -> Output {
+        self.command(args).output().unwrap()
+    }
+
+    pub fn json(&self, args: &str) -> Value {
+        json_of(self.command(args).arg("--json"))
+    }
+
+    pub fn serve(&self) -> Server {
+        Server::start(&mut self.command("serve --listen 127.0.0.1:0"))
+    }
+
+    /// Collects any kernels into this folder's ledger, through the binary's workers.
+    pub fn collect(
+        &self,
+        kernels: Vec<Kernel>,
+        pins: &Pins,
+        selection: Selection,
+    ) -> Vec<RecordedCell> {
+        let collector = Collector {
+            name: "lab".to_owned(),
+            build: describe_build(None, "rustc"),
+            worker: worker(),
+        };
+        let plan = Plan::new(kernels, pins, &selection).unwrap();
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let ledger = Ledger::open_or_create(&self.path("congruence.db")).await.unwrap();
+            let collected = collector.collect(plan, &ledger, |_| {}).await.unwrap();
+            ledger.close().await;
+            collected.cells
+        })
+    }
+}
+
+pub fn worker() -> WorkerCommand {
+    WorkerCommand {
+        program: BINARY.into(),
+        args: vec!["worker".into()],
+        timeout: Duration::from_secs(120),
+    }
+}
+
+/// The built-in kernels, with one piece of text replaced in one of them.
+pub fn kernels_with(name: &str, old: &str, new: &str) -> Vec<Kernel> {
+    let mut kernels = Kernel::built_in();
+    let kernel = kernels.iter_mut().find(|kernel| kernel.name == name).unwrap();
+    let Program::Wgsl { source, .. } = &mut kernel.program else { panic!("{name} has no text") };
+    assert!(source.contains(old), "{name} lacks {old}");
+    *source = source.replace(old, new);
+    kernels
+}
+
+/// The JSON that a successful command prints.
+pub fn json_of(command: &mut Command) -> Value {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", text(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+pub fn text(bytes: &[u8]) -> &str {
+    std::str::from_utf8(bytes).unwrap()
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+/// A process that is killed when the test ends, however it ends.
+pub struct Running(pub Child);
+
+impl Running {
+    pub fn signal(&self, name: &str) {
+        signal(name, &self.0.id().to_string());
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn signal(name: &str, pid: &str) {
+    assert!(
+        Command::new("sh")
+            .args(["-c", r#"kill -s "$0" -- "$1""#, name, pid])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+pub struct Server {
+    pub url: String,
+    pub process: Running,
+}
+
+impl Server {
+    pub fn start(command: &mut Command) -> Self {
+        let mut process =
+            Running(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let mut url = String::new();
+        BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
+        assert!(url.starts_with("http://127.0.0.1:"), "{url}");
+        Self { url: url.trim().to_owned(), process }
+    }
+
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
+        let mut response = config.new_agent().get(format!("{}{path}", self.url)).call().unwrap();
+        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
+    pub fn page(&self, path: &str) -> String {
+        let (status, body) = self.get(path);
+        assert_eq!(status, 200, "{path}: {body}");
+        body
+    }
+
+    pub fn json(&self, path: &str) -> Value {
+        serde_json::from_str(&self.page(path)).unwrap()
+    }
+}
+
+/// Polls until there is an answer. The limit only keeps a broken test from hanging.
+pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(answer) = attempt() {
+            return answer;
+        }
+        assert!(began.elapsed() < Duration::from_secs(300), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Whether a test that needs something optional can run. Under CI=true nothing is optional.
+pub fn have(what: &str, present: bool) -> bool {
+    if !present {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "CI=true, and {what} is missing");
+        // Written past the test harness, which would swallow it.
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("skipping a test: {what} is missing\n").as_bytes(),
+        );
+    }
+    present
+}
+
+pub fn have_webgpu() -> bool {
+    let report = Scratch::new().json("backends");
+    let webgpu = list(&report["backends"]).iter().find(|backend| backend["backend"] == "webgpu");
+    have("a WebGPU adapter", webgpu.unwrap()["available"] == true)
+}

@@ -1,0 +1,10 @@
+//! The product from outside: the real binary, ledger, driver and browser, in scratch folders.
+
+mod bad_input;
+mod browser;
+mod collect;
+mod faults;
+mod harness;
+mod migration;
+mod serve;
+mod wrong_kernels;

@@ -1,0 +1,72 @@
+//! Emitted text against its pins. None of this needs an adapter.
+
+use congruence_collector::{Pins, Selection};
+use congruence_runners::{Kernel, Program};
+use congruence_schema::{Axis, Finding, Outcome};
+
+use crate::harness::{Scratch, kernels_with};
+
+/// Each cell that is not green, as "kernel generator STATUS: sentence".
+fn not_green(kernels: Vec<Kernel>, pins: &Pins) -> Vec<String> {
+    let cells = Scratch::new().collect(
+        kernels,
+        pins,
+        Selection { axis: Some(Axis::Migration), ..Selection::default() },
+    );
+    let described =
+        cells.iter().filter(|recorded| recorded.outcome != Outcome::Identical).map(|recorded| {
+            let Finding::Migration(cell) = &recorded.cell.finding else { panic!("{recorded:?}") };
+            assert!(recorded.outcome >= Outcome::Error);
+            format!(
+                "{} {} {}: {}",
+                cell.kernel,
+                cell.generator,
+                cell.status,
+                recorded.cell.finding.sentence()
+            )
+        });
+    described.collect()
+}
+
+fn assert_begin(found: &[String], expected: &[&str]) {
+    let same = found.len() == expected.len()
+        && found.iter().zip(expected).all(|(found, start)| found.starts_with(start));
+    assert!(same, "{found:#?}");
+}
+
+#[test]
+fn a_changed_kernel_is_red_until_it_is_pinned_again() {
+    let changed = kernels_with("k_add", "f_add(left, right)", "f_add(right, left)");
+    assert_begin(
+        &not_green(changed.clone(), &Pins::released()),
+        &["k_add wgsl DIVERGED", "k_add msl DIVERGED"],
+    );
+    assert_begin(&not_green(changed.clone(), &Pins::of(&changed).unwrap()), &[]);
+}
+
+#[test]
+fn another_naga_turns_every_msl_cell_red() {
+    let found =
+        not_green(Kernel::built_in(), &Pins { naga: "1.2.3".to_owned(), ..Pins::released() });
+    assert_eq!(found.len(), 28);
+    assert!(found.iter().all(|cell| cell.contains("msl DIVERGED: It was pinned under naga 1.2.3")));
+}
+
+#[test]
+fn a_kernel_on_one_side_only_is_added_or_removed() {
+    let mut kernels = Kernel::built_in();
+    kernels.iter_mut().find(|kernel| kernel.name == "k_mul").unwrap().name = "k_times".to_owned();
+    let expected =
+        ["k_times wgsl ADDED", "k_times msl ADDED", "k_mul wgsl REMOVED", "k_mul msl REMOVED"];
+    assert_begin(&not_green(kernels, &Pins::released()), &expected);
+}
+
+#[test]
+fn empty_text_is_an_error_even_when_the_pin_is_of_nothing_too() {
+    let (mut kernels, mut pins) = (Kernel::built_in(), Pins::released());
+    let Program::Wgsl { source, .. } = &mut kernels[1].program else { panic!() };
+    source.clear();
+    let nothing = congruence_schema::Hash::of("").to_string();
+    pins.kernels.get_mut("k_abs").unwrap().values_mut().for_each(|hash| hash.clone_from(&nothing));
+    assert_begin(&not_green(kernels, &pins), &["k_abs wgsl ERROR", "k_abs msl ERROR"]);
+}

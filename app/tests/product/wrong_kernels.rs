@@ -1,0 +1,121 @@
+//! Kernels with planted bugs, on the real driver, all the way to the page.
+
+use congruence_collector::{Gate, Pins, Selection};
+use congruence_numerics::{Call, Expected, Library, Tensor, Tolerance};
+use congruence_runners::{Kernel, Worker};
+use congruence_schema::{Axis, Backend, Flag, Op, Outcome, RecordedCell, Status, Suite, Verdict};
+
+use crate::harness::{Scratch, have_webgpu, kernels_with, worker};
+
+fn verdict(recorded: &RecordedCell) -> &Verdict {
+    &recorded.cell.finding.runtime().unwrap().verdict
+}
+
+/// The runtime cells of one kernel with a piece of its text replaced.
+fn planted(name: &str, old: &str, new: &str, suites: &[Suite]) -> Vec<RecordedCell> {
+    let selection = Selection {
+        axis: Some(Axis::Runtime),
+        kernels: vec![name.to_owned()],
+        suites: suites.to_vec(),
+        ..Selection::default()
+    };
+    Scratch::new().collect(kernels_with(name, old, new), &Pins::released(), selection)
+}
+
+#[test]
+fn the_other_gelu_goes_red_all_the_way_to_the_page() {
+    if !have_webgpu() {
+        return;
+    }
+    let scratch = Scratch::new();
+    let server = scratch.serve();
+    let selection = Selection { ops: vec![Op::GeluErf], ..Selection::default() };
+    scratch.collect(Kernel::built_in(), &Pins::released(), selection.clone());
+    assert!(!server.page("/wall").contains("tile failed"));
+
+    let wrong = kernels_with("k_gelu_erf", "return f_gelu_erf(value)", "return f_gelu_tanh(value)");
+    let cells = scratch.collect(wrong, &Pins::released(), selection);
+    assert_eq!(Gate::Fail.offenders(&cells, &[]).len(), 4 + 2);
+
+    let matrix = server.json("/api/v1/matrix");
+    let (summary, row) = (&matrix["summary"], &matrix["ops"][0]);
+    assert!(
+        summary["failed"] == 4 && summary["inaccurate"] == 4 && summary["migration_changed"] == 2
+    );
+    assert_eq!(row["runtime"]["cpu"]["outcome"], "identical");
+    for (tile, finding) in [
+        (&row["runtime"]["webgpu"], "outside the tolerance"),
+        (&row["migration"], "not the one that was pinned"),
+    ] {
+        let id = tile["cell"].as_str().unwrap();
+        for page in ["/", "/wall"].map(|path| server.page(path)) {
+            let anchor = page.split("<a ").find(|anchor| anchor.contains(id)).unwrap();
+            assert!(anchor.contains("tile failed"), "{anchor}");
+        }
+        let page = server.page(&format!("/cell/{id}"));
+        assert!(page.contains("mark failed") && page.contains(finding), "{page}");
+    }
+}
+
+#[test]
+fn an_unwritten_tail_is_found_at_ragged_sizes_by_its_poison() {
+    if have_webgpu() {
+        let cells = planted("k_relu", "id.x < p.n", "id.x < p.n / 4u * 4u", &[]);
+        let statuses: Vec<_> = cells.iter().map(|cell| verdict(cell).status).collect();
+        assert_eq!(
+            statuses,
+            [Status::BitIdentical, Status::BitIdentical, Status::Fail, Status::Fail]
+        );
+        assert!(verdict(&cells[3]).flags.contains(&Flag::UnwrittenOutput));
+        assert_eq!(verdict(&cells[3]).worst[0].index, [65_536]);
+    }
+}
+
+#[test]
+fn tf32_inputs_are_found_by_the_sparse_suite() {
+    if have_webgpu() {
+        let cut = "bitcast<f32>((bitcast<u32>(a[row * p.k + i]) + 0x1000u) & 0xffffe000u)";
+        let cells = planted("k_matmul", "a[row * p.k + i]", cut, &[Suite::Sparse]);
+        assert_eq!(cells[0].outcome, Outcome::Failed);
+    }
+}
+
+#[test]
+fn eps_in_the_wrong_place_is_found() {
+    if have_webgpu() {
+        let right = "f_sqrt(f_add(f_div(squares, f32(p.cols)), p.eps))";
+        let cells =
+            planted("k_rms_norm", right, "sqrt(squares / f32(p.cols)) + p.eps", &[Suite::Ragged]);
+        assert_eq!(cells[0].outcome, Outcome::Failed);
+    }
+}
+
+#[test]
+fn a_shader_that_does_not_compile_is_an_error_with_the_compiler_s_message() {
+    if have_webgpu() {
+        let cells = planted("k_embed", "table[u32", "tabel[u32", &[]);
+        assert!(cells.len() == 2 && cells.iter().all(|cell| cell.outcome == Outcome::Error));
+        assert!(cells.iter().all(|cell| cell.cell.finding.sentence().contains("tabel")));
+    }
+}
+
+#[test]
+fn a_driver_that_cuts_loops_short_is_never_blamed_on_the_kernel() {
+    if !have_webgpu() {
+        return;
+    }
+    let kernel =
+        Kernel::built_in().into_iter().find(|kernel| kernel.name == "k_reduce_max").unwrap();
+    let rising = Tensor::from_f32(&[70_000], (0..70_000).map(|x| x as f32).collect()).unwrap();
+    let call = Call::new(Op::ReduceMax, [("x".to_owned(), rising)].into(), &[].into()).unwrap();
+    match Worker::start(&worker(), Backend::Webgpu).unwrap().run(&kernel.program, &call) {
+        Err(fault) => {
+            assert!(fault.to_string().contains("cut the shader's loops short"), "{fault}")
+        }
+        Ok(output) => {
+            let verdict =
+                Expected::of_reference(&call).judge(&output, Tolerance::Bound(Library::Standard));
+            assert_eq!(verdict.status, Status::BitIdentical);
+        }
+    }
+}

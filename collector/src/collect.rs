@@ -1,0 +1,142 @@
+//! Runs a plan into a ledger.
+
+use std::ops::ControlFlow;
+
+use congruence_ledger::{Error, Ledger};
+use congruence_runners::WorkerCommand;
+use congruence_schema::{
+    BackendReport, Build, Cell, Entry, Finding, RecordedCell, Run, RunClosing, RunOpening,
+};
+use jiff::Timestamp;
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use crate::runtime::Bench;
+use crate::{Plan, environment};
+
+/// The most cells in one transaction, and so the most that can be waiting for the disk.
+const BATCH: usize = 64;
+
+/// Who collects, and with what.
+#[derive(Debug, Clone)]
+pub struct Collector {
+    /// Its name, which is part of every key.
+    pub name: String,
+    /// The running program.
+    pub build: Build,
+    /// How to start workers.
+    pub worker: WorkerCommand,
+}
+
+/// A finished run.
+#[derive(Debug, Serialize)]
+pub struct Collected {
+    /// Its environment and times.
+    pub run: Run,
+    /// Its cells, in order.
+    pub cells: Vec<RecordedCell>,
+}
+
+/// How far a run has come.
+#[derive(Debug)]
+pub struct Progress<'a> {
+    /// The cells that are in the ledger so far.
+    pub done: &'a [RecordedCell],
+    /// How many there will be.
+    pub planned: u64,
+}
+
+impl Collector {
+    /// Measures everything in the plan, appending cells as they come. If the future is dropped, or
+    /// the ledger fails, measuring stops and the run stays visibly unfinished.
+    pub async fn collect(
+        &self,
+        plan: Plan,
+        ledger: &Ledger,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Collected, Error> {
+        let (seed, started_at) = (plan.seed, Timestamp::now());
+        let (setup_sender, mut setup) = mpsc::channel(1);
+        let (finding_sender, mut findings) = mpsc::channel(BATCH);
+        let command = self.worker.clone();
+        let measuring = tokio::task::spawn_blocking(move || {
+            measure(&plan, &command, &setup_sender, &finding_sender);
+        });
+
+        // Nothing arrives only if measuring has panicked, which is passed on below.
+        let (backends, planned) = setup.recv().await.unwrap_or_default();
+        let opening = RunOpening {
+            collector: self.name.clone(),
+            started_at,
+            seed,
+            profile: "quick".to_owned(),
+            planned_cells: planned,
+            host: environment::host(),
+            build: self.build.clone(),
+            backends,
+        };
+        let run = ledger.append(&[Entry::RunOpened(Box::new(opening.clone()))]).await?[0];
+
+        let (mut done, mut batch) = (Vec::new(), Vec::new());
+        progress(Progress { done: &done, planned });
+        while findings.recv_many(&mut batch, BATCH).await > 0 {
+            let cells: Vec<Cell> = (batch.drain(..))
+                .map(|(measured_at, finding)| Cell {
+                    run,
+                    collector: self.name.clone(),
+                    measured_at,
+                    finding,
+                })
+                .collect();
+            let entries: Vec<Entry> = cells.iter().cloned().map(Entry::Cell).collect();
+            let ids = ledger.append(&entries).await?;
+            done.extend(ids.into_iter().zip(cells).map(|(id, cell)| RecordedCell::new(id, cell)));
+            progress(Progress { done: &done, planned });
+        }
+        if let Err(error) = measuring.await {
+            std::panic::resume_unwind(error.into_panic());
+        }
+
+        let (finished_at, cells) = (now(), done.len() as u64);
+        ledger.append(&[Entry::RunClosed(RunClosing { run, finished_at, cells })]).await?;
+        let run = Run {
+            id: run,
+            opening,
+            recorded_cells: cells,
+            active_at: finished_at,
+            finished_at: Some(finished_at),
+        };
+        Ok(Collected { run, cells: done })
+    }
+}
+
+/// Starts the workers, says how they are and how many cells to expect, and then sends the findings
+/// for as long as anyone listens.
+fn measure(
+    plan: &Plan,
+    command: &WorkerCommand,
+    setup: &mpsc::Sender<(Vec<BackendReport>, u64)>,
+    findings: &mpsc::Sender<(Timestamp, Finding)>,
+) {
+    let mut bench = Bench::start(plan, command);
+    let planned = bench.cell_count() + plan.units.len();
+    let emit = |finding| match findings.blocking_send((now(), finding)) {
+        Ok(()) => ControlFlow::Continue(()),
+        Err(_) => ControlFlow::Break(()),
+    };
+    if setup.blocking_send((bench.reports(), planned as u64)).is_ok()
+        && plan
+            .units
+            .iter()
+            .try_for_each(|unit| emit(Finding::Migration(Box::new(unit.compare()))))
+            .is_continue()
+    {
+        let _ = bench.measure(|cell| emit(Finding::Runtime(Box::new(cell))));
+    }
+}
+
+/// The time, to the microsecond that the ledger orders by.
+fn now() -> Timestamp {
+    let now = Timestamp::now();
+    now.round(jiff::Unit::Microsecond).unwrap_or(now)
+}

@@ -1,0 +1,43 @@
+//! The host, the build and the backends, as a run records them.
+
+use congruence_runners::{StartError, Worker, WorkerCommand};
+use congruence_schema::{Backend, BackendReport, Build, Hash, Host, Unavailable};
+use sysinfo::System;
+
+pub(crate) fn host() -> Host {
+    let known = |fact: Result<String, _>| fact.unwrap_or_else(|_| "unknown".to_owned());
+    Host {
+        name: known(System::host_name()),
+        os: known(System::long_os_version()),
+        kernel: known(System::kernel_version()),
+        arch: std::env::consts::ARCH.to_owned(),
+    }
+}
+
+/// Describes the running program, given what only its own build script can know.
+pub fn describe_build(commit: Option<&str>, rustc: &str) -> Build {
+    let executable = std::env::current_exe().and_then(std::fs::read);
+    Build {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        commit: commit.map(str::to_owned),
+        rustc: rustc.to_owned(),
+        executable_sha256: executable.ok().map(|bytes| Hash::of(bytes).to_string()),
+    }
+}
+
+/// Starts a worker for each backend, and says what it found.
+pub fn describe_backends(command: &WorkerCommand) -> Vec<BackendReport> {
+    Backend::ALL.iter().map(|&backend| report(backend, &Worker::start(command, backend))).collect()
+}
+
+pub(crate) fn report(backend: Backend, started: &Result<Worker, StartError>) -> BackendReport {
+    let found = match started {
+        Ok(worker) => Ok(worker.device().clone()),
+        Err(StartError::Unavailable(why)) => Err(why.clone()),
+        Err(StartError::Fault(fault)) => Err(Unavailable {
+            reason: fault.to_string(),
+            help: "Check this backend's driver.".to_owned(),
+        }),
+    };
+    BackendReport::new(backend, found)
+}

@@ -1,0 +1,17 @@
+//! One collection, from plan to ledger: choose the kernels and cases, run them in workers, judge the
+//! outputs, compare emitted text with its pins, and append it all as it comes.
+
+mod collect;
+mod config;
+mod environment;
+mod gate;
+mod migration;
+mod plan;
+mod runtime;
+
+pub use collect::{Collected, Collector, Progress};
+pub use config::{Config, ConfigError};
+pub use environment::{describe_backends, describe_build};
+pub use gate::Gate;
+pub use migration::Pins;
+pub use plan::{Plan, PlanError, Selection};

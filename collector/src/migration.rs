@@ -1,0 +1,153 @@
+//! The migration axis: each kernel's emitted text against the hashes pinned in the release.
+
+use std::collections::BTreeMap;
+
+use congruence_runners::{Kernel, NAGA_VERSION, Program, lower_to_msl};
+use congruence_schema::{Backend, Hash, MigrationCell, MigrationStatus, Op, Variant};
+use serde::{Deserialize, Serialize};
+
+use crate::Selection;
+
+/// The accepted hashes of emitted text.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pins {
+    /// The version of naga that lowered the MSL.
+    pub naga: String,
+    /// By kernel name, then by generator.
+    pub kernels: BTreeMap<String, BTreeMap<String, String>>,
+}
+
+impl Pins {
+    /// The pins of this release.
+    pub fn released() -> Self {
+        serde_json::from_str(include_str!("../pins.json"))
+            .expect("pins.json is written by `Pins::of`")
+    }
+
+    /// Pins what these kernels emit today. The error is that of the first that emits nothing.
+    pub fn of(kernels: &[Kernel]) -> Result<Self, String> {
+        let mut pins = Self { naga: NAGA_VERSION.to_owned(), kernels: BTreeMap::new() };
+        for (kernel, source) in with_text(kernels) {
+            for generator in Generator::ALL {
+                let hash =
+                    generator.emit(source).map_err(|why| format!("{}: {why}", kernel.name))?;
+                pins.kernels
+                    .entry(kernel.name.clone())
+                    .or_default()
+                    .insert(generator.name().to_owned(), hash);
+            }
+        }
+        Ok(pins)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Generator {
+    Wgsl,
+    Msl,
+}
+
+impl Generator {
+    const ALL: [Self; 2] = [Self::Wgsl, Self::Msl];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Wgsl => "wgsl",
+            Self::Msl => "msl",
+        }
+    }
+
+    /// The hash of what it emits for this source.
+    fn emit(self, source: &str) -> Result<String, String> {
+        if source.trim().is_empty() {
+            return Err("the kernel's text is empty".to_owned());
+        }
+        let text = if self == Self::Msl { lower_to_msl(source)? } else { source.to_owned() };
+        Ok(Hash::of(text).to_string())
+    }
+}
+
+/// One kernel under one generator. At least one of its two sides exists.
+#[derive(Debug)]
+pub(crate) struct Unit {
+    kernel: String,
+    op: Option<Op>,
+    generator: Generator,
+    pinned: Option<String>,
+    pinned_naga: String,
+    source: Option<String>,
+}
+
+impl Unit {
+    /// A unit for each selected kernel that has text, and for each that is pinned and has gone.
+    pub(crate) fn plan(kernels: &[Kernel], pins: &Pins, selection: &Selection) -> Vec<Self> {
+        let present = with_text(kernels)
+            .filter(|(kernel, _)| {
+                selection.admits(&kernel.name, Some(kernel.op), kernel.backend, kernel.variant)
+            })
+            .map(|(kernel, source)| (&kernel.name, Some(kernel.op), Some(source)));
+        let gone = (pins.kernels.keys())
+            .filter(|name| !with_text(kernels).any(|(kernel, _)| kernel.name == **name))
+            .map(|name| (name, Op::of_kernel(name), None))
+            .filter(|&(name, op, _)| {
+                selection.admits(name, op, Backend::Webgpu, Some(Variant::Native))
+            });
+        let units = present.chain(gone).flat_map(|(name, op, source)| {
+            Generator::ALL.map(|generator| Self {
+                kernel: name.clone(),
+                op,
+                generator,
+                pinned: pins.kernels.get(name).and_then(|pins| pins.get(generator.name())).cloned(),
+                pinned_naga: pins.naga.clone(),
+                source: source.map(str::to_owned),
+            })
+        });
+        units.filter(|unit| unit.pinned.is_some() || unit.source.is_some()).collect()
+    }
+
+    pub(crate) fn compare(&self) -> MigrationCell {
+        use MigrationStatus::{Added, ByteIdentical, Diverged, Error, Removed};
+
+        let emitted = self.source.as_deref().map(|source| self.generator.emit(source)).transpose();
+        let lowered = self.generator == Generator::Msl;
+        let (status, reason) = match (&self.pinned, &emitted) {
+            (_, Err(why)) => (Error, Some(format!("Nothing was emitted: {why}"))),
+            (_, Ok(None)) => {
+                (Removed, Some("The kernel is pinned, and this build lacks it.".to_owned()))
+            }
+            (None, _) => {
+                (Added, Some("This build has the kernel, and it is not pinned.".to_owned()))
+            }
+            _ if lowered && self.pinned_naga != NAGA_VERSION => (
+                Diverged,
+                Some(format!(
+                    "It was pinned under naga {}, and this build has naga {NAGA_VERSION}.",
+                    self.pinned_naga
+                )),
+            ),
+            (Some(before), Ok(Some(after))) if before == after => (ByteIdentical, None),
+            _ => (Diverged, Some("The emitted text is not the one that was pinned.".to_owned())),
+        };
+        let label = |side: &str, naga: &str| {
+            if lowered { format!("{side}, naga {naga}") } else { side.to_owned() }
+        };
+        MigrationCell {
+            op: self.op.map(|op| op.to_string()),
+            kernel: self.kernel.clone(),
+            generator: self.generator.name().to_owned(),
+            before_label: label("pinned", &self.pinned_naga),
+            after_label: label("built", NAGA_VERSION),
+            before_sha256: self.pinned.clone(),
+            after_sha256: emitted.ok().flatten(),
+            status,
+            reason,
+        }
+    }
+}
+
+fn with_text(kernels: &[Kernel]) -> impl Iterator<Item = (&Kernel, &str)> {
+    kernels.iter().filter_map(|kernel| match &kernel.program {
+        Program::Wgsl { source, .. } => Some((kernel, source.as_str())),
+        Program::Rust => None,
+    })
+}

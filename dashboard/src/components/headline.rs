@@ -1,0 +1,95 @@
+//! The headline counts.
+
+use congruence_schema::{JoinState, Matrix, Outcome, UNDER_EXERCISED_BELOW, grouped};
+use leptos::prelude::*;
+
+/// A count, what it counts, and the outcome whose colour it takes when it is not zero.
+type Count = (u64, &'static str, Option<Outcome>);
+
+pub(crate) fn headline(matrix: &Matrix) -> AnyView {
+    use Outcome::{Close, Error, Failed, Identical, Inconclusive, Skipped};
+
+    let counts = &matrix.summary;
+    let oracle = shown(
+        [
+            (counts.bit_identical, "bit-identical", Some(Identical)),
+            (counts.within_tolerance, "within tolerance", Some(Close)),
+            (counts.failed, "failed", Some(Failed)),
+        ],
+        [
+            (counts.errors, "errors", Some(Error)),
+            (counts.inconclusive, "vacuous", Some(Inconclusive)),
+            (counts.skipped, "skipped", Some(Skipped)),
+        ],
+    );
+    let truth = shown(
+        [
+            (counts.matched, "matched", None),
+            (counts.improved, "improved", None),
+            (counts.comparable, "comparable", None),
+            (counts.inaccurate, "inaccurate", Some(Close)),
+        ],
+        [
+            (counts.unmeasured, "unmeasured", None),
+            (counts.outside_bound, "outside bound", Some(Failed)),
+        ],
+    );
+    let migration = shown(
+        [
+            (counts.migration_identical, "same text", Some(Identical)),
+            (counts.migration_changed, "changed", Some(Failed)),
+        ],
+        [
+            (counts.migration_equivalent, "equivalent", Some(Close)),
+            (counts.migration_errors, "errors", Some(Error)),
+        ],
+    );
+    let population = shown(
+        [
+            (counts.floats_compared, "floats compared", None),
+            (counts.under_exercised, "under-exercised", None),
+        ],
+        [],
+    );
+
+    let ops = |state| matrix.ops.iter().filter(|row| row.state == state).count();
+    let join = format!(
+        "ops: {} both · {} runtime-only · {} emitted-only",
+        ops(JoinState::Both),
+        ops(JoinState::RuntimeOnly),
+        ops(JoinState::EmittedOnly),
+    );
+    let threshold =
+        format!("under-exercised: a cell of under {} floats", grouped(UNDER_EXERCISED_BELOW));
+    view! {
+        <div class="headline">
+            <Card title="Against the oracle" counts=oracle note=format!("of {} runtime cells", grouped(counts.total)) />
+            <Card title="Against truth" counts=truth note="the kernel’s error beside the oracle’s" />
+            <Card title="Migration" counts=migration note=join />
+            <Card title="Population" counts=population note=threshold />
+        </div>
+    }
+    .into_any()
+}
+
+fn shown<const A: usize, const B: usize>(
+    always: [Count; A],
+    unless_zero: [Count; B],
+) -> Vec<Count> {
+    always.into_iter().chain(unless_zero.into_iter().filter(|&(count, ..)| count > 0)).collect()
+}
+
+#[component]
+fn Card(title: &'static str, counts: Vec<Count>, #[prop(into)] note: String) -> impl IntoView {
+    let figure = |(count, label, outcome): Count| {
+        let class = if count == 0 { "zero" } else { outcome.map_or("neutral", Outcome::as_str) };
+        view! { <li class=class><strong>{grouped(count)}</strong>" "<span>{label}</span></li> }
+    };
+    view! {
+        <section class="card">
+            <h2>{title}</h2>
+            <ul>{counts.into_iter().map(figure).collect_view()}</ul>
+            <p>{note}</p>
+        </section>
+    }
+}

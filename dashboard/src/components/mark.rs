@@ -1,0 +1,48 @@
+//! An outcome as a sign and a word, so that colour is never the only signal.
+
+use congruence_schema::{Finding, Outcome, RecordedCell};
+use leptos::prelude::*;
+
+pub(crate) fn sign(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Identical => "=",
+        Outcome::Close => "≈",
+        Outcome::Inconclusive => "?",
+        Outcome::Failed => "≠",
+        Outcome::Error => "!",
+        Outcome::Skipped => "–",
+    }
+}
+
+/// A cell's verdict in two or three words. Amber always names its tolerance.
+pub(crate) fn label(recorded: &RecordedCell) -> String {
+    match (&recorded.cell.finding, recorded.outcome) {
+        (_, Outcome::Error) => "error".to_owned(),
+        (_, Outcome::Skipped) => "skipped".to_owned(),
+        (_, Outcome::Inconclusive) => "vacuous".to_owned(),
+        (Finding::Runtime(_), Outcome::Identical) => "same bits".to_owned(),
+        (Finding::Runtime(_), Outcome::Failed) => "fails".to_owned(),
+        (Finding::Runtime(cell), Outcome::Close) => {
+            cell.verdict.tolerance.clone().unwrap_or("close".to_owned())
+        }
+        (Finding::Migration(_), Outcome::Identical) => "same text".to_owned(),
+        (Finding::Migration(cell), _) => cell.status.as_str().to_lowercase(),
+    }
+}
+
+#[component]
+pub(crate) fn Mark(outcome: Outcome, #[prop(into)] label: String) -> impl IntoView {
+    view! {
+        <span class=format!("mark {outcome}")>
+            <b aria-hidden="true">{sign(outcome)}</b>
+            {label}
+        </span>
+    }
+}
+
+/// A cell's verdict, as a link to the cell.
+pub(crate) fn link(recorded: &RecordedCell) -> AnyView {
+    let (href, outcome, label) =
+        (format!("/cell/{}", recorded.id), recorded.outcome, label(recorded));
+    view! { <a class="plain" href=href><Mark outcome label /></a> }.into_any()
+}

@@ -1,0 +1,9 @@
+//! The Leptos components that pages are built from.
+
+pub(crate) mod age;
+pub(crate) mod cells;
+pub(crate) mod grid;
+pub(crate) mod headline;
+pub(crate) mod mark;
+pub(crate) mod notices;
+pub(crate) mod shell;

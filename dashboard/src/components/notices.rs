@@ -1,0 +1,61 @@
+//! What a reader must know before trusting the matrix: its age, and what was not run.
+
+use std::collections::BTreeSet;
+
+use congruence_schema::Run;
+use jiff::{SignedDuration, Timestamp};
+use leptos::prelude::*;
+
+use super::age::{Age, is_stale};
+use crate::state::Current;
+
+/// An open run that has been silent for longer is taken to have been cut short.
+const SILENCE: SignedDuration = SignedDuration::from_secs(60);
+
+pub(crate) fn is_collecting(run: &Run) -> bool {
+    run.finished_at.is_none() && Timestamp::now().duration_since(run.active_at) < SILENCE
+}
+
+/// The age of the data, and each collector's latest run.
+pub(crate) fn freshness(current: &Current) -> AnyView {
+    let summary = &current.matrix.summary;
+    let newest = summary.newest.map(|at| view! { <li id="newest">"Newest cell "<Age at /></li> });
+    let oldest = summary.oldest.map(|at| view! { <li>"oldest "<Age at /></li> });
+    let collector = |run: &Run| {
+        let (done, planned, at) = (run.recorded_cells, run.opening.planned_cells, run.active_at);
+        let state = if run.finished_at.is_some() {
+            view! { " finished "<Age at /> }.into_any()
+        } else if is_collecting(run) {
+            view! { {format!(" collecting, {done} of {planned} ")}<progress value=done max=planned></progress> }.into_any()
+        } else {
+            view! { " "<em>{format!("unfinished at {done} of {planned}")}</em>" "<Age at /> }
+                .into_any()
+        };
+        view! { <li><b>{run.opening.collector.clone()}</b>{state}</li> }
+    };
+    let collectors = current.snapshot.runs.iter().map(collector).collect_view();
+    view! { <ul class="freshness">{newest}{oldest}{collectors}</ul> }.into_any()
+}
+
+/// Stale data, and backends that did not run, with what to do about them.
+pub(crate) fn warnings(current: &Current) -> AnyView {
+    let stale = current.matrix.summary.newest.filter(|&at| is_stale(at)).map(|at| {
+        view! { <p class="notice"><b>"Every cell is stale."</b>" The last was measured "<Age at />"."</p> }
+    });
+    let absences: BTreeSet<_> = (current.snapshot.cells.iter())
+        .filter_map(|recorded| {
+            let cell = recorded.cell.finding.runtime().filter(|cell| cell.device.is_none())?;
+            Some((cell.backend, &recorded.cell.collector, cell.verdict.reason.as_deref()?))
+        })
+        .collect();
+    let absences = absences.into_iter().map(|(backend, collector, reason)| {
+        // Reasons set commands between backticks.
+        let parts = reason.split('`').enumerate().map(|(at, part)| match at % 2 {
+            0 => part.to_owned().into_any(),
+            _ => view! { <code>{part.to_owned()}</code> }.into_any(),
+        });
+        let lead = format!("{} did not run on {collector}. ", backend.meaning());
+        view! { <p class="notice"><b>{lead}</b>{parts.collect_view()}</p> }
+    });
+    view! { {stale}{absences.collect_view()} }.into_any()
+}

@@ -1,0 +1,240 @@
+//! `/cell/{id}`: one verdict and its evidence.
+
+use axum::extract::{self, Path};
+use axum::response::Html;
+use congruence_schema::{
+    Element, Finding, MigrationCell, RecordedCell, Run, RuntimeCell, Verdict, grouped,
+};
+use leptos::prelude::*;
+
+use crate::components::age::Age;
+use crate::components::cells::{attributes, cell_row, device, facts, or_dash, table};
+use crate::components::mark::{self, Mark};
+use crate::components::shell::{Page, Refresh};
+use crate::failure::Failure;
+use crate::state::{Detail, State};
+
+pub(crate) async fn page(
+    state: extract::State<State>,
+    Path(id): Path<String>,
+) -> Result<Html<String>, Failure> {
+    let detail = state.detail(&id).await?;
+    let finding = &detail.recorded.cell.finding;
+    Ok(Page::new(&finding.subject(), Refresh::Steady).render(|| {
+        let evidence = match finding {
+            Finding::Runtime(cell) => runtime(cell),
+            Finding::Migration(cell) => migration(cell),
+        };
+        view! {
+            {lead(&detail)}
+            {evidence}
+            <div class="panels">
+                {detail.environment.as_ref().map(environment)}
+                {ledger(&detail.recorded)}
+            </div>
+            {history(&detail.history)}
+        }
+    }))
+}
+
+fn lead(detail: &Detail) -> AnyView {
+    let Detail { recorded, current, .. } = detail;
+    let (finding, outcome, at) =
+        (&recorded.cell.finding, recorded.outcome, recorded.cell.measured_at);
+    let flags = finding.runtime().into_iter().flat_map(|cell| &cell.verdict.flags);
+    let flags = flags.map(
+        |flag| view! { <p class="notice"><code>{flag.as_str()}</code>" "{flag.meaning()}</p> },
+    );
+    let software = finding.runtime().is_some_and(|cell| cell.software_device).then(|| {
+        view! { <p class="notice">"This ran on a software device, and says nothing of any GPU."</p> }
+    });
+    let replaced = (!current).then(|| {
+        view! { <p class="notice"><b>"This cell is not current."</b>" A later measurement has taken its place."</p> }
+    });
+    let op = finding.op().and_then(|op| op.parse::<congruence_schema::Op>().ok());
+    view! {
+        <section class="lead">
+            <h1>{finding.subject()}</h1>
+            <p class="verdict verbatim"><Mark outcome label=mark::label(recorded) />" "{finding.sentence()}</p>
+            <ul class="trail">
+                <li><code>{finding.status()}</code></li>
+                <li>"measured "<Age at /></li>
+                {op.map(|op| view! { <li><a href=format!("/op/{op}")>{format!("all cells of {op}")}</a></li> })}
+                <li><a href=format!("/api/v1/cells/{}", recorded.id)>"this cell as JSON"</a></li>
+            </ul>
+            <div class="notices">{replaced}{flags.collect_view()}{software}</div>
+        </section>
+    }
+    .into_any()
+}
+
+fn runtime(cell: &RuntimeCell) -> AnyView {
+    let verdict = &cell.verdict;
+    let inputs = cell.inputs.iter().map(|(name, shape)| format!("{name} {shape:?}"));
+    let case = vec![
+        (
+            "Kernel",
+            cell.variant
+                .map_or(cell.kernel.clone(), |variant| format!("{}, {variant}", cell.kernel)),
+        ),
+        ("Device", device(cell)),
+        ("Driver", or_dash(cell.driver.as_ref())),
+        (
+            "Oracle",
+            cell.oracle_version.as_ref().map_or(cell.oracle.clone(), |version| {
+                format!("{}, version {version}", cell.oracle)
+            }),
+        ),
+        ("Inputs", inputs.collect::<Vec<_>>().join(", ")),
+        ("Attributes", attributes(cell)),
+        ("Dtype", or_dash(cell.dtype)),
+        ("Suite", or_dash(cell.suite)),
+        ("Seed", or_dash(cell.seed)),
+    ];
+    let measured =
+        verdict.total_floats.map(|_| view! { {against_oracle(verdict)}{against_truth(verdict)} });
+    let headings =
+        ["Element", "Kernel", "Bits", "Oracle", "Bits", "ULP apart", "Truth", "Default allowance"];
+    view! {
+        <div class="panels">
+            {measured}
+            {facts("Case", case.into_iter().filter(|(_, value)| !value.is_empty()).collect())}
+        </div>
+        {table("Worst elements", &headings, verdict.worst.iter().map(element).collect())}
+    }
+    .into_any()
+}
+
+fn against_oracle(verdict: &Verdict) -> AnyView {
+    let tolerance = or_dash(verdict.tolerance.as_ref());
+    let control = verdict.control.map(|control| {
+        let seen = if control.detected { "was caught" } else { "was missed" };
+        format!("a bit flipped in element {} {seen}", grouped(control.flipped))
+    });
+    facts(
+        "Against the oracle",
+        vec![
+            ("Floats compared", or_dash(verdict.total_floats.map(grouped))),
+            ("With other bits", or_dash(verdict.diverged_count.map(grouped))),
+            ("Max ULP", or_dash(verdict.max_ulp.map(grouped))),
+            ("Max difference", or_dash(verdict.abs_max)),
+            (
+                "Tolerance",
+                verdict
+                    .tolerance_source
+                    .as_ref()
+                    .map_or(tolerance.clone(), |source| format!("{tolerance} ({source})")),
+            ),
+            ("Control", or_dash(control)),
+        ],
+    )
+}
+
+fn against_truth(verdict: &Verdict) -> AnyView {
+    let sides = |ours: String, stock: String| format!("kernel {ours}\noracle {stock}");
+    let rounded = |count: Option<u64>| or_dash(count.map(grouped));
+    facts(
+        "Against truth",
+        vec![
+            (
+                "Accuracy",
+                format!("{}. {}", verdict.accuracy_class, verdict.accuracy_class.meaning()),
+            ),
+            (
+                "Mean error",
+                sides(or_dash(verdict.mean_abs_err_ours), or_dash(verdict.mean_abs_err_stock)),
+            ),
+            (
+                "Correctly rounded",
+                sides(
+                    rounded(verdict.correctly_rounded_ours),
+                    rounded(verdict.correctly_rounded_stock),
+                ),
+            ),
+            ("Outside default bound", rounded(verdict.outside_bound_count)),
+            ("Max error ÷ allowance", or_dash(verdict.max_bound_ratio)),
+        ],
+    )
+}
+
+fn element(element: &Element) -> Vec<AnyView> {
+    let decimal = |bits: &str| {
+        let bits = u32::from_str_radix(bits.trim_start_matches("0x"), 16).ok();
+        or_dash(bits.map(|bits| format!("{:?}", f32::from_bits(bits))))
+    };
+    let texts = [
+        format!("{:?}", element.index),
+        decimal(&element.ours),
+        element.ours.clone(),
+        decimal(&element.stock),
+        element.stock.clone(),
+        or_dash(element.ulp.map(grouped)),
+        or_dash(element.truth.map(|truth| format!("{:?}", truth.0))),
+        or_dash(element.allowance),
+    ];
+    texts.map(|text| view! { <samp>{text}</samp> }.into_any()).into()
+}
+
+fn migration(cell: &MigrationCell) -> AnyView {
+    let side = |title, label: &String, hash: &Option<String>| {
+        facts(
+            title,
+            vec![
+                ("Kernel", cell.kernel.clone()),
+                ("Text", format!("{}, {label}", cell.generator)),
+                ("SHA-256", or_dash(hash.as_ref())),
+            ],
+        )
+    };
+    view! {
+        <div class="panels">
+            {side("Before", &cell.before_label, &cell.before_sha256)}
+            {side("After", &cell.after_label, &cell.after_sha256)}
+        </div>
+    }
+    .into_any()
+}
+
+fn environment(run: &Run) -> AnyView {
+    let (host, build) = (&run.opening.host, &run.opening.build);
+    facts(
+        "Environment",
+        vec![
+            ("Collector", run.opening.collector.clone()),
+            ("Host", format!("{}, {}, {} {}", host.name, host.arch, host.os, host.kernel)),
+            ("Build", format!("Congruence {}, {}", build.version, build.rustc)),
+            ("Commit", or_dash(build.commit.as_ref())),
+            ("Executable", or_dash(build.executable_sha256.as_ref())),
+            ("Run", run.id.to_string()),
+        ],
+    )
+}
+
+fn ledger(recorded: &RecordedCell) -> AnyView {
+    let mut record = vec![("Id", recorded.id.to_string()), ("Key", recorded.key.to_string())];
+    if let Some(RuntimeCell { verdict, .. }) = recorded.cell.finding.runtime() {
+        let hashes = [
+            ("Inputs", &verdict.input_sha256),
+            ("Kernel output", &verdict.output_sha256),
+            ("Oracle output", &verdict.oracle_sha256),
+        ];
+        record.extend(hashes.into_iter().filter_map(|(name, hash)| Some((name, hash.clone()?))));
+    }
+    facts("Record", record)
+}
+
+fn history(cells: &[RecordedCell]) -> Option<AnyView> {
+    let row = |recorded: &RecordedCell| {
+        let (hash, seed) = match &recorded.cell.finding {
+            Finding::Runtime(cell) => (&cell.verdict.output_sha256, cell.seed),
+            Finding::Migration(cell) => (&cell.after_sha256, None),
+        };
+        let short = hash.as_ref().map(|hash| hash.chars().take(12).collect::<String>());
+        cell_row(recorded, [recorded.cell.finding.sentence(), or_dash(short), or_dash(seed)])
+    };
+    table(
+        "History",
+        &["Verdict", "Finding", "Output hash", "Seed", "Measured"],
+        cells.iter().map(row).collect(),
+    )
+}

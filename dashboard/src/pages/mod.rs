@@ -1,0 +1,5 @@
+//! One file per page.
+
+pub(crate) mod cell;
+pub(crate) mod matrix;
+pub(crate) mod op;

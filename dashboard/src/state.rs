@@ -1,0 +1,91 @@
+//! What the routes read.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use congruence_ledger::{Error, Ledger, Snapshot};
+use congruence_schema::{Id, Matrix, Op, RecordedCell, Run, UnknownName};
+use serde::Serialize;
+use tokio::sync::Mutex;
+
+use crate::failure::Failure;
+
+/// How many cells of a key's history are shown.
+const HISTORY: u32 = 50;
+
+#[derive(Clone)]
+pub(crate) struct State {
+    pub ledger: Ledger,
+    latest: Arc<Mutex<Option<Arc<Current>>>>,
+}
+
+/// The current cells and their join.
+pub(crate) struct Current {
+    pub snapshot: Snapshot,
+    pub matrix: Matrix,
+    /// Where each cell is in the snapshot.
+    places: HashMap<Id, usize>,
+}
+
+/// One cell with what surrounds it.
+#[derive(Serialize)]
+pub(crate) struct Detail {
+    #[serde(flatten)]
+    pub recorded: RecordedCell,
+    /// Whether the matrix still shows it.
+    pub current: bool,
+    /// The run that measured it.
+    pub environment: Option<Run>,
+    /// The latest cells of its key, newest first.
+    pub history: Vec<RecordedCell>,
+}
+
+impl State {
+    pub(crate) fn new(ledger: Ledger) -> Self {
+        Self { ledger, latest: Arc::default() }
+    }
+
+    /// The ledger only grows, so any number of viewers share one reading until its size changes.
+    pub(crate) async fn current(&self) -> Result<Arc<Current>, Error> {
+        let size = self.ledger.size().await?;
+        let mut latest = self.latest.lock().await;
+        if let Some(current) = latest.as_ref().filter(|current| current.snapshot.size == size) {
+            return Ok(Arc::clone(current));
+        }
+        let snapshot = self.ledger.snapshot().await?;
+        let places = snapshot.cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect();
+        let current = Current { matrix: Matrix::of(&snapshot.cells), places, snapshot };
+        Ok(Arc::clone(latest.insert(Arc::new(current))))
+    }
+
+    pub(crate) async fn detail(&self, id: &str) -> Result<Detail, Failure> {
+        let missing = |why: &dyn std::fmt::Display| {
+            Failure::not_found(format!("There is no cell {id:?}: {why}."))
+        };
+        let id = id.parse().map_err(|error| missing(&error))?;
+        let recorded =
+            self.ledger.cell(id).await?.ok_or_else(|| missing(&"it may be in another ledger"))?;
+        Ok(Detail {
+            current: self.current().await?.cell(id).is_some(),
+            environment: self.ledger.run(recorded.cell.run).await?,
+            history: self.ledger.history(recorded.key, HISTORY).await?,
+            recorded,
+        })
+    }
+}
+
+impl Current {
+    /// The cell with this id, if it is current.
+    pub(crate) fn cell(&self, id: Id) -> Option<&RecordedCell> {
+        self.places.get(&id).map(|&at| &self.snapshot.cells[at])
+    }
+
+    /// Checks that an op is in the catalogue or in the ledger.
+    pub(crate) fn check_op(&self, name: &str) -> Result<(), UnknownName> {
+        if self.matrix.ops.iter().any(|row| row.op == name) {
+            Ok(())
+        } else {
+            name.parse::<Op>().map(drop)
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! An entry's bytes as they lie on disk. Nothing is read back without checking its leaf hash.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use congruence_schema::{Entry, Hash, RecordedCell};
+use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
+use sqlx::sqlite::SqliteRow;
+use sqlx::{Row, SqliteConnection};
+
+use crate::error::Problem;
+
+/// The most bytes in one entry. A cell has about 1,500.
+pub(crate) const MAX_ENTRY: usize = 1 << 20;
+
+/// The ledger's preset dictionaries, by id. New entries use the last.
+#[derive(Debug, Clone)]
+pub(crate) struct Codec(Arc<BTreeMap<i64, Vec<u8>>>);
+
+/// An entry, read back and checked.
+pub(crate) struct Leaf {
+    pub seq: i64,
+    pub hash: Hash,
+    pub bytes: Vec<u8>,
+}
+
+impl Codec {
+    pub(crate) async fn load(db: &mut SqliteConnection) -> Result<Self, Problem> {
+        let rows = sqlx::query_as("SELECT id, bytes FROM dictionaries").fetch_all(db).await?;
+        Ok(Self(Arc::new(rows.into_iter().collect())))
+    }
+
+    /// The dictionary's id, and the body.
+    pub(crate) fn pack(&self, bytes: &[u8]) -> Result<(i64, Vec<u8>), Problem> {
+        if bytes.len() > MAX_ENTRY {
+            return Err(Problem::TooLarge(bytes.len()));
+        }
+        let packed = self.0.last_key_value().and_then(|(&id, dictionary)| {
+            let mut zlib = Compress::new(Compression::default(), true);
+            zlib.set_dictionary(dictionary).ok()?;
+            let mut body = Vec::with_capacity(2 * bytes.len() + 64);
+            let status = zlib.compress_vec(bytes, &mut body, FlushCompress::Finish).ok()?;
+            (status == Status::StreamEnd).then_some((id, body))
+        });
+        packed.ok_or_else(|| Problem::Damaged("it has no dictionary".to_owned()))
+    }
+
+    /// Reads a row that has the columns of `entries`.
+    pub(crate) fn leaf(&self, row: &SqliteRow) -> Result<Leaf, Problem> {
+        let seq = row.try_get("seq")?;
+        let claimed: Option<&[u8]> = row.try_get("leaf_hash")?;
+        let claimed = claimed.ok_or_else(|| Problem::missing_entry(seq))?;
+        self.unpack(row.try_get("dictionary")?, row.try_get("body")?)
+            .map(|bytes| Leaf { seq, hash: Hash::of_leaf(&bytes), bytes })
+            .filter(|leaf| leaf.hash.0 == claimed)
+            .ok_or_else(|| Problem::Damaged(format!("entry {seq} does not match its leaf hash")))
+    }
+
+    fn unpack(&self, dictionary: i64, body: &[u8]) -> Option<Vec<u8>> {
+        let (mut zlib, mut bytes) = (Decompress::new(true), Vec::new());
+        while bytes.len() <= MAX_ENTRY {
+            bytes.reserve(4096);
+            let before = (zlib.total_in(), zlib.total_out());
+            match zlib.decompress_vec(
+                body.get(before.0 as usize..)?,
+                &mut bytes,
+                FlushDecompress::None,
+            ) {
+                Ok(Status::StreamEnd) => return Some(bytes),
+                Ok(_) if (zlib.total_in(), zlib.total_out()) != before => {}
+                Err(error) if error.needs_dictionary().is_some() => {
+                    zlib.set_dictionary(self.0.get(&dictionary)?).ok()?;
+                }
+                _ => break,
+            }
+        }
+        None
+    }
+}
+
+impl Leaf {
+    pub(crate) fn entry(&self) -> Result<Entry, Problem> {
+        Entry::from_bytes(&self.bytes).map_err(|error| {
+            Problem::Damaged(format!("entry {} cannot be read: {error}", self.seq))
+        })
+    }
+
+    /// The cell, if it is one.
+    pub(crate) fn cell(&self) -> Result<Option<RecordedCell>, Problem> {
+        Ok(match self.entry()? {
+            Entry::Cell(cell) => Some(RecordedCell::new(self.hash.id(), cell)),
+            _ => None,
+        })
+    }
+}

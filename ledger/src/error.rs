@@ -1,0 +1,100 @@
+//! What can go wrong with a ledger, said so that a person can act on it.
+
+use std::path::{Path, PathBuf};
+
+use congruence_schema::{FORMAT_VERSION, Id};
+
+/// A ledger could not be opened, read or written.
+#[derive(Debug, thiserror::Error)]
+#[error("{} {problem}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    problem: Problem,
+}
+
+impl Error {
+    pub(crate) fn new(path: &Path, problem: Problem) -> Self {
+        Self { path: path.to_owned(), problem }
+    }
+
+    /// The failure of the writer that an export was given, if that is what this is.
+    pub fn output_error(&self) -> Option<&std::io::Error> {
+        match &self.problem {
+            Problem::Output(error) => Some(error),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error("does not exist\nhelp: run `congruence collect` first, or name a ledger with --ledger")]
+    Missing,
+    #[error(
+        "is not a Congruence ledger\nhelp: it was left as it is; name another file with --ledger"
+    )]
+    NotALedger,
+    #[error(
+        "is a ledger of format {0}, from a newer version of Congruence; this one reads up to \
+         format {FORMAT_VERSION}\nhelp: upgrade Congruence, or name another file with --ledger"
+    )]
+    Newer(i64),
+    #[error(
+        "cannot be written: {0}\nhelp: name a file in a folder that you can write to with --ledger"
+    )]
+    Unwritable(String),
+    #[error("is locked by another process\nhelp: try again when that one has finished writing")]
+    Busy,
+    #[error("was removed or replaced while it was open\nhelp: start Congruence again")]
+    Replaced,
+    #[error("is damaged: {0}\nhelp: restore it from a copy")]
+    Damaged(String),
+    #[error("has no open run {0} for this entry to belong to")]
+    NoOpenRun(Id),
+    #[error("cannot take an entry of {0} bytes: the limit is {max}", max = crate::codec::MAX_ENTRY)]
+    TooLarge(usize),
+    #[error("could not be exported: {0}")]
+    Output(std::io::Error),
+    #[error("could not be used: {0}")]
+    Database(String),
+}
+
+impl Problem {
+    pub(crate) fn missing_entry(seq: i64) -> Self {
+        Self::Damaged(format!("entry {seq} is missing"))
+    }
+}
+
+impl From<sqlx::Error> for Problem {
+    fn from(error: sqlx::Error) -> Self {
+        // The primary result codes of https://sqlite.org/rescode.html.
+        const BUSY: i32 = 5;
+        const READONLY: i32 = 8;
+        const CORRUPT: i32 = 11;
+        const FULL: i32 = 13;
+        const CANTOPEN: i32 = 14;
+        const NOTADB: i32 = 26;
+
+        let Some(database) = error.as_database_error() else {
+            return Self::Database(error.to_string());
+        };
+        let message = database.message().to_owned();
+        match database.code().and_then(|code| code.parse::<i32>().ok()).map(|code| code & 0xff) {
+            Some(BUSY) => Self::Busy,
+            Some(READONLY | FULL | CANTOPEN) => Self::Unwritable(message),
+            Some(CORRUPT) => Self::Damaged(message),
+            Some(NOTADB) => Self::NotALedger,
+            _ => Self::Database(message),
+        }
+    }
+}
+
+impl From<sqlx::migrate::MigrateError> for Problem {
+    fn from(error: sqlx::migrate::MigrateError) -> Self {
+        use sqlx::migrate::MigrateError::{Execute, ExecuteMigration};
+        match error {
+            Execute(error) | ExecuteMigration(error, _) => error.into(),
+            other => Self::Database(other.to_string()),
+        }
+    }
+}

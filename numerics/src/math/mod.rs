@@ -1,0 +1,177 @@
+//! The reference's functions.
+//!
+//! They use f32 add, subtract, multiply, divide and compare, and u32 operations, in the order
+//! written. There is no fused multiply-add and no system math library, so any host and any shader
+//! language can reproduce their bits.
+
+pub mod constants;
+
+use std::f32::consts::{FRAC_2_PI, LOG2_E, SQRT_2};
+
+use constants::*;
+
+/// e to the power `x`.
+pub fn exp(x: f32) -> f32 {
+    Scaled::exp(x, 0.0).value()
+}
+
+/// The hyperbolic tangent.
+pub fn tanh(x: f32) -> f32 {
+    let a = x.abs();
+    let magnitude = if a < TANH_SERIES_BELOW {
+        let square = a * a;
+        a + a * (square * polynomial(square, TANH))
+    } else {
+        1.0 - 2.0 * sigmoid_tail(2.0 * a).value()
+    };
+    magnitude.copysign(x)
+}
+
+/// 1 / (1 + exp(−x)).
+pub fn sigmoid(x: f32) -> f32 {
+    let tail = sigmoid_tail(x.abs()).value();
+    if x < 0.0 { tail } else { 1.0 - tail }
+}
+
+/// 0 where `x` is negative, otherwise `x`: −0 and NaN pass through.
+pub fn relu(x: f32) -> f32 {
+    if x < 0.0 { 0.0 } else { x }
+}
+
+/// The larger of the two. A NaN wins, and of equal values the earlier does.
+pub fn larger(earlier: f32, later: f32) -> f32 {
+    if later > earlier || later.is_nan() { later } else { earlier }
+}
+
+/// x · sigmoid(x).
+pub fn silu(x: f32) -> f32 {
+    gate(x, sigmoid_tail)
+}
+
+/// x · tanh(log(1 + exp(x))).
+pub fn mish(x: f32) -> f32 {
+    // With e = exp(x) and n = e·(e + 2), the tanh is n / (n + 2).
+    let e = Scaled::exp(at_most(x, MISH_LIMIT), 0.0);
+    let plus_two = e.value() + 2.0;
+    let divisor = e.value() * plus_two + 2.0;
+    let shut = e.times(plus_two / divisor);
+    let open = Scaled { fraction: 2.0 / divisor, power: 0 };
+    gate(x, |_| if x < 0.0 { shut } else { open })
+}
+
+/// The tanh form of gelu.
+pub fn gelu_tanh(x: f32) -> f32 {
+    // (1 + tanh(u)) / 2 cancels for negative u; sigmoid(2u) is the same function and does not.
+    gate(x, |a| sigmoid_tail(a * polynomial(a * a, GELU_TANH)))
+}
+
+/// The erf form of gelu: x · Φ(x).
+pub fn gelu_erf(x: f32) -> f32 {
+    if x.abs() < PHI_SERIES_BELOW {
+        return x * (0.5 + x * polynomial(x * x, PHI));
+    }
+    gate(x, |a| {
+        // A rounded a² would cost the exponential a²/2 ULP, so it goes in as an exact square and
+        // a small remainder.
+        let high = high_half(a);
+        let bell = Scaled::exp(-0.5 * (high * high), -0.5 * ((a - high) * (a + high)));
+        let t = 4.0 / (4.0 + a);
+        bell.times(t * polynomial(t, PHI_TAIL))
+    })
+}
+
+/// `base` to the power `exponent`, for a normal positive base and |exponent| ≤ 1.
+pub fn power(base: f32, exponent: f32) -> f32 {
+    let fraction = f32::from_bits(base.to_bits() & 0x007f_ffff | 0x3f80_0000);
+    let twos = (base.to_bits() >> 23) as f32 - 127.0;
+    let (fraction, twos) =
+        if fraction > SQRT_2 { (0.5 * fraction, twos + 1.0) } else { (fraction, twos) };
+    // ln(base) = twos·ln 2 + 2·atanh(s), kept as a short exact part and a small rest.
+    let s = (fraction - 1.0) / (fraction + 1.0);
+    let whole = twos * LN2_HIGH;
+    let log = high_half(whole);
+    let rest = (whole - log) + twos * LN2_LOW + 2.0 * (s + s * (s * s * polynomial(s * s, ATANH)));
+    let high = high_half(exponent);
+    Scaled::exp(high * log, (exponent - high) * log + exponent * rest).value()
+}
+
+/// The sine and cosine of an angle of up to 2^22 radians. Past 2^13 quarter turns the angle is
+/// only honoured to about its own last place.
+pub fn sin_cos(angle: f32) -> (f32, f32) {
+    let (turns, quadrant) = nearest_whole(angle * FRAC_2_PI);
+    let r = QUARTER_TURN.iter().fold(angle, |r, part| r - turns * part);
+    let square = r * r;
+    let sin = r + r * (square * polynomial(square, SIN));
+    let cos = 1.0 + square * polynomial(square, COS);
+    match quadrant & 3 {
+        0 => (sin, cos),
+        1 => (cos, -sin),
+        2 => (-sin, -cos),
+        _ => (-cos, sin),
+    }
+}
+
+/// x · w(x) for a weight that runs from 0 to 1. `tail` is given |x|, and returns w for negative x
+/// and 1 − w otherwise: the small side, in which rounding costs least.
+fn gate(x: f32, tail: impl Fn(f32) -> Scaled) -> f32 {
+    let a = at_most(x.abs(), GATE_LIMIT);
+    let part = tail(a).times(a).value();
+    // x · 0 is −0 for a finite x, and makes the NaN that PyTorch gives at −∞.
+    if x < 0.0 { x * 0.0 - part } else { x - part }
+}
+
+/// sigmoid(−a), for a ≥ 0.
+fn sigmoid_tail(a: f32) -> Scaled {
+    let e = Scaled::exp(-a, 0.0);
+    Scaled { fraction: e.fraction / (1.0 + e.value()), ..e }
+}
+
+/// fraction × 2^power. Scaling last keeps a tiny intermediate from losing digits as a subnormal.
+#[derive(Clone, Copy)]
+struct Scaled {
+    fraction: f32,
+    power: i32,
+}
+
+impl Scaled {
+    /// exp(high + low), for a small `low`.
+    fn exp(high: f32, low: f32) -> Self {
+        let high = at_most(if high < EXP_RANGE.0 { EXP_RANGE.0 } else { high }, EXP_RANGE.1);
+        let low = if high == EXP_RANGE.0 { 0.0 } else { low };
+        let (twos, power) = nearest_whole((high + low) * LOG2_E);
+        let (r_high, r_low) = (high - twos * LN2_HIGH, low - twos * LN2_LOW);
+        let r = r_high + r_low;
+        Self { fraction: 1.0 + (r_high + (r_low + r * r * polynomial(r, EXP))), power }
+    }
+
+    fn times(self, factor: f32) -> Self {
+        Self { fraction: self.fraction * factor, ..self }
+    }
+
+    fn value(self) -> f32 {
+        // Wrapping, because a NaN leaves any bits in `power`; its fraction is NaN as well.
+        let two_to = |power: i32| f32::from_bits((power.wrapping_add(127) as u32) << 23);
+        let half = self.power >> 1;
+        self.fraction * two_to(half) * two_to(self.power.wrapping_sub(half))
+    }
+}
+
+/// The nearest whole number, ties to even, as a float and as an integer. |x| must be under 2^22.
+fn nearest_whole(x: f32) -> (f32, i32) {
+    let shifted = x + ROUNDER;
+    (shifted - ROUNDER, shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32)
+}
+
+/// Horner's rule, from the highest coefficient.
+fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+    coefficients[..N - 1].iter().rfold(coefficients[N - 1], |sum, term| sum * x + term)
+}
+
+/// Unlike `f32::min`, this keeps a NaN.
+fn at_most(x: f32, limit: f32) -> f32 {
+    if x > limit { limit } else { x }
+}
+
+fn high_half(x: f32) -> f32 {
+    f32::from_bits(x.to_bits() & HIGH_HALF)
+}

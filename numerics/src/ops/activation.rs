@@ -1,0 +1,101 @@
+//! exp and the activation functions.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use super::Definition;
+use super::elementwise::{ABS, each, each_truth};
+use crate::{Library, Truth, math};
+
+const ONE: Truth = Truth { value: 1.0, allowance: 0.0 };
+
+pub(super) const RELU: Definition = Definition { reference: |call| each(call, math::relu), ..ABS };
+
+pub(super) const EXP: Definition = Definition {
+    reference: |call| each(call, math::exp),
+    truth: |call, library| {
+        each_truth(call, |x| Truth::within_ulps(libm::exp(x.value), library.exp_ulps(x.value)))
+    },
+    ..ABS
+};
+
+pub(super) const TANH: Definition = Definition {
+    reference: |call| each(call, math::tanh),
+    truth: |call, library| each_truth(call, |x| library.lone_tanh(x.value)),
+    ..ABS
+};
+
+pub(super) const SIGMOID: Definition = Definition {
+    reference: |call| each(call, math::sigmoid),
+    truth: |call, library| each_truth(call, |x| sigmoid(x, library)),
+    ..ABS
+};
+
+pub(super) const SILU: Definition = Definition {
+    reference: |call| each(call, math::silu),
+    truth: |call, library| each_truth(call, |x| weighted(x, sigmoid(x, library))),
+    ..ABS
+};
+
+pub(super) const MISH: Definition = Definition {
+    reference: |call| each(call, math::mish),
+    truth: |call, library| {
+        each_truth(call, |x| {
+            // Past 40 the tanh is 1 in f64 too, and exp would go on to overflow.
+            let softplus = library.log1p(library.exp(Truth::exact(x.value.min(40.0))));
+            weighted(x, library.tanh(softplus))
+        })
+    },
+    ..ABS
+};
+
+pub(super) const GELU_ERF: Definition = Definition {
+    reference: |call| each(call, math::gelu_erf),
+    truth: |call, library| {
+        each_truth(call, |x| {
+            // One rounding for the constant, one for the product.
+            let z = Truth::exact(x.value * FRAC_1_SQRT_2).roundings(2.0);
+            // 1 + erf(z) cancels for negative z; erfc keeps every digit.
+            gelu(x, halved(library.erfc(-z)), library.erf(z))
+        })
+    },
+    ..ABS
+};
+
+pub(super) const GELU_TANH: Definition = Definition {
+    reference: |call| each(call, math::gelu_tanh),
+    truth: |call, library| {
+        each_truth(call, |x| {
+            let cubic = x.value + 0.044715 * (x.value * x.value * x.value);
+            // Two constants, four products and a sum, none of which cancels.
+            let u = Truth::exact(FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * cubic).roundings(7.0);
+            gelu(x, sigmoid(u.through(|u| 2.0 * u), library), library.tanh(u))
+        })
+    },
+    ..ABS
+};
+
+fn sigmoid(x: Truth, library: Library) -> Truth {
+    // Either way the exponent is not positive, so nothing overflows.
+    let e = library.exp(if x.value < 0.0 { x } else { -x });
+    library.divide(if x.value < 0.0 { e } else { ONE }, ONE + e)
+}
+
+/// Truth from the stable `weight`, and room for the textbook x · (1 + `odd`) / 2.
+fn gelu(x: Truth, weight: Truth, odd: Truth) -> Truth {
+    let stable = weighted(x, weight);
+    // The textbook form's allowance grows with |x|. Far out it must simply have reached zero.
+    if x.value < -10.0 { stable } else { stable.or_formula(weighted(x, halved(ONE + odd))) }
+}
+
+fn weighted(x: Truth, weight: Truth) -> Truth {
+    // Out here the weight is zero in any f32 formula, and a huge x must not magnify its allowance.
+    if x.value < -200.0 {
+        return Truth::exact(x.value * weight.value).roundings(1.0);
+    }
+    // A kernel may fold x in at another step, which rounds once more.
+    (x * weight).roundings(1.0)
+}
+
+fn halved(x: Truth) -> Truth {
+    x.through(|x| 0.5 * x)
+}

@@ -1,0 +1,81 @@
+//! Sign changes and single IEEE operations, element by element.
+
+use congruence_schema::Suite::{Normal, Ragged};
+use rayon::prelude::*;
+
+use super::{Definition, Geometry, no_arithmetic, no_sum};
+use crate::case::Layout;
+use crate::{Attribute, Call, Input, Kind, Truth};
+
+pub(super) const ABS: Definition = Definition {
+    inputs: &[Input::required("x")],
+    attributes: &[],
+    geometry: |call| Ok(like(call, "x")),
+    reference: |call| each(call, f32::abs),
+    truth: no_arithmetic,
+    order_blind: no_sum,
+    quick: || layouts(&["x"]),
+};
+
+pub(super) const NEG: Definition = Definition { reference: |call| each(call, |x| -x), ..ABS };
+
+pub(super) const SCALE: Definition = Definition {
+    attributes: &[Attribute {
+        name: "factor",
+        kind: Kind::Real { least: f32::MIN, default: None },
+    }],
+    reference: |call| {
+        let factor = call.real("factor");
+        each(call, |x| x * factor)
+    },
+    truth: |call, _| {
+        let factor = f64::from(call.real("factor"));
+        each_truth(call, |x| one_rounding(x.value * factor))
+    },
+    // A power of two would never round.
+    quick: || layouts(&["x"]).into_iter().map(|case| case.attribute("factor", 0.3)).collect(),
+    ..ABS
+};
+
+pub(super) const ADD: Definition = Definition {
+    inputs: &[Input::required("a"), Input::required("b")],
+    geometry: |call| call.expect_shape("b", call.shape("a")).map(|()| like(call, "a")),
+    reference: |call| pairs(call, |a, b| a + b),
+    truth: |call, _| pairs(call, |a, b| one_rounding(f64::from(a) + f64::from(b))),
+    quick: || layouts(&["a", "b"]),
+    ..ABS
+};
+
+pub(super) const MUL: Definition = Definition {
+    reference: |call| pairs(call, |a, b| a * b),
+    truth: |call, _| pairs(call, |a, b| one_rounding(f64::from(a) * f64::from(b))),
+    ..ADD
+};
+
+pub(super) fn each(call: &Call, function: impl Fn(f32) -> f32) -> Vec<f32> {
+    call.floats("x").iter().map(|&x| function(x)).collect()
+}
+
+pub(super) fn each_truth(call: &Call, function: impl Fn(Truth) -> Truth + Sync) -> Vec<Truth> {
+    call.floats("x").par_iter().map(|&x| function(Truth::exact(x))).collect()
+}
+
+fn pairs<T>(call: &Call, function: impl Fn(f32, f32) -> T) -> Vec<T> {
+    call.floats("a").iter().zip(call.floats("b")).map(|(&a, &b)| function(a, b)).collect()
+}
+
+fn one_rounding(value: f64) -> Truth {
+    Truth::within_ulps(value, 0.5)
+}
+
+fn like(call: &Call, input: &str) -> Geometry {
+    Geometry::new(call.shape(input), &[("n", call.floats(input).len())])
+}
+
+fn layouts(inputs: &[&'static str]) -> Vec<Layout> {
+    [(Normal, 10_000), (Normal, 262_144), (Ragged, 2_047), (Ragged, 65_537)]
+        .map(|(suite, n)| {
+            inputs.iter().fold(Layout::new(suite), |case, name| case.input(name, &[n]))
+        })
+        .into()
+}

@@ -1,0 +1,89 @@
+//! Rotary position embedding.
+
+use std::ops::{Add, Mul, Sub};
+
+use congruence_schema::Suite::{Normal, Ragged};
+
+use super::{Definition, Geometry, no_sum};
+use crate::case::Layout;
+use crate::{Attribute, Call, Input, Kind, Library, Truth, math};
+
+/// The largest angle that `math::sin_cos` takes, and so the largest position.
+const MAX_POSITION: usize = 1 << 22;
+
+pub(super) const ROPE: Definition = Definition {
+    inputs: &[Input::required("x")],
+    attributes: &[
+        Attribute { name: "base", kind: Kind::Real { least: 1.0, default: Some(10_000.0) } },
+        Attribute { name: "layout", kind: Kind::Choice(&["half", "interleaved"]) },
+        Attribute { name: "offset", kind: Kind::Whole { least: 0, default: 0 } },
+    ],
+    geometry,
+    reference: |call| {
+        let ([dim], base) = (call.numbers(["dim"]), call.real("base"));
+        let turn = |position: usize, pair: usize| {
+            math::sin_cos(position as f32 * math::power(base, -((2 * pair) as f32 / dim as f32)))
+        };
+        rotated(call, |x| x, turn)
+    },
+    truth,
+    order_blind: no_sum,
+    quick: || {
+        vec![
+            Layout::new(Normal).input("x", &[128, 8, 64]),
+            Layout::new(Normal).input("x", &[64, 4, 128]).attribute("layout", "interleaved"),
+            Layout::new(Ragged).input("x", &[33, 3, 34]).attribute("offset", 7),
+            // One decoding step, far into a sequence.
+            Layout::new(Ragged)
+                .input("x", &[1, 17, 66])
+                .attribute("base", 500_000.0)
+                .attribute("layout", "interleaved")
+                .attribute("offset", 2_047),
+        ]
+    },
+};
+
+fn geometry(call: &Call) -> Result<Geometry, String> {
+    let shape @ [seq, heads, dim] = call.axes("x", ["seq", "heads", "dim"])?;
+    let [offset] = call.numbers(["offset"]);
+    if dim % 2 == 1 {
+        return Err(format!("dim must be even, not {dim}"));
+    }
+    if offset + seq > MAX_POSITION {
+        return Err(format!("offset + seq must be at most {MAX_POSITION}, not {}", offset + seq));
+    }
+    Ok(Geometry::new(&shape, &[("seq", seq), ("heads", heads), ("dim", dim)]))
+}
+
+fn truth(call: &Call, library: Library) -> Vec<Truth> {
+    let [dim] = call.numbers(["dim"]);
+    let log_base = library.log(Truth::exact(call.real("base")));
+    let turn = |position: usize, pair: usize| {
+        // The frequency may come from exp and log, and as the reciprocal of a positive power.
+        let exponent = library.divide(Truth::exact(-2.0 * pair as f64), Truth::exact(dim as f64));
+        let frequency = library.exp(exponent * log_base).roundings(1.0);
+        library.sin_cos(Truth::exact(position as f64) * frequency)
+    };
+    rotated(call, Truth::exact, turn)
+}
+
+/// Turns each pair by the sine and cosine that `turn` gives for its position and number.
+fn rotated<T>(call: &Call, lift: impl Fn(f32) -> T, turn: impl Fn(usize, usize) -> (T, T)) -> Vec<T>
+where
+    T: Add<Output = T> + Sub<Output = T> + Mul<Output = T> + Copy,
+{
+    let [heads, dim, interleaved, offset] = call.numbers(["heads", "dim", "layout", "offset"]);
+    let mut out: Vec<T> = call.floats("x").iter().map(|&x| lift(x)).collect();
+    for (step, token) in out.chunks_mut(heads * dim).enumerate() {
+        for pair in 0..dim / 2 {
+            let (sin, cos) = turn(step + offset, pair);
+            let (first, second) =
+                if interleaved == 1 { (2 * pair, 2 * pair + 1) } else { (pair, pair + dim / 2) };
+            for head in token.chunks_mut(dim) {
+                let (a, b) = (head[first], head[second]);
+                (head[first], head[second]) = (a * cos - b * sin, a * sin + b * cos);
+            }
+        }
+    }
+    out
+}

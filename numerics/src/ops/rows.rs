@@ -1,0 +1,47 @@
+//! What the ops that work along the last axis share.
+
+use congruence_schema::Suite::{self, Normal, Ragged, Sparse};
+use rayon::prelude::*;
+
+use super::Geometry;
+use crate::case::Layout;
+use crate::draw::Fill;
+use crate::{Call, Truth};
+
+/// The geometry of an op on the rows of x, whose output has the shape of x.
+pub(super) fn geometry(call: &Call) -> Result<Geometry, String> {
+    let shape = call.shape("x");
+    let (&cols, leading) = shape.split_last().ok_or("x must have at least one axis")?;
+    let sizes = [("rows", leading.iter().product()), ("cols", cols)];
+    Ok(Geometry { coupled: cols, ..Geometry::new(shape, &sizes) })
+}
+
+pub(super) fn of(call: &Call) -> std::slice::Chunks<'_, f32> {
+    let [cols] = call.numbers(["cols"]);
+    call.floats("x").chunks(cols)
+}
+
+/// The truth of each row in turn, given its number and its elements.
+pub(super) fn truth(call: &Call, row: impl Fn(usize, &[f32]) -> Vec<Truth> + Sync) -> Vec<Truth> {
+    let [cols] = call.numbers(["cols"]);
+    call.floats("x").par_chunks(cols).enumerate().flat_map_iter(|(at, x)| row(at, x)).collect()
+}
+
+pub(super) fn widened(row: &[f32]) -> impl Iterator<Item = f64> + Clone {
+    row.iter().map(|&x| f64::from(x))
+}
+
+/// Sizes for an op whose output is as large as its input. Many short rows catch what one row's
+/// sum rounds to; a few long ones catch what builds up along it.
+pub(super) const SIZES: [(Suite, usize, usize); 5] = [
+    (Normal, 1_024, 128),
+    (Normal, 32, 2_048),
+    (Ragged, 1_001, 33),
+    (Ragged, 7, 2_049),
+    (Sparse, 33, 2_049),
+];
+
+/// One case, in which `absent` is the value of a term that does not count.
+pub(super) fn layout((suite, rows, cols): (Suite, usize, usize), absent: f32) -> Layout {
+    Layout::new(suite).terms("x", &[rows, cols], Fill::Sparse { span: cols, stride: 1, absent })
+}

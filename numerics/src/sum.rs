@@ -1,0 +1,107 @@
+//! Sums: the reference's order, their truth, and the bound that holds for every order.
+
+use rayon::prelude::*;
+
+use crate::Truth;
+use crate::bound::{ROUNDOFF, UNDERFLOW};
+
+/// The reference's order for every sum: from +0, first term to last.
+pub(crate) fn in_order(terms: impl IntoIterator<Item = f32>) -> f32 {
+    terms.into_iter().fold(0.0, |sum, term| sum + term)
+}
+
+/// A sum in about 106 bits, with what its bound needs. A product of two f32 is exact in f64.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct WideSum {
+    high: f64,
+    low: f64,
+    magnitude: f64,
+    nonzero: u32,
+}
+
+impl WideSum {
+    pub(crate) fn of(terms: impl IntoIterator<Item = f64>) -> Self {
+        terms.into_iter().fold(Self::default(), |sum, term| {
+            // Knuth's two-sum recovers what the addition rounded away.
+            let high = sum.high + term;
+            let taken = high - sum.high;
+            Self {
+                high,
+                low: sum.low + ((sum.high - (high - taken)) + (term - taken)),
+                magnitude: sum.magnitude + term.abs(),
+                nonzero: sum.nonzero + u32::from(term != 0.0),
+            }
+        })
+    }
+
+    pub(crate) fn value(self) -> f64 {
+        if self.high.is_finite() { self.high + self.low } else { self.high }
+    }
+
+    /// When the terms are f32 values. Only additions round, and a zero term costs none.
+    pub(crate) fn as_sum(self) -> Truth {
+        Truth::exact(self.value()).widened(growth(self.nonzero.saturating_sub(1)) * self.magnitude)
+    }
+
+    /// When each term is a product, which rounds and may underflow, fused or not.
+    pub(crate) fn as_dot(self) -> Truth {
+        let underflow = f64::from(self.nonzero) * UNDERFLOW;
+        let allowance = growth(self.nonzero) * (self.magnitude + underflow) + underflow;
+        Truth::exact(self.value()).widened(allowance)
+    }
+}
+
+/// The sum, in any order, of terms that each carry an allowance.
+pub(crate) fn total(terms: &[Truth]) -> Truth {
+    let sum = WideSum::of(terms.iter().map(|term| term.value));
+    let carried: f64 = terms.iter().map(|term| term.allowance).sum();
+    sum.as_sum().widened(carried * (1.0 + growth(terms.len() as u32)))
+}
+
+/// (1 + u)^n − 1: the relative error that n roundings can build up.
+pub(crate) fn growth(roundings: u32) -> f64 {
+    libm::expm1(f64::from(roundings) * libm::log1p(ROUNDOFF))
+}
+
+/// Whether f32 addition of these terms provably gives the same bits in every order: there are at
+/// most two, or they lie on a grid on which no partial sum needs more than 24 bits.
+pub(crate) fn any_order_agrees(terms: impl IntoIterator<Item = f64>) -> bool {
+    let (mut count, mut magnitude, mut grid) = (0, 0.0, f64::INFINITY);
+    for term in terms.into_iter().filter(|&term| term != 0.0) {
+        let significand = (term.to_bits() | 1 << 52).trailing_zeros() as i32;
+        grid = grid.min(libm::scalbn(1.0, libm::ilogb(term).clamp(-1074, 1023) - 52 + significand));
+        magnitude += term.abs();
+        count += 1;
+    }
+    count <= 2 || magnitude * ROUNDOFF <= grid
+}
+
+/// An op in which each output is a dot product, with a bias added last.
+pub(crate) trait Dots: Sync {
+    /// The number of outputs.
+    fn count(&self) -> usize;
+
+    /// The pairs of factors of one output, in the reference's order.
+    fn factors(&self, at: usize) -> impl Iterator<Item = (f32, f32)>;
+
+    fn bias(&self, at: usize) -> Option<f32>;
+
+    fn reference(&self) -> Vec<f32> {
+        let dot = |at| in_order(self.factors(at).map(|(a, b)| a * b).chain(self.bias(at)));
+        (0..self.count()).map(dot).collect()
+    }
+
+    fn truth(&self) -> Vec<Truth> {
+        (0..self.count()).into_par_iter().map(|at| WideSum::of(self.terms(at)).as_dot()).collect()
+    }
+
+    fn order_blind(&self) -> bool {
+        (0..self.count()).all(|at| any_order_agrees(self.terms(at)))
+    }
+
+    /// The exact terms of one output.
+    fn terms(&self, at: usize) -> impl Iterator<Item = f64> {
+        let products = self.factors(at).map(|(a, b)| f64::from(a) * f64::from(b));
+        products.chain(self.bias(at).map(f64::from))
+    }
+}

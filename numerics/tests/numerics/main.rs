@@ -1,0 +1,45 @@
+//! The numerics crate, through its public interface.
+
+mod bounds;
+mod calls;
+mod cases;
+mod peers;
+mod reference;
+mod rules;
+
+use congruence_numerics::{Call, Expected, Library, Op, Tensor, Tolerance};
+use congruence_schema::{Attributes, Verdict};
+use proptest::test_runner::{Config, RngSeed};
+
+const BOUND: Tolerance = Tolerance::Bound(Library::Standard);
+
+fn seeded() -> Config {
+    Config {
+        cases: 128,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+fn tensor(shape: &[usize], values: impl IntoIterator<Item = f32>) -> Tensor {
+    Tensor::from_f32(shape, values.into_iter().collect()).unwrap()
+}
+
+fn call<const N: usize>(op: Op, inputs: [(&str, Tensor); N]) -> Call {
+    let inputs = inputs.map(|(name, tensor)| (name.to_owned(), tensor));
+    Call::new(op, inputs.into(), &Attributes::new()).unwrap()
+}
+
+/// A call of an op on one row.
+fn on(op: Op, x: &[f32]) -> Call {
+    call(op, [("x", tensor(&[x.len()], x.iter().copied()))])
+}
+
+fn judge(call: &Call, output: impl IntoIterator<Item = f32>, tolerance: Tolerance) -> Verdict {
+    Expected::of_reference(call).judge(&tensor(call.output_shape(), output), tolerance)
+}
+
+fn reference(call: &Call) -> Vec<f32> {
+    call.reference().as_f32().unwrap().to_vec()
+}

@@ -1,0 +1,1 @@
+fn finish(total: f32) -> f32 { return f_relu(total); }

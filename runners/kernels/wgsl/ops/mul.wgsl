@@ -1,0 +1,1 @@
+fn apply(left: f32, right: f32) -> f32 { return f_mul(left, right); }

@@ -1,0 +1,1 @@
+fn centre(first: u32) -> f32 { return 0.0; }

@@ -1,0 +1,147 @@
+//! A tiled matrix product, and convolution on top of it.
+//!
+//! Tiles cut m and n and never k: each accumulator lane runs through the whole of k in order, with
+//! a separate multiply and add, so a single row gets the same bits as a row in a batch.
+
+use congruence_numerics::Call;
+use congruence_schema::Op;
+use pulp::{Arch, Simd};
+
+use super::lanes::{Lanes, WIDEST};
+use super::parts::{self, Fill};
+
+/// Columns of b that are packed together: two vectors of the widest kind.
+const PANEL: usize = 2 * WIDEST;
+
+/// Rows per tile. Four rows by two vectors leaves registers over for b.
+const TILE_ROWS: usize = 4;
+
+pub(super) fn matmul(arch: Arch, call: &Call, out: &mut [f32]) {
+    let ([n, k], b) = (call.numbers(["n", "k"]), call.floats("b"));
+    let (down, across) = if call.find_number("transpose_b") == Some(1) { (1, k) } else { (n, 1) };
+    let product = Product { a: call.floats("a"), b: |row, col| b[row * down + col * across], n, k };
+    let bias = call.optional_floats("bias").map(Bias::PerColumn);
+    product.multiply(arch, bias, call.op() == Op::FusedMatmulBiasRelu, out);
+}
+
+/// Each image is the product of the filters and its patches, which are gathered panel by panel.
+pub(super) fn conv2d(arch: Arch, call: &Call, out: &mut [f32]) {
+    let [channels, height, width, stride, padding] =
+        call.numbers(["channels", "height", "width", "stride", "padding"]);
+    let [filters, out_height, out_width, tall, wide] =
+        call.numbers(["out_channels", "out_height", "out_width", "kernel_height", "kernel_width"]);
+    let (n, k) = (out_height * out_width, channels * tall * wide);
+    let images = call.floats("x").chunks(channels * height * width);
+    for (image, out) in images.zip(out.chunks_mut(filters * n)) {
+        let patch = |tap: usize, place: usize| {
+            // Left of or above the image wraps around, and so is past its end too.
+            let y = (place / out_width * stride + tap / wide % tall).wrapping_sub(padding);
+            let x = (place % out_width * stride + tap % wide).wrapping_sub(padding);
+            let channel = tap / (tall * wide);
+            if y < height && x < width { image[(channel * height + y) * width + x] } else { 0.0 }
+        };
+        let bias = call.optional_floats("bias").map(Bias::PerRow);
+        Product { a: call.floats("weight"), b: patch, n, k }.multiply(arch, bias, false, out);
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Bias<'a> {
+    PerRow(&'a [f32]),
+    PerColumn(&'a [f32]),
+}
+
+/// a [m, k] times b [k, n], whose elements a function of row and column gives.
+struct Product<'a, B> {
+    a: &'a [f32],
+    b: B,
+    n: usize,
+    k: usize,
+}
+
+impl<B: Fn(usize, usize) -> f32 + Sync> Product<'_, B> {
+    fn multiply(&self, arch: Arch, bias: Option<Bias>, relu: bool, out: &mut [f32]) {
+        // Threads take whole panels, so that there is work to share even when m is 1.
+        let (n, panel_length) = (self.n, out.len() / self.n * PANEL);
+        let mut panels = vec![0.0; n.div_ceil(PANEL) * panel_length];
+        parts::fill(arch, self, &mut panels, panel_length);
+        let finish = Finish { panels: &panels, panel_length, n, bias, relu };
+        parts::fill(arch, &finish, out, parts::whole(n));
+    }
+}
+
+/// Fills one panel of the product, as [m, PANEL].
+impl<B: Fn(usize, usize) -> f32 + Sync> Fill for Product<'_, B> {
+    #[inline(always)]
+    fn fill<S: Simd>(&self, simd: S, start: usize, out: &mut [f32]) {
+        let first = start / out.len() * PANEL;
+        let columns = PANEL.min(self.n - first);
+        let mut packed = vec![[0.0; PANEL]; self.k];
+        for (row, packed) in packed.iter_mut().enumerate() {
+            for (col, slot) in packed[..columns].iter_mut().enumerate() {
+                *slot = (self.b)(row, first + col);
+            }
+        }
+        for (a, out) in self.a.chunks(TILE_ROWS * self.k).zip(out.chunks_mut(TILE_ROWS * PANEL)) {
+            for col in (0..columns).step_by(2 * S::F32_LANES) {
+                if a.len() == TILE_ROWS * self.k {
+                    tile::<S, TILE_ROWS>(simd, a, &packed, col, out);
+                } else {
+                    for (a, out) in a.chunks(self.k).zip(out.chunks_mut(PANEL)) {
+                        tile::<S, 1>(simd, a, &packed, col, out);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn tile<S: Simd, const ROWS: usize>(
+    simd: S,
+    a: &[f32],
+    b: &[[f32; PANEL]],
+    col: usize,
+    out: &mut [f32],
+) {
+    let next = col + S::F32_LANES;
+    let mut sums = [[Lanes::splat(simd, 0.0); 2]; ROWS];
+    for (step, b_row) in b.iter().enumerate() {
+        let (left, right) = (Lanes::load(simd, &b_row[col..]), Lanes::load(simd, &b_row[next..]));
+        for (row, sums) in sums.iter_mut().enumerate() {
+            let a = a[row * b.len() + step];
+            *sums = [sums[0] + left * a, sums[1] + right * a];
+        }
+    }
+    for ([left, right], out) in sums.into_iter().zip(out.chunks_mut(PANEL)) {
+        left.store(&mut out[col..]);
+        right.store(&mut out[next..]);
+    }
+}
+
+/// Turns panels into rows, applying the bias and the activation.
+struct Finish<'a> {
+    panels: &'a [f32],
+    panel_length: usize,
+    n: usize,
+    bias: Option<Bias<'a>>,
+    relu: bool,
+}
+
+impl Fill for Finish<'_> {
+    #[inline(always)]
+    fn fill<S: Simd>(&self, simd: S, start: usize, out: &mut [f32]) {
+        for (row, out) in (start / self.n..).zip(out.chunks_mut(self.n)) {
+            for col in (0..self.n).step_by(S::F32_LANES) {
+                let at = col / PANEL * self.panel_length + row * PANEL + col % PANEL;
+                let sum = Lanes::load(simd, &self.panels[at..]);
+                let biased = match self.bias {
+                    Some(Bias::PerRow(bias)) => sum + bias[row],
+                    Some(Bias::PerColumn(bias)) => sum + Lanes::load(simd, &bias[col..]),
+                    None => sum,
+                };
+                if self.relu { biased.relu() } else { biased }.store(&mut out[col..]);
+            }
+        }
+    }
+}

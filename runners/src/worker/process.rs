@@ -1,0 +1,104 @@
+//! One worker process, from spawn to kill.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use super::Fault;
+use super::channel::Channel;
+
+/// How much of a worker's last output goes into a fault.
+const OUTPUT_KEPT: usize = 800;
+
+/// How long a dying worker gets to finish doing so.
+const GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Process {
+    child: Child,
+    socket: UnixStream,
+    /// Yields the end of what it printed, once it has closed its output.
+    printed: mpsc::Receiver<String>,
+}
+
+impl Process {
+    /// The socket is the worker's standard input, which leaves its standard output free: no
+    /// `printf` can reach the protocol.
+    pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let (output, output_end) = io::pipe()?;
+        command.stdin(OwnedFd::from(theirs)).stdout(output_end.try_clone()?).stderr(output_end);
+        // Ctrl-C goes to the terminal's process group. A worker that died of it would be recorded
+        // as a kernel's crash.
+        let child = command.process_group(0).spawn()?;
+        let (sender, printed) = mpsc::channel();
+        std::thread::spawn(move || sender.send(last_words(output)));
+        Ok(Self { child, socket, printed })
+    }
+
+    /// Runs one exchange. After a fault the process is of no more use.
+    pub(super) fn exchange<T>(
+        &mut self,
+        limit: Duration,
+        talk: impl FnOnce(&mut Channel) -> io::Result<T>,
+    ) -> Result<T, Fault> {
+        let error = match talk(&mut Channel::new(&self.socket, limit)) {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error,
+        };
+        let what = match error.kind() {
+            ErrorKind::TimedOut | ErrorKind::WouldBlock => {
+                format!("timed out: it gave no answer in {} s", limit.as_secs_f64())
+            }
+            ErrorKind::InvalidData => format!("broke the protocol: {error}"),
+            _ => match self.exit_status() {
+                Some(status) if status.signal().is_some() => format!("crashed ({status})"),
+                Some(status) => format!("ended early ({status})"),
+                None => format!("closed its channel: {error}"),
+            },
+        };
+        self.stop();
+        Err(Fault(match self.printed.recv_timeout(GRACE).unwrap_or_default().trim() {
+            "" => format!("The worker {what}."),
+            printed => format!("The worker {what}. It last printed: {printed}"),
+        }))
+    }
+
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        let began = Instant::now();
+        while began.elapsed() < GRACE {
+            if let Some(status) = self.child.try_wait().ok()? {
+                return Some(status);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        None
+    }
+
+    /// A process stuck inside a driver can outlive SIGKILL, so this never waits for long.
+    fn stop(&mut self) {
+        if self.child.kill().is_ok() {
+            self.exit_status();
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn last_words(mut output: impl Read) -> String {
+    let (mut kept, mut chunk) = (VecDeque::new(), [0; 4096]);
+    while let Ok(length @ 1..) = output.read(&mut chunk) {
+        kept.extend(&chunk[..length]);
+        kept.drain(..kept.len().saturating_sub(OUTPUT_KEPT));
+    }
+    String::from_utf8_lossy(kept.make_contiguous()).into_owned()
+}

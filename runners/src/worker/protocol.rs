@@ -1,0 +1,107 @@
+//! What a collector and a worker say to each other. `docs/worker-protocol.md` is the contract.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+
+use congruence_numerics::{Call, Tensor};
+use congruence_schema::{Attributes, Device, Dtype, Op, Unavailable};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Program;
+
+pub(super) const VERSION: u32 = 1;
+
+/// Keeps a stray length from turning into a huge allocation.
+const MAX_HEADER: u32 = 16 << 20;
+
+/// The worker speaks first.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Hello {
+    pub protocol: u32,
+    #[serde(flatten)]
+    pub device: Option<Device>,
+    #[serde(flatten)]
+    pub unavailable: Option<Unavailable>,
+}
+
+/// Followed by the bytes of each input, and then those of the poisoned output.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Request {
+    pub program: Program,
+    pub op: Op,
+    pub attributes: Attributes,
+    pub sizes: BTreeMap<String, usize>,
+    pub inputs: Vec<Described>,
+    pub output: Described,
+}
+
+impl Request {
+    pub(super) fn new(program: &Program, call: &Call, output: &Tensor) -> Self {
+        Self {
+            program: program.clone(),
+            op: call.op(),
+            attributes: call.attributes().clone(),
+            sizes: call.sizes().iter().map(|&(name, size)| (name.to_owned(), size)).collect(),
+            inputs: call.inputs().map(|(name, tensor)| Described::new(name, tensor)).collect(),
+            output: Described::new("out", output),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Reply {
+    /// Followed by its bytes.
+    Output(Described),
+    Error(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Described {
+    pub name: String,
+    pub dtype: Dtype,
+    pub shape: Vec<usize>,
+}
+
+impl Described {
+    fn new(name: &str, tensor: &Tensor) -> Self {
+        Self { name: name.to_owned(), dtype: tensor.dtype(), shape: tensor.shape().to_vec() }
+    }
+
+    pub(super) fn read(&self, channel: &mut impl Read) -> io::Result<Tensor> {
+        let mut tensor = Tensor::filled(self.dtype, &self.shape, 0).map_err(invalid)?;
+        channel.read_exact(tensor.bytes_mut())?;
+        Ok(tensor)
+    }
+}
+
+pub(super) fn send<'a>(
+    channel: &mut impl Write,
+    header: &impl Serialize,
+    tensors: impl IntoIterator<Item = &'a Tensor>,
+) -> io::Result<()> {
+    let header = serde_json::to_vec(header)?;
+    channel.write_all(&u32::try_from(header.len()).map_err(invalid)?.to_le_bytes())?;
+    channel.write_all(&header)?;
+    tensors.into_iter().try_for_each(|tensor| channel.write_all(tensor.bytes()))?;
+    channel.flush()
+}
+
+pub(super) fn receive<T: DeserializeOwned>(channel: &mut impl Read) -> io::Result<T> {
+    let mut length = [0; 4];
+    channel.read_exact(&mut length)?;
+    let length = u32::from_le_bytes(length);
+    if length > MAX_HEADER {
+        return Err(invalid(format!(
+            "a header of {length} bytes is over the limit of {MAX_HEADER}"
+        )));
+    }
+    let mut header = vec![0; length as usize];
+    channel.read_exact(&mut header)?;
+    serde_json::from_slice(&header).map_err(invalid)
+}
+
+pub(super) fn invalid(problem: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem.to_string())
+}

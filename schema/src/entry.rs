@@ -1,0 +1,41 @@
+//! The records that a ledger is made of.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cell, RunClosing, RunOpening};
+
+/// The version of the ledger and export formats that this release writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// One leaf of the ledger. Each cell is its own, so that it can be shown without its neighbours.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "entry", rename_all = "snake_case")]
+pub enum Entry {
+    /// A run began.
+    RunOpened(Box<RunOpening>),
+    /// A run found something.
+    Cell(Cell),
+    /// A run ended.
+    RunClosed(RunClosing),
+}
+
+#[derive(Serialize)]
+struct Versioned<'a> {
+    format: u32,
+    #[serde(flatten)]
+    entry: &'a Entry,
+}
+
+impl Entry {
+    /// The bytes that are hashed and kept. Readers hash the kept bytes and never encode again, so
+    /// a later release may add fields without changing an id.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(&Versioned { format: FORMAT_VERSION, entry: self })
+            .expect("every map in an entry has string keys")
+    }
+
+    /// Reads what [`Entry::to_bytes`] wrote.
+    pub fn from_bytes(bytes: &[u8]) -> serde_json::Result<Self> {
+        serde_json::from_slice(bytes)
+    }
+}

@@ -1,0 +1,39 @@
+//! The vocabulary and wire format of Congruence: ops, cells, verdicts, runs and the join of the two
+//! axes. Nothing here does I/O.
+
+#[macro_use]
+mod vocabulary;
+
+mod attribute;
+mod cell;
+mod entry;
+mod hash;
+mod matrix;
+mod migration;
+mod op;
+mod real;
+mod run;
+mod runtime;
+mod sentence;
+mod status;
+mod summary;
+mod verdict;
+
+pub use attribute::{Attributes, Value};
+pub use cell::{Axis, Cell, Finding, RecordedCell};
+pub use entry::{Entry, FORMAT_VERSION};
+pub use hash::{Hash, Id, InvalidId};
+pub use matrix::{JoinState, Matrix, Row, STALE_AFTER, Tile};
+pub use migration::{MigrationCell, MigrationStatus};
+pub use op::{ALIASES, Op};
+pub use real::Real;
+pub use run::{BackendReport, Build, Device, Host, Run, RunClosing, RunOpening, Unavailable};
+pub use runtime::{Backend, Dtype, RuntimeCell, Suite, Variant};
+pub use sentence::grouped;
+pub use status::{AccuracyClass, Confidence, Flag, Outcome, Status};
+pub use summary::Summary;
+pub use verdict::{
+    Accuracy, Agreement, Cause, Control, Element, ErrorSummary, MeasuredClass,
+    UNDER_EXERCISED_BELOW, Verdict,
+};
+pub use vocabulary::UnknownName;

@@ -1,0 +1,163 @@
+//! The join of the two axes by canonical op name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Backend, Flag, Id, Op, Outcome, RecordedCell, Summary, Variant};
+
+/// A cell older than this is shown as stale: one night, and two hours' grace.
+pub const STALE_AFTER: SignedDuration = SignedDuration::from_hours(26);
+
+/// Ops by backends and migration.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Matrix {
+    /// Counts over all the cells, unmapped ones included.
+    pub summary: Summary,
+    /// The backends that have a cell.
+    pub backends: BTreeSet<Backend>,
+    /// One row for each op that has a cell, in catalogue order.
+    pub ops: Vec<Row>,
+    /// The cells of each kernel whose name maps to no op.
+    pub unmapped: BTreeMap<String, Tile>,
+}
+
+/// One op on both axes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Row {
+    /// The canonical name.
+    pub op: String,
+    /// Which axes know it.
+    pub state: JoinState,
+    /// Its runtime cells on each backend.
+    pub runtime: BTreeMap<Backend, Tile>,
+    /// Its migration cells.
+    pub migration: Option<Tile>,
+}
+
+/// Several cells, shown as their worst.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tile {
+    /// The worst outcome. It is `skipped` only when every cell is.
+    pub outcome: Outcome,
+    /// How many cells share the worst outcome.
+    pub count: u64,
+    /// How many cells there are.
+    pub total: u64,
+    /// The cell to look at first.
+    pub cell: Id,
+    /// The status of `cell`.
+    pub status: String,
+    /// The tolerance of `cell`.
+    pub tolerance: Option<String>,
+    /// Whether every cell with the worst outcome is under-exercised.
+    pub under_exercised: bool,
+    /// Whether any cell comes from a software device.
+    pub software_device: bool,
+    /// The variants among the cells.
+    pub variants: BTreeSet<Variant>,
+    /// When the oldest cell was measured.
+    #[schemars(with = "String")]
+    pub oldest: Timestamp,
+}
+
+vocabulary! {
+    /// Which axes know an op.
+    JoinState("state") {
+        Both = "both": "Run, and its emitted text compared.",
+        RuntimeOnly = "runtime_only": "No emitted text was compared.",
+        EmittedOnly = "emitted_only": "Its emitted text was compared, and it was not run.",
+    }
+}
+
+impl Matrix {
+    /// Joins the current cells.
+    pub fn of(cells: &[RecordedCell]) -> Self {
+        let (mapped, unmapped): (Vec<_>, Vec<_>) =
+            cells.iter().partition(|recorded| recorded.cell.finding.op().is_some());
+        let mut ops: Vec<Row> = group(mapped, |recorded| recorded.cell.finding.op())
+            .into_iter()
+            .map(|(op, cells)| Row::of(op, cells))
+            .collect();
+        ops.sort_by_key(|row| row.op.parse::<Op>().map_or(usize::MAX, |op| op as usize));
+        Self {
+            summary: Summary::of(cells),
+            backends: ops.iter().flat_map(|row| row.runtime.keys().copied()).collect(),
+            ops,
+            unmapped: tiles(unmapped, |recorded| Some(recorded.cell.finding.kernel().to_owned())),
+        }
+    }
+}
+
+impl Row {
+    fn of(op: &str, cells: Vec<&RecordedCell>) -> Self {
+        let (runtime, migration): (Vec<_>, Vec<_>) =
+            cells.into_iter().partition(|recorded| recorded.cell.finding.runtime().is_some());
+        let ran = runtime.iter().any(|recorded| recorded.outcome != Outcome::Skipped);
+        let migration = Tile::of(&migration);
+        Self {
+            op: op.to_owned(),
+            state: match (&migration, ran) {
+                (Some(_), true) => JoinState::Both,
+                (Some(_), false) => JoinState::EmittedOnly,
+                (None, _) => JoinState::RuntimeOnly,
+            },
+            runtime: tiles(runtime, |recorded| Some(recorded.cell.finding.runtime()?.backend)),
+            migration,
+        }
+    }
+}
+
+impl Tile {
+    fn of(cells: &[&RecordedCell]) -> Option<Self> {
+        let severity = |recorded: &RecordedCell| {
+            let verdict = recorded.cell.finding.runtime().map(|cell| &cell.verdict);
+            let ratio = verdict.and_then(|verdict| verdict.max_bound_ratio);
+            // A ratio is never negative, so its bits order as it does.
+            (recorded.outcome, ratio.map(|ratio| ratio.0.to_bits()))
+        };
+        let worst = cells.iter().max_by_key(|recorded| severity(recorded))?;
+        let sharing = || cells.iter().filter(|recorded| recorded.outcome == worst.outcome);
+        let runtime = || cells.iter().filter_map(|recorded| recorded.cell.finding.runtime());
+        Some(Self {
+            outcome: worst.outcome,
+            count: sharing().count() as u64,
+            total: cells.len() as u64,
+            cell: worst.id,
+            status: worst.cell.finding.status().to_owned(),
+            tolerance: worst.cell.finding.runtime().and_then(|cell| cell.verdict.tolerance.clone()),
+            under_exercised: sharing().all(|recorded| {
+                let cell = recorded.cell.finding.runtime();
+                cell.is_some_and(|cell| cell.verdict.flags.contains(&Flag::UnderExercised))
+            }),
+            software_device: runtime().any(|cell| cell.software_device),
+            variants: runtime().filter_map(|cell| cell.variant).collect(),
+            oldest: cells.iter().map(|recorded| recorded.cell.measured_at).min()?,
+        })
+    }
+}
+
+fn tiles<'a, K: Ord>(
+    cells: Vec<&'a RecordedCell>,
+    key: impl Fn(&'a RecordedCell) -> Option<K>,
+) -> BTreeMap<K, Tile> {
+    group(cells, key)
+        .into_iter()
+        .filter_map(|(key, cells)| Some((key, Tile::of(&cells)?)))
+        .collect()
+}
+
+fn group<'a, K: Ord>(
+    cells: Vec<&'a RecordedCell>,
+    key: impl Fn(&'a RecordedCell) -> Option<K>,
+) -> BTreeMap<K, Vec<&'a RecordedCell>> {
+    let mut groups = BTreeMap::<K, Vec<_>>::new();
+    for cell in cells {
+        if let Some(key) = key(cell) {
+            groups.entry(key).or_default().push(cell);
+        }
+    }
+    groups
+}

@@ -1,0 +1,140 @@
+//! One collection, and the environment that produced it.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Backend, Id};
+
+/// A run as the ledger gives it back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Run {
+    /// The id of its opening entry.
+    pub id: Id,
+    /// What was known at the start.
+    #[serde(flatten)]
+    pub opening: RunOpening,
+    /// How many of its cells are in the ledger.
+    pub recorded_cells: u64,
+    /// The time of its latest entry.
+    #[schemars(with = "String")]
+    pub active_at: Timestamp,
+    /// Null while it runs, and for ever if it was cut short.
+    #[schemars(with = "Option<String>")]
+    pub finished_at: Option<Timestamp>,
+}
+
+/// The entry that starts a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunOpening {
+    /// The collector's name.
+    pub collector: String,
+    /// When it started, to the clock's full precision, which also keeps run ids apart.
+    #[schemars(with = "String")]
+    pub started_at: Timestamp,
+    /// The seed of its cases.
+    pub seed: u64,
+    /// The set of cases that it drew from.
+    pub profile: String,
+    /// How many cells it set out to write.
+    pub planned_cells: u64,
+    /// The machine.
+    pub host: Host,
+    /// The program.
+    pub build: Build,
+    /// Each backend that it tried to use.
+    pub backends: Vec<BackendReport>,
+}
+
+/// The entry that ends a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunClosing {
+    /// The id of the opening entry.
+    pub run: Id,
+    /// When it ended.
+    #[schemars(with = "String")]
+    pub finished_at: Timestamp,
+    /// How many cells it wrote.
+    pub cells: u64,
+}
+
+/// The machine that a collector ran on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Host {
+    /// Its host name.
+    pub name: String,
+    /// The operating system and its version.
+    pub os: String,
+    /// The kernel's version.
+    pub kernel: String,
+    /// The processor architecture.
+    pub arch: String,
+}
+
+/// The program that collected.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Build {
+    /// Its release.
+    pub version: String,
+    /// The commit checked out when it was built, if there was a repository.
+    pub commit: Option<String>,
+    /// The compiler's version.
+    pub rustc: String,
+    /// The hash of the executable, which tells apart builds with uncommitted changes.
+    pub executable_sha256: Option<String>,
+}
+
+/// What became of trying to start one backend.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BackendReport {
+    /// Which backend.
+    pub backend: Backend,
+    /// Whether it can run kernels.
+    pub available: bool,
+    /// The device that it runs them on.
+    #[serde(flatten)]
+    pub device: Option<Device>,
+    /// Why it cannot.
+    #[serde(flatten)]
+    pub unavailable: Option<Unavailable>,
+}
+
+impl BackendReport {
+    /// Reports a device, or the lack of one.
+    pub fn new(backend: Backend, found: Result<Device, Unavailable>) -> Self {
+        Self {
+            backend,
+            available: found.is_ok(),
+            device: found.clone().ok(),
+            unavailable: found.err(),
+        }
+    }
+}
+
+/// Something that runs kernels.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Device {
+    /// The model, free of driver versions because it is part of a cell's key.
+    #[serde(rename = "device")]
+    pub model: String,
+    /// The driver and its version.
+    pub driver: String,
+    /// Whether it emulates a GPU on the CPU.
+    #[serde(rename = "software_device")]
+    pub software: bool,
+}
+
+/// Why a backend cannot run here.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Unavailable {
+    /// What is missing.
+    pub reason: String,
+    /// How to get it.
+    pub help: String,
+}
+
+impl std::fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.reason, self.help)
+    }
+}

@@ -1,0 +1,66 @@
+//! The words in which a verdict is given.
+
+vocabulary! {
+    /// What a cell of either axis has earned, from best to worst.
+    Outcome("outcome") {
+        Skipped = "skipped": "Not run, and so not passed.",
+        Identical = "identical": "Green: the same bits or bytes, and nothing speaks against them.",
+        Close = "close": "Amber: within a named tolerance, or the same text but for layout.",
+        Inconclusive = "inconclusive": "Amber: the check could not have failed.",
+        Error = "error": "No verdict: a crash, a time-out, or a cell that contradicts itself.",
+        Failed = "failed": "Red: outside the tolerance or the bound, or changed text.",
+    }
+}
+
+vocabulary! {
+    /// A runtime cell's verdict against its oracle.
+    Status("status") {
+        BitIdentical = "BIT_IDENTICAL": "Every element has the oracle's bits.",
+        PassUlpTolerance = "PASS_ULP_TOLERANCE": "Other bits, within the named number of ULP of the oracle.",
+        PassAbsTolerance = "PASS_ABS_TOLERANCE": "Other bits, within the named absolute or relative distance of the oracle.",
+        PassErrorBound = "PASS_ERROR_BOUND": "Other bits, with every element within its derived allowance of truth.",
+        Fail = "FAIL": "At least one element is outside the named tolerance.",
+        Error = "ERROR": "The kernel crashed, hung or gave no result.",
+        Skipped = "SKIPPED": "The kernel could not run on this host.",
+    }
+}
+
+vocabulary! {
+    /// The kernel's distance from truth beside the oracle's.
+    AccuracyClass("accuracy class") {
+        Matched = "MATCHED": "The same bits, and so the same error.",
+        Improved = "IMPROVED": "The kernel is significantly nearer to truth than the oracle.",
+        Comparable = "COMPARABLE": "Both were measured, and neither is significantly nearer to truth.",
+        Inaccurate = "INACCURATE": "The kernel is significantly further from truth than the oracle.",
+        Unmeasured = "UNMEASURED": "There is no truth to measure against, or no output to measure.",
+    }
+}
+
+vocabulary! {
+    /// Something that qualifies a verdict.
+    Flag("flag") {
+        UnderExercised = "under_exercised": "Fewer than 1,000 floats were compared.",
+        PopulationUnknown = "population_unknown": "The number of floats compared was not recorded.",
+        Vacuous = "vacuous": "An output of zeros would have passed too.",
+        OrderBlind = "order_blind": "These inputs sum to the same bits in any order.",
+        OutsideBound = "outside_bound": "The kernel is further from truth than its bound allows, whatever the oracle says.",
+        OracleOutsideBound = "oracle_outside_bound": "The oracle is further from truth than the default bound allows.",
+        UnwrittenOutput = "unwritten_output": "Part of the output still holds the poison that it was filled with.",
+        BrokenMeasurement = "broken_measurement": "The cell contradicts itself.",
+    }
+}
+
+impl Flag {
+    /// Whether this flag makes a cell red, whatever its status.
+    pub fn fails(self) -> bool {
+        matches!(self, Self::OutsideBound | Self::UnwrittenOutput)
+    }
+}
+
+vocabulary! {
+    /// How sure a cause is.
+    Confidence("confidence") {
+        Proven = "proven": "Replaying the cause gives the kernel's bits in every element.",
+        Likely = "likely": "The cause fits, and was not reproduced.",
+    }
+}
