@@ -1,0 +1,150 @@
+//! The tables of the two contract pages come from the code. `UPDATE_DOCS=1` rewrites them.
+
+use congruence_numerics::{Attribute, Case, Kind, Signature};
+use congruence_schema::{
+    ALIASES, AccuracyClass, Cause, Element, Flag, JoinState, MigrationCell, MigrationStatus, Op,
+    Outcome, RecordedCell, Run, RuntimeCell, Status, Suite, Summary, Tile, Variant,
+};
+use schemars::{JsonSchema, schema_for};
+use serde_json::Value;
+
+/// The meanings of a set of words.
+macro_rules! words {
+    ($set:ty) => {
+        table(
+            ["Value", "Meaning"],
+            <$set>::ALL.iter().map(|word| [format!("`{word}`"), word.meaning().to_owned()]),
+        )
+    };
+}
+
+#[test]
+fn the_cell_contract_is_current() {
+    check(
+        "CONGRUENCE_SCHEMA.md",
+        &[
+            ("cell", fields::<RecordedCell>()),
+            ("outcome", words!(Outcome)),
+            ("runtime", fields::<RuntimeCell>()),
+            ("status", words!(Status)),
+            ("accuracy", words!(AccuracyClass)),
+            ("flags", words!(Flag)),
+            ("variants", words!(Variant)),
+            ("element", fields::<Element>()),
+            ("cause", fields::<Cause>()),
+            ("migration", fields::<MigrationCell>()),
+            ("migration-status", words!(MigrationStatus)),
+            ("run", fields::<Run>()),
+            ("summary", fields::<Summary>()),
+            ("tile", fields::<Tile>()),
+        ],
+    );
+}
+
+#[test]
+fn the_op_mapping_is_current() {
+    let aliases = ALIASES.iter().map(|(name, op)| [format!("`{name}`"), format!("`{op}`")]);
+    check(
+        "OP_MAPPING.md",
+        &[
+            (
+                "ops",
+                table(
+                    ["Op", "Definition", "Inputs", "Attributes", "Sizes"],
+                    Op::ALL.iter().map(op),
+                ),
+            ),
+            ("aliases", table(["Kernel name", "Op"], aliases)),
+            ("states", words!(JoinState)),
+            ("suites", words!(Suite)),
+            ("cases", table(["Op", "`normal`", "`ragged`", "`sparse`"], Op::ALL.iter().map(cases))),
+        ],
+    );
+}
+
+/// Each table stands between `<!-- NAME -->` and `<!-- end -->`.
+fn check(file: &str, tables: &[(&str, String)]) {
+    let path = format!("{}/{file}", env!("CARGO_MANIFEST_DIR"));
+    let written = std::fs::read_to_string(&path).unwrap();
+    let generated = tables.iter().fold(written.clone(), |page, (name, table)| {
+        let marker = format!("<!-- {name} -->\n");
+        let (before, rest) = page.split_once(&marker).expect(name);
+        format!("{before}{marker}{table}{}", &rest[rest.find("<!-- end -->").expect(name)..])
+    });
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, generated).unwrap();
+    } else {
+        assert!(generated == written, "{file} is out of date; run this test with UPDATE_DOCS=1");
+    }
+}
+
+fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let lines = [headings.join(" | "), ["---"; N].join(" | ")]
+        .into_iter()
+        .chain(rows.map(|row| row.join(" | ")));
+    lines.map(|line| format!("| {line} |\n")).collect()
+}
+
+fn fields<T: JsonSchema>() -> String {
+    let schema = schema_for!(T).to_value();
+    let rows = schema["properties"].as_object().unwrap().iter().map(|(name, field)| {
+        let meaning = field["description"].as_str().expect(name).replace('\n', " ");
+        [format!("`{name}`"), kind(field, &schema), meaning]
+    });
+    table(["Field", "Type", "Meaning"], rows)
+}
+
+/// A JSON Schema type in a few words.
+fn kind(field: &Value, root: &Value) -> String {
+    if let Some(reference) = field["$ref"].as_str() {
+        return match &reference[1..] {
+            "/$defs/Real" => "real".to_owned(),
+            pointer => kind(root.pointer(pointer).unwrap(), root),
+        };
+    }
+    let either = |kinds: Vec<String>| kinds.join(" or ");
+    match (&field["type"], field["anyOf"].as_array()) {
+        (_, Some(options)) => either(options.iter().map(|option| kind(option, root)).collect()),
+        (Value::Array(names), _) => {
+            either(names.iter().map(|name| name.as_str().unwrap().to_owned()).collect())
+        }
+        (name, _) if name == "array" => format!("list of {}", kind(&field["items"], root)),
+        (name, _) => name.as_str().unwrap().to_owned(),
+    }
+}
+
+fn op(&op: &Op) -> [String; 5] {
+    let signature = Signature::of(op);
+    let inputs = signature
+        .inputs
+        .iter()
+        .map(|input| format!("{}{}", input.name, if input.optional { "?" } else { "" }));
+    let attribute = |&Attribute { name, kind }| match kind {
+        Kind::Switch => format!("`{name}` = false"),
+        Kind::Whole { default, .. } => format!("`{name}` = {default}"),
+        Kind::WholeLike(other) => format!("`{name}` = {other}"),
+        Kind::Real { default: Some(default), .. } => format!("`{name}` = {default:?}"),
+        Kind::Real { default: None, .. } => format!("`{name}`"),
+        Kind::Choice(words) => format!("`{name}` = {}", words.join(" or ")),
+    };
+    let call = Case::quick(op, 0)[0].call();
+    [
+        format!("`{op}`"),
+        op.meaning().to_owned(),
+        listed(inputs),
+        listed(signature.attributes.iter().map(attribute)),
+        listed(call.sizes().iter().map(|(name, _)| (*name).to_owned())),
+    ]
+}
+
+fn cases(&op: &Op) -> [String; 4] {
+    let all = Case::quick(op, 0);
+    let shapes = |suite| {
+        listed(all.iter().filter(|case| case.suite() == suite).map(|case| case.call().shape_text()))
+    };
+    [format!("`{op}`"), shapes(Suite::Normal), shapes(Suite::Ragged), shapes(Suite::Sparse)]
+}
+
+fn listed(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
+}
