@@ -67,12 +67,12 @@ impl Layout {
 
     /// Adds an input of standard normal samples.
     pub(crate) fn input(self, name: &'static str, shape: &[usize]) -> Self {
-        self.filled(name, shape, Fill::Normal)
+        self.filled(name, shape, Fill::STANDARD)
     }
 
     /// Adds the input that carries a reduction's terms, which the `sparse` suite thins out.
     pub(crate) fn terms(self, name: &'static str, shape: &[usize], sparse: Fill) -> Self {
-        let fill = if self.suite == Suite::Sparse { sparse } else { Fill::Normal };
+        let fill = if self.suite == Suite::Sparse { sparse } else { Fill::STANDARD };
         self.filled(name, shape, fill)
     }
 

@@ -21,17 +21,19 @@ const SPARSE_TERMS: usize = 16;
 /// How to fill one input.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Fill {
-    /// Standard normal samples.
-    Normal,
+    /// Normal samples.
+    Normal { mean: f32, deviation: f32 },
     /// Seen as `[_, span, stride]`, each line along `span` has a few samples among `absent`.
     Sparse { span: usize, stride: usize, absent: f32 },
-    /// Zeros, with a quarter of the places [`MASKED`].
+    /// Standard normal samples, with a quarter of the places [`MASKED`].
     Mask,
     /// Indices under a limit, the first and the last among them.
     Indices { below: usize },
 }
 
 impl Fill {
+    pub(crate) const STANDARD: Self = Self::Normal { mean: 0.0, deviation: 1.0 };
+
     /// Sparse among zeros, in consecutive runs of `span`.
     pub(crate) fn sparse(span: usize) -> Self {
         Self::Sparse { span, stride: 1, absent: 0.0 }
@@ -43,9 +45,13 @@ pub(crate) fn draw(stream: &str, shape: &[usize], fill: Fill) -> Tensor {
     let mut stream = Stream { bits: ChaCha8Rng::from_seed(Hash::of(stream).0), spare: None };
     let count = shape.iter().product();
     let tensor = match fill {
-        Fill::Normal => Tensor::from_f32(shape, (0..count).map(|_| stream.normal()).collect()),
+        Fill::Normal { mean, deviation } => Tensor::from_f32(
+            shape,
+            (0..count).map(|_| mean + deviation * stream.normal()).collect(),
+        ),
         Fill::Mask => {
-            let mask = (0..count).map(|_| if stream.below(4) == 0 { MASKED } else { 0.0 });
+            let mask =
+                (0..count).map(|_| if stream.below(4) == 0 { MASKED } else { stream.normal() });
             Tensor::from_f32(shape, mask.collect())
         }
         Fill::Sparse { span, stride, absent } => {

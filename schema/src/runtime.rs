@@ -78,7 +78,7 @@ vocabulary! {
     /// How a case's inputs are drawn.
     Suite("suite") {
         Normal = "normal": "Standard normal samples at round sizes.",
-        Ragged = "ragged": "Standard normal samples at sizes that no vector or tile divides.",
+        Ragged = "ragged": "Normal samples at sizes that no vector or tile divides. Some are spread or shifted, to reach clamps, overflow and cancellation.",
         Sparse = "sparse": "About 16 terms per output count, at both ends and at tile edges among them.",
     }
 }

@@ -108,6 +108,7 @@ impl<'a> Expected<'a> {
         // Leaving the default bound is what a wider tolerance is declared for. Being near an oracle
         // that is itself wrong is not.
         let excused = || match declared {
+            _ if difference.diverged == 0 => false,
             Tolerance::Bound(_) => self.passes(ours, stock, declared),
             _ => passed && stock_standing.outside == 0,
         };

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::{Definition, Geometry, no_arithmetic, no_sum};
 use crate::case::Layout;
+use crate::draw::Fill;
 use crate::{Attribute, Call, Input, Kind, Truth};
 
 pub(super) const ABS: Definition = Definition {
@@ -33,7 +34,10 @@ pub(super) const SCALE: Definition = Definition {
         each_truth(call, |x| one_rounding(x.value * factor))
     },
     // A power of two would never round.
-    quick: || layouts(&["x"]).into_iter().map(|case| case.attribute("factor", 0.3)).collect(),
+    quick: || {
+        let cases = layouts(&["x"]).into_iter().zip([0.3, -1.7].into_iter().cycle());
+        cases.map(|(case, factor)| case.attribute("factor", factor)).collect()
+    },
     ..ABS
 };
 
@@ -73,9 +77,19 @@ fn like(call: &Call, input: &str) -> Geometry {
 }
 
 fn layouts(inputs: &[&'static str]) -> Vec<Layout> {
-    [(Normal, 10_000), (Normal, 262_144), (Ragged, 2_047), (Ragged, 65_537)]
-        .map(|(suite, n)| {
-            inputs.iter().fold(Layout::new(suite), |case, name| case.input(name, &[n]))
-        })
-        .into()
+    let case = |(suite, n, deviation)| {
+        let fill = Fill::Normal { mean: 0.0, deviation };
+        inputs.iter().fold(Layout::new(suite), |case, name| case.filled(name, &[n], fill))
+    };
+    // Standard samples never reach the clamps and cut-offs that kernels put at 6 or 10.
+    let spread = (Ragged, 4_099, 4.0);
+    [
+        (Normal, 10_000, 1.0),
+        (Normal, 262_144, 1.0),
+        (Ragged, 2_047, 1.0),
+        (Ragged, 65_537, 1.0),
+        spread,
+    ]
+    .map(case)
+    .into()
 }

@@ -20,10 +20,10 @@ pub(super) const MATMUL: Definition = Definition {
             layout(Normal, [64, 64, 64]),
             layout(Normal, [256, 256, 256]),
             layout(Normal, [512, 512, 512]),
-            linear(Normal, [4, 32, 64]),
-            layout(Ragged, [33, 257, 65]),
+            transposing(Normal, [4, 32, 64]).input("bias", &[64]),
+            layout(Ragged, [33, 257, 65]).input("bias", &[65]),
             layout(Ragged, [1, 255, 1_025]),
-            linear(Ragged, [67, 17, 31]),
+            transposing(Ragged, [67, 17, 31]),
             layout(Sparse, [33, 2_049, 35]),
         ]
     },
@@ -119,7 +119,6 @@ fn layout(suite: Suite, [m, k, n]: [usize; 3]) -> Layout {
 }
 
 /// As a linear layer holds its weight.
-fn linear(suite: Suite, [m, k, n]: [usize; 3]) -> Layout {
-    let inputs = Layout::new(suite).input("a", &[m, k]).input("b", &[n, k]).input("bias", &[n]);
-    inputs.attribute("transpose_b", true)
+fn transposing(suite: Suite, [m, k, n]: [usize; 3]) -> Layout {
+    Layout::new(suite).input("a", &[m, k]).input("b", &[n, k]).attribute("transpose_b", true)
 }

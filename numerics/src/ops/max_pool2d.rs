@@ -24,7 +24,8 @@ pub(super) const MAX_POOL2D: Definition = Definition {
         vec![
             Layout::new(Normal).input("x", &[1, 3, 16, 16]),
             Layout::new(Normal).input("x", &[4, 16, 64, 64]),
-            ragged.clone(),
+            ragged.clone().attribute("kernel", 3),
+            ragged.clone().attribute("stride", 1),
             ragged.attribute("kernel", 3).attribute("stride", 2).attribute("padding", 1),
         ]
     },

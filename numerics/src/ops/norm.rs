@@ -5,6 +5,7 @@ use congruence_schema::Suite::{Normal, Ragged};
 use super::{Definition, Geometry, reduce, rows};
 use crate::bound::ROUNDOFF;
 use crate::case::Layout;
+use crate::draw::Fill;
 use crate::sum::{WideSum, any_order_agrees, growth, in_order, total};
 use crate::{Attribute, Call, Input, Kind, Library, Truth};
 
@@ -99,6 +100,8 @@ fn quick() -> Vec<Layout> {
         // An eps as large as the variance shows where a kernel adds it.
         case((Ragged, 17, 255)).input("bias", &[255]).attribute("eps", 0.5),
         rows::layout((Ragged, 67, 17), 0.0),
+        // Here mean(x²) − mean(x)² cancels to nothing.
+        Layout::new(Ragged).filled("x", &[67, 31], Fill::Normal { mean: 1e3, deviation: 1.0 }),
     ];
     layouts.extend(rows::SIZES.map(case));
     layouts

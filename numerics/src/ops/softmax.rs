@@ -71,6 +71,8 @@ fn quick() -> Vec<Layout> {
         rows::layout((Normal, 32, 64), MASKED),
         Layout::new(Normal).input("x", &[4, 64, 64]).filled("mask", &[64, 64], Fill::Mask),
         Layout::new(Ragged).input("x", &[17, 255]).filled("mask", &[17, 255], Fill::Mask),
+        // These overflow unless the peak is subtracted first.
+        Layout::new(Ragged).filled("x", &[17, 129], Fill::Normal { mean: 100.0, deviation: 4.0 }),
     ];
     layouts.extend(rows::SIZES.map(|size| rows::layout(size, MASKED)));
     layouts

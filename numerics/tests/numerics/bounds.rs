@@ -72,6 +72,16 @@ proptest! {
 }
 
 #[test]
+fn the_textbook_gelu_passes_where_it_cancels_and_a_residue_does_not() {
+    let x: Vec<f32> = (0..2_000).map(|step| step as f32 / -100.0).collect();
+    let textbook =
+        x.iter().map(|x| 0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044_715 * x * x * x)).tanh()));
+    assert_eq!(judge(&on(Op::GeluTanh, &x), textbook, BOUND).status, Status::PassErrorBound);
+    // A tanh that stops one step short of −1 leaves this much.
+    assert_eq!(judge(&on(Op::GeluTanh, &[-100.0]), [-3e-6], BOUND).status, Status::Fail);
+}
+
+#[test]
 fn a_long_sum_of_equal_terms_passes() {
     let call = on(Op::ReduceSum, &vec![0.1; 1 << 20]);
     assert!(call.truth(Library::Standard)[0].admits(reference(&call)[0]));

@@ -15,7 +15,7 @@ fn the_default_seed_gives_the_released_inputs_and_reference_bits() {
     let [inputs, outputs] = [inputs, outputs].map(|hashes| Hash::of(hashes).id().to_string());
     assert_eq!(
         (&*inputs, REFERENCE_VERSION, &*outputs),
-        ("06eaa2e56e12774c07a61e00166b0846", "1", "6051bfc69fef1b3055c8d157b39f3bed")
+        ("24ed1c529bab2259020ebf3ec9fd1fbe", "1", "777e09f4f675a338d8dfab0fc4159a57")
     );
 }
 

@@ -87,6 +87,11 @@ fn agreeing_on_a_wrong_answer_is_not_green() {
         assert_eq!((verdict.status, verdict.outcome()), (Status::BitIdentical, Outcome::Failed));
         assert_eq!(flags(&verdict), [Flag::OutsideBound, Flag::OracleOutsideBound]);
     }
+    let loose = tensor(&[1], [0.5_f32.tanh() + 5e-6]);
+    let within_wgsl = Expected::of_oracle(&on(Op::Tanh, &[0.5]), loose.clone())
+        .judge(&loose, Tolerance::Bound(Library::Wgsl));
+    assert_eq!(within_wgsl.outcome(), Outcome::Failed);
+
     let right = expected.judge(&call.reference(), BOUND);
     assert_eq!((right.outcome(), right.accuracy_class), (Outcome::Close, AccuracyClass::Improved));
     assert_eq!(flags(&right), [Flag::OracleOutsideBound]);
