@@ -1,5 +1,7 @@
 //! `congruence.toml`.
 
+use std::fs::File;
+use std::io::Read;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -43,7 +45,7 @@ impl Config {
     /// Reads the named file, or else `congruence.toml` if there is one.
     pub fn load(named: Option<&Path>) -> Result<Self, ConfigError> {
         let path = named.unwrap_or(Path::new(DEFAULT_FILE));
-        if named.is_none() && !path.exists() {
+        if named.is_none() && path.symlink_metadata().is_err() {
             return Ok(Self::default());
         }
         Self::read(path).map_err(|problem| ConfigError {
@@ -53,10 +55,11 @@ impl Config {
     }
 
     fn read(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
-        if std::fs::metadata(path)?.len() > MAX_BYTES {
+        let text = std::io::read_to_string(File::open(path)?.take(MAX_BYTES + 1))?;
+        if text.len() as u64 > MAX_BYTES {
             return Err(format!("it is over the limit of {MAX_BYTES} bytes").into());
         }
-        let config: Self = toml::from_str(&std::fs::read_to_string(path)?)?;
+        let config: Self = toml::from_str(&text)?;
         match config.collector.name.as_deref().map(|name| name.trim().chars().count()) {
             None | Some(1..=100) => Ok(config),
             Some(_) => Err("the collector's name must have 1 to 100 characters".into()),
@@ -65,7 +68,9 @@ impl Config {
 
     /// The collector's name, which is part of every key. It defaults to the host name.
     pub fn name(&self) -> String {
-        let named = self.collector.name.as_deref().map(|name| name.trim().to_owned());
+        // A pasted no-break space looks the same, and must not start new keys.
+        let words = self.collector.name.as_deref().map(str::split_whitespace);
+        let named = words.map(|words| words.collect::<Vec<_>>().join(" "));
         named.unwrap_or_else(|| crate::environment::host().name)
     }
 

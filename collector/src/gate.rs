@@ -1,38 +1,71 @@
 //! Whether a run should fail a CI job.
 
-use congruence_schema::{Backend, Outcome, RecordedCell};
+use congruence_schema::{Axis, Finding, Outcome, RecordedCell, RuntimeCell};
+
+use crate::Selection;
 
 /// How good a run has to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Gate {
     /// No red cell and no error.
     Fail,
-    /// Nothing but green.
+    /// No amber cell either.
     Open,
 }
 
 impl Gate {
-    /// The cells that keep a run from passing.
+    /// What keeps a run from passing, a sentence each.
     ///
-    /// Not run is not passed. A skip is let through only when its backend was not `asked` for by
-    /// name and some other kernel did run: a host need not have every backend.
-    pub fn offenders<'a>(
-        self,
-        cells: &'a [RecordedCell],
-        asked: &[Backend],
-    ) -> Vec<&'a RecordedCell> {
-        let backend =
-            |recorded: &RecordedCell| recorded.cell.finding.runtime().map(|cell| cell.backend);
-        let any_ran =
-            cells.iter().any(|cell| backend(cell).is_some() && cell.outcome != Outcome::Skipped);
-        let offends = |recorded: &&RecordedCell| match recorded.outcome {
-            Outcome::Identical => false,
-            Outcome::Close | Outcome::Inconclusive => self == Self::Open,
-            Outcome::Error | Outcome::Failed => true,
-            Outcome::Skipped => {
-                !any_ran || backend(recorded).is_some_and(|backend| asked.contains(&backend))
-            }
-        };
-        cells.iter().filter(offends).collect()
+    /// A host need not have every backend, so a skip is no objection in itself. But not run is not
+    /// passed: some kernel must have run, and so must everything that the selection names.
+    pub fn objections(self, cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
+        let worst_allowed =
+            if self == Self::Open { Outcome::Identical } else { Outcome::Inconclusive };
+        let offenders = cells.iter().filter(|recorded| recorded.outcome > worst_allowed);
+        let described = offenders
+            .map(|recorded| &recorded.cell.finding)
+            .map(|finding| format!("{}: {}", finding.subject(), finding.sentence()));
+        described.chain(unchecked(cells, selection)).collect()
     }
+}
+
+fn unchecked(cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
+    // Comparing a kernel's text is no stand-in for running it.
+    let axis = selection.axis.unwrap_or(Axis::Runtime);
+    let checked: Vec<&Finding> = (cells.iter())
+        .filter(|recorded| recorded.outcome != Outcome::Skipped)
+        .map(|recorded| &recorded.cell.finding)
+        .filter(|finding| finding.axis() == axis)
+        .collect();
+    if checked.is_empty() {
+        return vec!["No kernel was checked.".to_owned()];
+    }
+    let mut missing = Vec::new();
+    let mut require = |kind: &str, name: &str, found: bool| {
+        missing
+            .extend((!found).then(|| format!("The {kind} {name} was named, and was not checked.")));
+    };
+    for op in &selection.ops {
+        require("op", op.as_str(), checked.iter().any(|finding| finding.op() == Some(op.as_str())));
+    }
+    for name in &selection.kernels {
+        require("kernel", name, checked.iter().any(|finding| finding.kernel() == name));
+    }
+    // A migration cell has no backend, variant or case to ask about.
+    let ran = |is: &dyn Fn(&RuntimeCell) -> bool| {
+        checked.iter().any(|finding| finding.runtime().is_none_or(is))
+    };
+    for &backend in &selection.backends {
+        require("backend", backend.as_str(), ran(&|cell| cell.backend == backend));
+    }
+    for &variant in &selection.variants {
+        require("variant", variant.as_str(), ran(&|cell| cell.variant == Some(variant)));
+    }
+    for &dtype in &selection.dtypes {
+        require("dtype", dtype.as_str(), ran(&|cell| cell.dtype == Some(dtype)));
+    }
+    for &suite in &selection.suites {
+        require("suite", suite.as_str(), ran(&|cell| cell.suite == Some(suite)));
+    }
+    missing
 }

@@ -89,7 +89,8 @@ impl Plan {
             absent.flat_map(|&backend| ops.iter().map(move |&op| (backend, op))).collect();
         let kernels: Vec<_> =
             all.into_iter().filter(|kernel| selected(kernel) && ops.contains(&kernel.op)).collect();
-        if kernels.is_empty() && units.is_empty() && without_kernels.is_empty() {
+        let nothing_runs = kernels.is_empty() && without_kernels.is_empty();
+        if nothing_runs && (on(Axis::Runtime) || units.is_empty()) {
             return Err(PlanError::Empty);
         }
         Ok(Self { seed: selection.seed, kernels, cases, without_kernels, units })

@@ -80,9 +80,7 @@ impl Codec {
 
 impl Leaf {
     pub(crate) fn entry(&self) -> Result<Entry, Problem> {
-        Entry::from_bytes(&self.bytes).map_err(|error| {
-            Problem::Damaged(format!("entry {} cannot be read: {error}", self.seq))
-        })
+        Entry::from_bytes(&self.bytes).map_err(|error| Problem::NewerEntry(self.seq, error))
     }
 
     /// The cell, if it is one.

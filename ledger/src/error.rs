@@ -40,7 +40,13 @@ pub(crate) enum Problem {
     )]
     Newer(i64),
     #[error(
-        "cannot be written: {0}\nhelp: name a file in a folder that you can write to with --ledger"
+        "has an intact entry, {0}, that this version cannot read: {1}\nhelp: upgrade Congruence"
+    )]
+    NewerEntry(i64, serde_json::Error),
+    #[error("cannot be read: {0}")]
+    Unreadable(std::io::Error),
+    #[error(
+        "cannot be written: {0}\nhelp: the file and its folder must be writable; --ledger names another"
     )]
     Unwritable(String),
     #[error("is locked by another process\nhelp: try again when that one has finished writing")]

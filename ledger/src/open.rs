@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use congruence_schema::FORMAT_VERSION;
+use rustix::fs::{Access, access};
 use sqlx::migrate::Migrator;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
@@ -23,12 +24,12 @@ const APPLICATION_ID: i64 = u32::from_be_bytes(*b"CNGR") as i64;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 impl Ledger {
-    /// Opens a ledger, making a new one where there is no file or an empty one.
+    /// Opens a writable ledger, making a new one where there is no file or an empty one.
     pub async fn open_or_create(path: &Path) -> Result<Self, Error> {
         connect(path, true).await.map_err(|problem| Error::new(path, problem))
     }
 
-    /// Opens a ledger that must exist.
+    /// Opens a ledger that must exist, and may be read-only.
     pub async fn open(path: &Path) -> Result<Self, Error> {
         connect(path, false).await.map_err(|problem| Error::new(path, problem))
     }
@@ -43,28 +44,52 @@ impl Ledger {
     }
 }
 
-async fn connect(path: &Path, create: bool) -> Result<Ledger, Problem> {
+async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
     // SQLite gives relative names such as `:memory:` and `file:x` other meanings.
     let unwritable = |error: std::io::Error| Problem::Unwritable(error.to_string());
     let file = std::path::absolute(path).map_err(unwritable)?;
-    let options = SqliteConnectOptions::new().filename(&file).busy_timeout(PATIENCE);
+    let mut options = SqliteConnectOptions::new().filename(&file).busy_timeout(PATIENCE);
     let format = match std::fs::metadata(&file) {
-        Ok(found) if found.is_file() && found.len() == 0 && create => 0,
-        Ok(found) if found.is_file() => usable_format(&file, &options).await?,
+        Ok(found) if found.is_file() && found.len() == 0 && writing => 0,
+        Ok(found) if found.is_file() => {
+            access(&file, Access::READ_OK).map_err(|error| Problem::Unreadable(error.into()))?;
+            let [_, log, ..] = Ledger::files(&file);
+            match writable(&file) {
+                Err(error) if writing => return Err(unwritable(error)),
+                // With no log nobody is writing, and SQLite must not try to make one.
+                Err(_) => options = options.read_only(true).immutable(!log.exists()),
+                Ok(()) => {}
+            }
+            // A writable connection would fold a stray log into a file that may not be ours, and a
+            // read-only one would leave an empty log behind.
+            usable_format(if log.exists() {
+                options.clone().read_only(true)
+            } else {
+                options.clone()
+            })
+            .await?
+        }
         Ok(_) => return Err(Problem::NotALedger),
         Err(error) if error.kind() != ErrorKind::NotFound => return Err(unwritable(error)),
-        Err(_) if !create => return Err(Problem::Missing),
+        Err(_) if !writing => return Err(Problem::Missing),
         Err(_) if file.parent().is_some_and(Path::is_dir) => 0,
         Err(_) => return Err(Problem::Unwritable("its folder does not exist".to_owned())),
     };
 
-    let mut db = options.clone().create_if_missing(create).connect().await?;
-    let prepared = prepare(&mut db, format).await;
+    let mut db = options.clone().create_if_missing(writing).connect().await?;
+    let prepared = prepare(&mut db, format, writing).await;
     db.close().await?;
+    let codec = prepared?;
     // One connection stays open, so that the file's inode cannot pass to another.
     let pool = SqlitePoolOptions::new().max_connections(4).idle_timeout(None).max_lifetime(None);
     let pool = pool.connect_with(options).await?;
-    Ok(Ledger { codec: prepared?, pool, path: path.to_owned(), identity: identity(path) })
+    Ok(Ledger { codec, pool, path: path.to_owned(), identity: identity(path) })
+}
+
+/// Asks without opening the file: closing any descriptor of it would drop SQLite's locks.
+fn writable(file: &Path) -> std::io::Result<()> {
+    let file = file.canonicalize()?;
+    Ok(file.ancestors().take(2).try_for_each(|path| access(path, Access::WRITE_OK))?)
 }
 
 /// The device and inode that a path leads to.
@@ -73,11 +98,8 @@ pub(crate) fn identity(path: &Path) -> Option<(u64, u64)> {
 }
 
 /// The format of a ledger that this release can use.
-async fn usable_format(file: &Path, options: &SqliteConnectOptions) -> Result<i64, Problem> {
-    // A writable connection would fold a stray write-ahead log into the file, and a read-only one
-    // would leave an empty log behind.
-    let [_, log, ..] = Ledger::files(file);
-    let mut db = options.clone().read_only(log.exists()).connect().await?;
+async fn usable_format(options: SqliteConnectOptions) -> Result<i64, Problem> {
+    let mut db = options.connect().await?;
     let format = read_format(&mut db).await;
     db.close().await?;
     match format? {
@@ -97,15 +119,21 @@ async fn read_format(db: &mut SqliteConnection) -> Result<i64, Problem> {
     Ok(format.max(sqlx::query_scalar(applied).fetch_one(db).await?))
 }
 
-async fn prepare(db: &mut SqliteConnection, format: i64) -> Result<Codec, Problem> {
+async fn prepare(db: &mut SqliteConnection, format: i64, writing: bool) -> Result<Codec, Problem> {
     if format < FORMAT_VERSION.into() {
         // sqlx takes no lock on SQLite, and `serve` and `collect` may both find no ledger.
         let mut upgrade = db.begin_with("BEGIN IMMEDIATE").await?;
         MIGRATIONS.run_direct(None, &mut *upgrade, false).await?;
         upgrade.commit().await?;
     }
-    // The write-ahead log lets readers go on during a write. Changing to it fails at once if the
-    // file is busy, and a read-only copy can be read as it is.
+    if writing {
+        use_write_ahead_log(db).await?;
+    }
+    Codec::load(db).await
+}
+
+/// The log lets readers go on during a write. Changing to it fails at once if the file is busy.
+async fn use_write_ahead_log(db: &mut SqliteConnection) -> Result<(), Problem> {
     let began = Instant::now();
     loop {
         match sqlx::query("PRAGMA journal_mode = WAL")
@@ -113,11 +141,10 @@ async fn prepare(db: &mut SqliteConnection, format: i64) -> Result<Codec, Proble
             .await
             .map_err(Problem::from)
         {
-            Ok(_) | Err(Problem::Unwritable(_)) => return Codec::load(db).await,
             Err(Problem::Busy) if began.elapsed() < PATIENCE => {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
-            Err(problem) => return Err(problem),
+            done => return done.map(drop),
         }
     }
 }

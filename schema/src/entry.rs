@@ -19,11 +19,11 @@ pub enum Entry {
     RunClosed(RunClosing),
 }
 
-#[derive(Serialize)]
-struct Versioned<'a> {
+#[derive(Serialize, Deserialize)]
+struct Versioned<E> {
     format: u32,
     #[serde(flatten)]
-    entry: &'a Entry,
+    entry: E,
 }
 
 impl Entry {
@@ -34,8 +34,13 @@ impl Entry {
             .expect("every map in an entry has string keys")
     }
 
-    /// Reads what [`Entry::to_bytes`] wrote.
+    /// Reads what [`Entry::to_bytes`] wrote, in this release or an earlier one.
     pub fn from_bytes(bytes: &[u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice(bytes)
+        match serde_json::from_slice(bytes)? {
+            Versioned { format: ..=FORMAT_VERSION, entry } => Ok(entry),
+            Versioned { format, .. } => {
+                Err(serde::de::Error::custom(format!("it has format {format}")))
+            }
+        }
     }
 }

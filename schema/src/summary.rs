@@ -15,6 +15,8 @@ pub struct Summary {
     pub bit_identical: u64,
     /// Amber runtime cells: other bits, within the named tolerance.
     pub within_tolerance: u64,
+    /// Those of `within_tolerance` that miss the default bound and meet a vendor's wider one.
+    pub vendor_tolerance: u64,
     /// Amber runtime cells: zeros would have passed too.
     pub inconclusive: u64,
     /// Red runtime cells, including the same bits as an oracle that is itself outside the bound.
@@ -90,6 +92,8 @@ impl Summary {
             return;
         }
         let verdict = &cell.verdict;
+        self.vendor_tolerance +=
+            u64::from(outcome == Outcome::Close && verdict.tolerance_source.is_some());
         self.floats_compared += verdict.total_floats.unwrap_or(0);
         self.under_exercised += u64::from(verdict.flags.contains(&Flag::UnderExercised));
         self.outside_bound += u64::from(verdict.flags.contains(&Flag::OutsideBound));

@@ -20,7 +20,7 @@ pub const UNDER_EXERCISED_BELOW: u64 = 1000;
 pub struct Verdict {
     /// The verdict in a word.
     pub status: Status,
-    /// The tolerance that was met, or for `FAIL` the one that was missed.
+    /// The tolerance that was met, or for `FAIL` missed, such as `exact`, `bound` or `bound:wgsl`.
     pub tolerance: Option<String>,
     /// Who promises the tolerance, where it is a vendor's.
     pub tolerance_source: Option<String>,
@@ -119,6 +119,9 @@ impl Verdict {
 
     /// The first way in which the verdict disagrees with its own figures.
     pub fn contradiction(&self) -> Option<&'static str> {
+        if let Status::Error | Status::Skipped = self.status {
+            return None;
+        }
         let identical = self.status == Status::BitIdentical;
         let differs = self.diverged_count.is_some_and(|count| count > 0)
             || self.max_ulp.is_some_and(|ulp| ulp > 0)
@@ -127,6 +130,18 @@ impl Verdict {
             && self.correctly_rounded_ours.and(self.correctly_rounded_stock).is_some();
         let compared =
             !matches!(self.accuracy_class, AccuracyClass::Matched | AccuracyClass::Unmeasured);
+        let due = [
+            (Flag::PopulationUnknown, self.total_floats.is_none()),
+            (
+                Flag::UnderExercised,
+                self.total_floats.is_some_and(|count| count < UNDER_EXERCISED_BELOW),
+            ),
+            (
+                Flag::OutsideBound,
+                identical && self.outside_bound_count.is_some_and(|count| count > 0),
+            ),
+        ];
+        let unflagged = due.iter().any(|(flag, due)| *due && !self.flags.contains(flag));
         let control_missed = self.control.is_some_and(|control| !control.detected);
         [
             (self.total_floats == Some(0), "no floats were compared"),
@@ -136,6 +151,7 @@ impl Verdict {
                 "MATCHED goes with the same bits, and only with them",
             ),
             (compared && !evidenced, "its accuracy class lacks the four evidence numbers"),
+            (unflagged, "it lacks a flag that its figures call for"),
             (control_missed, "the comparison did not notice a flipped bit"),
             (self.flags.contains(&Flag::BrokenMeasurement), "it is flagged as broken"),
         ]

@@ -1,7 +1,7 @@
 //! The wire format, the colours that cells earn, and the join.
 
 use congruence_schema::{
-    Backend, Cell, Hash, JoinState, Matrix, Op, Outcome, Real, RecordedCell, grouped,
+    Backend, Cell, Entry, Hash, JoinState, Matrix, Op, Outcome, Real, RecordedCell, grouped,
 };
 use serde_json::{Value, json};
 
@@ -40,6 +40,9 @@ fn a_cell_that_contradicts_itself_is_never_green() {
     assert_eq!(runtime(json!({})).outcome, Outcome::Identical);
     for changes in [
         json!({ "total_floats": 0 }),
+        json!({ "total_floats": null }),
+        json!({ "total_floats": 999 }),
+        json!({ "outside_bound_count": 9 }),
         json!({ "max_ulp": 7 }),
         json!({ "diverged_count": 1 }),
         json!({ "output_sha256": "11", "oracle_sha256": "22" }),
@@ -104,6 +107,16 @@ fn the_join_shows_each_tile_as_its_worst_and_drops_nothing() {
     assert_eq!((n.total, n.bit_identical, n.failed, n.skipped), (5, 2, 1, 2));
     assert_eq!((n.floats_compared, n.under_exercised, n.outside_bound), (8_197, 1, 1));
     assert_eq!((n.migration_total, n.migration_identical, n.migration_changed), (3, 2, 1));
+}
+
+#[test]
+fn an_entry_of_a_later_format_is_not_read() {
+    let entry = Entry::Cell(runtime(json!({})).cell);
+    let written = String::from_utf8(entry.to_bytes()).unwrap();
+    assert_eq!(Entry::from_bytes(written.as_bytes()).unwrap(), entry);
+    assert!(
+        Entry::from_bytes(written.replace(r#""format":1"#, r#""format":9"#).as_bytes()).is_err()
+    );
 }
 
 #[test]

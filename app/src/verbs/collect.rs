@@ -15,6 +15,9 @@ use crate::{GATE_FAILED, output};
 /// How many red cells the report spells out.
 const LISTED: usize = 20;
 
+/// The largest whole number that every JSON reader keeps exactly.
+const MAX_SEED: u64 = (1 << 53) - 1;
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "A filter may be repeated, or take several values between commas.")]
 pub struct Args {
@@ -46,7 +49,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = ["reference"], default_value = "reference")]
     oracle: String,
     /// The seed of the inputs
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u64).range(..=MAX_SEED))]
     seed: u64,
     /// Exit 1 if any cell is this bad
     #[arg(long, value_enum, value_name = "LEVEL")]
@@ -55,7 +58,7 @@ pub struct Args {
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum FailOn {
-    /// A red cell, an error, or a backend that was named and did not run
+    /// A red cell, an error, or something that a filter names and that was not checked
     Fail,
     /// Those, and amber cells too
     Open,
@@ -86,17 +89,12 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
         FailOn::Fail => Gate::Fail,
         FailOn::Open => Gate::Open,
     });
-    let offenders =
-        gate.map(|gate| gate.offenders(&collected.cells, &selection.backends)).unwrap_or_default();
-    let Some(first) = offenders.first().map(|recorded| &recorded.cell.finding) else {
-        return Ok(ExitCode::SUCCESS);
-    };
-    let (count, total) = (offenders.len(), collected.cells.len());
-    output::note(format_args!(
-        "The gate failed on {count} of {total} cells, first {}: {}",
-        first.subject(),
-        first.sentence()
-    ));
+    let objections =
+        gate.map(|gate| gate.objections(&collected.cells, &selection)).unwrap_or_default();
+    let Some((first, others)) = objections.split_first() else { return Ok(ExitCode::SUCCESS) };
+    let more =
+        if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
+    output::note(format_args!("The gate failed. {first}{more}"));
     Ok(ExitCode::from(GATE_FAILED))
 }
 
@@ -133,6 +131,10 @@ pub fn report(Collected { run, cells }: &Collected) -> String {
     }
 
     let n = Summary::of(cells);
+    let within_tolerance = match n.vendor_tolerance {
+        0 => "within tolerance".to_owned(),
+        count => format!("within tolerance ({count} only within a vendor's)"),
+    };
     let mut counts = |title: &str, counts: &[(u64, &str)]| {
         let counts = counts.iter().filter(|(count, _)| *count > 0);
         let counts: Vec<_> =
@@ -145,7 +147,7 @@ pub fn report(Collected { run, cells }: &Collected) -> String {
         "against the oracle",
         &[
             (n.bit_identical, "bit-identical"),
-            (n.within_tolerance, "within tolerance"),
+            (n.within_tolerance, &within_tolerance),
             (n.inconclusive, "vacuous"),
             (n.failed, "failed"),
             (n.errors, "errors"),

@@ -1,7 +1,7 @@
 //! `congruence export`.
 
 use std::fs::{File, Permissions};
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -42,17 +42,25 @@ pub async fn run(
 
 async fn to_file(ledger: &Ledger, named: &Path) -> anyhow::Result<()> {
     let unwritable = || format!("{} cannot be written", named.display());
-    if named.exists() && !named.is_file() {
-        // A pipe or a device, such as /dev/stdout, must not be replaced.
-        return Ok(ledger
-            .export_audit(BufWriter::new(File::create(named).with_context(unwritable)?))
-            .await?);
+    // A pipe or a device is written to, not replaced, and /dev/stdout may lead to someone's log.
+    let descriptor =
+        ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| named.starts_with(name));
+    if descriptor || (named.exists() && !named.is_file()) {
+        let stream = File::options().append(true).open(named).with_context(unwritable)?;
+        return Ok(ledger.export_audit(BufWriter::new(stream)).await?);
     }
     let path =
         named.canonicalize().or_else(|_| std::path::absolute(named)).with_context(unwritable)?;
     ensure!(
         !Ledger::files(&ledger.path().canonicalize()?).contains(&path),
         "{} is the ledger itself\nhelp: name another file with --output",
+        named.display()
+    );
+    let mut start = [0; 16];
+    let _ = File::open(&path).and_then(|mut old| old.read_exact(&mut start));
+    ensure!(
+        start != *b"SQLite format 3\0",
+        "{} is a database\nhelp: name another file with --output",
         named.display()
     );
     let folder = path.parent().filter(|folder| folder.is_dir());
@@ -62,6 +70,9 @@ async fn to_file(ledger: &Ledger, named: &Path) -> anyhow::Result<()> {
     let mut builder = tempfile::Builder::new();
     let draft = builder.permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
     let draft = draft.map_err(|error| io::Error::from(error.kind())).with_context(unwritable)?;
+    if let Ok(old) = path.metadata() {
+        draft.as_file().set_permissions(old.permissions()).with_context(unwritable)?;
+    }
     ledger.export_audit(BufWriter::new(draft.as_file())).await?;
     draft.as_file().sync_all().with_context(unwritable)?;
     draft.persist(&path).map_err(|error| error.error).with_context(unwritable)?;

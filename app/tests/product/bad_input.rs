@@ -1,8 +1,11 @@
 //! Each mistake gets one clear message and exit code 2, and changes no file.
 
-use std::process::Stdio;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
-use crate::harness::{Scratch, text};
+use crate::harness::{BINARY, Scratch, text};
 
 fn assert_refused(scratch: &Scratch, args: &str, message: &str) {
     let contents = || {
@@ -25,11 +28,7 @@ fn an_unknown_name_gets_the_nearest() {
     assert_refused(&scratch, "collect --op matmull", "the nearest is `matmul`");
     assert_refused(&scratch, "collect --backend web-gpu", "the nearest is `webgpu`");
     assert_refused(&scratch, "collect --kernel k_rop", "the nearest is `k_rope`");
-    assert_refused(
-        &scratch,
-        "collect --op exp --suite sparse --axis runtime",
-        "nothing to collect",
-    );
+    assert_refused(&scratch, "collect --op exp --suite sparse", "nothing to collect");
 }
 
 #[test]
@@ -99,6 +98,59 @@ fn an_export_never_overwrites_its_ledger() {
         assert_refused(&scratch, &format!("export --output {output}"), "is the ledger itself");
     }
     assert_refused(&scratch, "export --output nowhere/audit.json", "its folder does not exist");
+    std::fs::copy(scratch.path("congruence.db"), scratch.path("other.db")).unwrap();
+    assert_refused(&scratch, "export --output other.db", "is a database");
+}
+
+#[test]
+fn an_export_keeps_a_log_that_it_is_added_to_and_the_mode_of_a_file_that_it_replaces() {
+    let scratch = Scratch::new();
+    scratch.json("collect --kernel embed_cpu");
+    let path = scratch.path("log");
+    std::fs::write(&path, "earlier\n").unwrap();
+    let log = std::fs::File::options().append(true).open(&path).unwrap();
+    assert!(scratch.command("export --output /dev/stdout").stdout(log).status().unwrap().success());
+    assert!(std::fs::read_to_string(&path).unwrap().starts_with("earlier\n{"));
+
+    set_mode(&path, 0o600);
+    assert!(scratch.run("export --output log").status.success());
+    assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_read_only_ledger_is_exported_and_refused_for_anything_else() {
+    let scratch = Scratch::new();
+    scratch.json("collect --kernel embed_cpu");
+    // Root may write anywhere, so root runs a copy of the binary as nobody.
+    let (programs, root) = (Scratch::new(), scratch.path("").metadata().unwrap().uid() == 0);
+    let binary = programs.path("congruence");
+    assert!(Command::new("cp").arg(BINARY).arg(&binary).status().unwrap().success());
+    set_mode(&programs.path(""), 0o755);
+    let run = |args: &str| {
+        let mut command = Command::new(&binary);
+        if root {
+            command.uid(65_534);
+        }
+        command.args(args.split(' ')).current_dir(scratch.path("")).output().unwrap()
+    };
+    for (folder, file) in [(0o555, 0o666), (0o777, 0o444)] {
+        set_mode(&scratch.path("congruence.db"), file);
+        set_mode(&scratch.path(""), folder);
+        assert!(text(&run("export").stdout).contains("embed_cpu"));
+        for refused in WRITERS.map(run) {
+            assert!(
+                refused.status.code() == Some(2)
+                    && text(&refused.stderr).contains("cannot be written")
+            );
+        }
+        assert_eq!(scratch.files(), ["congruence.db"]);
+    }
+    set_mode(&scratch.path("congruence.db"), 0);
+    assert!(text(&run("export").stderr).contains("cannot be read"));
+}
+
+fn set_mode(path: &Path, mode: u32) {
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(mode)).unwrap();
 }
 
 #[test]
@@ -127,6 +179,6 @@ fn a_config_is_read_as_windows_saves_it_and_refused_where_it_is_wrong() {
         write(config);
         assert_refused(&scratch, "collect", message);
     }
-    write("\u{feff}[collector]\r\nname = \"Köln 1\"\r\n");
+    write("\u{feff}[collector]\r\nname = \"Köln\u{a0}1\"\r\n");
     assert_eq!(scratch.json("collect --kernel embed_cpu")["cells"][0]["collector"], "Köln 1");
 }

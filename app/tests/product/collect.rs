@@ -51,6 +51,9 @@ fn the_default_run_covers_every_op_on_both_axes() {
     if have_webgpu() {
         let webgpu = on(&run, "webgpu");
         assert!(distinct(&webgpu, "op") == 28 && floats(&webgpu) >= 5_000_000);
+        let summary = &scratch.json("export")["summary"];
+        let vendors = webgpu.iter().filter(|cell| cell["tolerance"] == "bound:wgsl");
+        assert_eq!(summary["vendor_tolerance"], vendors.count());
         let differing: Vec<_> =
             webgpu.iter().filter(|cell| cell["outcome"] != "identical").collect();
         assert!(!differing.is_empty(), "no driver has the reference's exp");
@@ -92,11 +95,11 @@ fn filters_select_cells() {
 #[test]
 fn without_an_adapter_the_cpu_still_runs_and_everything_says_what_to_install() {
     let scratch = Scratch::new();
-    let without = |args| scratch.command(args).envs([NO_ADAPTER]).output().unwrap();
+    let without = |args: &str| scratch.command(args).envs([NO_ADAPTER]).output().unwrap();
     let run =
         json_of(scratch.command("collect --json --op abs,neg --fail-on open").envs([NO_ADAPTER]));
     assert!(
-        on(&run, "cpu").len() == 8
+        on(&run, "cpu").len() == 10
             && on(&run, "cpu").iter().all(|cell| cell["status"] == "BIT_IDENTICAL")
     );
     let skipped = on(&run, "webgpu");
@@ -110,14 +113,23 @@ fn without_an_adapter_the_cpu_still_runs_and_everything_says_what_to_install() {
         assert!(said.contains("No WebGPU adapter was found"), "{said}");
         assert!(said.contains("mesa-vulkan-drivers") || cfg!(target_os = "macos"), "{said}");
     }
-    assert_eq!(
-        without("collect --op abs --backend cpu,webgpu --fail-on fail").status.code(),
-        Some(1)
-    );
-    assert_eq!(without("collect --kernel k_abs --fail-on fail").status.code(), Some(1));
+    for filters in [
+        "--op embed --backend cpu,webgpu",
+        "--op embed --backend cpu,webgpu --variant strict",
+        "--op embed --variant strict,native",
+        "--op embed,vecmat --suite sparse",
+        "--kernel k_embed",
+        "--kernel k_embed,embed_cpu",
+    ] {
+        let gated = without(&format!("collect {filters} --fail-on fail"));
+        assert!(
+            gated.status.code() == Some(1) && text(&gated.stderr).contains(" checked."),
+            "{filters}"
+        );
+    }
 
     if have_webgpu() {
-        scratch.json("collect --op abs,neg");
+        scratch.json("collect --op abs,neg,embed,vecmat --suite ragged");
         assert_eq!(server.json("/api/v1/matrix")["summary"]["skipped"], 0);
         assert!(!server.page("/wall").contains("No WebGPU adapter"));
     }

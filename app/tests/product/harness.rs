@@ -12,7 +12,7 @@ use congruence_schema::RecordedCell;
 use serde_json::Value;
 use tempfile::TempDir;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_congruence");
+pub const BINARY: &str = env!("CARGO_BIN_EXE_congruence");
 
 /// Lets wgpu use only an API that this platform lacks, so that it finds no adapter.
 pub const NO_ADAPTER: (&str, &str) = ("WGPU_BACKEND", "dx12");

@@ -46,7 +46,7 @@ fn the_matrix_joins_what_other_processes_collect() {
     );
     let summary = &matrix["summary"];
     assert!(
-        summary["bit_identical"] == 7
+        summary["bit_identical"] == 8
             && summary["under_exercised"] == 1
             && summary["migration_identical"] == 4
     );
@@ -66,11 +66,11 @@ fn cells_are_filtered_paged_and_traced_through_history() {
     let [old, new] = [1, 2]
         .map(|seed| scratch.json(&format!("collect --op exp,neg,abs --backend cpu --seed {seed}")));
     let server = scratch.serve();
-    let page = server.json("/api/v1/cells?op=exp&op=neg&suite=ragged&dtype=f32&limit=1&offset=3");
-    assert!(page["total"] == 4 && list(&page["cells"]) == &list(&new["cells"])[11..]);
+    let page = server.json("/api/v1/cells?op=exp&op=neg&suite=ragged&dtype=f32&limit=1&offset=4");
+    assert!(page["total"] == 6 && list(&page["cells"]) == &list(&new["cells"])[13..14]);
     assert_eq!(server.json("/api/v1/cells?status=FAIL")["total"], 0);
 
-    let [old, new] = [&old, &new].map(|run| &run["cells"][11]);
+    let [old, new] = [&old, &new].map(|run| &run["cells"][13]);
     let [old_id, new_id] = [old, new].map(|cell| cell["id"].as_str().unwrap());
     let detail = server.json(&format!("/api/v1/cells/{old_id}"));
     assert!(

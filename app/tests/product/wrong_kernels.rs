@@ -34,13 +34,13 @@ fn the_other_gelu_goes_red_all_the_way_to_the_page() {
     assert!(!server.page("/wall").contains("tile failed"));
 
     let wrong = kernels_with("k_gelu_erf", "return f_gelu_erf(value)", "return f_gelu_tanh(value)");
-    let cells = scratch.collect(wrong, &Pins::released(), selection);
-    assert_eq!(Gate::Fail.offenders(&cells, &[]).len(), 4 + 2);
+    let cells = scratch.collect(wrong, &Pins::released(), selection.clone());
+    assert_eq!(Gate::Fail.objections(&cells, &selection).len(), 5 + 2);
 
     let matrix = server.json("/api/v1/matrix");
     let (summary, row) = (&matrix["summary"], &matrix["ops"][0]);
     assert!(
-        summary["failed"] == 4 && summary["inaccurate"] == 4 && summary["migration_changed"] == 2
+        summary["failed"] == 5 && summary["inaccurate"] == 5 && summary["migration_changed"] == 2
     );
     assert_eq!(row["runtime"]["cpu"]["outcome"], "identical");
     for (tile, finding) in [
@@ -64,7 +64,7 @@ fn an_unwritten_tail_is_found_at_ragged_sizes_by_its_poison() {
         let statuses: Vec<_> = cells.iter().map(|cell| verdict(cell).status).collect();
         assert_eq!(
             statuses,
-            [Status::BitIdentical, Status::BitIdentical, Status::Fail, Status::Fail]
+            [Status::BitIdentical, Status::BitIdentical, Status::Fail, Status::Fail, Status::Fail]
         );
         assert!(verdict(&cells[3]).flags.contains(&Flag::UnwrittenOutput));
         assert_eq!(verdict(&cells[3]).worst[0].index, [65_536]);
@@ -81,12 +81,28 @@ fn tf32_inputs_are_found_by_the_sparse_suite() {
 }
 
 #[test]
-fn eps_in_the_wrong_place_is_found() {
-    if have_webgpu() {
-        let right = "f_sqrt(f_add(f_div(squares, f32(p.cols)), p.eps))";
-        let cells =
-            planted("k_rms_norm", right, "sqrt(squares / f32(p.cols)) + p.eps", &[Suite::Ragged]);
-        assert_eq!(cells[0].outcome, Outcome::Failed);
+fn mistakes_that_plain_cases_would_hide_are_found() {
+    if !have_webgpu() {
+        return;
+    }
+    let variance = "squares = f_add(squares, f_mul(deviation, deviation));";
+    let one_pass_variance = "squares += x[first + col] * x[first + col] - middle * middle;";
+    for (kernel, right, wrong) in [
+        (
+            "k_rms_norm",
+            "f_sqrt(f_add(f_div(squares, f32(p.cols)), p.eps))",
+            "sqrt(squares / f32(p.cols)) + p.eps",
+        ),
+        ("k_layer_norm", variance, one_pass_variance),
+        ("k_max_pool2d", "* p.stride", "* 2u"),
+        ("k_matmul", "p.bias_len > 0u", "p.bias_len > 0u && p.transpose_b == 1u"),
+        ("k_relu", "max(x, 0.0)", "clamp(x, 0.0, 6.0)"),
+        ("k_scale", "p.factor", "0.3"),
+        ("k_softmax", "f_sub(logit(at), peak)", "logit(at)"),
+        ("k_softmax", "mask[at % p.mask_len]", "7.0 * mask[at % p.mask_len]"),
+    ] {
+        let cells = planted(kernel, right, wrong, &[Suite::Ragged]);
+        assert!(cells.iter().any(|cell| cell.outcome == Outcome::Failed), "{kernel}: {wrong}");
     }
 }
 

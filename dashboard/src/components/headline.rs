@@ -59,11 +59,15 @@ pub(crate) fn headline(matrix: &Matrix) -> AnyView {
         ops(JoinState::RuntimeOnly),
         ops(JoinState::EmittedOnly),
     );
+    let scope = match (grouped(counts.total), counts.vendor_tolerance) {
+        (total, 0) => format!("of {total} runtime cells"),
+        (total, wider) => format!("of {total} runtime cells · {wider} need a vendor’s bound"),
+    };
     let threshold =
         format!("under-exercised: a cell of under {} floats", grouped(UNDER_EXERCISED_BELOW));
     view! {
         <div class="headline">
-            <Card title="Against the oracle" counts=oracle note=format!("of {} runtime cells", grouped(counts.total)) />
+            <Card title="Against the oracle" counts=oracle note=scope />
             <Card title="Against truth" counts=truth note="the kernel’s error beside the oracle’s" />
             <Card title="Migration" counts=migration note=join />
             <Card title="Population" counts=population note=threshold />

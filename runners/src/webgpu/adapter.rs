@@ -46,9 +46,7 @@ fn rank(info: &AdapterInfo) -> (u8, bool) {
 }
 
 fn describe(info: &AdapterInfo) -> Device {
-    // Mesa puts compiler versions in the name: "llvmpipe (LLVM 15.0.6, 256 bits)". They belong to
-    // the driver, or each upgrade would start new keys.
-    let (model, detail) = info.name.split_at(info.name.find(" (").unwrap_or(info.name.len()));
+    let (name, detail) = info.name.split_at(info.name.find(" (").unwrap_or(info.name.len()));
     let api = match info.backend {
         wgpu::Backend::Vulkan => "Vulkan",
         wgpu::Backend::Metal => "Metal",
@@ -56,8 +54,32 @@ fn describe(info: &AdapterInfo) -> Device {
         other => other.to_str(),
     };
     Device {
-        model: format!("{model} ({api})"),
+        model: model(name, detail, api),
         driver: format!("{} {}{detail}", info.driver, info.driver_info).trim().to_owned(),
         software: info.device_type == DeviceType::Cpu,
+    }
+}
+
+/// Mesa puts both the chip and compiler versions in brackets after the name. The chip tells devices
+/// apart; a version would start new keys at every upgrade.
+fn model(name: &str, detail: &str, api: &str) -> String {
+    let parts = detail.split(['(', ')', ',']).map(str::trim);
+    let lasting =
+        parts.filter(|part| !(part.is_empty() || part.contains('.') || part.ends_with(" bits")));
+    format!("{name} ({})", lasting.chain([api]).collect::<Vec<_>>().join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::model;
+
+    #[test]
+    fn a_model_keeps_its_chip_and_drops_versions() {
+        assert_eq!(model("llvmpipe", " (LLVM 15.0.6, 256 bits)", "Vulkan"), "llvmpipe (Vulkan)");
+        assert_eq!(
+            model("Radeon", " (renoir, LLVM 15.0.6, DRM 3.49)", "OpenGL"),
+            "Radeon (renoir, OpenGL)"
+        );
+        assert_eq!(model("Apple M2", "", "Metal"), "Apple M2 (Metal)");
     }
 }
