@@ -2,15 +2,16 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde_json::Value;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, RefreshKind, System};
 
-use crate::harness::{Running, Scratch, list, signal, text, wait_for};
+use crate::harness::{Running, Scratch, list, signal, wait_for};
 
 /// Starts a CPU run in a process group of its own, as a shell would, and returns once its worker
 /// has greeted it.
-fn collecting(scratch: &Scratch) -> (Running, String) {
+fn collecting(scratch: &Scratch) -> (Running, Pid) {
     let mut command = scratch.command("collect --json --backend cpu");
     let mut run = Running(
         command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(),
@@ -19,17 +20,20 @@ fn collecting(scratch: &Scratch) -> (Running, String) {
     BufReader::new(run.0.stderr.as_mut().unwrap()).read_line(&mut progress).unwrap();
     assert!(progress.starts_with("Collecting 0/"), "{progress}");
 
-    let processes = Command::new("ps").args(["-A", "-o", "ppid=,pid="]).output().unwrap();
-    let worker = text(&processes.stdout).lines().find_map(|line| {
-        let (parent, pid) = line.trim().split_once(' ')?;
-        (parent == run.0.id().to_string()).then(|| pid.trim().to_owned())
-    });
-    (run, worker.unwrap())
+    let parent = Some(Pid::from_u32(run.0.id()));
+    let processes = processes();
+    let worker = processes.processes().values().find(|process| process.parent() == parent);
+    (run, worker.unwrap().pid())
+}
+
+fn processes() -> System {
+    let plain = ProcessRefreshKind::nothing().without_tasks();
+    System::new_with_specifics(RefreshKind::nothing().with_processes(plain)).unwrap()
 }
 
 fn the_one_error_after(signal_name: &str, scratch: &Scratch) -> String {
     let (mut run, worker) = collecting(scratch);
-    signal(signal_name, &worker);
+    signal(signal_name, &worker.to_string());
     let mut printed = String::new();
     run.0.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
     assert!(run.0.wait().unwrap().success());
@@ -67,8 +71,7 @@ fn ctrl_c_leaves_an_unfinished_run_with_no_false_error_and_no_worker() {
     let export = scratch.json("export");
     assert!(export["runs"][0]["finished_at"].is_null() && export["summary"]["errors"] == 0);
     wait_for("the worker to exit", || {
-        let state =
-            Command::new("ps").args(["-o", "stat=", "-p", &worker]).output().unwrap().stdout;
-        (state.is_empty() || state.starts_with(b"Z")).then_some(())
+        let status = processes().process(worker).map(|process| process.status());
+        matches!(status, None | Some(ProcessStatus::Zombie)).then_some(())
     });
 }
