@@ -86,7 +86,8 @@ impl<'a> Expected<'a> {
             Tolerance::Bound(_) if our_standing.outside == 0 => Tolerance::Bound(Library::Standard),
             _ => declared,
         };
-        let passed = !unwritten && self.passes(ours, stock, tolerance);
+        let within = self.passes(ours, stock, tolerance);
+        let passed = within && !unwritten;
         let accuracy = || Accuracy::Measured {
             class: accuracy::classify(
                 (ours, our_standing),
@@ -107,9 +108,8 @@ impl<'a> Expected<'a> {
 
         // Leaving the default bound is what a wider tolerance is declared for. Being near an oracle
         // that is itself wrong is not.
-        let excused = || match declared {
-            _ if difference.diverged == 0 => false,
-            Tolerance::Bound(_) => self.passes(ours, stock, declared),
+        let excused = match tolerance {
+            Tolerance::Bound(_) => within,
             _ => passed && stock_standing.outside == 0,
         };
         let vacuous = stock.iter().all(|&x| x == 0.0)
@@ -117,7 +117,7 @@ impl<'a> Expected<'a> {
         let flags = [
             (Flag::Vacuous, vacuous),
             (Flag::OrderBlind, self.order_blind),
-            (Flag::OutsideBound, our_standing.outside > 0 && !excused()),
+            (Flag::OutsideBound, our_standing.outside > 0 && !excused),
             (Flag::OracleOutsideBound, stock_standing.outside > 0),
             (Flag::UnwrittenOutput, unwritten),
         ];

@@ -83,7 +83,7 @@ fn sigmoid(x: Truth, library: Library) -> Truth {
 /// Truth from the stable `weight`, and room for the textbook x · (1 + `odd`) / 2.
 fn gelu(x: Truth, weight: Truth, odd: Truth) -> Truth {
     let stable = weighted(x, weight);
-    // Its allowance would grow with |x| for ever. Far out it must simply have cancelled to zero.
+    // The textbook form's allowance grows with |x|. Far out it must simply have cancelled to zero.
     stable.or_formula(if x.value < -10.0 {
         Truth::exact(0.0).widened(stable.value.abs())
     } else {
