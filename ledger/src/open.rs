@@ -53,8 +53,10 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
         Ok(found) if found.is_file() && found.len() == 0 && writing => 0,
         Ok(found) if found.is_file() => {
             access(&file, Access::READ_OK).map_err(|error| Problem::Unreadable(error.into()))?;
-            let [_, log, ..] = Ledger::files(&file);
-            match writable(&file) {
+            // SQLite keeps its log beside the file that a link leads to.
+            let real = file.canonicalize().map_err(Problem::Unreadable)?;
+            let [_, log, ..] = Ledger::files(&real);
+            match writable(&real) {
                 Err(error) if writing => return Err(unwritable(error)),
                 // With no log nobody is writing, and SQLite must not try to make one.
                 Err(_) => options = options.read_only(true).immutable(!log.exists()),
@@ -88,7 +90,6 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
 
 /// Asks without opening the file: closing any descriptor of it would drop SQLite's locks.
 fn writable(file: &Path) -> std::io::Result<()> {
-    let file = file.canonicalize()?;
     Ok(file.ancestors().take(2).try_for_each(|path| access(path, Access::WRITE_OK))?)
 }
 

@@ -251,6 +251,32 @@ async fn a_foreign_or_newer_database_is_refused_and_left_untouched() {
     }
 }
 
+#[tokio::test]
+async fn a_foreign_database_behind_a_link_keeps_its_unfolded_log() {
+    let folder = TempDir::new().unwrap();
+    let [live, crashed, link] =
+        ["live.db", "crashed.db", "link.db"].map(|name| folder.path().join(name));
+    let mut db = SqliteConnectOptions::new()
+        .filename(&live)
+        .create_if_missing(true)
+        .connect()
+        .await
+        .unwrap();
+    sqlx::raw_sql("PRAGMA journal_mode = WAL; CREATE TABLE notes (text)")
+        .execute(&mut db)
+        .await
+        .unwrap();
+    // A copy of an open database and its log is what a crash leaves.
+    for (from, to) in Ledger::files(&live).iter().zip(Ledger::files(&crashed)).take(2) {
+        std::fs::copy(from, to).unwrap();
+    }
+    std::os::unix::fs::symlink(&crashed, &link).unwrap();
+    let before = std::fs::read(&crashed).unwrap();
+    let error = Ledger::open_or_create(&link).await.unwrap_err();
+    assert!(error.to_string().contains("is not a Congruence ledger"), "{error}");
+    assert!(std::fs::read(&crashed).unwrap() == before);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn several_openers_can_race_to_make_one_ledger() {
     for _ in 0..10 {
