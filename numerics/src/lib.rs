@@ -18,6 +18,7 @@ mod bound;
 mod call;
 mod case;
 mod draw;
+mod format;
 mod judge;
 pub mod math;
 mod ops;
@@ -28,11 +29,13 @@ mod tensor;
 pub use bound::{Library, Truth};
 pub use call::{Call, CallError};
 pub use case::Case;
-pub use congruence_schema::Op;
+pub use congruence_schema::{Dtype, Op};
+pub use format::{Format, Rounding};
 pub use judge::{Expected, Tolerance, ulp_distance};
 pub use signature::{Attribute, Input, Kind, Signature};
 pub use tensor::{
-    CANONICAL_NAN, MAX_ELEMENTS, POISON, Tensor, TensorError, element_count, shape_text,
+    CANONICAL_NAN, MAX_ELEMENTS, POISON, Tensor, TensorError, element_count, element_text,
+    shape_text,
 };
 
 /// Changes whenever any output bit of the reference does.

@@ -2,6 +2,8 @@
 
 use congruence_schema::{Dtype, Hash};
 
+use crate::Format;
+
 /// The most elements that one tensor may hold.
 pub const MAX_ELEMENTS: usize = 1 << 28;
 
@@ -35,30 +37,99 @@ pub enum TensorError {
 pub struct Tensor {
     dtype: Dtype,
     shape: Vec<usize>,
-    words: Vec<u32>,
+    words: Words,
+}
+
+/// The elements' bits, by their size.
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Words {
+    One(Vec<u8>),
+    Two(Vec<u16>),
+    Four(Vec<u32>),
+    Eight(Vec<u64>),
+}
+
+/// Evaluates one expression for whichever size the words have.
+macro_rules! of_any_size {
+    ($words:expr, $name:ident => $body:expr) => {
+        match $words {
+            Words::One($name) => $body,
+            Words::Two($name) => $body,
+            Words::Four($name) => $body,
+            Words::Eight($name) => $body,
+        }
+    };
 }
 
 impl Tensor {
     /// A float32 tensor.
     pub fn from_f32(shape: &[usize], values: Vec<f32>) -> Result<Self, TensorError> {
-        Self::from_words(Dtype::Float32, shape, bytemuck::cast_vec(values))
+        Self::from_words(Dtype::Float32, shape, Words::Four(bytemuck::cast_vec(values)))
+    }
+
+    /// A float64 tensor.
+    pub fn from_f64(shape: &[usize], values: Vec<f64>) -> Result<Self, TensorError> {
+        Self::from_words(Dtype::Float64, shape, Words::Eight(bytemuck::cast_vec(values)))
     }
 
     /// An int32 tensor.
     pub fn from_i32(shape: &[usize], values: Vec<i32>) -> Result<Self, TensorError> {
-        Self::from_words(Dtype::Int32, shape, bytemuck::cast_vec(values))
+        Self::from_words(Dtype::Int32, shape, Words::Four(bytemuck::cast_vec(values)))
+    }
+
+    /// A tensor of any dtype, from each element's bits. Bits past the dtype's size are dropped.
+    pub fn from_bits(
+        dtype: Dtype,
+        shape: &[usize],
+        bits: impl IntoIterator<Item = u64>,
+    ) -> Result<Self, TensorError> {
+        let bits = bits.into_iter();
+        let words = match dtype.size() {
+            1 => Words::One(bits.map(|bits| bits as u8).collect()),
+            2 => Words::Two(bits.map(|bits| bits as u16).collect()),
+            4 => Words::Four(bits.map(|bits| bits as u32).collect()),
+            _ => Words::Eight(bits.collect()),
+        };
+        Self::from_words(dtype, shape, words)
+    }
+
+    /// A tensor of any dtype, from its little-endian bytes.
+    pub fn from_bytes(dtype: Dtype, shape: &[usize], bytes: &[u8]) -> Result<Self, TensorError> {
+        if element_count(shape)? * dtype.size() != bytes.len() {
+            let given = bytes.len() / dtype.size();
+            return Err(TensorError::WrongLength { shape: shape.to_vec(), given });
+        }
+        let mut tensor = Self::filled(dtype, shape, 0)?;
+        tensor.bytes_mut().copy_from_slice(bytes);
+        Ok(tensor)
     }
 
     /// A tensor with these same bits in every element.
     pub fn filled(dtype: Dtype, shape: &[usize], bits: u32) -> Result<Self, TensorError> {
-        Self::from_words(dtype, shape, vec![bits; element_count(shape)?])
+        Self::from_bits(dtype, shape, std::iter::repeat_n(bits.into(), element_count(shape)?))
     }
 
-    fn from_words(dtype: Dtype, shape: &[usize], words: Vec<u32>) -> Result<Self, TensorError> {
-        if element_count(shape)? != words.len() {
-            return Err(TensorError::WrongLength { shape: shape.to_vec(), given: words.len() });
+    fn from_words(dtype: Dtype, shape: &[usize], words: Words) -> Result<Self, TensorError> {
+        let given = of_any_size!(&words, words => words.len());
+        if element_count(shape)? != given {
+            return Err(TensorError::WrongLength { shape: shape.to_vec(), given });
         }
         Ok(Self { dtype, shape: shape.to_vec(), words })
+    }
+
+    /// The same elements in another shape.
+    pub fn reshaped(self, shape: &[usize]) -> Result<Self, TensorError> {
+        Self::from_words(self.dtype, shape, self.words)
+    }
+
+    /// Each value rounded once to a float dtype, to nearest with ties to even. For an integer dtype
+    /// each value is cut to a whole number, and wraps.
+    pub fn cast(&self, dtype: Dtype) -> Self {
+        let bits = (0..self.len()).map(|at| match (Format::of(dtype), self.whole(at)) {
+            (Some(format), _) => format.encode(self.value(at)),
+            (None, whole) => whole.unwrap_or_else(|| self.value(at) as i128) as u64,
+        });
+        Self::from_bits(dtype, &self.shape, bits).expect("the shape is unchanged")
     }
 
     /// The element type.
@@ -73,42 +144,102 @@ impl Tensor {
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.words.len()
+        of_any_size!(&self.words, words => words.len())
     }
 
     /// Whether an axis has length zero.
     pub fn is_empty(&self) -> bool {
-        self.words.is_empty()
+        self.len() == 0
+    }
+
+    /// The bits of the element at a row-major position, which must be under [`Tensor::len`].
+    #[inline]
+    pub fn bits(&self, at: usize) -> u64 {
+        match &self.words {
+            Words::One(words) => words[at].into(),
+            Words::Two(words) => words[at].into(),
+            Words::Four(words) => words[at].into(),
+            Words::Eight(words) => words[at],
+        }
+    }
+
+    /// That element's value. It is exact, but for integers past 2^53.
+    #[inline]
+    pub fn value(&self, at: usize) -> f64 {
+        value_of(self.dtype, self.bits(at))
+    }
+
+    /// That element's exact value, unless the dtype is a float.
+    pub fn whole(&self, at: usize) -> Option<i128> {
+        whole_of(self.dtype, self.bits(at))
+    }
+
+    /// Every element's value.
+    pub fn values(&self) -> impl ExactSizeIterator<Item = f64> + Clone {
+        (0..self.len()).map(|at| self.value(at))
     }
 
     /// The elements, if they are float32.
     pub fn as_f32(&self) -> Option<&[f32]> {
-        (self.dtype == Dtype::Float32).then(|| bytemuck::cast_slice(&self.words))
+        (self.dtype == Dtype::Float32).then(|| bytemuck::cast_slice(self.bytes()))
     }
 
     /// The elements to write to, if they are float32.
     pub fn as_f32_mut(&mut self) -> Option<&mut [f32]> {
-        (self.dtype == Dtype::Float32).then(|| bytemuck::cast_slice_mut(&mut self.words))
+        (self.dtype == Dtype::Float32).then(|| bytemuck::cast_slice_mut(self.bytes_mut()))
     }
 
     /// The elements, if they are int32.
     pub fn as_i32(&self) -> Option<&[i32]> {
-        (self.dtype == Dtype::Int32).then(|| bytemuck::cast_slice(&self.words))
+        (self.dtype == Dtype::Int32).then(|| bytemuck::cast_slice(self.bytes()))
     }
 
     /// The elements as little-endian bytes.
     pub fn bytes(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.words)
+        of_any_size!(&self.words, words => bytemuck::cast_slice(words))
     }
 
     /// The same bytes, to write to.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        bytemuck::cast_slice_mut(&mut self.words)
+        of_any_size!(&mut self.words, words => bytemuck::cast_slice_mut(words))
     }
 
     /// The hash of those bytes.
     pub fn sha256(&self) -> Hash {
         Hash::of(self.bytes())
+    }
+}
+
+/// The value that these bits have in a dtype.
+#[inline]
+pub(crate) fn value_of(dtype: Dtype, bits: u64) -> f64 {
+    if dtype == Dtype::Float32 {
+        return f32::from_bits(bits as u32).into();
+    }
+    match Format::of(dtype) {
+        Some(format) => format.decode(bits),
+        None => whole_of(dtype, bits).unwrap_or_default() as f64,
+    }
+}
+
+pub(crate) fn whole_of(dtype: Dtype, bits: u64) -> Option<i128> {
+    let spare = 64 - 8 * dtype.size();
+    match dtype {
+        _ if dtype.is_float() => None,
+        Dtype::Int8 | Dtype::Int16 | Dtype::Int32 | Dtype::Int64 => {
+            Some(((bits << spare) as i64 >> spare).into())
+        }
+        _ => Some(bits.into()),
+    }
+}
+
+/// An element as a decimal that reads back as the same value.
+pub fn element_text(dtype: Dtype, bits: u64) -> String {
+    match (dtype, whole_of(dtype, bits)) {
+        (Dtype::Bool, _) if bits < 2 => (bits == 1).to_string(),
+        (_, Some(whole)) => whole.to_string(),
+        (Dtype::Float64, _) => format!("{:?}", f64::from_bits(bits)),
+        _ => format!("{:?}", value_of(dtype, bits) as f32),
     }
 }
 
@@ -138,4 +269,16 @@ pub(crate) fn unravel(mut at: usize, shape: &[usize], index: &mut [usize]) {
         *coordinate = at % length;
         at /= length;
     }
+}
+
+/// The coordinates of a row-major position, in a shape of any rank.
+pub(crate) fn index_of(at: usize, shape: &[usize]) -> Vec<usize> {
+    let mut index = vec![0; shape.len()];
+    unravel(at, shape, &mut index);
+    index
+}
+
+/// How many elements lie between neighbours along each axis of a row-major tensor.
+pub(crate) fn strides(shape: &[usize]) -> Vec<usize> {
+    (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
 }

@@ -71,6 +71,38 @@ vocabulary! {
     Dtype("dtype") {
         Float32 = "float32" | "f32": "IEEE 754 binary32.",
         Int32 = "int32" | "i32": "A signed 32-bit integer, for indices.",
+        Float64 = "float64" | "f64": "IEEE 754 binary64.",
+        Float16 = "float16" | "f16" | "fp16": "IEEE 754 binary16.",
+        Bfloat16 = "bfloat16" | "bf16": "The upper half of a binary32.",
+        Float8E4m3 = "float8_e4m3fn" | "float8_e4m3" | "f8e4m3" | "e4m3": "Four exponent bits and three of fraction, up to 448, with no infinity.",
+        Float8E5m2 = "float8_e5m2" | "f8e5m2" | "e5m2": "The upper half of a binary16.",
+        Int8 = "int8" | "i8": "A signed 8-bit integer.",
+        Int16 = "int16" | "i16": "A signed 16-bit integer.",
+        Int64 = "int64" | "i64": "A signed 64-bit integer.",
+        Uint8 = "uint8" | "u8": "An unsigned 8-bit integer.",
+        Uint16 = "uint16" | "u16": "An unsigned 16-bit integer.",
+        Uint32 = "uint32" | "u32": "An unsigned 32-bit integer.",
+        Uint64 = "uint64" | "u64": "An unsigned 64-bit integer.",
+        Bool = "bool": "One byte, 0 or 1.",
+    }
+}
+
+impl Dtype {
+    /// The bytes in one element.
+    pub const fn size(self) -> usize {
+        use Dtype::*;
+        match self {
+            Float8E4m3 | Float8E5m2 | Int8 | Uint8 | Bool => 1,
+            Float16 | Bfloat16 | Int16 | Uint16 => 2,
+            Float32 | Int32 | Uint32 => 4,
+            Float64 | Int64 | Uint64 => 8,
+        }
+    }
+
+    /// Whether it is a floating-point type.
+    pub const fn is_float(self) -> bool {
+        use Dtype::*;
+        matches!(self, Float64 | Float32 | Float16 | Bfloat16 | Float8E4m3 | Float8E5m2)
     }
 }
 

@@ -3,6 +3,7 @@
 mod bounds;
 mod calls;
 mod cases;
+mod formats;
 mod peers;
 mod reference;
 mod rules;

@@ -106,7 +106,7 @@ proptest! {
             let count = shape.iter().product();
             let tensor = match input.dtype {
                 Dtype::Float32 => Tensor::from_f32(&shape, values.by_ref().take(count).collect()),
-                Dtype::Int32 => Tensor::from_i32(&shape, (0..count).map(|at| (at * 7 % sizes[0]) as i32).collect()),
+                _ => Tensor::from_i32(&shape, (0..count).map(|at| (at * 7 % sizes[0]) as i32).collect()),
             };
             (input.name.to_owned(), tensor.unwrap())
         });
