@@ -161,6 +161,25 @@ impl Library {
         truth.or_formula(self.tanh_floor(truth))
     }
 
+    /// `log(x)` as a final result.
+    pub(crate) fn lone_log(self, x: f64) -> Truth {
+        let value = libm::log(x);
+        let floor = if (0.5..=2.0).contains(&x) { self.under_wgsl(8.0 * ROUNDOFF) } else { 0.0 };
+        Truth::within_ulps(value, FUNCTION_ULPS).or_formula(Truth::exact(value).widened(floor))
+    }
+
+    /// `sqrt(x)` as a final result.
+    pub(crate) fn lone_sqrt(self, x: f64) -> Truth {
+        // WGSL promises only what 1 / inverseSqrt(x) gives: 2 ULP and then 2.5, or nine roundings.
+        let inherited = Truth::exact(x.sqrt()).roundings(self.under_wgsl(9.0));
+        Truth::within_ulps(x.sqrt(), 0.5).or_formula(inherited)
+    }
+
+    /// A quotient of two inputs as a final result.
+    pub(crate) fn lone_divide(self, dividend: f64, divisor: f64) -> Truth {
+        Truth::within_ulps(dividend / divisor, 0.5 + self.under_wgsl(2.0))
+    }
+
     pub(crate) fn exp(self, x: Truth) -> Truth {
         x.through(libm::exp).roundings(2.0 * self.exp_ulps(x.value))
     }

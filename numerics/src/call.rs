@@ -42,6 +42,7 @@ impl Call {
                 geometry: Geometry::default(),
             };
             call.geometry = (definition(op).geometry)(&call)?;
+            call.attributes.append(&mut call.geometry.defaults);
             element_count(&call.geometry.output).map_err(|error| error.to_string())?;
             Ok(call)
         };
@@ -232,6 +233,7 @@ fn complete_attributes(op: Op, given: &Attributes) -> Result<Attributes, String>
                 default.ok_or(format!("the attribute {name} is missing"))?.into()
             }
             (None, Kind::Choice(words)) => words[0].into(),
+            (None, Kind::RealFromSizes(_)) => continue,
         };
         complete.insert(name.to_owned(), value);
     }

@@ -1,7 +1,7 @@
 //! Seeded input tensors.
 //!
 //! ChaCha8 is value-stable, and the only arithmetic is IEEE operations and `libm`'s pure-Rust
-//! logarithm, so every host draws the same bytes.
+//! logarithm and exponential, so every host draws the same bytes.
 
 use std::collections::BTreeSet;
 
@@ -23,6 +23,8 @@ const SPARSE_TERMS: usize = 16;
 pub(crate) enum Fill {
     /// Normal samples.
     Normal { mean: f32, deviation: f32 },
+    /// Positive samples, whose logarithms are normal around zero.
+    LogNormal { deviation: f32 },
     /// Seen as `[_, span, stride]`, each line along `span` has a few samples among `absent`.
     Sparse { span: usize, stride: usize, absent: f32 },
     /// Standard normal samples, with a quarter of the places [`MASKED`].
@@ -48,6 +50,10 @@ pub(crate) fn draw(stream: &str, shape: &[usize], fill: Fill) -> Tensor {
         Fill::Normal { mean, deviation } => Tensor::from_f32(
             shape,
             (0..count).map(|_| mean + deviation * stream.normal()).collect(),
+        ),
+        Fill::LogNormal { deviation } => Tensor::from_f32(
+            shape,
+            (0..count).map(|_| libm::exp((deviation * stream.normal()).into()) as f32).collect(),
         ),
         Fill::Mask => {
             let mask =

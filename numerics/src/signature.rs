@@ -72,9 +72,15 @@ pub enum Kind {
     },
     /// One of these words; the first by default.
     Choice(&'static [&'static str]),
+    /// Any finite real, whose default is this formula in the call's sizes.
+    RealFromSizes(&'static str),
 }
 
 impl Kind {
+    pub(crate) const fn any_real(default: Option<f64>) -> Self {
+        Self::Real { least: f32::MIN, default }
+    }
+
     /// The value in its one canonical form, or what was expected in its place.
     pub(crate) fn accept(self, value: &Value) -> Result<Value, String> {
         let whole = |least: u32| match *value {
@@ -97,6 +103,7 @@ impl Kind {
                 Ok(value.clone())
             }
             (Self::Choice(words), _) => Err(words.join(" or ")),
+            (Self::RealFromSizes(_), _) => Self::any_real(None).accept(value),
         }
     }
 }

@@ -10,6 +10,17 @@ pub(crate) fn in_order(terms: impl IntoIterator<Item = f32>) -> f32 {
     terms.into_iter().fold(0.0, |sum, term| sum + term)
 }
 
+/// Neumaier's sum, first term to last: what each addition rounds away is summed too, and added last.
+pub(crate) fn compensated(terms: &[f32]) -> f32 {
+    let (sum, lost) = terms.iter().fold((0.0_f32, 0.0), |(sum, lost), &term| {
+        let next = sum + term;
+        let (large, small) = if sum.abs() >= term.abs() { (sum, term) } else { (term, sum) };
+        (next, lost + ((large - next) + small))
+    });
+    // An infinite sum has made a NaN of what was lost.
+    if sum.is_finite() { sum + lost } else { sum }
+}
+
 /// A sum in about 106 bits, with what its bound needs. A product of two f32 is exact in f64.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct WideSum {
@@ -43,10 +54,25 @@ impl WideSum {
         Truth::exact(self.value()).widened(growth(self.nonzero.saturating_sub(1)) * self.magnitude)
     }
 
+    /// When `count` f32 values are summed with compensation, in any order.
+    pub(crate) fn as_compensated(self, count: u32) -> Truth {
+        // Kahan's sum rounds each term twice: as it takes in the correction, and as it is recovered
+        // from the new sum. Its corrections round too, by 4n·u² of the magnitude in all. Neumaier's
+        // are exact, but their plain sum costs up to (n·u)². The square below covers either.
+        let second_order = growth(count + 2) * growth(count + 2);
+        let carried = (2.0 * ROUNDOFF + second_order) * self.magnitude;
+        Truth::exact(self.value()).widened(carried).roundings(1.0)
+    }
+
     /// When each term is a product, which rounds and may underflow, fused or not.
     pub(crate) fn as_dot(self) -> Truth {
+        self.as_scaled_dot(0)
+    }
+
+    /// The same, when scaling costs each term so many more roundings, before the sum or after it.
+    pub(crate) fn as_scaled_dot(self, roundings: u32) -> Truth {
         let underflow = f64::from(self.nonzero) * UNDERFLOW;
-        let allowance = growth(self.nonzero) * (self.magnitude + underflow) + underflow;
+        let allowance = growth(self.nonzero + roundings) * (self.magnitude + underflow) + underflow;
         Truth::exact(self.value()).widened(allowance)
     }
 }

@@ -31,6 +31,18 @@ vocabulary! {
         Upsample = "upsample": "Nearest-neighbour enlargement of NCHW x by a whole factor.",
         Embed = "embed": "The rows of table that ids name.",
         Rope = "rope": "Rotates pair i of x [seq, heads, dim] by (position + offset) · base^(−2i / dim).",
+        Log = "log": "The natural logarithm of x.",
+        Sqrt = "sqrt": "The square root of x.",
+        Softplus = "softplus": "log(1 + exp(x)).",
+        LeakyRelu = "leaky_relu": "x where x > 0, otherwise x · slope.",
+        Clamp = "clamp": "x, raised to min and then lowered to max. The defaults set no limit.",
+        Div = "div": "a / b, element by element.",
+        CompensatedSum = "compensated_sum": "The sum along the last axis, with its rounding errors added back.",
+        LogSoftmax = "log_softmax": "The logarithm of softmax(x + mask) along the last axis.",
+        GroupNorm = "group_norm": "layer_norm over each group of the channels of x [batch, channels, ...], with a weight and a bias per channel.",
+        Conv3d = "conv3d": "The cross-correlation of NCDHW x with OIDHW weight, zero-padded, plus bias.",
+        ConvTranspose2d = "conv_transpose2d": "The transpose of conv2d, on NCHW x with IOHW weight, plus bias.",
+        Attention = "attention": "softmax(q · kᵀ · scale + mask) · v over the last two axes. With causal, query i sees keys 0 to i. A query that sees no key gives zeros.",
     }
 }
 

@@ -15,6 +15,34 @@ pub fn exp(x: f32) -> f32 {
     Scaled::exp(x, 0.0).value()
 }
 
+/// The natural logarithm.
+pub fn log(x: f32) -> f32 {
+    let (fraction, twos) = match x.to_bits() {
+        0 | 0x8000_0000 => return f32::NEG_INFINITY,
+        0x7f80_0000 => return x,
+        0x7f80_0001.. => return f32::NAN,
+        // A subnormal is its bits times 2^-149. Reading it so works where arithmetic would flush it.
+        bits @ ..0x0080_0000 => {
+            let (fraction, twos) = near_one(bits as f32);
+            (fraction, twos - 149.0)
+        }
+        _ => near_one(x),
+    };
+    // ln(1 + f) is 2·atanh(s), and 2s is f − s·f. So the leading term is f, which is exact.
+    let f = fraction - 1.0;
+    let s = f / (fraction + 1.0);
+    let shortfall = s * (f - 2.0 * (s * s * polynomial(s * s, ATANH)));
+    twos * LN2_HIGH + (f - (shortfall - twos * LN2_LOW))
+}
+
+/// log(1 + exp(x)).
+pub fn softplus(x: f32) -> f32 {
+    let e = exp(-x.abs());
+    let sum = 1.0 + e;
+    // The quotient restores what the sum rounded away, which for a small e is all of it.
+    relu(x) + (log(sum) + (e - (sum - 1.0)) / sum)
+}
+
 /// The hyperbolic tangent.
 pub fn tanh(x: f32) -> f32 {
     let a = x.abs();
@@ -82,10 +110,7 @@ pub fn gelu_erf(x: f32) -> f32 {
 
 /// `base` to the power `exponent`, for a normal positive base and |exponent| ≤ 1.
 pub fn power(base: f32, exponent: f32) -> f32 {
-    let fraction = f32::from_bits(base.to_bits() & 0x007f_ffff | 0x3f80_0000);
-    let twos = (base.to_bits() >> 23) as f32 - 127.0;
-    let (fraction, twos) =
-        if fraction > SQRT_2 { (0.5 * fraction, twos + 1.0) } else { (fraction, twos) };
+    let (fraction, twos) = near_one(base);
     // ln(base) = twos·ln 2 + 2·atanh(s), kept as a short exact part and a small rest.
     let s = (fraction - 1.0) / (fraction + 1.0);
     let whole = twos * LN2_HIGH;
@@ -154,6 +179,13 @@ impl Scaled {
         let half = self.power >> 1;
         self.fraction * two_to(half) * two_to(self.power.wrapping_sub(half))
     }
+}
+
+/// A normal positive x as fraction × 2^twos, with the fraction between √½ and √2.
+fn near_one(x: f32) -> (f32, f32) {
+    let fraction = f32::from_bits(x.to_bits() & 0x007f_ffff | 0x3f80_0000);
+    let twos = (x.to_bits() >> 23) as f32 - 127.0;
+    if fraction > SQRT_2 { (0.5 * fraction, twos + 1.0) } else { (fraction, twos) }
 }
 
 /// The nearest whole number, ties to even, as a float and as an integer. |x| must be under 2^22.

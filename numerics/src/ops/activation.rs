@@ -2,13 +2,64 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use congruence_schema::Suite::Ragged;
+
 use super::Definition;
-use super::elementwise::{ABS, each, each_truth};
-use crate::{Library, Truth, math};
+use super::elementwise::{ABS, each, each_truth, layouts, one_rounding};
+use crate::case::Layout;
+use crate::draw::Fill;
+use crate::{Attribute, Kind, Library, Truth, math};
 
 const ONE: Truth = Truth { value: 1.0, allowance: 0.0 };
 
 pub(super) const RELU: Definition = Definition { reference: |call| each(call, math::relu), ..ABS };
+
+pub(super) const LEAKY_RELU: Definition = Definition {
+    attributes: &[Attribute { name: "slope", kind: Kind::any_real(Some(0.01)) }],
+    reference: |call| {
+        let slope = call.real("slope");
+        each(call, |x| if x > 0.0 { x } else { x * slope })
+    },
+    truth: |call, _| {
+        let slope = f64::from(call.real("slope"));
+        each_truth(call, |x| if x.value > 0.0 { x } else { one_rounding(x.value * slope) })
+    },
+    // With a slope over 1, max(x, x · slope) is another function.
+    quick: || {
+        let cases = layouts(&["x"]).into_iter().zip([0.01, 0.2, 0.01, 1.7, 0.01]);
+        cases.map(|(case, slope)| case.attribute("slope", slope)).collect()
+    },
+    ..ABS
+};
+
+pub(super) const CLAMP: Definition = Definition {
+    attributes: &[
+        Attribute { name: "min", kind: Kind::any_real(Some(f32::MIN as f64)) },
+        Attribute { name: "max", kind: Kind::any_real(Some(f32::MAX as f64)) },
+    ],
+    reference: |call| {
+        // JSON has no infinity, so the end of the range stands for no limit.
+        let (min, max) = (call.real("min"), call.real("max"));
+        each(call, |x| {
+            let raised = if x < min && min != f32::MIN { min } else { x };
+            if raised > max && max != f32::MAX { max } else { raised }
+        })
+    },
+    quick: || {
+        let limits: [&[(&str, f64)]; 5] = [
+            &[("min", -1.0), ("max", 1.0)],
+            &[("min", -0.3), ("max", 1.7)],
+            &[("min", -0.3)],
+            &[("max", 0.3)],
+            &[("min", 0.0), ("max", 6.0)],
+        ];
+        let limited = |(case, limits): (Layout, &[(&str, f64)])| {
+            limits.iter().fold(case, |case, &(name, limit)| case.attribute(name, limit))
+        };
+        layouts(&["x"]).into_iter().zip(limits).map(limited).collect()
+    },
+    ..ABS
+};
 
 pub(super) const EXP: Definition = Definition {
     reference: |call| each(call, math::exp),
@@ -33,6 +84,25 @@ pub(super) const SIGMOID: Definition = Definition {
 pub(super) const SILU: Definition = Definition {
     reference: |call| each(call, math::silu),
     truth: |call, library| each_truth(call, |x| weighted(x, sigmoid(x, library))),
+    ..ABS
+};
+
+pub(super) const SOFTPLUS: Definition = Definition {
+    reference: |call| each(call, math::softplus),
+    truth: |call, library| {
+        each_truth(call, |x| {
+            let direct = |x: f64| library.log1p(library.exp(Truth::exact(x)));
+            let stable = Truth::exact(x.value.max(0.0)) + direct(-x.value.abs());
+            // Past 89 the direct form has overflowed. A kernel that returns x past 20 is off by
+            // exp(−20), which is far less than a rounding.
+            if x.value < 89.0 { stable.or_formula(direct(x.value)) } else { stable }
+        })
+    },
+    quick: || {
+        // These cross the usual threshold, and reach where exp overflows.
+        let far = Fill::Normal { mean: 40.0, deviation: 20.0 };
+        [layouts(&["x"]), vec![Layout::new(Ragged).filled("x", &[8_191], far)]].concat()
+    },
     ..ABS
 };
 

@@ -1,4 +1,4 @@
-//! Sign changes and single IEEE operations, element by element.
+//! Sign changes, single IEEE operations and log, element by element.
 
 use congruence_schema::Suite::{Normal, Ragged};
 use rayon::prelude::*;
@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::{Definition, Geometry, no_arithmetic, no_sum};
 use crate::case::Layout;
 use crate::draw::Fill;
-use crate::{Attribute, Call, Input, Kind, Truth};
+use crate::{Attribute, Call, Input, Kind, Truth, math};
 
 pub(super) const ABS: Definition = Definition {
     inputs: &[Input::required("x")],
@@ -21,10 +21,7 @@ pub(super) const ABS: Definition = Definition {
 pub(super) const NEG: Definition = Definition { reference: |call| each(call, |x| -x), ..ABS };
 
 pub(super) const SCALE: Definition = Definition {
-    attributes: &[Attribute {
-        name: "factor",
-        kind: Kind::Real { least: f32::MIN, default: None },
-    }],
+    attributes: &[Attribute { name: "factor", kind: Kind::any_real(None) }],
     reference: |call| {
         let factor = call.real("factor");
         each(call, |x| x * factor)
@@ -56,6 +53,25 @@ pub(super) const MUL: Definition = Definition {
     ..ADD
 };
 
+pub(super) const DIV: Definition = Definition {
+    reference: |call| pairs(call, |a, b| a / b),
+    truth: |call, library| pairs(call, |a, b| library.lone_divide(a.into(), b.into())),
+    ..ADD
+};
+
+pub(super) const SQRT: Definition = Definition {
+    reference: |call| each(call, f32::sqrt),
+    truth: |call, library| each_truth(call, |x| library.lone_sqrt(x.value)),
+    quick: || filled_layouts(&["x"], |deviation| Fill::LogNormal { deviation }),
+    ..ABS
+};
+
+pub(super) const LOG: Definition = Definition {
+    reference: |call| each(call, math::log),
+    truth: |call, library| each_truth(call, |x| library.lone_log(x.value)),
+    ..SQRT
+};
+
 pub(super) fn each(call: &Call, function: impl Fn(f32) -> f32) -> Vec<f32> {
     call.floats("x").iter().map(|&x| function(x)).collect()
 }
@@ -68,7 +84,7 @@ fn pairs<T>(call: &Call, function: impl Fn(f32, f32) -> T) -> Vec<T> {
     call.floats("a").iter().zip(call.floats("b")).map(|(&a, &b)| function(a, b)).collect()
 }
 
-fn one_rounding(value: f64) -> Truth {
+pub(super) fn one_rounding(value: f64) -> Truth {
     Truth::within_ulps(value, 0.5)
 }
 
@@ -76,9 +92,13 @@ fn like(call: &Call, input: &str) -> Geometry {
     Geometry::new(call.shape(input), &[("n", call.floats(input).len())])
 }
 
-fn layouts(inputs: &[&'static str]) -> Vec<Layout> {
+pub(super) fn layouts(inputs: &[&'static str]) -> Vec<Layout> {
+    filled_layouts(inputs, |deviation| Fill::Normal { mean: 0.0, deviation })
+}
+
+fn filled_layouts(inputs: &[&'static str], fill: fn(f32) -> Fill) -> Vec<Layout> {
     let case = |(suite, n, deviation)| {
-        let fill = Fill::Normal { mean: 0.0, deviation };
+        let fill = fill(deviation);
         inputs.iter().fold(Layout::new(suite), |case, name| case.filled(name, &[n], fill))
     };
     // Standard samples never reach the clamps and cut-offs that kernels put at 6 or 10.

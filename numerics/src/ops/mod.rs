@@ -1,8 +1,9 @@
 //! The op catalogue. Each op's signature, shapes, reference, truth, bound and cases are in one place.
 
 mod activation;
+mod attention;
 mod causal_mask;
-mod conv2d;
+mod conv;
 mod elementwise;
 mod embed;
 mod matmul;
@@ -15,7 +16,7 @@ mod softmax;
 mod upsample;
 mod window;
 
-use congruence_schema::Op;
+use congruence_schema::{Attributes, Op};
 
 use crate::case::Layout;
 use crate::{Attribute, Call, Input, Library, Truth};
@@ -45,11 +46,23 @@ pub(crate) fn definition(op: Op) -> &'static Definition {
         Op::Matmul => &matmul::MATMUL,
         Op::Vecmat => &matmul::VECMAT,
         Op::FusedMatmulBiasRelu => &matmul::FUSED_BIAS_RELU,
-        Op::Conv2d => &conv2d::CONV2D,
+        Op::Conv2d => &conv::CONV2D,
         Op::MaxPool2d => &max_pool2d::MAX_POOL2D,
         Op::Upsample => &upsample::UPSAMPLE,
         Op::Embed => &embed::EMBED,
         Op::Rope => &rope::ROPE,
+        Op::Log => &elementwise::LOG,
+        Op::Sqrt => &elementwise::SQRT,
+        Op::Softplus => &activation::SOFTPLUS,
+        Op::LeakyRelu => &activation::LEAKY_RELU,
+        Op::Clamp => &activation::CLAMP,
+        Op::Div => &elementwise::DIV,
+        Op::CompensatedSum => &reduce::COMPENSATED_SUM,
+        Op::LogSoftmax => &softmax::LOG_SOFTMAX,
+        Op::GroupNorm => &norm::GROUP_NORM,
+        Op::Conv3d => &conv::CONV3D,
+        Op::ConvTranspose2d => &conv::CONV_TRANSPOSE2D,
+        Op::Attention => &attention::ATTENTION,
     }
 }
 
@@ -75,11 +88,13 @@ pub(crate) struct Geometry {
     pub label: Option<Vec<usize>>,
     /// How many neighbouring outputs are scaled by one sum, and so share its error.
     pub coupled: usize,
+    /// The defaults of those attributes that were left out and depend on the shapes.
+    pub defaults: Attributes,
 }
 
 impl Geometry {
     fn new(output: &[usize], sizes: &[(&'static str, usize)]) -> Self {
-        Self { output: output.to_vec(), sizes: sizes.to_vec(), label: None, coupled: 1 }
+        Self { output: output.to_vec(), sizes: sizes.to_vec(), coupled: 1, ..Self::default() }
     }
 }
 

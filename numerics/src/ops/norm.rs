@@ -1,6 +1,9 @@
-//! Normalisation along the last axis.
+//! Normalisation along the last axis, or over groups of channels.
 
-use congruence_schema::Suite::{Normal, Ragged};
+use std::convert::identity;
+
+use congruence_schema::Suite::{Normal, Ragged, Sparse};
+use rayon::prelude::*;
 
 use super::{Definition, Geometry, reduce, rows};
 use crate::bound::ROUNDOFF;
@@ -9,31 +12,68 @@ use crate::draw::Fill;
 use crate::sum::{WideSum, any_order_agrees, growth, in_order, total};
 use crate::{Attribute, Call, Input, Kind, Library, Truth};
 
+const EPS: Attribute =
+    Attribute { name: "eps", kind: Kind::Real { least: 0.0, default: Some(1e-5) } };
+
 pub(super) const LAYER_NORM: Definition = Definition {
     inputs: &[Input::required("x"), Input::optional("weight"), Input::optional("bias")],
-    attributes: &[Attribute { name: "eps", kind: Kind::Real { least: 0.0, default: Some(1e-5) } }],
+    attributes: &[EPS],
     geometry,
-    reference: |call| rows::of(call).flat_map(|row| normalised(call, &centred(row))).collect(),
+    reference: |call| {
+        rows::of(call).flat_map(|row| normalised(call, &centred(row), identity)).collect()
+    },
     truth: |call, library| {
-        rows::truth(call, |_, row| truly_normalised(call, &truly_centred(row, library), library))
+        rows::truth(call, |_, row| {
+            truly_normalised(call, &truly_centred(row, library), identity, library)
+        })
     },
-    order_blind: |call| {
-        rows::of(call)
-            .all(|row| any_order_agrees(rows::widened(row)) && blind_squares(&centred(row)))
-    },
+    order_blind: |call| rows::of(call).all(blind_moments),
     quick,
 };
 
 pub(super) const RMS_NORM: Definition = Definition {
     attributes: &[Attribute { name: "eps", kind: Kind::Real { least: 0.0, default: Some(1e-6) } }],
-    reference: |call| rows::of(call).flat_map(|row| normalised(call, row)).collect(),
+    reference: |call| rows::of(call).flat_map(|row| normalised(call, row, identity)).collect(),
     truth: |call, library| {
         rows::truth(call, |_, row| {
             let row: Vec<Truth> = rows::widened(row).map(Truth::exact).collect();
-            truly_normalised(call, &row, library)
+            truly_normalised(call, &row, identity, library)
         })
     },
     order_blind: |call| rows::of(call).all(blind_squares),
+    ..LAYER_NORM
+};
+
+pub(super) const GROUP_NORM: Definition = Definition {
+    attributes: &[EPS, Attribute { name: "groups", kind: Kind::Whole { least: 1, default: 1 } }],
+    geometry: group_geometry,
+    reference: |call| {
+        let group = |(at, x)| normalised(call, &centred(x), channel_in_group(call, at));
+        groups(call).enumerate().flat_map(group).collect()
+    },
+    truth: |call, library| {
+        let groups = call.floats("x").par_chunks(call.coupled()).enumerate();
+        groups.flat_map_iter(|(at, x)| true_group(call, at, x, library)).collect()
+    },
+    order_blind: |call| groups(call).all(blind_moments),
+    quick: || {
+        let case = |suite, shape: &[usize], groups: u32| {
+            let sparse = Fill::sparse(shape[1..].iter().product::<usize>() / groups as usize);
+            Layout::new(suite).terms("x", shape, sparse).attribute("groups", groups)
+        };
+        let affine = |suite, shape: &[usize], groups| {
+            case(suite, shape, groups).input("weight", &shape[1..2]).input("bias", &shape[1..2])
+        };
+        let offset = Fill::Normal { mean: 1e3, deviation: 1.0 };
+        vec![
+            affine(Normal, &[64, 128], 4),
+            affine(Normal, &[2, 64, 16, 16], 32),
+            affine(Ragged, &[3, 15, 7, 9], 5).attribute("eps", 0.5),
+            case(Ragged, &[5, 7, 33], 7),
+            Layout::new(Ragged).filled("x", &[67, 3, 11], offset),
+            case(Sparse, &[11, 9, 683], 3).input("weight", &[9]),
+        ]
+    },
     ..LAYER_NORM
 };
 
@@ -45,26 +85,79 @@ fn geometry(call: &Call) -> Result<Geometry, String> {
     Ok(geometry)
 }
 
+fn group_geometry(call: &Call) -> Result<Geometry, String> {
+    let shape = call.shape("x");
+    let &[rows, channels, ref rest @ ..] = shape else {
+        return Err(format!("x must be [batch, channels, ...], not {shape:?}"));
+    };
+    let [groups] = call.numbers(["groups"]);
+    if channels % groups != 0 {
+        return Err(format!("groups must divide the {channels} channels, which {groups} does not"));
+    }
+    call.expect_shape("weight", &[channels])?;
+    call.expect_shape("bias", &[channels])?;
+    let spatial: usize = rest.iter().product();
+    let group_size = channels / groups * spatial;
+    let sizes = [
+        ("rows", rows),
+        ("cols", channels * spatial),
+        ("channels", channels),
+        ("spatial", spatial),
+        ("group_size", group_size),
+    ];
+    Ok(Geometry { coupled: group_size, ..Geometry::new(shape, &sizes) })
+}
+
+fn groups(call: &Call) -> std::slice::Chunks<'_, f32> {
+    call.floats("x").chunks(call.coupled())
+}
+
+/// The channel of each place in one group.
+fn channel_in_group(call: &Call, group: usize) -> impl Fn(usize) -> usize + Copy {
+    let [channels, spatial, size] = call.numbers(["channels", "spatial", "group_size"]);
+    move |at| (group * size + at) / spatial % channels
+}
+
+fn true_group(call: &Call, group: usize, x: &[f32], library: Library) -> Vec<Truth> {
+    let (channel, bias) = (channel_in_group(call, group), call.optional_floats("bias"));
+    // Kernels fold each channel into x·a + b. Then b = bias − mean·a is rounded, which costs one
+    // more rounding of the mean and one of the bias.
+    let mut centred = truly_centred(x, library);
+    for (centred, x) in centred.iter_mut().zip(rows::widened(x)) {
+        *centred = centred.widened(ROUNDOFF * (x - centred.value).abs());
+    }
+    let folded = |(at, y): (usize, Truth)| {
+        y.widened(bias.map_or(0.0, |bias| ROUNDOFF * f64::from(bias[channel(at)].abs())))
+    };
+    truly_normalised(call, &centred, channel, library).into_iter().enumerate().map(folded).collect()
+}
+
 fn centred(row: &[f32]) -> Vec<f32> {
     let mean = reduce::mean(row);
     row.iter().map(|x| x - mean).collect()
 }
 
-fn normalised(call: &Call, row: &[f32]) -> Vec<f32> {
+fn normalised(call: &Call, row: &[f32], channel: impl Fn(usize) -> usize) -> Vec<f32> {
     let mean_square = in_order(row.iter().map(|x| x * x)) / row.len() as f32;
     let spread = (mean_square + call.real("eps")).sqrt();
-    affine(call, row.iter().map(|x| x / spread), |x| x)
+    affine(call, row.iter().map(|x| x / spread), channel, |x| x)
 }
 
-/// Times the weight, then plus the bias, where they were given.
-fn affine<T>(call: &Call, row: impl Iterator<Item = T>, lift: impl Fn(f32) -> T) -> Vec<T>
+/// Times the weight, then plus the bias, where they were given. `channel` says which of them
+/// applies at each place in the row.
+fn affine<T>(
+    call: &Call,
+    row: impl Iterator<Item = T>,
+    channel: impl Fn(usize) -> usize,
+    lift: impl Fn(f32) -> T,
+) -> Vec<T>
 where
     T: std::ops::Mul<Output = T> + std::ops::Add<Output = T> + Copy,
 {
     let (weight, bias) = (call.optional_floats("weight"), call.optional_floats("bias"));
     let transformed = row.enumerate().map(|(at, y)| {
-        let y = weight.map_or(y, |weight| y * lift(weight[at]));
-        bias.map_or(y, |bias| y + lift(bias[at]))
+        let y = weight.map_or(y, |weight| y * lift(weight[channel(at)]));
+        bias.map_or(y, |bias| y + lift(bias[channel(at)]))
     });
     transformed.collect()
 }
@@ -81,12 +174,21 @@ fn truly_centred(row: &[f32], library: Library) -> Vec<Truth> {
     rows::widened(row).map(centre).collect()
 }
 
-fn truly_normalised(call: &Call, row: &[Truth], library: Library) -> Vec<Truth> {
+fn truly_normalised(
+    call: &Call,
+    row: &[Truth],
+    channel: impl Fn(usize) -> usize,
+    library: Library,
+) -> Vec<Truth> {
     let squares: Vec<Truth> = row.iter().map(|&x| x * x).collect();
     let mean_square = library.divide(total(&squares), Truth::exact(row.len() as f64));
     let eps = Truth::exact(call.real("eps"));
     let inverse = library.inverse_sqrt(mean_square + eps, eps.value);
-    affine(call, row.iter().map(|&x| x * inverse), Truth::exact)
+    affine(call, row.iter().map(|&x| x * inverse), channel, Truth::exact)
+}
+
+fn blind_moments(row: &[f32]) -> bool {
+    any_order_agrees(rows::widened(row)) && blind_squares(&centred(row))
 }
 
 fn blind_squares(row: &[f32]) -> bool {

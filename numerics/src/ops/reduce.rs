@@ -4,8 +4,8 @@ use congruence_schema::Suite::{Normal, Ragged, Sparse};
 
 use super::{Definition, Geometry, no_arithmetic, no_sum, rows};
 use crate::case::Layout;
-use crate::draw::MASKED;
-use crate::sum::{WideSum, any_order_agrees, in_order};
+use crate::draw::{Fill, MASKED};
+use crate::sum::{WideSum, any_order_agrees, compensated, in_order};
 use crate::{Input, Library, Truth, math};
 
 pub(super) const SUM: Definition = Definition {
@@ -19,6 +19,28 @@ pub(super) const SUM: Definition = Definition {
     truth: |call, _| rows::truth(call, |_, row| vec![WideSum::of(rows::widened(row)).as_sum()]),
     order_blind: |call| rows::of(call).all(|row| any_order_agrees(rows::widened(row))),
     quick: || layouts(0.0),
+};
+
+pub(super) const COMPENSATED_SUM: Definition = Definition {
+    reference: |call| rows::of(call).map(compensated).collect(),
+    truth: |call, _| {
+        rows::truth(call, |_, row| {
+            vec![WideSum::of(rows::widened(row)).as_compensated(row.len() as u32)]
+        })
+    },
+    quick: || {
+        // Around zero the partial sums stay small, and a plain sum is as good. So the terms are
+        // mostly of one sign, or lie among others so small that a plain sum drops them.
+        let offset = |suite, shape: [usize; 2], mean| {
+            Layout::new(suite).filled("x", &shape, Fill::Normal { mean, deviation: 1.0 })
+        };
+        vec![
+            offset(Normal, [1_024, 2_048], 1.0),
+            offset(Ragged, [1_001, 257], -100.0),
+            rows::layout((Sparse, 1_000, 2_049), 2e-8),
+        ]
+    },
+    ..SUM
 };
 
 pub(super) const MEAN: Definition = Definition {

@@ -1,28 +1,64 @@
-//! Softmax along the last axis, with an additive mask.
+//! Softmax and its logarithm along the last axis, with an additive mask.
 
 use congruence_schema::Suite::{Normal, Ragged};
 
 use super::{Definition, Geometry, reduce, rows};
 use crate::case::Layout;
 use crate::draw::{Fill, MASKED};
-use crate::sum::{any_order_agrees, in_order, total};
+use crate::sum::{WideSum, any_order_agrees, in_order, total};
 use crate::{Call, Input, Library, Tensor, Truth, math};
 
 pub(super) const SOFTMAX: Definition = Definition {
     inputs: &[Input::required("x"), Input::optional("mask")],
     attributes: &[],
     geometry,
+    reference: |call| logits(call).flat_map(|logits| probabilities(&logits)).collect(),
+    truth: |call, library| {
+        rows::truth(call, |at, row| {
+            let (logits, peak) = true_logits(row, mask(call, at));
+            let weights = true_weights(&logits, peak, library);
+            let sum = total(&weights);
+            weights.into_iter().map(|weight| library.divide(weight, sum)).collect()
+        })
+    },
+    order_blind: |call| logits(call).all(|logits| blind_weights(&logits)),
+    quick,
+};
+
+pub(super) const LOG_SOFTMAX: Definition = Definition {
     reference: |call| {
-        let normalised = weights(call).flat_map(|weights| {
-            let sum = in_order(weights.iter().copied());
-            weights.into_iter().map(move |weight| weight / sum)
+        let normalised = logits(call).flat_map(|logits| {
+            let (peak, log_sum) = (reduce::max(&logits), math::log(in_order(weights(&logits))));
+            logits.into_iter().map(move |logit| (logit - peak) - log_sum)
         });
         normalised.collect()
     },
-    truth: |call, library| rows::truth(call, |at, row| truth(row, mask(call, at), library)),
-    order_blind: |call| weights(call).all(|weights| any_order_agrees(rows::widened(&weights))),
-    quick,
+    truth: |call, library| {
+        rows::truth(call, |at, row| {
+            let (logits, peak) = true_logits(row, mask(call, at));
+            let weights = true_weights(&logits, peak, library);
+            // The peak's weight of 1 would swallow the others, and they are all of its own result.
+            let others = WideSum::of(weights.iter().map(|weight| weight.value).chain([-1.0]));
+            let log_sum =
+                Truth { value: libm::log1p(others.value()), ..library.log(total(&weights)) };
+            // The second form rounds at the size of the peak, however small the result.
+            let either = |x: Truth| ((x - peak) - log_sum).or_formula(x - (peak + log_sum));
+            logits.into_iter().map(either).collect()
+        })
+    },
+    ..SOFTMAX
 };
+
+/// The reference's softmax of one row.
+pub(super) fn probabilities(logits: &[f32]) -> Vec<f32> {
+    let weights = weights(logits);
+    let sum = in_order(weights.iter().copied());
+    weights.into_iter().map(|weight| weight / sum).collect()
+}
+
+pub(super) fn blind_weights(logits: &[f32]) -> bool {
+    any_order_agrees(rows::widened(&weights(logits)))
+}
 
 fn geometry(call: &Call) -> Result<Geometry, String> {
     let x = call.shape("x");
@@ -40,30 +76,34 @@ fn mask(call: &Call, row: usize) -> Option<&[f32]> {
     call.optional_floats("mask").map(|mask| &mask[row * cols % mask.len()..][..cols])
 }
 
-/// Each row's exponentials, shifted so that the largest is 1.
-fn weights(call: &Call) -> impl Iterator<Item = Vec<f32>> {
-    rows::of(call).enumerate().map(|(at, row)| {
-        let logits = match mask(call, at) {
-            Some(mask) => row.iter().zip(mask).map(|(x, mask)| x + mask).collect(),
-            None => row.to_vec(),
-        };
-        let peak = reduce::max(&logits);
-        logits.into_iter().map(|logit| math::exp(logit - peak)).collect()
+/// Each row plus its mask.
+fn logits(call: &Call) -> impl Iterator<Item = Vec<f32>> {
+    rows::of(call).enumerate().map(|(at, row)| match mask(call, at) {
+        Some(mask) => row.iter().zip(mask).map(|(x, mask)| x + mask).collect(),
+        None => row.to_vec(),
     })
 }
 
-fn truth(row: &[f32], mask: Option<&[f32]>, library: Library) -> Vec<Truth> {
+/// A row's exponentials, shifted so that the largest is 1.
+fn weights(logits: &[f32]) -> Vec<f32> {
+    let peak = reduce::max(logits);
+    logits.iter().map(|logit| math::exp(logit - peak)).collect()
+}
+
+/// A row plus its mask, and the peak of that.
+fn true_logits(row: &[f32], mask: Option<&[f32]>) -> (Vec<Truth>, Truth) {
     let logit = |at: usize| match mask.map(|mask| mask[at]) {
         None | Some(0.0) => Truth::exact(row[at]),
         Some(mask) => Truth::exact(row[at]) + Truth::exact(mask),
     };
-    let logits = (0..row.len()).map(logit);
-    // Any shift cancels in the quotient, so the peak's own rounding costs nothing.
-    let peak =
-        Truth::exact(logits.clone().map(|logit| logit.value).fold(f64::NEG_INFINITY, f64::max));
-    let weights: Vec<Truth> = logits.map(|logit| library.exp(logit - peak)).collect();
-    let sum = total(&weights);
-    weights.into_iter().map(|weight| library.divide(weight, sum)).collect()
+    let logits: Vec<Truth> = (0..row.len()).map(logit).collect();
+    // Any shift cancels in the result, so the peak's own rounding costs nothing.
+    let peak = logits.iter().map(|logit| logit.value).fold(f64::NEG_INFINITY, f64::max);
+    (logits, Truth::exact(peak))
+}
+
+fn true_weights(logits: &[Truth], peak: Truth, library: Library) -> Vec<Truth> {
+    logits.iter().map(|&logit| library.exp(logit - peak)).collect()
 }
 
 fn quick() -> Vec<Layout> {

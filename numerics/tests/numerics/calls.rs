@@ -6,7 +6,7 @@ use congruence_numerics::{Call, Library, Op, Signature, Tensor};
 use congruence_schema::{Attributes, Dtype, Value};
 use proptest::prelude::*;
 
-use crate::seeded;
+use crate::{call, on, seeded, tensor};
 
 fn refusal(op: Op, inputs: &[(&str, &[usize])], attributes: &[(&str, Value)]) -> String {
     let ones = |&(name, shape): &(&str, &[usize])| {
@@ -20,7 +20,22 @@ fn refusal(op: Op, inputs: &[(&str, &[usize])], attributes: &[(&str, Value)]) ->
 #[test]
 fn a_refusal_names_the_cause() {
     let image: &[(&str, &[usize])] = &[("x", &[1, 1, 2, 2])];
+    let attention = |name, shape: &[usize]| {
+        let mut inputs =
+            BTreeMap::from([("q", &[2, 3, 4][..]), ("k", &[2, 5, 4]), ("v", &[2, 5, 6])]);
+        inputs.insert(name, shape);
+        refusal(Op::Attention, &Vec::from_iter(inputs), &[])
+    };
+    let kernel: &[(&str, &[usize])] = &[image[0], ("weight", &[1, 3, 1, 1])];
     for (refusal, cause) in [
+        (attention("k", &[1, 5, 4]), "k must be [2, 5, 4], not [1, 5, 4]"),
+        (attention("v", &[5]), "v must have 3 axes"),
+        (attention("mask", &[5, 3]), "mask must broadcast to [2, 3, 5]"),
+        (attention("mask", &[1, 2, 3, 5]), "mask must broadcast"),
+        (refusal(Op::GroupNorm, image, &[("groups", 2.into())]), "must divide the 1 channels"),
+        (refusal(Op::ConvTranspose2d, kernel, &[("padding", 1.into())]), "leaves no output"),
+        (refusal(Op::ConvTranspose2d, kernel, &[("stride", u32::MAX.into())]), "over the limit"),
+        (refusal(Op::Clamp, image, &[("max", f64::INFINITY.into())]), "a finite f32"),
         (refusal(Op::Add, &[("a", &[2])], &[]), "add: the input b is missing"),
         (refusal(Op::Abs, &[("x", &[0])], &[]), "x has no elements"),
         (
@@ -45,13 +60,27 @@ fn a_refusal_names_the_cause() {
     }
 }
 
+#[test]
+fn a_call_reports_its_defaults_in_a_form_that_builds_it_again() {
+    let ones = |name| (name, tensor(&[2, 16], [1.0; 32]));
+    let attention = call(Op::Attention, ["q", "k", "v"].map(ones));
+    assert_eq!(attention.real("scale"), 0.25);
+    for first in [attention, on(Op::Clamp, &[f32::NEG_INFINITY, f32::INFINITY])] {
+        let written = serde_json::to_string(first.attributes()).unwrap();
+        let inputs = first.inputs().map(|(name, input)| (name.to_owned(), input.clone()));
+        let again =
+            Call::new(first.op(), inputs.collect(), &serde_json::from_str(&written).unwrap());
+        assert_eq!(again.unwrap().reference(), first.reference());
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 5_000, ..seeded() })]
 
     #[test]
     fn any_shapes_are_refused_or_computed(
         op in prop::sample::select(Op::ALL),
-        shapes in prop::collection::vec(prop::collection::vec(1..3_usize, 0..5), 1..4),
+        shapes in prop::collection::vec(prop::collection::vec(1..3_usize, 0..6), 1..5),
         bits in prop::sample::select(vec![0, 1, 0x3f80_0000, 0x7f7f_ffff, 0xff80_0000, u32::MAX]),
     ) {
         let inputs = Signature::of(op).inputs.iter().zip(&shapes);

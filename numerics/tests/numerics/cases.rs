@@ -3,19 +3,28 @@
 use congruence_numerics::{Case, Op, REFERENCE_VERSION, element_count};
 use congruence_schema::{Hash, Suite};
 
-/// Both hashes were recorded from this code. They guard against change, on any host: new inputs
+/// The hashes were recorded from this code. They guard against change, on any host: new inputs
 /// look like drift in every ledger, and new outputs need a new `REFERENCE_VERSION`.
 #[test]
 fn the_default_seed_gives_the_released_inputs_and_reference_bits() {
-    let (mut inputs, mut outputs) = (String::new(), String::new());
-    for call in Op::ALL.iter().flat_map(|&op| Case::quick(op, 0)).map(|case| case.call()) {
-        inputs += &call.input_sha256().to_string();
-        outputs += &call.reference().sha256().to_string();
-    }
-    let [inputs, outputs] = [inputs, outputs].map(|hashes| Hash::of(hashes).id().to_string());
+    let hashes = |ops: &[Op]| {
+        let (mut inputs, mut outputs) = (String::new(), String::new());
+        for call in ops.iter().flat_map(|&op| Case::quick(op, 0)).map(|case| case.call()) {
+            inputs += &call.input_sha256().to_string();
+            outputs += &call.reference().sha256().to_string();
+        }
+        [inputs, outputs].map(|hashes| Hash::of(hashes).id().to_string())
+    };
+    // New ops get a pair of their own, so that adding them cannot hide a change to the others.
+    let (first, second) = Op::ALL.split_at(28);
+    assert_eq!(REFERENCE_VERSION, "1");
     assert_eq!(
-        (&*inputs, REFERENCE_VERSION, &*outputs),
-        ("24ed1c529bab2259020ebf3ec9fd1fbe", "1", "777e09f4f675a338d8dfab0fc4159a57")
+        hashes(first),
+        ["24ed1c529bab2259020ebf3ec9fd1fbe", "777e09f4f675a338d8dfab0fc4159a57"]
+    );
+    assert_eq!(
+        hashes(second),
+        ["16ebec6dcf80f6b16e8894e6773fc573", "247f0c0a6daf8fefdf883bb999415398"]
     );
 }
 
@@ -40,10 +49,13 @@ fn normal_samples_are_standard() {
 #[test]
 fn every_op_has_a_thousand_outputs_in_each_of_its_suites() {
     use Op::*;
-    let reductions = [ReduceSum, ReduceMean, ReduceMax, Softmax, LayerNorm, RmsNorm];
-    let products = [Matmul, Vecmat, FusedMatmulBiasRelu, Conv2d];
+    let reductions = [ReduceSum, ReduceMean, ReduceMax, CompensatedSum];
+    let normalisations = [Softmax, LogSoftmax, LayerNorm, RmsNorm, GroupNorm];
+    let products =
+        [Matmul, Vecmat, FusedMatmulBiasRelu, Conv2d, Conv3d, ConvTranspose2d, Attention];
+    let summing = [&reductions[..], &normalisations, &products].concat();
     for &op in Op::ALL {
-        let sparse = (reductions.contains(&op) || products.contains(&op)).then_some(Suite::Sparse);
+        let sparse = summing.contains(&op).then_some(Suite::Sparse);
         for suite in [Suite::Normal, Suite::Ragged].into_iter().chain(sparse) {
             let mut cases = Case::quick(op, 0).into_iter().filter(|case| case.suite() == suite);
             assert!(

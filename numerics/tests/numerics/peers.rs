@@ -99,7 +99,7 @@ fn the_bound_admits_pytorch_and_the_reference() {
 #[test]
 fn ops_without_arithmetic_give_the_bits_of_pytorch() {
     use Op::*;
-    let exact = [Abs, Neg, Relu, ReduceMax, CausalMask, MaxPool2d, Upsample, Embed];
+    let exact = [Abs, Neg, Relu, Clamp, ReduceMax, CausalMask, MaxPool2d, Upsample, Embed];
     for (call, fixture) in fixtures().iter().filter(|(call, _)| exact.contains(&call.op())) {
         if let Some(answer) = &fixture.torch_f32 {
             assert_eq!(

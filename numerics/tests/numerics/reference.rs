@@ -4,8 +4,8 @@ use congruence_numerics::{CANONICAL_NAN, Case, Library, Op, math};
 
 use crate::{on, reference};
 
-const FUNCTIONS: [Op; 7] =
-    [Op::Exp, Op::Sigmoid, Op::Tanh, Op::Silu, Op::Mish, Op::GeluErf, Op::GeluTanh];
+const FUNCTIONS: [Op; 8] =
+    [Op::Exp, Op::Sigmoid, Op::Tanh, Op::Silu, Op::Mish, Op::GeluErf, Op::GeluTanh, Op::Softplus];
 
 /// A million floats from every binade of both signs, NaNs among them.
 fn everywhere() -> Vec<f32> {
@@ -27,10 +27,11 @@ fn each_function_is_inside_a_narrow_bound_across_all_floats() {
 }
 
 #[test]
-fn exp_and_tanh_are_within_two_ulp_of_the_system_library_in_f64() {
+fn exp_log_and_tanh_are_within_two_ulp_of_the_system_library_in_f64() {
     for x in everywhere() {
+        let wide = f64::from(x);
         for (ours, exact) in
-            [(math::exp(x), f64::from(x).exp()), (math::tanh(x), f64::from(x).tanh())]
+            [(math::exp(x), wide.exp()), (math::log(x), wide.ln()), (math::tanh(x), wide.tanh())]
         {
             let nearest = (exact as f32).abs();
             if nearest < f32::MAX {
@@ -72,6 +73,11 @@ fn a_sum_runs_from_first_to_last() {
     // Each 1 is lost against 2^24, unless the ones meet first.
     assert_eq!(reference(&on(Op::ReduceSum, &[16_777_216.0, 1.0, 1.0])), [16_777_216.0]);
     assert_eq!(reference(&on(Op::ReduceSum, &[1.0, 1.0, 16_777_216.0])), [16_777_218.0]);
+}
+
+#[test]
+fn a_compensated_sum_recovers_what_a_larger_term_swallowed() {
+    assert_eq!(reference(&on(Op::CompensatedSum, &[1.0, 1e30, 1.0, -1e30])), [2.0]);
 }
 
 #[test]

@@ -1,0 +1,284 @@
+//! Scaled dot-product attention. Each query gives one row of the output.
+
+use congruence_schema::Suite::{self, Normal, Ragged, Sparse};
+use rayon::prelude::*;
+
+use super::{Definition, Geometry, rows, softmax};
+use crate::bound::{ROUNDOFF, UNDERFLOW};
+use crate::case::Layout;
+use crate::draw::{Fill, MASKED};
+use crate::sum::{WideSum, any_order_agrees, growth, in_order};
+use crate::tensor::{index_of, strides};
+use crate::{Attribute, Call, Input, Kind, Library, Tensor, Truth};
+
+pub(super) const ATTENTION: Definition = Definition {
+    inputs: &[
+        Input::required("q"),
+        Input::required("k"),
+        Input::required("v"),
+        Input::optional("mask"),
+    ],
+    attributes: &[
+        Attribute { name: "causal", kind: Kind::Switch },
+        Attribute { name: "scale", kind: Kind::RealFromSizes("1/sqrt(dim)") },
+    ],
+    geometry,
+    reference: |call| queries(call).flat_map(|at| Query::of(call, at).reference()).collect(),
+    truth: |call, library| {
+        let truth = |at| Query::of(call, at).truth(library);
+        queries(call).into_par_iter().flat_map_iter(truth).collect()
+    },
+    order_blind: |call| queries(call).all(|at| Query::of(call, at).order_blind()),
+    quick,
+};
+
+/// What a score's terms may meet besides the dot product's own roundings: four to scale q and k by
+/// √scale, three to work the scale out from dim, two to change to base 2, and one to add the mask.
+const SCORE_ROUNDINGS: u32 = 10;
+
+/// What a weight meets besides additions and rescalings: its product with a value, and a division
+/// that may come first. That is one rounding and five, under the weakest promise.
+const TERM_ROUNDINGS: usize = 6;
+
+/// This far below the peak, a score's exponential is zero in f32.
+const NO_WEIGHT: f64 = 110.0;
+
+fn geometry(call: &Call) -> Result<Geometry, String> {
+    let q = call.shape("q");
+    let &[ref leading @ .., seq_q, dim] = q else {
+        return Err(format!("q must be [..., seq_q, dim], not {q:?}"));
+    };
+    let matrices = |rows: usize, cols: usize| [leading, &[rows, cols]].concat();
+    let last_two = |name: &str| match *call.shape(name) {
+        [.., rows, cols] => Ok([rows, cols]),
+        ref shape => Err(format!("{name} must have {} axes, as q has, not {shape:?}", q.len())),
+    };
+    let ([seq_k, _], [_, dim_v]) = (last_two("k")?, last_two("v")?);
+    call.expect_shape("k", &matrices(seq_k, dim))?;
+    call.expect_shape("v", &matrices(seq_k, dim_v))?;
+
+    let (scores, mask) =
+        (matrices(seq_q, seq_k), call.input("mask").map_or(&[][..], Tensor::shape));
+    let fits = |(&given, &full): (&usize, &usize)| given == 1 || given == full;
+    if mask.len() > scores.len() || !mask.iter().rev().zip(scores.iter().rev()).all(fits) {
+        return Err(format!("mask must broadcast to {scores:?}, which {mask:?} does not"));
+    }
+
+    let heads = leading.iter().product();
+    let sizes =
+        [("heads", heads), ("seq_q", seq_q), ("seq_k", seq_k), ("dim", dim), ("dim_v", dim_v)];
+    let mut geometry =
+        Geometry { coupled: dim_v, ..Geometry::new(&matrices(seq_q, dim_v), &sizes) };
+    if call.find_real("scale").is_none() {
+        geometry.defaults.insert("scale".to_owned(), (dim as f64).sqrt().recip().into());
+    }
+    Ok(geometry)
+}
+
+fn queries(call: &Call) -> std::ops::Range<usize> {
+    0..call.numbers(["heads", "seq_q"]).iter().product()
+}
+
+/// One query, with the keys and values of its head.
+struct Query<'a> {
+    q: &'a [f32],
+    /// Only the keys that `causal` leaves it.
+    k: &'a [f32],
+    v: &'a [f32],
+    /// From this query's first element on, with the step from one key to the next.
+    mask: Option<(&'a [f32], usize)>,
+    scale: f32,
+    seq_k: usize,
+    dim_v: usize,
+}
+
+impl<'a> Query<'a> {
+    fn of(call: &'a Call, at: usize) -> Self {
+        let [seq_q, seq_k, dim, dim_v, causal] =
+            call.numbers(["seq_q", "seq_k", "dim", "dim_v", "causal"]);
+        let first_key = at / seq_q * seq_k;
+        let seen = if causal == 1 { seq_k.min(at % seq_q + 1) } else { seq_k };
+        let mask = call.optional_floats("mask").map(|mask| {
+            let (shape, q) = (call.shape("mask"), call.shape("q"));
+            let axes = shape.iter().zip(strides(shape)).rev();
+            let mut steps = axes.map(|(&length, stride)| if length == 1 { 0 } else { stride });
+            let step = steps.next().unwrap_or(0);
+            let index = index_of(at, &q[..q.len() - 1]).into_iter().rev();
+            (&mask[index.zip(steps).map(|(at, step)| at * step).sum()..], step)
+        });
+        Self {
+            q: &call.floats("q")[at * dim..][..dim],
+            k: &call.floats("k")[first_key * dim..][..seen * dim],
+            v: &call.floats("v")[first_key * dim_v..][..seq_k * dim_v],
+            mask,
+            scale: call.real("scale"),
+            seq_k,
+            dim_v,
+        }
+    }
+
+    /// The score of each key, from the key and its mask. Those that `causal` hides get `hidden`.
+    fn each_score<T: Clone>(&self, hidden: T, score: impl Fn(&[f32], Option<f32>) -> T) -> Vec<T> {
+        let mask = |at: usize| self.mask.map(|(mask, step)| mask[at * step]);
+        let seen = self.k.chunks(self.q.len()).enumerate().map(|(at, key)| score(key, mask(at)));
+        seen.chain(std::iter::repeat(hidden)).take(self.seq_k).collect()
+    }
+
+    fn scores(&self) -> Vec<f32> {
+        self.each_score(f32::NEG_INFINITY, |key, mask| {
+            let scaled = in_order(self.q.iter().zip(key).map(|(q, k)| q * k)) * self.scale;
+            mask.map_or(scaled, |mask| scaled + mask)
+        })
+    }
+
+    fn probabilities(&self) -> Vec<f32> {
+        let scores = self.scores();
+        let no_key = scores.iter().all(|&score| score == f32::NEG_INFINITY);
+        if no_key { vec![0.0; self.seq_k] } else { softmax::probabilities(&scores) }
+    }
+
+    /// One element of every value.
+    fn column(&self, col: usize) -> impl Iterator<Item = f32> {
+        self.v.chunks(self.dim_v).map(move |value| value[col])
+    }
+
+    fn reference(&self) -> Vec<f32> {
+        let probabilities = self.probabilities();
+        let mean = |col| in_order(probabilities.iter().zip(self.column(col)).map(|(p, v)| p * v));
+        (0..self.dim_v).map(mean).collect()
+    }
+
+    fn order_blind(&self) -> bool {
+        let probabilities = self.probabilities();
+        let mean = |col| products(&probabilities, self.column(col));
+        self.k
+            .chunks(self.q.len())
+            .all(|key| any_order_agrees(products(self.q, key.iter().copied())))
+            && softmax::blind_weights(&self.scores())
+            && (0..self.dim_v).map(mean).all(any_order_agrees)
+    }
+
+    fn true_scores(&self) -> Vec<Truth> {
+        let scale = f64::from(self.scale);
+        let size = |row: &[f32]| rows::widened(row).map(f64::abs).sum::<f64>() + row.len() as f64;
+        let query_size = size(self.q);
+        self.each_score(Truth::exact(f64::NEG_INFINITY), |key, mask| {
+            let dot =
+                WideSum::of(products(self.q, key.iter().copied())).as_scaled_dot(SCORE_ROUNDINGS);
+            let mask = mask.map_or(0.0, f64::from);
+            // A factor that is scaled first may underflow, and its partner magnifies the loss.
+            let underflow = UNDERFLOW * (1.0 + scale.abs()) * (query_size + size(key));
+            // The mask is added, and may be changed to base 2.
+            let allowance = dot.allowance * scale.abs() + underflow + 3.0 * ROUNDOFF * mask.abs();
+            Truth::exact(dot.value * scale + mask).widened(allowance)
+        })
+    }
+
+    fn truth(&self, library: Library) -> Vec<Truth> {
+        let weights = Weight::of(&self.true_scores(), library);
+        // Probabilities sum to one however wrong they are, so the sum's error is a mean of these.
+        let roundings = weights.iter().map(|weight| weight.rounding).sum::<f64>();
+        let most = growth((2 * self.seq_k + TERM_ROUNDINGS) as u32);
+        let sum = Truth::exact(1.0).widened(roundings.min(most));
+        let mean = |col| {
+            let terms = || weights.iter().zip(self.column(col).map(f64::from));
+            let value = WideSum::of(terms().map(|(weight, v)| weight.probability * v)).value();
+            // A wrong weight is wrong in the divisor too, so it only pulls the result towards its
+            // own value, and all of them together cannot pull it past the furthest.
+            let (mut pulled, mut furthest, mut rounded) = (0.0, 0.0_f64, 0.0);
+            for (weight, v) in terms().filter(|(weight, _)| weight.rounding > 0.0) {
+                pulled += weight.error * (v - value).abs();
+                furthest = furthest.max((v - value).abs());
+                rounded += weight.rounding * v.abs() + 2.0 * UNDERFLOW;
+            }
+            library.divide(Truth::exact(value).widened(pulled.min(furthest) + rounded), sum)
+        };
+        (0..self.dim_v).map(mean).collect()
+    }
+}
+
+/// One key's part in a query's result. Both errors are shares of the sum of all weights.
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    probability: f64,
+    /// The error of its exponential, which the dividend and the divisor have in common.
+    error: f64,
+    /// The error that it picks up in either of those two sums alone.
+    rounding: f64,
+}
+
+impl Weight {
+    /// The softmax of the scores, with errors that hold for the plain form and for any streaming one.
+    fn of(scores: &[Truth], library: Library) -> Vec<Self> {
+        let hidden = |score: &Truth| score.value == f64::NEG_INFINITY;
+        if scores.iter().all(hidden) {
+            return vec![Self::default(); scores.len()];
+        }
+        let highest = |side: f64| {
+            let ends = scores.iter().map(|score| score.value + side * score.allowance);
+            ends.fold(f64::NEG_INFINITY, f64::max)
+        };
+        let (peak, weightless) = (highest(0.0), highest(-1.0) - NO_WEIGHT);
+        let tops = scores.iter().map(|score| score.value + score.allowance);
+        let mut live: Vec<f64> = tops.filter(|&top| top >= weightless).collect();
+        live.sort_unstable_by(|a, b| b.total_cmp(a));
+
+        // For each key: its exponent, how far that may be off, the relative error that either sum
+        // may give it, and the ULP of all its exponentials.
+        let exponent = |score: &Truth| {
+            let gap = peak - score.value;
+            // A streaming kernel rescales a term whenever its running peak rises. In any order of
+            // blocks, that is at most once for each other key that may score higher.
+            let rescales = live.partition_point(|&top| top >= score.value - score.allowance);
+            let rescales = rescales.saturating_sub(1);
+            let ulps = library.exp_ulps(gap) + rescales as f64 * library.exp_ulps(0.0);
+            // The steps down from the peak add up to the gap. Each is rounded, and twice more in
+            // base 2, where the running peak may also be rounded by itself.
+            let drift = score.allowance + ROUNDOFF * (4.0 * gap + peak.abs() + 2.0 * ulps);
+            let additions = live.len().saturating_sub(1);
+            (-gap, drift, growth((additions + rescales + TERM_ROUNDINGS) as u32), ulps)
+        };
+        let exponents: Vec<_> =
+            scores.iter().map(|score| (!hidden(score)).then(|| exponent(score))).collect();
+        let sum = |side: f64| {
+            let each = exponents.iter().flatten();
+            WideSum::of(each.map(|(power, drift, ..)| libm::exp(power + side * drift))).value()
+        };
+        let (sum, least_sum) = (sum(0.0), sum(-1.0));
+        let weight = |(power, drift, growth, ulps): (f64, f64, f64, f64)| {
+            let (weight, most) = (libm::exp(power), libm::exp(power + drift));
+            // Among the subnormals, an exponential's and a quotient's errors are absolute.
+            let underflow = (2.0 * ulps + 5.0) * UNDERFLOW;
+            let share = |part: f64| if part == 0.0 { 0.0 } else { part / least_sum };
+            let rounding = share(most).min(1.0) * growth + underflow;
+            Self { probability: weight / sum, error: share(most - weight), rounding }
+        };
+        exponents.into_iter().map(|exponent| exponent.map(weight).unwrap_or_default()).collect()
+    }
+}
+
+fn products(a: &[f32], b: impl Iterator<Item = f32>) -> impl Iterator<Item = f64> {
+    rows::widened(a).zip(b).map(|(a, b)| a * f64::from(b))
+}
+
+fn quick() -> Vec<Layout> {
+    let few_keys = Fill::Sparse { span: 1_025, stride: 1, absent: MASKED };
+    vec![
+        layout(Normal, &[4], [64, 64, 64, 64]),
+        layout(Normal, &[2, 2], [128, 128, 32, 32]).attribute("causal", true),
+        layout(Ragged, &[3], [33, 67, 17, 19]).filled("mask", &[33, 67], Fill::Mask),
+        // With more keys than queries, it shows which corner the causal diagonal starts from.
+        layout(Ragged, &[3], [17, 35, 9, 23]).attribute("causal", true).attribute("scale", 0.7),
+        // One decoding step, with scores that overflow unless the peak is subtracted first.
+        layout(Ragged, &[31], [1, 129, 33, 33]).attribute("scale", 6.0),
+        layout(Sparse, &[2], [17, 1_025, 65, 33]).filled("mask", &[17, 1_025], few_keys),
+    ]
+}
+
+fn layout(suite: Suite, leading: &[usize], [seq_q, seq_k, dim, dim_v]: [usize; 4]) -> Layout {
+    let matrices = |rows: usize, cols: usize| [leading, &[rows, cols]].concat();
+    Layout::new(suite)
+        .terms("q", &matrices(seq_q, dim), Fill::sparse(dim))
+        .input("k", &matrices(seq_k, dim))
+        .input("v", &matrices(seq_k, dim_v))
+}

@@ -1,0 +1,197 @@
+//! Convolutions. Each output sums over input channel and then kernel position, row by row, and adds
+//! its bias last.
+
+use std::ops::Range;
+
+use congruence_schema::Suite::{self, Normal, Ragged, Sparse};
+
+use super::window::{self, PADDING, Window};
+use super::{Definition, Geometry};
+use crate::case::Layout;
+use crate::draw::Fill;
+use crate::sum::Dots;
+use crate::tensor::coordinates;
+use crate::{Attribute, Call, Input, Kind};
+
+pub(super) const CONV2D: Definition = Definition {
+    inputs: &[Input::required("x"), Input::required("weight"), Input::optional("bias")],
+    attributes: &[
+        Attribute { name: "stride", kind: Kind::Whole { least: 1, default: 1 } },
+        PADDING,
+    ],
+    geometry: |call| planar_geometry(call, false),
+    reference: |call| Convolution::<2>::of(call).reference(),
+    truth: |call, _| Convolution::<2>::of(call).truth(),
+    order_blind: |call| Convolution::<2>::of(call).order_blind(),
+    quick: || {
+        vec![
+            layout(Normal, [1, 3, 16, 16], [8, 3, 3, 3])
+                .input("bias", &[8])
+                .attribute("padding", 1),
+            layout(Normal, [2, 16, 32, 32], [32, 16, 3, 3]),
+            layout(Ragged, [3, 5, 17, 33], [7, 5, 3, 5])
+                .input("bias", &[7])
+                .attribute("stride", 2)
+                .attribute("padding", 2),
+            layout(Sparse, [1, 65, 9, 11], [17, 65, 3, 3]),
+        ]
+    },
+};
+
+pub(super) const CONV3D: Definition = Definition {
+    geometry: volume_geometry,
+    reference: |call| Convolution::<3>::of(call).reference(),
+    truth: |call, _| Convolution::<3>::of(call).truth(),
+    order_blind: |call| Convolution::<3>::of(call).order_blind(),
+    quick: || {
+        vec![
+            layout(Normal, [1, 4, 8, 16, 16], [8, 4, 3, 3, 3])
+                .input("bias", &[8])
+                .attribute("padding", 1),
+            layout(Ragged, [2, 3, 7, 9, 17], [5, 3, 2, 3, 5])
+                .input("bias", &[5])
+                .attribute("stride", 2)
+                .attribute("padding", 2),
+            layout(Sparse, [1, 33, 5, 7, 9], [11, 33, 3, 3, 3]),
+        ]
+    },
+    ..CONV2D
+};
+
+pub(super) const CONV_TRANSPOSE2D: Definition = Definition {
+    geometry: |call| planar_geometry(call, true),
+    reference: |call| Transposed(Convolution::of(call)).reference(),
+    truth: |call, _| Transposed(Convolution::of(call)).truth(),
+    order_blind: |call| Transposed(Convolution::of(call)).order_blind(),
+    quick: || {
+        // Where the windows do not overlap, each output has one term for each input channel.
+        let sparse = Fill::Sparse { span: 257, stride: 9 * 2 * 2, absent: 0.0 };
+        vec![
+            layout(Normal, [1, 8, 16, 16], [8, 8, 3, 3]),
+            layout(Normal, [2, 16, 8, 8], [16, 8, 4, 4])
+                .input("bias", &[8])
+                .attribute("stride", 2)
+                .attribute("padding", 1),
+            layout(Ragged, [3, 5, 7, 9], [5, 7, 2, 5])
+                .input("bias", &[7])
+                .attribute("stride", 3)
+                .attribute("padding", 2),
+            Layout::new(Sparse)
+                .input("x", &[1, 257, 5, 7])
+                .filled("weight", &[257, 9, 2, 2], sparse)
+                .attribute("stride", 2),
+        ]
+    },
+    ..CONV2D
+};
+
+fn planar_geometry(call: &Call, transposed: bool) -> Result<Geometry, String> {
+    let x @ [batch, channels, ..] = window::image_shape(call)?;
+    let (ins, outs) = if transposed { (0, 1) } else { (1, 0) };
+    let mut axes = ["channels", "channels", "kernel_height", "kernel_width"];
+    axes[outs] = "out_channels";
+    let mut weight @ [.., height, width] = call.axes("weight", axes)?;
+    weight[ins] = channels;
+    call.expect_shape("weight", &weight)?;
+    call.expect_shape("bias", &[weight[outs]])?;
+    let window = Window::new(call, [height, width]);
+    let [down, across] = if transposed { window.transposed_places() } else { window.places() }?;
+    let mut geometry = window::image_geometry(x, [batch, weight[outs], down, across]);
+    geometry.sizes.extend([("kernel_height", height), ("kernel_width", width)]);
+    Ok(geometry)
+}
+
+fn volume_geometry(call: &Call) -> Result<Geometry, String> {
+    let [batch, channels, depth, height, width] =
+        call.axes("x", ["batch", "channels", "depth", "height", "width"])?;
+    let axes = ["out_channels", "channels", "kernel_depth", "kernel_height", "kernel_width"];
+    let [filters, _, kernel @ ..] = call.axes("weight", axes)?;
+    call.expect_shape("weight", &[&[filters, channels][..], &kernel].concat())?;
+    call.expect_shape("bias", &[filters])?;
+    let [deep, down, across] = Window::new(call, kernel).places()?;
+    let mut geometry =
+        window::image_geometry([batch, channels, height, width], [batch, filters, down, across]);
+    geometry.output.insert(2, deep);
+    geometry.sizes.extend([("depth", depth), ("out_depth", deep)]);
+    geometry.sizes.extend(axes.into_iter().skip(2).zip(kernel));
+    Ok(geometry)
+}
+
+/// A convolution over `N` axes.
+struct Convolution<'a, const N: usize> {
+    x: &'a [f32],
+    weight: &'a [f32],
+    bias: Option<&'a [f32]>,
+    channels: usize,
+    window: Window<N>,
+    places: [usize; N],
+    /// Images, filters, and places in all.
+    output: [usize; 3],
+}
+
+impl<'a, const N: usize> Convolution<'a, N> {
+    fn of(call: &'a Call) -> Self {
+        let output = call.output_shape();
+        Self {
+            x: call.floats("x"),
+            weight: call.floats("weight"),
+            bias: call.optional_floats("bias"),
+            channels: call.shape("x")[1],
+            window: Window::new(call, window::spatial(call.shape("weight"))),
+            places: window::spatial(output),
+            output: [output[0], output[1], output[2..].iter().product()],
+        }
+    }
+
+    /// The planes of x that one output reads, its filter, and its place.
+    fn locate(&self, at: usize) -> (Range<usize>, usize, [usize; N]) {
+        let [image, filter, place] = coordinates(at, self.output);
+        let planes = image * self.channels..(image + 1) * self.channels;
+        (planes, filter, coordinates(place, self.places))
+    }
+}
+
+impl<const N: usize> Dots for Convolution<'_, N> {
+    fn count(&self) -> usize {
+        self.output.iter().product()
+    }
+
+    fn factors(&self, at: usize) -> impl Iterator<Item = (f32, f32)> {
+        let (planes, filter, place) = self.locate(at);
+        let patch = planes.flat_map(move |plane| self.window.over(self.x, plane, place));
+        let weight = &self.weight[filter * self.weight.len() / self.output[1]..];
+        patch.map(|x| x.unwrap_or(0.0)).zip(weight.iter().copied())
+    }
+
+    fn bias(&self, at: usize) -> Option<f32> {
+        self.bias.map(|bias| bias[coordinates(at, self.output)[1]])
+    }
+}
+
+struct Transposed<'a>(Convolution<'a, 2>);
+
+impl Dots for Transposed<'_> {
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    fn factors(&self, at: usize) -> impl Iterator<Item = (f32, f32)> {
+        let Convolution { x, weight, channels, window, output: [_, filters, _], .. } = self.0;
+        let (planes, filter, place) = self.0.locate(at);
+        let kernels =
+            weight.chunks(weight.len() / channels / filters).skip(filter).step_by(filters);
+        // A weight that carries nothing here is no term at all, so an infinite one makes no NaN.
+        planes.zip(kernels).flat_map(move |(plane, kernel)| {
+            window.onto(x, plane, place).zip(kernel).filter_map(|(x, &weight)| Some((x?, weight)))
+        })
+    }
+
+    fn bias(&self, at: usize) -> Option<f32> {
+        self.0.bias(at)
+    }
+}
+
+fn layout<const RANK: usize>(suite: Suite, x: [usize; RANK], weight: [usize; RANK]) -> Layout {
+    let sparse = Fill::sparse(weight[1..].iter().product());
+    Layout::new(suite).input("x", &x).terms("weight", &weight, sparse)
+}
