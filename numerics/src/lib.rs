@@ -18,6 +18,7 @@ mod bound;
 mod call;
 mod case;
 mod draw;
+pub mod files;
 mod format;
 mod judge;
 pub mod math;

@@ -1,0 +1,238 @@
+//! JSON: an array, an object of named arrays, or an object that describes one.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::brackets::{Nest, ragged};
+use super::element::Element;
+use super::error::{Refusal, Result, quoted};
+use super::layout::check_shape;
+use super::members::Members;
+use super::number::Number;
+use super::printed::{Array, Printed, Span, line_of, span_of};
+use super::source::Source;
+
+const MAX_JSON_BYTES: u64 = 256 << 20;
+const MAX_DEPTH: usize = 32;
+const MAX_ARRAYS: usize = 100_000;
+const MAX_NAME_BYTES: usize = 1024;
+
+/// Keys beside `data` that would change where its elements go.
+const LAYOUT_KEYS: &[&str] = &["stride", "strides", "offset", "order", "fortran_order"];
+
+pub(super) fn open(source: Source) -> Result<Printed> {
+    let text = quote_bare_words(&source.text(MAX_JSON_BYTES)?);
+    let mut walk = Walk { text: &text, arrays: Vec::new(), skipped: Vec::new(), skips: 0 };
+    walk.visit(parse(&text)?, None, 0)?;
+    let Walk { arrays, skipped, skips, .. } = walk;
+    let more = if skips > skipped.len() { ", …" } else { "" };
+    let note = format!("has members that are not arrays, left out: {}{more}", skipped.join(", "));
+    Ok(Printed { text, arrays, notes: Vec::from_iter((skips > 0).then_some(note)) })
+}
+
+/// Python writes `NaN`, `Infinity` and `-Infinity` bare, which JSON forbids. As strings they parse.
+fn quote_bare_words(text: &str) -> String {
+    let mut valid = String::with_capacity(text.len());
+    let (mut copied, mut in_string, mut escaped) = (0, false, false);
+    for (at, byte) in text.bytes().enumerate() {
+        if in_string {
+            in_string = escaped || byte != b'"';
+            escaped = !escaped && byte == b'\\';
+        } else if byte == b'"' {
+            in_string = true;
+        } else if at >= copied && matches!(byte, b'N' | b'I' | b'-') {
+            let mut words = ["NaN", "Infinity", "-Infinity"].into_iter();
+            if let Some(word) = words.find(|word| text[at..].starts_with(word)) {
+                valid.extend([&text[copied..at], "\"", word, "\""]);
+                copied = at + word.len();
+            }
+        }
+    }
+    valid + &text[copied..]
+}
+
+fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
+    serde_json::from_str(json).map_err(|error| {
+        Refusal::new(
+            format!("is not valid JSON: {error}"),
+            "write it with json.dump or JSON.stringify; if it is plain text, rename it to .txt",
+        )
+    })
+}
+
+/// A value, one level deep. Numbers stay text, so that they are rounded only once.
+enum Value<'a> {
+    /// An array, or the `{"0": ...}` that JavaScript makes of a typed array.
+    Items(Vec<&'a RawValue>),
+    Object(Vec<(String, &'a RawValue)>),
+    /// Without its quotes, if it is a string.
+    Scalar(&'a str),
+}
+
+impl<'a> Value<'a> {
+    fn of(raw: &'a RawValue) -> Result<Self> {
+        let json = raw.get();
+        if json.starts_with('[') {
+            return Ok(Self::Items(parse(json)?));
+        }
+        if !json.starts_with('{') {
+            return Ok(Self::Scalar(json.trim_matches('"')));
+        }
+        let Members(mut members) = parse(json)?;
+        let is_element = |(key, value): &(String, &RawValue)| {
+            key.parse::<usize>().is_ok() && !value.get().starts_with(['[', '{'])
+        };
+        if members.is_empty() || !members.iter().all(is_element) {
+            return Ok(Self::Object(members));
+        }
+        members.sort_by_cached_key(|(key, _)| key.parse::<usize>().ok());
+        match members.iter().enumerate().find(|(index, (key, _))| key.parse() != Ok(*index)) {
+            None => Ok(Self::Items(members.into_iter().map(|(_, value)| value).collect())),
+            Some((index, (key, _))) => Err(Refusal::new(
+                format!("has a typed array with the key {} where {index} is due", quoted(key)),
+                "save all of it, as Array.from(values)",
+            )),
+        }
+    }
+
+    /// Whether this is an array with a number in it, or with nothing, and not of names or records.
+    fn is_numeric(&self, depth: usize) -> Result<bool> {
+        match self {
+            Self::Items(items) => {
+                for item in items {
+                    if depth >= MAX_DEPTH || Self::of(item)?.is_numeric(depth + 1)? {
+                        return Ok(true);
+                    }
+                }
+                Ok(items.is_empty())
+            }
+            Self::Object(_) => Ok(false),
+            Self::Scalar(word) => Ok(*word == "null" || Number::parse(word).is_some()),
+        }
+    }
+}
+
+/// A search for the arrays in nested objects.
+struct Walk<'a> {
+    text: &'a str,
+    arrays: Vec<Array>,
+    /// The first few names of what was left out, and how many there are in all.
+    skipped: Vec<String>,
+    skips: usize,
+}
+
+impl<'a> Walk<'a> {
+    fn visit(&mut self, raw: &'a RawValue, name: Option<String>, depth: usize) -> Result<()> {
+        let long = name.as_ref().is_some_and(|name| name.len() > MAX_NAME_BYTES);
+        if depth > MAX_DEPTH || long || self.arrays.len() > MAX_ARRAYS {
+            return Err(Refusal::too_large(format!(
+                "it has over {MAX_ARRAYS} arrays, {MAX_DEPTH} levels or \
+                 {MAX_NAME_BYTES} bytes in a name"
+            )));
+        }
+        let value = Value::of(raw)?;
+        let numeric = value.is_numeric(0)?;
+        let members = match value {
+            Value::Scalar(_) if name.is_some() => {
+                self.skips += 1;
+                self.skipped.extend(name.filter(|_| self.skips <= 5).as_deref().map(quoted));
+                return Ok(());
+            }
+            Value::Object(members) => self.take_described(members, &name)?,
+            Value::Items(items) if !numeric => {
+                items.into_iter().enumerate().map(|(at, item)| (at.to_string(), item)).collect()
+            }
+            value => {
+                let array = self.array(value)?;
+                self.arrays.push(Array { name, ..array });
+                return Ok(());
+            }
+        };
+        members.into_iter().try_for_each(|(key, member)| {
+            let inner = name.as_ref().map_or(key.clone(), |name| format!("{name}.{key}"));
+            self.visit(member, Some(inner), depth + 1)
+        })
+    }
+
+    /// Reads `data` with its `shape` or `dtype`, if the object has them, and returns the rest.
+    fn take_described(
+        &mut self,
+        mut members: Vec<(String, &'a RawValue)>,
+        name: &Option<String>,
+    ) -> Result<Vec<(String, &'a RawValue)>> {
+        let has = |wanted: &str| members.iter().any(|(key, _)| key == wanted);
+        if !(has("data") && (has("shape") || has("dtype"))) {
+            return Ok(members);
+        }
+        if let Some(key) = LAYOUT_KEYS.iter().find(|key| has(key)) {
+            return Err(Refusal::new(
+                format!("describes an array with `{key}`, which is not understood"),
+                "save the data in row-major order, with only shape and dtype beside it",
+            ));
+        }
+        let mut take = |wanted: &str| {
+            let mut found = members.extract_if(.., |(key, _)| key == wanted);
+            match (found.next(), found.next()) {
+                (first, None) => Ok(first.map(|(_, value)| value)),
+                _ => Err(Refusal::damaged(format!("an object has `{wanted}` twice"))),
+            }
+        };
+        let (Some(data), shape, dtype) = (take("data")?, take("shape")?, take("dtype")?) else {
+            return Ok(members);
+        };
+        let mut array = Array { name: name.clone(), ..self.array(Value::of(data)?)? };
+        array.element = dtype.map(|dtype| {
+            let dtype = dtype.get().trim_matches('"');
+            match dtype.trim_start_matches("torch.").to_lowercase().parse() {
+                Ok(dtype) => Element::Stated(dtype),
+                Err(_) => Element::Unsupported(format!("elements of type {}", quoted(dtype))),
+            }
+        });
+        if let Some(stated) = shape {
+            let fits = |shape: &Vec<usize>| {
+                check_shape(shape).is_ok()
+                    && shape.iter().product::<usize>() == array.numbers.len()
+                    && (array.shape.len() <= 1 || array.shape == *shape)
+            };
+            array.shape = parse(stated.get()).ok().filter(fits).ok_or_else(|| {
+                let stated = quoted(&stated.get().split_whitespace().collect::<String>());
+                Refusal::new(
+                    format!("states the shape {stated} for data of shape {:?}", array.shape),
+                    "make the two agree",
+                )
+            })?;
+            array.shape_is_stated = true;
+        }
+        self.arrays.push(array);
+        Ok(members)
+    }
+
+    fn array(&self, value: Value<'a>) -> Result<Array> {
+        let (mut nest, mut numbers) = (Nest::default(), Vec::new());
+        if !self.flatten(value, &mut nest, &mut numbers)? {
+            let last = numbers.last().map_or(0, |span: &Span| span.end as usize);
+            let (count, line) = (numbers.len(), line_of(self.text, &self.text[last..]));
+            return Err(ragged(&format!("after value {count}, on line {line}")));
+        }
+        Ok(Array { shape: nest.shape(), numbers, ..Array::default() })
+    }
+
+    /// Whether the arrays are regular.
+    fn flatten(&self, value: Value<'a>, nest: &mut Nest, numbers: &mut Vec<Span>) -> Result<bool> {
+        match value {
+            Value::Scalar(word) => {
+                numbers.push(span_of(self.text, word));
+                Ok(nest.number())
+            }
+            Value::Items(items) if nest.open() => {
+                for item in items {
+                    if !self.flatten(Value::of(item)?, nest, numbers)? {
+                        return Ok(false);
+                    }
+                }
+                Ok(nest.close())
+            }
+            _ => Ok(false),
+        }
+    }
+}

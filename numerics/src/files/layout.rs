@@ -1,0 +1,98 @@
+//! Turns elements as a binary file stores them into a row-major, little-endian tensor.
+
+use super::element::Element;
+use super::error::{Refusal, Result};
+use super::{Entry, Hints, Loaded};
+use crate::tensor::strides;
+use crate::{Tensor, element_count};
+
+/// The most axes that a tensor may have, as in NumPy.
+pub(super) const MAX_RANK: usize = 64;
+
+#[derive(Debug, Clone)]
+pub(super) struct Layout {
+    pub element: Element,
+    pub shape: Vec<usize>,
+    /// In elements. `None` is row-major.
+    pub strides: Option<Vec<usize>>,
+    pub big_endian: bool,
+}
+
+impl Layout {
+    /// Row-major and little-endian.
+    pub fn new(element: Element, shape: Vec<usize>) -> Result<Self> {
+        check_shape(&shape)?;
+        Ok(Self { element, shape, strides: None, big_endian: false })
+    }
+
+    pub fn entry(&self, name: Option<String>) -> Entry {
+        Entry { name, dtype: self.element.stated(), shape: Some(self.shape.clone()) }
+    }
+
+    /// The bytes from the first element to the end of the last, unless their size is unknown.
+    /// It saturates at a length that no file has.
+    pub fn span(&self) -> Option<u64> {
+        let count = self.shape.iter().product::<usize>() as u64;
+        let elements = match &self.strides {
+            Some(strides) if count > 0 => (self.shape.iter().zip(strides))
+                .map(|(&length, &stride)| (length as u64 - 1).saturating_mul(stride as u64))
+                .fold(1, u64::saturating_add),
+            _ => count,
+        };
+        Some(elements.saturating_mul(self.element.size()? as u64))
+    }
+
+    /// Builds the tensor. `fetch` is given the span, and only once nothing else is in the way.
+    pub fn load(
+        &self,
+        hints: &Hints,
+        fetch: impl FnOnce(u64) -> Result<Vec<u8>>,
+    ) -> Result<Loaded> {
+        let mut notes = Vec::new();
+        let dtype = self.element.dtype(hints, &mut notes)?;
+        let count = element_count(&self.shape)?;
+        let mut bytes = fetch(self.span().unwrap_or_default())?;
+        if self.big_endian {
+            bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+        }
+        let tensor = match &self.strides {
+            Some(stored) if count > 0 && *stored != strides(&self.shape) => {
+                let mut tensor = Tensor::filled(dtype, &self.shape, 0)?;
+                gather(&bytes, stored, &mut tensor);
+                tensor
+            }
+            _ => Tensor::from_bytes(dtype, &self.shape, &bytes)?,
+        };
+        Ok(Loaded { tensor, notes, coarse: None })
+    }
+}
+
+/// Refuses a shape on which arithmetic could overflow, even if an empty axis hides that.
+pub(super) fn check_shape(shape: &[usize]) -> Result<()> {
+    if shape.len() > MAX_RANK {
+        return Err(Refusal::too_large(format!("a tensor has more than {MAX_RANK} axes")));
+    }
+    match shape.iter().try_fold(1_usize, |count, &length| count.checked_mul(length.max(1))) {
+        Some(_) => Ok(()),
+        None => Err(Refusal::damaged(format!("no tensor can have the shape {shape:?}"))),
+    }
+}
+
+fn gather(bytes: &[u8], strides: &[usize], into: &mut Tensor) {
+    let size = into.dtype().size();
+    let shape = into.shape().iter().copied();
+    let axes: Vec<_> = shape.zip(strides).filter(|&(length, _)| length > 1).rev().collect();
+    let mut index = vec![0; axes.len()];
+    let mut at = 0;
+    for element in into.bytes_mut().chunks_exact_mut(size) {
+        element.copy_from_slice(&bytes[at * size..][..size]);
+        for (coordinate, &(length, stride)) in index.iter_mut().zip(&axes) {
+            if *coordinate + 1 < length {
+                *coordinate += 1;
+                at += stride;
+                break;
+            }
+            at -= std::mem::take(coordinate) * stride;
+        }
+    }
+}

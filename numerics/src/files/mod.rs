@@ -1,0 +1,167 @@
+//! Tensor files: npy, npz, safetensors, `torch.save`, text, JSON and raw bytes.
+//!
+//! A misread could make two different tensors agree, so what is in doubt is refused, and what is
+//! assumed is returned as a note. Nothing in a file is ever executed.
+
+mod archive;
+mod brackets;
+mod coarse;
+mod element;
+mod error;
+mod json;
+mod layout;
+mod members;
+mod npy;
+mod npz;
+mod number;
+mod order;
+mod printed;
+mod raw;
+mod safetensors;
+mod sniff;
+mod source;
+mod text;
+mod torch;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use congruence_schema::Dtype;
+
+pub use coarse::Coarse;
+pub use error::FileError;
+use error::{Refusal, Result};
+pub use npy::write_npy;
+use sniff::Kind;
+use source::Source;
+
+use crate::Tensor;
+
+/// An open file. Of a binary format only the headers are held, so a large dump can be compared one
+/// tensor at a time.
+pub struct TensorFile {
+    path: PathBuf,
+    entries: Vec<Entry>,
+    /// Where each entry comes in the file, which is how the reader knows it.
+    positions: Vec<usize>,
+    reader: Box<dyn Reader>,
+}
+
+/// What a file says about one of its tensors.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    /// `None` where the file is one bare tensor.
+    pub name: Option<String>,
+    /// `None` where the file states no dtype, or one that cannot be read.
+    pub dtype: Option<Dtype>,
+    /// `None` for raw bytes. For text and JSON, what the lines or the nesting give.
+    pub shape: Option<Vec<usize>>,
+}
+
+/// What is known about a tensor from outside its file.
+#[derive(Debug, Default, Clone)]
+pub struct Hints {
+    /// The user's `--dtype`. A stated dtype stands, unless it is an integer that carries the bits
+    /// of this 16-bit or 8-bit float.
+    pub dtype: Option<Dtype>,
+    /// The other file's dtype: the last resort of text, JSON and raw bytes, always with a note.
+    pub fallback_dtype: Option<Dtype>,
+    /// The user's `--shape`, or the other file's. Only text, JSON and raw bytes take it.
+    pub shape: Option<Vec<usize>>,
+}
+
+/// A tensor that was read.
+#[derive(Debug, Clone)]
+pub struct Loaded {
+    /// Its elements, row-major and little-endian however they were stored.
+    pub tensor: Tensor,
+    /// Everything that was assumed, as whole sentences that name the file.
+    pub notes: Vec<String>,
+    /// Set when text has too few digits to pin down the elements' bits.
+    pub coarse: Option<Coarse>,
+}
+
+/// One format's view of an open file.
+trait Reader: Send {
+    /// The tensors, in the order in which they were saved.
+    fn entries(&self) -> Vec<Entry>;
+
+    /// Reads one of those. Its notes are predicates, which lack their subject.
+    fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded>;
+
+    /// Predicates about the file as a whole.
+    fn notes(&self) -> &[String] {
+        &[]
+    }
+}
+
+impl TensorFile {
+    /// Recognises a file's format and lists its tensors.
+    pub fn open(path: &Path) -> Result<Self, FileError> {
+        Self::try_open(path).map_err(|refusal| refusal.about(subject(path, None)))
+    }
+
+    fn try_open(path: &Path) -> Result<Self> {
+        let mut source = Source::open(path)?;
+        let kind = sniff::kind(path, &mut source)?;
+        let reader: Box<dyn Reader> = match kind {
+            Kind::Npy => Box::new(npy::Npy::open(source)?),
+            Kind::Zip => {
+                let archive = archive::Archive::open(source)?;
+                match torch::folder(&archive) {
+                    Some(folder) => Box::new(torch::Torch::open(archive, &folder)?),
+                    None => Box::new(npz::Npz::open(archive)?),
+                }
+            }
+            Kind::Safetensors => Box::new(safetensors::Safetensors::open(source)?),
+            Kind::Text => Box::new(text::open(source)?),
+            Kind::Json => Box::new(json::open(source)?),
+            Kind::Raw { named, like_text } => Box::new(raw::Raw { source, named, like_text }),
+        };
+        let saved = reader.entries();
+        if saved.is_empty() {
+            return Err(Refusal::new("holds no tensor", "check what was passed to the save call"));
+        }
+        let names: Vec<_> = saved.iter().map(|entry| entry.name.as_deref().unwrap_or("")).collect();
+        let positions = order::positions(&names, kind != Kind::Safetensors)?;
+        let entries = positions.iter().map(|&position| saved[position].clone()).collect();
+        Ok(Self { path: path.to_owned(), entries, positions, reader })
+    }
+
+    /// Its tensors. There is at least one, and no two have the same name.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// Reads the tensor at this index of [`TensorFile::entries`].
+    ///
+    /// # Panics
+    /// If there is no such entry.
+    pub fn read(&mut self, entry: usize, hints: &Hints) -> Result<Loaded, FileError> {
+        let tensor = subject(&self.path, self.entries[entry].name.as_deref());
+        let mut loaded = match self.reader.read(self.positions[entry], hints) {
+            Ok(loaded) => loaded,
+            Err(refusal) => return Err(refusal.about(tensor)),
+        };
+        let file = subject(&self.path, None);
+        let of_file = self.reader.notes().iter().map(|note| format!("{file} {note}."));
+        let of_tensor = loaded.notes.iter().map(|note| format!("{tensor} {note}."));
+        loaded.notes = of_file.chain(of_tensor).collect();
+        Ok(loaded)
+    }
+}
+
+impl fmt::Debug for TensorFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("TensorFile");
+        fields.field("path", &self.path).field("entries", &self.entries).finish_non_exhaustive()
+    }
+}
+
+/// What a message is about: a file, or one tensor in it.
+fn subject(path: &Path, name: Option<&str>) -> String {
+    match name {
+        Some(name) => format!("{} in {}", error::quoted(name), path.display()),
+        None => path.display().to_string(),
+    }
+}

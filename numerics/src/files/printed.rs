@@ -1,0 +1,154 @@
+//! Tensors whose elements are numbers in a text, which get their bits once a dtype is known.
+
+use std::ops::Range;
+
+use congruence_schema::Dtype;
+
+use super::element::{self, Element};
+use super::error::{Refusal, Result, quoted};
+use super::number::{Magnitude, Number};
+use super::{Coarse, Entry, Hints, Loaded, Reader};
+use crate::tensor::index_of;
+use crate::{Format, Tensor};
+
+/// Where a number lies in its text. The limits on size keep that within 32 bits.
+pub(super) type Span = Range<u32>;
+
+pub(super) struct Printed {
+    pub text: String,
+    pub arrays: Vec<Array>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Array {
+    pub name: Option<String>,
+    pub shape: Vec<usize>,
+    pub numbers: Vec<Span>,
+    /// The dtype, if the file states one.
+    pub element: Option<Element>,
+    /// Whether the file states the shape, which then takes no hint.
+    pub shape_is_stated: bool,
+}
+
+impl Reader for Printed {
+    fn entries(&self) -> Vec<Entry> {
+        let entry = |array: &Array| Entry {
+            name: array.name.clone(),
+            dtype: array.element.as_ref().and_then(Element::stated),
+            shape: Some(array.shape.clone()),
+        };
+        self.arrays.iter().map(entry).collect()
+    }
+
+    fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded> {
+        let array = &self.arrays[position];
+        let mut notes = Vec::new();
+        let dtype = match &array.element {
+            Some(element) => element.dtype(hints, &mut notes)?,
+            None => element::unstated(hints, &mut notes)?,
+        };
+        let written = array.element.as_ref().and_then(Element::stated).unwrap_or(dtype);
+        let words = array.numbers.iter().map(|span| word(&self.text, span));
+
+        let mut tensor = Tensor::filled(dtype, &array.shape, 0)?;
+        let elements = tensor.bytes_mut().chunks_exact_mut(dtype.size());
+        for (at, (element, word)) in elements.zip(words.clone()).enumerate() {
+            let bits = Number::parse(word).and_then(|number| number.bits(written));
+            let bits = bits.ok_or_else(|| {
+                let line = line_of(&self.text, word);
+                unfit(
+                    word,
+                    written,
+                    &format!("on line {line}, at {:?}", index_of(at, &array.shape)),
+                )
+            })?;
+            element.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
+        }
+        let decimals =
+            words.zip(tensor.values()).filter_map(|(word, value)| {
+                match Number::parse(word)?.magnitude {
+                    Magnitude::Decimal(decimal) => Some((decimal, value.abs())),
+                    _ => None,
+                }
+            });
+        let coarse = Format::of(written).and_then(|format| Coarse::of(format, decimals));
+
+        if let Some(shape) = hints.shape.as_ref().filter(|shape| array.can_become(shape)) {
+            notes.push(format!("is laid out as {:?}, and is read as {shape:?}", array.shape));
+            tensor = tensor.reshaped(shape)?;
+        }
+        Ok(Loaded { tensor, notes, coarse })
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+impl Array {
+    /// Whether printing a tensor of that other shape could have given this one.
+    fn can_become(&self, shape: &[usize]) -> bool {
+        let loses_nothing = match self.shape[..] {
+            [] | [_] | [_, 1] => true,
+            [_, columns] => shape.last() == Some(&columns),
+            _ => false,
+        };
+        let fits = crate::element_count(shape).is_ok_and(|count| count == self.numbers.len());
+        loses_nothing && fits && !self.shape_is_stated && self.shape != shape
+    }
+}
+
+fn unfit(word: &str, dtype: Dtype, place: &str) -> Refusal {
+    match Number::parse(word) {
+        Some(_) => Refusal::new(
+            format!("has {} {place}, which {dtype} cannot hold", quoted(word)),
+            "give the dtype that it was printed from with --dtype",
+        ),
+        None => not_a_number(word, place),
+    }
+}
+
+/// Says what a word is instead of a number. `place` is a phrase such as "on line 3".
+pub(super) fn not_a_number(word: &str, place: &str) -> Refusal {
+    let (what, help) = match word {
+        "" => {
+            return Refusal::new(
+                format!("has an empty field {place}"),
+                "write NaN as nan; in pandas, pass na_rep=\"nan\"",
+            );
+        }
+        "null" => (
+            "JavaScript writes for NaN and for both infinities alike",
+            "write those as strings, such as \"NaN\", or save the array's raw bytes",
+        ),
+        _ if word.contains("...") || word.contains('…') => {
+            ("stands for values that were left out", "save every value, with np.save or torch.save")
+        }
+        _ if word.contains(',') => (
+            "has a decimal comma, a thousands separator or a second kind of separator",
+            "print numbers with a decimal point and no grouping, and use one separator",
+        ),
+        _ if word.starts_with("0x") && !word.contains('p') => {
+            ("may be a number or a float's bits", "print decimals, or hex floats with %a")
+        }
+        _ => ("is not a number", "keep only the numbers, and start any other line with #"),
+    };
+    Refusal::new(format!("has {} {place}, which {what}", quoted(word)), help)
+}
+
+/// Where a slice of `text` lies in it.
+pub(super) fn span_of(text: &str, part: &str) -> Span {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start as u32..(start + part.len()) as u32
+}
+
+pub(super) fn word<'a>(text: &'a str, span: &Span) -> &'a str {
+    &text[span.start as usize..span.end as usize]
+}
+
+/// The line on which a slice of `text` starts.
+pub(super) fn line_of(text: &str, part: &str) -> usize {
+    let before = &text[..span_of(text, part).start as usize];
+    1 + before.matches(['\n', '\r']).count() - before.matches("\r\n").count()
+}

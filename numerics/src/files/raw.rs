@@ -1,0 +1,55 @@
+//! Little-endian elements with no header.
+
+use congruence_schema::Dtype;
+
+use super::element::{self, Element};
+use super::error::{Refusal, Result};
+use super::layout::Layout;
+use super::source::Source;
+use super::{Entry, Hints, Loaded, Reader};
+
+pub(super) struct Raw {
+    pub source: Source,
+    /// The dtype that the file's extension suggests.
+    pub named: Option<Dtype>,
+    pub like_text: bool,
+}
+
+impl Reader for Raw {
+    fn entries(&self) -> Vec<Entry> {
+        vec![Entry { name: None, dtype: None, shape: None }]
+    }
+
+    fn read(&mut self, _: usize, hints: &Hints) -> Result<Loaded> {
+        if let (Some(named), None) = (self.named, hints.dtype)
+            && hints.fallback_dtype != Some(named)
+        {
+            return Err(Refusal::new(
+                format!("states no dtype, though its name suggests {named}"),
+                format!("if that is right, add --dtype {named}"),
+            ));
+        }
+        let mut notes = Vec::new();
+        let dtype = element::unstated(hints, &mut notes)?;
+        let (length, size) = (self.source.length, dtype.size() as u64);
+        let flat = || vec![usize::try_from(length / size).unwrap_or(usize::MAX)];
+        let layout = Layout::new(Element::Stated(dtype), hints.shape.clone().unwrap_or_else(flat))?;
+        let (shape, needed) = (&layout.shape, layout.span().unwrap_or_default());
+        if needed != length {
+            let but = match hints.shape {
+                Some(_) => format!("but {dtype} of shape {shape:?} takes {needed}"),
+                None => format!("which is not a multiple of the {size} that one {dtype} takes"),
+            };
+            return Err(Refusal::new(
+                format!("holds {length} bytes, {but}"),
+                "check --dtype and --shape, and that the file has no header",
+            ));
+        }
+        notes.push(format!("has no header, so it is read as little-endian with shape {shape:?}"));
+        if self.like_text {
+            notes.push("looks like text; if it is, rename it to end in .txt".to_owned());
+        }
+        let loaded = layout.load(hints, |span| self.source.bytes_at(0, span))?;
+        Ok(Loaded { notes, ..loaded })
+    }
+}

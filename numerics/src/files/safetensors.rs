@@ -1,0 +1,105 @@
+//! safetensors: the length of a JSON header, the header, then every tensor's bytes end to end.
+
+use congruence_schema::Dtype;
+use serde::Deserialize;
+
+use super::element::Element;
+use super::error::{Refusal, Result, quoted};
+use super::layout::Layout;
+use super::members::Members;
+use super::source::Source;
+use super::{Entry, Hints, Loaded, Reader};
+
+/// The format's own limit.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+
+pub(super) struct Safetensors {
+    source: Source,
+    /// Each tensor's name, its layout, and where in the file it starts.
+    tensors: Vec<(String, Layout, u64)>,
+}
+
+#[derive(Deserialize)]
+struct Described {
+    dtype: String,
+    shape: Vec<usize>,
+    data_offsets: (u64, u64),
+}
+
+/// Whether a file starts with a length and a JSON object, which is all the magic there is.
+pub(super) fn starts(head: &[u8]) -> bool {
+    let Some((size, header)) = head.split_first_chunk() else { return false };
+    let size = u64::from_le_bytes(*size);
+    let mut header = header.iter().take(size.min(16) as usize);
+    (2..=MAX_HEADER_BYTES).contains(&size)
+        && header.next() == Some(&b'{')
+        && header.all(|&byte| byte >= b' ' || byte.is_ascii_whitespace())
+}
+
+impl Safetensors {
+    pub fn open(mut source: Source) -> Result<Self> {
+        let size =
+            source.bytes_at(0, 8)?.iter().rev().fold(0, |size, &byte| size << 8 | byte as u64);
+        let header = source.bytes_at(8, size)?;
+        let unreadable = |error| Refusal::damaged(format!("its header is not valid ({error})"));
+        let Members(members) = serde_json::from_slice(&header).map_err(unreadable)?;
+        let (mut tensors, mut ranges) = (Vec::new(), Vec::new());
+        for (name, value) in members.into_iter().filter(|(name, _)| name != "__metadata__") {
+            let Described { dtype, shape, data_offsets: (start, end) } =
+                serde_json::from_str(value.get()).map_err(unreadable)?;
+            let layout = Layout::new(element(&dtype), shape)?;
+            if end < start || layout.span().is_some_and(|span| span != end - start) {
+                return Err(Refusal::damaged(format!(
+                    "the offsets {start}..{end} of {} do not fit its dtype and shape",
+                    quoted(&name)
+                )));
+            }
+            ranges.push((start, end));
+            tensors.push((name, layout, start.saturating_add(8 + size)));
+        }
+        ranges.sort_unstable();
+        let promised = (ranges.into_iter())
+            .try_fold(0, |reached, (start, end)| (start == reached).then_some(end))
+            .ok_or_else(|| Refusal::damaged("its tensors overlap or leave a gap"))?;
+        let held = source.length.saturating_sub(8 + size);
+        if promised != held {
+            return Err(Refusal::damaged(format!(
+                "its header promises {promised} bytes of data, and {held} follow"
+            )));
+        }
+        Ok(Self { source, tensors })
+    }
+}
+
+impl Reader for Safetensors {
+    fn entries(&self) -> Vec<Entry> {
+        self.tensors.iter().map(|(name, layout, _)| layout.entry(Some(name.clone()))).collect()
+    }
+
+    fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded> {
+        let (_, layout, start) = &self.tensors[position];
+        layout.load(hints, |span| self.source.bytes_at(*start, span))
+    }
+}
+
+fn element(dtype: &str) -> Element {
+    Element::Stated(match dtype {
+        "F64" => Dtype::Float64,
+        "F32" => Dtype::Float32,
+        "F16" => Dtype::Float16,
+        "BF16" => Dtype::Bfloat16,
+        "F8_E4M3" => Dtype::Float8E4m3,
+        "F8_E5M2" => Dtype::Float8E5m2,
+        "I64" => Dtype::Int64,
+        "I32" => Dtype::Int32,
+        "I16" => Dtype::Int16,
+        "I8" => Dtype::Int8,
+        "U64" => Dtype::Uint64,
+        "U32" => Dtype::Uint32,
+        "U16" => Dtype::Uint16,
+        "U8" => Dtype::Uint8,
+        "BOOL" => Dtype::Bool,
+        "C64" => return Element::Unsupported("complex numbers (`C64`)".to_owned()),
+        _ => return Element::Unsupported(format!("elements of type {}", quoted(dtype))),
+    })
+}

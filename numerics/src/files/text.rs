@@ -1,0 +1,221 @@
+//! Text and CSV: a row of numbers on each line.
+
+use super::brackets;
+use super::error::{Refusal, Result, quoted};
+use super::number::Number;
+use super::printed::{Array, Printed, Span, line_of, not_a_number, span_of, word};
+use super::source::Source;
+
+const MAX_TEXT_BYTES: u64 = 512 << 20;
+
+/// What a spreadsheet writes in place of a number, and which must not pass for a comment.
+const CELL_ERRORS: &[&str] = &["#N/A", "#NUM!", "#DIV/0!", "#VALUE!", "#NAME?", "#REF!", "#NULL!"];
+
+/// What stands for a missing number, and must not pass for a column's name.
+const MISSING: &[&str] = &["na", "n/a", "null", "none", "nil", "undefined", "missing"];
+
+pub(super) fn open(source: Source) -> Result<Printed> {
+    let text = source.text(MAX_TEXT_BYTES)?;
+    let mut notes = Vec::new();
+    let array = match lines(&text).next() {
+        None => return Err(no_numbers()),
+        Some(first) if brackets::starts(first) => brackets::parse(&text, lines(&text))?,
+        Some(_) => table(&text, &mut notes)?,
+    };
+    Ok(Printed { text, arrays: vec![array], notes })
+}
+
+fn no_numbers() -> Refusal {
+    Refusal::new("holds no numbers", "check that the writer ran and closed the file")
+}
+
+/// The lines that hold something, without their comments.
+fn lines(text: &str) -> impl Iterator<Item = &str> + Clone {
+    let lines = text.split(['\n', '\r']).map(|line| {
+        // The # of MSVC's `1.#INF` follows no space.
+        let comment =
+            line.match_indices('#').map(|(at, _)| line.split_at(at)).find(|(data, rest)| {
+                data.chars().next_back().is_none_or(char::is_whitespace)
+                    && !CELL_ERRORS.iter().any(|error| rest.starts_with(error))
+            });
+        comment.map_or(line, |(data, _)| data)
+    });
+    lines.filter(|line| !line.trim().is_empty())
+}
+
+/// A line's fields, without spaces or quotes. With no separator, any run of spaces parts them.
+fn fields(line: &str, separator: Option<char>) -> Vec<&str> {
+    let mut in_quotes = false;
+    let parts = line.split(|character: char| {
+        in_quotes ^= character == '"';
+        !in_quotes && separator.map_or(character.is_whitespace(), |mark| mark == character)
+    });
+    let parts = parts.map(str::trim).filter(|part| separator.is_some() || !part.is_empty());
+    let unquoted = |part| {
+        let inside = |mark| str::strip_prefix(part, mark)?.strip_suffix(mark);
+        inside('"').or_else(|| inside('\'')).unwrap_or(part).trim()
+    };
+    parts.map(unquoted).collect()
+}
+
+fn table(text: &str, notes: &mut Vec<String>) -> Result<Array> {
+    let place = |part| format!("on line {}", line_of(text, part));
+    // The second line has a say before the first, which may be a heading with any punctuation.
+    let sample = lines(text).take(2).last().unwrap_or_default();
+    let separator = [';', ',', '\t'].into_iter().find(|&mark| sample.trim().contains(mark));
+    let separator = separator.or(lines(text).next().and_then(|first| {
+        [';', ','].into_iter().find(|&mark| first.contains(mark) && !sample.trim().contains(' '))
+    }));
+    let mut rows = lines(text).map(|line| (line, fields(line, separator))).peekable();
+    let header = rows.next_if(|(_, names)| lines(text).nth(1).is_some() && is_header(names));
+    let indexed = header.as_ref().is_some_and(|(_, names)| names[0].is_empty());
+
+    // A separator at either end of every line is decoration. On only some it is a missing value.
+    let (first_line, first) = rows.peek().ok_or_else(no_numbers)?.clone();
+    let is_margin = |field: &str| field.is_empty() && first.len() > 1;
+    let left = usize::from(separator == Some('\t') && is_margin(first[0]));
+    let right = usize::from(is_margin(first[first.len() - 1]));
+    let mut columns = first.len().saturating_sub(left + right).max(1);
+
+    let mut numbers = Vec::new();
+    for (index, (line, row)) in rows.enumerate() {
+        let mut row = &row[..];
+        if let (1, ["", rest @ ..]) = (left, row) {
+            row = rest;
+        }
+        if let [rest @ .., ""] = row
+            && rest.len() == columns
+        {
+            row = rest;
+        }
+        if let Some(field) = row.iter().find(|field| Number::parse(field).is_none()) {
+            let mixed = separator == Some(',') && field.contains(char::is_whitespace);
+            let numeric = field.split_whitespace().all(|part| Number::parse(part).is_some());
+            return Err(not_a_number(if mixed && numeric { line } else { field }, &place(line)));
+        }
+        if row.len() != columns {
+            let (count, here, there) = (row.len(), place(line), place(first_line));
+            return Err(Refusal::new(
+                format!("has rows of unequal length: {count} {here}, but {columns} {there}"),
+                "give every line as many values, with a decimal point and nan for NaN",
+            ));
+        }
+        if indexed && ![index, index + 1].iter().any(|label| label.to_string() == row[0]) {
+            return Err(Refusal::new(
+                format!("has {} {} in a first column with no name", quoted(row[0]), place(line)),
+                "if that is pandas' index, save with index=False and header=False",
+            ));
+        }
+        numbers.extend(row[usize::from(indexed)..].iter().map(|field| span_of(text, field)));
+    }
+
+    if left + right > 0 {
+        notes.push(format!(
+            "has a separator at the edge of its lines, as {}, which is not read as a column of \
+             missing values",
+            place(first_line)
+        ));
+    }
+    if let Some((line, names)) = &header {
+        let named = names.len() - usize::from(names.last() == Some(&""));
+        if named != columns {
+            let (heading, place) = (quoted(line.trim()), place(line));
+            return Err(Refusal::new(
+                format!("has {heading} {place}, which does not name its {columns} columns"),
+                "keep only the numbers, and start any other line with #",
+            ));
+        }
+        let skipped = if indexed { "a header and an index column" } else { "a header" };
+        let heading = quoted(line.trim());
+        notes.push(format!("is read without {skipped}: {heading} {}", place(line)));
+        columns -= usize::from(indexed);
+    }
+    let mut grid = Grid { text, numbers, columns };
+    if header.is_none() {
+        notes.extend(grid.settle_numbered_row(separator.is_some(), &place(first_line)));
+    }
+    if !indexed && grid.has_counting_column() {
+        notes.push("has a first column that counts the rows, and it is read as data".to_owned());
+    }
+    if separator == Some(',') && columns == 2 && header.is_none() && lines(text).all(is_one_number)
+    {
+        notes.push(format!(
+            "has {} {}, which is read as two numbers and not as one with a decimal comma",
+            quoted(first_line.trim()),
+            place(first_line)
+        ));
+    }
+    Ok(grid.into_array())
+}
+
+/// Whether a row names the columns. pandas leaves the name of its index empty.
+fn is_header(names: &[&str]) -> bool {
+    let is_name = |name: &&str| {
+        name.starts_with(|first: char| first.is_alphabetic() || first == '_')
+            && Number::parse(name).is_none()
+            && !MISSING.iter().any(|missing| name.eq_ignore_ascii_case(missing))
+    };
+    match names {
+        [] | [""] => false,
+        ["", rest @ ..] => rest.iter().all(is_name) || counts_from(0, rest.iter().copied()),
+        [names @ .., ""] | names => names.iter().all(is_name),
+    }
+}
+
+fn counts_from<'a>(start: usize, words: impl Iterator<Item = &'a str>) -> bool {
+    words.zip(start..).all(|(word, count)| word == count.to_string())
+}
+
+/// Whether a line of two fields would also do as one number with a decimal comma.
+fn is_one_number(line: &str) -> bool {
+    !line.contains('.') && Number::parse(&line.trim().replace(',', ".")).is_some()
+}
+
+/// Rows of equal length, with at least one number.
+struct Grid<'a> {
+    text: &'a str,
+    numbers: Vec<Span>,
+    columns: usize,
+}
+
+impl Grid<'_> {
+    fn words(&self) -> impl Iterator<Item = &str> {
+        self.numbers.iter().map(|span| word(self.text, span))
+    }
+
+    /// Decides whether a first row of `0,1,2` is the header that pandas writes, and says so.
+    fn settle_numbered_row(&mut self, separated: bool, place: &str) -> Option<String> {
+        if self.numbers.len() == self.columns || !counts_from(0, self.words().take(self.columns)) {
+            return None;
+        }
+        // pandas prints a float with its point, so under such a row any bare integer leaves doubt.
+        let floats = !self.words().skip(self.columns).any(|word| word.parse::<i128>().is_ok());
+        if floats && separated && self.columns > 1 {
+            self.numbers.drain(..self.columns);
+            return Some(format!(
+                "is read without the row that counts from 0 {place}, taken for pandas' header; \
+                 if it is data, write it with decimal points"
+            ));
+        }
+        (floats || separated).then(|| {
+            format!(
+                "has a row that counts from 0 {place}, and it is read as data; \
+                 if it is pandas' header, save with header=False"
+            )
+        })
+    }
+
+    fn has_counting_column(&self) -> bool {
+        let counts = |start| counts_from(start, self.words().step_by(self.columns));
+        self.columns > 1 && self.numbers.len() > self.columns && (counts(0) || counts(1))
+    }
+
+    /// A single row or column is flat, as in `np.loadtxt`.
+    fn into_array(self) -> Array {
+        let shape = match (self.numbers.len() / self.columns, self.columns) {
+            (1, _) | (_, 1) => vec![self.numbers.len()],
+            (rows, columns) => vec![rows, columns],
+        };
+        Array { shape, numbers: self.numbers, ..Array::default() }
+    }
+}

@@ -1,0 +1,108 @@
+//! The only Python names that a file may mention.
+
+use congruence_schema::Dtype;
+
+use super::pickle::Node;
+use crate::files::element::Element;
+use crate::files::error::{Refusal, Result, quoted};
+
+pub(super) const PLAIN_DICT: &str =
+    "save only tensors, in dicts with string keys or in lists; for a model, its state_dict()";
+
+#[derive(Debug)]
+pub(super) enum Global {
+    /// Builds a tensor that has its storage's dtype.
+    TensorV2,
+    /// Builds a tensor from a storage of bytes and a dtype.
+    TensorV3,
+    /// Wraps the tensor that is its first argument, and leaves the elements as they are.
+    Wrapper,
+    Storage(Element),
+    Dtype(Element),
+    /// Builds a value that is not a tensor.
+    Value,
+    OrderedDict,
+}
+
+impl Global {
+    pub fn of(node: &Node) -> Option<Self> {
+        match node {
+            Node::Global(module, name) => Self::named(module, name),
+            _ => None,
+        }
+    }
+
+    fn named(module: &str, name: &str) -> Option<Self> {
+        Some(match (module, name) {
+            ("torch._utils", "_rebuild_tensor_v2") => Self::TensorV2,
+            ("torch._utils", "_rebuild_tensor_v3") => Self::TensorV3,
+            (
+                "torch._utils",
+                "_rebuild_parameter"
+                | "_rebuild_parameter_with_state"
+                | "_rebuild_device_tensor_from_cpu_tensor",
+            ) => Self::Wrapper,
+            ("collections", "OrderedDict") => Self::OrderedDict,
+            ("torch", "Size" | "device")
+            | ("_codecs", "encode")
+            | ("builtins" | "__builtin__", "set" | "frozenset" | "bytes" | "bytearray") => {
+                Self::Value
+            }
+            ("torch" | "torch.storage", "UntypedStorage") => {
+                Self::Storage(Element::Stated(Dtype::Uint8))
+            }
+            ("torch" | "torch.cuda", _) => match name.strip_suffix("Storage") {
+                Some(kind) => Self::Storage(storage(kind)?),
+                None => Self::Dtype(dtype(name)?),
+            },
+            _ => return None,
+        })
+    }
+}
+
+/// Refuses, by name, a global that is not needed to describe dense tensors.
+pub(super) fn admit(module: &str, name: &str) -> Result<()> {
+    if Global::named(module, name).is_some() {
+        return Ok(());
+    }
+    let (what, help) = match name {
+        "_rebuild_sparse_tensor" => ("a sparse tensor", "save tensor.to_dense()"),
+        "_rebuild_qtensor" => ("a quantised tensor", "save tensor.dequantize() or .int_repr()"),
+        "_rebuild_meta_tensor_no_storage" => ("a meta tensor", "save a tensor that has data"),
+        _ if module.starts_with("numpy") => {
+            ("a pickled NumPy value", "convert it with torch.as_tensor, or use np.savez")
+        }
+        _ => ("a Python object that only running code could build", PLAIN_DICT),
+    };
+    Err(Refusal::new(format!("holds {what} ({})", quoted(&format!("{module}.{name}"))), help))
+}
+
+fn storage(kind: &str) -> Option<Element> {
+    dtype(match kind {
+        "Double" => "float64",
+        "Float" => "float32",
+        "Half" => "float16",
+        "BFloat16" => "bfloat16",
+        "Long" => "int64",
+        "Int" => "int32",
+        "Short" => "int16",
+        "Char" => "int8",
+        "Byte" => "uint8",
+        "Bool" => "bool",
+        "ComplexFloat" => "complex64",
+        "ComplexDouble" => "complex128",
+        _ => return None,
+    })
+}
+
+fn dtype(name: &str) -> Option<Element> {
+    if let Some(&dtype) = Dtype::ALL.iter().find(|dtype| dtype.as_str() == name) {
+        return Some(Element::Stated(dtype));
+    }
+    let what = match &name[..name.find(|character: char| character.is_ascii_digit())?] {
+        "complex" => "complex numbers",
+        "float" | "int" | "uint" | "bits" => "elements of an unsupported type",
+        _ => return None,
+    };
+    Some(Element::Unsupported(format!("{what} ({})", quoted(&format!("torch.{name}")))))
+}

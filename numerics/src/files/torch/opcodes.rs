@@ -1,0 +1,140 @@
+//! Splits a pickle of protocol 2 to 5 into its instructions.
+
+/// An instruction. Those that differ only in how they encode an argument are one.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Op<'a> {
+    /// The protocol number or a frame, neither of which changes the result.
+    Skip,
+    Stop,
+    Mark,
+    Pop,
+    PopToMark,
+    Duplicate,
+    Bool(bool),
+    Int(i64),
+    Str(&'a str),
+    /// A value that no tensor is built from: `None`, a float, bytes or a very long integer.
+    Leaf,
+    EmptyList,
+    EmptyDict,
+    /// A tuple of so many items, or of all since the mark.
+    Tuple(Option<usize>),
+    /// Adds so many items to a list, or all since the mark.
+    Append(Option<usize>),
+    /// Adds so many keys and values to a dict, or all since the mark.
+    SetItems(Option<usize>),
+    /// Remembers the top of the stack under this number, or under the next.
+    Put(Option<u64>),
+    Get(u64),
+    Global(&'a str, &'a str),
+    StackGlobal,
+    Reduce,
+    NewObject,
+    Build,
+    PersistentId,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Fault {
+    Cut,
+    Unknown(u8),
+}
+
+/// The bytes that are left.
+pub(super) struct Opcodes<'a>(pub &'a [u8]);
+
+impl<'a> Opcodes<'a> {
+    pub fn next(&mut self) -> Result<Op<'a>, Fault> {
+        Ok(match self.bytes(1)?[0] {
+            0x80 => self.bytes(1).map(|_| Op::Skip)?,
+            0x95 => self.bytes(8).map(|_| Op::Skip)?,
+            b'.' => Op::Stop,
+            b'(' => Op::Mark,
+            b'0' => Op::Pop,
+            b'1' => Op::PopToMark,
+            b'2' => Op::Duplicate,
+            0x88 => Op::Bool(true),
+            0x89 => Op::Bool(false),
+            b'K' => Op::Int(self.unsigned(1)? as i64),
+            b'M' => Op::Int(self.unsigned(2)? as i64),
+            b'J' => signed(self.bytes(4)?),
+            0x8a => signed(self.counted(1)?),
+            0x8b => signed(self.counted(4)?),
+            0x8c | b'U' => string(self.counted(1)?),
+            b'X' | b'T' => string(self.counted(4)?),
+            0x8d => string(self.counted(8)?),
+            b'N' => Op::Leaf,
+            b'G' => self.bytes(8).map(|_| Op::Leaf)?,
+            b'C' => self.counted(1).map(|_| Op::Leaf)?,
+            b'B' => self.counted(4).map(|_| Op::Leaf)?,
+            0x8e | 0x96 => self.counted(8).map(|_| Op::Leaf)?,
+            // Sets are taken for lists, and frozen sets for tuples.
+            b']' | 0x8f => Op::EmptyList,
+            b'}' => Op::EmptyDict,
+            b')' => Op::Tuple(Some(0)),
+            code @ 0x85..=0x87 => Op::Tuple(Some(usize::from(code - 0x84))),
+            b't' | 0x91 => Op::Tuple(None),
+            b'a' => Op::Append(Some(1)),
+            b'e' | 0x90 => Op::Append(None),
+            b's' => Op::SetItems(Some(2)),
+            b'u' => Op::SetItems(None),
+            b'q' => Op::Put(Some(self.unsigned(1)?)),
+            b'r' => Op::Put(Some(self.unsigned(4)?)),
+            0x94 => Op::Put(None),
+            b'h' => Op::Get(self.unsigned(1)?),
+            b'j' => Op::Get(self.unsigned(4)?),
+            b'c' => Op::Global(self.line()?, self.line()?),
+            0x93 => Op::StackGlobal,
+            b'R' => Op::Reduce,
+            0x81 => Op::NewObject,
+            b'b' => Op::Build,
+            b'Q' => Op::PersistentId,
+            code => return Err(Fault::Unknown(code)),
+        })
+    }
+
+    fn bytes(&mut self, count: usize) -> Result<&'a [u8], Fault> {
+        self.0.split_off(..count).ok_or(Fault::Cut)
+    }
+
+    fn unsigned(&mut self, width: usize) -> Result<u64, Fault> {
+        Ok(self.bytes(width)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    }
+
+    /// Bytes that follow their own count.
+    fn counted(&mut self, width: usize) -> Result<&'a [u8], Fault> {
+        let count = self.unsigned(width)?;
+        self.bytes(usize::try_from(count).map_err(|_| Fault::Cut)?)
+    }
+
+    fn line(&mut self) -> Result<&'a str, Fault> {
+        let end = self.0.iter().position(|&byte| byte == b'\n').ok_or(Fault::Cut)?;
+        str::from_utf8(&self.bytes(end + 1)?[..end]).map_err(|_| Fault::Unknown(b'c'))
+    }
+}
+
+fn signed(bytes: &[u8]) -> Op<'static> {
+    if bytes.len() > 8 {
+        return Op::Leaf;
+    }
+    let sign = bytes.last().map_or(0, |&top| i64::from(top as i8) >> 7);
+    Op::Int(bytes.iter().rev().fold(sign, |value, &byte| value << 8 | i64::from(byte)))
+}
+
+fn string(bytes: &[u8]) -> Op<'_> {
+    str::from_utf8(bytes).map_or(Op::Leaf, Op::Str)
+}
+
+/// Whether these bytes are a pickle, or unless they are `whole` the start of one.
+pub fn is_pickle(bytes: &[u8], whole: bool) -> bool {
+    let mut opcodes = Opcodes(bytes);
+    loop {
+        match opcodes.next() {
+            // Several pickles may follow one another.
+            Ok(Op::Stop) => return matches!(opcodes.0, [] | [0x80, 2..=5, ..]),
+            Ok(_) => {}
+            Err(Fault::Cut) => return !whole,
+            Err(Fault::Unknown(_)) => return false,
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Reads a pickle as a graph of plain data. A call is recorded, never made.
+
+use std::collections::HashMap;
+
+use super::opcodes::{Fault, Op, Opcodes};
+use crate::files::error::{Refusal, Result};
+
+/// An instruction adds at most one node, so this bounds the memory too.
+const MAX_INSTRUCTIONS: usize = 1 << 23;
+
+/// A node's place in the graph. The memo shares nodes by it, so nothing is ever copied.
+pub(super) type Id = usize;
+
+#[derive(Debug)]
+pub(super) enum Node<'a> {
+    Leaf,
+    Bool(bool),
+    Int(i64),
+    Str(&'a str),
+    /// A list or a tuple.
+    Sequence(Vec<Id>),
+    /// Keys and values by turns.
+    Dict(Vec<Id>),
+    /// A module and a name in it.
+    Global(&'a str, &'a str),
+    Call {
+        function: Id,
+        arguments: Id,
+    },
+    /// A reference to something kept outside the pickle.
+    Persistent(Id),
+}
+
+/// The nodes of a pickle, and which is the root. `admit` may refuse each global as it is named.
+pub(super) fn parse<'a>(
+    bytes: &'a [u8],
+    admit: fn(&str, &str) -> Result<()>,
+) -> Result<(Vec<Node<'a>>, Id)> {
+    if !matches!(bytes, [0x80, 2..=5, ..]) {
+        return Err(Refusal::new(
+            "is not pickled with one of the protocols 2 to 5",
+            "save it again with torch.save's default pickle_protocol",
+        ));
+    }
+    let mut opcodes = Opcodes(bytes);
+    let mut machine = Machine::default();
+    for _ in 0..MAX_INSTRUCTIONS {
+        let op = opcodes.next().map_err(|fault| match fault {
+            Fault::Cut => Refusal::damaged("its pickle ends too early"),
+            Fault::Unknown(code) => {
+                Refusal::damaged(format!("its pickle has the unexpected opcode {code:#04x}"))
+            }
+        })?;
+        let malformed = || Refusal::damaged("its pickle is malformed");
+        if let Op::Stop = op {
+            return match (&machine.stack[..], &machine.marks[..], opcodes.0) {
+                (&[root], [], []) => Ok((machine.nodes, root)),
+                _ => Err(malformed()),
+            };
+        }
+        machine.step(op).ok_or_else(malformed)?;
+        if let (Op::Global(..) | Op::StackGlobal, Some(Node::Global(module, name))) =
+            (op, machine.nodes.last())
+        {
+            admit(module, name)?;
+        }
+    }
+    Err(Refusal::too_large(format!("its pickle has over {MAX_INSTRUCTIONS} instructions")))
+}
+
+#[derive(Default)]
+struct Machine<'a> {
+    nodes: Vec<Node<'a>>,
+    stack: Vec<Id>,
+    /// The height of the stack at each open mark.
+    marks: Vec<usize>,
+    memo: HashMap<u64, Id>,
+}
+
+impl<'a> Machine<'a> {
+    /// `None` if the instruction makes no sense here.
+    fn step(&mut self, op: Op<'a>) -> Option<()> {
+        match op {
+            Op::Skip | Op::Stop => {}
+            Op::Mark => self.marks.push(self.stack.len()),
+            Op::Pop => drop(self.pop(Some(1))?),
+            Op::PopToMark => drop(self.pop(None)?),
+            Op::Duplicate => self.stack.push(self.top()?),
+            Op::Bool(value) => self.push(Node::Bool(value)),
+            Op::Int(value) => self.push(Node::Int(value)),
+            Op::Str(value) => self.push(Node::Str(value)),
+            Op::Leaf => self.push(Node::Leaf),
+            Op::EmptyList => self.push(Node::Sequence(Vec::new())),
+            Op::EmptyDict => self.push(Node::Dict(Vec::new())),
+            Op::Tuple(count) => {
+                let items = self.pop(count)?;
+                self.push(Node::Sequence(items));
+            }
+            Op::Append(count) | Op::SetItems(count) => {
+                let (items, top) = (self.pop(count)?, self.top()?);
+                match (op, &mut self.nodes[top]) {
+                    (Op::Append(_), Node::Sequence(all)) => all.extend(items),
+                    (Op::SetItems(_), Node::Dict(all)) if items.len() % 2 == 0 => all.extend(items),
+                    _ => return None,
+                }
+            }
+            Op::Put(key) => {
+                self.memo.insert(key.unwrap_or(self.memo.len() as u64), self.top()?);
+            }
+            Op::Get(key) => self.stack.push(*self.memo.get(&key)?),
+            Op::Global(module, name) => self.push(Node::Global(module, name)),
+            Op::StackGlobal => match self.pop_two()?.map(|id| &self.nodes[id]) {
+                [&Node::Str(module), &Node::Str(name)] => self.push(Node::Global(module, name)),
+                _ => return None,
+            },
+            Op::Reduce | Op::NewObject => {
+                let [function, arguments] = self.pop_two()?;
+                self.push(match (&self.nodes[function], &self.nodes[arguments]) {
+                    (Node::Global("collections", "OrderedDict"), Node::Sequence(items))
+                        if items.is_empty() =>
+                    {
+                        Node::Dict(Vec::new())
+                    }
+                    _ => Node::Call { function, arguments },
+                });
+            }
+            // A state dict has its modules' versions as an attribute. Nothing else may have state.
+            Op::Build => {
+                self.pop(Some(1))?;
+                matches!(self.nodes[self.top()?], Node::Dict(_)).then_some(())?;
+            }
+            Op::PersistentId => {
+                let key = self.pop(Some(1))?[0];
+                self.push(Node::Persistent(key));
+            }
+        }
+        Some(())
+    }
+
+    fn push(&mut self, node: Node<'a>) {
+        self.stack.push(self.nodes.len());
+        self.nodes.push(node);
+    }
+
+    fn top(&self) -> Option<Id> {
+        self.stack.get(self.floor()..)?.last().copied()
+    }
+
+    /// So many items from above the mark, or all of them and the mark too.
+    fn pop(&mut self, count: Option<usize>) -> Option<Vec<Id>> {
+        let from = match count {
+            Some(count) => self.stack.len().checked_sub(count).filter(|&at| at >= self.floor())?,
+            None => self.marks.pop()?,
+        };
+        Some(self.stack.drain(from..).collect())
+    }
+
+    fn pop_two(&mut self) -> Option<[Id; 2]> {
+        self.pop(Some(2))?.try_into().ok()
+    }
+
+    fn floor(&self) -> usize {
+        self.marks.last().copied().unwrap_or(0)
+    }
+}
