@@ -12,7 +12,7 @@ use crate::verbs;
 #[command(
     name = "congruence",
     version,
-    after_help = "Exit codes: 0 done, 1 a gate failed, 2 could not do the job."
+    after_help = "Exit codes: 0 done or agreed, 1 diverged or a gate failed, 2 could not do the job."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -29,6 +29,12 @@ pub enum Verb {
     Collect(verbs::collect::Args),
     /// Serve the dashboard and the API
     Serve(verbs::serve::Args),
+    /// Compare two tensor files, say which is wrong, and prove why
+    Check(Box<verbs::check::Args>),
+    /// Run specimens of each cause of divergence through the diagnosis
+    Zoo(verbs::zoo::Args),
+    /// Serve check, the ops, the zoo and the ledger to a coding agent, over MCP on stdio
+    Mcp,
     /// Show what can run here, and how to get what cannot
     Backends,
     /// Write the whole ledger as one JSON document

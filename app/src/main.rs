@@ -13,7 +13,7 @@ use clap::Parser;
 use crate::cli::{Cli, Verb};
 use crate::context::Context;
 
-/// The job was done, and a gate failed.
+/// The job was done, and the outputs diverged or a gate failed.
 const GATE_FAILED: u8 = 1;
 
 /// The job could not be done.
@@ -36,6 +36,9 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Up(args) => block_on(verbs::up::run(&context()?, args))?,
         Verb::Collect(args) => return block_on(verbs::collect::run(&context()?, args)),
         Verb::Serve(args) => block_on(verbs::serve::run(&context()?, args))?,
+        Verb::Check(args) => return verbs::check::run(&context()?, *args),
+        Verb::Zoo(args) => return verbs::zoo::run(&context()?, args),
+        Verb::Mcp => block_on(verbs::mcp::run(&context()?))?,
         Verb::Backends => verbs::backends::run(&context()?)?,
         Verb::Export(args) => block_on(verbs::export::run(&context()?, args))?,
         Verb::Worker { backend } => congruence_runners::serve(backend)?,

@@ -65,16 +65,7 @@ impl Collector {
 
         // Nothing arrives only if measuring has panicked, which is passed on below.
         let (backends, planned) = setup.recv().await.unwrap_or_default();
-        let opening = RunOpening {
-            collector: self.name.clone(),
-            started_at,
-            seed,
-            profile: "quick".to_owned(),
-            planned_cells: planned,
-            host: environment::host(),
-            build: self.build.clone(),
-            backends,
-        };
+        let opening = self.opening(started_at, seed, "quick", planned, backends);
         let run = ledger.append(&[Entry::RunOpened(Box::new(opening.clone()))]).await?[0];
 
         let (mut done, mut batch) = (Vec::new(), Vec::new());
@@ -108,6 +99,26 @@ impl Collector {
         };
         Ok(Collected { run, cells: done })
     }
+
+    pub(crate) fn opening(
+        &self,
+        started_at: Timestamp,
+        seed: u64,
+        profile: &str,
+        planned_cells: u64,
+        backends: Vec<BackendReport>,
+    ) -> RunOpening {
+        RunOpening {
+            collector: self.name.clone(),
+            started_at,
+            seed,
+            profile: profile.to_owned(),
+            planned_cells,
+            host: environment::host(),
+            build: self.build.clone(),
+            backends,
+        }
+    }
 }
 
 /// Starts the workers, says how they are and how many cells to expect, and then sends the findings
@@ -136,7 +147,7 @@ fn measure(
 }
 
 /// The time, to the microsecond that the ledger orders by.
-fn now() -> Timestamp {
+pub(crate) fn now() -> Timestamp {
     let now = Timestamp::now();
     now.round(jiff::Unit::Microsecond).unwrap_or(now)
 }

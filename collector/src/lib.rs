@@ -7,6 +7,7 @@ mod environment;
 mod gate;
 mod migration;
 mod plan;
+mod record;
 mod runtime;
 
 pub use collect::{Collected, Collector, Progress};
@@ -15,3 +16,4 @@ pub use environment::{describe_backends, describe_build};
 pub use gate::Gate;
 pub use migration::Pins;
 pub use plan::{Plan, PlanError, Selection};
+pub use record::LooseRun;

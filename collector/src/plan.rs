@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use congruence_numerics::Case;
-use congruence_runners::{BUILT_IN_BACKENDS, Kernel};
+use congruence_runners::{BUILT_IN_BACKENDS, BUILT_IN_OPS, Kernel};
 use congruence_schema::{Axis, Backend, Dtype, Op, Suite, UnknownName, Variant};
 
 use crate::migration::{Pins, Unit};
@@ -40,6 +40,11 @@ pub enum PlanError {
         "the filters leave nothing to collect\nhelp: drop one of them; each must match a kernel and one of its cases"
     )]
     Empty,
+    /// An op that can be checked, and that nothing here runs.
+    #[error(
+        "no kernel computes {0}\nhelp: `congruence check --op {0}` judges an output that you have saved"
+    )]
+    NoKernel(Op),
 }
 
 /// The kernels, cases and emitted texts of one run.
@@ -68,6 +73,12 @@ impl Plan {
         {
             return Err(UnknownName::new("kernel", name, names()).into());
         }
+        let has_kernel = |op: &Op| all.iter().any(|kernel| kernel.op == *op);
+        if let Some(&op) =
+            selection.ops.iter().find(|op| !has_kernel(op) && !BUILT_IN_OPS.contains(op))
+        {
+            return Err(PlanError::NoKernel(op));
+        }
         let on = |axis| selection.axis.is_none_or(|only| only == axis);
         let selected = |kernel: &Kernel| {
             selection.admits(&kernel.name, Some(kernel.op), kernel.backend, kernel.variant)
@@ -75,7 +86,9 @@ impl Plan {
         let units =
             if on(Axis::Migration) { Unit::plan(&all, pins, selection) } else { Vec::new() };
 
-        let ops = Op::ALL.iter().filter(|op| on(Axis::Runtime) && allows(&selection.ops, op));
+        let ops = Op::ALL
+            .iter()
+            .filter(|op| on(Axis::Runtime) && has_kernel(op) && allows(&selection.ops, op));
         let mut cases: Vec<Case> = ops.flat_map(|&op| Case::quick(op, selection.seed)).collect();
         cases.retain(|case| {
             allows(&selection.suites, &case.suite()) && allows(&selection.dtypes, &case.dtype())

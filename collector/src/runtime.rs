@@ -51,7 +51,7 @@ impl<'a> Bench<'a> {
             for kernel in kernels {
                 let Some(Ok(worker)) = self.workers.get_mut(&kernel.backend) else { continue };
                 let verdict = match worker.run(&kernel.program, &call) {
-                    Ok(output) => expected.judge(&output, promise(kernel)),
+                    Ok(output) => expected.diagnose(&output, promise(kernel)),
                     Err(fault) => Verdict::error(fault.to_string()),
                 };
                 let device = worker.device();

@@ -6,13 +6,12 @@ use axum::routing::get;
 
 use crate::state::State;
 
+pub(crate) const STYLE: &str = include_str!("../../static/style.css");
+
 pub(crate) fn router() -> Router<State> {
     let asset = |kind: &'static str, text: &'static str| get(([(CONTENT_TYPE, kind)], text));
     Router::new()
-        .route(
-            "/static/style.css",
-            asset("text/css; charset=utf-8", include_str!("../../static/style.css")),
-        )
+        .route("/static/style.css", asset("text/css; charset=utf-8", STYLE))
         .route(
             "/static/live.js",
             asset("text/javascript; charset=utf-8", include_str!("../../static/live.js")),

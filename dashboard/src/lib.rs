@@ -6,6 +6,7 @@ mod assets;
 mod components;
 mod failure;
 mod pages;
+mod report;
 mod state;
 
 use axum::Router;
@@ -14,6 +15,8 @@ use axum::response::{Redirect, Response};
 use axum::routing::get;
 use congruence_ledger::Ledger;
 use tokio::net::TcpListener;
+
+pub use crate::report::report;
 
 /// Serves the ledger until the future is dropped.
 pub async fn serve(listener: TcpListener, ledger: Ledger) -> std::io::Result<()> {

@@ -1,9 +1,10 @@
 //! The tables of the two contract pages come from the code. `UPDATE_DOCS=1` rewrites them.
 
-use congruence_numerics::{Attribute, Case, Kind, Signature};
+use congruence_numerics::{Case, Signature};
 use congruence_schema::{
-    ALIASES, AccuracyClass, Cause, Element, Flag, JoinState, MigrationCell, MigrationStatus, Op,
-    Outcome, RecordedCell, Run, RuntimeCell, Status, Suite, Summary, Tile, Variant,
+    ALIASES, AccuracyClass, Cause, CauseName, Dtype, Element, Flag, JoinState, MigrationCell,
+    MigrationStatus, Op, Outcome, RecordedCell, Run, RuntimeCell, Status, Suite, Summary, Tile,
+    Variant,
 };
 use schemars::{JsonSchema, schema_for};
 use serde_json::Value;
@@ -32,6 +33,8 @@ fn the_cell_contract_is_current() {
             ("variants", words!(Variant)),
             ("element", fields::<Element>()),
             ("cause", fields::<Cause>()),
+            ("causes", words!(CauseName)),
+            ("dtypes", words!(Dtype)),
             ("migration", fields::<MigrationCell>()),
             ("migration-status", words!(MigrationStatus)),
             ("run", fields::<Run>()),
@@ -115,24 +118,12 @@ fn kind(field: &Value, root: &Value) -> String {
 
 fn op(&op: &Op) -> [String; 5] {
     let signature = Signature::of(op);
-    let inputs = signature
-        .inputs
-        .iter()
-        .map(|input| format!("{}{}", input.name, if input.optional { "?" } else { "" }));
-    let attribute = |&Attribute { name, kind }| match kind {
-        Kind::Switch => format!("`{name}` = false"),
-        Kind::Whole { default, .. } => format!("`{name}` = {default}"),
-        Kind::WholeLike(other) => format!("`{name}` = {other}"),
-        Kind::Real { default: Some(default), .. } => format!("`{name}` = {default:?}"),
-        Kind::Real { default: None, .. } => format!("`{name}`"),
-        Kind::Choice(words) => format!("`{name}` = {}", words.join(" or ")),
-    };
     let call = Case::quick(op, 0)[0].call();
     [
         format!("`{op}`"),
         op.meaning().to_owned(),
-        listed(inputs),
-        listed(signature.attributes.iter().map(attribute)),
+        listed(signature.inputs.iter().map(ToString::to_string)),
+        listed(signature.attributes.iter().map(|attribute| format!("`{attribute}`"))),
         listed(call.sizes().iter().map(|(name, _)| (*name).to_owned())),
     ]
 }

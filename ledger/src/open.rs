@@ -121,7 +121,8 @@ async fn read_format(db: &mut SqliteConnection) -> Result<i64, Problem> {
 }
 
 async fn prepare(db: &mut SqliteConnection, format: i64, writing: bool) -> Result<Codec, Problem> {
-    if format < FORMAT_VERSION.into() {
+    // Every format so far has the same tables, so a reader leaves an older file as it is.
+    if writing && format < FORMAT_VERSION.into() {
         // sqlx takes no lock on SQLite, and `serve` and `collect` may both find no ledger.
         let mut upgrade = db.begin_with("BEGIN IMMEDIATE").await?;
         MIGRATIONS.run_direct(None, &mut *upgrade, false).await?;

@@ -2,6 +2,9 @@
 
 use std::ops::{Add, Mul, Neg, Sub};
 
+use crate::Format;
+use crate::judge::Mark;
+
 /// The largest relative error of one f32 rounding, 2^-24.
 pub(crate) const ROUNDOFF: f64 = f32::EPSILON as f64 / 2.0;
 
@@ -28,37 +31,26 @@ impl Truth {
 
     /// Whether `x` is the nearest f32. Signs of zero and NaN payloads do not count.
     pub fn rounds_to(self, x: f32) -> bool {
-        x == self.rounded() || (x.is_nan() && self.value.is_nan())
+        self.in_f32().rounds_to(x.into())
     }
 
     /// How far `x` is from truth. A NaN or an infinity on one side only is infinitely far.
     pub fn error(self, x: f32) -> f64 {
-        if x.is_finite() && self.rounded().is_finite() {
-            (f64::from(x) - self.value).abs()
-        } else if self.rounds_to(x) {
-            0.0
-        } else {
-            f64::INFINITY
-        }
+        self.in_f32().error(x.into())
     }
 
     /// Whether `x` is within the allowance.
     pub fn admits(self, x: f32) -> bool {
-        let error = self.error(x);
-        self.rounds_to(x) || (error.is_finite() && error <= self.allowance)
+        self.in_f32().admits(x.into())
     }
 
     /// The share of the allowance that `x` uses. It is over 1 exactly when `x` is not admitted.
     pub fn ratio(self, x: f32) -> f64 {
-        let error = self.error(x);
-        if error == 0.0 {
-            0.0
-        } else if self.admits(x) {
-            (error / self.allowance).min(1.0)
-        } else {
-            // `min` passes over the NaN of an undefined allowance.
-            (error / self.allowance).min(f64::INFINITY)
-        }
+        self.in_f32().ratio(x.into())
+    }
+
+    fn in_f32(self) -> Mark {
+        Mark { truth: self, format: Format::F32 }
     }
 
     /// A value that involves no arithmetic.

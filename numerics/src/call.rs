@@ -11,8 +11,8 @@ use crate::{CANONICAL_NAN, Kind, Library, POISON, Tensor, Truth, element_count, 
 #[derive(Debug, thiserror::Error)]
 #[error("{op}: {problem}")]
 pub struct CallError {
-    op: Op,
-    problem: String,
+    pub(crate) op: Op,
+    pub(crate) problem: String,
 }
 
 /// An op with inputs and attributes that are known to fit it.
@@ -25,6 +25,8 @@ pub struct Call {
     inputs: Vec<(&'static str, Tensor)>,
     attributes: Attributes,
     geometry: Geometry,
+    /// The inputs as they were given, where that was not in the signature's dtype.
+    pub(crate) stored: BTreeMap<String, Tensor>,
 }
 
 impl Call {
@@ -40,6 +42,7 @@ impl Call {
                 inputs: ordered_inputs(op, inputs)?,
                 attributes: complete_attributes(op, attributes)?,
                 geometry: Geometry::default(),
+                stored: BTreeMap::new(),
             };
             call.geometry = (definition(op).geometry)(&call)?;
             call.attributes.append(&mut call.geometry.defaults);
@@ -132,7 +135,7 @@ impl Call {
 
     /// The hash of the inputs' bytes, one after another in the op's order.
     pub fn input_sha256(&self) -> Hash {
-        Hash::of_parts(self.inputs().map(|(_, tensor)| tensor.bytes()))
+        Hash::of_parts(self.stored_inputs().map(|(_, tensor)| tensor.bytes()))
     }
 
     /// An output in which every element is [`POISON`].

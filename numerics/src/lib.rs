@@ -1,22 +1,25 @@
-//! The arithmetic of Congruence: each op's reference, truth and error bound, the seeded cases, and
-//! the comparison that turns an output into a verdict. It needs no GPU, database or network.
+//! The arithmetic of Congruence: tensors and their files, each op's reference, truth and error bound,
+//! the seeded cases, and the comparison and diagnosis of two outputs. It needs no GPU, database or
+//! network.
+//!
+//! A test of your own asserts on a [`Check`]:
 //!
 //! ```
-//! use congruence_numerics::{Case, Expected, Library, Op, Tensor, Tolerance};
-//! use congruence_schema::Status;
+//! use congruence_numerics::{Check, Tensor};
 //!
-//! let call = Case::quick(Op::Exp, 0)[0].call();
-//! let mine: Vec<f32> = call.floats("x").iter().map(|x| 1.0 + x).collect();
-//! let mine = Tensor::from_f32(call.output_shape(), mine)?;
+//! let reference = Tensor::from_f32(&[3], vec![0.1, 0.2, 0.3])?;
+//! let mine = Tensor::from_f32(&[3], vec![0.1, 0.2, 0.1 + 0.2])?;
 //!
-//! let verdict = Expected::of_reference(&call).judge(&mine, Tolerance::Bound(Library::Standard));
-//! assert_eq!(verdict.status, Status::Fail);
-//! # Ok::<(), congruence_numerics::TensorError>(())
+//! let checked = Check::new(&reference, &mine).run()?;
+//! assert!(checked.agrees(), "{checked}");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod bound;
 mod call;
 mod case;
+mod check;
+mod diagnosis;
 mod draw;
 pub mod files;
 mod format;
@@ -24,19 +27,22 @@ mod judge;
 pub mod math;
 mod ops;
 mod signature;
+mod stored;
 mod sum;
 mod tensor;
+pub mod zoo;
 
 pub use bound::{Library, Truth};
 pub use call::{Call, CallError};
 pub use case::Case;
+pub use check::{Check, CheckError, Checked, Dump, ErrorMap, FileCheck, FilesChecked};
 pub use congruence_schema::{Dtype, Op};
 pub use format::{Format, Rounding};
-pub use judge::{Expected, Tolerance, ulp_distance};
+pub use judge::{Expected, InvalidTolerance, Tolerance, ulp_distance};
 pub use signature::{Attribute, Input, Kind, Signature};
 pub use tensor::{
     CANONICAL_NAN, MAX_ELEMENTS, POISON, Tensor, TensorError, element_count, element_text,
-    shape_text,
+    element_value, parse_shape, shape_text,
 };
 
 /// Changes whenever any output bit of the reference does.

@@ -1,5 +1,7 @@
 //! What an op takes.
 
+use std::fmt;
+
 use congruence_schema::{Dtype, Op, Value};
 
 /// An op's inputs and attributes.
@@ -104,6 +106,31 @@ impl Kind {
             }
             (Self::Choice(words), _) => Err(words.join(" or ")),
             (Self::RealFromSizes(_), _) => Self::any_real(None).accept(value),
+        }
+    }
+}
+
+/// Its name, with `?` if it is optional.
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.name, if self.optional { "?" } else { "" })
+    }
+}
+
+/// Its name, with its default if it has one.
+impl fmt::Display for Attribute {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)?;
+        match self.kind {
+            Kind::Switch => write!(f, " = false"),
+            Kind::Whole { default, .. } => write!(f, " = {default}"),
+            Kind::WholeLike(default) | Kind::RealFromSizes(default) => write!(f, " = {default}"),
+            Kind::Real { default: Some(default), .. } if default.abs() >= f32::MAX.into() => {
+                write!(f, " = none")
+            }
+            Kind::Real { default: Some(default), .. } => write!(f, " = {default:?}"),
+            Kind::Real { default: None, .. } => Ok(()),
+            Kind::Choice(words) => write!(f, " = {}", words.join(" or ")),
         }
     }
 }

@@ -243,6 +243,11 @@ pub fn element_text(dtype: Dtype, bits: u64) -> String {
     }
 }
 
+/// The same, for bits in hex as a cell's elements have them.
+pub fn element_value(dtype: Dtype, hex: &str) -> Option<String> {
+    Some(element_text(dtype, u64::from_str_radix(hex.trim_start_matches("0x"), 16).ok()?))
+}
+
 /// The number of elements in a shape, within [`MAX_ELEMENTS`].
 pub fn element_count(shape: &[usize]) -> Result<usize, TensorError> {
     let count = shape.iter().try_fold(1_usize, |count, &length| count.checked_mul(length));
@@ -254,6 +259,12 @@ pub fn element_count(shape: &[usize]) -> Result<usize, TensorError> {
 /// A shape as cells spell it: `512x512`.
 pub fn shape_text(shape: &[usize]) -> String {
     shape.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
+}
+
+/// Reads a shape as people write it: `2x3`, `2,3`, `(2, 3)` or `[2, 3]`.
+pub fn parse_shape(text: &str) -> Result<Vec<usize>, std::num::ParseIntError> {
+    let lengths = text.trim().trim_matches(['(', ')', '[', ']']).trim_end_matches(',');
+    lengths.split(['x', 'X', ',']).map(|length| length.trim().parse()).collect()
 }
 
 /// The coordinates of a row-major position.

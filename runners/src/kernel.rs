@@ -9,6 +9,9 @@ use crate::{expression, webgpu};
 /// The backends that have built-in kernels.
 pub const BUILT_IN_BACKENDS: [Backend; 2] = [Backend::Cpu, Backend::Webgpu];
 
+/// The ops that have them: the catalogue up to `rope`.
+pub const BUILT_IN_OPS: &[Op] = Op::ALL.split_at(Op::Rope as usize + 1).0;
+
 /// One implementation of an op on one backend.
 #[derive(Debug, Clone)]
 pub struct Kernel {
@@ -44,7 +47,7 @@ impl Kernel {
             };
             [cpu, webgpu]
         };
-        Op::ALL.iter().flat_map(both).collect()
+        BUILT_IN_OPS.iter().flat_map(both).collect()
     }
 }
 

@@ -34,6 +34,17 @@ impl fmt::Display for Value {
     }
 }
 
+/// Reads a value as it is typed on a command line. What is no switch and no number is a word.
+impl std::str::FromStr for Value {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let switch = text.to_lowercase().parse().map(Self::Bool).ok();
+        let number = || text.parse().map(Self::Whole).or(text.parse().map(Self::Real)).ok();
+        Ok(switch.or_else(number).unwrap_or_else(|| text.into()))
+    }
+}
+
 impl From<bool> for Value {
     fn from(value: bool) -> Self {
         Self::Bool(value)

@@ -5,8 +5,10 @@
 mod vocabulary;
 
 mod attribute;
+mod cause;
 mod cell;
 mod entry;
+mod filter;
 mod hash;
 mod matrix;
 mod migration;
@@ -20,8 +22,10 @@ mod summary;
 mod verdict;
 
 pub use attribute::{Attributes, Value};
+pub use cause::{Cause, CauseName};
 pub use cell::{Axis, Cell, Finding, RecordedCell};
 pub use entry::{Entry, FORMAT_VERSION};
+pub use filter::Filter;
 pub use hash::{Hash, Id, InvalidId};
 pub use matrix::{JoinState, Matrix, Row, STALE_AFTER, Tile};
 pub use migration::{MigrationCell, MigrationStatus};
@@ -33,7 +37,7 @@ pub use sentence::grouped;
 pub use status::{AccuracyClass, Confidence, Flag, Outcome, Status};
 pub use summary::Summary;
 pub use verdict::{
-    Accuracy, Agreement, Cause, Control, Element, ErrorSummary, MeasuredClass,
-    UNDER_EXERCISED_BELOW, Verdict,
+    Accuracy, Agreement, Control, Element, ErrorSummary, MeasuredClass, UNDER_EXERCISED_BELOW,
+    Verdict,
 };
 pub use vocabulary::UnknownName;

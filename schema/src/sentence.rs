@@ -21,24 +21,33 @@ pub(crate) fn runtime(cell: &RuntimeCell) -> String {
     let count = |figure: Option<u64>| figure.map_or("an unknown number".to_owned(), grouped);
     let (total, oracle) = (count(verdict.total_floats), &cell.oracle);
     let tolerance = verdict.tolerance.as_deref().unwrap_or("its tolerance");
+    let has = |flag| verdict.flags.contains(&flag);
     let found = match (verdict.status, verdict.total_floats) {
         (Status::BitIdentical, Some(1)) => format!("The one float has the bits of the {oracle}"),
         (Status::BitIdentical, _) => format!("All {total} floats have the bits of the {oracle}"),
         (status, _) => format!(
             "{} of {total} floats differ from the {oracle}, {} the tolerance “{tolerance}”",
             count(verdict.diverged_count),
-            if status == Status::Fail { "outside" } else { "all within" },
+            if status == Status::Fail && !has(Flag::ProvenFault) {
+                "outside"
+            } else {
+                "all within"
+            },
         ),
     };
-    let has = |flag| verdict.flags.contains(&flag);
+
     let caveat = if has(Flag::UnwrittenOutput) {
         "; part of the output was never written"
+    } else if has(Flag::ProvenFault) {
+        ", but a fault is proven"
     } else if has(Flag::OutsideBound) && has(Flag::OracleOutsideBound) {
         ", and both are further from truth than the bound allows"
     } else if has(Flag::OracleOutsideBound) {
         "; the oracle is the side that is too far from truth"
     } else if has(Flag::Vacuous) {
         ", but an output of zeros would have passed too"
+    } else if has(Flag::CoarseText) {
+        ", as far as the printed digits show"
     } else {
         ""
     };

@@ -47,13 +47,20 @@ vocabulary! {
         OracleOutsideBound = "oracle_outside_bound": "The oracle is further from truth than the default bound allows.",
         UnwrittenOutput = "unwritten_output": "Part of the output still holds the poison that it was filled with.",
         BrokenMeasurement = "broken_measurement": "The cell contradicts itself.",
+        ProvenFault = "proven_fault": "Every element is inside the bound, but a fault was reproduced bit for bit, and a proof outranks the bound.",
+        CoarseText = "coarse_text": "A text file has too few digits to say which bits were computed.",
     }
 }
 
 impl Flag {
     /// Whether this flag makes a cell red, whatever its status.
     pub fn fails(self) -> bool {
-        matches!(self, Self::OutsideBound | Self::UnwrittenOutput)
+        matches!(self, Self::OutsideBound | Self::UnwrittenOutput | Self::ProvenFault)
+    }
+
+    /// Whether this flag means that agreement shows nothing.
+    pub fn blinds(self) -> bool {
+        matches!(self, Self::Vacuous | Self::CoarseText)
     }
 }
 

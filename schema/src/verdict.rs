@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AccuracyClass, Confidence, Flag, Outcome, Real, Status};
+use crate::{AccuracyClass, Cause, Flag, Outcome, Real, Status};
 
 /// A verdict over fewer floats than this is flagged [`Flag::UnderExercised`].
 pub const UNDER_EXERCISED_BELOW: u64 = 1000;
@@ -58,12 +58,20 @@ pub struct Verdict {
     pub oracle_sha256: Option<String>,
     /// What a reader should know before trusting `status`.
     pub flags: BTreeSet<Flag>,
-    /// Why the bits differ, best first. Empty when no diagnosis was made.
+    /// Why the bits differ, or leave the bound; best first.
     pub causes: Vec<Cause>,
     /// The proof that this comparison could have failed.
     pub control: Option<Control>,
-    /// The elements furthest from their allowance, worst first.
+    /// The elements furthest from their allowance, or with no truth from the oracle; worst first.
     pub worst: Vec<Element>,
+    /// The first element whose bits differ, in row-major order.
+    pub first: Option<Element>,
+    /// The tightest tolerance of each kind that a differing output would pass.
+    #[serde(default)]
+    pub tightest: Vec<String>,
+    /// What was assumed or converted before comparing, a sentence each.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 impl Verdict {
@@ -111,7 +119,7 @@ impl Verdict {
             Status::Fail => Outcome::Failed,
             _ if self.flags.iter().any(|flag| flag.fails()) => Outcome::Failed,
             _ if self.contradiction().is_some() => Outcome::Error,
-            _ if self.flags.contains(&Flag::Vacuous) => Outcome::Inconclusive,
+            _ if self.flags.iter().any(|flag| flag.blinds()) => Outcome::Inconclusive,
             Status::BitIdentical => Outcome::Identical,
             _ => Outcome::Close,
         }
@@ -184,6 +192,9 @@ impl Verdict {
             causes: Vec::new(),
             control: None,
             worst: Vec::new(),
+            first: None,
+            tightest: Vec::new(),
+            notes: Vec::new(),
         }
     }
 }
@@ -277,17 +288,4 @@ pub struct Element {
     pub truth: Option<Real>,
     /// How far from truth the default bound lets this element lie.
     pub allowance: Option<Real>,
-}
-
-/// An explanation of a divergence.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Cause {
-    /// The cause's name, such as `fma_contraction`.
-    pub cause: String,
-    /// Whether it was reproduced.
-    pub confidence: Confidence,
-    /// What a person can check.
-    pub evidence: String,
-    /// What to do about it.
-    pub remedy: String,
 }

@@ -125,6 +125,10 @@ pub fn report(Collected { run, cells }: &Collected) -> String {
     for recorded in red.iter().take(LISTED) {
         let finding = &recorded.cell.finding;
         lines.push(format!("{}  {}: {}", finding.status(), finding.subject(), finding.sentence()));
+        let first = finding.runtime().and_then(|cell| cell.verdict.causes.first());
+        lines.extend(first.map(|first| {
+            format!("      {} ({}): {}", first.cause, first.confidence, first.evidence)
+        }));
     }
     if red.len() > LISTED {
         lines.push(format!("and {} more; --json lists every cell", red.len() - LISTED));

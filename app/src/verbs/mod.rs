@@ -1,7 +1,10 @@
 //! One file per verb.
 
 pub mod backends;
+pub mod check;
 pub mod collect;
 pub mod export;
+pub mod mcp;
 pub mod serve;
 pub mod up;
+pub mod zoo;

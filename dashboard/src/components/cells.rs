@@ -65,6 +65,7 @@ pub(crate) fn runtime_table<'a>(
             or_dash(verdict.diverged_count.map(grouped)),
             or_dash(verdict.max_ulp.map(grouped)),
             verdict.accuracy_class.to_string(),
+            verdict.causes.first().map(|first| first.cause.clone()).unwrap_or_default(),
             verdict.flags.iter().map(|flag| flag.as_str()).collect::<Vec<_>>().join(", "),
         ];
         Some(cell_row(recorded, texts))
@@ -79,6 +80,7 @@ pub(crate) fn runtime_table<'a>(
         "Differ",
         "Max ULP",
         "Against truth",
+        "Cause",
         "Flags",
         "Measured",
     ];

@@ -2,13 +2,12 @@
 
 use axum::extract::{self, Path};
 use axum::response::Html;
-use congruence_schema::{
-    Element, Finding, MigrationCell, RecordedCell, Run, RuntimeCell, Verdict, grouped,
-};
+use congruence_schema::{Finding, MigrationCell, RecordedCell, Run, RuntimeCell};
 use leptos::prelude::*;
 
 use crate::components::age::Age;
 use crate::components::cells::{attributes, cell_row, device, facts, or_dash, table};
+use crate::components::evidence::{self, against_oracle, against_truth};
 use crate::components::mark::{self, Mark};
 use crate::components::shell::{Page, Refresh};
 use crate::failure::Failure;
@@ -41,10 +40,7 @@ fn lead(detail: &Detail) -> AnyView {
     let Detail { recorded, current, .. } = detail;
     let (finding, outcome, at) =
         (&recorded.cell.finding, recorded.outcome, recorded.cell.measured_at);
-    let flags = finding.runtime().into_iter().flat_map(|cell| &cell.verdict.flags);
-    let flags = flags.map(
-        |flag| view! { <p class="notice"><code>{flag.as_str()}</code>" "{flag.meaning()}</p> },
-    );
+    let caveats = finding.runtime().map(|cell| evidence::caveats(&cell.verdict));
     let software = finding.runtime().is_some_and(|cell| cell.software_device).then(|| {
         view! { <p class="notice">"This ran on a software device, and says nothing of any GPU."</p> }
     });
@@ -62,7 +58,7 @@ fn lead(detail: &Detail) -> AnyView {
                 {op.map(|op| view! { <li><a href=format!("/op/{op}")>{format!("all cells of {op}")}</a></li> })}
                 <li><a href=format!("/api/v1/cells/{}", recorded.id)>"this cell as JSON"</a></li>
             </ul>
-            <div class="notices">{replaced}{flags.collect_view()}{software}</div>
+            <div class="notices">{replaced}{caveats}{software}</div>
         </section>
     }
     .into_any()
@@ -93,86 +89,15 @@ fn runtime(cell: &RuntimeCell) -> AnyView {
     ];
     let measured =
         verdict.total_floats.map(|_| view! { {against_oracle(verdict)}{against_truth(verdict)} });
-    let headings =
-        ["Element", "Kernel", "Bits", "Oracle", "Bits", "ULP apart", "Truth", "Default allowance"];
     view! {
+        {evidence::causes(verdict)}
         <div class="panels">
             {measured}
             {facts("Case", case.into_iter().filter(|(_, value)| !value.is_empty()).collect())}
         </div>
-        {table("Worst elements", &headings, verdict.worst.iter().map(element).collect())}
+        {evidence::elements(cell)}
     }
     .into_any()
-}
-
-fn against_oracle(verdict: &Verdict) -> AnyView {
-    let tolerance = or_dash(verdict.tolerance.as_ref());
-    let control = verdict.control.map(|control| {
-        let seen = if control.detected { "was caught" } else { "was missed" };
-        format!("a bit flipped in element {} {seen}", grouped(control.flipped))
-    });
-    facts(
-        "Against the oracle",
-        vec![
-            ("Floats compared", or_dash(verdict.total_floats.map(grouped))),
-            ("With other bits", or_dash(verdict.diverged_count.map(grouped))),
-            ("Max ULP", or_dash(verdict.max_ulp.map(grouped))),
-            ("Max difference", or_dash(verdict.abs_max)),
-            (
-                "Tolerance",
-                verdict
-                    .tolerance_source
-                    .as_ref()
-                    .map_or(tolerance.clone(), |source| format!("{tolerance} ({source})")),
-            ),
-            ("Control", or_dash(control)),
-        ],
-    )
-}
-
-fn against_truth(verdict: &Verdict) -> AnyView {
-    let sides = |ours: String, stock: String| format!("kernel {ours}\noracle {stock}");
-    let rounded = |count: Option<u64>| or_dash(count.map(grouped));
-    facts(
-        "Against truth",
-        vec![
-            (
-                "Accuracy",
-                format!("{}. {}", verdict.accuracy_class, verdict.accuracy_class.meaning()),
-            ),
-            (
-                "Mean error",
-                sides(or_dash(verdict.mean_abs_err_ours), or_dash(verdict.mean_abs_err_stock)),
-            ),
-            (
-                "Correctly rounded",
-                sides(
-                    rounded(verdict.correctly_rounded_ours),
-                    rounded(verdict.correctly_rounded_stock),
-                ),
-            ),
-            ("Outside default bound", rounded(verdict.outside_bound_count)),
-            ("Max error ÷ allowance", or_dash(verdict.max_bound_ratio)),
-        ],
-    )
-}
-
-fn element(element: &Element) -> Vec<AnyView> {
-    let decimal = |bits: &str| {
-        let bits = u32::from_str_radix(bits.trim_start_matches("0x"), 16).ok();
-        or_dash(bits.map(|bits| format!("{:?}", f32::from_bits(bits))))
-    };
-    let texts = [
-        format!("{:?}", element.index),
-        decimal(&element.ours),
-        element.ours.clone(),
-        decimal(&element.stock),
-        element.stock.clone(),
-        or_dash(element.ulp.map(grouped)),
-        or_dash(element.truth.map(|truth| format!("{:?}", truth.0))),
-        or_dash(element.allowance),
-    ];
-    texts.map(|text| view! { <samp>{text}</samp> }.into_any()).into()
 }
 
 fn migration(cell: &MigrationCell) -> AnyView {

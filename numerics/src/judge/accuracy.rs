@@ -2,7 +2,8 @@
 
 use congruence_schema::{ErrorSummary, MeasuredClass};
 
-use crate::Truth;
+use super::{Pair, Yardstick};
+use crate::Tensor;
 
 /// How many standard deviations make a difference significant. Chance gets there about three times
 /// in a thousand, and never with fewer than ten differing samples.
@@ -18,9 +19,10 @@ pub(super) struct Standing {
 }
 
 impl Standing {
-    pub(super) fn of(output: &[f32], truth: &[Truth]) -> Self {
+    pub(super) fn of(output: &Tensor, truth: &Yardstick) -> Self {
         let (mut total, mut correctly_rounded, mut outside, mut max_ratio) = (0.0, 0, 0, 0.0_f64);
-        for (&x, truth) in output.iter().zip(truth) {
+        for (at, x) in output.values().enumerate() {
+            let truth = truth.at(at);
             total += truth.error(x);
             correctly_rounded += u64::from(truth.rounds_to(x));
             outside += u64::from(!truth.admits(x));
@@ -33,12 +35,13 @@ impl Standing {
 
 /// Says which side is nearer to truth.
 pub(super) fn classify(
-    (ours, our_standing): (&[f32], Standing),
-    (stock, stock_standing): (&[f32], Standing),
-    truth: &[Truth],
-    coupled: usize,
+    pair: Pair,
+    (our_standing, stock_standing): (Standing, Standing),
+    truth: &Yardstick,
 ) -> MeasuredClass {
-    let excess = |at: usize| match (truth[at].error(ours[at]), truth[at].error(stock[at])) {
+    let coupled = truth.call.coupled();
+    let error = |output: &Tensor, at| truth.at(at).error(output.value(at));
+    let excess = |at: usize| match (error(pair.ours, at), error(pair.stock, at)) {
         // Two infinite errors are a tie too.
         (ours, stock) if ours == stock => 0.0,
         (ours, stock) => ours - stock,
@@ -47,7 +50,7 @@ pub(super) fn classify(
     // either sign, and their sum would have a deviation of √Σexcess². A softmax row is one sample,
     // or one lucky denominator would count a thousand times.
     let (mut sum, mut squares) = (0.0, 0.0);
-    for first in (0..truth.len()).step_by(coupled) {
+    for first in (0..pair.len()).step_by(coupled) {
         let sample: f64 = (first..first + coupled).map(excess).sum();
         sum += sample;
         squares += sample * sample;

@@ -2,22 +2,72 @@
 
 use congruence_schema::Control;
 
+use crate::stored::same_value;
+use crate::{Format, Tensor};
+
 /// Steps from one f32 to another, through zero; `None` if either is NaN.
 pub fn ulp_distance(a: f32, b: f32) -> Option<u64> {
-    let place = |x: f32| {
-        let magnitude = i64::from(x.abs().to_bits());
-        if x.is_sign_negative() { -magnitude } else { magnitude }
-    };
-    (!a.is_nan() && !b.is_nan()).then(|| place(a).abs_diff(place(b)))
+    Format::F32.ulp_distance(a.to_bits().into(), b.to_bits().into())
 }
 
-pub(super) fn same_bits(a: f32, b: f32) -> bool {
-    a.to_bits() == b.to_bits()
+/// How far apart two values are. A NaN or an infinity on one side only is infinitely far.
+#[inline]
+pub(crate) fn gap(a: f64, b: f64) -> f64 {
+    // `min` passes over a NaN.
+    if same_value(a, b) { 0.0 } else { (a - b).abs().min(f64::INFINITY) }
+}
+
+/// Two outputs of one dtype and shape.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Pair<'a> {
+    pub ours: &'a Tensor,
+    pub stock: &'a Tensor,
+}
+
+impl<'a> Pair<'a> {
+    pub(crate) fn len(self) -> usize {
+        self.ours.len()
+    }
+
+    #[inline]
+    pub(crate) fn differs(self, at: usize) -> bool {
+        self.ours.bits(at) != self.stock.bits(at)
+    }
+
+    /// The positions whose bits differ, in order.
+    pub(crate) fn differing(self) -> impl Iterator<Item = usize> + 'a {
+        const RUN: usize = 256;
+        let size = self.ours.dtype().size();
+        let runs = self.ours.bytes().chunks(RUN * size).zip(self.stock.bytes().chunks(RUN * size));
+        (runs.enumerate().filter(|(_, (ours, stock))| ours != stock))
+            .flat_map(move |(run, (ours, _))| run * RUN..run * RUN + ours.len() / size)
+            .filter(move |&at| self.differs(at))
+    }
+
+    /// Steps of the dtype between the two, unless one is NaN.
+    #[inline]
+    pub(crate) fn steps(self, at: usize) -> Option<u64> {
+        match Format::of(self.ours.dtype()) {
+            Some(format) => format.ulp_distance(self.ours.bits(at), self.stock.bits(at)),
+            None => Some(self.ours.whole(at)?.abs_diff(self.stock.whole(at)?) as u64),
+        }
+    }
+
+    /// As [`gap`], and exact for integers that f64 cannot tell apart.
+    #[inline]
+    pub(crate) fn gap(self, at: usize) -> f64 {
+        if self.ours.dtype().is_float() {
+            gap(self.ours.value(at), self.stock.value(at))
+        } else {
+            self.steps(at).unwrap_or(0) as f64
+        }
+    }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Difference {
     pub diverged: u64,
+    pub first: Option<usize>,
     pub max_ulp: u64,
     /// The first position that is `max_ulp` apart, unless that is zero.
     pub max_ulp_at: Option<usize>,
@@ -26,27 +76,28 @@ pub(super) struct Difference {
 }
 
 impl Difference {
-    pub(super) fn between(ours: &[f32], stock: &[f32]) -> Self {
+    pub(super) fn of(pair: Pair) -> Self {
         let mut found = Self::default();
-        let pairs = ours.iter().zip(stock).enumerate();
-        for (at, (&a, &b)) in pairs.filter(|&(_, (&a, &b))| !same_bits(a, b)) {
+        pair.differing().for_each(|at| {
             found.diverged += 1;
-            let Some(ulp) = ulp_distance(a, b) else { continue };
+            found.first.get_or_insert(at);
+            let Some(ulp) = pair.steps(at) else { return };
             if ulp > found.max_ulp {
                 (found.max_ulp, found.max_ulp_at) = (ulp, Some(at));
             }
-            found.abs_max = found.abs_max.max((f64::from(a) - f64::from(b)).abs());
+            found.abs_max = found.abs_max.max(pair.gap(at));
             let bucket = (u64::BITS - ulp.leading_zeros()) as usize;
             found.histogram.resize(found.histogram.len().max(bucket + 1), 0);
             found.histogram[bucket] += 1;
-        }
+        });
         found
     }
 }
 
 /// Flips the lowest bit of the last element of a copy, where a short comparison would miss it.
-pub(super) fn control(stock: &[f32]) -> Control {
-    let (mut copy, last) = (stock.to_vec(), stock.len() - 1);
-    copy[last] = f32::from_bits(copy[last].to_bits() ^ 1);
-    Control { flipped: last as u64, detected: Difference::between(&copy, stock).diverged == 1 }
+pub(super) fn control(stock: &Tensor) -> Control {
+    let (mut copy, last) = (stock.clone(), stock.len() - 1);
+    copy.bytes_mut()[last * stock.dtype().size()] ^= 1;
+    let detected = Difference::of(Pair { ours: &copy, stock }).diverged == 1;
+    Control { flipped: last as u64, detected }
 }

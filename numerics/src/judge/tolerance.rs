@@ -1,9 +1,12 @@
 //! How far from the oracle or from truth a kernel may be.
 
 use std::fmt;
+use std::str::FromStr;
 
-use super::difference::{same_bits, ulp_distance};
-use crate::{Library, Truth};
+use congruence_schema::Dtype;
+
+use super::{Pair, Yardstick};
+use crate::Library;
 
 /// What a kernel promises. Each is decided element by element, so a result that is further off
 /// everywhere can never pass where a nearer one failed.
@@ -24,27 +27,103 @@ pub enum Tolerance {
     Bound(Library),
 }
 
+/// Text that names no tolerance.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0:?} is no tolerance\nhelp: write exact, ulp:N, abs:A, rel:R, abs:A,rel:R, bound or bound:wgsl, with finite numbers that are not negative"
+)]
+pub struct InvalidTolerance(String);
+
 impl Tolerance {
+    /// What `torch.testing.assert_close` allows a dtype. It holds fp8 and integers to equality.
+    pub fn usual(dtype: Dtype) -> Self {
+        match dtype {
+            Dtype::Float64 => Self::Close { abs: 1e-7, rel: 1e-7 },
+            Dtype::Float32 => Self::Close { abs: 1e-5, rel: 1.3e-6 },
+            Dtype::Float16 => Self::Close { abs: 1e-5, rel: 1e-3 },
+            Dtype::Bfloat16 => Self::Close { abs: 1e-5, rel: 1.6e-2 },
+            Dtype::Float8E4m3 | Dtype::Float8E5m2 => Self::Ulp(0),
+            _ => Self::Exact,
+        }
+    }
+
     /// Who promises this tolerance, where it is a vendor's.
     pub fn source(self) -> Option<&'static str> {
         (self == Self::Bound(Library::Wgsl))
             .then_some("WGSL specification, Floating Point Accuracy")
     }
 
-    /// Whether one element passes. For a bound, `truth` must be that of its library.
-    pub(super) fn admits(self, ours: f32, stock: f32, truth: Truth) -> bool {
+    /// Whether every element passes. With no truth, no bound is met.
+    pub(super) fn passes(self, pair: Pair, truth: Option<&Yardstick>) -> bool {
+        let near = |at: usize, most: f64| {
+            let gap = pair.gap(at);
+            gap == 0.0 || (gap.is_finite() && gap <= most)
+        };
         match self {
-            Self::Exact => same_bits(ours, stock),
-            Self::Bound(_) => truth.admits(ours),
-            _ if !(ours.is_finite() && stock.is_finite()) => {
-                ours == stock || (ours.is_nan() && stock.is_nan())
-            }
-            Self::Ulp(most) => ulp_distance(ours, stock).is_some_and(|ulp| ulp <= most),
+            Self::Exact => pair.differing().next().is_none(),
+            Self::Ulp(most) => pair
+                .differing()
+                .all(|at| near(at, f64::MAX) && pair.steps(at).is_none_or(|ulp| ulp <= most)),
             Self::Close { abs, rel } => {
-                let stock = f64::from(stock);
-                (f64::from(ours) - stock).abs() <= abs + rel * stock.abs()
+                pair.differing().all(|at| near(at, abs + rel * pair.stock.value(at).abs()))
             }
+            Self::Bound(library) => truth.is_some_and(|truth| {
+                pair.ours.values().enumerate().all(|(at, x)| truth.under(library, at).admits(x))
+            }),
         }
+    }
+
+    /// The tightest tolerance of each kind that lets a pair pass. The one with both parts keeps
+    /// the dtype's usual relative part.
+    pub(super) fn tightest(pair: Pair, max_ulp: u64) -> Vec<Self> {
+        let usual = match Self::usual(pair.ours.dtype()) {
+            Self::Close { rel, .. } => rel,
+            _ => 0.0,
+        };
+        let (abs, rel, rest) = pair.differing().fold((0.0, 0.0, 0.0), |(abs, rel, rest), at| {
+            let (gap, size) = (pair.gap(at), pair.stock.value(at).abs());
+            (gap.max(abs), (gap / size).max(rel), (gap - usual * size).max(rest))
+        });
+        if abs.is_infinite() {
+            return Vec::new();
+        }
+        let close = |abs, rel| Self::Close { abs: rounded_up(abs), rel };
+        let mut all = vec![Self::Ulp(max_ulp), close(abs, 0.0)];
+        all.extend((rel > 0.0 && rounded_up(rel).is_finite()).then(|| close(0.0, rounded_up(rel))));
+        all.extend((rest > 0.0 && usual > 0.0).then(|| close(rest, usual)));
+        all
+    }
+}
+
+/// The least number of three digits that is over `x` by enough to survive a rounded product.
+fn rounded_up(x: f64) -> f64 {
+    let three_digits = |x: f64| format!("{x:.2e}").parse().unwrap_or(x);
+    if x.fract() == 0.0 && x < 1e3 {
+        return x;
+    }
+    let least = x * (1.0 + 1e-9);
+    let mut nudged = (0..20).map(|step| three_digits(least * (1.0 + 5e-4 * f64::from(step))));
+    nudged.find(|&short| short >= least).unwrap_or(least)
+}
+
+impl FromStr for Tolerance {
+    type Err = InvalidTolerance;
+
+    fn from_str(text: &str) -> Result<Self, InvalidTolerance> {
+        let parts: Vec<&str> = text.split([',', ':']).map(str::trim).collect();
+        let amount = |text: &str| text.parse().ok().filter(|x| (0.0..f64::INFINITY).contains(x));
+        let close = |abs, rel| Some(Self::Close { abs: amount(abs)?, rel: amount(rel)? });
+        match parts[..] {
+            ["exact"] => Some(Self::Exact),
+            ["bound"] => Some(Self::Bound(Library::Standard)),
+            ["bound", "wgsl"] => Some(Self::Bound(Library::Wgsl)),
+            ["ulp", most] => most.parse().ok().map(Self::Ulp),
+            ["abs", abs] => close(abs, "0"),
+            ["rel", rel] => close("0", rel),
+            ["abs", abs, "rel", rel] | ["rel", rel, "abs", abs] => close(abs, rel),
+            _ => None,
+        }
+        .ok_or_else(|| InvalidTolerance(text.to_owned()))
     }
 }
 

@@ -2,44 +2,62 @@
 
 use congruence_schema::{Element, Real};
 
-use super::difference::{same_bits, ulp_distance};
-use crate::Truth;
-use crate::tensor::unravel;
+use super::{Pair, Yardstick};
+use crate::tensor::index_of;
 
 /// Kept small because every cell carries them in the ledger.
 const KEPT: usize = 4;
 
-/// The elements that use most of their allowance, differing ones first, and then the one with the
-/// largest ULP distance if it is not among them.
+/// The elements that use most of their allowance, differing ones first, or with no truth those
+/// furthest apart. Then the one with the largest ULP distance, if it is not among them.
 pub(super) fn elements(
-    shape: &[usize],
-    (ours, stock): (&[f32], &[f32]),
-    truth: &[Truth],
+    pair: Pair,
+    truth: Option<&Yardstick>,
     max_ulp_at: Option<usize>,
 ) -> Vec<Element> {
-    let mut kept = Vec::with_capacity(KEPT + 1);
-    for at in 0..ours.len() {
-        let ratio = truth[at].ratio(ours[at]);
-        let rank = (ratio > 1.0, !same_bits(ours[at], stock[at]), ratio);
-        let place = kept.iter().rposition(|&(better, _)| better >= rank).map_or(0, |last| last + 1);
-        if place < KEPT && rank > (false, false, 0.0) {
-            kept.insert(place, (rank, at));
-            kept.truncate(KEPT);
-        }
-    }
-    let mut places: Vec<usize> = kept.into_iter().map(|(_, at)| at).collect();
-    places.extend(max_ulp_at.filter(|at| !places.contains(at)));
-    let element = |at: usize| {
-        let mut index = vec![0; shape.len()];
-        unravel(at, shape, &mut index);
-        Element {
-            index,
-            ours: format!("{:#010x}", ours[at].to_bits()),
-            stock: format!("{:#010x}", stock[at].to_bits()),
-            ulp: ulp_distance(ours[at], stock[at]),
-            truth: Some(Real(truth[at].value)),
-            allowance: Some(Real(truth[at].allowance)),
-        }
+    let mut places = match truth {
+        Some(truth) => highest(
+            KEPT,
+            (0..pair.len()).filter_map(|at| {
+                let [ours, stock] =
+                    [pair.ours, pair.stock].map(|x| truth.at(at).ratio(x.value(at)));
+                // Where only the oracle leaves the bound, those elements are what there is to see.
+                let ratio = if ours <= 1.0 && stock > 1.0 { stock } else { ours };
+                let rank = (ours > 1.0, ratio > 1.0, pair.differs(at), ratio);
+                (rank.2 || ratio > 0.0).then_some((rank, at))
+            }),
+        ),
+        None => highest(KEPT, pair.differing().map(|at| (pair.gap(at), at))),
     };
-    places.into_iter().map(element).collect()
+    places.extend(max_ulp_at.filter(|at| !places.contains(at)));
+    places.into_iter().map(|at| element(pair, truth, at)).collect()
+}
+
+/// The places of the highest ranks, highest first, and of equals the earliest.
+pub(crate) fn highest<R: PartialOrd>(
+    count: usize,
+    ranked: impl Iterator<Item = (R, usize)>,
+) -> Vec<usize> {
+    let mut kept: Vec<(R, usize)> = Vec::with_capacity(count + 1);
+    ranked.for_each(|(rank, at)| {
+        let place = kept.iter().rposition(|(better, _)| *better >= rank).map_or(0, |last| last + 1);
+        if place < count {
+            kept.insert(place, (rank, at));
+            kept.truncate(count);
+        }
+    });
+    kept.into_iter().map(|(_, at)| at).collect()
+}
+
+pub(super) fn element(pair: Pair, truth: Option<&Yardstick>, at: usize) -> Element {
+    let width = 2 + 2 * pair.ours.dtype().size();
+    let truth = truth.map(|truth| truth.at(at).truth);
+    Element {
+        index: index_of(at, pair.ours.shape()),
+        ours: format!("{:#0width$x}", pair.ours.bits(at)),
+        stock: format!("{:#0width$x}", pair.stock.bits(at)),
+        ulp: pair.steps(at),
+        truth: truth.map(|truth| Real(truth.value)),
+        allowance: truth.map(|truth| Real(truth.allowance)),
+    }
 }

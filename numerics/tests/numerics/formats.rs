@@ -4,8 +4,10 @@ use congruence_numerics::{Format, Rounding};
 use half::{bf16, f16};
 use rayon::prelude::*;
 
+type Decode = fn(u16) -> f64;
+
 /// Each format with its width, and a decoder that is not ours.
-const NARROW: [(Format, u32, fn(u16) -> f64); 4] = [
+const NARROW: [(Format, u32, Decode); 4] = [
     (Format::F16, 16, |bits| f16::from_bits(bits).to_f64()),
     (Format::Bf16, 16, |bits| bf16::from_bits(bits).to_f64()),
     (Format::E5m2, 8, |bits| f16::from_bits(bits << 8).to_f64()),
@@ -16,7 +18,7 @@ const NARROW: [(Format, u32, fn(u16) -> f64); 4] = [
     }),
 ];
 
-fn all(width: u32, decode: fn(u16) -> f64) -> Vec<f64> {
+fn all(width: u32, decode: Decode) -> Vec<f64> {
     (0..1_u32 << width).map(|bits| decode(bits as u16)).collect()
 }
 

@@ -29,7 +29,7 @@ impl Cpu {
         Self { arch: Arch::new() }
     }
 
-    fn compute(&self, call: &Call, out: &mut [f32]) {
+    fn compute(&self, call: &Call, out: &mut [f32]) -> Result<(), String> {
         use Op::*;
         let kernel = match call.op() {
             Abs | Neg | Exp | Relu | Sigmoid | Tanh | Silu | Mish | GeluErf | GeluTanh | Scale
@@ -42,8 +42,10 @@ impl Cpu {
             Upsample => layout::upsample,
             Embed => layout::embed,
             Rope => rope::run,
+            op => return Err(format!("The CPU backend has no kernel for {op}.")),
         };
         kernel(self.arch, call, out);
+        Ok(())
     }
 }
 
@@ -71,10 +73,7 @@ impl Runner for Cpu {
 
     fn run(&mut self, program: &Program, call: &Call, output: &mut Tensor) -> Result<(), String> {
         match (program, output.as_f32_mut()) {
-            (Program::Rust, Some(out)) => {
-                self.compute(call, out);
-                Ok(())
-            }
+            (Program::Rust, Some(out)) => self.compute(call, out),
             _ => Err("The CPU backend runs only its own float32 kernels.".to_owned()),
         }
     }

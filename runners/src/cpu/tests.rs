@@ -7,12 +7,13 @@ use proptest::test_runner::RngSeed;
 use pulp::Arch;
 
 use super::Cpu;
+use crate::BUILT_IN_OPS;
 
 fn assert_same_bits(call: &Call) {
     let reference = call.reference();
     for arch in [Arch::Scalar, Arch::new()] {
         let mut output = call.poisoned_output();
-        Cpu { arch }.compute(call, output.as_f32_mut().unwrap());
+        Cpu { arch }.compute(call, output.as_f32_mut().unwrap()).unwrap();
         assert!(
             output == reference,
             "{} {} {:?} on {arch:?}",
@@ -26,7 +27,7 @@ fn assert_same_bits(call: &Call) {
 #[test]
 fn on_the_quick_cases_with_any_number_of_threads() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(5).build().unwrap();
-    for case in Op::ALL.iter().flat_map(|&op| Case::quick(op, 3)) {
+    for case in BUILT_IN_OPS.iter().flat_map(|&op| Case::quick(op, 3)) {
         pool.install(|| assert_same_bits(&case.call()));
     }
 }
@@ -93,7 +94,7 @@ proptest! {
 
     #[test]
     fn at_small_and_ragged_sizes_with_special_values(
-        op in prop::sample::select(Op::ALL),
+        op in prop::sample::select(BUILT_IN_OPS),
         sizes in prop::array::uniform3(prop_oneof![1..4_usize, 1..36_usize]),
         numbers in prop::array::uniform4(0..4_u32),
         with_optional: bool,

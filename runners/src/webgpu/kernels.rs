@@ -89,5 +89,6 @@ fn body(op: Op) -> (&'static str, &'static str, &'static str) {
             "x out u32:out_len/2 u32:heads u32:dim u32:layout u32:offset f32:base",
             "out_len / 2",
         ),
+        _ => unreachable!("{op} is not among the built-in ops"),
     }
 }

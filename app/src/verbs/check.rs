@@ -1,0 +1,146 @@
+//! `congruence check`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, ensure};
+use congruence_ledger::Ledger;
+use congruence_numerics::{FileCheck, FilesChecked, Tolerance, parse_shape};
+use congruence_schema::{Backend, Dtype, Op, Outcome, RecordedCell, Value};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::{COULD_NOT, GATE_FAILED, block_on, output};
+
+/// An alias, so that clap takes it for one value and not for a repeated flag.
+type Shape = Vec<usize>;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+A file is npy, npz, safetensors, torch.save, text, CSV, JSON or raw bytes. FILE:NAME takes one
+tensor of many; otherwise tensors are paired by name.
+
+Examples:
+  congruence check ref.npy out.npy
+  congruence check ref.npy out.npy --op matmul --input a.npy --input b.npy
+  congruence check cpu.safetensors gpu.safetensors --report report.html
+
+Exit codes: 0 agreed, 1 diverged, 2 could not compare.")]
+pub struct Args {
+    /// What the candidate should be
+    reference: PathBuf,
+    /// The output under test
+    candidate: PathBuf,
+    /// The op that both computed, such as matmul
+    #[arg(long)]
+    op: Option<Op>,
+    /// An input, in the op's order. With them there is a truth, a bound and replay
+    #[arg(long, value_name = "[NAME=]FILE[@SHAPE]", requires = "op")]
+    input: Vec<PathBuf>,
+    /// An attribute, such as eps=1e-6
+    #[arg(long, value_name = "K=V", requires = "op", value_parser = attribute)]
+    attr: Vec<(String, Value)>,
+    /// The dtype of files that state none, or that were widened to be saved: f32, bf16, e4m3, ...
+    #[arg(long)]
+    dtype: Option<Dtype>,
+    /// The shape of outputs that are raw or flat, such as 16x96
+    #[arg(long, value_parser = parse_shape)]
+    shape: Option<Shape>,
+    /// exact, ulp:N, abs:A, rel:R, abs:A,rel:R or bound [default: bound with inputs, else PyTorch's]
+    #[arg(long)]
+    tolerance: Option<Tolerance>,
+    /// Of many tensors, only those whose names begin so; may be repeated
+    #[arg(long, value_name = "PREFIX")]
+    only: Vec<String>,
+    /// A second run of the candidate, to show nondeterminism
+    #[arg(long, value_name = "FILE")]
+    rerun: Option<PathBuf>,
+    /// Also write a self-contained page
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Also append the result to the ledger
+    #[arg(long)]
+    record: bool,
+    /// The kernel's name in the cell [default: the candidate's file name]
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// Where the candidate ran, for the cell
+    #[arg(long, default_value = "cpu")]
+    backend: Backend,
+}
+
+fn attribute(text: &str) -> anyhow::Result<(String, Value)> {
+    let (name, value) = text.split_once('=').context("write NAME=VALUE, such as eps=1e-6")?;
+    Ok((name.trim().to_owned(), value.trim().parse()?))
+}
+
+pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
+    args.report.as_deref().map_or(Ok(()), may_hold_a_report)?;
+    let mut check = FileCheck::new(args.reference, args.candidate);
+    for (name, value) in args.attr {
+        ensure!(
+            check.attributes.insert(name.clone(), value).is_none(),
+            "--attr {name} was given twice"
+        );
+    }
+    (check.op, check.inputs, check.tolerance) = (args.op, args.input, args.tolerance);
+    (check.dtype, check.shape, check.only, check.rerun) =
+        (args.dtype, args.shape, args.only, args.rerun);
+    let mut result = check.run()?;
+    result.attribute_to(args.kernel.as_deref(), args.backend);
+
+    if let Some(path) = &args.report {
+        let page = congruence_dashboard::report(&result);
+        std::fs::write(path, page)
+            .with_context(|| format!("{} cannot be written", path.display()))?;
+    }
+    // Naming a run reads this whole program, which a plain check has no need of.
+    let mut cells = Vec::new();
+    if args.record || context.json {
+        let run = context
+            .collector()?
+            .run_of(result.tensors().iter().map(|checked| checked.cell.clone()).collect());
+        if args.record {
+            block_on(async {
+                let ledger = Ledger::open_or_create(&context.ledger).await?;
+                let recorded = run.record(&ledger).await;
+                ledger.close().await;
+                Ok(recorded?)
+            })?;
+            output::note(format_args!("Recorded in {}.", context.ledger.display()));
+        }
+        cells = run.cells;
+    }
+    output::result(context.json, &as_json(&result, &cells), || result.to_string())?;
+    Ok(match result.outcome() {
+        Outcome::Failed => ExitCode::from(GATE_FAILED),
+        Outcome::Error | Outcome::Skipped => ExitCode::from(COULD_NOT),
+        Outcome::Identical | Outcome::Close | Outcome::Inconclusive => ExitCode::SUCCESS,
+    })
+}
+
+/// One cell, or for files of many tensors all of them and where they part.
+pub fn as_json(result: &FilesChecked, cells: &[RecordedCell]) -> serde_json::Value {
+    match result {
+        FilesChecked::One(_) => json!(cells.first()),
+        FilesChecked::Many(dump) => json!({
+            "cells": cells,
+            "first_divergent": dump.first_divergent().map(|first| &first.cell.kernel),
+            "only_in_reference": dump.only_in_reference,
+            "only_in_candidate": dump.only_in_candidate,
+        }),
+    }
+}
+
+/// A slip of the arguments must not write a page over a tensor or a ledger.
+fn may_hold_a_report(path: &Path) -> anyhow::Result<()> {
+    let is_page =
+        path.extension().is_some_and(|end| end.eq_ignore_ascii_case("html") || end == "htm");
+    let holds_data = path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+    ensure!(
+        is_page || !holds_data,
+        "{} exists, and is not a page\nhelp: give --report a name that ends in .html",
+        path.display()
+    );
+    Ok(())
+}

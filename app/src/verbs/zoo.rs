@@ -1,0 +1,116 @@
+//! `congruence zoo`.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context as _;
+use congruence_numerics::files::write_npy;
+use congruence_numerics::zoo::{Outputs, Specimen};
+use congruence_numerics::{Checked, Dtype, Tensor};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::{GATE_FAILED, output};
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Exit codes: 0 every cause was recovered, 1 one was not, 2 could not do the job."
+)]
+pub struct Args {
+    /// The specimens to run and show in full [default: all, a line each]
+    #[arg(value_name = "NAME", value_parser = Specimen::named)]
+    specimens: Vec<Specimen>,
+    /// The seed of their inputs
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Also save each one's tensors in a folder under this, with the command that checks them
+    #[arg(long, short, value_name = "DIR")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
+    let in_full = !args.specimens.is_empty();
+    let specimens = if in_full { args.specimens } else { Specimen::all() };
+    let (mut lines, mut results, mut missed) = (Vec::new(), Vec::new(), 0);
+    for specimen in &specimens {
+        let outputs = specimen.run(args.seed);
+        let checked = outputs.check();
+        let saved = args
+            .output
+            .as_ref()
+            .map(|folder| save(&folder.join(specimen.name), &outputs))
+            .transpose()?;
+        missed += usize::from(!specimen.is_recovered_by(&checked));
+        lines.push(if in_full {
+            format!("{}: {}\n\n{checked}", specimen.name, specimen.story)
+        } else {
+            line(specimen, &checked)
+        });
+        let mut result = as_json(specimen, &checked);
+        result["check"] = json!(saved);
+        results.push(result);
+    }
+    lines.push(format!(
+        "{} of {} planted causes recovered.",
+        specimens.len() - missed,
+        specimens.len()
+    ));
+    lines.extend(args.output.map(|folder| {
+        format!(
+            "Each folder under {} holds its tensors, and in check.sh the command.",
+            folder.display()
+        )
+    }));
+    output::result(context.json, &json!({ "specimens": results }), || lines.join("\n"))?;
+    Ok(if missed == 0 { ExitCode::SUCCESS } else { ExitCode::from(GATE_FAILED) })
+}
+
+fn line(specimen: &Specimen, checked: &Checked) -> String {
+    let found = match checked.verdict().causes.first() {
+        Some(first) if specimen.is_recovered_by(checked) => first.confidence.as_str(),
+        _ => "MISSED",
+    };
+    format!("{:<23}{:<22}{found:<8}{}", specimen.name, specimen.cause, specimen.story)
+}
+
+pub fn as_json(specimen: &Specimen, checked: &Checked) -> Value {
+    json!({
+        "name": specimen.name,
+        "story": specimen.story,
+        "planted": specimen.cause,
+        "recovered": specimen.is_recovered_by(checked),
+        "cell": checked.cell,
+    })
+}
+
+/// Returns the arguments of `check`, for the folder that the files are in.
+fn save(folder: &Path, outputs: &Outputs) -> anyhow::Result<String> {
+    let unwritable = || format!("{} cannot be written", folder.display());
+    std::fs::create_dir_all(folder).with_context(unwritable)?;
+    let write = |name: &str, tensor: &Tensor| {
+        let file = format!("{name}.npy");
+        File::create(folder.join(&file))
+            .and_then(|to| write_npy(tensor, to))
+            .with_context(unwritable)
+            .map(|()| file)
+    };
+    let mut args =
+        vec![write("reference", &outputs.reference)?, write("candidate", &outputs.candidate)?];
+    if let Some(call) = &outputs.call {
+        args.push(format!("--op {}", call.op()));
+        for (name, input) in call.stored_inputs() {
+            args.push(format!("--input {}", write(name, input)?));
+        }
+        args.extend(call.attributes().iter().map(|(name, value)| format!("--attr {name}={value}")));
+    }
+    if let Some(rerun) = &outputs.rerun {
+        args.push(format!("--rerun {}", write("rerun", rerun)?));
+    }
+    let dtype = outputs.candidate.dtype();
+    args.extend((dtype != Dtype::Float32).then(|| format!("--dtype {dtype}")));
+    let args = args.join(" ");
+    let script = format!("cd \"$(dirname \"$0\")\" && congruence check {args} \"$@\"\n");
+    std::fs::write(folder.join("check.sh"), script).with_context(unwritable)?;
+    Ok(args)
+}

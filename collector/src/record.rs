@@ -1,0 +1,43 @@
+//! Cells that were measured outside a collection, as a run of their own.
+
+use congruence_ledger::{Error, Ledger};
+use congruence_schema::{Cell, Entry, Finding, Hash, RecordedCell, RunClosing, RuntimeCell};
+use jiff::Timestamp;
+
+use crate::Collector;
+use crate::collect::now;
+
+/// A whole run that is not in any ledger yet. Its ids are the ones that it will have there.
+#[derive(Debug)]
+pub struct LooseRun {
+    entries: Vec<Entry>,
+    /// Its cells, in order.
+    pub cells: Vec<RecordedCell>,
+}
+
+impl Collector {
+    /// Makes a run of what `check` found.
+    pub fn run_of(&self, measured: Vec<RuntimeCell>) -> LooseRun {
+        let id = |entry: &Entry| Hash::of_leaf(&entry.to_bytes()).id();
+        let count = measured.len() as u64;
+        let opening = self.opening(Timestamp::now(), 0, "check", count, Vec::new());
+        let mut entries = vec![Entry::RunOpened(Box::new(opening))];
+        let (run, mut cells) = (id(&entries[0]), Vec::new());
+        for cell in measured {
+            let finding = Finding::Runtime(Box::new(cell));
+            let cell = Cell { run, collector: self.name.clone(), measured_at: now(), finding };
+            let entry = Entry::Cell(cell.clone());
+            cells.push(RecordedCell::new(id(&entry), cell));
+            entries.push(entry);
+        }
+        entries.push(Entry::RunClosed(RunClosing { run, finished_at: now(), cells: count }));
+        LooseRun { entries, cells }
+    }
+}
+
+impl LooseRun {
+    /// Appends all of it, or none.
+    pub async fn record(&self, ledger: &Ledger) -> Result<(), Error> {
+        ledger.append(&self.entries).await.map(drop)
+    }
+}

@@ -1,0 +1,127 @@
+//! A runtime cell's causes and figures, as its page and the stand-alone report both show them.
+
+use congruence_numerics::element_value;
+use congruence_schema::{Cause, Dtype, Element, RuntimeCell, Verdict, grouped};
+use leptos::prelude::*;
+
+use super::cells::{facts, or_dash, table};
+
+/// Its flags, and what was assumed.
+pub(crate) fn caveats(verdict: &Verdict) -> AnyView {
+    let flags = verdict.flags.iter().map(
+        |flag| view! { <p class="notice"><code>{flag.as_str()}</code>" "{flag.meaning()}</p> },
+    );
+    let notes = verdict.notes.iter().map(|note| view! { <p class="notice">{note.clone()}</p> });
+    view! { {flags.collect_view()}{notes.collect_view()} }.into_any()
+}
+
+pub(crate) fn causes(verdict: &Verdict) -> Option<AnyView> {
+    let cause = |Cause { cause, confidence, evidence, remedy }: Cause| {
+        view! {
+            <li>
+                <h3><code>{cause}</code>" "<span class=confidence.as_str() title=confidence.meaning()>{confidence.as_str()}</span></h3>
+                <p>{evidence}</p>
+                <p><b>"Remedy. "</b>{remedy}</p>
+            </li>
+        }
+    };
+    let all = verdict.causes.iter().cloned().map(cause).collect_view();
+    (!verdict.causes.is_empty()).then(|| {
+        view! { <section class="panel"><h2>"Causes"</h2><ul class="causes">{all}</ul></section> }.into_any()
+    })
+}
+
+/// The first element that differs, and the worst.
+pub(crate) fn elements(cell: &RuntimeCell) -> Option<AnyView> {
+    let headings = [
+        "",
+        "Element",
+        "Kernel",
+        "Bits",
+        "Oracle",
+        "Bits",
+        "ULP apart",
+        "Truth",
+        "Default allowance",
+    ];
+    let first = cell.verdict.first.iter().map(|first| ("first", first));
+    let worst = cell.verdict.worst.iter().map(|worst| ("worst", worst));
+    let dtype = cell.dtype.unwrap_or(Dtype::Float32);
+    table(
+        "Worst elements",
+        &headings,
+        worst.chain(first).map(|(why, at)| element(why, at, dtype)).collect(),
+    )
+}
+
+pub(crate) fn against_oracle(verdict: &Verdict) -> AnyView {
+    let tolerance = or_dash(verdict.tolerance.as_ref());
+    let control = verdict.control.map(|control| {
+        let seen = if control.detected { "was caught" } else { "was missed" };
+        format!("a bit flipped in element {} {seen}", grouped(control.flipped))
+    });
+    facts(
+        "Against the oracle",
+        vec![
+            ("Floats compared", or_dash(verdict.total_floats.map(grouped))),
+            ("With other bits", or_dash(verdict.diverged_count.map(grouped))),
+            ("Max ULP", or_dash(verdict.max_ulp.map(grouped))),
+            ("Max difference", or_dash(verdict.abs_max)),
+            (
+                "Tolerance",
+                verdict
+                    .tolerance_source
+                    .as_ref()
+                    .map_or(tolerance.clone(), |source| format!("{tolerance} ({source})")),
+            ),
+            (
+                "Would pass",
+                or_dash(Some(verdict.tightest.join("\n")).filter(|all| !all.is_empty())),
+            ),
+            ("Control", or_dash(control)),
+        ],
+    )
+}
+
+pub(crate) fn against_truth(verdict: &Verdict) -> AnyView {
+    let sides = |ours: String, stock: String| format!("kernel {ours}\noracle {stock}");
+    let rounded = |count: Option<u64>| or_dash(count.map(grouped));
+    facts(
+        "Against truth",
+        vec![
+            (
+                "Accuracy",
+                format!("{}. {}", verdict.accuracy_class, verdict.accuracy_class.meaning()),
+            ),
+            (
+                "Mean error",
+                sides(or_dash(verdict.mean_abs_err_ours), or_dash(verdict.mean_abs_err_stock)),
+            ),
+            (
+                "Correctly rounded",
+                sides(
+                    rounded(verdict.correctly_rounded_ours),
+                    rounded(verdict.correctly_rounded_stock),
+                ),
+            ),
+            ("Outside default bound", rounded(verdict.outside_bound_count)),
+            ("Max error ÷ allowance", or_dash(verdict.max_bound_ratio)),
+        ],
+    )
+}
+
+fn element(why: &str, element: &Element, dtype: Dtype) -> Vec<AnyView> {
+    let decimal = |bits: &str| or_dash(element_value(dtype, bits));
+    let texts = [
+        why.to_owned(),
+        format!("{:?}", element.index),
+        decimal(&element.ours),
+        element.ours.clone(),
+        decimal(&element.stock),
+        element.stock.clone(),
+        or_dash(element.ulp.map(grouped)),
+        or_dash(element.truth.map(|truth| format!("{:?}", truth.0))),
+        or_dash(element.allowance),
+    ];
+    texts.map(|text| view! { <samp>{text}</samp> }.into_any()).into()
+}

@@ -1,0 +1,65 @@
+//! Two files of many tensors, and the place where they part.
+
+use congruence_schema::Outcome;
+
+use super::Checked;
+use crate::Format;
+use crate::judge::Pair;
+
+/// An error has jumped when it is this many times any before it.
+const JUMP: f64 = 10.0;
+
+/// The tensors of two files, paired by name.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Dump {
+    /// Each pair, in the reference's order. A cell's `kernel` is the tensor's name.
+    pub tensors: Vec<Checked>,
+    /// The names that the candidate lacks.
+    pub only_in_reference: Vec<String>,
+    /// The names that the reference lacks.
+    pub only_in_candidate: Vec<String>,
+}
+
+impl Dump {
+    /// The first tensor whose error is ten times both its dtype's rounding and every error before
+    /// it. Failing that, the first that fails. A drift that passes everywhere names none.
+    pub fn first_divergent(&self) -> Option<&Checked> {
+        let failed = |checked: &&Checked| checked.verdict().outcome() == Outcome::Failed;
+        let first_failed = self.tensors.iter().find(failed)?;
+        let mut before = 0.0_f64;
+        let jumps = |checked: &&Checked| {
+            let rounding = checked
+                .cell
+                .dtype
+                .and_then(Format::of)
+                .map_or(0.0, |format| format.epsilon() / 2.0);
+            let jumped = checked.relative_error > JUMP * before.max(rounding);
+            before = before.max(checked.relative_error);
+            jumped
+        };
+        // A jump that stays within the tolerance is rounding that has met a cancellation.
+        self.tensors.iter().filter(jumps).find(failed).or(Some(first_failed))
+    }
+
+    /// The worst outcome. A tensor that the candidate lacks was not checked, and so has not passed.
+    pub fn outcome(&self) -> Outcome {
+        let missing = (!self.only_in_reference.is_empty()).then_some(Outcome::Failed);
+        let outcomes = self.tensors.iter().map(|checked| checked.verdict().outcome());
+        outcomes
+            .chain(missing)
+            .max()
+            .filter(|&worst| worst != Outcome::Skipped)
+            .unwrap_or(Outcome::Error)
+    }
+}
+
+/// Infinite if a NaN or an infinity stands on one side only.
+pub(super) fn relative_error(pair: Pair) -> f64 {
+    let apart: f64 = pair.differing().map(|at| pair.gap(at).powi(2)).sum();
+    if apart == 0.0 {
+        return 0.0;
+    }
+    let size: f64 = pair.stock.values().filter(|x| x.is_finite()).map(|x| x * x).sum();
+    (apart / size).sqrt().min(f64::INFINITY)
+}

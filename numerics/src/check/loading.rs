@@ -1,0 +1,198 @@
+//! Files as a command line names them: `FILE`, `FILE:TENSOR`, and for an input `NAME=FILE@SHAPE`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use congruence_schema::{Dtype, Op, UnknownName};
+
+use super::{CheckError, FileCheck, refuse};
+use crate::files::{Entry, Hints, Loaded, TensorFile};
+use crate::{Call, Input, Signature, Tensor, parse_shape};
+
+/// An open file, and the entries that were asked for.
+pub(super) struct Opened {
+    pub path: PathBuf,
+    file: TensorFile,
+    pub chosen: Vec<usize>,
+}
+
+impl Opened {
+    /// A path that exists is taken as it is. Otherwise what follows a colon may name a tensor.
+    pub(super) fn new(named: &Path) -> Result<Self, CheckError> {
+        let text = named.to_str().filter(|_| !named.exists()).unwrap_or_default();
+        let mut splits =
+            text.match_indices(':').map(|(at, _)| (Path::new(&text[..at]), Some(&text[at + 1..])));
+        let (path, name) = splits.find(|(path, _)| path.is_file()).unwrap_or((named, None));
+        let file = TensorFile::open(path)?;
+        let mut opened =
+            Self { path: path.to_owned(), chosen: (0..file.entries().len()).collect(), file };
+        if let Some(name) = name {
+            let Some(&found) = opened.chosen.iter().find(|&&at| opened.name(at) == name) else {
+                return refuse(
+                    format!("{} holds no tensor named {name:?}", path.display()),
+                    opened.listing(),
+                );
+            };
+            opened.chosen = vec![found];
+        }
+        Ok(opened)
+    }
+
+    pub(super) fn entry(&self, at: usize) -> &Entry {
+        &self.file.entries()[at]
+    }
+
+    pub(super) fn name(&self, at: usize) -> &str {
+        self.entry(at).name.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn by_name(&self) -> BTreeMap<String, usize> {
+        self.chosen.iter().map(|&at| (self.name(at).to_owned(), at)).collect()
+    }
+
+    /// A few of its names, for a message.
+    pub(super) fn listing(&self) -> String {
+        let names: Vec<String> =
+            self.chosen.iter().take(8).map(|&at| format!("{:?}", self.name(at))).collect();
+        let more = if self.chosen.len() > names.len() {
+            format!(" and {} more", self.chosen.len() - names.len())
+        } else {
+            String::new()
+        };
+        match self.entry(0).name {
+            None => format!("{} holds one tensor with no name", self.path.display()),
+            Some(_) => format!("{} holds {}{more}", self.path.display(), names.join(", ")),
+        }
+    }
+
+    pub(super) fn read(&mut self, at: usize, hints: &Hints) -> Result<Loaded, CheckError> {
+        Ok(self.file.read(at, hints)?)
+    }
+}
+
+impl FileCheck {
+    /// Reads the inputs of a call whose result is like `output`.
+    pub(super) fn call(
+        &self,
+        op: Op,
+        output: &Tensor,
+        notes: &mut Vec<String>,
+    ) -> Result<Call, CheckError> {
+        let (known, mut inputs) = (Signature::of(op).inputs, BTreeMap::new());
+        let names = || known.iter().map(|input| input.name);
+        let order = format!(
+            "{op} takes {}; write NAME=FILE to pass over an optional one",
+            names().collect::<Vec<_>>().join(", ")
+        );
+        for given in &self.inputs {
+            let (name, path, shape) = input_parts(given);
+            let mut opened = Opened::new(&path)?;
+            let wanted = |name: &str| known.iter().find(|input| input.name == name);
+            let assigned: Vec<(&Input, usize)> = match (name, &opened.chosen[..]) {
+                (Some(name), &[at]) => match wanted(name) {
+                    Some(input) => vec![(input, at)],
+                    None => {
+                        return refuse(
+                            UnknownName::new("input", name, names())
+                                .to_string()
+                                .lines()
+                                .next()
+                                .unwrap_or_default(),
+                            order,
+                        );
+                    }
+                },
+                (None, &[at]) => {
+                    match known.iter().find(|input| !inputs.contains_key(input.name)) {
+                        Some(input) => vec![(input, at)],
+                        None => {
+                            return refuse(
+                                format!("{} is one input too many", path.display()),
+                                order,
+                            );
+                        }
+                    }
+                }
+                // One archive may hold them all, under the op's own names.
+                (_, all) => match all
+                    .iter()
+                    .map(|&at| Some((wanted(opened.name(at))?, at)))
+                    .collect::<Option<_>>()
+                {
+                    Some(assigned) if name.is_none() => assigned,
+                    _ => {
+                        return refuse(
+                            opened.listing(),
+                            format!("pick one with {}:NAME; {order}", opened.path.display()),
+                        );
+                    }
+                },
+            };
+            for (input, at) in assigned {
+                let hints = match input.dtype.is_float() {
+                    true => Hints {
+                        dtype: self.dtype,
+                        fallback_dtype: Some(output.dtype()),
+                        shape: shape.clone(),
+                    },
+                    false => Hints {
+                        dtype: None,
+                        fallback_dtype: Some(Dtype::Int32),
+                        shape: shape.clone(),
+                    },
+                };
+                let mut loaded = opened.read(at, &hints)?;
+                notes.append(&mut loaded.notes);
+                notes.extend(loaded.coarse.map(|coarse| format!("The input {} was printed with {coarse}; truth is that of the printed values.", input.name)));
+                let (unstated, flat) =
+                    (opened.entry(at).dtype.is_none(), loaded.tensor.shape().len() == 1);
+                let like_output = unstated
+                    && flat
+                    && loaded.tensor.len() == output.len()
+                    && output.shape().len() > 1;
+                let tensor = match &shape {
+                    Some(shape) => shaped(loaded.tensor, shape, &opened.path)?,
+                    None if like_output && matches!(input.name, "x" | "a" | "b") => {
+                        notes.push(format!(
+                            "The input {} states no shape, and was given the outputs'.",
+                            input.name
+                        ));
+                        shaped(loaded.tensor, output.shape(), &opened.path)?
+                    }
+                    None => loaded.tensor,
+                };
+                if inputs.insert(input.name.to_owned(), tensor).is_some() {
+                    return refuse(format!("the input {} was given twice", input.name), order);
+                }
+            }
+        }
+        Ok(Call::of_stored(op, inputs, &self.attributes)?)
+    }
+}
+
+/// The input's name, the file, and the shape.
+fn input_parts(given: &Path) -> (Option<&str>, PathBuf, Option<Vec<usize>>) {
+    let Some(text) = given.to_str().filter(|_| !given.exists()) else {
+        return (None, given.to_owned(), None);
+    };
+    let named =
+        text.split_once('=').filter(|(name, _)| name.chars().all(|c| c.is_ascii_alphabetic()));
+    let (name, rest) = named.map_or((None, text), |(name, rest)| (Some(name), rest));
+    let with_shape = rest.rsplit_once('@').filter(|_| !Path::new(rest).exists());
+    match with_shape.and_then(|(path, shape)| Some((path, parse_shape(shape).ok()?))) {
+        Some((path, shape)) => (name, path.into(), Some(shape)),
+        None => (name, rest.into(), None),
+    }
+}
+
+/// A flat tensor takes the shape that the user gave. Any other must already have it.
+pub(super) fn shaped(tensor: Tensor, shape: &[usize], path: &Path) -> Result<Tensor, CheckError> {
+    let (stated, help) = (
+        tensor.shape().to_vec(),
+        "a shape is for raw or flat data, and must have as many elements",
+    );
+    match tensor.reshaped(shape) {
+        Ok(tensor) if stated.len() == 1 || stated == shape => Ok(tensor),
+        _ => refuse(format!("{} has shape {stated:?}, not {shape:?}", path.display()), help),
+    }
+}

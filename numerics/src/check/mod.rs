@@ -1,0 +1,327 @@
+//! Any two tensors: the verdict, and the causes of their difference.
+
+mod dump;
+mod from_files;
+mod loading;
+mod map;
+mod printed;
+mod text;
+
+use std::borrow::Cow;
+
+use congruence_schema::{Backend, Dtype, Outcome, RuntimeCell, Verdict, grouped};
+
+pub use self::dump::Dump;
+pub use self::from_files::{FileCheck, FilesChecked};
+pub use self::map::ErrorMap;
+use crate::diagnosis::{self, Inquiry};
+use crate::files::{Coarse, FileError};
+use crate::judge::{self, Pair, Yardstick};
+use crate::{Call, CallError, Format, Library, Tensor, Tolerance, shape_text};
+
+/// The most operations that an op may take for its truth to be worked out.
+const MAX_WORK: usize = 1 << 37;
+
+/// A comparison of a candidate with a reference.
+///
+/// ```
+/// use congruence_numerics::{Case, Check, Op, Tensor};
+///
+/// let call = Case::quick(Op::ReduceSum, 0)[2].call();
+/// let [cols] = call.numbers(["cols"]);
+/// let backward = call.floats("x").chunks(cols).map(|row| row.iter().rev().sum());
+/// let mine = Tensor::from_f32(call.output_shape(), backward.collect())?;
+///
+/// let checked = Check::new(&call.reference(), &mine).of(&call).run()?;
+/// assert!(checked.agrees(), "{checked}");
+/// assert_eq!(checked.verdict().causes[0].cause, "reduction_order");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone, Copy)]
+#[must_use = "a check does nothing until it is run"]
+pub struct Check<'a> {
+    reference: &'a Tensor,
+    candidate: &'a Tensor,
+    call: Option<&'a Call>,
+    tolerance: Option<Tolerance>,
+    rerun: Option<&'a Tensor>,
+    /// How coarsely the reference and the candidate were printed.
+    printed: [Option<Coarse>; 2],
+}
+
+/// What a [`Check`] found. It displays as the report that `congruence check` prints.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+#[must_use = "a failed check does not panic; assert on `agrees`"]
+pub struct Checked {
+    /// The result as a runtime cell.
+    pub cell: RuntimeCell,
+    /// Where the differences lie, if there are any.
+    pub map: Option<ErrorMap>,
+    /// The root mean square of the difference, over that of the reference.
+    pub relative_error: f64,
+}
+
+/// A comparison that could not be made. The message says why, and what to do.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CheckError {
+    /// A file could not be read.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// The inputs or attributes do not fit the op.
+    #[error(transparent)]
+    Call(#[from] CallError),
+    /// The tensors, or the options, do not fit each other.
+    #[error("{problem}\nhelp: {help}")]
+    Refused {
+        /// What is wrong.
+        problem: String,
+        /// What to do.
+        help: String,
+    },
+}
+
+fn refuse<T>(problem: impl Into<String>, help: impl Into<String>) -> Result<T, CheckError> {
+    Err(CheckError::Refused { problem: problem.into(), help: help.into() })
+}
+
+impl<'a> Check<'a> {
+    /// Two tensors of one shape. A wider reference is rounded once to the candidate's dtype.
+    pub fn new(reference: &'a Tensor, candidate: &'a Tensor) -> Self {
+        Self { reference, candidate, call: None, tolerance: None, rerun: None, printed: [None; 2] }
+    }
+
+    /// The op and inputs that both came from. They give truth, the bound, and replay.
+    pub fn of(self, call: &'a Call) -> Self {
+        Self { call: Some(call), ..self }
+    }
+
+    /// In place of the default: the bound where there is a truth, else [`Tolerance::usual`].
+    pub fn within(self, tolerance: Tolerance) -> Self {
+        Self { tolerance: Some(tolerance), ..self }
+    }
+
+    /// A second run of the candidate on the same inputs, which shows nondeterminism.
+    pub fn rerun(self, output: &'a Tensor) -> Self {
+        Self { rerun: Some(output), ..self }
+    }
+
+    /// Judges the candidate, and diagnoses any difference.
+    pub fn run(self) -> Result<Checked, CheckError> {
+        let (dtype, mut notes) = (self.candidate.dtype(), Vec::new());
+        self.check_shapes()?;
+        let reference = self.in_candidate_dtype(&mut notes)?;
+        let pair = Pair { ours: self.candidate, stock: &reference };
+        let mut truth = self.truth(&mut notes)?;
+        self.allow_for_printing(truth.as_mut());
+        let tolerance = match (self.tolerance, &truth) {
+            (Some(Tolerance::Bound(_)), None) => {
+                let help = "give --op and its inputs, or name another tolerance";
+                return refuse(
+                    format!("a bound needs truth, and there is none. {}", notes.join(" "))
+                        .trim_end(),
+                    help,
+                );
+            }
+            (Some(stated), _) => stated,
+            (None, Some(_)) => Tolerance::Bound(Library::Standard),
+            (None, None) => Tolerance::usual(dtype),
+        };
+        let mut verdict = judge::verdict(pair, truth.as_ref(), tolerance);
+        verdict.input_sha256 = self.call.map(|call| call.input_sha256().to_string());
+        verdict.notes = notes;
+        let unrounded =
+            Some(self.reference).filter(|wide| wide.dtype() != dtype && dtype.is_float());
+        let call = self.call.filter(|_| dtype.is_float());
+        Inquiry { pair, call, truth: truth.as_ref(), unrounded, rerun: self.rerun }
+            .explain(&mut verdict);
+        self.qualify_by_printing(pair, &mut verdict)?;
+
+        let mut checked = Checked::unmeasured(verdict);
+        checked.cell.device = Some("unknown (saved tensors)".to_owned());
+        checked.cell.dtype = Some(dtype);
+        checked.cell.shape =
+            Some(self.call.map_or_else(|| shape_text(self.candidate.shape()), Call::shape_text));
+        if let Some(call) = self.call {
+            checked.cell.op = Some(call.op().to_string());
+            checked.cell.inputs =
+                call.inputs().map(|(name, x)| (name.to_owned(), x.shape().to_vec())).collect();
+            checked.cell.attributes = call.attributes().clone();
+        }
+        Ok(Checked {
+            map: ErrorMap::of(pair),
+            relative_error: dump::relative_error(pair),
+            ..checked
+        })
+    }
+
+    fn check_shapes(&self) -> Result<(), CheckError> {
+        let (ours, stock) = (self.candidate.shape(), self.reference.shape());
+        if ours != stock {
+            let help = if ours.iter().rev().eq(stock) {
+                "one may be transposed; NumPy saves `x.T` in the transposed shape"
+            } else {
+                "save both in one shape; nothing is broadcast or reshaped"
+            };
+            return refuse(
+                format!(
+                    "the shapes differ: the reference is {stock:?}, and the candidate {ours:?}"
+                ),
+                help,
+            );
+        }
+        if self.candidate.is_empty() {
+            return refuse(
+                format!("both tensors are empty, with shape {ours:?}, so nothing was compared"),
+                "save a case that has elements",
+            );
+        }
+        if self
+            .rerun
+            .is_some_and(|rerun| (rerun.dtype(), rerun.shape()) != (self.candidate.dtype(), ours))
+        {
+            return refuse(
+                "the second run has another dtype or shape than the candidate",
+                "save both runs the same way",
+            );
+        }
+        let Some(call) = self.call else { return Ok(()) };
+        // A kept axis of length one, or a product's leading axes, change no element's place.
+        let long = |shape: &[usize]| {
+            shape.iter().copied().filter(|&length| length > 1).collect::<Vec<_>>()
+        };
+        let wanted = call.output_shape();
+        let folded = wanted
+            == [self.candidate.len() / ours.last().unwrap_or(&1), *ours.last().unwrap_or(&1)];
+        if long(wanted) == long(ours) || folded {
+            return Ok(());
+        }
+        let problem = format!(
+            "{} of these inputs has shape {wanted:?}, and the outputs have {ours:?}",
+            call.op()
+        );
+        refuse(
+            problem,
+            "check the order of the inputs, and attributes such as stride, padding and transpose_b",
+        )
+    }
+
+    fn in_candidate_dtype(&self, notes: &mut Vec<String>) -> Result<Cow<'a, Tensor>, CheckError> {
+        let (from, to) = (self.reference.dtype(), self.candidate.dtype());
+        if from == to {
+            return Ok(Cow::Borrowed(self.reference));
+        }
+        let mismatch =
+            format!("the dtypes differ: the reference is {from}, and the candidate {to}");
+        let converted = match (Format::of(from), Format::of(to)) {
+            (Some(wide), Some(narrow)) if wide.holds(narrow) => {
+                notes.push(format!(
+                    "The reference is {from}, and was rounded once to the candidate's {to}."
+                ));
+                self.rounded_reference(narrow)
+            }
+            (None, None) if from.size() > to.size() && to != Dtype::Bool => {
+                notes.push(format!(
+                    "The reference is {from}, and was converted exactly to the candidate's {to}."
+                ));
+                let help = "save both in the wider dtype";
+                return self.reference.exactly_as(to).map_or_else(
+                    || refuse(format!("{mismatch}, which cannot hold its values"), help),
+                    |fits| Ok(Cow::Owned(fits)),
+                );
+            }
+            (Some(narrow), Some(wide)) if wide.holds(narrow) => {
+                let help = format!(
+                    "the reference must be at least as wide; swap the files, or add --dtype {from} if the candidate was widened to be saved"
+                );
+                return refuse(mismatch, help);
+            }
+            _ => {
+                return refuse(
+                    mismatch,
+                    "save both in one dtype, or add --dtype if integers carry the bits of bf16, f16 or fp8",
+                );
+            }
+        };
+        Ok(Cow::Owned(converted))
+    }
+
+    /// e4m3 has no infinity, and libraries either saturate or store NaN. This does as the candidate.
+    fn rounded_reference(&self, format: Format) -> Tensor {
+        let most = format.greatest();
+        let bits = self.reference.values().zip(self.candidate.values()).map(|(wide, ours)| {
+            format.encode(if format == Format::E4m3 && !ours.is_nan() {
+                wide.clamp(-most, most)
+            } else {
+                wide
+            })
+        });
+        Tensor::from_bits(self.candidate.dtype(), self.candidate.shape(), bits)
+            .expect("the shapes are equal")
+    }
+
+    fn truth(&self, notes: &mut Vec<String>) -> Result<Option<Yardstick<'a>>, CheckError> {
+        let (Some(call), dtype) = (self.call, self.candidate.dtype()) else { return Ok(None) };
+        let Some(format) = Format::of(dtype) else {
+            notes.push(format!("The outputs are {dtype}, so the op and its inputs were not used."));
+            return Ok(None);
+        };
+        let work = diagnosis::work(call);
+        if work > MAX_WORK {
+            let problem = format!(
+                "this {} takes {} operations, and the limit is 2^37",
+                call.op(),
+                grouped(work as u64)
+            );
+            return refuse(problem, "check a slice of it, or leave out the inputs");
+        }
+        let wide = call
+            .stored_inputs()
+            .filter(|(_, input)| input.dtype() == Dtype::Float64 && format != Format::F64);
+        notes.extend(wide.map(|(name, _)| {
+            format!("The input {name} is float64, and was rounded once to float32.")
+        }));
+        let truth = Yardstick::new(call, format);
+        if truth.is_none() {
+            notes.push(format!("In float64 there is no truth for {}, and so no bound.", call.op()));
+        }
+        Ok(truth)
+    }
+}
+
+impl Checked {
+    /// A cell with a verdict, and as yet nothing on what was compared.
+    fn unmeasured(verdict: Verdict) -> Self {
+        let cell = RuntimeCell {
+            op: None,
+            kernel: "candidate".to_owned(),
+            variant: None,
+            backend: Backend::Cpu,
+            device: None,
+            driver: None,
+            software_device: false,
+            dtype: None,
+            shape: None,
+            inputs: Default::default(),
+            attributes: Default::default(),
+            suite: None,
+            seed: None,
+            oracle: "reference".to_owned(),
+            oracle_version: None,
+            verdict,
+        };
+        Self { cell, map: None, relative_error: 0.0 }
+    }
+
+    /// The status, the figures and the causes.
+    pub fn verdict(&self) -> &Verdict {
+        &self.cell.verdict
+    }
+
+    /// Whether the candidate has the reference's bits or meets the tolerance, and nothing shows it
+    /// to be wrong.
+    pub fn agrees(&self) -> bool {
+        (Outcome::Identical..=Outcome::Inconclusive).contains(&self.verdict().outcome())
+    }
+}

@@ -1,0 +1,301 @@
+//! A check's result for a person: the verdict first, then why, then the figures.
+
+use std::fmt::{self, Formatter};
+
+use congruence_schema::{AccuracyClass, Element, Flag, Outcome, Real, Status, grouped};
+
+use super::{Checked, Dump, FilesChecked};
+use crate::element_value;
+
+/// How many tensors of a dump get a line each, and how many names of each kind are listed.
+const LISTED: usize = 40;
+
+fn line(f: &mut Formatter, label: &str, text: impl fmt::Display) -> fmt::Result {
+    writeln!(f, "{label:<16}{text}")
+}
+
+impl Checked {
+    /// The verdict in a word. The same bits are a `FAIL` where truth finds both sides wrong.
+    pub fn status(&self) -> Status {
+        if self.verdict().outcome() == Outcome::Failed {
+            Status::Fail
+        } else {
+            self.verdict().status
+        }
+    }
+
+    /// What was compared and what came of it, in one line.
+    pub fn headline(&self) -> String {
+        let (cell, verdict) = (&self.cell, self.verdict());
+        let Some(total) = verdict.total_floats.map(grouped) else {
+            return verdict.reason.as_deref().unwrap_or_default().replace("\nhelp:", ";");
+        };
+        let shape =
+            cell.shape.as_deref().map(|shape| if shape.is_empty() { "scalar" } else { shape });
+        let subject = [cell.op.as_deref(), shape, cell.dtype.map(|dtype| dtype.as_str())];
+        let subject = subject.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        let worst = verdict
+            .worst
+            .first()
+            .map(|worst| format!(", worst at {:?}", worst.index))
+            .unwrap_or_default();
+        match verdict.diverged_count.unwrap_or(0) {
+            0 if verdict.outcome() == Outcome::Failed => format!(
+                "{subject}: all {total} have the same bits, and both sides are wrong{worst}"
+            ),
+            0 if verdict.flags.contains(&Flag::CoarseText) => {
+                format!("{subject}: all {total} print alike, which does not show their bits")
+            }
+            0 => format!("{subject}: all {total} have the same bits"),
+            count => format!("{subject}: {} of {total} differ{worst}", grouped(count)),
+        }
+    }
+
+    /// Which side truth finds wrong, in a sentence.
+    pub fn blame(&self) -> Option<String> {
+        let verdict = self.verdict();
+        let ours = verdict.outside_bound_count?;
+        let outside =
+            format!("{} of the candidate's elements lie outside the bound", grouped(ours));
+        Some(match (ours > 0, verdict.flags.contains(&Flag::OracleOutsideBound)) {
+            (true, true) => format!("Both sides are wrong: {outside}, and so do some of the reference's. Check the op, its inputs and its attributes."),
+            (true, false) => format!("The candidate is the wrong side: {outside}, and none of the reference's."),
+            (false, true) => "The reference is the wrong side: it leaves the bound around truth, and the candidate does not.".to_owned(),
+            (false, false) if verdict.flags.contains(&Flag::ProvenFault) => {
+                "The candidate is the wrong side. It is inside the bound on these inputs, but a proven fault outranks that.".to_owned()
+            }
+            (false, false) => "Both sides are inside the bound around truth.".to_owned(),
+        })
+    }
+
+    fn element(&self, element: &Element) -> String {
+        let value = |bits: &str| {
+            format!(
+                "{} ({bits})",
+                self.cell.dtype.and_then(|dtype| element_value(dtype, bits)).unwrap_or_default()
+            )
+        };
+        let mut text = format!(
+            "{:?} candidate {}, reference {}",
+            element.index,
+            value(&element.ours),
+            value(&element.stock)
+        );
+        if let Some(ulp) =
+            element.ulp.filter(|_| self.cell.dtype.is_some_and(|dtype| dtype.is_float()))
+        {
+            text += &format!(", {} ULP", grouped(ulp));
+        }
+        if let Some((truth, allowance)) = element.truth.zip(element.allowance) {
+            text += &format!("; truth {:?} ± {allowance}", truth.0);
+        }
+        text
+    }
+}
+
+impl fmt::Display for Checked {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let verdict = self.verdict();
+        writeln!(f, "{}  {}", self.status(), self.headline())?;
+        self.blame().map_or(Ok(()), |blame| line(f, "against truth", blame))?;
+        for (at, cause) in verdict.causes.iter().enumerate() {
+            line(
+                f,
+                &format!("cause ({})", cause.confidence),
+                format_args!("{}: {}", cause.cause, cause.evidence),
+            )?;
+            if verdict.causes[..at].iter().all(|earlier| earlier.remedy != cause.remedy) {
+                line(f, "remedy", &cause.remedy)?;
+            }
+        }
+        let differs = verdict.diverged_count.is_some_and(|count| count > 0);
+        for (label, element) in
+            [("first", verdict.first.as_ref()), ("worst", verdict.worst.first())]
+        {
+            if let Some(element) = element.filter(|_| differs || !self.agrees()) {
+                line(f, label, self.element(element))?;
+            }
+        }
+        if differs {
+            let ulp =
+                verdict.max_ulp.filter(|_| self.cell.dtype.is_some_and(|dtype| dtype.is_float()));
+            let ulp = ulp.map(|ulp| format!("{} ULP, ", grouped(ulp))).unwrap_or_default();
+            line(
+                f,
+                "largest gap",
+                format_args!("{ulp}{} absolute", verdict.abs_max.unwrap_or(Real(f64::NAN))),
+            )?;
+            let met = match verdict.status {
+                _ if verdict.flags.contains(&Flag::ProvenFault) => "outranked",
+                Status::Fail => "missed",
+                _ => "met",
+            };
+            line(
+                f,
+                "tolerance",
+                format_args!("{}, {met}", verdict.tolerance.as_deref().unwrap_or_default()),
+            )?;
+            let none = "none: a NaN or an infinity stands on one side only";
+            line(
+                f,
+                "would pass",
+                if verdict.tightest.is_empty() {
+                    none.to_owned()
+                } else {
+                    verdict.tightest.join("  ")
+                },
+            )?;
+        }
+        let means = verdict.mean_abs_err_ours.zip(verdict.mean_abs_err_stock);
+        if let (Some((ours, stock)), Some(rounded)) =
+            (means, verdict.correctly_rounded_ours.zip(verdict.correctly_rounded_stock))
+        {
+            let (class, [our_count, stock_count]) =
+                (verdict.accuracy_class, [rounded.0, rounded.1].map(grouped));
+            if class == AccuracyClass::Matched {
+                line(
+                    f,
+                    "accuracy",
+                    format_args!("{class}: mean error {ours}, {our_count} correctly rounded"),
+                )?;
+            } else {
+                let text = format!(
+                    "{class}: mean error {ours} against the reference's {stock}, {our_count} correctly rounded against {stock_count}"
+                );
+                line(f, "accuracy", text)?;
+            }
+        }
+        let told = [Flag::OutsideBound, Flag::OracleOutsideBound, Flag::ProvenFault];
+        for flag in verdict.flags.iter().filter(|flag| !told.contains(flag)) {
+            line(f, "flag", format_args!("{flag}: {}", flag.meaning()))?;
+        }
+        verdict.notes.iter().try_for_each(|note| line(f, "note", note))
+    }
+}
+
+impl Dump {
+    /// The verdict in a word: that of the worst tensor.
+    pub fn status(&self) -> Status {
+        match self.outcome() {
+            Outcome::Failed => Status::Fail,
+            Outcome::Error => Status::Error,
+            _ => self
+                .tensors
+                .iter()
+                .find(|checked| checked.map.is_some())
+                .map_or(Status::BitIdentical, Checked::status),
+        }
+    }
+
+    /// How many tensors came to each end, in one line.
+    pub fn headline(&self) -> String {
+        let count = |outcome| {
+            self.tensors.iter().filter(|checked| checked.verdict().outcome() == outcome).count()
+        };
+        let counts = [
+            (count(Outcome::Failed), "failed"),
+            (count(Outcome::Error), "could not be compared"),
+            (count(Outcome::Close), "within tolerance"),
+            (count(Outcome::Inconclusive), "inconclusive"),
+            (count(Outcome::Identical), "bit-identical"),
+            (count(Outcome::Skipped), "empty"),
+            (self.only_in_reference.len(), "missing from the candidate"),
+            (self.only_in_candidate.len(), "only in the candidate"),
+        ];
+        let counts = counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{} {what}", grouped(*count as u64)));
+        format!("tensors: {}", counts.collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl fmt::Display for Dump {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        writeln!(f, "{}  {}", self.status(), self.headline())?;
+        let first = self.first_divergent();
+        if let Some(first) = first {
+            line(f, "first divergent", &first.cell.kernel)?;
+        }
+        for (label, names) in [
+            ("reference only", &self.only_in_reference),
+            ("candidate only", &self.only_in_candidate),
+        ] {
+            if !names.is_empty() {
+                let more = if names.len() > LISTED { ", …" } else { "" };
+                line(
+                    f,
+                    label,
+                    format_args!("{}{more}", names[..names.len().min(LISTED)].join(", ")),
+                )?;
+            }
+        }
+
+        // Of a long dump, only the tensors around the one that matters.
+        let shown = |checked: &&Checked| {
+            self.tensors.len() <= LISTED || checked.verdict().outcome() != Outcome::Identical
+        };
+        let shown: Vec<&Checked> = self.tensors.iter().filter(shown).collect();
+        let matters = |checked: &&Checked| {
+            first.map_or(!checked.agrees(), |first| std::ptr::eq(*checked, first))
+        };
+        let from = shown
+            .iter()
+            .position(matters)
+            .unwrap_or(0)
+            .saturating_sub(LISTED / 4)
+            .min(shown.len().saturating_sub(LISTED));
+        let shown = &shown[from..shown.len().min(from + LISTED)];
+        let width = shown
+            .iter()
+            .map(|checked| checked.cell.kernel.chars().count())
+            .fold(6, usize::max)
+            .min(200);
+        if !shown.is_empty() {
+            writeln!(f, "\n{:<width$}  {:<18}  {:<10}  finding", "tensor", "verdict", "rms error")?;
+        }
+        for checked in shown {
+            let (verdict, error) = (checked.verdict(), Real(checked.relative_error).to_string());
+            let error = if verdict.total_floats.is_some() { &error } else { "" };
+            let cause = verdict
+                .causes
+                .first()
+                .map(|cause| format!("; {}", cause.cause))
+                .unwrap_or_default();
+            writeln!(
+                f,
+                "{:<width$}  {:<18}  {error:<10}  {}{cause}",
+                checked.cell.kernel,
+                checked.status(),
+                checked.headline()
+            )?;
+        }
+        if shown.len() < self.tensors.len() {
+            writeln!(
+                f,
+                "and {} more; --json lists every one",
+                grouped((self.tensors.len() - shown.len()) as u64)
+            )?;
+        }
+        if let Some(first) = first {
+            write!(f, "\n{}\n{first}", first.cell.kernel)?;
+        }
+        let told = first.map_or(&[][..], |first| &first.verdict().notes);
+        let notes: std::collections::BTreeSet<&String> =
+            self.tensors.iter().flat_map(|checked| &checked.verdict().notes).collect();
+        notes
+            .into_iter()
+            .filter(|note| !told.contains(note))
+            .take(LISTED)
+            .try_for_each(|note| line(f, "note", note))
+    }
+}
+
+impl fmt::Display for FilesChecked {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::One(checked) => checked.fmt(f),
+            Self::Many(dump) => dump.fmt(f),
+        }
+    }
+}

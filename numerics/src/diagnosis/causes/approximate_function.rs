@@ -1,0 +1,122 @@
+//! Another implementation of exp, tanh, division and the like.
+
+use congruence_schema::CauseName::ApproximateFunction;
+
+use super::tail;
+use crate::Library;
+use crate::diagnosis::finding::{Finding, Side};
+use crate::diagnosis::replay::{Account, Choice, Traits};
+use crate::diagnosis::scene::Scene;
+use crate::diagnosis::spread;
+use crate::judge::Pair;
+
+const REMEDY: &str = "Math libraries differ in their last bits. For the same bits, use one implementation on both sides.";
+const FAST_REMEDY: &str = "Use the precise function in place of the fast one (no --use_fast_math, __expf or low-order polynomial), or state the tolerance that its maker promises.";
+
+/// Math functions that can be replayed, beside the reference's own.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(in crate::diagnosis) enum Functions {
+    Rounded,
+    Host,
+    Musl,
+    /// exp and log by way of base two, as GPUs have them.
+    Exp2,
+}
+
+impl Functions {
+    pub(in crate::diagnosis) fn account(self) -> Account {
+        let does = match self {
+            Self::Rounded => "has the textbook formula with correctly rounded functions",
+            Self::Host => "has the textbook formula with this host's C library",
+            Self::Musl => "has the textbook formula with FreeBSD's functions",
+            Self::Exp2 => "takes exp and log by way of exp2 and log2",
+        };
+        Account { cause: ApproximateFunction, does: does.to_owned(), remedy: REMEDY }
+    }
+}
+
+pub(in crate::diagnosis) fn reciprocal() -> Account {
+    let remedy = "For the same bits, divide on both sides (nvcc --prec-div=true, no -ffast-math).";
+    Account { cause: ApproximateFunction, does: "multiplies by a reciprocal".to_owned(), remedy }
+}
+
+pub(super) fn choices(traits: &Traits) -> Vec<Choice> {
+    let all = [Functions::Rounded, Functions::Host, Functions::Musl, Functions::Exp2];
+    all.into_iter().filter(|_| traits.functions).map(Choice::Functions).collect()
+}
+
+pub(super) fn presumed(pair: Pair) -> Finding {
+    let evidence = format!(
+        "{}, as two math libraries would. None of those that were tried gives both.",
+        super::unexplained::extent(pair)
+    );
+    Finding::likely(ApproximateFunction, Side::Candidate, 0.0, evidence, REMEDY)
+}
+
+/// A function that is further off than the bound allows, and is still that function.
+pub(in crate::diagnosis) fn inspect(scene: &Scene, traits: &Traits) -> Option<Finding> {
+    let call = scene.inquiry.call?;
+    let has_function = traits.functions
+        || call.op() == congruence_schema::Op::Sqrt
+        || (traits.divides && !traits.only_sums());
+    let relative = |at: usize| scene.gap(at) / (scene.baseline.value(at).abs() + scene.typical);
+    let worst = scene.wrong().map(relative).fold(0.0, f64::max);
+    (has_function && worst < 0.1).then_some(())?;
+    let truth = scene.inquiry.truth;
+    let within = |library, slack: f64| {
+        truth.is_some_and(|truth| {
+            scene.wrong().all(|at| truth.under(library, at).ratio(scene.suspect.value(at)) <= slack)
+        })
+    };
+    let sign = if within(Library::Wgsl, 1.0) {
+        "That is within what WGSL promises of its functions"
+    } else if within(Library::Standard, 16.0) && scene.format?.digits() > 20 {
+        "That is a few times what a precise library is allowed"
+    } else if traits.unit == 1 && call.inputs().count() == 1 && is_smooth(scene) {
+        "The error is a smooth function of x"
+    } else if traits.functions && still_sums_to_one(scene, worst) {
+        "Each row still sums to 1, so the error is in exp"
+    } else {
+        return None;
+    };
+    let (side, size) = (scene.side, scene.largest_error());
+    let evidence = format!(
+        "The {side} leaves the bound, and is up to {size:.2e} from {}. {sign}.",
+        scene.against
+    );
+    Some(Finding::likely(ApproximateFunction, side, size, evidence, FAST_REMEDY))
+}
+
+/// Whether near inputs have near errors, which noise and misplaced values do not.
+fn is_smooth(scene: &Scene) -> bool {
+    let Some((_, x)) = scene.inquiry.call.and_then(|call| call.inputs().next()) else {
+        return false;
+    };
+    let error = |at: usize| {
+        (
+            x.value(at),
+            (scene.values(at).0 - scene.values(at).1) / (scene.values(at).1.abs() + scene.typical),
+        )
+    };
+    let mut errors: Vec<(f64, f64)> = spread(scene.len(), 1 << 16)
+        .map(error)
+        .filter(|(x, error)| (x + error).is_finite())
+        .collect();
+    errors.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let steps: f64 = errors.windows(2).map(|pair| (pair[1].1 - pair[0].1).abs()).sum();
+    // Independent errors differ from their neighbours by more than their own size.
+    errors.len() >= 32 && steps < 0.7 * errors.iter().map(|(_, error)| error.abs()).sum::<f64>()
+}
+
+fn still_sums_to_one(scene: &Scene, worst: f64) -> bool {
+    let (cols, Some(logarithmic)) = (scene.cols(), tail::probability_rows(scene)) else {
+        return false;
+    };
+    let row = |at: usize| (at - at % cols..at - at % cols + cols).map(|at| scene.suspect.value(at));
+    let widespread = 4 * scene.wrong.len() >= scene.len();
+    widespread
+        && scene.some_wrong(16).all(|at| {
+            (tail::mass(row(at), logarithmic) - 1.0).abs()
+                < worst / (8.0 * cols as f64).sqrt() / 8.0
+        })
+}

@@ -1,0 +1,144 @@
+//! An input or the output was read with other strides.
+
+use congruence_schema::CauseName::{self, IndexError, Layout};
+
+use super::index_error;
+use crate::Call;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::replay::{Account, Choice};
+use crate::diagnosis::scene::Scene;
+use crate::diagnosis::view::View;
+use crate::diagnosis::{ENOUGH_BITS, counted};
+
+const REMEDY: &str = "Check the strides and leading dimensions that the kernel assumes, and make each tensor contiguous before it is passed or saved.";
+
+/// An input that is walked wrongly.
+#[derive(Debug, Clone, PartialEq)]
+pub(in crate::diagnosis) struct Misread {
+    pub input: &'static str,
+    pub view: View,
+    cause: CauseName,
+}
+
+impl Misread {
+    pub(in crate::diagnosis) fn account(&self) -> Account {
+        let remedy = if self.cause == Layout { REMEDY } else { index_error::REMEDY };
+        Account {
+            cause: self.cause,
+            does: format!("reads {} {}", self.input, self.view.manner),
+            remedy,
+        }
+    }
+}
+
+pub(super) fn choices(call: &Call) -> Vec<Choice> {
+    let lengths: Vec<usize> = call.inputs().flat_map(|(_, input)| input.shape().to_vec()).collect();
+    let mut all = Vec::new();
+    for (input, tensor) in call.inputs().filter(|(_, tensor)| tensor.len() > 1) {
+        let strided = views(tensor.shape(), &lengths).into_iter().map(|view| (view, Layout));
+        let displaced =
+            index_error::views(tensor.shape()).into_iter().map(|view| (view, IndexError));
+        all.extend(
+            strided
+                .chain(displaced)
+                .map(|(view, cause)| Choice::Misread(Misread { input, view, cause })),
+        );
+    }
+    all
+}
+
+/// Every other order of the axes, and rows at another pitch. `lengths` may be mistaken for that.
+fn views(shape: &[usize], lengths: &[usize]) -> Vec<View> {
+    let long: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis] > 1).collect();
+    let mut orders = vec![(0..shape.len()).collect::<Vec<_>>()];
+    // Past five axes the orders are too many, so only the last five move.
+    let long = &long[long.len().saturating_sub(5)..];
+    for (count, &next) in long.iter().enumerate() {
+        let swapped = |order: &Vec<usize>, &earlier: &usize| {
+            let mut order = order.clone();
+            order.swap(earlier, next);
+            order
+        };
+        let more = orders
+            .iter()
+            .flat_map(|order| long[..count].iter().map(move |earlier| swapped(order, earlier)));
+        orders.extend(more.collect::<Vec<_>>());
+    }
+    let mut views: Vec<View> =
+        orders[1..].iter().flat_map(|order| View::permuted(shape, order)).collect();
+    let (len, cols) = (shape.iter().product::<usize>(), shape.last().copied().unwrap_or(1));
+    if cols > 1 && len > cols {
+        let padded = (1..=8).map(|power| cols.next_multiple_of(1 << power));
+        let mut pitches: Vec<usize> =
+            lengths.iter().copied().chain(padded).chain([cols - 1, cols + 1]).collect();
+        pitches.sort_unstable();
+        pitches.dedup();
+        views.extend(
+            pitches
+                .into_iter()
+                .filter(|&pitch| pitch != cols)
+                .map(|pitch| View::pitched(len, cols, pitch)),
+        );
+    }
+    views
+}
+
+/// The output holds the right values with other strides.
+pub(super) fn inspect(scene: &Scene) -> Option<Finding> {
+    let (len, cols) = (scene.len(), scene.cols());
+    let mut all = views(scene.shape(), scene.shape());
+    // A flat dump, or the last axis, may be a matrix that was never given its shape.
+    for rows in (2..cols.min(4096)).filter(|rows| cols % rows == 0 && (len == cols || *rows == 2)) {
+        all.extend(if len == cols {
+            View::permuted(&[rows, cols / rows], &[1, 0])
+        } else {
+            View::permuted(&[len / cols, rows, cols / rows], &[0, 2, 1])
+        });
+    }
+    let gathered = all.iter().find_map(|view| {
+        let found =
+            scene.test(|at| view.source(at, len).map(|source| scene.baseline.value(source)))?;
+        Some(scene.matched(Layout, &format!("read {}", view.manner), found, REMEDY))
+    });
+    let written_apart = |pitch: usize| {
+        let found = scene.test(|at| {
+            (at % pitch < cols).then(|| scene.baseline.value(at / pitch * cols + at % pitch))
+        })?;
+        Some(scene.matched(
+            Layout,
+            &format!("written with rows {pitch} elements apart in place of {cols}"),
+            found,
+            REMEDY,
+        ))
+    };
+    let pitches = (1..=8).map(|power| cols.next_multiple_of(1 << power)).chain([cols + 1]);
+    gathered.or_else(|| pitches.filter(|&pitch| pitch > cols && len > cols).find_map(written_apart))
+}
+
+/// The wrong elements hold each other's values, in no order that strides give.
+pub(super) fn inspect_permutation(scene: &Scene) -> Option<Finding> {
+    let key =
+        |bits: u64| bits.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29).wrapping_mul(bits | 1);
+    let digest = |side: &crate::Tensor| {
+        side.values().fold(0_u64, |sum, x| sum.wrapping_add(key(x.to_bits())))
+    };
+    let telling =
+        scene.wrong.len() as f64 * scene.bits_each(true, 1) >= ENOUGH_BITS && !scene.is_faint();
+    (telling && scene.bits_each(true, 1) > 2.0 && digest(scene.suspect) == digest(scene.baseline))
+        .then(|| {
+            let evidence = format!(
+                "The {} holds exactly the values of {}, with {} in other places.{}",
+                scene.side,
+                scene.against,
+                counted(scene.wrong.len(), "element"),
+                index_error::example(scene).unwrap_or_default(),
+            );
+            Finding::likely(
+                Layout,
+                scene.side,
+                scene.largest_error(),
+                evidence,
+                "Check the tiling, swizzle or packing that the output is stored in.",
+            )
+        })
+}

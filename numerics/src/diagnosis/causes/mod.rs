@@ -1,0 +1,184 @@
+//! One module for each cause, and the order in which they are asked.
+
+pub(super) mod approximate_function;
+pub(super) mod cancellation;
+pub(super) mod denormal_flush;
+pub(super) mod equal_values;
+pub(super) mod fma_contraction;
+mod index_error;
+pub(super) mod layout;
+mod nan;
+pub(super) mod nondeterminism;
+pub(super) mod overflow;
+pub(super) mod reduced_precision;
+pub(super) mod reduction_order;
+pub(super) mod rounding_mode;
+mod scale_or_offset;
+pub(super) mod tail;
+pub(super) mod unexplained;
+mod unwritten_output;
+pub(super) mod wrong_variant;
+
+use congruence_schema::CauseName;
+
+use super::finding::Finding;
+use super::replay::{Choice, Replayed, Traits};
+use super::scene::Scene;
+use crate::judge::Pair;
+use crate::{Call, Format};
+
+/// Causes that predict every element from the baseline.
+const WHOLE: [fn(&Scene) -> Option<Finding>; 7] = [
+    denormal_flush::inspect_whole,
+    overflow::inspect_saturation,
+    layout::inspect,
+    index_error::inspect_shift,
+    reduced_precision::inspect_copy,
+    rounding_mode::inspect_store,
+    scale_or_offset::inspect_overall,
+];
+
+/// Causes that take some of the wrong elements, and leave the rest to others.
+const PARTIAL: [fn(&mut Scene) -> Option<Finding>; 5] = [
+    denormal_flush::inspect,
+    unwritten_output::inspect,
+    overflow::inspect,
+    nan::introduced,
+    nan::dropped,
+];
+
+/// Causes that are fitted, or known by a pattern, and so are never proven.
+const FITTED: [fn(&Scene) -> Option<Finding>; 8] = [
+    index_error::inspect_neighbours,
+    scale_or_offset::inspect_along_axes,
+    layout::inspect_permutation,
+    index_error::inspect_elsewhere,
+    wrong_variant::inspect,
+    reduced_precision::inspect_grid,
+    rounding_mode::inspect_bias,
+    tail::inspect,
+];
+
+/// What the two outputs show by themselves. The scene is left with what nothing explains.
+pub(super) fn inspect(scene: &mut Scene) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut last = whole(scene);
+    if last.is_none() && !scene.is_faint() {
+        findings.extend(PARTIAL.iter().filter_map(|inspect| inspect(scene)));
+        last = (!findings.is_empty()).then(|| whole(scene)).flatten();
+    }
+    if last.is_none() && !scene.wrong.is_empty() {
+        last = FITTED.iter().find_map(|inspect| inspect(scene));
+    }
+    // With no truth to say which side is wrong, it may be the reference.
+    if last.is_none() && findings.is_empty() && scene.inquiry.truth.is_none() {
+        let mut reversed = scene.reversed();
+        last = denormal_flush::inspect_whole(&reversed)
+            .or_else(|| reduced_precision::inspect_copy(&reversed));
+        last = last.or_else(|| {
+            unwritten_output::inspect(&mut reversed).filter(|_| reversed.wrong.is_empty())
+        });
+    }
+    if let Some(last) = last {
+        findings.extend(tail::behind(scene, &last));
+        findings.push(last);
+        scene.excuse(|_, _| true);
+    }
+    findings
+}
+
+/// The best of the causes that predict every element. Two that give the same bits prove neither.
+fn whole(scene: &Scene) -> Option<Finding> {
+    let found: Vec<Finding> = WHOLE
+        .iter()
+        .filter(|_| !scene.wrong.is_empty())
+        .filter_map(|inspect| inspect(scene))
+        .collect();
+    let mut proven = found.iter().filter(|finding| finding.proven);
+    match (proven.next(), proven.next()) {
+        (Some(only), None) => Some(only.clone()),
+        (Some(first), Some(rival)) => {
+            let evidence = format!("{} So does {}, on these values.", first.evidence, rival.cause);
+            Some(Finding { evidence, proven: false, ..first.clone() })
+        }
+        _ => found.into_iter().next(),
+    }
+}
+
+/// Whether all of these could be mere signs of an unstable formula or a narrow type.
+pub(super) fn are_symptoms(findings: &[Finding]) -> bool {
+    use CauseName::*;
+    let symptoms = [Overflow, NanIntroduced, ScaleOrOffset, ReducedPrecision];
+    findings.iter().all(|finding| !finding.proven && symptoms.contains(&finding.cause))
+}
+
+/// What an op's formula leaves room for, when the sides differ by no more than rounding and
+/// neither structure nor replay says how.
+pub(super) fn presume(pair: Pair, replayed: Option<&Replayed>) -> Vec<Finding> {
+    let Some(Replayed { traits, candidate, reference, .. }) = replayed else {
+        return vec![unexplained::faint(pair, false)];
+    };
+    let is_softmax = traits.functions && traits.unit == traits.terms && !traits.fuses;
+    let other_exp = is_softmax
+        && Format::of(pair.ours.dtype()).is_some_and(|format| {
+            !reduction_order::differ_by_row_factors(pair, traits.unit, format)
+        });
+    let mut findings = Vec::new();
+    // Other exponentials give another sum in any order, so then nothing shows the order.
+    if traits.sums && candidate.ordinary && reference.ordinary && !other_exp {
+        findings.push(reduction_order::presumed(pair));
+    }
+    if traits.functions || (traits.divides && !traits.sums) {
+        findings.push(approximate_function::presumed(pair));
+    }
+    if findings.is_empty() {
+        findings.push(unexplained::faint(pair, true));
+    }
+    findings
+}
+
+/// The faults that the search tries, one at a time. Of two that fit as well it keeps the earlier.
+pub(super) fn faults(call: &Call, traits: &Traits, stored: Format) -> Vec<Choice> {
+    let unstable = traits.formulas.iter().filter(|formula| !formula.is_stable());
+    [
+        traits.variants.iter().copied().map(Choice::Variant).collect(),
+        unstable.copied().map(Choice::Formula).collect(),
+        denormal_flush::choices(),
+        rounding_mode::choices(traits, stored),
+        reduced_precision::choices(call, traits, stored),
+        vec![Choice::Saturating],
+        tail::choices(traits),
+        layout::choices(call),
+    ]
+    .concat()
+}
+
+/// Every combination of innocent choices but the order: first those that staging depends on, then
+/// those that it does not. Each list begins with the reference's way.
+pub(super) fn styles(traits: &Traits, stored: Format) -> (Vec<Vec<Choice>>, Vec<Vec<Choice>>) {
+    let stable = traits.formulas.iter().filter(|formula| formula.is_stable());
+    let mut staged = combinations([
+        stable.copied().map(Choice::Formula).collect(),
+        reduction_order::walks(traits),
+        approximate_function::choices(traits),
+        (0..traits.groupings.len()).map(Choice::Grouping).collect(),
+        Vec::from_iter(traits.divides.then_some(Choice::Reciprocal)),
+    ]);
+    if stored != Format::F64 && traits.rounds {
+        staged.insert(1, vec![Choice::Arithmetic(Format::F64)]);
+    }
+    (staged, combinations([reduction_order::biases(traits), fma_contraction::choices(traits)]))
+}
+
+/// At most one choice from each list, the shorter combinations first.
+fn combinations<const N: usize>(lists: [Vec<Choice>; N]) -> Vec<Vec<Choice>> {
+    let mut all = vec![Vec::new()];
+    for list in lists {
+        let longer = all.iter().flat_map(|so_far| {
+            list.iter().map(move |next| [so_far, std::slice::from_ref(next)].concat())
+        });
+        all.extend(longer.collect::<Vec<_>>());
+    }
+    all.sort_by_key(Vec::len);
+    all
+}

@@ -1,0 +1,22 @@
+//! Two runs on the same inputs differ.
+
+use congruence_schema::CauseName;
+
+use crate::diagnosis::finding::{Finding, Side};
+use crate::diagnosis::{Inquiry, counted};
+use crate::judge::Pair;
+use crate::tensor::index_of;
+
+const REMEDY: &str = "Look for atomics, a race, a missing barrier or memory that is read before it is written. Add partial sums in a fixed order.";
+
+/// It is seen and not replayed, so it is never called proven.
+pub(in crate::diagnosis) fn inspect(inquiry: &Inquiry) -> Option<Finding> {
+    let runs = Pair { ours: inquiry.pair.ours, stock: inquiry.rerun? };
+    let first = index_of(runs.differing().next()?, runs.ours.shape());
+    let size = runs.differing().map(|at| runs.gap(at)).fold(0.0, f64::max);
+    let count = counted(runs.differing().count(), "element");
+    let evidence = format!(
+        "Two runs of the candidate differ in {count}, first at {first:?}, by up to {size:.2e}."
+    );
+    Some(Finding::likely(CauseName::Nondeterminism, Side::Candidate, size, evidence, REMEDY))
+}

@@ -1,0 +1,71 @@
+//! The store truncates, or breaks ties otherwise.
+
+use congruence_schema::CauseName::RoundingMode;
+
+use crate::Format;
+use crate::Rounding::{self, Down, NearestAway, TowardZero, Up};
+use crate::diagnosis::counted;
+use crate::diagnosis::finding::{Finding, Side};
+use crate::diagnosis::replay::{Account, Choice, Traits};
+use crate::diagnosis::scene::Scene;
+
+const REMEDY: &str = "Round to nearest, ties to even. A bf16 that is made by dropping 16 bits needs 0x7fff, and its own last bit, added first.";
+
+const OTHERS: [Rounding; 4] = [TowardZero, NearestAway, Up, Down];
+
+pub(in crate::diagnosis) fn account(what: &str, rounding: Rounding) -> Account {
+    Account { cause: RoundingMode, does: format!("rounds {what} {rounding}"), remedy: REMEDY }
+}
+
+pub(super) fn choices(traits: &Traits, stored: Format) -> Vec<Choice> {
+    match stored {
+        Format::F64 => Vec::new(),
+        Format::F32 => OTHERS.into_iter().filter(|_| traits.rounds).map(Choice::Rounding).collect(),
+        _ => OTHERS.map(Choice::Store).into(),
+    }
+}
+
+/// A wider reference, rounded in another mode, is the candidate.
+pub(super) fn inspect_store(scene: &Scene) -> Option<Finding> {
+    let (format, wide) =
+        (scene.format?, scene.inquiry.unrounded.filter(|_| scene.side == Side::Candidate)?);
+    OTHERS.into_iter().find_map(|rounding| {
+        let found = scene.test(|at| Some(format.round_by(wide.value(at), rounding)))?;
+        Some(scene.matched(RoundingMode, &format!("rounded to {format} {rounding}"), found, REMEDY))
+    })
+}
+
+/// Differences of one step, all in one direction.
+pub(super) fn inspect_bias(scene: &Scene) -> Option<Finding> {
+    let format = scene.format?;
+    let differing = || {
+        (0..scene.len()).filter(|&at| scene.gap(at) > 0.0 && !scene.is_excused(at)).take(1 << 16)
+    };
+    let one_step = |&at: &usize| {
+        format.ulp_distance(scene.suspect.bits(at), scene.baseline.bits(at)) == Some(1)
+    };
+    let ways: [(&str, fn(f64, f64) -> bool); 4] = [
+        ("toward zero", |suspect, baseline| suspect.abs() < baseline.abs()),
+        ("away from zero", |suspect, baseline| suspect.abs() > baseline.abs()),
+        ("upward", |suspect, baseline| suspect > baseline),
+        ("downward", |suspect, baseline| suspect < baseline),
+    ];
+    let count = differing().count();
+    let (way, leaning) = ways
+        .into_iter()
+        .map(|(way, leans)| {
+            let leans = |&at: &usize| leans(scene.values(at).0, scene.values(at).1);
+            (way, differing().filter(one_step).filter(leans).count())
+        })
+        .find(|&(_, leaning)| count >= 16 && 50 * leaning >= 49 * count)?;
+    // Where a row shares one sum or one factor, its elements lean together.
+    let rows = differing().map(|at| at / scene.cols()).collect::<std::collections::BTreeSet<_>>();
+    (rows.len() >= 8.min(scene.len() / scene.cols())).then(|| {
+        let evidence = format!(
+            "Of {} looked at, the {} is one step {way} in {leaning}.",
+            counted(count, "differing element"),
+            scene.side
+        );
+        Finding::likely(RoundingMode, scene.side, scene.largest_error(), evidence, REMEDY)
+    })
+}

@@ -1,0 +1,168 @@
+//! Off by a constant, overall or along an axis.
+
+use congruence_schema::CauseName::ScaleOrOffset;
+
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::scene::{Match, Scene};
+use crate::diagnosis::spread;
+use crate::tensor::strides;
+
+const REMEDY: &str = "Look for a factor, a bias or a normaliser that is missing, applied twice, or computed from the wrong count.";
+
+/// Which parts of `suspect = scale · baseline + offset` are free.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Scale,
+    Offset,
+    Both,
+}
+
+const FORMS: [Form; 3] = [Form::Scale, Form::Offset, Form::Both];
+
+/// Sums for a least-squares line from the baseline to the error.
+#[derive(Clone, Copy, Default)]
+struct Line {
+    count: f64,
+    x: f64,
+    y: f64,
+    xx: f64,
+    xy: f64,
+}
+
+impl Line {
+    fn take(&mut self, scene: &Scene, at: usize) {
+        let (suspect, x) = scene.values(at);
+        let y = suspect - x;
+        if y.is_finite() && !scene.is_excused(at) {
+            *self = Self {
+                count: self.count + 1.0,
+                x: self.x + x,
+                y: self.y + y,
+                xx: self.xx + x * x,
+                xy: self.xy + x * y,
+            };
+        }
+    }
+
+    fn through(scene: &Scene, places: impl Iterator<Item = usize>) -> Self {
+        let mut line = Self::default();
+        places.for_each(|at| line.take(scene, at));
+        line
+    }
+
+    /// The scale and the offset, if there are enough points to mean something.
+    fn solve(self, form: Form) -> Option<(f64, f64)> {
+        let Self { count, x, y, xx, xy } = self;
+        let slope = match form {
+            Form::Scale => xy / xx,
+            Form::Offset => 0.0,
+            Form::Both => (count * xy - x * y) / (count * xx - x * x),
+        };
+        let offset = if form == Form::Scale { -0.0 } else { (y - slope * x) / count };
+        let enough = count >= if form == Form::Both { 8.0 } else { 4.0 };
+        // A scale of zero is a constant output, whatever the baseline.
+        (enough && (1.0 + slope).abs() > 1e-9 && offset.is_finite())
+            .then_some((1.0 + slope, offset))
+    }
+}
+
+pub(super) fn inspect_overall(scene: &Scene) -> Option<Finding> {
+    let line = Line::through(scene, spread(scene.len(), 1 << 16));
+    FORMS.into_iter().find_map(|form| {
+        let (scale, offset) = line.solve(form)?;
+        // A factor this near to one is a rounding of some constant.
+        let least =
+            16.0 * scene.format.map_or(0.0, |format| format.epsilon().min(f32::EPSILON.into()));
+        ((scale - 1.0).abs() > least || offset.abs() > least * scene.typical).then_some(())?;
+        let test = |scale: f64, offset: f64| {
+            scene.test(|at| Some(scene.stored(scale * scene.baseline.value(at) + offset)))
+        };
+        let fitted = test(scale, offset);
+        // The constant that a kernel really has is short, or at least is an f32.
+        let exact = (1..=9).find_map(|digits| {
+            let [scale, offset] = [scale, offset].map(|x| short(scene, x, digits));
+            let found = scene
+                .gives_exactly(|at| scene.stored(scale * scene.baseline.value(at) + offset))?;
+            Some((found, scale, offset))
+        });
+        let (found, scale, offset): (Match, _, _) =
+            exact.or(fitted.map(|found| (found, scale, offset)))?;
+        let [scale, offset] = [scale, offset].map(|x| short(scene, x, 7) as f32);
+        let how = match form {
+            Form::Scale => format!("times {scale:?}"),
+            Form::Offset => format!("plus {offset:?}"),
+            Form::Both => format!("times {scale:?} and plus {offset:?}"),
+        };
+        Some(scene.matched(ScaleOrOffset, &how, found, REMEDY))
+    })
+}
+
+/// To so many digits, and then as a kernel of the outputs' dtype would hold it.
+fn short(scene: &Scene, x: f64, digits: usize) -> f64 {
+    let x = format!("{x:.0$e}", digits - 1).parse().unwrap_or(x);
+    if scene.suspect.dtype().size() == 8 { x } else { f64::from(x as f32) }
+}
+
+/// Each row, column, channel or plane has a constant of its own.
+pub(super) fn inspect_along_axes(scene: &Scene) -> Option<Finding> {
+    let (shape, len, steps) = (scene.shape(), scene.len(), strides(scene.shape()));
+    let along = shape
+        .iter()
+        .zip(&steps)
+        .enumerate()
+        .map(|(axis, (&length, &stride))| (format!("index of axis {axis}"), stride, length));
+    let leading = steps
+        .iter()
+        .enumerate()
+        .skip(1)
+        .map(|(axis, &stride)| (format!("index of axes 0 to {axis}"), stride, len / stride));
+    let mut groupings: Vec<(String, usize, usize)> =
+        along.chain(leading).filter(|&(_, _, groups)| groups > 1 && !scene.is_faint()).collect();
+    groupings.sort_by_key(|&(_, _, groups)| groups);
+    let mut tries =
+        FORMS.into_iter().flat_map(|form| groupings.iter().map(move |grouping| (form, grouping)));
+    tries.find_map(|(form, &(ref name, stride, groups))| {
+        let group = |at: usize| at / stride % groups;
+        // A few groups first, so that a large tensor is not read in vain.
+        let holds = |&at: &usize| {
+            let members = spread(len / groups, 256)
+                .map(|nth| (nth / stride * groups + group(at)) * stride + nth % stride);
+            let line = Line::through(scene, members).solve(form);
+            line.is_some_and(|(scale, offset)| {
+                scene.explains(at, scale * scene.baseline.value(at) + offset)
+            })
+        };
+        (2 * scene.some_wrong(16).filter(holds).count() > scene.some_wrong(16).count())
+            .then_some(())?;
+        let mut lines = vec![Line::default(); groups];
+        (0..len).for_each(|at| lines[group(at)].take(scene, at));
+        let solved: Vec<_> = lines.into_iter().map(|line| line.solve(form)).collect();
+        let found = scene.test(|at| {
+            solved[group(at)]
+                .map(|(scale, offset)| scene.stored(scale * scene.baseline.value(at) + offset))
+        })?;
+        let range = |part: fn(&(f64, f64)) -> f64| {
+            let all = solved.iter().flatten().map(part);
+            format!(
+                "{:.6} to {:.6}",
+                all.clone().fold(f64::INFINITY, f64::min),
+                all.fold(f64::NEG_INFINITY, f64::max)
+            )
+        };
+        let each = if stride == scene.cols() && groups == len / stride { "row" } else { name };
+        let how = match form {
+            Form::Scale => {
+                format!("times one factor for each {each}, from {}", range(|line| line.0))
+            }
+            Form::Offset => {
+                format!("plus one constant for each {each}, from {}", range(|line| line.1))
+            }
+            Form::Both => format!(
+                "scaled and shifted for each {each}, by factors from {}",
+                range(|line| line.0)
+            ),
+        };
+        // So many free constants can fit what they do not cause.
+        Some(scene.matched(ScaleOrOffset, &how, found, REMEDY).proven_if(false))
+    })
+}

@@ -1,0 +1,55 @@
+//! None of the causes fits. What can still be said is how large the difference is.
+
+use congruence_schema::CauseName::Unexplained;
+
+use crate::diagnosis::finding::{Finding, Side};
+use crate::diagnosis::scene::Scene;
+use crate::diagnosis::{counted, spread};
+use crate::judge::Pair;
+
+const WITHOUT_OP: &str =
+    "Name the op and give its inputs, so that each side can be held against truth and replayed.";
+const WITH_OP: &str = "Check that both sides had these inputs and attributes. Then shrink the case, and look at the worst element.";
+
+pub(in crate::diagnosis) fn is(finding: &Finding) -> bool {
+    finding.cause == Unexplained
+}
+
+/// The start of a sentence on how far two sides are apart.
+pub(super) fn extent(pair: Pair) -> String {
+    let size = pair.differing().map(|at| pair.gap(at)).fold(0.0, f64::max);
+    format!("The sides differ by at most {size:.2e}")
+}
+
+pub(super) fn faint(pair: Pair, has_op: bool) -> Finding {
+    let (more, remedy) = if has_op {
+        ("inside the bound, but by more than the order of a sum accounts for", WITH_OP)
+    } else {
+        ("which is the size of rounding", WITHOUT_OP)
+    };
+    let evidence = format!("{}, {more}, and no pattern fits.", extent(pair));
+    Finding::likely(Unexplained, Side::Candidate, 0.0, evidence, remedy)
+}
+
+pub(in crate::diagnosis) fn gross(scene: &Scene) -> Finding {
+    let mut errors: Vec<f64> = scene.some_wrong(256).map(|at| scene.gap(at)).collect();
+    errors.sort_by(f64::total_cmp);
+    let points = spread(scene.len(), 1 << 14)
+        .map(|at| scene.values(at))
+        .filter(|(a, b)| (a + b).is_finite());
+    let [ab, aa, bb] =
+        points.fold([0.0; 3], |[ab, aa, bb], (a, b)| [ab + a * b, aa + a * a, bb + b * b]);
+    let relation = match ab / (aa * bb).sqrt() {
+        likeness if likeness.abs() < 0.2 && scene.len() >= 100 => " The two look unrelated.",
+        _ => "",
+    };
+    let evidence = format!(
+        "No known pattern fits {} of the {}. The median error is {:.2e}, on values of about {:.2e}.{relation}",
+        counted(scene.wrong.len(), "wrong element"),
+        scene.side,
+        errors[errors.len() / 2],
+        scene.typical,
+    );
+    let remedy = if scene.inquiry.call.is_some() { WITH_OP } else { WITHOUT_OP };
+    Finding::likely(Unexplained, scene.side, scene.largest_error(), evidence, remedy)
+}

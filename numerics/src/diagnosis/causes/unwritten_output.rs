@@ -1,0 +1,196 @@
+//! A region still holds zeros or poison.
+
+use std::collections::BTreeMap;
+
+use congruence_schema::CauseName::UnwrittenOutput;
+use congruence_schema::{Dtype, grouped};
+
+use crate::diagnosis::counted;
+use crate::diagnosis::finding::{Finding, Side};
+use crate::diagnosis::scene::Scene;
+use crate::tensor::{index_of, strides};
+use crate::{POISON, element_text};
+
+const REMEDY: &str = "Round the grid up, not down; check the loop bounds and the guard on the store; and wait for the kernel before the output is read.";
+
+/// The shortest run of one value that counts as a region, away from an end.
+const RUN: usize = 8;
+
+pub(super) fn inspect(scene: &mut Scene) -> Option<Finding> {
+    let mut counts = BTreeMap::<u64, usize>::new();
+    scene.some_wrong(256).for_each(|at| *counts.entry(scene.suspect.bits(at)).or_default() += 1);
+    let (&fill, _) = counts.iter().max_by_key(|&(&bits, &count)| (count, bits == 0))?;
+    let filled: Vec<usize> = scene.wrong().filter(|&at| scene.suspect.bits(at) == fill).collect();
+    let (first, last, value) =
+        (filled[0], filled[filled.len() - 1], scene.suspect.value(filled[0]));
+    let is_poison = scene.suspect.dtype() == Dtype::Float32 && fill == u64::from(POISON);
+
+    // Sorted inputs make a region of whatever a function saturates or overflows to.
+    let monotone = |sign: f64| {
+        (first..last)
+            .all(|at| sign * (scene.baseline.value(at + 1) - scene.baseline.value(at)) >= 0.0)
+    };
+    let computed =
+        value.is_infinite() || (filled.len() < RUN && fill != 0) || monotone(1.0) || monotone(-1.0);
+    let region = Region { scene, fill, filled: &filled };
+    let place = match region.describe() {
+        None if is_poison => {
+            format!("{}, first {}", counted(filled.len(), "element"), scene.place(first))
+        }
+        // Whole rows of NaN are what a bad sum gives too.
+        Some(_) if value.is_nan() && !is_poison && last + 1 < scene.len() => return None,
+        Some(place) if is_poison || fill == 0 || !computed => place,
+        _ => return None,
+    };
+    let held = if is_poison {
+        "the poison that it was filled with".to_owned()
+    } else {
+        element_text(scene.suspect.dtype(), fill)
+    };
+    let evidence = format!("The {} holds {held} in {place}.", scene.side);
+    let (count, _, size) = scene.excuse(|scene, at| scene.suspect.bits(at) == fill)?;
+    // Zeros can come from arithmetic. Poison cannot.
+    let proven = is_poison
+        && scene.side == Side::Candidate
+        && scene.inquiry.pair.differing().count() == count;
+    Some(Finding::likely(UnwrittenOutput, scene.side, size, evidence, REMEDY).proven_if(proven))
+}
+
+/// The wrong elements that hold one value.
+struct Region<'a> {
+    scene: &'a Scene<'a>,
+    fill: u64,
+    filled: &'a [usize],
+}
+
+impl Region<'_> {
+    fn describe(&self) -> Option<String> {
+        let (shape, len) = (self.scene.shape(), self.scene.len());
+        let periods = (1..=10).map(|power| 1 << power).filter(|period| 4 * period <= len);
+        let periodic = |period: usize| {
+            let places = self
+                .slices(1, period)
+                .filter(|places| self.covers(|at| places.contains(&(at % period))))?;
+            Some(format!("the places {} of every {period} in memory", listed(&places)))
+        };
+        (self.interval())
+            .or_else(|| (shape.len() > 1).then(|| self.edges().or_else(|| self.block())).flatten())
+            .or_else(|| periods.into_iter().find_map(periodic))
+            .or_else(|| self.runs())
+    }
+
+    fn holds(&self, at: usize) -> bool {
+        self.scene.suspect.bits(at) == self.fill
+    }
+
+    fn covers(&self, inside: impl Fn(usize) -> bool) -> bool {
+        self.filled.iter().all(|&at| inside(at))
+    }
+
+    /// One stretch of memory.
+    fn interval(&self) -> Option<String> {
+        let (first, last, len) =
+            (self.filled[0], self.filled[self.filled.len() - 1], self.scene.len());
+        if (first..len).all(|at| self.holds(at)) {
+            // Right values may be the fill too, so the true edge can lie before the first wrong one.
+            let earliest =
+                (0..first).rev().take_while(|&at| self.holds(at)).last().unwrap_or(first);
+            let start = (earliest..=first).max_by_key(|at| at.trailing_zeros()).unwrap_or(first);
+            if start == 0 {
+                return Some("every element".to_owned());
+            }
+            let block = 1 << start.trailing_zeros().min(10);
+            let hint = if block >= 4 && len - start < block {
+                format!(", past the last whole block of {block}")
+            } else {
+                String::new()
+            };
+            return Some(format!(
+                "its last {}, from {} on{hint}",
+                counted(len - start, "element"),
+                self.scene.place(start)
+            ));
+        }
+        let long_enough = first == 0 || last - first + 1 >= RUN / 2;
+        (long_enough && (first..=last).all(|at| self.holds(at)))
+            .then(|| format!("all of {} to {}", self.scene.place(first), self.scene.place(last)))
+    }
+
+    /// The indices along one axis whose every element holds the fill, unless there is none.
+    fn slices(&self, stride: usize, length: usize) -> Option<Vec<usize>> {
+        let len = self.scene.len();
+        let whole = |&index: &usize| {
+            let starts = (index * stride..len).step_by(stride * length);
+            starts.flat_map(|start| start..(start + stride).min(len)).all(|at| self.holds(at))
+        };
+        Some((0..length).filter(whole).collect::<Vec<_>>())
+            .filter(|found| !found.is_empty() && len / length >= 4)
+    }
+
+    /// Whole rows, columns and planes, as ragged edges of tiles leave.
+    fn edges(&self) -> Option<String> {
+        let axes = self.scene.shape().iter().zip(strides(self.scene.shape())).enumerate();
+        let found: Vec<_> = axes
+            .filter_map(|(axis, (&length, stride))| {
+                Some((axis, length, stride, self.slices(stride, length)?))
+            })
+            .collect();
+        let inside = |at: usize| {
+            found.iter().any(|(_, length, stride, indices)| {
+                indices.binary_search(&(at / stride % length)).is_ok()
+            })
+        };
+        let told = found
+            .iter()
+            .map(|(axis, _, _, indices)| format!("index {} of axis {axis}", listed(indices)));
+        self.covers(inside)
+            .then(|| format!("all of {}", told.collect::<Vec<_>>().join(", and of ")))
+    }
+
+    /// One box, as a tile that never ran leaves.
+    fn block(&self) -> Option<String> {
+        let shape = self.scene.shape();
+        let extent = |(length, stride): (&usize, usize)| {
+            let indices = self.filled.iter().map(move |at| at / stride % length);
+            (indices.clone().min().unwrap_or(0), indices.max().unwrap_or(0))
+        };
+        let (low, high): (Vec<usize>, Vec<usize>) =
+            shape.iter().zip(strides(shape)).map(extent).unzip();
+        let sizes: Vec<usize> = low.iter().zip(&high).map(|(low, high)| high - low + 1).collect();
+        let position = |at| {
+            let axes = index_of(at, &sizes).into_iter().zip(&low).zip(shape);
+            axes.fold(0, |at, ((index, low), length)| at * length + low + index)
+        };
+        let count = sizes.iter().product();
+        (count >= RUN / 2 && (0..count).all(|at| self.holds(position(at))))
+            .then(|| format!("the whole block from {low:?} to {high:?}"))
+    }
+
+    /// Several stretches of memory.
+    fn runs(&self) -> Option<String> {
+        let in_run = |at: usize| {
+            let before = (0..at).rev().take(RUN).take_while(|&at| self.holds(at)).count();
+            before + (at..self.scene.len()).take(RUN).take_while(|&at| self.holds(at)).count()
+                >= RUN
+        };
+        let (count, first) = (grouped(self.filled.len() as u64), self.scene.place(self.filled[0]));
+        self.covers(in_run)
+            .then(|| format!("{count} elements, in runs of {RUN} or more, the first from {first}"))
+    }
+}
+
+/// Ascending numbers, as their first few runs.
+fn listed(numbers: &[usize]) -> String {
+    let run = |run: &[usize]| {
+        if run.len() == 1 {
+            run[0].to_string()
+        } else {
+            format!("{} to {}", run[0], run[run.len() - 1])
+        }
+    };
+    let mut runs: Vec<String> = numbers.chunk_by(|a, b| a + 1 == *b).take(5).map(run).collect();
+    if runs.len() == 5 {
+        runs[4] = "…".to_owned();
+    }
+    runs.join(", ")
+}

@@ -1,0 +1,169 @@
+//! Why two outputs differ.
+//!
+//! Structure is read from the two outputs alone. With an op and its inputs, replay also searches
+//! for the way each side was computed. Each cause has a module in `causes/`, which holds what it
+//! looks for, what it offers to the search, and how it is told.
+
+mod causes;
+mod finding;
+mod replay;
+mod scene;
+mod view;
+
+use congruence_schema::{Flag, Status, Verdict, grouped};
+
+use self::causes::{equal_values, nondeterminism, unexplained};
+use self::finding::{Finding, Side};
+use self::replay::{Fit, Replayed};
+pub(crate) use self::replay::{f64_truth, work};
+use self::scene::Scene;
+use crate::judge::{Pair, Yardstick};
+use crate::{Call, Tensor};
+
+/// A match counts once chance would give it less often than one time in two to this power.
+const ENOUGH_BITS: f64 = 18.0;
+
+/// The most causes that one cell lists.
+const LISTED: usize = 4;
+
+/// Everything that is known about one comparison.
+pub(crate) struct Inquiry<'a> {
+    pub pair: Pair<'a>,
+    pub call: Option<&'a Call>,
+    pub truth: Option<&'a Yardstick<'a>>,
+    /// The reference before it was rounded to the candidate's dtype.
+    pub unrounded: Option<&'a Tensor>,
+    /// A second run of the candidate.
+    pub rerun: Option<&'a Tensor>,
+}
+
+impl Inquiry<'_> {
+    /// Fills in the causes. A proven fault fails a verdict that only met a bound.
+    pub(crate) fn explain(&self, verdict: &mut Verdict) {
+        let Some(diverged) = verdict.diverged_count else { return };
+        let outside = [
+            verdict.outside_bound_count.is_some_and(|count| count > 0),
+            verdict.flags.contains(&Flag::OracleOutsideBound),
+        ];
+        let mut findings = Vec::from_iter(nondeterminism::inspect(self));
+        if diverged > 0 || outside[0] {
+            findings.extend(self.findings(outside, !findings.is_empty()));
+        }
+        if verdict.status == Status::PassErrorBound && findings.iter().any(Finding::convicts) {
+            verdict.status = Status::Fail;
+            verdict.flags.insert(Flag::ProvenFault);
+            verdict.tightest.retain(|tolerance| !tolerance.starts_with("bound"));
+        }
+        verdict.causes = findings.into_iter().take(LISTED).map(Into::into).collect();
+    }
+
+    /// `outside` says whether the candidate, and the reference, leave the bound.
+    fn findings(&self, outside: [bool; 2], erratic: bool) -> Vec<Finding> {
+        let mut last = equal_values::inspect(self.pair);
+        if !outside[0] && self.pair.differing().all(|at| self.pair.gap(at) == 0.0) {
+            return last;
+        }
+        let replayed = replay::replay(self);
+        let (mut findings, mut symptoms) = (Vec::new(), Vec::new());
+        for side in [Side::Candidate, Side::Reference] {
+            // With no truth, or with both sides inside the bound, it is the candidate's to answer.
+            let suspected = outside[side as usize] || (side == Side::Candidate && !outside[1]);
+            let fit = replayed.as_ref().map(|replayed| replayed.of(side));
+            let faults = fit.map_or(&[][..], |fit| &fit.faults);
+            if !suspected || fit.is_some_and(|fit| fit.exact) {
+                findings.extend_from_slice(faults);
+                continue;
+            }
+            let truth = self
+                .truth
+                .filter(|_| outside[side.other() as usize])
+                .map(|truth| truth.rounded(self.pair.ours.dtype()));
+            let mut scene = Scene::new(self, side, truth.as_ref());
+            let seen = causes::inspect(&mut scene);
+            let is_proven = seen.iter().any(|finding| finding.proven);
+            if !faults.is_empty() && !is_proven {
+                findings.extend_from_slice(faults);
+                symptoms.extend(seen);
+                continue;
+            }
+            // A fault that errs alike is the root of a mere scale, or of NaNs.
+            match fit
+                .and_then(|fit| fit.hunch.clone())
+                .filter(|_| !scene.is_faint() && causes::are_symptoms(&seen))
+            {
+                Some(hunch) => {
+                    findings.push(hunch);
+                    symptoms.extend(seen);
+                }
+                None => {
+                    findings.extend(seen);
+                    findings.extend(Self::what_is_left(&scene, replayed.as_ref()));
+                }
+            }
+        }
+        findings.extend(replayed.iter().flat_map(|replayed| replayed.differences.clone()));
+        if findings.is_empty() {
+            findings = causes::presume(self.pair, replayed.as_ref());
+        }
+        findings.retain(|finding| !(erratic && unexplained::is(finding)));
+        finding::rank(&mut findings);
+        findings.append(&mut symptoms);
+        findings.append(&mut last);
+        let mut told = Vec::new();
+        findings.retain(|finding| {
+            // Where the bits agree, whatever the candidate does the reference does too.
+            let side = Some(finding.side).filter(|_| self.pair.differing().next().is_some());
+            !told.contains(&(finding.cause, side)) && {
+                told.push((finding.cause, side));
+                true
+            }
+        });
+        findings
+    }
+
+    /// Accounts for the wrong elements that no structure explains.
+    fn what_is_left(scene: &Scene, replayed: Option<&Replayed>) -> Vec<Finding> {
+        if scene.is_faint() || scene.wrong.is_empty() {
+            return Vec::new();
+        }
+        let approximate = replayed
+            .and_then(|replayed| causes::approximate_function::inspect(scene, &replayed.traits));
+        vec![approximate.unwrap_or_else(|| unexplained::gross(scene))]
+    }
+
+    fn output(&self, side: Side) -> &Tensor {
+        if side == Side::Candidate { self.pair.ours } else { self.pair.stock }
+    }
+}
+
+impl Replayed {
+    fn of(&self, side: Side) -> &Fit {
+        if side == Side::Candidate { &self.candidate } else { &self.reference }
+    }
+}
+
+/// Whether a replayed value is a stored one. Any NaN will do for another: hardware picks the
+/// payload, and `nan_payload` reports it.
+#[inline]
+fn same_bits(a: f64, b: f64) -> bool {
+    a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan())
+}
+
+/// At most `count` positions under `len`, in order, and in step with no period of the data.
+fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
+    let count = count.min(len);
+    (0..count).map(move |at| {
+        let (from, to) = (at * len / count, (at + 1) * len / count);
+        from + (at.wrapping_mul(0x9e37_79b9) >> 8) % (to - from)
+    })
+}
+
+/// A count with its noun: `1 element`, `2,048 elements`.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
+}
+
+/// A share, never rounded up to the whole.
+fn percent(share: f64) -> String {
+    format!("{}%", (share * 1000.0).floor().min(999.0) / 10.0)
+}

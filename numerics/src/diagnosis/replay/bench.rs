@@ -1,0 +1,199 @@
+//! Runs recipes on a few elements, on a sample, or on all.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::machine::Machine;
+use super::models::{self, Model, Staged, Traits};
+use super::recipe::Recipe;
+use crate::diagnosis::{Inquiry, same_bits, spread};
+use crate::judge::{Yardstick, gap, highest};
+use crate::{Call, Format, Tensor};
+
+/// The operations that the probes may take together, and the sample.
+const PROBE_WORK: usize = 1 << 17;
+const SAMPLE_WORK: usize = 1 << 21;
+
+/// Past this many operations an op is never replayed whole, and so nothing is proven.
+const WHOLE_WORK: usize = 1 << 31;
+
+/// Consecutive outputs of one unit.
+pub(super) type Window = Range<usize>;
+
+pub(super) struct Bench<'a> {
+    pub call: &'a Call,
+    pub model: Box<dyn Model + 'a>,
+    pub format: Format,
+    pub truth: Option<&'a Yardstick<'a>>,
+    pub reference: &'a Tensor,
+    /// A few short windows, the most telling first.
+    pub probes: Vec<Window>,
+    /// More and longer ones. For a small op they are everything.
+    pub sample: Vec<Window>,
+}
+
+impl<'a> Bench<'a> {
+    pub(super) fn new(inquiry: &Inquiry<'a>) -> Option<Self> {
+        let (call, pair) = (inquiry.call?, inquiry.pair);
+        let mut bench = Self {
+            call,
+            model: models::of(call),
+            format: Format::of(pair.ours.dtype())?,
+            truth: inquiry.truth,
+            reference: pair.stock,
+            probes: Vec::new(),
+            sample: Vec::new(),
+        };
+        let Traits { unit, work, .. } = *bench.traits();
+        // Two sides can share a mistake, and then only truth shows where it is.
+        let outside =
+            |at| bench.truth.is_some_and(|truth| !truth.at(at).admits(pair.ours.value(at)));
+        let telling: Vec<u32> = (0..pair.len())
+            .filter(|&at| pair.differs(at) || outside(at))
+            .map(|at| at as u32)
+            .collect();
+        let apart = |at: usize| {
+            let from_truth =
+                bench.truth.map_or(0.0, |truth| truth.at(at).error(pair.ours.value(at)));
+            (pair.gap(at).max(from_truth) / bench.noise(at), at)
+        };
+        let count = (PROBE_WORK / work).clamp(4, 64);
+        let worst = highest(count / 4, telling.iter().map(|&at| apart(at as usize)));
+        let places = |count: usize| {
+            let differing = spread(telling.len(), count / 2).map(|at| telling[at] as usize);
+            worst.iter().copied().chain(differing).chain(spread(pair.len(), count / 4))
+        };
+        let windows = |places: &mut dyn Iterator<Item = usize>, width| {
+            let mut seen = BTreeSet::new();
+            places
+                .map(|at| bench.around(at, width))
+                .filter(|window| seen.insert(window.start))
+                .collect()
+        };
+        let probes = windows(&mut places(count), 16);
+        let count = (SAMPLE_WORK / work).clamp(8, 4096);
+        let sample = if pair.len() / unit <= count {
+            windows(&mut (0..pair.len()).step_by(unit), unit)
+        } else {
+            windows(&mut places(count), 4096)
+        };
+        (bench.probes, bench.sample) = (probes, sample);
+        Some(bench)
+    }
+
+    pub(super) fn traits(&self) -> &Traits {
+        self.model.traits()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.reference.len()
+    }
+
+    /// The window of at most that width which holds a position.
+    pub(super) fn around(&self, at: usize, width: usize) -> Window {
+        let unit = self.traits().unit;
+        let start = at - at % unit % width;
+        start..(start + width).min(at - at % unit + unit)
+    }
+
+    pub(super) fn machine(&self, recipe: &Recipe) -> Machine<'a> {
+        Machine::new(self.call, self.format, self.traits().order, recipe)
+    }
+
+    pub(super) fn stage(&self, m: &Machine, window: &Window, staged: &mut Staged) {
+        staged.unit = window.start / self.traits().unit;
+        self.model.stage(m, staged.unit, staged);
+    }
+
+    /// Leaves a staged window's stored results in `out`.
+    pub(super) fn finish(&self, m: &Machine, window: &Window, staged: &Staged, out: &mut Vec<f64>) {
+        let first = window.start % self.traits().unit;
+        out.clear();
+        self.model.finish(m, staged, first..first + window.len(), out);
+        out.iter_mut().for_each(|x| *x = m.store(*x));
+    }
+
+    /// Each position of those windows, with what the machine gives there.
+    pub(super) fn run<'m>(
+        &'m self,
+        m: &'m Machine,
+        windows: &'m [Window],
+    ) -> impl Iterator<Item = (usize, f64)> + 'm {
+        let mut staged = Staged::default();
+        windows.iter().flat_map(move |window| {
+            let mut out = Vec::new();
+            self.stage(m, window, &mut staged);
+            self.finish(m, window, &staged, &mut out);
+            window.clone().zip(out)
+        })
+    }
+
+    /// What a recipe gives on the sample.
+    pub(super) fn sampled(&self, recipe: &Recipe) -> Vec<(usize, f64)> {
+        self.run(&self.machine(recipe), &self.sample).collect()
+    }
+
+    pub(super) fn sample_len(&self) -> usize {
+        self.sample.iter().map(Range::len).sum()
+    }
+
+    /// Whether [`Bench::mismatch`] looks at every element.
+    pub(super) fn replays_whole(&self) -> bool {
+        self.len() / self.traits().unit <= WHOLE_WORK / self.traits().work
+    }
+
+    pub(super) fn sample_mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
+        let m = self.machine(recipe);
+        self.run(&m, &self.sample)
+            .find_map(|(at, x)| (!same_bits(x, target.value(at))).then_some(at))
+    }
+
+    /// A place where the recipe does not give the target's bits.
+    pub(super) fn mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
+        let sampled = self.sample_mismatch(recipe, target);
+        if sampled.is_some() || self.sample_len() == self.len() || !self.replays_whole() {
+            return sampled;
+        }
+        let (mut m, Traits { unit, work, .. }) = (self.machine(recipe), self.traits());
+        let inputs: usize = self.call.inputs().map(|(_, input)| input.len()).sum();
+        if self.len() / unit * work > 32 * inputs {
+            m.preload();
+        }
+        let wrong = |(staged, out): &mut (Staged, Vec<f64>), number: usize| {
+            let window = number * unit..(number + 1) * unit;
+            self.stage(&m, &window, staged);
+            self.finish(&m, &window, staged, out);
+            window.zip(out).find_map(|(at, x)| (!same_bits(*x, target.value(at))).then_some(at))
+        };
+        (0..self.len() / unit)
+            .into_par_iter()
+            .map_init(Default::default, wrong)
+            .find_map_first(|at| at)
+    }
+
+    /// About what one rounding costs this element.
+    fn noise(&self, at: usize) -> f64 {
+        let truth = self.truth.map(|truth| truth.at(at).truth);
+        let value = truth.map_or(self.reference.value(at), |truth| truth.value);
+        let per_term =
+            truth.map_or(0.0, |truth| truth.allowance / self.traits().terms.max(8) as f64);
+        self.format.spacing(value.abs().min(self.format.greatest())).max(per_term)
+    }
+
+    /// How far apart two values for one element are, in roundings. It is finite, and a NaN on one
+    /// side only is further than any ordinary number.
+    pub(super) fn distance(&self, at: usize, a: f64, b: f64) -> f64 {
+        (gap(a, b) / self.noise(at)).min(1024.0 / self.format.epsilon())
+    }
+
+    /// The summed distance of some results from an output.
+    pub(super) fn misfit(
+        &self,
+        results: impl IntoIterator<Item = (usize, f64)>,
+        target: &Tensor,
+    ) -> f64 {
+        results.into_iter().map(|(at, x)| self.distance(at, x, target.value(at))).sum()
+    }
+}

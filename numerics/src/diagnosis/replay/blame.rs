@@ -1,0 +1,253 @@
+//! From fitted recipes to causes: what each choice changes, and whether these inputs show it.
+
+use std::collections::BTreeMap;
+
+use congruence_schema::{CauseName, grouped};
+
+use super::bench::Bench;
+use super::recipe::{Account, Choice, Recipe};
+use super::search::Fitted;
+use crate::Tensor;
+use crate::diagnosis::causes::overflow;
+use crate::diagnosis::finding::{Finding, Side};
+use crate::diagnosis::{ENOUGH_BITS, percent};
+use crate::judge::gap;
+use crate::tensor::index_of;
+
+/// What a side's recipe would give with some of its choices undone.
+struct Effect {
+    /// The largest change.
+    size: f64,
+    /// How surprising a match would be by chance.
+    bits: f64,
+    /// Where a value leaves its type's range because of those choices.
+    overflow: Option<Vec<usize>>,
+}
+
+impl Bench<'_> {
+    /// The faults of a side whose bits were reproduced.
+    pub(super) fn faults(&self, side: Side, fitted: &Fitted, may_prove: bool) -> Vec<Finding> {
+        let Some(recipe) = &fitted.exact else { return Vec::new() };
+        let mut findings = Vec::new();
+        for (cause, choices) in self.by_cause(recipe.0.iter().filter(|choice| !choice.is_benign()))
+        {
+            let effect = self.effect(recipe, &undone(recipe, &choices, &Recipe::default()), false);
+            let blames =
+                |rival: &Recipe| rival.0.iter().any(|choice| self.account(choice).cause == cause);
+            let doubt = doubt(&effect, fitted.rivals.iter().all(blames));
+            let rest = self.besides(recipe.0.iter().filter(|choice| !choices.contains(choice)));
+            let evidence = format!(
+                "The {side} {}. Replaying that{rest} gives {}.{doubt}",
+                self.told(&choices),
+                self.reach(&format!("the {side}")),
+            );
+            let proven = may_prove && self.replays_whole() && doubt.is_empty();
+            findings.extend(self.finding(side, choices[0], &effect, evidence, proven));
+        }
+        findings
+    }
+
+    /// The faults that bring a replay near to a side, though not to its bits.
+    pub(super) fn near_faults(&self, side: Side, recipe: &Recipe, target: &Tensor) -> Vec<Finding> {
+        let results = self.sampled(recipe);
+        let after = self.misfit(results.iter().copied(), target);
+        let gain = |without: &Recipe| {
+            let before = self.sampled(without);
+            let distance = |&(at, x): &(usize, f64)| 1.0 + self.distance(at, x, target.value(at));
+            let bits: f64 =
+                before.iter().zip(&results).map(|(a, b)| (distance(a) / distance(b)).log2()).sum();
+            if bits >= ENOUGH_BITS { 1.0 - after / self.misfit(before, target) } else { 0.0 }
+        };
+        let explained = if recipe.0.is_empty() { 0.0 } else { gain(&Recipe::default()) };
+        let mut findings = Vec::new();
+        for (_, choices) in self.by_cause(recipe.0.iter()) {
+            let without = undone(recipe, &choices, &Recipe::default());
+            if explained >= 0.875 && gain(&without) >= 0.5 {
+                let evidence = format!(
+                    "It seems that the {side} {}. Replaying that{} removes {} of its error, but does not give every bit.",
+                    self.told(&choices),
+                    self.besides(recipe.0.iter().filter(|choice| !choices.contains(choice))),
+                    percent(explained),
+                );
+                let effect = self.effect(recipe, &without, false);
+                findings.extend(self.finding(side, choices[0], &effect, evidence, false));
+            }
+        }
+        findings
+    }
+
+    /// The innocent choices in which the candidate differs from the reference, if that is known.
+    pub(super) fn differences(
+        &self,
+        ours: &Recipe,
+        rivals: &[Recipe],
+        stock: Option<&Recipe>,
+    ) -> Vec<Finding> {
+        let plain = Recipe::default();
+        let theirs = stock.unwrap_or(&plain);
+        let mut findings = Vec::new();
+        for (cause, kinds) in self.by_cause(unshared(ours, theirs)) {
+            let coupled = cause == CauseName::ReductionOrder;
+            let effect = self.effect(ours, &undone(ours, &kinds, theirs), coupled);
+            let blames =
+                |rival| unshared(rival, theirs).any(|choice| self.account(choice).cause == cause);
+            let doubt = doubt(&effect, rivals.iter().all(blames));
+            let way = |recipe: &Recipe| {
+                let does = |kind: &&Choice| match recipe.like(kind) {
+                    Some(choice) => self.account(choice).does,
+                    None => kind.otherwise(&*self.model),
+                };
+                let mut words: Vec<String> = kinds.iter().map(does).collect();
+                words.dedup();
+                words
+            };
+            let (our_way, their_way) = (way(ours), way(theirs));
+            let evidence = match stock {
+                None => format!(
+                    "The candidate {}. Replaying that gives {}. No replay gives the reference.{doubt}",
+                    joined(our_way),
+                    self.reach("the candidate"),
+                ),
+                Some(_) => {
+                    let mut ways =
+                        [("candidate", joined(our_way)), ("reference", joined(their_way))];
+                    ways.sort_by_key(|(_, way)| way == "does not");
+                    let [(first, does), (second, does_else)] = ways;
+                    let reach = self.reach("each");
+                    format!(
+                        "The {first} {does}; the {second} {does_else}. Replaying both gives {reach}.{doubt}"
+                    )
+                }
+            };
+            // Every order and fusing of a lone sum was tried on the reference, so its order is another.
+            let told_apart = stock.is_some() || (coupled && self.traits().only_sums());
+            let proven = told_apart && self.replays_whole() && doubt.is_empty();
+            if effect.size > 0.0 || findings.is_empty() {
+                findings.extend(self.finding(
+                    Side::Candidate,
+                    kinds[0],
+                    &Effect { overflow: None, ..effect },
+                    evidence,
+                    proven,
+                ));
+            }
+        }
+        findings
+    }
+
+    pub(super) fn account(&self, choice: &Choice) -> Account {
+        choice.account(&*self.model)
+    }
+
+    fn by_cause<'c>(
+        &self,
+        choices: impl Iterator<Item = &'c Choice>,
+    ) -> BTreeMap<CauseName, Vec<&'c Choice>> {
+        let mut groups = BTreeMap::<_, Vec<&Choice>>::new();
+        for choice in choices {
+            let group = groups.entry(self.account(choice).cause).or_default();
+            if !group.iter().any(|known| known.same_kind(choice)) {
+                group.push(choice);
+            }
+        }
+        groups
+    }
+
+    fn told(&self, choices: &[&Choice]) -> String {
+        joined(choices.iter().map(|choice| self.account(choice).does).collect())
+    }
+
+    /// The rest of a recipe, without which a reader could not repeat the replay.
+    fn besides<'c>(&self, others: impl Iterator<Item = &'c Choice>) -> String {
+        let others: Vec<&Choice> = others.collect();
+        if others.is_empty() {
+            String::new()
+        } else {
+            format!(", in a kernel that also {},", self.told(&others))
+        }
+    }
+
+    fn reach(&self, whose: &str) -> String {
+        match self.len() {
+            1 => format!("the bits of {whose}"),
+            len if self.replays_whole() => {
+                format!("the bits of all {} elements of {whose}", grouped(len as u64))
+            }
+            _ => format!(
+                "the bits of {whose} in a sample of {}; the op is too large to replay whole",
+                grouped(self.sample_len() as u64)
+            ),
+        }
+    }
+
+    /// With `coupled`, the elements of a unit are one piece of evidence, as they share one sum.
+    fn effect(&self, with: &Recipe, without: &Recipe, coupled: bool) -> Effect {
+        let (mut size, mut worst, mut bits) = (0.0, None, BTreeMap::new());
+        for ((at, a), (_, b)) in self.sampled(with).into_iter().zip(self.sampled(without)) {
+            if gap(a, b) > size {
+                (size, worst) = (gap(a, b), Some(at));
+            }
+            let steps = self.format.ulp_distance(self.format.encode(a), self.format.encode(b));
+            let steps = if gap(a, b) == 0.0 { 0 } else { steps.unwrap_or(u64::MAX) };
+            // Accurate orders crowd around truth, so a large gap from a poor one says little.
+            let (key, most) = if coupled { (at / self.traits().unit, 1.5) } else { (at, 12.0) };
+            let known: &mut f64 = bits.entry(key).or_default();
+            *known = (1.0 + 2.0 * steps as f64).log2().clamp(*known, most);
+        }
+        let leaves_range = |recipe: &Recipe, at: usize| {
+            let m = self.machine(recipe);
+            self.run(&m, &[self.around(at, 1)]).for_each(drop);
+            m.has_left_range()
+        };
+        let overflow = worst.filter(|&at| leaves_range(with, at) && !leaves_range(without, at));
+        let overflow = overflow.map(|at| index_of(at, self.reference.shape()));
+        Effect { size, bits: bits.values().sum(), overflow }
+    }
+
+    fn finding(
+        &self,
+        side: Side,
+        choice: &Choice,
+        effect: &Effect,
+        evidence: String,
+        proven: bool,
+    ) -> Vec<Finding> {
+        let Account { cause, remedy, .. } = self.account(choice);
+        let plain = Finding::likely(cause, side, effect.size, evidence, remedy).proven_if(proven);
+        match &effect.overflow {
+            None => vec![plain],
+            // A narrow type is a fault of its own. A formula's fault is that it overflows.
+            Some(index) if cause == CauseName::ReducedPrecision => {
+                vec![overflow::within(&plain, index), plain]
+            }
+            Some(index) => vec![overflow::within(&plain, index)],
+        }
+    }
+}
+
+/// The innocent choices that only one of two recipes makes.
+pub(super) fn unshared<'c>(a: &'c Recipe, b: &'c Recipe) -> impl Iterator<Item = &'c Choice> {
+    let choices = a.0.iter().chain(&b.0);
+    choices.filter(|choice| choice.is_benign() && !(a.0.contains(choice) && b.0.contains(choice)))
+}
+
+/// A recipe with those kinds of choice made as another recipe makes them.
+pub(super) fn undone(recipe: &Recipe, kinds: &[&Choice], other: &Recipe) -> Recipe {
+    kinds.iter().fold(recipe.clone(), |recipe, kind| recipe.without(kind).with(other.like(kind)))
+}
+
+fn doubt(effect: &Effect, unrivalled: bool) -> &'static str {
+    match (effect.bits >= ENOUGH_BITS, unrivalled) {
+        (true, true) => "",
+        (false, _) => " Too few elements show it to rule out chance.",
+        (true, false) => " On these inputs another cause gives the same bits.",
+    }
+}
+
+fn joined(mut phrases: Vec<String>) -> String {
+    if phrases.iter().any(|phrase| phrase != "does not") {
+        phrases.retain(|phrase| phrase != "does not");
+    }
+    phrases.dedup();
+    phrases.join(", and ")
+}

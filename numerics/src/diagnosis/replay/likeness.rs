@@ -1,0 +1,93 @@
+//! Causes that cannot be replayed without the exact order, known by the size and shape of their
+//! errors.
+
+use congruence_schema::CauseName;
+
+use super::bench::Bench;
+use super::recipe::{Account, Choice, Recipe};
+use crate::diagnosis::finding::{Finding, Side};
+use crate::judge::gap;
+use crate::{Format, Tensor};
+
+impl Bench<'_> {
+    /// The first of those choices that errs as a side does.
+    pub(super) fn errs_alike(
+        &self,
+        side: Side,
+        choices: &[Choice],
+        target: &Tensor,
+    ) -> Option<Finding> {
+        let plain = self.sampled(&Recipe::default());
+        let errors = |results: &mut dyn Iterator<Item = f64>| -> Vec<f64> {
+            let signed = |(x, &(at, base)): (f64, &(usize, f64))| {
+                self.distance(at, x, base).copysign(x - base)
+            };
+            results.zip(&plain).map(signed).collect()
+        };
+        let seen = errors(&mut plain.iter().map(|&(at, _)| target.value(at)));
+        let choice = choices.iter().find(|&choice| {
+            let replayed = || {
+                errors(
+                    &mut self
+                        .sampled(&Recipe::default().with([choice]))
+                        .into_iter()
+                        .map(|(_, x)| x),
+                )
+            };
+            match *choice {
+                // A narrow type shows in the result only where the result is no wider.
+                Choice::Arithmetic(format) | Choice::Held(_, format) => {
+                    let on_grid = || target.values().all(|x| gap(format.round(x), x) == 0.0);
+                    format != Format::F64 && on_grid() && as_large(&seen, &replayed())
+                }
+                Choice::Formula(_) if self.account(choice).cause == CauseName::Cancellation => {
+                    let replayed = replayed();
+                    as_large(&seen, &replayed) && self.as_shaped(&seen, &replayed)
+                }
+                _ => false,
+            }
+        })?;
+        let Account { cause, does, remedy } = self.account(choice);
+        let size = plain.iter().map(|&(at, x)| gap(x, target.value(at))).fold(0.0, f64::max);
+        let evidence = format!(
+            "The {side} has errors of the size, and in the places, of a kernel that {does}. No replay gives its bits."
+        );
+        Some(Finding::likely(cause, side, size, evidence, remedy))
+    }
+
+    /// Whether in most units the two errors are multiples of one another.
+    fn as_shaped(&self, seen: &[f64], replayed: &[f64]) -> bool {
+        let (mut first, mut parallel, mut erring) = (0, 0, 0);
+        for window in &self.sample {
+            let [a, b] = [seen, replayed].map(|errors| &errors[first..first + window.len()]);
+            first += window.len();
+            let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+            if dot(a, a).min(dot(b, b)) > 16.0 * window.len() as f64 {
+                erring += 1;
+                parallel += usize::from(dot(a, b).powi(2) > 0.5 * dot(a, a) * dot(b, b));
+            }
+        }
+        erring > 0 && 2 * parallel >= erring
+    }
+
+    /// Whether an output is about as near to truth as the reference's order comes.
+    pub(super) fn errs_as_orders_do(&self, target: &Tensor) -> bool {
+        let plain = self.sampled(&Recipe::default());
+        let Some(truth) = self.truth else {
+            return self.misfit(plain.iter().copied(), target) <= 64.0 * plain.len() as f64;
+        };
+        let error = |at: usize, x: f64| self.distance(at, x, truth.at(at).rounded());
+        let usual: f64 = plain.iter().map(|&(at, x)| 4.0 * error(at, x) + 1.0).sum();
+        plain.iter().map(|&(at, _)| error(at, target.value(at))).sum::<f64>() <= usual
+    }
+}
+
+/// Whether two sets of errors have a like size, element by element.
+fn as_large(seen: &[f64], replayed: &[f64]) -> bool {
+    let ratio = |(a, b): (&f64, &f64)| ((1.0 + a.abs()) / (1.0 + b.abs())).log2();
+    let erring = seen.iter().zip(replayed).filter(|(a, b)| a.abs().max(b.abs()) > 0.5);
+    let (count, apart) =
+        erring.fold((0.0, 0.0), |(count, apart), pair| (count + 1.0, apart + ratio(pair).abs()));
+    let erred = seen.iter().filter(|error| error.abs() > 0.5).count() as f64;
+    erred >= count / 4.0 && count >= 8.0 && apart / count < 3.5
+}

@@ -1,0 +1,194 @@
+//! Ops that work element by element.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::ops::Range;
+
+use congruence_schema::Op::{self, *};
+
+use super::{Formula, Machine, Model, Staged, Traits, Variant, fill, real};
+use crate::{Call, math};
+
+pub(super) struct Pointwise<'a> {
+    call: &'a Call,
+    traits: Traits,
+}
+
+impl<'a> Pointwise<'a> {
+    pub(super) fn new(call: &'a Call) -> Self {
+        use Variant::*;
+        let op = call.op();
+        let gates = [GeluErf, GeluTanh, Silu, Mish, Relu, Softplus];
+        let others = |family: &[Op]| -> Vec<Variant> {
+            family.iter().filter(|&&other| other != op).map(|&other| OtherOp(other)).collect()
+        };
+        let variants = match op {
+            GeluErf | GeluTanh => [others(&gates), vec![QuickGelu]].concat(),
+            Silu | Mish | Softplus => [others(&gates), vec![HardSwish]].concat(),
+            Relu => [others(&gates), vec![Slope(0.01), Relu6, DropsNan]].concat(),
+            Sigmoid | Tanh => [others(&[Sigmoid, Tanh, Silu]), vec![HardSigmoid]].concat(),
+            LeakyRelu => [0.0, 0.01, 0.02, 0.1, 0.2, 0.3].map(Slope).into(),
+            Clamp => vec![DropsNan, DropsNanUpward],
+            Exp => vec![BaseTwo],
+            Add | Mul => [others(&[Add, Mul]), vec![Subtracts]].concat(),
+            Div => [others(&[Mul]), vec![Swapped]].concat(),
+            _ => Vec::new(),
+        };
+        let formulas: &[Formula] = match op {
+            Sigmoid | Silu => &[Formula::ExpRatio, Formula::ThroughTanh],
+            Tanh | GeluTanh => &[Formula::ExpRatio, Formula::OneMinus, Formula::BothExps],
+            Softplus | Mish => &[Formula::LogOfOnePlus, Formula::Unguarded],
+            _ => &[],
+        };
+        let groupings: &[&str] = match op {
+            GeluTanh => &["cubes x before it takes 0.044715 of it", "takes x out of the cubic"],
+            GeluErf => &["divides x by √2"],
+            _ => &[],
+        };
+        let functions =
+            matches!(op, Exp | Log | Sigmoid | Tanh) || (gates.contains(&op) && op != Relu);
+        let traits = Traits {
+            work: if functions { 24 } else { 4 },
+            rounds: !matches!(op, Abs | Neg | Relu | Clamp),
+            fuses: op == GeluTanh,
+            divides: matches!(op, Div | Silu),
+            functions,
+            variants,
+            formulas,
+            groupings,
+            ..Traits::SINGLE
+        };
+        Self { call, traits }
+    }
+
+    fn of(&self, m: &Machine, x: f64, y: f64) -> f64 {
+        let attribute = |name| m.constant(real(self.call, name));
+        let leaky = |slope| if x > 0.0 { x } else { m.mul(x, slope) };
+        let gate = m.div(m.add(x, 3.0).clamp(0.0, 6.0), 6.0);
+        let op = match m.dials.variant {
+            None => self.call.op(),
+            Some(Variant::OtherOp(op)) => op,
+            Some(Variant::QuickGelu) => return m.mul(x, sigmoid(m, m.mul(m.constant(1.702), x))),
+            Some(Variant::HardSigmoid) => return gate,
+            Some(Variant::HardSwish) => return m.mul(x, gate),
+            Some(Variant::Relu6) => return x.clamp(0.0, 6.0),
+            Some(Variant::Slope(0.0)) => Relu,
+            Some(Variant::Slope(slope)) => return leaky(m.constant(slope)),
+            Some(Variant::BaseTwo) => return m.fit(libm::exp2(x)),
+            Some(Variant::Subtracts) => return m.add(x, -y),
+            Some(Variant::Swapped) => return m.div(y, x),
+            Some(Variant::DropsNan) if self.call.op() == Relu => {
+                return if x > 0.0 { x } else { 0.0 };
+            }
+            Some(Variant::DropsNan) => return x.max(attribute("min")).min(attribute("max")),
+            Some(_) => return x.min(attribute("max")).max(attribute("min")),
+        };
+        let plain = m.has_reference_functions() && m.dials.formula.is_none();
+        match (op, reference(op).filter(|_| plain)) {
+            (_, Some(function)) => m.fit(function(x as f32).into()),
+            (Abs, _) => x.abs(),
+            (Neg, _) => -x,
+            (Relu, _) => {
+                if x < 0.0 {
+                    0.0
+                } else {
+                    x
+                }
+            }
+            (LeakyRelu, _) => leaky(attribute("slope")),
+            (Clamp, _) => {
+                let limit = |name| Some(attribute(name)).filter(|x| x.abs() < f32::MAX.into());
+                let x = limit("min").filter(|&min| x < min).unwrap_or(x);
+                limit("max").filter(|&max| x > max).unwrap_or(x)
+            }
+            (Scale, _) => m.mul(x, attribute("factor")),
+            (Add, _) => m.add(x, y),
+            (Mul, _) => m.mul(x, y),
+            (Div, _) => m.div(x, y),
+            (Sqrt, _) => m.sqrt(x),
+            (Exp, _) => m.exp(x),
+            (Log, _) => m.log(x),
+            (Tanh, _) => tanh(m, x),
+            (Sigmoid, _) => sigmoid(m, x),
+            (Silu, _) if m.dials.formula.is_none() => m.div(x, m.add(1.0, m.exp(-x))),
+            (Silu, _) => m.mul(x, sigmoid(m, x)),
+            (Softplus, _) => softplus(m, x),
+            (Mish, _) => m.mul(x, m.tanh(softplus(m, x))),
+            _ => m.mul(m.mul(0.5, x), m.add(1.0, gelu_wave(m, op, x))),
+        }
+    }
+}
+
+impl Model for Pointwise<'_> {
+    fn traits(&self) -> &Traits {
+        &self.traits
+    }
+
+    fn stage(&self, m: &Machine, unit: usize, staged: &mut Staged) {
+        fill(&mut staged.a, self.call.inputs().map(|(name, _)| m.input(name).at(unit)));
+    }
+
+    fn finish(&self, m: &Machine, staged: &Staged, _: Range<usize>, out: &mut Vec<f64>) {
+        out.push(self.of(m, staged.a[0], staged.a.get(1).copied().unwrap_or(0.0)));
+    }
+}
+
+/// The reference's own code, where it is not the textbook formula.
+fn reference(op: Op) -> Option<fn(f32) -> f32> {
+    Some(match op {
+        Sigmoid => math::sigmoid,
+        Silu => math::silu,
+        Mish => math::mish,
+        Softplus => math::softplus,
+        GeluErf => math::gelu_erf,
+        GeluTanh => math::gelu_tanh,
+        _ => return None,
+    })
+}
+
+fn sigmoid(m: &Machine, x: f64) -> f64 {
+    match m.dials.formula {
+        Some(Formula::ExpRatio) => m.fit(m.exp(x) / m.add(1.0, m.exp(x))),
+        Some(Formula::ThroughTanh) => m.mul(0.5, m.add(1.0, m.tanh(m.mul(0.5, x)))),
+        _ => m.fit(m.add(1.0, m.exp(-x)).recip()),
+    }
+}
+
+fn tanh(m: &Machine, x: f64) -> f64 {
+    let ratio = |a: f64, b: f64| m.fit(m.add(a, -b) / m.add(a, b));
+    match m.dials.formula {
+        Some(Formula::ExpRatio) => ratio(m.exp(m.mul(2.0, x)), 1.0),
+        Some(Formula::BothExps) => ratio(m.exp(x), m.exp(-x)),
+        // An infinite exponential does no harm here, so it is kept from counting as an overflow.
+        Some(Formula::OneMinus) if x > 40.0 => 1.0,
+        Some(Formula::OneMinus) => m.add(1.0, -m.fit(2.0 / m.add(m.exp(m.mul(2.0, x)), 1.0))),
+        _ => m.tanh(x),
+    }
+}
+
+fn softplus(m: &Machine, x: f64) -> f64 {
+    match m.dials.formula {
+        Some(Formula::LogOfOnePlus) => m.log(m.add(1.0, m.exp(x))),
+        None if x > 20.0 => x,
+        _ => m.log1p(m.exp(x)),
+    }
+}
+
+/// The erf or the tanh of a gelu, which runs from −1 to 1.
+fn gelu_wave(m: &Machine, op: Op, x: f64) -> f64 {
+    if op == GeluErf {
+        let divided = || m.fit(x / m.constant(std::f64::consts::SQRT_2));
+        return m.erf(
+            m.dials.grouping.map_or_else(|| m.mul(x, m.constant(FRAC_1_SQRT_2)), |_| divided()),
+        );
+    }
+    let (outer, inner) = (m.constant(FRAC_2_SQRT_PI * FRAC_1_SQRT_2), m.constant(0.044715));
+    let square = m.mul(m.mul(inner, x), x);
+    tanh(
+        m,
+        match m.dials.grouping {
+            None => m.mul(outer, m.mul_add(square, x, x)),
+            Some(0) => m.mul(outer, m.mul_add(inner, m.mul(m.mul(x, x), x), x)),
+            Some(_) => m.mul(m.mul(outer, x), m.mul_add(m.mul(inner, x), x, 1.0)),
+        },
+    )
+}

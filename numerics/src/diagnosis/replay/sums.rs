@@ -1,0 +1,183 @@
+//! Sums and dot products on a machine.
+
+use std::ops::Range;
+
+use super::machine::Machine;
+use super::order::{Order, Terms};
+use crate::diagnosis::causes::reduced_precision::Held;
+use crate::diagnosis::causes::reduction_order::Bias;
+use crate::sum::WideSum;
+use crate::{Format, Rounding};
+
+impl Machine<'_> {
+    pub(super) fn sum(&self, terms: &[f64]) -> f64 {
+        self.add_up(Factors { a: terms, b: None, start: 0.0, carry: 0.0 })
+    }
+
+    pub(super) fn dot(&self, a: &[f64], b: &[f64], bias: Option<f64>) -> f64 {
+        let mut factors = Factors { a, b: Some(b), start: 0.0, carry: 0.0 };
+        let Some(bias) = bias else { return self.add_up(factors) };
+        match (self.dials.bias, self.dials.order) {
+            (None, _) => return self.add(self.add_up(factors), bias),
+            (Some(Bias::BeforeBlocks), Order::Blocks { .. }) => factors.carry = bias,
+            _ => factors.start = bias,
+        }
+        self.add_up(factors)
+    }
+
+    /// A term, as it is held before it is added.
+    #[inline]
+    pub(super) fn term(&self, x: f64) -> f64 {
+        self.held_if(|held| matches!(held, Held::Products | Held::Terms), x)
+    }
+
+    /// A value that one stage of the op hands to the next.
+    pub(super) fn between_steps(&self, x: f64) -> f64 {
+        self.held_if(|held| held == Held::Intermediates, x)
+    }
+
+    #[inline]
+    fn held_if(&self, applies: impl Fn(Held) -> bool, x: f64) -> f64 {
+        match self.dials.held {
+            Some((held, format)) if applies(held) => {
+                self.round_to(format, x, Rounding::NearestEven)
+            }
+            _ => x,
+        }
+    }
+
+    /// Whether sums take the fast path.
+    pub(super) fn sums_plainly(&self) -> bool {
+        let dials = &self.dials;
+        (dials.work, dials.rounding) == (Format::F32, Rounding::NearestEven)
+            && dials.held.is_none()
+            && dials.flush.is_none()
+    }
+
+    fn add_up(&self, factors: Factors) -> f64 {
+        let order = self.dials.order;
+        if !self.sums_plainly() {
+            return order.sum(&General { machine: self, factors });
+        }
+        let sum = match self.dials.fused {
+            Some(_) => order.sum(&Single::<true>(factors)),
+            None => order.sum(&Single::<false>(factors)),
+        };
+        if !sum.is_finite() && factors.exact(0.0, 0..factors.a.len()).is_finite() {
+            self.note_left_range();
+        }
+        sum.into()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Factors<'a> {
+    a: &'a [f64],
+    b: Option<&'a [f64]>,
+    start: f64,
+    carry: f64,
+}
+
+impl Factors<'_> {
+    fn exact(self, sum: f64, terms: Range<usize>) -> f64 {
+        let terms = terms.map(|at| self.a[at] * self.b.map_or(1.0, |b| b[at]));
+        WideSum::of(terms.chain([sum])).value()
+    }
+}
+
+/// Plain f32, which most sums are.
+struct Single<'a, const FUSED: bool>(Factors<'a>);
+
+impl<const FUSED: bool> Terms for Single<'_, FUSED> {
+    type Sum = f32;
+
+    const ZERO: f32 = 0.0;
+
+    fn len(&self) -> usize {
+        self.0.a.len()
+    }
+
+    fn start(&self) -> f32 {
+        self.0.start as f32
+    }
+
+    fn carry(&self) -> f32 {
+        self.0.carry as f32
+    }
+
+    #[inline]
+    fn step(&self, sum: f32, at: usize) -> f32 {
+        let a = self.0.a[at] as f32;
+        match self.0.b {
+            None => sum + a,
+            Some(b) if FUSED => a.mul_add(b[at] as f32, sum),
+            Some(b) => sum + a * b[at] as f32,
+        }
+    }
+
+    fn join(&self, a: f32, b: f32) -> f32 {
+        a + b
+    }
+
+    fn outweighs(a: f32, b: f32) -> bool {
+        a.abs() >= b.abs()
+    }
+
+    fn gulp(&self, sum: f32, terms: Range<usize>) -> f32 {
+        self.0.exact(sum.into(), terms) as f32
+    }
+}
+
+struct General<'a> {
+    machine: &'a Machine<'a>,
+    factors: Factors<'a>,
+}
+
+impl General<'_> {
+    fn accumulated(&self, sum: f64) -> f64 {
+        self.machine.held_if(|held| matches!(held, Held::Accumulator | Held::Terms), sum)
+    }
+}
+
+impl Terms for General<'_> {
+    type Sum = f64;
+
+    const ZERO: f64 = 0.0;
+
+    fn len(&self) -> usize {
+        self.factors.a.len()
+    }
+
+    fn start(&self) -> f64 {
+        self.accumulated(self.factors.start)
+    }
+
+    fn carry(&self) -> f64 {
+        self.accumulated(self.factors.carry)
+    }
+
+    fn step(&self, sum: f64, at: usize) -> f64 {
+        let (m, a) = (self.machine, self.factors.a[at]);
+        self.accumulated(match (self.factors.b, m.dials.held) {
+            (None, _) => m.add(sum, m.held_if(|held| held == Held::Terms, a)),
+            (Some(b), Some((Held::Products | Held::Terms, _))) => {
+                m.add(sum, m.term(m.mul(a, b[at])))
+            }
+            (Some(b), _) => m.mul_add(a, b[at], sum),
+        })
+    }
+
+    fn join(&self, a: f64, b: f64) -> f64 {
+        let m = self.machine;
+        let sum = m.add(a, m.held_if(|held| held == Held::Partials, b));
+        self.accumulated(m.held_if(|held| matches!(held, Held::Partials | Held::Carry), sum))
+    }
+
+    fn outweighs(a: f64, b: f64) -> bool {
+        a.abs() >= b.abs()
+    }
+
+    fn gulp(&self, sum: f64, terms: Range<usize>) -> f64 {
+        self.accumulated(self.machine.fit(self.factors.exact(sum, terms)))
+    }
+}

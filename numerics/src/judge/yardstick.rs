@@ -1,0 +1,132 @@
+//! Truth as it judges an output that is stored in some format.
+
+use std::sync::OnceLock;
+
+use congruence_schema::Dtype;
+
+use crate::stored::same_value;
+use crate::{Call, Format, Library, Tensor, Truth, diagnosis};
+
+/// One element's truth, and the format that the element is stored in.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Mark {
+    pub truth: Truth,
+    pub format: Format,
+}
+
+impl Mark {
+    pub(crate) fn rounded(self) -> f64 {
+        self.format.round(self.truth.value)
+    }
+
+    /// Whether `x` is the nearest stored value. Signs of zero and NaN payloads do not count.
+    pub(crate) fn rounds_to(self, x: f64) -> bool {
+        // e4m3 has no infinity. Past its range some libraries store NaN, and others saturate.
+        let saturated = || {
+            self.format == Format::E4m3
+                && x.abs() == self.format.greatest()
+                && self.truth.value / x > 1.0
+        };
+        same_value(x, self.rounded()) || saturated()
+    }
+
+    /// How far `x` is from truth. A NaN or an infinity on one side only is infinitely far.
+    pub(crate) fn error(self, x: f64) -> f64 {
+        if x.is_finite() && self.rounded().is_finite() {
+            (x - self.truth.value).abs()
+        } else if self.rounds_to(x) {
+            0.0
+        } else {
+            f64::INFINITY
+        }
+    }
+
+    pub(crate) fn admits(self, x: f64) -> bool {
+        let error = self.error(x);
+        (error.is_finite() && error <= self.truth.allowance) || self.rounds_to(x)
+    }
+
+    /// The share of the allowance that `x` uses. It is over 1 exactly when `x` is not admitted.
+    pub(crate) fn ratio(self, x: f64) -> f64 {
+        let error = self.error(x);
+        if error == 0.0 {
+            0.0
+        } else if self.admits(x) {
+            (error / self.truth.allowance).min(1.0)
+        } else {
+            // `min` passes over the NaN of an undefined allowance.
+            (error / self.truth.allowance).min(f64::INFINITY)
+        }
+    }
+}
+
+/// The truth of one call's output.
+#[derive(Debug)]
+pub(crate) struct Yardstick<'a> {
+    pub call: &'a Call,
+    pub format: Format,
+    pub order_blind: bool,
+    standard: Vec<Truth>,
+    /// The same values with WGSL's allowances, which most cells never need.
+    wgsl: OnceLock<Vec<Truth>>,
+}
+
+impl<'a> Yardstick<'a> {
+    /// For an output in `format`. An f64 output has a truth only where the op needs no function.
+    pub(crate) fn new(call: &'a Call, format: Format) -> Option<Self> {
+        let wide = format == Format::F64;
+        let standard = if wide {
+            diagnosis::f64_truth(call)?
+        } else {
+            stored(call, Library::Standard, format)
+        };
+        // Blindness is worked out for f32 sums.
+        let order_blind = !wide && call.is_order_blind();
+        Some(Self { call, format, order_blind, standard, wgsl: OnceLock::new() })
+    }
+
+    /// One element under the default bound.
+    #[inline]
+    pub(crate) fn at(&self, at: usize) -> Mark {
+        Mark { truth: self.standard[at], format: self.format }
+    }
+
+    /// One element under a library's bound.
+    pub(crate) fn under(&self, library: Library, at: usize) -> Mark {
+        if library == Library::Standard || self.format == Format::F64 {
+            return self.at(at);
+        }
+        let truth = self.wgsl.get_or_init(|| stored(self.call, library, self.format))[at];
+        Mark { truth, format: self.format }
+    }
+
+    /// The output that is nearest to truth.
+    pub(crate) fn rounded(&self, dtype: Dtype) -> Tensor {
+        let bits = self.standard.iter().map(|truth| self.format.encode(truth.value));
+        Tensor::from_bits(dtype, self.call.output_shape(), bits).expect("truth fills the output")
+    }
+
+    /// Adds to every allowance, given the element's value.
+    pub(crate) fn widen(&mut self, extra: impl Fn(f64) -> f64) {
+        self.standard.iter_mut().for_each(|truth| *truth = truth.widened(extra(truth.value)));
+    }
+}
+
+/// Truth for f32 arithmetic, with one more rounding where the store is narrower.
+fn stored(call: &Call, library: Library, format: Format) -> Vec<Truth> {
+    let mut truths = call.truth(library);
+    if format != Format::F32 {
+        for Truth { value, allowance } in truths.iter_mut().filter(|truth| truth.value.is_finite())
+        {
+            // Rounding is monotone, so every correct result lies between the two rounded ends.
+            let reach = |side: f64| {
+                let end = (*value + side * *allowance).clamp(-format.greatest(), format.greatest());
+                (format.round(end) - *value).abs()
+            };
+            // Below a power of two the neighbour is only half as far, and must stay outside.
+            let half_step = format.spacing(value.abs().next_down()) / 2.0;
+            *allowance = reach(1.0).max(reach(-1.0)).max(half_step);
+        }
+    }
+    truths
+}

@@ -1,0 +1,180 @@
+//! Specimens that compute the right thing with other arithmetic.
+
+use congruence_schema::{Attributes, CauseName::*, Dtype, Op};
+
+use super::{Outputs, Specimen, call, factors, on, row, sum, tensor};
+use crate::{Call, Format, Tensor, math};
+
+pub(super) const SPECIMENS: &[Specimen] = &[
+    Specimen {
+        name: "atomic-adds",
+        cause: Nondeterminism,
+        story: "Terms are added in whatever order their threads finish, which is another on each run.",
+        make: |draws| {
+            let raced = |run: &str| {
+                let arrival = draws.normal(run, &[64, 200]);
+                move |call: &Call, at: usize| {
+                    let mut terms: Vec<usize> = (at * 200..(at + 1) * 200).collect();
+                    terms.sort_by_key(|&term| arrival.bits(term));
+                    sum(terms.into_iter().map(|term| call.floats("x")[term]))
+                }
+            };
+            let (call, second) = (draws.call(Op::ReduceSum, &[("x", &[64, 200])]), raced("second"));
+            Outputs {
+                rerun: Some(tensor(&[64], |at| second(&call, at))),
+                ..Outputs::of(call, raced("first"))
+            }
+        },
+    },
+    Specimen {
+        name: "softmax-without-shift",
+        cause: Overflow,
+        story: "exp is taken of logits near 80, with no maximum subtracted.",
+        make: |draws| {
+            Outputs::of(on(Op::Softmax, draws.spread("x", &[32, 40], 80.0, 4.0)), |call, at| {
+                math::exp(call.floats("x")[at])
+                    / sum(row(call, at / 40).iter().map(|&x| math::exp(x)))
+            })
+        },
+    },
+    Specimen {
+        name: "squares-in-f16",
+        cause: Overflow,
+        story: "rms_norm squares in f16. Past 256 that is infinite, and the row comes out as zeros.",
+        make: |draws| {
+            Outputs::of(on(Op::RmsNorm, draws.spread("x", &[32, 48], 0.0, 100.0)), |call, at| {
+                let squares = sum(row(call, at / 48).iter().map(|x| half(x * x)));
+                call.floats("x")[at] / (squares / 48.0 + 1e-6).sqrt()
+            })
+        },
+    },
+    Specimen {
+        name: "flush-to-zero",
+        cause: DenormalFlush,
+        story: "The tail of exp is subnormal, and the hardware flushes it.",
+        make: |draws| {
+            let flushed = |y: f32| if y.is_subnormal() { 0.0 } else { y };
+            Outputs::of(on(Op::Exp, draws.spread("x", &[1024], -80.0, 8.0)), |call, at| {
+                flushed(math::exp(call.floats("x")[at]))
+            })
+        },
+    },
+    Specimen {
+        name: "tf32",
+        cause: ReducedPrecision,
+        story: "The factors of a product are cut to ten fraction bits. At this length the bound alone lets it through.",
+        make: |draws| {
+            let cut = |x: f32| f32::from_bits((x.to_bits() + 0x1000) & !0x1fff);
+            Outputs::of(draws.product([8, 4096, 8]), |call, at| {
+                sum(factors(call, at).map(|(a, b)| cut(a) * cut(b)))
+            })
+        },
+    },
+    Specimen {
+        name: "f16-accumulator",
+        cause: ReducedPrecision,
+        story: "A sum is kept in f16.",
+        make: |draws| {
+            let call = draws.call(Op::ReduceSum, &[("x", &[64, 300])]);
+            Outputs::of(call, |call, at| row(call, at).iter().fold(0.0, |sum, x| half(sum + x)))
+        },
+    },
+    Specimen {
+        name: "bf16-by-shifting",
+        cause: RoundingMode,
+        story: "A bf16 is stored by dropping the low 16 bits of an f32.",
+        make: |draws| {
+            let inputs =
+                ["a", "b"].map(|name| (name, draws.normal(name, &[2048]).cast(Dtype::Bfloat16)));
+            let call = call(Op::Add, inputs, &Attributes::new());
+            let wide = call.reference();
+            let candidate = Tensor::from_bits(
+                Dtype::Bfloat16,
+                &[2048],
+                (0..2048).map(|at| wide.bits(at) >> 16),
+            );
+            let (reference, candidate) =
+                (wide.cast(Dtype::Bfloat16), candidate.expect("the count is the shape's"));
+            Outputs { call: Some(call), reference, candidate, rerun: None }
+        },
+    },
+    Specimen {
+        name: "one-pass-reference",
+        cause: Cancellation,
+        story: "The reference takes its variance as mean(x²) − mean(x)² around 1,000. The candidate is the right one.",
+        make: |draws| {
+            let wrong = Outputs::of(
+                on(Op::LayerNorm, draws.spread("x", &[32, 40], 1e3, 1.0)),
+                |call, at| {
+                    let row = row(call, at / 40);
+                    let mean = sum(row.iter().copied()) / 40.0;
+                    (row[at % 40] - mean)
+                        / (sum(row.iter().map(|x| x * x)) / 40.0 - mean * mean + 1e-5).sqrt()
+                },
+            );
+            Outputs { reference: wrong.candidate, candidate: wrong.reference, ..wrong }
+        },
+    },
+    Specimen {
+        name: "warp-shuffle-sum",
+        cause: ReductionOrder,
+        story: "32 threads each sum every 32nd term, and then shuffle down. It is no bug.",
+        make: |draws| {
+            Outputs::of(draws.call(Op::ReduceSum, &[("x", &[64, 700])]), |call, at| {
+                let mut lanes: [f32; 32] = std::array::from_fn(|lane| {
+                    sum(row(call, at).iter().copied().skip(lane).step_by(32))
+                });
+                for offset in [16, 8, 4, 2, 1] {
+                    (0..offset).for_each(|lane| lanes[lane] += lanes[lane + offset]);
+                }
+                lanes[0]
+            })
+        },
+    },
+    Specimen {
+        name: "split-k",
+        cause: ReductionOrder,
+        story: "Three blocks each take a third of k, and their sums are added. It is no bug.",
+        make: |draws| {
+            Outputs::of(draws.product([32, 250, 32]), |call, at| {
+                sum((0..3).map(|part| {
+                    sum(factors(call, at).skip(84 * part).take(84).map(|(a, b)| a * b))
+                }))
+            })
+        },
+    },
+    Specimen {
+        name: "fused-multiply-add",
+        cause: FmaContraction,
+        story: "The compiler contracts each multiply and add. It is no bug.",
+        make: |draws| {
+            Outputs::of(draws.product([32, 64, 32]), |call, at| {
+                factors(call, at).fold(0.0, |sum, (a, b)| a.mul_add(b, sum))
+            })
+        },
+    },
+    Specimen {
+        name: "pade-tanh",
+        cause: ApproximateFunction,
+        story: "tanh is the ratio x·(27 + x²)/(27 + 9x²), cut off at ±3.",
+        make: |draws| {
+            let tanh = |x: f32| x * (27.0 + x * x) / (27.0 + 9.0 * x * x);
+            Outputs::of(draws.call(Op::Tanh, &[("x", &[2048])]), |call, at| {
+                tanh(call.floats("x")[at].clamp(-3.0, 3.0))
+            })
+        },
+    },
+    Specimen {
+        name: "divide-by-reciprocal",
+        cause: ApproximateFunction,
+        story: "a / b is taken as a · (1 / b), which rounds twice.",
+        make: |draws| {
+            let call = draws.call(Op::Div, &[("a", &[2048]), ("b", &[2048])]);
+            Outputs::of(call, |call, at| call.floats("a")[at] * call.floats("b")[at].recip())
+        },
+    },
+];
+
+fn half(x: f32) -> f32 {
+    Format::F16.round(x.into()) as f32
+}

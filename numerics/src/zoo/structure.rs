@@ -1,0 +1,211 @@
+//! Specimens that compute the wrong thing, or put it in the wrong place.
+
+use congruence_schema::{Attributes, CauseName::*, Op};
+
+use super::{Outputs, Specimen, call, factors, floats, on, row, sum, tensor};
+use crate::{POISON, math};
+
+pub(super) const SPECIMENS: &[Specimen] = &[
+    Specimen {
+        name: "root-of-a-negative",
+        cause: NanIntroduced,
+        story: "|x| is taken as √(x² − 0.001), which is NaN near zero.",
+        make: |draws| {
+            let abs = |call: &crate::Call, at: usize| match call.floats("x")[at] {
+                x if x * x < 1e-3 => (x * x - 1e-3).sqrt(),
+                x => x.abs(),
+            };
+            Outputs::of(draws.call(Op::Abs, &[("x", &[2048])]), abs)
+        },
+    },
+    Specimen {
+        name: "relu-by-fmax",
+        cause: NanDropped,
+        story: "relu is fmax(x, 0), which turns NaN into zero.",
+        make: |draws| {
+            let x = draws.normal("x", &[1024]);
+            let x = tensor(x.shape(), |at| if at % 97 == 5 { f32::NAN } else { floats(&x)[at] });
+            Outputs::of(on(Op::Relu, x), |call, at| call.floats("x")[at].max(0.0))
+        },
+    },
+    Specimen {
+        name: "grid-rounded-down",
+        cause: UnwrittenOutput,
+        story: "The grid is n / 128 blocks, and the rest of a zeroed output is never reached. No op is given.",
+        make: |draws| {
+            Outputs::bare(
+                draws.normal("out", &[1500]),
+                |out, at| if at < 1408 { out[at] } else { 0.0 },
+            )
+        },
+    },
+    Specimen {
+        name: "ragged-tiles-skipped",
+        cause: UnwrittenOutput,
+        story: "Only whole 16x16 tiles are stored, and the edges keep their poison.",
+        make: |draws| {
+            Outputs::of(draws.product([37, 24, 35]), |call, at| match (at / 35, at % 35) {
+                (..32, ..32) => sum(factors(call, at).map(|(a, b)| a * b)),
+                _ => f32::from_bits(POISON),
+            })
+        },
+    },
+    Specimen {
+        name: "the-other-gelu",
+        cause: WrongVariant,
+        story: "The erf form stands where the tanh form was asked for.",
+        make: |draws| {
+            let gelu = |x: f32| 0.5 * x * (1.0 + libm::erff(x * std::f32::consts::FRAC_1_SQRT_2));
+            Outputs::of(draws.call(Op::GeluTanh, &[("x", &[2048])]), |call, at| {
+                gelu(call.floats("x")[at])
+            })
+        },
+    },
+    Specimen {
+        name: "unbiased-variance",
+        cause: WrongVariant,
+        story: "layer_norm divides its squares by n − 1.",
+        make: |draws| {
+            Outputs::of(draws.call(Op::LayerNorm, &[("x", &[16, 96])]), |call, at| {
+                let row = row(call, at / 96);
+                let mean = sum(row.iter().copied()) / 96.0;
+                (row[at % 96] - mean)
+                    / (sum(row.iter().map(|x| (x - mean) * (x - mean))) / 95.0 + 1e-5).sqrt()
+            })
+        },
+    },
+    Specimen {
+        name: "rope-interleaved",
+        cause: WrongVariant,
+        story: "Neighbours are rotated together, where the two halves should be.",
+        make: |draws| {
+            let half = draws.call(Op::Rope, &[("x", &[16, 4, 32])]);
+            let layout = Attributes::from([("layout".to_owned(), "interleaved".into())]);
+            let other = call(Op::Rope, half.inputs().map(|(name, x)| (name, x.clone())), &layout)
+                .reference();
+            Outputs::of(half, |_, at| floats(&other)[at])
+        },
+    },
+    Specimen {
+        name: "edge-padding",
+        cause: WrongVariant,
+        story: "A convolution clamps its coordinates, where it should read zeros.",
+        make: |draws| {
+            let inputs = [
+                ("x", draws.normal("x", &[1, 1, 32, 32])),
+                ("weight", draws.normal("weight", &[1, 1, 3, 3])),
+            ];
+            Outputs::of(
+                call(Op::Conv2d, inputs, &[("padding".to_owned(), 1.into())].into()),
+                |call, at| {
+                    let clamped = |place: usize, tap: usize| (place + tap).clamp(1, 32) - 1;
+                    let pixel = |tap| {
+                        call.floats("x")[clamped(at / 32, tap / 3) * 32 + clamped(at % 32, tap % 3)]
+                    };
+                    sum((0..9).map(|tap| pixel(tap) * call.floats("weight")[tap]))
+                },
+            )
+        },
+    },
+    Specimen {
+        name: "column-major-weight",
+        cause: Layout,
+        story: "b is read as if it were stored column by column.",
+        make: |draws| {
+            Outputs::of(draws.product([32, 40, 48]), |call, at| {
+                sum((0..40).map(|term| {
+                    call.floats("a")[at / 48 * 40 + term] * call.floats("b")[at % 48 * 40 + term]
+                }))
+            })
+        },
+    },
+    Specimen {
+        name: "channels-last-output",
+        cause: Layout,
+        story: "An NCHW output is written as NHWC. No op is given.",
+        make: |draws| {
+            Outputs::bare(draws.normal("out", &[2, 8, 9, 10]), |out, at| {
+                out[at / 720 * 720 + at % 8 * 90 + at % 720 / 8]
+            })
+        },
+    },
+    Specimen {
+        name: "off-by-one",
+        cause: IndexError,
+        story: "Each element is taken from the next column, and the last is repeated. No op is given.",
+        make: |draws| {
+            Outputs::bare(draws.normal("out", &[32, 40]), |out, at| {
+                out[at + usize::from(at % 40 < 39)]
+            })
+        },
+    },
+    Specimen {
+        name: "remainder-dropped",
+        cause: Tail,
+        story: "The k loop is unrolled by 8, and has no loop for the rest.",
+        make: |draws| {
+            Outputs::of(draws.product([32, 77, 32]), |call, at| {
+                sum(factors(call, at).take(72).map(|(a, b)| a * b))
+            })
+        },
+    },
+    Specimen {
+        name: "padding-in-the-sum",
+        cause: Tail,
+        story: "A softmax loads zeros into the spare lanes of its last vector, and sums their exponentials too.",
+        make: |draws| {
+            Outputs::of(draws.call(Op::Softmax, &[("x", &[24, 45])]), |call, at| {
+                let row = row(call, at / 45);
+                let weight = |x: f32| math::exp(x - row.iter().copied().fold(f32::MIN, f32::max));
+                weight(row[at % 45]) / sum(row.iter().copied().chain([0.0; 3]).map(weight))
+            })
+        },
+    },
+    Specimen {
+        name: "scaled-twice",
+        cause: ScaleOrOffset,
+        story: "A factor of 0.125 is applied once too often. No op is given.",
+        make: |draws| Outputs::bare(draws.normal("out", &[32, 40]), |out, at| out[at] * 0.125),
+    },
+    Specimen {
+        name: "bias-left-out",
+        cause: ScaleOrOffset,
+        story: "A linear layer forgets its bias.",
+        make: |draws| {
+            let call =
+                draws.call(Op::Matmul, &[("a", &[32, 24]), ("b", &[24, 40]), ("bias", &[40])]);
+            Outputs::of(call, |call, at| sum(factors(call, at).map(|(a, b)| a * b)))
+        },
+    },
+    Specimen {
+        name: "relu-by-multiplying",
+        cause: SignedZero,
+        story: "relu is x · (x > 0), which gives −0 for a negative x.",
+        make: |draws| {
+            let relu = |x: f32| x * f32::from(x > 0.0);
+            Outputs::of(draws.call(Op::Relu, &[("x", &[1024])]), |call, at| {
+                relu(call.floats("x")[at])
+            })
+        },
+    },
+    Specimen {
+        name: "another-nan",
+        cause: NanPayload,
+        story: "The root of a negative is stored as 0x7fffffff, as CUDA has it.",
+        make: |draws| {
+            let root = |x: f32| if x < 0.0 { f32::from_bits(0x7fff_ffff) } else { x.sqrt() };
+            Outputs::of(draws.call(Op::Sqrt, &[("x", &[1024])]), |call, at| {
+                root(call.floats("x")[at])
+            })
+        },
+    },
+    Specimen {
+        name: "another-seed",
+        cause: Unexplained,
+        story: "The candidate was run on other inputs, and no cause may be claimed. No op is given.",
+        make: |draws| {
+            let other = draws.normal("other", &[32, 40]);
+            Outputs::bare(draws.normal("out", &[32, 40]), |_, at| floats(&other)[at])
+        },
+    },
+];
