@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use crate::harness::{BINARY, Scratch, text};
 
-fn assert_refused(scratch: &Scratch, args: &str, message: &str) {
+pub fn assert_refused(scratch: &Scratch, args: &str, message: &str) {
     let contents = || {
         let read = |name: String| (std::fs::read(scratch.path(&name)).ok(), name);
         scratch.files().into_iter().map(read).collect::<std::collections::BTreeSet<_>>()

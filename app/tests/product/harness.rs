@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use congruence_collector::{Collector, Pins, Plan, Selection, describe_build};
 use congruence_ledger::Ledger;
+use congruence_numerics::Tensor;
+use congruence_numerics::files::write_npy;
 use congruence_runners::{Kernel, Program, WorkerCommand};
 use congruence_schema::RecordedCell;
 use serde_json::Value;
@@ -46,6 +48,24 @@ impl Scratch {
 
     pub fn json(&self, args: &str) -> Value {
         json_of(self.command(args).arg("--json"))
+    }
+
+    /// The exit code and the JSON of a command that may well find a divergence.
+    pub fn verdict(&self, args: &str) -> (i32, Value) {
+        let output = self.command(args).arg("--json").output().unwrap();
+        let json = serde_json::from_slice(&output.stdout);
+        (
+            output.status.code().unwrap(),
+            json.unwrap_or_else(|_| panic!("{args}: {}", text(&output.stderr))),
+        )
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn save(&self, name: &str, tensor: &Tensor) {
+        write_npy(tensor, std::fs::File::create(self.path(name)).unwrap()).unwrap();
     }
 
     pub fn serve(&self) -> Server {
@@ -97,6 +117,22 @@ pub fn json_of(command: &mut Command) -> Value {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{}", text(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// Distinct values of both signs, with all their digits in use, in no order.
+pub fn samples(shape: &[usize], seed: u32) -> Tensor {
+    let sample = |at: u32| {
+        let mixed = (at + 1).wrapping_add(seed << 20).wrapping_mul(0x9e37_79b9);
+        (mixed ^ mixed >> 15).wrapping_mul(0x85eb_ca6b) as i32 as f32 / 1e9
+    };
+    Tensor::from_f32(shape, (0..shape.iter().product::<usize>() as u32).map(sample).collect())
+        .unwrap()
+}
+
+/// An f32 tensor with each element changed, given its position.
+pub fn changed(tensor: &Tensor, change: impl Fn(usize, f32) -> f32) -> Tensor {
+    let values = tensor.as_f32().unwrap().iter().enumerate().map(|(at, &x)| change(at, x));
+    Tensor::from_f32(tensor.shape(), values.collect()).unwrap()
 }
 
 pub fn text(bytes: &[u8]) -> &str {

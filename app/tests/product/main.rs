@@ -2,9 +2,13 @@
 
 mod bad_input;
 mod browser;
+mod check;
+mod check_files;
 mod collect;
 mod faults;
 mod harness;
+mod mcp;
 mod migration;
 mod serve;
 mod wrong_kernels;
+mod zoo;

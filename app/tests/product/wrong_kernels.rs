@@ -3,7 +3,9 @@
 use congruence_collector::{Gate, Pins, Selection};
 use congruence_numerics::{Call, Expected, Library, Tensor, Tolerance};
 use congruence_runners::{Kernel, Worker};
-use congruence_schema::{Axis, Backend, Flag, Op, Outcome, RecordedCell, Status, Suite, Verdict};
+use congruence_schema::{
+    Axis, Backend, Confidence, Flag, Op, Outcome, RecordedCell, Status, Suite, Verdict,
+};
 
 use crate::harness::{Scratch, have_webgpu, kernels_with, worker};
 
@@ -44,7 +46,7 @@ fn the_other_gelu_goes_red_all_the_way_to_the_page() {
     );
     assert_eq!(row["runtime"]["cpu"]["outcome"], "identical");
     for (tile, finding) in [
-        (&row["runtime"]["webgpu"], "outside the tolerance"),
+        (&row["runtime"]["webgpu"], "computes gelu_tanh"),
         (&row["migration"], "not the one that was pinned"),
     ] {
         let id = tile["cell"].as_str().unwrap();
@@ -68,6 +70,7 @@ fn an_unwritten_tail_is_found_at_ragged_sizes_by_its_poison() {
         );
         assert!(verdict(&cells[3]).flags.contains(&Flag::UnwrittenOutput));
         assert_eq!(verdict(&cells[3]).worst[0].index, [65_536]);
+        assert_eq!(verdict(&cells[3]).causes[0].cause, "unwritten_output");
     }
 }
 
@@ -76,33 +79,43 @@ fn tf32_inputs_are_found_by_the_sparse_suite() {
     if have_webgpu() {
         let cut = "bitcast<f32>((bitcast<u32>(a[row * p.k + i]) + 0x1000u) & 0xffffe000u)";
         let cells = planted("k_matmul", "a[row * p.k + i]", cut, &[Suite::Sparse]);
-        assert_eq!(cells[0].outcome, Outcome::Failed);
+        let first = &verdict(&cells[0]).causes[0];
+        assert_eq!((cells[0].outcome, first.confidence), (Outcome::Failed, Confidence::Proven));
+        assert!(first.evidence.contains("rounds a to TF32"), "{first:?}");
     }
 }
 
 #[test]
-fn mistakes_that_plain_cases_would_hide_are_found() {
+fn mistakes_that_plain_cases_would_hide_are_found_and_named() {
     if !have_webgpu() {
         return;
     }
     let variance = "squares = f_add(squares, f_mul(deviation, deviation));";
     let one_pass_variance = "squares += x[first + col] * x[first + col] - middle * middle;";
-    for (kernel, right, wrong) in [
+    for (kernel, right, wrong, cause) in [
         (
             "k_rms_norm",
             "f_sqrt(f_add(f_div(squares, f32(p.cols)), p.eps))",
             "sqrt(squares / f32(p.cols)) + p.eps",
+            "wrong_variant",
         ),
-        ("k_layer_norm", variance, one_pass_variance),
-        ("k_max_pool2d", "* p.stride", "* 2u"),
-        ("k_matmul", "p.bias_len > 0u", "p.bias_len > 0u && p.transpose_b == 1u"),
-        ("k_relu", "max(x, 0.0)", "clamp(x, 0.0, 6.0)"),
-        ("k_scale", "p.factor", "0.3"),
-        ("k_softmax", "f_sub(logit(at), peak)", "logit(at)"),
-        ("k_softmax", "mask[at % p.mask_len]", "7.0 * mask[at % p.mask_len]"),
+        ("k_layer_norm", variance, one_pass_variance, "cancellation"),
+        ("k_max_pool2d", "* p.stride", "* 2u", "index_error"),
+        (
+            "k_matmul",
+            "p.bias_len > 0u",
+            "p.bias_len > 0u && p.transpose_b == 1u",
+            "scale_or_offset",
+        ),
+        ("k_relu", "max(x, 0.0)", "clamp(x, 0.0, 6.0)", "wrong_variant"),
+        ("k_scale", "p.factor", "0.3", "scale_or_offset"),
+        ("k_softmax", "f_sub(logit(at), peak)", "logit(at)", "overflow"),
+        ("k_softmax", "mask[at % p.mask_len]", "7.0 * mask[at % p.mask_len]", "unexplained"),
     ] {
         let cells = planted(kernel, right, wrong, &[Suite::Ragged]);
-        assert!(cells.iter().any(|cell| cell.outcome == Outcome::Failed), "{kernel}: {wrong}");
+        let failed = cells.iter().filter(|cell| cell.outcome == Outcome::Failed);
+        let causes: Vec<_> = failed.map(|cell| &verdict(cell).causes[0]).collect();
+        assert!(causes.iter().any(|first| first.cause == cause), "{kernel}: {wrong}: {causes:#?}");
     }
 }
 

@@ -139,7 +139,8 @@ pub(super) fn histogram(counts: &[u64]) -> Option<AnyView> {
         chart
             .configure_mesh()
             .disable_x_mesh()
-            .max_light_lines(0)
+            .max_light_lines(1)
+            .light_line_style(TRANSPARENT)
             .bold_line_style(RULE.mix(0.25))
             .axis_style(RULE)
             .label_style(("sans-serif", 15))

@@ -17,7 +17,7 @@ pub use self::map::ErrorMap;
 use crate::diagnosis::{self, Inquiry};
 use crate::files::{Coarse, FileError};
 use crate::judge::{self, Pair, Yardstick};
-use crate::{Call, CallError, Format, Library, Tensor, Tolerance, shape_text};
+use crate::{Call, CallError, Format, Library, Op, Tensor, Tolerance, shape_text};
 
 /// The most operations that an op may take for its truth to be worked out.
 const MAX_WORK: usize = 1 << 37;
@@ -282,7 +282,11 @@ impl<'a> Check<'a> {
         notes.extend(wide.map(|(name, _)| {
             format!("The input {name} is float64, and was rounded once to float32.")
         }));
-        let truth = Yardstick::new(call, format);
+        let mut truth = Yardstick::new(call, format);
+        // A factor of 0.3 is an f32 to a kernel and an f64 to NumPy, and neither is wrong.
+        if let (Some(truth), Op::Scale | Op::LeakyRelu) = (&mut truth, call.op()) {
+            truth.also_admit(&diagnosis::f64_truth(call).unwrap_or_default());
+        }
         if truth.is_none() {
             notes.push(format!("In float64 there is no truth for {}, and so no bound.", call.op()));
         }

@@ -97,11 +97,17 @@ impl Inquiry<'_> {
                 }
                 None => {
                     findings.extend(seen);
-                    findings.extend(Self::what_is_left(&scene, replayed.as_ref()));
+                    findings.extend(causes::last_resort(
+                        &scene,
+                        replayed.as_ref().map(|replayed| &replayed.traits),
+                    ));
                 }
             }
         }
-        findings.extend(replayed.iter().flat_map(|replayed| replayed.differences.clone()));
+        // Beside a fault, an innocent difference is worth telling only if it is certain.
+        let alone = findings.is_empty();
+        let differences = replayed.iter().flat_map(|replayed| &replayed.differences);
+        findings.extend(differences.filter(|finding| alone || finding.proven).cloned());
         if findings.is_empty() {
             findings = causes::presume(self.pair, replayed.as_ref());
         }
@@ -119,16 +125,6 @@ impl Inquiry<'_> {
             }
         });
         findings
-    }
-
-    /// Accounts for the wrong elements that no structure explains.
-    fn what_is_left(scene: &Scene, replayed: Option<&Replayed>) -> Vec<Finding> {
-        if scene.is_faint() || scene.wrong.is_empty() {
-            return Vec::new();
-        }
-        let approximate = replayed
-            .and_then(|replayed| causes::approximate_function::inspect(scene, &replayed.traits));
-        vec![approximate.unwrap_or_else(|| unexplained::gross(scene))]
     }
 
     fn output(&self, side: Side) -> &Tensor {

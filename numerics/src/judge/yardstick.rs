@@ -106,6 +106,16 @@ impl<'a> Yardstick<'a> {
         Tensor::from_bits(dtype, self.call.output_shape(), bits).expect("truth fills the output")
     }
 
+    /// Also admits the nearest value to another reading of each element, and nothing beyond it.
+    pub(crate) fn also_admit(&mut self, others: &[Truth]) {
+        for (truth, other) in self.standard.iter_mut().zip(others) {
+            let reach = (self.format.round(other.value) - truth.value).abs();
+            if reach.is_finite() {
+                truth.allowance = truth.allowance.max(reach);
+            }
+        }
+    }
+
     /// Adds to every allowance, given the element's value.
     pub(crate) fn widen(&mut self, extra: impl Fn(f64) -> f64) {
         self.standard.iter_mut().for_each(|truth| *truth = truth.widened(extra(truth.value)));

@@ -3,6 +3,7 @@
 mod bounds;
 mod calls;
 mod cases;
+mod checks;
 mod formats;
 mod peers;
 mod reference;

@@ -68,10 +68,10 @@ pub(in crate::diagnosis) fn inspect(scene: &Scene, traits: &Traits) -> Option<Fi
             scene.wrong().all(|at| truth.under(library, at).ratio(scene.suspect.value(at)) <= slack)
         })
     };
-    let sign = if within(Library::Wgsl, 1.0) {
-        "That is within what WGSL promises of its functions"
-    } else if within(Library::Standard, 16.0) && scene.format?.digits() > 20 {
+    let sign = if within(Library::Standard, 16.0) && scene.format?.digits() > 20 {
         "That is a few times what a precise library is allowed"
+    } else if within(Library::Wgsl, 1.0) {
+        "That is within what WGSL promises of its functions"
     } else if traits.unit == 1 && call.inputs().count() == 1 && is_smooth(scene) {
         "The error is a smooth function of x"
     } else if traits.functions && still_sums_to_one(scene, worst) {

@@ -105,6 +105,16 @@ fn whole(scene: &Scene) -> Option<Finding> {
     }
 }
 
+/// Accounts for wrong elements that neither structure nor replay explains.
+pub(super) fn last_resort(scene: &Scene, traits: Option<&Traits>) -> Option<Finding> {
+    let by_size = |traits| {
+        approximate_function::inspect(scene, traits)
+            .or_else(|| reduced_precision::inspect_steps(scene, traits))
+    };
+    (!scene.is_faint() && !scene.wrong.is_empty())
+        .then(|| traits.and_then(by_size).unwrap_or_else(|| unexplained::gross(scene)))
+}
+
 /// Whether all of these could be mere signs of an unstable formula or a narrow type.
 pub(super) fn are_symptoms(findings: &[Finding]) -> bool {
     use CauseName::*;
@@ -118,6 +128,11 @@ pub(super) fn presume(pair: Pair, replayed: Option<&Replayed>) -> Vec<Finding> {
     let Some(Replayed { traits, candidate, reference, .. }) = replayed else {
         return vec![unexplained::faint(pair, false)];
     };
+    let unusual = [candidate, reference].into_iter().filter(|fit| !fit.ordinary);
+    let hunches: Vec<Finding> = unusual.filter_map(|fit| fit.hunch.clone()).collect();
+    if !hunches.is_empty() {
+        return hunches;
+    }
     let is_softmax = traits.functions && traits.unit == traits.terms && !traits.fuses;
     let other_exp = is_softmax
         && Format::of(pair.ours.dtype()).is_some_and(|format| {

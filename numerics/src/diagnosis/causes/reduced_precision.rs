@@ -3,12 +3,12 @@
 use congruence_schema::CauseName::ReducedPrecision;
 
 use crate::Rounding::{self, NearestAway, NearestEven, TowardZero};
-use crate::diagnosis::finding::Finding;
+use crate::diagnosis::finding::{Finding, Side};
 use crate::diagnosis::replay::{Account, Choice, Traits};
 use crate::diagnosis::scene::Scene;
 use crate::diagnosis::spread;
-use crate::judge::gap;
-use crate::{Call, Format};
+use crate::stored::same_value;
+use crate::{Call, Format, Tensor};
 
 const REMEDY: &str = "Compute in full precision and round once at the store, or state the tolerance that you accept.";
 const TF32_REMEDY: &str = "Turn TF32 off, or state the tolerance that you accept.";
@@ -150,7 +150,7 @@ pub(super) fn choices(call: &Call, traits: &Traits, stored: Format) -> Vec<Choic
     if traits.sums {
         held.extend([Held::Accumulator, Held::Terms, Held::Products, Held::Partials, Held::Carry]);
     }
-    held.extend((traits.fuses && !traits.only_sums()).then_some(Held::Intermediates));
+    held.extend((traits.unit > 1 || (traits.fuses && !traits.sums)).then_some(Held::Intermediates));
     for format in [Format::F32, Format::F16, Format::Bf16]
         .into_iter()
         .filter(|&format| format != work && traits.rounds)
@@ -184,16 +184,39 @@ pub(super) fn inspect_copy(scene: &Scene) -> Option<Finding> {
     Some(scene.matched(ReducedPrecision, &how, found, REMEDY))
 }
 
+/// The narrowest format, under the one that a tensor is stored in, that holds all its values.
+pub(in crate::diagnosis) fn grid(tensor: &Tensor, stored: Format) -> Option<Format> {
+    let mut narrower = NARROW.into_iter().rev().filter(|format| !format.holds(stored));
+    narrower.find(|format| tensor.values().all(|x| same_value(format.round(x), x)))
+}
+
+/// A narrow output of an op with several steps, a few of its own roundings from truth.
+pub(in crate::diagnosis) fn inspect_steps(scene: &Scene, traits: &Traits) -> Option<Finding> {
+    let format =
+        scene.format.filter(|format| format.digits() < 12 && (traits.sums || traits.functions))?;
+    let near = |at: usize| {
+        scene.gap(at) <= 4.0 * format.epsilon() * (scene.typical + scene.baseline.value(at).abs())
+    };
+    (scene.wrong().all(near) && 100 * scene.wrong.len() >= scene.len())
+        .then(|| steps(scene.side, format, scene.largest_error()))
+}
+
+/// Steps are rounded to a narrow format, though replay cannot say which.
+pub(in crate::diagnosis) fn steps(side: Side, format: Format, size: f64) -> Finding {
+    let evidence = format!(
+        "The {side} has errors of the size that rounding intermediate results to {format} gives. No replay gives its bits."
+    );
+    Finding::likely(ReducedPrecision, side, size, evidence, REMEDY)
+}
+
 /// Every value of the suspect fits a narrower format, and is about as far off as that allows.
 pub(super) fn inspect_grid(scene: &Scene) -> Option<Finding> {
     let stored = scene.format?;
-    let fits = |format: Format, x: f64| gap(format.round(x), x) == 0.0;
-    let format =
-        NARROW.into_iter().rev().filter(|format| !format.holds(stored)).find(|&format| {
-            let finer =
-                spread(scene.len(), 256).filter(|&at| !fits(format, scene.baseline.value(at)));
-            finer.count() >= 8 && scene.suspect.values().all(|x| fits(format, x))
-        })?;
+
+    let format = grid(scene.suspect, stored)?;
+    let finer =
+        |&at: &usize| !same_value(format.round(scene.baseline.value(at)), scene.baseline.value(at));
+    (spread(scene.len(), 256).filter(finer).count() >= 8).then_some(())?;
     let near = |&at: &usize| {
         scene.gap(at)
             <= (64.0 * format.epsilon()).min(0.25)

@@ -113,7 +113,7 @@ fn blocks(cut: Cut) -> Order {
 
 fn common(len: usize) -> Vec<Order> {
     let mut all = vec![Order::Forward, Order::Exact, Order::Reversed, Order::Numpy];
-    all.extend([8, 16, 4].map(|width| Order::Cascade { width }));
+    all.extend([8, 16, 4, 1].map(|width| Order::Cascade { width }));
     all.extend([false, true].map(|up| Order::Halves { leaf: 1, up }));
     all.extend([Pairs, Halving].map(|fold| Order::Blocks {
         cut: Cut::Every(1),

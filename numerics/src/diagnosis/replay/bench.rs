@@ -28,6 +28,8 @@ pub(super) struct Bench<'a> {
     pub format: Format,
     pub truth: Option<&'a Yardstick<'a>>,
     pub reference: &'a Tensor,
+    /// Where the candidate is furthest off.
+    pub worst: usize,
     /// A few short windows, the most telling first.
     pub probes: Vec<Window>,
     /// More and longer ones. For a small op they are everything.
@@ -43,6 +45,7 @@ impl<'a> Bench<'a> {
             format: Format::of(pair.ours.dtype())?,
             truth: inquiry.truth,
             reference: pair.stock,
+            worst: 0,
             probes: Vec::new(),
             sample: Vec::new(),
         };
@@ -79,7 +82,8 @@ impl<'a> Bench<'a> {
         } else {
             windows(&mut places(count), 4096)
         };
-        (bench.probes, bench.sample) = (probes, sample);
+        (bench.worst, bench.probes, bench.sample) =
+            (worst.first().copied().unwrap_or(0), probes, sample);
         Some(bench)
     }
 

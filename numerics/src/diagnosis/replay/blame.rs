@@ -36,8 +36,18 @@ impl Bench<'_> {
                 |rival: &Recipe| rival.0.iter().any(|choice| self.account(choice).cause == cause);
             let doubt = doubt(&effect, fitted.rivals.iter().all(blames));
             let rest = self.besides(recipe.0.iter().filter(|choice| !choices.contains(choice)));
+            let twins = fitted
+                .rivals
+                .iter()
+                .filter(|_| doubt.is_empty() && choices.len() == 1)
+                .filter_map(|rival| rival.like(choices[0]));
+            let twin =
+                twins.map(|twin| self.account(twin).does).find(|does| *does != self.told(&choices));
+            let twin = twin
+                .map(|does| format!(" On these inputs it is the same as a kernel that {does}."))
+                .unwrap_or_default();
             let evidence = format!(
-                "The {side} {}. Replaying that{rest} gives {}.{doubt}",
+                "The {side} {}. Replaying that{rest} gives {}.{twin}{doubt}",
                 self.told(&choices),
                 self.reach(&format!("the {side}")),
             );
@@ -102,6 +112,9 @@ impl Bench<'_> {
                 words
             };
             let (our_way, their_way) = (way(ours), way(theirs));
+            let shared =
+                ours.0.iter().filter(|choice| choice.is_benign() && theirs.0.contains(choice));
+            let rest = self.besides(shared);
             let evidence = match stock {
                 None => format!(
                     "The candidate {}. Replaying that gives {}. No replay gives the reference.{doubt}",
@@ -115,7 +128,7 @@ impl Bench<'_> {
                     let [(first, does), (second, does_else)] = ways;
                     let reach = self.reach("each");
                     format!(
-                        "The {first} {does}; the {second} {does_else}. Replaying both gives {reach}.{doubt}"
+                        "The {first} {does}; the {second} {does_else}. Replaying both{rest} gives {reach}.{doubt}"
                     )
                 }
             };

@@ -5,9 +5,10 @@ use congruence_schema::CauseName;
 
 use super::bench::Bench;
 use super::recipe::{Account, Choice, Recipe};
+use crate::Tensor;
+use crate::diagnosis::causes::reduced_precision;
 use crate::diagnosis::finding::{Finding, Side};
 use crate::judge::gap;
-use crate::{Format, Tensor};
 
 impl Bench<'_> {
     /// The first of those choices that errs as a side does.
@@ -25,34 +26,26 @@ impl Bench<'_> {
             results.zip(&plain).map(signed).collect()
         };
         let seen = errors(&mut plain.iter().map(|&(at, _)| target.value(at)));
-        let choice = choices.iter().find(|&choice| {
-            let replayed = || {
-                errors(
-                    &mut self
-                        .sampled(&Recipe::default().with([choice]))
-                        .into_iter()
-                        .map(|(_, x)| x),
-                )
-            };
-            match *choice {
-                // A narrow type shows in the result only where the result is no wider.
-                Choice::Arithmetic(format) | Choice::Held(_, format) => {
-                    let on_grid = || target.values().all(|x| gap(format.round(x), x) == 0.0);
-                    format != Format::F64 && on_grid() && as_large(&seen, &replayed())
-                }
-                Choice::Formula(_) if self.account(choice).cause == CauseName::Cancellation => {
-                    let replayed = replayed();
-                    as_large(&seen, &replayed) && self.as_shaped(&seen, &replayed)
-                }
-                _ => false,
-            }
-        })?;
-        let Account { cause, does, remedy } = self.account(choice);
         let size = plain.iter().map(|&(at, x)| gap(x, target.value(at))).fold(0.0, f64::max);
-        let evidence = format!(
-            "The {side} has errors of the size, and in the places, of a kernel that {does}. No replay gives its bits."
-        );
-        Some(Finding::likely(cause, side, size, evidence, remedy))
+        // A narrow type shows in the result only where the result is no wider.
+        let narrowest = reduced_precision::grid(target, self.format).unwrap_or(self.format);
+        choices.iter().find_map(|choice| {
+            let results = self.sampled(&Recipe::default().with([choice]));
+            let replayed = errors(&mut results.into_iter().map(|(_, x)| x));
+            let Account { cause, does, remedy } = self.account(choice);
+            match *choice {
+                _ if !as_large(&seen, &replayed) => None,
+                Choice::Arithmetic(format) | Choice::Held(_, format) => {
+                    (format == narrowest).then(|| reduced_precision::steps(side, format, size))
+                }
+                _ => (cause == CauseName::Cancellation && self.as_shaped(&seen, &replayed)).then(|| {
+                    let evidence = format!(
+                        "The {side} has errors of the size, and in the places, of a kernel that {does}. No replay gives its bits."
+                    );
+                    Finding::likely(cause, side, size, evidence, remedy)
+                }),
+            }
+        })
     }
 
     /// Whether in most units the two errors are multiples of one another.

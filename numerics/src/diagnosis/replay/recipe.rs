@@ -93,6 +93,7 @@ impl Choice {
             Self::Fused(_) => "rounds each product".to_owned(),
             Self::Functions(_) => "has the built-in reference's functions".to_owned(),
             Self::Reciprocal => "divides".to_owned(),
+            Self::Arithmetic(_) => "rounds every step".to_owned(),
             _ => "does not".to_owned(),
         }
     }

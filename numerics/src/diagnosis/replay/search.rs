@@ -8,9 +8,9 @@ use super::bench::{Bench, Window};
 use super::machine::Machine;
 use super::models::Staged;
 use super::recipe::{Choice, Recipe};
-use crate::diagnosis::causes::{self, reduction_order, tail};
+use crate::diagnosis::causes::{self, reduced_precision, reduction_order, tail};
 use crate::diagnosis::same_bits;
-use crate::{Format, Tensor};
+use crate::{Format, Rounding, Tensor};
 
 /// The operations that each of the search's phases may take.
 const PHASE_WORK: usize = 1 << 25;
@@ -43,6 +43,16 @@ pub(super) fn fit(bench: &Bench, target: &Tensor) -> Fitted {
         Search { bench, target, probes: bench.probes.clone(), work: 0, letdowns: 0, found };
     let (common, rare) = reduction_order::orders(bench.traits());
     // Innocent recipes go first, so that no fault is claimed where none is needed.
+    if bench.format != Format::F64 && bench.traits().rounds {
+        // A wide sum is also an exact one, and would be told as that.
+        let wide = Recipe(vec![Choice::Arithmetic(Format::F64)]);
+        let fits = |recipe: &Recipe| {
+            bench.misfit(bench.run(&bench.machine(recipe), &bench.probes), target) == 0.0
+        };
+        if fits(&wide) && !fits(&Recipe::default()) {
+            search.confirm(wide);
+        }
+    }
     search.enumerate(&[Recipe::default()], &common);
     if search.found.exact.is_none() {
         let bases = search.approach();
@@ -71,7 +81,21 @@ impl Search<'_> {
         let (bench, mut bases) = (self.bench, vec![Recipe::default()]);
         let mut faults = causes::faults(bench.call, bench.traits(), bench.format);
         faults.extend(self.suspect_terms());
-        let mut misfits = self.misfits(&Recipe::default(), None).unwrap_or_default();
+        faults.extend(self.solved_attribute());
+        // Narrow inputs and a narrow result hide each other's gain, but the second shows by itself.
+        let on_grid = reduced_precision::grid(self.target, bench.format);
+        let fits_anyway = |format: &Format| {
+            bench.sampled(&Recipe::default()).iter().all(|&(_, x)| same_bits(format.round(x), x))
+        };
+        if let Some(format) = on_grid.filter(|format| !fits_anyway(format)) {
+            let [nearest, truncated] = [Rounding::NearestEven, Rounding::TowardZero]
+                .map(|rounding| Recipe(vec![Choice::Through(format, rounding)]));
+            let mut misfit = |recipe| total(&self.misfits(recipe, None).unwrap_or_default());
+            self.found.nearest =
+                if misfit(&truncated) < misfit(&nearest) / 2.0 { truncated } else { nearest };
+            bases.push(self.found.nearest.clone());
+        }
+        let mut misfits = self.misfits(&self.found.nearest.clone(), None).unwrap_or_default();
         for _ in 0..FAULTS {
             self.work = 0;
             let parent = self.found.nearest.clone();
@@ -94,46 +118,60 @@ impl Search<'_> {
             (self.found.nearest, misfits) = (recipe, best);
         }
 
-        // A chaotic choice is worth trying if it moves the result about as far as there is to go.
-        let (parent, left) = (self.found.nearest.clone(), total(&misfits));
-        let moved = |from: &Recipe, to: &Recipe| {
-            let [from, to] = [from, to].map(|recipe| bench.machine(recipe));
-            let results = bench.run(&from, &self.probes).zip(bench.run(&to, &self.probes));
-            results.map(|((at, a), (_, b))| bench.distance(at, a, b)).sum::<f64>()
+        bases.extend(
+            self.chaotic(&faults, &misfits)
+                .into_iter()
+                .filter(|recipe| !bases.contains(recipe))
+                .collect::<Vec<_>>(),
+        );
+        bases
+    }
+
+    /// The nearest recipe with each chaotic fault that moves it about as far as there is left to go.
+    fn chaotic(&mut self, faults: &[Choice], left: &[f64]) -> Vec<Recipe> {
+        let (bench, parent) = (self.bench, self.found.nearest.clone());
+        let results = |recipe: &Recipe| -> Vec<Vec<(usize, f64)>> {
+            let m = bench.machine(recipe);
+            self.probes.chunks(1).map(|window| bench.run(&m, window).collect()).collect()
         };
-        // Rounding the inputs is a part of narrow arithmetic, and is found first.
-        let roots = parent
-            .0
-            .iter()
-            .filter(|choice| choice.is_chaotic() || matches!(choice, Choice::Inputs(_)));
-        let roots: Vec<Recipe> = [parent.clone()]
-            .into_iter()
-            .chain(roots.map(|choice| parent.without(choice)))
-            .collect();
+        let from = results(&parent);
+        // Rounding the inputs or the result is a part of narrow arithmetic, and is found first.
+        let parts = parent.0.iter().filter(|choice| {
+            choice.is_chaotic() || matches!(choice, Choice::Inputs(_) | Choice::Through(..))
+        });
         let mut alike = Vec::new();
-        for (root, fault) in
-            roots.iter().flat_map(|root| faults.iter().map(move |fault| (root, fault)))
-        {
-            let recipe = root.with([fault]);
-            if fault.is_chaotic() && root.like(fault).is_none() && !bases.contains(&recipe) {
-                let ratio = moved(&parent, &recipe) / left;
-                alike.extend((0.125..64.0).contains(&ratio).then_some((
-                    ratio.ln().abs(),
-                    recipe,
-                    fault,
-                )));
+        for root in [parent.clone()].into_iter().chain(parts.map(|choice| parent.without(choice))) {
+            for fault in
+                faults.iter().filter(|fault| fault.is_chaotic() && root.like(fault).is_none())
+            {
+                let recipe = root.with([fault]);
+                let apart = |(a, b): (&Vec<(usize, f64)>, Vec<(usize, f64)>)| {
+                    a.iter().zip(b).map(|(&(at, a), (_, b))| bench.distance(at, a, b)).sum()
+                };
+                let moved: Vec<f64> = from.iter().zip(results(&recipe)).map(apart).collect();
+                // One row of NaN would swamp the totals, so the typical probe is asked as well.
+                let logs = moved
+                    .iter()
+                    .zip(left)
+                    .map(|(moved, left)| ((1.0 + moved) / (1.0 + left)).log2());
+                let typical = logs.sum::<f64>() / left.len() as f64;
+                let ratios = [
+                    (total(&moved) / total(left)).log2(),
+                    if total(&moved) > 0.0 { typical } else { f64::NAN },
+                ];
+                let ratio = ratios.into_iter().find(|ratio| (-3.0..6.0).contains(ratio));
+                alike.extend(ratio.map(|ratio| (ratio.abs(), recipe, fault.clone())));
             }
         }
         alike.sort_by(|a, b| a.0.total_cmp(&b.0));
-        self.found.alike = alike.iter().map(|(_, _, fault)| (*fault).clone()).collect();
-        bases.extend(alike.into_iter().map(|(_, recipe, _)| recipe));
-        bases
+        self.found.alike = alike.iter().map(|(_, _, fault)| fault.clone()).collect();
+        alike.into_iter().map(|(_, recipe, _)| recipe).collect()
     }
 
     /// Runs of terms whose sum is what the worst element lacks.
     fn suspect_terms(&self) -> Vec<Choice> {
         let (bench, mut staged, mut out) = (self.bench, Staged::default(), Vec::new());
-        let (m, window) = (bench.machine(&Recipe::default()), &self.probes[0]);
+        let (m, window) = (bench.machine(&Recipe::default()), &bench.around(bench.worst, 1));
         if !bench.traits().only_sums() {
             return Vec::new();
         }
@@ -142,6 +180,29 @@ impl Search<'_> {
         let per_term = if bench.traits().divides { staged.a.len() as f64 } else { 1.0 };
         let terms = staged.a.iter().enumerate().map(|(at, a)| a * staged.b.get(at).unwrap_or(&1.0));
         tail::summing_to(terms, (out[0] - self.target.value(window.start)) * per_term)
+    }
+
+    /// The values of the op's real attribute that would give the worst element.
+    fn solved_attribute(&self) -> Vec<Choice> {
+        let (bench, at) = (self.bench, self.bench.worst);
+        let Some((variant, given)) = bench.traits().attribute else { return Vec::new() };
+        let miss = |value: f64| {
+            let m = bench.machine(&Recipe(vec![Choice::Variant(variant(value))]));
+            bench
+                .run(&m, &[bench.around(at, 1)])
+                .map(|(_, x)| x - self.target.value(at))
+                .sum::<f64>()
+        };
+        // The secant method.
+        let (mut before, mut value) = (given, 1.1 * given + 1e-6);
+        for _ in 0..16 {
+            let next = value - miss(value) * (value - before) / (miss(value) - miss(before));
+            if next.is_finite() {
+                (before, value) = (value, if next > 0.0 { next } else { value / 4.0 });
+            }
+        }
+        let short = |digits: usize| format!("{value:.digits$e}").parse().unwrap_or(value);
+        [0, 1, 2, 6].map(|digits| Choice::Variant(variant(short(digits)))).into()
     }
 
     /// A recipe's misfit on each probe, unless it does not halve those of `to_beat`.

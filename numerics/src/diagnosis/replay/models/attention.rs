@@ -32,12 +32,13 @@ impl<'a> Attention<'a> {
         let traits = Traits {
             unit: dim_v,
             terms: keys,
-            work: keys * (dim + dim_v + 8),
+            work: keys * (dim + dim_v + 64),
             sums: true,
             fuses: true,
             divides: true,
             functions: true,
             variants,
+            attribute: Some((Variant::LogitScale, real(call, "scale"))),
             formulas: &[Formula::NoShift],
             groupings: &[
                 "divides by the sum last",

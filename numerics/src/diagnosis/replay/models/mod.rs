@@ -62,6 +62,8 @@ pub(in crate::diagnosis) struct Traits {
     /// A convolution's input channels, or zero.
     pub channels: usize,
     pub variants: Vec<Variant>,
+    /// The look-alike that has another value of a real attribute, and the value that was given.
+    pub attribute: Option<(fn(f64) -> Variant, f64)>,
     pub formulas: &'static [Formula],
     /// Words that follow "The candidate", for each way to regroup the formula.
     pub groupings: &'static [&'static str],
@@ -81,6 +83,7 @@ impl Traits {
         bias: false,
         channels: 0,
         variants: Vec::new(),
+        attribute: None,
         formulas: &[],
         groupings: &[],
     };

@@ -45,6 +45,7 @@ impl Norm {
             fuses: true,
             divides: true,
             variants,
+            attribute: Some((Variant::Eps, eps)),
             formulas: if centred { &[Formula::OnePass, Formula::Welford] } else { &[] },
             groupings: &[
                 "multiplies by 1/√(variance + eps)",

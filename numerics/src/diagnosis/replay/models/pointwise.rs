@@ -53,6 +53,7 @@ impl<'a> Pointwise<'a> {
             divides: matches!(op, Div | Silu),
             functions,
             variants,
+            attribute: (op == LeakyRelu).then(|| (Slope as _, real(call, "slope"))),
             formulas,
             groupings,
             ..Traits::SINGLE

@@ -26,6 +26,7 @@ impl<'a> Rope<'a> {
             work: 64,
             fuses: true,
             functions: true,
+            attribute: Some((Variant::Base, real(call, "base"))),
             variants,
             groupings,
             ..Traits::SINGLE

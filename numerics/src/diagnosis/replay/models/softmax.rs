@@ -78,11 +78,11 @@ impl Model for Softmax {
     }
 
     fn finish(&self, m: &Machine, staged: &Staged, span: Range<usize>, out: &mut Vec<f64>) {
-        let (sum, shift) = (m.sum(&staged.b), staged.extra.unwrap_or(0.0));
+        let (sum, shift) = (m.between_steps(m.sum(&staged.b)), staged.extra.unwrap_or(0.0));
         if sum == 0.0 {
             m.note_left_range();
         }
-        let (logits, log) = (staged.a[span].iter(), m.log(sum));
+        let (logits, log) = (staged.a[span].iter(), m.between_steps(m.log(sum)));
         let share = |logit: f64| m.div(weight(m, logit, shift), sum);
         if self.logarithmic == matches!(m.dials.variant, Some(Variant::OtherOp(_))) {
             out.extend(logits.map(|&logit| share(logit)));

@@ -1,0 +1,152 @@
+//! `check` on files that state little, or that hold many tensors.
+
+use congruence_numerics::{Dtype, Tensor};
+use serde_json::{Value, json};
+
+use crate::bad_input::assert_refused;
+use crate::harness::{Scratch, changed, list, samples, text};
+
+/// Writes f32 tensors as a safetensors file.
+fn dump(scratch: &Scratch, file: &str, tensors: &[(&str, Tensor)]) {
+    let (mut header, mut data) = (serde_json::Map::new(), Vec::new());
+    for (name, tensor) in tensors {
+        let offsets = [data.len(), data.len() + tensor.bytes().len()];
+        header.insert(
+            (*name).to_owned(),
+            json!({"dtype": "F32", "shape": tensor.shape(), "data_offsets": offsets}),
+        );
+        data.extend_from_slice(tensor.bytes());
+    }
+    let header = Value::Object(header).to_string();
+    scratch.write(file, [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat());
+}
+
+/// Layers whose relative errors are these.
+fn layers(errors: [f32; 4]) -> Scratch {
+    let (scratch, names) = (Scratch::new(), ["layer.1", "layer.2", "layer.10", "layer.11"]);
+    let (x, noise) = (samples(&[30, 40], 0), samples(&[30, 40], 1));
+    let layer = |at: usize| changed(&x, |place, x| x + errors[at] * noise.value(place) as f32);
+    dump(&scratch, "r.safetensors", &names.map(|name| (name, x.clone())));
+    dump(&scratch, "c.safetensors", &[0, 1, 2, 3].map(|at| (names[at], layer(at))));
+    scratch
+}
+
+const DUMPS: &str = "check r.safetensors c.safetensors";
+
+#[test]
+fn a_dump_names_the_first_tensor_where_the_error_jumps() {
+    let scratch = layers([0.0, 2e-7, 1e-2, 3e-1]);
+    let (code, result) = scratch.verdict(DUMPS);
+    let order: Vec<&Value> = list(&result["cells"]).iter().map(|cell| &cell["kernel"]).collect();
+    assert_eq!(json!(order), json!(["layer.1", "layer.2", "layer.10", "layer.11"]));
+    assert_eq!((code, &result["first_divergent"]), (1, &json!("layer.10")));
+    assert!(text(&scratch.run(DUMPS).stdout).contains("first divergent layer.10"));
+
+    // A slow drift leaves the tolerance before the real fault comes.
+    assert_eq!(layers([4e-7, 3e-6, 2e-5, 1e-1]).verdict(DUMPS).1["first_divergent"], "layer.11");
+    let (code, result) = layers([0.0, 1e-7, 2e-7, 4e-7]).verdict(DUMPS);
+    assert_eq!((code, &result["first_divergent"]), (0, &Value::Null));
+}
+
+#[test]
+fn a_tensor_that_the_candidate_lacks_has_not_passed() {
+    let (scratch, x) = (Scratch::new(), samples(&[8], 0));
+    dump(
+        &scratch,
+        "r.safetensors",
+        &[("a", x.clone()), ("b", x.clone()), ("none", samples(&[0], 0))],
+    );
+    dump(
+        &scratch,
+        "c.safetensors",
+        &[("a", x.clone()), ("c", x.clone()), ("none", samples(&[0], 0))],
+    );
+    let (code, result) = scratch.verdict(DUMPS);
+    assert_eq!(
+        (code, &result["only_in_reference"], &result["only_in_candidate"]),
+        (1, &json!(["b"]), &json!(["c"]))
+    );
+    assert_eq!(result["cells"][1]["status"], "SKIPPED");
+    assert_eq!(scratch.verdict(&format!("{DUMPS} --only a")).0, 0);
+    assert_eq!(scratch.verdict(&format!("{DUMPS} --only none")).0, 2);
+    assert_eq!(
+        scratch.verdict("check r.safetensors:b c.safetensors:c").1["status"],
+        "BIT_IDENTICAL"
+    );
+
+    scratch.save("one.npy", &x);
+    assert_refused(&scratch, "check r.safetensors one.npy", "FILE:NAME");
+    assert_refused(&scratch, "check r.safetensors:z one.npy", "no tensor named \"z\"");
+}
+
+#[test]
+fn one_tensor_that_cannot_be_compared_hides_no_other() {
+    let (scratch, x) = (Scratch::new(), samples(&[8], 0));
+    dump(&scratch, "r.safetensors", &[("a", x.clone()), ("b", x.clone())]);
+    dump(&scratch, "c.safetensors", &[("a", samples(&[9], 0)), ("b", x)]);
+    let (code, result) = scratch.verdict(DUMPS);
+    let statuses = json!([result["cells"][0]["status"], result["cells"][1]["status"]]);
+    assert_eq!((code, statuses), (2, json!(["ERROR", "BIT_IDENTICAL"])));
+}
+
+#[test]
+fn raw_bytes_take_what_they_lack_from_flags_or_from_the_other_file_with_a_note() {
+    let (scratch, x) = (Scratch::new(), samples(&[4, 6], 0));
+    scratch.save("x.npy", &x);
+    scratch.write("x.bin", x.bytes());
+    let (code, cell) = scratch.verdict("check x.npy x.bin");
+    assert!(code == 0 && cell["notes"].to_string().contains("float32"), "{cell}");
+    assert_refused(&scratch, "check x.bin x.bin", "--dtype");
+    assert_eq!(scratch.verdict("check x.bin x.bin --dtype f32 --shape 4,6").1["shape"], "4x6");
+
+    let sums =
+        changed(&samples(&[4], 0), |row, _| x.as_f32().unwrap()[6 * row..][..6].iter().sum());
+    scratch.save("sums.npy", &sums);
+    let (code, cell) =
+        scratch.verdict("check sums.npy sums.npy --op reduce_sum --input x=x.bin@4x6");
+    assert_eq!((code, &cell["outside_bound_count"]), (0, &json!(0)));
+}
+
+#[test]
+fn inputs_come_by_name_from_one_archive_and_broadcast() {
+    let (scratch, a, b) = (Scratch::new(), samples(&[4, 6], 0), samples(&[6], 1));
+    scratch.save("sum.npy", &changed(&a, |at, a| a + b.value(at % 6) as f32));
+    dump(&scratch, "inputs.safetensors", &[("b", b), ("a", a)]);
+    let (code, cell) = scratch.verdict("check sum.npy sum.npy --op add --input inputs.safetensors");
+    assert_eq!((code, &cell["correctly_rounded_ours"]), (0, &json!(24)));
+}
+
+#[test]
+fn bf16_that_was_widened_to_be_saved_is_compared_in_its_own_steps() {
+    let (scratch, x) =
+        (Scratch::new(), samples(&[64], 0).cast(Dtype::Bfloat16).cast(Dtype::Float32));
+    scratch.save("r.npy", &x);
+    scratch.save(
+        "c.npy",
+        &changed(&x, |at, x| f32::from_bits(x.to_bits() + (u32::from(at == 3) << 16))),
+    );
+    let (code, cell) = scratch.verdict("check r.npy c.npy --dtype bf16");
+    assert_eq!((code, &cell["dtype"], &cell["max_ulp"]), (0, &json!("bfloat16"), &json!(1)));
+}
+
+#[test]
+fn text_with_too_few_digits_is_never_green_and_gives_no_ulp() {
+    let (scratch, x) = (Scratch::new(), samples(&[2000], 0));
+    let print = |name, line: fn(f64) -> String| {
+        scratch.write(name, x.values().map(line).collect::<String>())
+    };
+    scratch.save("x.npy", &x);
+    print("full.txt", |x| format!("{x:.8e}\n"));
+    print("short.txt", |x| format!("{x:.6}\n"));
+    assert_eq!(scratch.verdict("check x.npy full.txt").1["outcome"], "identical");
+    assert_eq!(
+        scratch.verdict("check short.txt short.txt --dtype f32").1["outcome"],
+        "inconclusive"
+    );
+    let (code, cell) = scratch.verdict("check x.npy short.txt");
+    assert_eq!(
+        (code, &cell["max_ulp"], &cell["flags"]),
+        (0, &Value::Null, &json!(["coarse_text"]))
+    );
+    assert_refused(&scratch, "check x.npy short.txt --tolerance ulp:2", "too coarse");
+}
