@@ -1,0 +1,299 @@
+//! The ops as plain loops. With no bug and no other order, they give the reference's bits.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+
+use congruence_numerics::Op::*;
+use congruence_numerics::{Format, Op, math};
+
+use crate::arithmetic::{Bug, Kernel, Order};
+use crate::problem::Problem;
+
+impl Kernel {
+    /// The output before the store rounds it to the dtype.
+    pub fn run(&self, p: &Problem) -> Vec<f64> {
+        let output = match p.op {
+            Add | Mul | Div => {
+                let pairs = p.values("a").iter().zip(p.values("b"));
+                let combine = |(&a, &b): (&f64, &f64)| match p.op {
+                    Add => self.round(a + b),
+                    Mul => self.round(a * b),
+                    _ => self.divide(a, b),
+                };
+                pairs.map(combine).collect()
+            }
+            ReduceSum | ReduceMean | ReduceMax => self.reduce(p),
+            Softmax | LogSoftmax => {
+                let masked = |(at, &x)| p.optional("mask", at).map_or(x, |mask| x + mask);
+                let x: Vec<f64> = p.values("x").iter().enumerate().map(masked).collect();
+                x.chunks(p.shape("x")[1]).flat_map(|row| self.softmax(row, p.op)).collect()
+            }
+            LayerNorm | RmsNorm | GroupNorm => self.norm(p),
+            Matmul | Vecmat | FusedMatmulBiasRelu => self.product(p),
+            Conv2d | Conv3d | ConvTranspose2d | MaxPool2d | Upsample => self.windows(p),
+            Embed => {
+                let rows: Vec<_> = p.values("table").chunks(p.shape("table")[1]).collect();
+                p.values("ids").iter().flat_map(|&id| rows[id as usize]).copied().collect()
+            }
+            Rope => self.rope(p),
+            Attention => self.attention(p),
+            _ => p.values("x").iter().map(|&x| self.round(self.unary(p, x))).collect::<Vec<_>>(),
+        };
+        // Hosts disagree on the sign of a fresh NaN.
+        output.into_iter().map(|y| if y.is_nan() { f64::NAN } else { y }).collect()
+    }
+
+    fn unary(&self, p: &Problem, x: f64) -> f64 {
+        use libm::{erfc, erff, exp, expf, log1p, log1pf, tanh, tanhf};
+        let (r, textbook) = (|x| self.round(x), self.has(Bug::Textbook));
+        match p.op {
+            Abs => x.abs(),
+            Neg => -x,
+            Relu => self.larger(x, 0.0),
+            LeakyRelu if x > 0.0 => x,
+            LeakyRelu => x * p.real("slope"),
+            Clamp => -self.larger(-self.larger(x, p.real("min")), -p.real("max")),
+            Scale => x * p.real("factor"),
+            Sqrt => x.sqrt(),
+            Exp => self.exp(x),
+            Log => self.log(x),
+            Tanh if textbook => r(self.exp(2.0 * x) - 1.0) / r(self.exp(2.0 * x) + 1.0),
+            Sigmoid if textbook => self.exp(x) / r(1.0 + self.exp(x)),
+            Softplus if textbook => self.log(r(1.0 + self.exp(x))),
+            Tanh => self.function(x, math::tanh, tanhf, tanh),
+            Sigmoid => self.function(
+                x,
+                math::sigmoid,
+                |x| 1.0 / (1.0 + expf(-x)),
+                |x| 1.0 / (1.0 + exp(-x)),
+            ),
+            Silu => self.function(x, math::silu, |x| x / (1.0 + expf(-x)), |x| x / (1.0 + exp(-x))),
+            Softplus => self.function(x, math::softplus, |x| log1pf(expf(x)), |x| log1p(exp(x))),
+            Mish => self.function(
+                x,
+                math::mish,
+                |x| x * tanhf(log1pf(expf(x))),
+                |x| x * tanh(log1p(exp(x))),
+            ),
+            GeluErf => self.function(
+                x,
+                math::gelu_erf,
+                |x| 0.5 * x * (1.0 + erff(x * FRAC_1_SQRT_2 as f32)),
+                |x| 0.5 * x * erfc(-x * FRAC_1_SQRT_2),
+            ),
+            GeluTanh => self.function(
+                x,
+                math::gelu_tanh,
+                |x| 0.5 * x * (1.0 + tanhf(0.797_884_6 * (x + 0.044715 * x * x * x))),
+                |x| x / (1.0 + exp(-2.0 * FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x))),
+            ),
+            other => unreachable!("{other} has no kernel"),
+        }
+    }
+
+    fn peak(&self, values: impl IntoIterator<Item = f64>) -> f64 {
+        values.into_iter().fold(f64::NEG_INFINITY, |a, b| self.larger(a, b))
+    }
+
+    fn reduce(&self, p: &Problem) -> Vec<f64> {
+        let (x, cols) = (p.values("x"), p.shape("x")[1]);
+        let extra = if let Some(Bug::ReadsNextRow(extra)) = self.bug { extra } else { 0 };
+        let rows = (0..x.len()).step_by(cols).map(|at| &x[at..x.len().min(at + cols + extra)]);
+        rows.map(|row| match p.op {
+            ReduceSum => self.sum(row),
+            ReduceMean => self.divide(self.sum(row), cols as f64),
+            _ => self.peak(self.visited(row.to_vec())),
+        })
+        .collect()
+    }
+
+    fn softmax(&self, row: &[f64], op: Op) -> Vec<f64> {
+        let peak = if self.has(Bug::Textbook) { 0.0 } else { self.peak(row.iter().copied()) };
+        let shifted = row.iter().map(|x| self.round(x - peak));
+        let powers: Vec<f64> = shifted.clone().map(|x| self.exp(x)).collect();
+        let total = self.sum(&powers);
+        match op {
+            LogSoftmax => shifted.map(|x| self.round(x - self.log(total))).collect(),
+            _ => powers.iter().map(|&power| self.divide(power, total)).collect(),
+        }
+    }
+
+    fn norm(&self, p: &Problem) -> Vec<f64> {
+        let (r, eps) = (|x| self.round(x), p.real("eps"));
+        let (cols, spatial) = match *p.shape("x") {
+            [_, channels, spatial] => (channels / p.whole("groups") * spatial, spatial),
+            ref shape => (shape[1], 1),
+        };
+        let square = |&x: &f64| match self.bug {
+            Some(Bug::HalfSquares) => (Format::F16.round(x * x), 1.0),
+            _ => (x, x),
+        };
+        let count = (cols - usize::from(self.has(Bug::UnbiasedVariance))) as f64;
+        let mean_square = |x: &[f64]| r(self.dot(x.iter().map(square).collect(), None) / count);
+        let normal = p.values("x").chunks(cols).flat_map(|row| {
+            let mean = if p.op == RmsNorm { 0.0 } else { r(self.sum(row) / cols as f64) };
+            let centred: Vec<f64> = row.iter().map(|x| r(x - mean)).collect();
+            let variance = match self.bug {
+                Some(Bug::Textbook) => r(mean_square(row) - r(mean * mean)).max(0.0),
+                _ => mean_square(&centred),
+            };
+            let deviation = match self.bug {
+                Some(Bug::EpsOutsideRoot) => r(r(variance.sqrt()) + eps),
+                _ => r(r(variance + eps).sqrt()),
+            };
+            centred.into_iter().map(move |x| self.divide(x, deviation))
+        });
+        let affine = |(at, y): (usize, f64)| {
+            let weight = p.optional("weight", at / spatial).unwrap_or(1.0);
+            self.multiply_add(y, weight, p.optional("bias", at / spatial).unwrap_or(-0.0))
+        };
+        normal.enumerate().map(affine).collect()
+    }
+
+    fn product(&self, p: &Problem) -> Vec<f64> {
+        let (a, b, k) = (p.values("a"), p.values("b"), *p.shape("a").last().unwrap());
+        let n = b.len() / k;
+        let (down, across) = if p.attributes["transpose_b"] == true { (1, k) } else { (n, 1) };
+        let element = |at: usize| {
+            let terms = (0..k).map(|i| (a[at / n * k + i], b[i * down + at % n * across]));
+            let y = self.dot(terms.collect(), p.optional("bias", at));
+            if p.op == FusedMatmulBiasRelu { self.larger(y, 0.0) } else { y }
+        };
+        (0..a.len() / k * n).map(element).collect()
+    }
+
+    /// Every op that slides over an image.
+    fn windows(&self, p: &Problem) -> Vec<f64> {
+        let (x, shape, out) = (p.values("x"), p.shape("x"), p.call().output_shape().to_vec());
+        let (axes, area) = (shape.len() - 2, shape[2..].iter().product::<usize>());
+        let side = match p.op {
+            Upsample => 1,
+            MaxPool2d => p.whole("kernel"),
+            _ => p.shape("weight")[2],
+        };
+        let taps = side.pow(axes as u32);
+        let source = |place: usize, tap: usize, length: usize| -> Option<usize> {
+            if p.op == Upsample {
+                return Some(place / p.whole("factor"));
+            }
+            let (stride, padding) = (p.whole("stride"), p.whole("padding"));
+            if p.op == ConvTranspose2d {
+                let reach = (place + padding).checked_sub(tap)?;
+                return (reach % stride == 0 && reach / stride < length).then_some(reach / stride);
+            }
+            let (at, last) = ((place * stride + tap) as i64 - padding as i64, length as i64 - 1);
+            let at = match self.bug {
+                Some(Bug::ReplicatedPadding) => at.clamp(0, last),
+                Some(Bug::ReflectedPadding) => last - (last - at.abs()).abs(),
+                _ => at,
+            };
+            (0..=last).contains(&at).then_some(at as usize)
+        };
+        let element = |at: usize| {
+            let index = unravel(at, &out);
+            let offset = |tap: usize| {
+                let mut steps = unravel(tap, &vec![side; axes]).into_iter().zip(2..);
+                steps.try_fold(0, |offset, (tap, axis)| {
+                    Some(offset * shape[axis] + source(index[axis], tap, shape[axis])?)
+                })
+            };
+            let offsets: Vec<_> = (0..taps).map(offset).collect();
+            let load = |channel: usize, tap: usize| {
+                offsets[tap].map(|offset| x[(index[0] * shape[1] + channel) * area + offset])
+            };
+            if let MaxPool2d | Upsample = p.op {
+                let outside = if self.has(Bug::ZeroPadding) { 0.0 } else { f64::NEG_INFINITY };
+                return self.peak((0..taps).map(|tap| load(index[1], tap).unwrap_or(outside)));
+            }
+            let terms = (0..shape[1] * taps).filter_map(|term| {
+                let (channel, tap) = (term / taps, term % taps);
+                let (value, filter) = match p.op {
+                    ConvTranspose2d => (load(channel, tap)?, channel * out[1] + index[1]),
+                    _ => (load(channel, tap).unwrap_or(0.0), index[1] * shape[1] + channel),
+                };
+                Some((value, p.values("weight")[filter * taps + tap]))
+            });
+            self.dot(terms.collect(), p.optional("bias", index[1]))
+        };
+        (0..out.iter().product()).map(element).collect()
+    }
+
+    fn rope(&self, p: &Problem) -> Vec<f64> {
+        let (mut y, heads, dim) = (p.values("x").to_vec(), p.shape("x")[1], p.shape("x")[2]);
+        let interleaved = p.attributes["layout"] == "interleaved";
+        for (row, y) in y.chunks_mut(dim).enumerate() {
+            for pair in 0..dim / 2 {
+                let exponent = self.round(-2.0 * pair as f64 / dim as f64);
+                let frequency = match self.work {
+                    Format::F64 => libm::pow(p.real("base"), exponent),
+                    _ => math::power(p.real("base") as f32, exponent as f32).into(),
+                };
+                let angle = self.round((row / heads + p.whole("offset")) as f64 * frequency);
+                let sin = self.function(angle, |x| math::sin_cos(x).0, libm::sinf, libm::sin);
+                let cos = self.function(angle, |x| math::sin_cos(x).1, libm::cosf, libm::cos);
+                let (i, j) =
+                    if interleaved { (2 * pair, 2 * pair + 1) } else { (pair, pair + dim / 2) };
+                let (a, b) = (y[i], y[j]);
+                y[i] = self.multiply_add(a, cos, -self.round(b * sin));
+                y[j] = self.multiply_add(a, sin, self.round(b * cos));
+            }
+        }
+        y
+    }
+
+    fn attention(&self, p: &Problem) -> Vec<f64> {
+        let (queries, keys, dim) = (p.shape("q")[1], p.shape("k")[1], p.shape("q")[2]);
+        let lead = if self.has(Bug::CausalFromBottomRight) { keys } else { queries };
+        // A loop with a wrong end is one loop, here the one over the head's dimension.
+        let rest = Self { bug: self.bug.filter(|bug| matches!(bug, Bug::Accumulator(_))), ..*self };
+        let attend = |(row, query): (usize, &[f64])| {
+            let head = |name| p.values(name).chunks(dim).skip(row / queries * keys).take(keys);
+            let score = |(key, k): (usize, &[f64])| {
+                if p.attributes["causal"] == true && key + queries > row % queries + lead {
+                    return f64::NEG_INFINITY;
+                }
+                let dot = self.dot(query.iter().copied().zip(k.iter().copied()).collect(), None);
+                let mask = p.optional("mask", row * keys + key).unwrap_or(0.0);
+                self.round(dot * p.real("scale")) + mask
+            };
+            let scores: Vec<f64> = head("k").enumerate().map(score).collect();
+            let unseen = scores.iter().all(|&score| score == f64::NEG_INFINITY);
+            if unseen && !self.has(Bug::MaskedRowDividesByZero) {
+                return vec![0.0; dim];
+            }
+            let weights = rest.softmax(&scores, Softmax);
+            let mix = |column: usize| {
+                let values = head("v").map(|v| v[column]);
+                match self.order {
+                    Order::Streaming(block) => rest.stream(&scores, values, block),
+                    _ => rest.dot(weights.iter().copied().zip(values).collect(), None),
+                }
+            };
+            (0..dim).map(mix).collect()
+        };
+        p.values("q").chunks(dim).enumerate().flat_map(attend).collect()
+    }
+
+    fn stream(&self, scores: &[f64], mut values: impl Iterator<Item = f64>, block: usize) -> f64 {
+        // A finite start keeps a block of masked keys from giving ∞ − ∞.
+        let (mut peak, mut total, mut mixed) = (f64::from(f32::MIN), 0.0, 0.0);
+        for scores in scores.chunks(block) {
+            let higher = self.peak(scores.iter().copied()).max(peak);
+            let decay = self.exp(self.round(peak - higher));
+            (peak, total, mixed) = (higher, self.round(total * decay), self.round(mixed * decay));
+            for (score, value) in scores.iter().zip(&mut values) {
+                let weight = self.exp(self.round(score - peak));
+                total = self.round(total + weight);
+                mixed = self.multiply_add(weight, value, mixed);
+            }
+        }
+        self.divide(mixed, total)
+    }
+}
+
+fn unravel(mut at: usize, shape: &[usize]) -> Vec<usize> {
+    let mut index = vec![0; shape.len()];
+    for (coordinate, length) in index.iter_mut().zip(shape).rev() {
+        (*coordinate, at) = (at % length, at / length);
+    }
+    index
+}
