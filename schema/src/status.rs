@@ -47,7 +47,7 @@ vocabulary! {
         OracleOutsideBound = "oracle_outside_bound": "The oracle is further from truth than the default bound allows.",
         UnwrittenOutput = "unwritten_output": "Part of the output still holds the poison that it was filled with.",
         BrokenMeasurement = "broken_measurement": "The cell contradicts itself.",
-        ProvenFault = "proven_fault": "Every element is inside the bound, but a fault was reproduced bit for bit, and a proof outranks the bound.",
+        ProvenFault = "proven_fault": "Every element is within the bound or the default tolerance, but a fault was reproduced bit for bit, and a proof outranks those.",
         CoarseText = "coarse_text": "A text file has too few digits to say which bits were computed.",
     }
 }

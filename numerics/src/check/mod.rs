@@ -135,7 +135,7 @@ impl<'a> Check<'a> {
             Some(self.reference).filter(|wide| wide.dtype() != dtype && dtype.is_float());
         let call = self.call.filter(|_| dtype.is_float());
         Inquiry { pair, call, truth: truth.as_ref(), unrounded, rerun: self.rerun }
-            .explain(&mut verdict);
+            .explain(&mut verdict, self.tolerance);
         self.qualify_by_printing(pair, &mut verdict)?;
 
         let mut checked = Checked::unmeasured(verdict);
@@ -284,8 +284,9 @@ impl<'a> Check<'a> {
         }));
         let mut truth = Yardstick::new(call, format);
         // A factor of 0.3 is an f32 to a kernel and an f64 to NumPy, and neither is wrong.
-        if let (Some(truth), Op::Scale | Op::LeakyRelu) = (&mut truth, call.op()) {
-            truth.also_admit(&diagnosis::f64_truth(call).unwrap_or_default());
+        if let (Some(truth), Op::Scale | Op::LeakyRelu | Op::Clamp) = (&mut truth, call.op()) {
+            truth
+                .also_admit(&diagnosis::f64_truth(call, format == Format::F64).unwrap_or_default());
         }
         if truth.is_none() {
             notes.push(format!("In float64 there is no truth for {}, and so no bound.", call.op()));

@@ -10,7 +10,7 @@ mod replay;
 mod scene;
 mod view;
 
-use congruence_schema::{Flag, Status, Verdict, grouped};
+use congruence_schema::{CauseName, Flag, Status, Verdict, grouped};
 
 use self::causes::{equal_values, nondeterminism, unexplained};
 use self::finding::{Finding, Side};
@@ -18,7 +18,7 @@ use self::replay::{Fit, Replayed};
 pub(crate) use self::replay::{f64_truth, work};
 use self::scene::Scene;
 use crate::judge::{Pair, Yardstick};
-use crate::{Call, Tensor};
+use crate::{Call, Tensor, Tolerance};
 
 /// A match counts once chance would give it less often than one time in two to this power.
 const ENOUGH_BITS: f64 = 18.0;
@@ -38,8 +38,8 @@ pub(crate) struct Inquiry<'a> {
 }
 
 impl Inquiry<'_> {
-    /// Fills in the causes. A proven fault fails a verdict that only met a bound.
-    pub(crate) fn explain(&self, verdict: &mut Verdict) {
+    /// Fills in the causes. A proven fault fails a verdict that only met a bound or a default.
+    pub(crate) fn explain(&self, verdict: &mut Verdict, stated: Option<Tolerance>) {
         let Some(diverged) = verdict.diverged_count else { return };
         let outside = [
             verdict.outside_bound_count.is_some_and(|count| count > 0),
@@ -49,7 +49,13 @@ impl Inquiry<'_> {
         if diverged > 0 || outside[0] {
             findings.extend(self.findings(outside, !findings.is_empty()));
         }
-        if verdict.status == Status::PassErrorBound && findings.iter().any(Finding::convicts) {
+        let outranks = |finding: &Finding| match (verdict.status, stated) {
+            (Status::PassErrorBound, _) => true,
+            // With no truth, a factor this near to one may be a constant that was rounded.
+            (Status::PassAbsTolerance, None) => finding.cause != CauseName::ScaleOrOffset,
+            _ => false,
+        };
+        if findings.iter().any(|finding| finding.convicts() && outranks(finding)) {
             verdict.status = Status::Fail;
             verdict.flags.insert(Flag::ProvenFault);
             verdict.tightest.retain(|tolerance| !tolerance.starts_with("bound"));

@@ -52,7 +52,8 @@ impl<'a> Expected<'a> {
         let mut verdict = self.judge(output, declared);
         let pair = Pair { ours: output, stock: &self.oracle };
         let (call, truth) = (Some(self.call), self.truth.as_ref());
-        Inquiry { pair, call, truth, unrounded: None, rerun: None }.explain(&mut verdict);
+        Inquiry { pair, call, truth, unrounded: None, rerun: None }
+            .explain(&mut verdict, Some(declared));
         verdict
     }
 }

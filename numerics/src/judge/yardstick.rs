@@ -76,7 +76,7 @@ impl<'a> Yardstick<'a> {
     pub(crate) fn new(call: &'a Call, format: Format) -> Option<Self> {
         let wide = format == Format::F64;
         let standard = if wide {
-            diagnosis::f64_truth(call)?
+            diagnosis::f64_truth(call, false)?
         } else {
             stored(call, Library::Standard, format)
         };

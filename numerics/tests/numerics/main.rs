@@ -4,6 +4,7 @@ mod bounds;
 mod calls;
 mod cases;
 mod checks;
+mod degenerate;
 mod formats;
 mod peers;
 mod reference;

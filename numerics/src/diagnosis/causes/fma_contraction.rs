@@ -6,24 +6,33 @@ use crate::diagnosis::replay::{Account, Choice, Traits};
 
 const REMEDY: &str = "Both are correct. For the same bits, fuse on both sides or on neither (nvcc --fmad=false, -ffp-contract=off).";
 
-/// In a sum of just two products, either may be the fused one.
+/// Which multiply-adds are fused.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(in crate::diagnosis) enum Fusion {
-    First,
+    /// Of just two products, that is the first.
+    All,
     Second,
+    InSums,
+    OutsideSums,
 }
 
 pub(super) fn choices(traits: &Traits) -> Vec<Choice> {
-    let two_products = traits.fuses && !traits.sums;
-    [(traits.fuses, Fusion::First), (two_products, Fusion::Second)]
-        .into_iter()
-        .filter_map(|(applies, fusion)| applies.then_some(Choice::Fused(fusion)))
-        .collect()
+    let fusions: &[Fusion] = match traits {
+        Traits { fuses: false, .. } => &[],
+        Traits { sums: false, .. } => &[Fusion::All, Fusion::Second],
+        Traits { unit: 2.., functions: false, .. } => {
+            &[Fusion::All, Fusion::InSums, Fusion::OutsideSums]
+        }
+        _ => &[Fusion::All],
+    };
+    fusions.iter().copied().map(Choice::Fused).collect()
 }
 
 pub(in crate::diagnosis) fn account(fusion: Fusion) -> Account {
     let does = match fusion {
-        Fusion::First => "fuses each multiply with its add",
+        Fusion::All => "fuses each multiply with its add",
+        Fusion::InSums => "fuses each multiply with its add within its sums",
+        Fusion::OutsideSums => "fuses each multiply with its add outside its sums",
         Fusion::Second => "fuses the second multiply with the add",
     };
     Account { cause: FmaContraction, does: does.to_owned(), remedy: REMEDY }

@@ -7,7 +7,8 @@ use congruence_schema::CauseName::IndexError;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::scene::{Match, Scene};
 use crate::diagnosis::view::View;
-use crate::diagnosis::{ENOUGH_BITS, counted, same_bits};
+use crate::diagnosis::{ENOUGH_BITS, counted};
+use crate::judge::gap;
 use crate::tensor::strides;
 
 pub(super) const REMEDY: &str = "Check the index arithmetic for an off-by-one, a missing offset, or an index that is computed in floating point.";
@@ -118,7 +119,12 @@ pub(super) fn inspect_neighbours(scene: &Scene) -> Option<Finding> {
             .iter()
             .filter_map(|&offset| at.checked_add_signed(offset))
             .filter(|&at| at < scene.len());
-        near.find(|&source| same_bits(scene.baseline.value(source), scene.suspect.value(at)))
+        near.find(|&source| {
+            let (value, suspect) = (scene.baseline.value(source), scene.suspect.value(at));
+            // In a narrow type, rounding noise reaches too many other values.
+            let noise = if scene.suspect.dtype().size() >= 4 { scene.noise(value) } else { 0.0 };
+            gap(value, suspect) <= noise && scene.explains(at, value)
+        })
     };
     let (tried, found) =
         (scene.some_wrong(256).count(), scene.some_wrong(256).filter_map(source).count());

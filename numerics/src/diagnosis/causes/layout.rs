@@ -69,8 +69,12 @@ fn views(shape: &[usize], lengths: &[usize]) -> Vec<View> {
     let (len, cols) = (shape.iter().product::<usize>(), shape.last().copied().unwrap_or(1));
     if cols > 1 && len > cols {
         let padded = (1..=8).map(|power| cols.next_multiple_of(1 << power));
-        let mut pitches: Vec<usize> =
-            lengths.iter().copied().chain(padded).chain([cols - 1, cols + 1]).collect();
+        let mut pitches: Vec<usize> = lengths
+            .iter()
+            .copied()
+            .chain(padded)
+            .chain(cols.saturating_sub(4).max(1)..=cols + 4)
+            .collect();
         pitches.sort_unstable();
         pitches.dedup();
         views.extend(

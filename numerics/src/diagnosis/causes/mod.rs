@@ -19,7 +19,7 @@ pub(super) mod unexplained;
 mod unwritten_output;
 pub(super) mod wrong_variant;
 
-use congruence_schema::CauseName;
+use congruence_schema::{CauseName, Value};
 
 use super::finding::Finding;
 use super::replay::{Choice, Replayed, Traits};
@@ -170,7 +170,12 @@ pub(super) fn faults(call: &Call, traits: &Traits, stored: Format) -> Vec<Choice
 
 /// Every combination of innocent choices but the order: first those that staging depends on, then
 /// those that it does not. Each list begins with the reference's way.
-pub(super) fn styles(traits: &Traits, stored: Format) -> (Vec<Vec<Choice>>, Vec<Vec<Choice>>) {
+pub(super) fn styles(
+    call: &Call,
+    traits: &Traits,
+    stored: Format,
+) -> (Vec<Vec<Choice>>, Vec<Vec<Choice>>) {
+    let has_reals = call.attributes().values().any(|value| matches!(value, Value::Real(_)));
     let stable = traits.formulas.iter().filter(|formula| formula.is_stable());
     let mut staged = combinations([
         stable.copied().map(Choice::Formula).collect(),
@@ -179,8 +184,18 @@ pub(super) fn styles(traits: &Traits, stored: Format) -> (Vec<Vec<Choice>>, Vec<
         (0..traits.groupings.len()).map(Choice::Grouping).collect(),
         Vec::from_iter(traits.divides.then_some(Choice::Reciprocal)),
     ]);
-    if stored != Format::F64 && traits.rounds {
-        staged.insert(1, vec![Choice::Arithmetic(Format::F64)]);
+    let single = Some(Choice::SingleAttributes).filter(|_| has_reals);
+    if stored == Format::F64 {
+        let both = |style: Vec<Choice>| {
+            [Some(style.clone()), single.clone().map(|single| [style, vec![single]].concat())]
+        };
+        staged = staged.into_iter().flat_map(both).flatten().collect();
+    } else if traits.rounds {
+        let wide = Choice::Arithmetic(Format::F64);
+        staged.splice(
+            1..1,
+            [vec![wide.clone()]].into_iter().chain(single.map(|single| vec![wide, single])),
+        );
     }
     (staged, combinations([reduction_order::biases(traits), fma_contraction::choices(traits)]))
 }

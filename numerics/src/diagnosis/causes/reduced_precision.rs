@@ -2,12 +2,14 @@
 
 use congruence_schema::CauseName::ReducedPrecision;
 
+use super::overflow;
 use crate::Rounding::{self, NearestAway, NearestEven, TowardZero};
 use crate::diagnosis::finding::{Finding, Side};
 use crate::diagnosis::replay::{Account, Choice, Traits};
 use crate::diagnosis::scene::Scene;
 use crate::diagnosis::spread;
 use crate::stored::same_value;
+use crate::tensor::index_of;
 use crate::{Call, Format, Tensor};
 
 const REMEDY: &str = "Compute in full precision and round once at the store, or state the tolerance that you accept.";
@@ -129,6 +131,8 @@ pub(super) fn choices(call: &Call, traits: &Traits, stored: Format) -> Vec<Choic
     let work = if stored == Format::F64 { Format::F64 } else { Format::F32 };
     let names: Vec<&str> =
         call.inputs().filter(|(_, input)| input.dtype().is_float()).map(|(name, _)| name).collect();
+    // e4m3 would make a NaN of a mask, and so mimic whatever else gives one.
+    let infinite = call.inputs().any(|(_, input)| input.values().any(f64::is_infinite));
     let mut which = vec![Which::All];
     which.extend(
         names.iter().any(|name| matches!(*name, "bias" | "mask")).then_some(Which::Factors),
@@ -138,6 +142,7 @@ pub(super) fn choices(call: &Call, traits: &Traits, stored: Format) -> Vec<Choic
     for which in which {
         all.extend(
             cuts(work)
+                .filter(|&(format, _)| format != Format::E4m3 || !infinite)
                 .map(|(format, rounding)| Choice::Inputs(Narrowing { format, rounding, which })),
         );
     }
@@ -181,7 +186,12 @@ pub(super) fn inspect_copy(scene: &Scene) -> Option<Finding> {
     } else {
         format!("rounded to {format} {rounding}")
     };
-    Some(scene.matched(ReducedPrecision, &how, found, REMEDY))
+    let copy = scene.matched(ReducedPrecision, &how, found, REMEDY);
+    let past_range =
+        scene.wrong().find(|&at| scene.values(at).1.is_finite() && !scene.values(at).0.is_finite());
+    Some(
+        past_range.map_or(copy.clone(), |at| overflow::within(&copy, &index_of(at, scene.shape()))),
+    )
 }
 
 /// The narrowest format, under the one that a tensor is stored in, that holds all its values.

@@ -60,6 +60,14 @@ pub(in crate::diagnosis) fn wide(traits: &Traits) -> Account {
     )
 }
 
+pub(in crate::diagnosis) fn single_attributes(traits: &Traits) -> Account {
+    by_op(
+        traits,
+        "rounds its attributes to f32",
+        "Neither is a bug. For the same bits, pass the attribute in one type on both sides.",
+    )
+}
+
 pub(in crate::diagnosis) fn regrouped(traits: &Traits, grouping: usize) -> Account {
     let account = by_op(
         traits,

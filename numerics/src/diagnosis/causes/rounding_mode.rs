@@ -35,6 +35,9 @@ pub(super) fn inspect_store(scene: &Scene) -> Option<Finding> {
     })
 }
 
+/// Whether a suspect's value lies on one side of the baseline's.
+type Leans = fn(f64, f64) -> bool;
+
 /// Differences of one step, all in one direction.
 pub(super) fn inspect_bias(scene: &Scene) -> Option<Finding> {
     let format = scene.format?;
@@ -44,7 +47,7 @@ pub(super) fn inspect_bias(scene: &Scene) -> Option<Finding> {
     let one_step = |&at: &usize| {
         format.ulp_distance(scene.suspect.bits(at), scene.baseline.bits(at)) == Some(1)
     };
-    let ways: [(&str, fn(f64, f64) -> bool); 4] = [
+    let ways: [(&str, Leans); 4] = [
         ("toward zero", |suspect, baseline| suspect.abs() < baseline.abs()),
         ("away from zero", |suspect, baseline| suspect.abs() > baseline.abs()),
         ("upward", |suspect, baseline| suspect > baseline),

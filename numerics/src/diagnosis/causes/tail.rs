@@ -9,7 +9,7 @@ use crate::diagnosis::replay::{Account, Choice, Traits};
 use crate::diagnosis::scene::Scene;
 use crate::diagnosis::{counted, percent, spread};
 
-const REMEDY: &str = "Check the loop bounds where the length is no multiple of the vector or tile: handle the rest, and mask padding lanes with a value that cannot count.";
+pub(super) const REMEDY: &str = "Check the loop bounds where the length is no multiple of the vector or tile: handle the rest, and mask padding lanes with a value that cannot count.";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(in crate::diagnosis) enum Tail {
@@ -169,8 +169,16 @@ pub(super) fn behind(scene: &Scene, scale: &Finding) -> Option<Finding> {
     let sums = scene.some_wrong(64).map(|at| mass(row(at), logarithmic));
     let (least, most) = (sums.clone().fold(f64::INFINITY, f64::min), sums.fold(0.0, f64::max));
     let what = if most < 1.0 { "extra terms joined" } else { "terms are missing from" };
+    let renormalised = |at: usize| {
+        let (right, sum) = (scene.baseline.value(at), mass(row(at), logarithmic));
+        scene.explains(at, if logarithmic { right + libm::log(sum) } else { right * sum })
+    };
     // One factor for every row is a scale and nothing more.
-    ((most < 1.0 || least > 1.0) && most - least > 0.1 * (most - 1.0).abs()).then(|| {
+    let varies =
+        most - least > (0.1 * (most - 1.0).abs()).max(2.0 * most * scene.format?.epsilon());
+    let fits = 2 * scene.some_wrong(64).filter(|&at| renormalised(at)).count()
+        > scene.some_wrong(64).count();
+    ((most < 1.0 || least > 1.0) && varies && fits && !scale.proven).then(|| {
         let evidence = format!("The probabilities in a row of the {} sum to {least:.5} to {most:.5}, not 1, so {what} the denominator.", scene.side);
         Finding::likely(CauseName::Tail, scene.side, scale.size, evidence, REMEDY)
     })
@@ -186,30 +194,35 @@ pub(super) fn inspect(scene: &Scene) -> Option<Finding> {
 
 /// Each term of a matrix product is an outer product, so a few of them make an error of low rank.
 fn low_rank(scene: &Scene) -> Option<String> {
+    let rank = rank_of(scene, |(suspect, baseline)| suspect - baseline)?;
+    // Repeated rows or columns give every difference a low rank.
+    rank_of(scene, |(_, baseline)| baseline).is_none_or(|own| own > 2 * rank).then(|| {
+        let terms = counted(rank, "term");
+        format!(
+            "The difference is a matrix of rank {rank}, as when a product loses or gains {terms}."
+        )
+    })
+}
+
+/// The rank of a sample of rows and columns, if it is at most half of what it could be.
+fn rank_of(scene: &Scene, element: fn((f64, f64)) -> f64) -> Option<usize> {
     let cols = scene.cols();
-    let error = |row: usize| {
-        spread(cols, 64)
-            .map(move |col| scene.values(row * cols + col))
-            .map(|(a, b)| a - b)
-            .collect()
-    };
-    let mut errors: Vec<Vec<f64>> = spread(scene.len() / cols, 64).map(error).collect();
-    let (most, mut first) = (errors.len().min(errors[0].len()) / 2, None);
+    let line =
+        |row: usize| spread(cols, 64).map(|col| element(scene.values(row * cols + col))).collect();
+    let mut matrix: Vec<Vec<f64>> = spread(scene.len() / cols, 64).map(line).collect();
+    let (most, mut first) = (matrix.len().min(matrix[0].len()) / 2, None);
     for rank in 0..=most {
-        let cells = errors.iter().enumerate().flat_map(|(row, line)| {
+        let cells = matrix.iter().enumerate().flat_map(|(row, line)| {
             line.iter().enumerate().map(move |(col, x)| (row, col, x.abs()))
         });
         let (row, col, size) =
             cells.max_by(|a, b| a.2.total_cmp(&b.2)).filter(|cell| cell.2.is_finite())?;
         let largest = *first.get_or_insert(size);
         if rank > 0 && size <= (16.0 * scene.noise(scene.typical)).min(largest / 32.0) {
-            return Some(format!(
-                "The difference is a matrix of rank {rank}, as when a product loses or gains {}.",
-                counted(rank, "term")
-            ));
+            return Some(rank);
         }
-        let pivot = errors[row].clone();
-        for line in &mut errors {
+        let pivot = matrix[row].clone();
+        for line in &mut matrix {
             let factor = line[col] / pivot[col];
             line.iter_mut().zip(&pivot).for_each(|(x, pivot)| *x -= factor * pivot);
         }

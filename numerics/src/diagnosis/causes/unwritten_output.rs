@@ -18,7 +18,12 @@ const RUN: usize = 8;
 
 pub(super) fn inspect(scene: &mut Scene) -> Option<Finding> {
     let mut counts = BTreeMap::<u64, usize>::new();
-    scene.some_wrong(256).for_each(|at| *counts.entry(scene.suspect.bits(at)).or_default() += 1);
+    // A number in place of a NaN is that NaN dropped, unless it lies in a region of others.
+    let is_number = |&at: &usize| !scene.baseline.value(at).is_nan();
+    scene
+        .some_wrong(256)
+        .filter(is_number)
+        .for_each(|at| *counts.entry(scene.suspect.bits(at)).or_default() += 1);
     let (&fill, _) = counts.iter().max_by_key(|&(&bits, &count)| (count, bits == 0))?;
     let filled: Vec<usize> = scene.wrong().filter(|&at| scene.suspect.bits(at) == fill).collect();
     let (first, last, value) =
@@ -30,11 +35,11 @@ pub(super) fn inspect(scene: &mut Scene) -> Option<Finding> {
         (first..last)
             .all(|at| sign * (scene.baseline.value(at + 1) - scene.baseline.value(at)) >= 0.0)
     };
-    let computed =
-        value.is_infinite() || (filled.len() < RUN && fill != 0) || monotone(1.0) || monotone(-1.0);
+    let scarce = filled.len() < RUN || 2 * filled.len() < scene.wrong.len();
+    let computed = value.is_infinite() || (scarce && fill != 0) || monotone(1.0) || monotone(-1.0);
     let region = Region { scene, fill, filled: &filled };
     let place = match region.describe() {
-        None if is_poison => {
+        None if is_poison || (fill == 0 && region.is_indiscriminate()) => {
             format!("{}, first {}", counted(filled.len(), "element"), scene.place(first))
         }
         // Whole rows of NaN are what a bad sum gives too.
@@ -87,6 +92,15 @@ impl Region<'_> {
         self.filled.iter().all(|&at| inside(at))
     }
 
+    /// Whether they are all the wrong elements, and neither a relu nor a threshold would pick them.
+    fn is_indiscriminate(&self) -> bool {
+        let lost = || self.filled.iter().map(|&at| self.scene.baseline.value(at));
+        self.filled.len() == self.scene.wrong.len()
+            && lost().all(f64::is_finite)
+            && lost().any(|x| x > 0.0)
+            && lost().any(|x| x.abs() >= self.scene.typical)
+    }
+
     /// One stretch of memory.
     fn interval(&self) -> Option<String> {
         let (first, last, len) =
@@ -111,7 +125,8 @@ impl Region<'_> {
                 self.scene.place(start)
             ));
         }
-        let long_enough = first == 0 || last - first + 1 >= RUN / 2;
+        let long_enough = first == 0
+            || last - first + 1 >= if self.scene.bits_each(true, 1) > 4.0 { 2 } else { RUN / 2 };
         (long_enough && (first..=last).all(|at| self.holds(at)))
             .then(|| format!("all of {} to {}", self.scene.place(first), self.scene.place(last)))
     }

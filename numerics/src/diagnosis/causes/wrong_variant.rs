@@ -1,6 +1,8 @@
 //! A neighbouring definition of the op. Each model says which of these it knows.
 
-use congruence_schema::CauseName::{self, IndexError, NanDropped, ScaleOrOffset, WrongVariant};
+use congruence_schema::CauseName::{
+    self, IndexError, NanDropped, NanIntroduced, ScaleOrOffset, Tail, WrongVariant,
+};
 use congruence_schema::Op;
 
 use super::{index_error, nan, tail};
@@ -25,6 +27,8 @@ pub(in crate::diagnosis) enum Variant {
     DropsNan,
     DropsNanUpward,
     NoMask,
+    MaskedRowIsNan,
+    ShortScores(usize),
     Unbiased,
     EpsOutside,
     UnbiasedEpsOutside,
@@ -64,6 +68,10 @@ impl Variant {
     pub(in crate::diagnosis) fn account(self) -> Account {
         let remedy = match self.cause() {
             NanDropped => nan::DROPPED_REMEDY,
+            NanIntroduced => {
+                "Where every score is −∞, store zeros and do not subtract the maximum."
+            }
+            Tail => tail::REMEDY,
             IndexError => index_error::REMEDY,
             ScaleOrOffset => "Apply each weight, bias and count exactly once.",
             _ => REMEDY,
@@ -76,6 +84,8 @@ impl Variant {
         use Variant::*;
         match self {
             DropsNan | DropsNanUpward => NanDropped,
+            MaskedRowIsNan => NanIntroduced,
+            ShortScores(_) => Tail,
             BiasByRow | AlignedCorners | RoundedIndex | IdsOff(_) | PositionOff(_) => IndexError,
             NoWeight | NoBias | BiasTwice | OtherOp(Op::ReduceSum | Op::ReduceMean) => {
                 ScaleOrOffset
@@ -95,6 +105,9 @@ impl Variant {
             MaskValue(value) => return format!("masks with {:e} in place of −∞", value as f32),
             LogitScale(scale) => return format!("scales the scores by {}", scale as f32),
             PositionOff(by) => return format!("takes each position {by:+}"),
+            ShortScores(rest) => {
+                return format!("leaves out the last {rest} of the terms of each score");
+            }
             Base(base) => return format!("has a base of {base}"),
             QuickGelu => "computes x · sigmoid(1.702 x)",
             HardSigmoid => "computes the hard sigmoid, relu6(x + 3) / 6",
@@ -106,6 +119,7 @@ impl Variant {
             DropsNan => "passes over NaN, as fmax does",
             DropsNanUpward => "passes over NaN, as fmin does",
             NoMask => "leaves out the mask",
+            MaskedRowIsNan => "takes the softmax of a fully masked row, which is NaN",
             Unbiased => "divides by n − 1",
             EpsOutside => "adds eps after the root",
             UnbiasedEpsOutside => "divides by n − 1, and adds eps after the root",

@@ -31,7 +31,7 @@ impl Bench<'_> {
         let mut findings = Vec::new();
         for (cause, choices) in self.by_cause(recipe.0.iter().filter(|choice| !choice.is_benign()))
         {
-            let effect = self.effect(recipe, &undone(recipe, &choices, &Recipe::default()), false);
+            let effect = self.effect(recipe, &choices, &Recipe::default());
             let blames =
                 |rival: &Recipe| rival.0.iter().any(|choice| self.account(choice).cause == cause);
             let doubt = doubt(&effect, fitted.rivals.iter().all(blames));
@@ -79,7 +79,7 @@ impl Bench<'_> {
                     self.besides(recipe.0.iter().filter(|choice| !choices.contains(choice))),
                     percent(explained),
                 );
-                let effect = self.effect(recipe, &without, false);
+                let effect = self.effect(recipe, &choices, &Recipe::default());
                 findings.extend(self.finding(side, choices[0], &effect, evidence, false));
             }
         }
@@ -97,8 +97,13 @@ impl Bench<'_> {
         let theirs = stock.unwrap_or(&plain);
         let mut findings = Vec::new();
         for (cause, kinds) in self.by_cause(unshared(ours, theirs)) {
-            let coupled = cause == CauseName::ReductionOrder;
-            let effect = self.effect(ours, &undone(ours, &kinds, theirs), coupled);
+            let mut effect = self.effect(ours, &kinds, theirs);
+            // A fault magnifies every rounding, and that part of the error is the fault's.
+            let sound =
+                Recipe(ours.0.iter().filter(|choice| choice.is_benign()).cloned().collect());
+            if sound != *ours {
+                effect.size = effect.size.min(self.effect(&sound, &kinds, theirs).size);
+            }
             let blames =
                 |rival| unshared(rival, theirs).any(|choice| self.account(choice).cause == cause);
             let doubt = doubt(&effect, rivals.iter().all(blames));
@@ -133,7 +138,8 @@ impl Bench<'_> {
                 }
             };
             // Every order and fusing of a lone sum was tried on the reference, so its order is another.
-            let told_apart = stock.is_some() || (coupled && self.traits().only_sums());
+            let told_apart = stock.is_some()
+                || (cause == CauseName::ReductionOrder && self.traits().only_sums());
             let proven = told_apart && self.replays_whole() && doubt.is_empty();
             if effect.size > 0.0 || findings.is_empty() {
                 findings.extend(self.finding(
@@ -193,19 +199,30 @@ impl Bench<'_> {
         }
     }
 
-    /// With `coupled`, the elements of a unit are one piece of evidence, as they share one sum.
-    fn effect(&self, with: &Recipe, without: &Recipe, coupled: bool) -> Effect {
+    /// What changes when those kinds of choice are made as `other` makes them.
+    fn effect(&self, with: &Recipe, kinds: &[&Choice], other: &Recipe) -> Effect {
+        let without = &undone(with, kinds, other);
+        let is_order = self.account(kinds[0]).cause == CauseName::ReductionOrder;
+        // The elements that share a sum are one piece of evidence.
+        let coupled = is_order || kinds.iter().all(|kind| kind.acts_within_sums());
+        // Much else gives a NaN too, so it speaks only for a choice that is about NaN.
+        let counts_nan = matches!(kinds[0], Choice::Variant(_) | Choice::Formula(_));
         let (mut size, mut worst, mut bits) = (0.0, None, BTreeMap::new());
         for ((at, a), (_, b)) in self.sampled(with).into_iter().zip(self.sampled(without)) {
             if gap(a, b) > size {
                 (size, worst) = (gap(a, b), Some(at));
             }
             let steps = self.format.ulp_distance(self.format.encode(a), self.format.encode(b));
-            let steps = if gap(a, b) == 0.0 { 0 } else { steps.unwrap_or(u64::MAX) };
+            let steps = match steps {
+                _ if gap(a, b) == 0.0 || (a.is_nan() && !counts_nan) => 0.0,
+                // Near zero, one rounding of a shared mean is a great many steps.
+                _ if coupled && self.traits().unit > 1 => self.distance(at, a, b).max(1.0),
+                steps => steps.unwrap_or(u64::MAX) as f64,
+            };
+            let known: &mut f64 =
+                bits.entry(if coupled { at / self.traits().unit } else { at }).or_default();
             // Accurate orders crowd around truth, so a large gap from a poor one says little.
-            let (key, most) = if coupled { (at / self.traits().unit, 1.5) } else { (at, 12.0) };
-            let known: &mut f64 = bits.entry(key).or_default();
-            *known = (1.0 + 2.0 * steps as f64).log2().clamp(*known, most);
+            *known = (1.0 + 2.0 * steps).log2().clamp(*known, if is_order { 1.5 } else { 12.0 });
         }
         let leaves_range = |recipe: &Recipe, at: usize| {
             let m = self.machine(recipe);

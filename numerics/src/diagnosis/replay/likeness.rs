@@ -6,18 +6,13 @@ use congruence_schema::CauseName;
 use super::bench::Bench;
 use super::recipe::{Account, Choice, Recipe};
 use crate::Tensor;
-use crate::diagnosis::causes::reduced_precision;
+use crate::diagnosis::causes::{self, reduced_precision};
 use crate::diagnosis::finding::{Finding, Side};
 use crate::judge::gap;
 
 impl Bench<'_> {
-    /// The first of those choices that errs as a side does.
-    pub(super) fn errs_alike(
-        &self,
-        side: Side,
-        choices: &[Choice],
-        target: &Tensor,
-    ) -> Option<Finding> {
+    /// The first chaotic fault that errs as a side does.
+    pub(super) fn errs_alike(&self, side: Side, target: &Tensor) -> Option<Finding> {
         let plain = self.sampled(&Recipe::default());
         let errors = |results: &mut dyn Iterator<Item = f64>| -> Vec<f64> {
             let signed = |(x, &(at, base)): (f64, &(usize, f64))| {
@@ -29,7 +24,8 @@ impl Bench<'_> {
         let size = plain.iter().map(|&(at, x)| gap(x, target.value(at))).fold(0.0, f64::max);
         // A narrow type shows in the result only where the result is no wider.
         let narrowest = reduced_precision::grid(target, self.format).unwrap_or(self.format);
-        choices.iter().find_map(|choice| {
+        let faults = causes::faults(self.call, self.traits(), self.format);
+        faults.iter().filter(|fault| fault.is_chaotic()).find_map(|choice| {
             let results = self.sampled(&Recipe::default().with([choice]));
             let replayed = errors(&mut results.into_iter().map(|(_, x)| x));
             let Account { cause, does, remedy } = self.account(choice);
@@ -63,11 +59,16 @@ impl Bench<'_> {
         erring > 0 && 2 * parallel >= erring
     }
 
-    /// Whether an output is about as near to truth as the reference's order comes.
+    /// Whether an output is about as near to truth as the reference's order comes. With no truth,
+    /// whether it is as near to the reference as rounding would leave it.
     pub(super) fn errs_as_orders_do(&self, target: &Tensor) -> bool {
         let plain = self.sampled(&Recipe::default());
         let Some(truth) = self.truth else {
-            return self.misfit(plain.iter().copied(), target) <= 64.0 * plain.len() as f64;
+            // Near zero a correct result is many of its own steps off, so only most are asked.
+            let near = plain.iter().filter(|&&(at, _)| {
+                self.distance(at, self.reference.value(at), target.value(at)) <= 256.0
+            });
+            return 4 * near.count() >= 3 * plain.len();
         };
         let error = |at: usize, x: f64| self.distance(at, x, truth.at(at).rounded());
         let usual: f64 = plain.iter().map(|&(at, x)| 4.0 * error(at, x) + 1.0).sum();

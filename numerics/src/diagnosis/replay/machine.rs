@@ -43,6 +43,7 @@ pub(super) struct Dials {
     pub grouping: Option<usize>,
     functions: Option<Functions>,
     pub reciprocal: bool,
+    single_attributes: bool,
     pub order: Order,
     pub channels: usize,
     pub bias: Option<Bias>,
@@ -71,6 +72,7 @@ impl Dials {
             Choice::Grouping(at) => self.grouping = Some(at),
             Choice::Functions(functions) => self.functions = Some(functions),
             Choice::Reciprocal => self.reciprocal = true,
+            Choice::SingleAttributes => self.single_attributes = true,
             Choice::Order(order) => self.order = order,
             Choice::Channels(block) => self.channels = block,
             Choice::Bias(bias) => self.bias = Some(bias),
@@ -132,6 +134,7 @@ impl<'a> Machine<'a> {
             grouping: None,
             functions: None,
             reciprocal: false,
+            single_attributes: false,
             order,
             channels: 1,
             bias: None,
@@ -170,7 +173,12 @@ impl<'a> Machine<'a> {
         self.optional(name).expect("a call has its required inputs")
     }
 
-    /// A real attribute, or a constant of the formula.
+    /// A real attribute.
+    pub(super) fn attribute(&self, x: f64) -> f64 {
+        if self.dials.single_attributes { Format::F32.round(x) } else { self.constant(x) }
+    }
+
+    /// A constant of the formula.
     pub(super) fn constant(&self, x: f64) -> f64 {
         // A kernel gets its scalars as f32 even where it computes in a narrower type.
         if self.dials.work == Format::F64 { x } else { Format::F32.round(x) }
@@ -230,11 +238,19 @@ impl<'a> Machine<'a> {
         self.fit(a * b)
     }
 
-    /// a · b + c, with one rounding where the recipe fuses.
-    #[inline]
+    /// a · b + c outside a sum, with one rounding where the recipe fuses.
     pub(super) fn mul_add(&self, a: f64, b: f64, c: f64) -> f64 {
-        match (self.dials.fused, self.dials.work) {
-            (None, _) => self.add(self.mul(a, b), c),
+        self.mul_add_if(self.dials.fused.is_some_and(|fusion| fusion != Fusion::InSums), a, b, c)
+    }
+
+    pub(super) fn fuses_sums(&self) -> bool {
+        self.dials.fused.is_some_and(|fusion| fusion != Fusion::OutsideSums)
+    }
+
+    #[inline]
+    pub(super) fn mul_add_if(&self, fused: bool, a: f64, b: f64, c: f64) -> f64 {
+        match (fused, self.dials.work) {
+            (false, _) => self.add(self.mul(a, b), c),
             (_, Format::F64) => self.fit(a.mul_add(b, c)),
             // The product is exact. Rounding the sum to odd keeps the second rounding right.
             _ => {

@@ -64,8 +64,9 @@ pub(super) fn replay(inquiry: &Inquiry) -> Option<Replayed> {
             bench.near_faults(side, &fitted.nearest, target)
         };
         let open = !exact && faults.is_empty();
-        let hunch = open.then(|| bench.errs_alike(side, &fitted.alike, target)).flatten();
-        Fit { exact, faults, hunch, ordinary: !open || bench.errs_as_orders_do(target) }
+        let ordinary = !open || bench.errs_as_orders_do(target);
+        let hunch = (!ordinary).then(|| bench.errs_alike(side, target)).flatten();
+        Fit { exact, faults, hunch, ordinary }
     };
     let (candidate, reference) = rayon::join(
         || conclude(Side::Candidate, &ours, candidate),

@@ -45,6 +45,8 @@ pub(in crate::diagnosis) enum Choice {
     Functions(Functions),
     /// Multiplies by a reciprocal in place of dividing.
     Reciprocal,
+    /// Takes its real attributes as f32, although it computes in f64.
+    SingleAttributes,
     Order(Order),
     /// A convolution takes this many channels at each kernel position before it moves on.
     Channels(usize),
@@ -79,6 +81,7 @@ impl Choice {
             Self::Grouping(at) => reduction_order::regrouped(model.traits(), at),
             Self::Functions(functions) => functions.account(),
             Self::Reciprocal => approximate_function::reciprocal(),
+            Self::SingleAttributes => reduction_order::single_attributes(model.traits()),
             Self::Order(order) => reduction_order::account(format!("sums {order}")),
             Self::Channels(block) => reduction_order::channels(block),
             Self::Bias(bias) => bias.account(),
@@ -104,7 +107,7 @@ impl Choice {
             Self::Formula(formula) => formula.is_stable(),
             Self::Arithmetic(format) => *format == Format::F64,
             Self::Grouping(_) | Self::Functions(_) | Self::Reciprocal | Self::Fused(_) => true,
-            Self::Order(_) | Self::Channels(_) | Self::Bias(_) => true,
+            Self::Order(_) | Self::Channels(_) | Self::Bias(_) | Self::SingleAttributes => true,
             _ => false,
         }
     }
@@ -113,6 +116,20 @@ impl Choice {
     /// that it may be right although it comes no nearer on its own.
     pub(super) fn is_chaotic(&self) -> bool {
         matches!(self, Self::Arithmetic(_) | Self::Held(..) | Self::Rounding(_) | Self::Formula(_))
+    }
+
+    /// Whether it reaches the outputs only by way of a sum, which a whole row may share.
+    pub(super) fn acts_within_sums(&self) -> bool {
+        use Variant::{Eps, EpsOutside, Unbiased, UnbiasedEpsOutside};
+        match self {
+            Self::Held(held, _) => *held != Held::Intermediates,
+            Self::Formula(formula) => *formula == Formula::OnePass,
+            Self::Variant(variant) => {
+                matches!(variant, Eps(_) | EpsOutside | Unbiased | UnbiasedEpsOutside)
+            }
+            Self::Tail(_) | Self::Fused(_) => true,
+            _ => false,
+        }
     }
 
     pub(super) fn same_kind(&self, other: &Self) -> bool {

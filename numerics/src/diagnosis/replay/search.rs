@@ -32,13 +32,10 @@ pub(super) struct Fitted {
     pub rivals: Vec<Recipe>,
     /// The faults that come nearest, with the reference's order and functions.
     pub nearest: Recipe,
-    /// Chaotic choices whose errors are about as large as its own.
-    pub alike: Vec<Choice>,
 }
 
 pub(super) fn fit(bench: &Bench, target: &Tensor) -> Fitted {
-    let found =
-        Fitted { exact: None, rivals: Vec::new(), nearest: Recipe::default(), alike: Vec::new() };
+    let found = Fitted { exact: None, rivals: Vec::new(), nearest: Recipe::default() };
     let mut search =
         Search { bench, target, probes: bench.probes.clone(), work: 0, letdowns: 0, found };
     let (common, rare) = reduction_order::orders(bench.traits());
@@ -128,7 +125,7 @@ impl Search<'_> {
     }
 
     /// The nearest recipe with each chaotic fault that moves it about as far as there is left to go.
-    fn chaotic(&mut self, faults: &[Choice], left: &[f64]) -> Vec<Recipe> {
+    fn chaotic(&self, faults: &[Choice], left: &[f64]) -> Vec<Recipe> {
         let (bench, parent) = (self.bench, self.found.nearest.clone());
         let results = |recipe: &Recipe| -> Vec<Vec<(usize, f64)>> {
             let m = bench.machine(recipe);
@@ -160,12 +157,12 @@ impl Search<'_> {
                     if total(&moved) > 0.0 { typical } else { f64::NAN },
                 ];
                 let ratio = ratios.into_iter().find(|ratio| (-3.0..6.0).contains(ratio));
-                alike.extend(ratio.map(|ratio| (ratio.abs(), recipe, fault.clone())));
+                alike.extend(ratio.map(|ratio| (ratio.abs(), recipe)));
             }
         }
         alike.sort_by(|a, b| a.0.total_cmp(&b.0));
-        self.found.alike = alike.iter().map(|(_, _, fault)| fault.clone()).collect();
-        alike.into_iter().map(|(_, recipe, _)| recipe).collect()
+
+        alike.into_iter().map(|(_, recipe)| recipe).collect()
     }
 
     /// Runs of terms whose sum is what the worst element lacks.
@@ -229,7 +226,8 @@ impl Search<'_> {
             return;
         }
         self.work = 0;
-        let (styles, sums) = causes::styles(self.bench.traits(), self.bench.format);
+        let (styles, sums) =
+            causes::styles(self.bench.call, self.bench.traits(), self.bench.format);
         for style in &styles {
             for base in
                 bases.iter().filter(|base| style.iter().all(|choice| base.like(choice).is_none()))

@@ -59,9 +59,9 @@ impl Machine<'_> {
         if !self.sums_plainly() {
             return order.sum(&General { machine: self, factors });
         }
-        let sum = match self.dials.fused {
-            Some(_) => order.sum(&Single::<true>(factors)),
-            None => order.sum(&Single::<false>(factors)),
+        let sum = match self.fuses_sums() {
+            true => order.sum(&Single::<true>(factors)),
+            false => order.sum(&Single::<false>(factors)),
         };
         if !sum.is_finite() && factors.exact(0.0, 0..factors.a.len()).is_finite() {
             self.note_left_range();
@@ -163,7 +163,7 @@ impl Terms for General<'_> {
             (Some(b), Some((Held::Products | Held::Terms, _))) => {
                 m.add(sum, m.term(m.mul(a, b[at])))
             }
-            (Some(b), _) => m.mul_add(a, b[at], sum),
+            (Some(b), _) => m.mul_add_if(m.fuses_sums(), a, b[at], sum),
         })
     }
 

@@ -5,19 +5,24 @@ use rayon::prelude::*;
 
 use super::machine::Machine;
 use super::models::{self, Staged};
-use super::recipe::Recipe;
+use super::recipe::{Choice, Recipe};
 use crate::sum::WideSum;
 use crate::{Call, Format, Truth};
 
 /// The correctly rounded value of each element, and its allowance in f64 arithmetic. Only ops with
 /// no math function have one: a single IEEE operation is its own truth, and a sum is kept exact.
-pub(crate) fn f64_truth(call: &Call) -> Option<Vec<Truth>> {
+pub(crate) fn f64_truth(call: &Call, single_attributes: bool) -> Option<Vec<Truth>> {
     let model = models::of(call);
     let traits = model.traits();
     if traits.functions || (traits.sums && !traits.only_sums()) || traits.unit > 1 {
         return None;
     }
-    let m = Machine::new(call, Format::F64, traits.order, &Recipe::default());
+    let m = Machine::new(
+        call,
+        Format::F64,
+        traits.order,
+        &Recipe::default().with(single_attributes.then_some(&Choice::SingleAttributes)),
+    );
     let truth = |staged: &mut Staged, unit: usize| {
         staged.unit = unit;
         model.stage(&m, unit, staged);

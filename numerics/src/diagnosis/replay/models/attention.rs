@@ -1,5 +1,6 @@
 //! Scaled dot-product attention.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::select::hides;
@@ -19,7 +20,11 @@ impl<'a> Attention<'a> {
         let [keys, dim, dim_v, causal] = call.numbers(["seq_k", "dim", "dim_v", "causal"]);
         let scales = [1.0, 1.0 / dim as f64, (dim as f64).sqrt().recip(), (dim as f64).sqrt()];
         let mut variants: Vec<Variant> = scales.map(Variant::LogitScale).into();
-        variants.extend([Variant::Causal(causal == 0), Variant::BaseTwo]);
+        variants.extend([Variant::Causal(causal == 0), Variant::BaseTwo, Variant::MaskedRowIsNan]);
+        let rests: BTreeSet<usize> = [1, dim % 4, dim % 8, dim % 16, dim % 32].into();
+        variants.extend(
+            rests.into_iter().filter(|rest| (1..dim).contains(rest)).map(Variant::ShortScores),
+        );
         if causal == 1 {
             variants.extend([
                 Variant::Diagonal(1),
@@ -79,7 +84,7 @@ impl Model for Attention<'_> {
             Some(2) => [scale.sqrt(), scale.sqrt(), 1.0],
             _ => [1.0, 1.0, scale],
         }
-        .map(|factor| m.constant(factor));
+        .map(|factor| m.attribute(factor));
         fill(&mut staged.a, (0..dim).map(|at| m.mul(q.at(unit * dim + at), on_q)));
         staged.b.clear();
         for key in tail::kept(m.dials.tail, keys) {
@@ -97,18 +102,21 @@ impl Model for Attention<'_> {
         let mask =
             m.optional("mask").filter(|_| !m.is(Variant::NoMask)).zip(self.mask_row(staged.unit));
         let kept: Vec<Option<usize>> = tail::kept(m.dials.tail, keys).collect();
+        let taken =
+            if let Some(Variant::ShortScores(rest)) = m.dials.variant { dim - rest } else { dim };
         let logit = |(key, row): (&Option<usize>, &[f64])| {
             let key = key.unwrap_or(keys);
             if causal && hides(m, [staged.unit % queries, key], [queries, keys]) {
                 return f64::NEG_INFINITY;
             }
-            let score = m.mul(m.dot(&staged.a, row, None), staged.extra.unwrap_or(1.0));
+            let score =
+                m.mul(m.dot(&staged.a[..taken], &row[..taken], None), staged.extra.unwrap_or(1.0));
             let mask = mask.as_ref().filter(|_| key < keys);
             mask.map_or(score, |(mask, (first, step))| m.add(score, mask.at(first + key * step)))
         };
         let mut weights: Vec<f64> = kept.iter().zip(staged.b.chunks(dim)).map(logit).collect();
         let top = peak(&weights);
-        if top == f64::NEG_INFINITY {
+        if top == f64::NEG_INFINITY && !m.is(Variant::MaskedRowIsNan) {
             return out.extend(span.map(|_| 0.0));
         }
         let shift = if m.dials.formula == Some(Formula::NoShift) { 0.0 } else { top };

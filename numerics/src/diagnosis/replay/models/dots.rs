@@ -45,9 +45,11 @@ impl Dots {
             _ => (Walk::Row, call.numbers(["cols"])[0], 0),
         };
         match op {
-            FusedMatmulBiasRelu => {
-                variants.extend([Variant::OtherOp(Matmul), Variant::ReluBeforeBias])
-            }
+            FusedMatmulBiasRelu => variants.extend([
+                Variant::OtherOp(Matmul),
+                Variant::ReluBeforeBias,
+                Variant::DropsNan,
+            ]),
             ReduceSum => variants.push(Variant::OtherOp(ReduceMean)),
             ReduceMean => variants.extend([Variant::OtherOp(ReduceSum), Variant::Unbiased]),
             _ => {}
@@ -134,7 +136,8 @@ impl Model for Dots {
     fn finish(&self, m: &Machine, staged: &Staged, _: Range<usize>, out: &mut Vec<f64>) {
         let Staged { a, b, extra: bias, .. } = staged;
         let op = if let Some(Variant::OtherOp(op)) = m.dials.variant { op } else { self.op };
-        let relu = |x: f64| if x < 0.0 { 0.0 } else { x };
+        let relu =
+            |x: f64| if x < 0.0 || (x.is_nan() && m.is(Variant::DropsNan)) { 0.0 } else { x };
         let count =
             tail::count(m.dials.tail, self.traits.terms) - f64::from(m.is(Variant::Unbiased));
         if m.is(Variant::ReluBeforeBias) {

@@ -40,6 +40,8 @@ pub(super) struct Staged {
     pub extra: Option<f64>,
 }
 
+type WithValue = fn(f64) -> Variant;
+
 /// What an op's formula holds, and so which choices can change its result.
 #[derive(Debug, Clone)]
 pub(in crate::diagnosis) struct Traits {
@@ -63,7 +65,7 @@ pub(in crate::diagnosis) struct Traits {
     pub channels: usize,
     pub variants: Vec<Variant>,
     /// The look-alike that has another value of a real attribute, and the value that was given.
-    pub attribute: Option<(fn(f64) -> Variant, f64)>,
+    pub attribute: Option<(WithValue, f64)>,
     pub formulas: &'static [Formula],
     /// Words that follow "The candidate", for each way to regroup the formula.
     pub groupings: &'static [&'static str],

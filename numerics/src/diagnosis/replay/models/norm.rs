@@ -99,7 +99,7 @@ impl Model for Norm {
     fn finish(&self, m: &Machine, staged: &Staged, span: Range<usize>, out: &mut Vec<f64>) {
         let (mean, variance) = self.moments(m, &staged.a);
         let eps =
-            m.constant(if let Some(Variant::Eps(eps)) = m.dials.variant { eps } else { self.eps });
+            m.attribute(if let Some(Variant::Eps(eps)) = m.dials.variant { eps } else { self.eps });
         let outside = m.is(Variant::EpsOutside) || m.is(Variant::UnbiasedEpsOutside);
         let spread =
             if outside { m.add(m.sqrt(variance), eps) } else { m.sqrt(m.add(variance, eps)) };

@@ -62,7 +62,7 @@ impl<'a> Pointwise<'a> {
     }
 
     fn of(&self, m: &Machine, x: f64, y: f64) -> f64 {
-        let attribute = |name| m.constant(real(self.call, name));
+        let attribute = |name| m.attribute(real(self.call, name));
         let leaky = |slope| if x > 0.0 { x } else { m.mul(x, slope) };
         let gate = m.div(m.add(x, 3.0).clamp(0.0, 6.0), 6.0);
         let op = match m.dials.variant {
@@ -73,7 +73,7 @@ impl<'a> Pointwise<'a> {
             Some(Variant::HardSwish) => return m.mul(x, gate),
             Some(Variant::Relu6) => return x.clamp(0.0, 6.0),
             Some(Variant::Slope(0.0)) => Relu,
-            Some(Variant::Slope(slope)) => return leaky(m.constant(slope)),
+            Some(Variant::Slope(slope)) => return leaky(m.attribute(slope)),
             Some(Variant::BaseTwo) => return m.fit(libm::exp2(x)),
             Some(Variant::Subtracts) => return m.add(x, -y),
             Some(Variant::Swapped) => return m.div(y, x),

@@ -59,7 +59,7 @@ impl Model for Rope<'_> {
             _ => {}
         }
         let steps = if m.is(Variant::HalfExponent) { pair } else { 2 * pair };
-        let (base, exponent) = (m.constant(base), m.fit(steps as f64 / dim as f64));
+        let (base, exponent) = (m.attribute(base), m.fit(steps as f64 / dim as f64));
         let frequency = match m.dials.grouping {
             None => m.power(base, -exponent),
             Some(0) => m.fit(m.power(base, exponent).recip()),

@@ -1,0 +1,80 @@
+//! Tiny shapes, special values and outputs that mean nothing: a check gives an answer, and a cause.
+
+use congruence_numerics::{Call, Check, Dtype, Op, Signature, Tensor};
+use congruence_schema::{Attributes, Outcome};
+use proptest::prelude::*;
+
+use crate::seeded;
+
+fn values() -> impl Strategy<Value = Vec<f64>> {
+    let specials =
+        vec![0.0, -0.0, 1e-42, 1.0, 3e38, -1e300, f64::INFINITY, -f64::INFINITY, f64::NAN];
+    let special = prop::sample::select(specials);
+    prop_oneof![
+        prop::collection::vec(prop_oneof![8 => -9.0..9.0, 1 => special.clone()], 1..40),
+        prop::collection::vec(special, 1..3),
+    ]
+}
+
+fn filled(shape: &[usize], values: &[f64], dtype: Dtype) -> Tensor {
+    let values = values.iter().copied().cycle().take(shape.iter().product());
+    Tensor::from_f64(shape, values.collect()).unwrap().cast(dtype)
+}
+
+/// The shapes of an op's inputs, from three lengths.
+fn shapes(op: Op, [a, b, c]: [usize; 3]) -> Vec<Vec<usize>> {
+    use Op::*;
+    match op {
+        Matmul | FusedMatmulBiasRelu => vec![vec![a, b], vec![b, c], vec![c]],
+        Vecmat => vec![vec![b], vec![b, c]],
+        Conv2d | ConvTranspose2d => vec![vec![1, a, b, c], vec![a, a, b, 1], vec![a]],
+        Conv3d => vec![vec![1, a, 1, b, c], vec![2, a, 1, 1, c], vec![2]],
+        MaxPool2d | Upsample => vec![vec![1, a, b + 1, c + 1]],
+        LayerNorm | RmsNorm | GroupNorm => vec![vec![a, b], vec![b], vec![b]],
+        Embed => vec![vec![a, b], vec![c]],
+        Rope => vec![vec![a, b, 2 * c]],
+        Attention => vec![vec![a, b], vec![c, b], vec![c, a], vec![c]],
+        _ => vec![vec![a, b]; 2],
+    }
+}
+
+fn assert_answered(check: Check, reference: &Tensor, candidate: &Tensor) {
+    let checked = check.run().unwrap();
+    let (verdict, text) = (checked.verdict(), checked.to_string());
+    assert_eq!(verdict.contradiction(), None, "{text}");
+    assert!(reference == candidate || verdict.outcome() != Outcome::Identical, "{text}");
+    assert!(!verdict.causes.is_empty() || (reference == candidate && checked.agrees()), "{text}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1_500, ..seeded() })]
+
+    #[test]
+    fn with_no_op_in_any_dtype(
+        dtype in prop::sample::select(Dtype::ALL),
+        shape in prop::collection::vec(1..6_usize, 0..5),
+        outputs in [values(), values()],
+    ) {
+        let [reference, candidate] = outputs.map(|values| filled(&shape, &values, dtype));
+        assert_answered(Check::new(&reference, &candidate), &reference, &candidate);
+    }
+
+    #[test]
+    fn with_any_op(
+        op in prop::sample::select(Op::ALL),
+        dtype in prop::sample::select(Vec::from_iter(Dtype::ALL.iter().copied().filter(|dtype| dtype.is_float()))),
+        lengths in [1..4_usize, 1..4_usize, 1..4_usize],
+        (inputs, output) in (values(), values()),
+        right_reference: bool,
+    ) {
+        let inputs = Signature::of(op).inputs.iter().zip(shapes(op, lengths)).map(|(input, shape)| {
+            let tensor = if input.dtype.is_float() { filled(&shape, &inputs, dtype) } else { filled(&shape, &[0.0], input.dtype) };
+            (input.name.to_owned(), tensor)
+        });
+        let attributes = Attributes::from_iter((op == Op::Scale).then(|| ("factor".to_owned(), 0.3.into())));
+        let call = Call::of_stored(op, inputs.collect(), &attributes).unwrap();
+        let candidate = filled(call.output_shape(), &output, dtype);
+        let reference = if right_reference { call.reference().cast(dtype) } else { filled(call.output_shape(), &output[..1], dtype) };
+        assert_answered(Check::new(&reference, &candidate).of(&call), &reference, &candidate);
+    }
+}
