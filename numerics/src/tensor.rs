@@ -153,7 +153,7 @@ impl Tensor {
     }
 
     /// The bits of the element at a row-major position, which must be under [`Tensor::len`].
-    #[inline]
+    #[inline(always)]
     pub fn bits(&self, at: usize) -> u64 {
         match &self.words {
             Words::One(words) => words[at].into(),
@@ -164,9 +164,26 @@ impl Tensor {
     }
 
     /// That element's value. It is exact, but for integers past 2^53.
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, at: usize) -> f64 {
-        value_of(self.dtype, self.bits(at))
+        match (&self.words, self.dtype) {
+            (Words::Four(words), Dtype::Float32) => f32::from_bits(words[at]).into(),
+            _ => value_of(self.dtype, self.bits(at)),
+        }
+    }
+
+    /// For each of up to 64 elements from a position on, a bit that says whether another tensor of
+    /// this dtype and length has other bits there.
+    pub(crate) fn differences(&self, other: &Self, from: usize) -> u64 {
+        fn mask<T: PartialEq>(a: &[T], b: &[T]) -> u64 {
+            if a == b {
+                0
+            } else {
+                a.iter().zip(b).rfold(0, |mask, (a, b)| mask << 1 | u64::from(a != b))
+            }
+        }
+        let run = from..self.len().min(from + 64);
+        of_any_size!(&self.words, words => mask(&words[run.clone()], &bytemuck::cast_slice(other.bytes())[run]))
     }
 
     /// That element's exact value, unless the dtype is a float.
@@ -211,18 +228,14 @@ impl Tensor {
 }
 
 /// The value that these bits have in a dtype.
-#[inline]
-pub(crate) fn value_of(dtype: Dtype, bits: u64) -> f64 {
-    if dtype == Dtype::Float32 {
-        return f32::from_bits(bits as u32).into();
-    }
+fn value_of(dtype: Dtype, bits: u64) -> f64 {
     match Format::of(dtype) {
         Some(format) => format.decode(bits),
         None => whole_of(dtype, bits).unwrap_or_default() as f64,
     }
 }
 
-pub(crate) fn whole_of(dtype: Dtype, bits: u64) -> Option<i128> {
+fn whole_of(dtype: Dtype, bits: u64) -> Option<i128> {
     let spare = 64 - 8 * dtype.size();
     match dtype {
         _ if dtype.is_float() => None,

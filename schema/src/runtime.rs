@@ -89,6 +89,7 @@ vocabulary! {
 
 impl Dtype {
     /// The bytes in one element.
+    #[inline]
     pub const fn size(self) -> usize {
         use Dtype::*;
         match self {
@@ -100,6 +101,7 @@ impl Dtype {
     }
 
     /// Whether it is a floating-point type.
+    #[inline]
     pub const fn is_float(self) -> bool {
         use Dtype::*;
         matches!(self, Float64 | Float32 | Float16 | Bfloat16 | Float8E4m3 | Float8E5m2)

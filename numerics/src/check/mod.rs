@@ -128,7 +128,10 @@ impl<'a> Check<'a> {
             (None, Some(_)) => Tolerance::Bound(Library::Standard),
             (None, None) => Tolerance::usual(dtype),
         };
-        let mut verdict = judge::verdict(pair, truth.as_ref(), tolerance);
+        let (mut verdict, (map, relative_error)) = rayon::join(
+            || judge::verdict(pair, truth.as_ref(), tolerance),
+            || (ErrorMap::of(pair), dump::relative_error(pair)),
+        );
         verdict.input_sha256 = self.call.map(|call| call.input_sha256().to_string());
         verdict.notes = notes;
         let unrounded =
@@ -149,11 +152,7 @@ impl<'a> Check<'a> {
                 call.inputs().map(|(name, x)| (name.to_owned(), x.shape().to_vec())).collect();
             checked.cell.attributes = call.attributes().clone();
         }
-        Ok(Checked {
-            map: ErrorMap::of(pair),
-            relative_error: dump::relative_error(pair),
-            ..checked
-        })
+        Ok(Checked { map, relative_error, ..checked })
     }
 
     fn check_shapes(&self) -> Result<(), CheckError> {

@@ -1,5 +1,7 @@
 //! One output beside what it should have been, as the structural causes look at it.
 
+use rayon::prelude::*;
+
 use super::finding::{Finding, Side};
 use super::{ENOUGH_BITS, Inquiry, counted, percent, same_bits, spread};
 use crate::judge::gap;
@@ -87,15 +89,15 @@ impl<'a> Scene<'a> {
             typical: sizes.get(sizes.len() / 2).copied().unwrap_or(0.0),
             collision,
         };
+        let all = || (0..suspect.len() as u32).into_par_iter();
         let is_wrong = |at: usize| match inquiry.truth {
             Some(truth) => !truth.at(at).admits(suspect.value(at)),
             None => scene.gap(at) > scene.noise(baseline.value(at)) || scene.is_flushed(at),
         };
-        scene.wrong = (0..suspect.len()).filter(|&at| is_wrong(at)).map(|at| at as u32).collect();
+        scene.wrong = all().filter(|&at| is_wrong(at as usize)).collect();
         if scene.wrong.is_empty() {
             scene.faint = true;
-            scene.wrong =
-                (0..suspect.len()).filter(|&at| scene.gap(at) > 0.0).map(|at| at as u32).collect();
+            scene.wrong = all().filter(|&at| scene.gap(at as usize) > 0.0).collect();
         }
         scene.wrong.iter().for_each(|&at| scene.states[at as usize] = State::Wrong);
         scene
@@ -104,6 +106,11 @@ impl<'a> Scene<'a> {
     /// The same two outputs, with the other one as the suspect.
     pub(super) fn reversed(&self) -> Self {
         Self::new(self.inquiry, self.side.other(), None)
+    }
+
+    /// Takes every wrong element that is left.
+    pub(super) fn close(&mut self) {
+        self.wrong.clear();
     }
 
     /// Whether every difference is as small as rounding. Only an exact match then means anything.
@@ -155,6 +162,7 @@ impl<'a> Scene<'a> {
 
     /// How far two correct results near `x` may well lie apart. Sums cancel, so the tensor's
     /// typical size counts as well as the value's own.
+    #[inline]
     pub(super) fn noise(&self, x: f64) -> f64 {
         let (own, typical) = match self.format {
             None => (0.0, 0.0),
@@ -242,13 +250,13 @@ impl<'a> Scene<'a> {
     /// error among them.
     pub(super) fn excuse(
         &mut self,
-        claims: impl Fn(&Self, usize) -> bool,
+        claims: impl Fn(&Self, usize) -> bool + Sync,
     ) -> Option<(usize, usize, f64)> {
-        let (taken, left): (Vec<u32>, _) =
-            self.wrong.iter().partition(|&&at| claims(self, at as usize));
+        let taken: Vec<u32> =
+            self.wrong.par_iter().copied().filter(|&at| claims(self, at as usize)).collect();
         let first = *taken.first()? as usize;
         taken.iter().for_each(|&at| self.states[at as usize] = State::Excused);
-        self.wrong = left;
+        self.wrong.retain(|&at| self.states[at as usize] == State::Wrong);
         Some((
             taken.len(),
             first,

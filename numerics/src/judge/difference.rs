@@ -36,18 +36,22 @@ impl<'a> Pair<'a> {
 
     /// The positions whose bits differ, in order.
     pub(crate) fn differing(self) -> impl Iterator<Item = usize> + 'a {
-        const RUN: usize = 256;
-        let size = self.ours.dtype().size();
-        let runs = self.ours.bytes().chunks(RUN * size).zip(self.stock.bytes().chunks(RUN * size));
-        (runs.enumerate().filter(|(_, (ours, stock))| ours != stock))
-            .flat_map(move |(run, (ours, _))| run * RUN..run * RUN + ours.len() / size)
-            .filter(move |&at| self.differs(at))
+        (0..self.len()).step_by(64).flat_map(move |from| {
+            let mut mask = self.ours.differences(self.stock, from);
+            std::iter::from_fn(move || {
+                let at = (mask != 0).then(|| from + mask.trailing_zeros() as usize);
+                mask &= mask.wrapping_sub(1);
+                at
+            })
+        })
     }
 
     /// Steps of the dtype between the two, unless one is NaN.
     #[inline]
     pub(crate) fn steps(self, at: usize) -> Option<u64> {
         match Format::of(self.ours.dtype()) {
+            // Named, so that the commonest format's constants are folded in.
+            Some(Format::F32) => Format::F32.ulp_distance(self.ours.bits(at), self.stock.bits(at)),
             Some(format) => format.ulp_distance(self.ours.bits(at), self.stock.bits(at)),
             None => Some(self.ours.whole(at)?.abs_diff(self.stock.whole(at)?) as u64),
         }

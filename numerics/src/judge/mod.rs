@@ -32,7 +32,8 @@ pub(crate) fn verdict(pair: Pair, truth: Option<&Yardstick>, declared: Tolerance
     if !control.detected {
         return Verdict::error("The comparison did not notice a flipped bit.");
     }
-    let difference = Difference::of(pair);
+    let (difference, hashes) =
+        rayon::join(|| Difference::of(pair), || [ours.sha256(), stock.sha256()]);
     let standings =
         truth.map(|truth| rayon::join(|| Standing::of(ours, truth), || Standing::of(stock, truth)));
     let (our_outside, stock_outside) =
@@ -100,8 +101,6 @@ pub(crate) fn verdict(pair: Pair, truth: Option<&Yardstick>, declared: Tolerance
         verdict.tightest = tightest.iter().map(Tolerance::to_string).collect();
     }
     verdict.ulp_histogram = difference.histogram;
-    let (output, oracle) = rayon::join(|| ours.sha256(), || stock.sha256());
-    verdict.output_sha256 = Some(output.to_string());
-    verdict.oracle_sha256 = Some(oracle.to_string());
+    [verdict.output_sha256, verdict.oracle_sha256] = hashes.map(|hash| Some(hash.to_string()));
     verdict
 }

@@ -40,6 +40,9 @@ pub(crate) fn highest<R: PartialOrd>(
 ) -> Vec<usize> {
     let mut kept: Vec<(R, usize)> = Vec::with_capacity(count + 1);
     ranked.for_each(|(rank, at)| {
+        if kept.len() == count && kept.last().is_some_and(|(last, _)| *last >= rank) {
+            return;
+        }
         let place = kept.iter().rposition(|(better, _)| *better >= rank).map_or(0, |last| last + 1);
         if place < count {
             kept.insert(place, (rank, at));

@@ -157,8 +157,13 @@ pub(super) fn inspect_elsewhere(scene: &Scene) -> Option<Finding> {
         let mut occurs: HashMap<u64, bool> =
             wanted.iter().flat_map(|&bits| [(bits, false), (bits ^ 1, false)]).collect();
         (home.dtype() == scene.suspect.dtype()).then_some(())?;
-        for at in 0..home.len() {
-            occurs.entry(home.bits(at)).and_modify(|seen| *seen = true);
+        // The low bits rule out nearly every element without a look-up.
+        let mut possible = vec![false; 1 << 16];
+        occurs.keys().for_each(|&bits| possible[bits as u16 as usize] = true);
+        for bits in
+            (0..home.len()).map(|at| home.bits(at)).filter(|&bits| possible[bits as u16 as usize])
+        {
+            occurs.entry(bits).and_modify(|seen| *seen = true);
         }
         let [found, by_chance] =
             [0, 1].map(|flip| wanted.iter().filter(|&bits| occurs[&(bits ^ flip)]).count());

@@ -82,7 +82,7 @@ pub(super) fn inspect(scene: &mut Scene) -> Vec<Finding> {
     if let Some(last) = last {
         findings.extend(tail::behind(scene, &last));
         findings.push(last);
-        scene.excuse(|_, _| true);
+        scene.close();
     }
     findings
 }

@@ -16,8 +16,11 @@ use crate::{Call, Format, Tensor};
 const PROBE_WORK: usize = 1 << 17;
 const SAMPLE_WORK: usize = 1 << 21;
 
-/// Past this many operations an op is never replayed whole, and so nothing is proven.
-const WHOLE_WORK: usize = 1 << 31;
+/// The operations that each of the search's phases may take.
+pub(super) const PHASE_WORK: usize = 1 << 25;
+
+/// Past this many operations the search keeps to the sample, and only its result is replayed whole.
+const WHOLE_WORK: usize = 1 << 26;
 
 /// Consecutive outputs of one unit.
 pub(super) type Window = Range<usize>;
@@ -30,6 +33,8 @@ pub(super) struct Bench<'a> {
     pub reference: &'a Tensor,
     /// Where the candidate is furthest off.
     pub worst: usize,
+    /// Whether the recipes that were found have been replayed on every element.
+    pub confirmed: bool,
     /// A few short windows, the most telling first.
     pub probes: Vec<Window>,
     /// More and longer ones. For a small op they are everything.
@@ -46,6 +51,7 @@ impl<'a> Bench<'a> {
             truth: inquiry.truth,
             reference: pair.stock,
             worst: 0,
+            confirmed: true,
             probes: Vec::new(),
             sample: Vec::new(),
         };
@@ -76,7 +82,7 @@ impl<'a> Bench<'a> {
                 .collect()
         };
         let probes = windows(&mut places(count), 16);
-        let count = (SAMPLE_WORK / work).clamp(8, 4096);
+        let count = (SAMPLE_WORK / work).clamp(if work > SAMPLE_WORK { 4 } else { 8 }, 4096);
         let sample = if pair.len() / unit <= count {
             windows(&mut (0..pair.len()).step_by(unit), unit)
         } else {
@@ -139,13 +145,19 @@ impl<'a> Bench<'a> {
         self.run(&self.machine(recipe), &self.sample).collect()
     }
 
+    /// How many recipes one phase can run on those windows.
+    pub(super) fn affords(&self, windows: &[Window]) -> usize {
+        PHASE_WORK / (windows.len() * self.traits().work)
+    }
+
     pub(super) fn sample_len(&self) -> usize {
         self.sample.iter().map(Range::len).sum()
     }
 
-    /// Whether [`Bench::mismatch`] looks at every element.
-    pub(super) fn replays_whole(&self) -> bool {
-        self.len() / self.traits().unit <= WHOLE_WORK / self.traits().work
+    /// Whether [`Bench::mismatch`] keeps to the sample.
+    pub(super) fn is_large(&self) -> bool {
+        self.len() / self.traits().unit > WHOLE_WORK / self.traits().work
+            && self.sample_len() < self.len()
     }
 
     pub(super) fn sample_mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
@@ -157,9 +169,13 @@ impl<'a> Bench<'a> {
     /// A place where the recipe does not give the target's bits.
     pub(super) fn mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
         let sampled = self.sample_mismatch(recipe, target);
-        if sampled.is_some() || self.sample_len() == self.len() || !self.replays_whole() {
+        if sampled.is_some() || self.sample_len() == self.len() || self.is_large() {
             return sampled;
         }
+        self.whole_mismatch(recipe, target)
+    }
+
+    pub(super) fn whole_mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
         let (mut m, Traits { unit, work, .. }) = (self.machine(recipe), self.traits());
         let inputs: usize = self.call.inputs().map(|(_, input)| input.len()).sum();
         if self.len() / unit * work > 32 * inputs {

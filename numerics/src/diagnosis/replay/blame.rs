@@ -51,7 +51,7 @@ impl Bench<'_> {
                 self.told(&choices),
                 self.reach(&format!("the {side}")),
             );
-            let proven = may_prove && self.replays_whole() && doubt.is_empty();
+            let proven = may_prove && self.confirmed && doubt.is_empty();
             findings.extend(self.finding(side, choices[0], &effect, evidence, proven));
         }
         findings
@@ -140,7 +140,7 @@ impl Bench<'_> {
             // Every order and fusing of a lone sum was tried on the reference, so its order is another.
             let told_apart = stock.is_some()
                 || (cause == CauseName::ReductionOrder && self.traits().only_sums());
-            let proven = told_apart && self.replays_whole() && doubt.is_empty();
+            let proven = told_apart && self.confirmed && doubt.is_empty();
             if effect.size > 0.0 || findings.is_empty() {
                 findings.extend(self.finding(
                     Side::Candidate,
@@ -189,13 +189,12 @@ impl Bench<'_> {
     fn reach(&self, whose: &str) -> String {
         match self.len() {
             1 => format!("the bits of {whose}"),
-            len if self.replays_whole() => {
+            len if self.confirmed => {
                 format!("the bits of all {} elements of {whose}", grouped(len as u64))
             }
-            _ => format!(
-                "the bits of {whose} in a sample of {}; the op is too large to replay whole",
-                grouped(self.sample_len() as u64)
-            ),
+            _ => {
+                format!("the bits of {whose} in a sample of {}", grouped(self.sample_len() as u64))
+            }
         }
     }
 

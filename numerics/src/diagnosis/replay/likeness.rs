@@ -25,7 +25,7 @@ impl Bench<'_> {
         // A narrow type shows in the result only where the result is no wider.
         let narrowest = reduced_precision::grid(target, self.format).unwrap_or(self.format);
         let faults = causes::faults(self.call, self.traits(), self.format);
-        faults.iter().filter(|fault| fault.is_chaotic()).find_map(|choice| {
+        faults.iter().filter(|fault| fault.is_chaotic()).take(2 * self.affords(&self.sample)).find_map(|choice| {
             let results = self.sampled(&Recipe::default().with([choice]));
             let replayed = errors(&mut results.into_iter().map(|(_, x)| x));
             let Account { cause, does, remedy } = self.account(choice);

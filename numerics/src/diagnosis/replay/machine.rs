@@ -21,6 +21,8 @@ pub(super) struct Machine<'a> {
     pub dials: Dials,
     /// Each input as it is loaded, once `preload` has worked that out.
     loaded: Vec<(&'static str, Vec<f64>)>,
+    /// A product's second factor, column by column, once it is loaded.
+    columns: Vec<f64>,
     left_range: AtomicBool,
 }
 
@@ -141,7 +143,13 @@ impl<'a> Machine<'a> {
             fused: None,
         };
         recipe.0.iter().for_each(|choice| dials.set(choice));
-        Self { call, dials, loaded: Vec::new(), left_range: AtomicBool::new(false) }
+        Self {
+            call,
+            dials,
+            loaded: Vec::new(),
+            columns: Vec::new(),
+            left_range: AtomicBool::new(false),
+        }
     }
 
     /// Loads every input once, for a replay that will read each element many times.
@@ -151,6 +159,28 @@ impl<'a> Machine<'a> {
             (name, (0..tensor.len()).map(|at| operand.at(at)).collect())
         };
         self.loaded = self.call.inputs().map(load).collect();
+        if let (Some((_, b)), Some(n), Some(k)) =
+            (self.loaded.get(1), self.call.find_number("n"), self.call.find_number("k"))
+        {
+            self.columns = (0..n * k).map(|at| b[at % k * n + at / k]).collect();
+        }
+    }
+
+    /// `len` consecutive elements of a row, or of a column of b, if they are loaded and all taken.
+    pub(super) fn loaded_line(
+        &self,
+        name: &str,
+        first: usize,
+        step: usize,
+        len: usize,
+    ) -> Option<&[f64]> {
+        let (_, rows) =
+            self.loaded.iter().find(|(known, _)| *known == name && self.dials.tail.is_none())?;
+        if step == 1 {
+            rows.get(first..first + len)
+        } else {
+            self.columns.get(first * len..(first + 1) * len)
+        }
     }
 
     pub(super) fn optional(&self, name: &str) -> Option<Operand<'_>> {

@@ -44,7 +44,7 @@ pub(super) struct Fit {
 
 /// `None` without an op and its inputs, or for an output that is not of floats.
 pub(super) fn replay(inquiry: &Inquiry) -> Option<Replayed> {
-    let bench = Bench::new(inquiry)?;
+    let mut bench = Bench::new(inquiry)?;
     let (candidate, reference) = (inquiry.pair.ours, inquiry.pair.stock);
     let fit = |target| {
         let mut fitted = search::fit(&bench, target);
@@ -55,6 +55,19 @@ pub(super) fn replay(inquiry: &Inquiry) -> Option<Replayed> {
     if let (Some(our_recipe), Some(stock_recipe)) = (&mut ours.exact, &mut stock.exact) {
         harmonise(&bench, our_recipe, stock_recipe, candidate);
         harmonise(&bench, stock_recipe, our_recipe, reference);
+    }
+    if let (true, Some(recipe)) = (bench.is_large(), &ours.exact) {
+        let holds = |recipe, target| bench.whole_mismatch(recipe, target).is_none();
+        // The reference's recipe matters only where it is not the candidate's less its faults.
+        let telling = stock.exact.as_ref().filter(|theirs| {
+            blame::unshared(recipe, theirs).next().is_some()
+                || !theirs.0.iter().all(Choice::is_benign)
+        });
+        let confirmed =
+            holds(recipe, candidate) && telling.is_none_or(|theirs| holds(theirs, reference));
+        bench.confirmed = confirmed;
+    } else if bench.is_large() {
+        bench.confirmed = false;
     }
     let conclude = |side, fitted: &Fitted, target| {
         let exact = fitted.exact.is_some();

@@ -20,6 +20,11 @@ pub(super) trait Terms {
     /// Takes one term into an accumulator.
     fn step(&self, sum: Self::Sum, at: usize) -> Self::Sum;
 
+    /// Takes consecutive terms into an accumulator, one by one.
+    fn steps(&self, sum: Self::Sum, terms: Range<usize>) -> Self::Sum {
+        terms.fold(sum, |sum, at| self.step(sum, at))
+    }
+
     /// Adds two partial sums.
     fn join(&self, a: Self::Sum, b: Self::Sum) -> Self::Sum;
 
@@ -217,7 +222,7 @@ fn start<T: Terms>(terms: &T, at: usize) -> T::Sum {
 }
 
 fn run<T: Terms>(terms: &T, part: Range<usize>) -> T::Sum {
-    part.clone().fold(start(terms, part.start), |sum, at| terms.step(sum, at))
+    terms.steps(start(terms, part.start), part)
 }
 
 fn halves<T: Terms>(terms: &T, part: Range<usize>, leaf: usize, up: bool) -> T::Sum {

@@ -4,16 +4,13 @@
 //! such gradient, so they are enumerated, and nearly all fail on the first element. Effort is
 //! counted in operations, not seconds, so that every host gives the same answer.
 
-use super::bench::{Bench, Window};
+use super::bench::{Bench, PHASE_WORK, Window};
 use super::machine::Machine;
 use super::models::Staged;
 use super::recipe::{Choice, Recipe};
 use crate::diagnosis::causes::{self, reduced_precision, reduction_order, tail};
 use crate::diagnosis::same_bits;
 use crate::{Format, Rounding, Tensor};
-
-/// The operations that each of the search's phases may take.
-const PHASE_WORK: usize = 1 << 25;
 
 /// The most faults in one recipe.
 const FAULTS: usize = 3;
@@ -136,10 +133,12 @@ impl Search<'_> {
         let parts = parent.0.iter().filter(|choice| {
             choice.is_chaotic() || matches!(choice, Choice::Inputs(_) | Choice::Through(..))
         });
-        let mut alike = Vec::new();
+        let (mut alike, affordable) = (Vec::new(), bench.affords(&self.probes));
         for root in [parent.clone()].into_iter().chain(parts.map(|choice| parent.without(choice))) {
-            for fault in
-                faults.iter().filter(|fault| fault.is_chaotic() && root.like(fault).is_none())
+            for fault in faults
+                .iter()
+                .filter(|fault| fault.is_chaotic() && root.like(fault).is_none())
+                .take(affordable)
             {
                 let recipe = root.with([fault]);
                 let apart = |(a, b): (&Vec<(usize, f64)>, Vec<(usize, f64)>)| {
@@ -169,7 +168,7 @@ impl Search<'_> {
     fn suspect_terms(&self) -> Vec<Choice> {
         let (bench, mut staged, mut out) = (self.bench, Staged::default(), Vec::new());
         let (m, window) = (bench.machine(&Recipe::default()), &bench.around(bench.worst, 1));
-        if !bench.traits().only_sums() {
+        if !bench.traits().only_sums() || bench.affords(&self.probes) == 0 {
             return Vec::new();
         }
         bench.stage(&m, window, &mut staged);

@@ -115,6 +115,24 @@ impl<const FUSED: bool> Terms for Single<'_, FUSED> {
         }
     }
 
+    fn steps(&self, sum: f32, terms: Range<usize>) -> f32 {
+        let Some(b) = self.0.b.filter(|_| FUSED) else {
+            return terms.fold(sum, |sum, at| self.step(sum, at));
+        };
+        let factors = self.0.a[terms.clone()].iter().zip(&b[terms]);
+        // Outside such a call, each fused step is a call into the math library.
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                let mut sum = sum;
+                for (&a, &b) in factors {
+                    sum = (a as f32).mul_add(b as f32, sum);
+                }
+                sum
+            },
+        )
+    }
+
     fn join(&self, a: f32, b: f32) -> f32 {
         a + b
     }

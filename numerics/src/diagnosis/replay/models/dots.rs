@@ -109,6 +109,9 @@ impl Model for Dots {
     fn stage(&self, m: &Machine, unit: usize, staged: &mut Staged) {
         let k = self.traits.terms;
         let line = |buffer: &mut Vec<f64>, name, first: usize, step: usize| {
+            if let Some(loaded) = m.loaded_line(name, first, step, k) {
+                return loaded.clone_into(buffer);
+            }
             let (input, places) = (m.input(name), tail::places(m.dials.tail, k));
             fill(buffer, places.map(|term| term.map_or(0.0, |term| input.at(first + term * step))));
         };
