@@ -1,13 +1,13 @@
 //! Whether a run should fail a CI job.
 
-use congruence_schema::{Axis, Finding, Outcome, RecordedCell, RuntimeCell};
+use congruence_schema::{Axis, Finding, Flag, Outcome, RecordedCell, RuntimeCell};
 
 use crate::Selection;
 
 /// How good a run has to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Gate {
-    /// No red cell and no error.
+    /// No red cell, error or suspected fault.
     Fail,
     /// No amber cell either.
     Open,
@@ -21,7 +21,11 @@ impl Gate {
     pub fn objections(self, cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
         let worst_allowed =
             if self == Self::Open { Outcome::Identical } else { Outcome::Inconclusive };
-        let offenders = cells.iter().filter(|recorded| recorded.outcome > worst_allowed);
+        let suspected = |cell: &RuntimeCell| cell.verdict.flags.contains(&Flag::SuspectedFault);
+        let offenders = cells.iter().filter(|recorded| {
+            recorded.outcome > worst_allowed
+                || recorded.cell.finding.runtime().is_some_and(suspected)
+        });
         let described = offenders
             .map(|recorded| &recorded.cell.finding)
             .map(|finding| format!("{}: {}", finding.subject(), finding.sentence()));

@@ -13,6 +13,7 @@ use sqlx::{ConnectOptions, Connection};
 use tempfile::TempDir;
 
 const FORMAT_1: &[u8] = include_bytes!("fixtures/format-1.db");
+const FORMAT_2: &[u8] = include_bytes!("fixtures/format-2.db");
 
 /// A copy of the released ledger, with one more run open in it.
 struct Scratch {
@@ -56,9 +57,13 @@ impl Scratch {
 }
 
 async fn released() -> (Ledger, TempDir) {
+    copy_of(FORMAT_1).await
+}
+
+async fn copy_of(fixture: &[u8]) -> (Ledger, TempDir) {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("ledger.db");
-    std::fs::write(&path, FORMAT_1).unwrap();
+    std::fs::write(&path, fixture).unwrap();
     (Ledger::open(&path).await.unwrap(), folder)
 }
 
@@ -81,14 +86,38 @@ async fn export(ledger: &Ledger) -> Result<Value, congruence_ledger::Error> {
 }
 
 #[tokio::test]
-async fn a_released_ledger_opens_whole() {
-    let (ledger, _folder) = released().await;
-    let export = export(&ledger).await.unwrap();
+async fn a_released_ledger_opens_whole_and_is_left_as_it_is_by_a_reader() {
+    for (fixture, counts) in [(FORMAT_1, [2, 17, 21, 10]), (FORMAT_2, [2, 11, 15, 11])] {
+        let (ledger, _folder) = copy_of(fixture).await;
+        assert_whole(&ledger, counts).await;
+        ledger.close().await;
+        assert!(std::fs::read(ledger.path()).unwrap() == fixture);
+    }
+}
+
+#[tokio::test]
+async fn a_writer_upgrades_format_1_and_keeps_every_entry() {
+    let (old, _folder) = released().await;
+    let before = export(&old).await.unwrap();
+    old.close().await;
+    let ledger = Ledger::open_or_create(old.path()).await.unwrap();
+    assert_whole(&ledger, [2, 17, 21, 10]).await;
+    assert_eq!(export(&ledger).await.unwrap()["entries"], before["entries"]);
+
+    let mut opening = ledger.snapshot().await.unwrap().runs.remove(0).opening;
+    opening.seed += 1;
+    ledger.append(&[Entry::RunOpened(Box::new(opening))]).await.unwrap();
+    assert_whole(&ledger, [3, 17, 22, 10]).await;
+    ledger.close().await;
+    // The header's user_version.
+    assert_eq!(std::fs::read(ledger.path()).unwrap()[60..64], [0, 0, 0, 2]);
+}
+
+/// Given its numbers of runs, cells, entries and current cells.
+async fn assert_whole(ledger: &Ledger, counts: [usize; 4]) {
+    let export = export(ledger).await.unwrap();
     let count = |list: &str| export[list].as_array().unwrap().len();
-    assert_eq!(
-        [count("runs"), count("cells"), count("entries"), count("current")],
-        [2, 17, 21, 10]
-    );
+    assert_eq!([count("runs"), count("cells"), count("entries"), count("current")], counts);
 
     // Every field that was written is read back with its value.
     let entries = export["entries"].as_array().unwrap().iter();

@@ -40,6 +40,8 @@ pub(crate) fn runtime(cell: &RuntimeCell) -> String {
         "; part of the output was never written"
     } else if has(Flag::ProvenFault) {
         ", but a fault is proven"
+    } else if has(Flag::SuspectedFault) {
+        ", but they are much further off than rounding goes"
     } else if has(Flag::OutsideBound) && has(Flag::OracleOutsideBound) {
         ", and both are further from truth than the bound allows"
     } else if has(Flag::OracleOutsideBound) {

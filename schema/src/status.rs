@@ -48,6 +48,7 @@ vocabulary! {
         UnwrittenOutput = "unwritten_output": "Part of the output still holds the poison that it was filled with.",
         BrokenMeasurement = "broken_measurement": "The cell contradicts itself.",
         ProvenFault = "proven_fault": "Every element is within the bound or the default tolerance, but a fault was reproduced bit for bit, and a proof outranks those.",
+        SuspectedFault = "suspected_fault": "The bound or the default tolerance is too wide here to fail this output, which is much further off than rounding goes.",
         CoarseText = "coarse_text": "A text file has too few digits to say which bits were computed.",
     }
 }
@@ -60,7 +61,7 @@ impl Flag {
 
     /// Whether this flag means that agreement shows nothing.
     pub fn blinds(self) -> bool {
-        matches!(self, Self::Vacuous | Self::CoarseText)
+        matches!(self, Self::Vacuous | Self::SuspectedFault | Self::CoarseText)
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Summary {
     pub within_tolerance: u64,
     /// Those of `within_tolerance` that miss the default bound and meet a vendor's wider one.
     pub vendor_tolerance: u64,
-    /// Amber runtime cells: zeros would have passed too.
+    /// Amber runtime cells whose check was too weak to fail, as when zeros would have passed too.
     pub inconclusive: u64,
     /// Red runtime cells, including the same bits as an oracle that is itself outside the bound.
     pub failed: u64,

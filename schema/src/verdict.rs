@@ -125,6 +125,12 @@ impl Verdict {
         }
     }
 
+    /// Whether the output met its tolerance, and nothing shows or suggests that it is wrong.
+    pub fn agrees(&self) -> bool {
+        (Outcome::Identical..=Outcome::Inconclusive).contains(&self.outcome())
+            && !self.flags.contains(&Flag::SuspectedFault)
+    }
+
     /// The first way in which the verdict disagrees with its own figures.
     pub fn contradiction(&self) -> Option<&'static str> {
         if let Status::Error | Status::Skipped = self.status {

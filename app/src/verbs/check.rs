@@ -25,7 +25,7 @@ Examples:
   congruence check ref.npy out.npy --op matmul --input a.npy --input b.npy
   congruence check cpu.safetensors gpu.safetensors --report report.html
 
-Exit codes: 0 agreed, 1 diverged, 2 could not compare.")]
+Exit codes: 0 agreed, 1 diverged, 2 could not compare, or could not decide.")]
 pub struct Args {
     /// What the candidate should be
     reference: PathBuf,
@@ -114,8 +114,8 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     output::result(context.json, &as_json(&result, &cells), || result.to_string())?;
     Ok(match result.outcome() {
         Outcome::Failed => ExitCode::from(GATE_FAILED),
-        Outcome::Error | Outcome::Skipped => ExitCode::from(COULD_NOT),
-        Outcome::Identical | Outcome::Close | Outcome::Inconclusive => ExitCode::SUCCESS,
+        _ if result.agrees() => ExitCode::SUCCESS,
+        _ => ExitCode::from(COULD_NOT),
     })
 }
 
@@ -125,7 +125,7 @@ pub fn as_json(result: &FilesChecked, cells: &[RecordedCell]) -> serde_json::Val
         FilesChecked::One(_) => json!(cells.first()),
         FilesChecked::Many(dump) => json!({
             "cells": cells,
-            "first_divergent": dump.first_divergent().map(|first| &first.cell.kernel),
+            "in_order_of_name": dump.by_name, "first_divergent": dump.first_divergent().map(|first| &first.cell.kernel),
             "only_in_reference": dump.only_in_reference,
             "only_in_candidate": dump.only_in_candidate,
         }),

@@ -58,7 +58,7 @@ pub struct Args {
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum FailOn {
-    /// A red cell, an error, or something that a filter names and that was not checked
+    /// A red cell, an error, a suspected fault, or something that a filter names and that was not checked
     Fail,
     /// Those, and amber cells too
     Open,
@@ -152,7 +152,7 @@ pub fn report(Collected { run, cells }: &Collected) -> String {
         &[
             (n.bit_identical, "bit-identical"),
             (n.within_tolerance, &within_tolerance),
-            (n.inconclusive, "vacuous"),
+            (n.inconclusive, "inconclusive"),
             (n.failed, "failed"),
             (n.errors, "errors"),
             (n.skipped, "skipped"),

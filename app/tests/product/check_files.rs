@@ -74,6 +74,8 @@ fn a_tensor_that_the_candidate_lacks_has_not_passed() {
         "BIT_IDENTICAL"
     );
 
+    assert_refused(&scratch, &format!("{DUMPS} --only a --only bb"), "begins with \"bb\"");
+
     scratch.save("one.npy", &x);
     assert_refused(&scratch, "check r.safetensors one.npy", "FILE:NAME");
     assert_refused(&scratch, "check r.safetensors:z one.npy", "no tensor named \"z\"");

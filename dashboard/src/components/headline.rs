@@ -18,7 +18,7 @@ pub(crate) fn headline(matrix: &Matrix) -> AnyView {
         ],
         [
             (counts.errors, "errors", Some(Error)),
-            (counts.inconclusive, "vacuous", Some(Inconclusive)),
+            (counts.inconclusive, "inconclusive", Some(Inconclusive)),
             (counts.skipped, "skipped", Some(Skipped)),
         ],
     );

@@ -19,7 +19,7 @@ pub(crate) fn label(recorded: &RecordedCell) -> String {
     match (&recorded.cell.finding, recorded.outcome) {
         (_, Outcome::Error) => "error".to_owned(),
         (_, Outcome::Skipped) => "skipped".to_owned(),
-        (_, Outcome::Inconclusive) => "vacuous".to_owned(),
+        (_, Outcome::Inconclusive) => "inconclusive".to_owned(),
         (Finding::Runtime(_), Outcome::Identical) => "same bits".to_owned(),
         (Finding::Runtime(_), Outcome::Failed) => "fails".to_owned(),
         (Finding::Runtime(cell), Outcome::Close) => {

@@ -42,7 +42,7 @@ pub fn report(result: &FilesChecked) -> String {
 }
 
 fn mark(checked: &Checked) -> AnyView {
-    view! { <Mark outcome=checked.verdict().outcome() label=checked.status().to_string() /> }
+    view! { <Mark outcome=checked.verdict().outcome() label=checked.word().to_string() /> }
         .into_any()
 }
 
@@ -105,7 +105,7 @@ fn many(dump: &Dump) -> AnyView {
     view! {
         <section class="lead">
             <h1>{first.map_or("No tensor diverges".to_owned(), |first| format!("The error jumps at {}", first.cell.kernel))}</h1>
-            <p class="verdict verbatim"><Mark outcome=dump.outcome() label=dump.status().to_string() />" "{dump.headline()}</p>
+            <p class="verdict verbatim"><Mark outcome=dump.outcome() label=dump.word().to_string() />" "{dump.headline()}</p>
             <div class="notices">{unpaired.collect_view()}</div>
         </section>
         {first.map(tensor)}

@@ -13,12 +13,14 @@ const JUMP: f64 = 10.0;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Dump {
-    /// Each pair, in the reference's order. A cell's `kernel` is the tensor's name.
+    /// Each pair, in the order of saving if that is known. A cell's `kernel` is the tensor's name.
     pub tensors: Vec<Checked>,
     /// The names that the candidate lacks.
     pub only_in_reference: Vec<String>,
     /// The names that the reference lacks.
     pub only_in_candidate: Vec<String>,
+    /// Whether the pairs are sorted by name, because neither file keeps the order of saving.
+    pub by_name: bool,
 }
 
 impl Dump {

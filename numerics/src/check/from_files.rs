@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use congruence_schema::{Attributes, Backend, Dtype, Op, Outcome, Verdict};
 
-use super::loading::{Opened, shaped};
+use super::loading::{Opened, open_input, shaped};
 use super::{Check, CheckError, Checked, Dump, refuse};
 use crate::files::{Hints, Loaded};
 use crate::{Tensor, Tolerance};
@@ -70,6 +70,13 @@ impl FilesChecked {
         }
     }
 
+    /// Whether every tensor that was compared agrees, and none is missing.
+    pub fn agrees(&self) -> bool {
+        let mut compared =
+            self.tensors().iter().filter(|checked| checked.verdict().outcome() != Outcome::Skipped);
+        self.outcome() < Outcome::Error && compared.all(Checked::agrees)
+    }
+
     /// The colour that the whole has earned.
     pub fn outcome(&self) -> Outcome {
         match self {
@@ -97,6 +104,12 @@ impl FileCheck {
         if self.op.is_none() && !(self.inputs.is_empty() && self.attributes.is_empty()) {
             return refuse("inputs and attributes mean nothing without an op", "add --op");
         }
+        if self.inputs.is_empty() && !self.attributes.is_empty() {
+            return refuse(
+                "attributes mean nothing without the op's inputs",
+                "add --input for each",
+            );
+        }
         let rerun = self.rerun.as_deref().map(Opened::new).transpose()?;
         let mut files = Files {
             reference: Opened::new(&self.reference)?,
@@ -104,30 +117,26 @@ impl FileCheck {
             rerun,
         };
         let both_single = files.reference.chosen.len() == 1 && files.candidate.chosen.len() == 1;
-        for side in [&mut files.reference, &mut files.candidate]
-            .into_iter()
-            .filter(|_| !self.only.is_empty())
+        // A mistyped prefix must not quietly leave its tensors out.
+        let matches = |side: &Opened, at: usize, only: &String| side.name(at).starts_with(only);
+        let reference = &files.reference;
+        if let Some(only) = self
+            .only
+            .iter()
+            .find(|only| !reference.chosen.iter().any(|&at| matches(reference, at, only)))
         {
-            let kept = side
-                .chosen
-                .iter()
-                .copied()
-                .filter(|&at| self.only.iter().any(|only| side.name(at).starts_with(only)));
-            side.chosen = match kept.collect::<Vec<_>>() {
-                kept if kept.is_empty() => {
-                    return refuse(
-                        format!(
-                            "no name in {} begins with {}",
-                            side.path.display(),
-                            self.only.join(" or ")
-                        ),
-                        side.listing(),
-                    );
-                }
-                kept => kept,
-            };
+            return refuse(
+                format!("no name in {} begins with {only:?}", reference.path.display()),
+                reference.listing(),
+            );
         }
-        if !both_single {
+        for side in [&mut files.reference, &mut files.candidate] {
+            let wanted = |&at: &usize| {
+                self.only.is_empty() || self.only.iter().any(|only| matches(side, at, only))
+            };
+            side.chosen = side.chosen.iter().copied().filter(wanted).collect();
+        }
+        if !both_single || files.candidate.chosen.is_empty() {
             return self.many(&mut files).map(FilesChecked::Many);
         }
         let (stock, ours) = (files.reference.chosen[0], files.candidate.chosen[0]);
@@ -149,12 +158,16 @@ impl FileCheck {
         let names = |side: &Opened| {
             side.chosen.iter().map(|&at| side.name(at).to_owned()).collect::<Vec<_>>()
         };
-        let (paired, only_in_reference): (Vec<_>, _) =
+        let (mut paired, only_in_reference): (Vec<_>, _) =
             names(&files.reference).into_iter().partition(|name| in_candidate.contains_key(name));
         let only_in_candidate = names(&files.candidate)
             .into_iter()
             .filter(|name| !in_reference.contains_key(name))
             .collect();
+        let keeps_order = [&files.reference, &files.candidate].map(Opened::keeps_saved_order);
+        if keeps_order == [false, true] {
+            paired.sort_by_key(|name| in_candidate[name]);
+        }
         if paired.is_empty() {
             let problem = format!(
                 "no tensor has the same name in both files: {}; {}",
@@ -192,7 +205,12 @@ impl FileCheck {
             (checked.cell.kernel, checked.cell.oracle) = (name, file_name(&self.reference));
             tensors.push(checked);
         }
-        Ok(Dump { tensors, only_in_reference, only_in_candidate })
+        Ok(Dump {
+            tensors,
+            only_in_reference,
+            only_in_candidate,
+            by_name: keeps_order == [false; 2],
+        })
     }
 
     fn one(&self, files: &mut Files, stock: usize, ours: usize) -> Result<Checked, CheckError> {
@@ -212,7 +230,8 @@ impl FileCheck {
                 None
             }
             Some(_) => {
-                notes.push("The outputs are not floats, so the op only names the cell.".to_owned());
+                self.inputs.iter().try_for_each(|input| open_input(input).map(drop))?;
+                notes.push("The outputs are not floats, so there is no truth, and the op only names the cell.".to_owned());
                 None
             }
             None => None,

@@ -46,6 +46,10 @@ impl Opened {
         self.entry(at).name.as_deref().unwrap_or_default()
     }
 
+    pub(super) fn keeps_saved_order(&self) -> bool {
+        self.file.keeps_saved_order()
+    }
+
     pub(super) fn by_name(&self) -> BTreeMap<String, usize> {
         self.chosen.iter().map(|&at| (self.name(at).to_owned(), at)).collect()
     }
@@ -168,6 +172,10 @@ impl FileCheck {
         }
         Ok(Call::of_stored(op, inputs, &self.attributes)?)
     }
+}
+
+pub(super) fn open_input(given: &Path) -> Result<Opened, CheckError> {
+    Opened::new(&input_parts(given).1)
 }
 
 /// The input's name, the file, and the shape.

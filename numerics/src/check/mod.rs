@@ -9,7 +9,7 @@ mod text;
 
 use std::borrow::Cow;
 
-use congruence_schema::{Backend, Dtype, Outcome, RuntimeCell, Verdict, grouped};
+use congruence_schema::{Backend, Dtype, Flag, RuntimeCell, Verdict, grouped};
 
 pub use self::dump::Dump;
 pub use self::from_files::{FileCheck, FilesChecked};
@@ -102,15 +102,32 @@ impl<'a> Check<'a> {
         Self { tolerance: Some(tolerance), ..self }
     }
 
-    /// A second run of the candidate on the same inputs, which shows nondeterminism.
+    /// A second run of the candidate on the same inputs, which shows nondeterminism. The worse of
+    /// the two is judged.
     pub fn rerun(self, output: &'a Tensor) -> Self {
         Self { rerun: Some(output), ..self }
     }
 
     /// Judges the candidate, and diagnoses any difference.
     pub fn run(self) -> Result<Checked, CheckError> {
-        let (dtype, mut notes) = (self.candidate.dtype(), Vec::new());
         self.check_shapes()?;
+        let first = self.run_once()?;
+        let Some(rerun) = self.rerun.filter(|&rerun| rerun != self.candidate) else {
+            return Ok(first);
+        };
+        let mut second =
+            Self { candidate: rerun, rerun: Some(self.candidate), ..self }.run_once()?;
+        second
+            .cell
+            .verdict
+            .notes
+            .push("The figures are the second run's, which is the worse.".to_owned());
+        let badness = |checked: &Checked| (!checked.agrees(), checked.verdict().outcome());
+        Ok(if badness(&second) > badness(&first) { second } else { first })
+    }
+
+    fn run_once(self) -> Result<Checked, CheckError> {
+        let (dtype, mut notes) = (self.candidate.dtype(), Vec::new());
         let reference = self.in_candidate_dtype(&mut notes)?;
         let pair = Pair { ours: self.candidate, stock: &reference };
         let mut truth = self.truth(&mut notes)?;
@@ -139,6 +156,13 @@ impl<'a> Check<'a> {
         let call = self.call.filter(|_| dtype.is_float());
         Inquiry { pair, call, truth: truth.as_ref(), unrounded, rerun: self.rerun }
             .explain(&mut verdict, self.tolerance);
+        // A default that zeros would meet says nothing of values that are plainly different.
+        let rounding = Format::of(dtype).map_or(0.0, |format| (8.0 * format.epsilon()).max(0.05));
+        let blind =
+            self.tolerance.is_none() && truth.is_none() && verdict.flags.contains(&Flag::Vacuous);
+        if blind && verdict.agrees() && relative_error.is_finite() && relative_error > rounding {
+            verdict.flags.insert(Flag::SuspectedFault);
+        }
         self.qualify_by_printing(pair, &mut verdict)?;
 
         let mut checked = Checked::unmeasured(verdict);
@@ -323,9 +347,9 @@ impl Checked {
         &self.cell.verdict
     }
 
-    /// Whether the candidate has the reference's bits or meets the tolerance, and nothing shows it
-    /// to be wrong.
+    /// Whether the candidate has the reference's bits or meets the tolerance, and nothing shows or
+    /// suggests that it is wrong.
     pub fn agrees(&self) -> bool {
-        (Outcome::Identical..=Outcome::Inconclusive).contains(&self.verdict().outcome())
+        self.verdict().agrees()
     }
 }

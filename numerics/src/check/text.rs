@@ -15,12 +15,13 @@ fn line(f: &mut Formatter, label: &str, text: impl fmt::Display) -> fmt::Result 
 }
 
 impl Checked {
-    /// The verdict in a word. The same bits are a `FAIL` where truth finds both sides wrong.
-    pub fn status(&self) -> Status {
-        if self.verdict().outcome() == Outcome::Failed {
-            Status::Fail
-        } else {
-            self.verdict().status
+    /// The verdict in a word: the status, unless a flag overrules it. The same bits are a `FAIL`
+    /// where truth finds both sides wrong.
+    pub fn word(&self) -> &'static str {
+        match self.verdict().outcome() {
+            Outcome::Failed => Status::Fail.as_str(),
+            Outcome::Inconclusive if !self.agrees() => "INCONCLUSIVE",
+            _ => self.verdict().status.as_str(),
         }
     }
 
@@ -64,6 +65,9 @@ impl Checked {
             (false, false) if verdict.flags.contains(&Flag::ProvenFault) => {
                 "The candidate is the wrong side. It is inside the bound on these inputs, but a proven fault outranks that.".to_owned()
             }
+            (false, false) if verdict.flags.contains(&Flag::SuspectedFault) => {
+                "The candidate looks wrong, but on sums this long the bound is too wide to say so. Check a shorter or a sparser case.".to_owned()
+            }
             (false, false) => "Both sides are inside the bound around truth.".to_owned(),
         })
     }
@@ -96,7 +100,7 @@ impl Checked {
 impl fmt::Display for Checked {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let verdict = self.verdict();
-        writeln!(f, "{}  {}", self.status(), self.headline())?;
+        writeln!(f, "{}  {}", self.word(), self.headline())?;
         self.blame().map_or(Ok(()), |blame| line(f, "against truth", blame))?;
         for (at, cause) in verdict.causes.iter().enumerate() {
             line(
@@ -175,15 +179,15 @@ impl fmt::Display for Checked {
 
 impl Dump {
     /// The verdict in a word: that of the worst tensor.
-    pub fn status(&self) -> Status {
-        match self.outcome() {
-            Outcome::Failed => Status::Fail,
-            Outcome::Error => Status::Error,
-            _ => self
-                .tensors
-                .iter()
-                .find(|checked| checked.map.is_some())
-                .map_or(Status::BitIdentical, Checked::status),
+    pub fn word(&self) -> &'static str {
+        let badness = |checked: &&Checked| {
+            (checked.verdict().flags.contains(&Flag::SuspectedFault), checked.map.is_some())
+        };
+        match (self.outcome(), self.tensors.iter().max_by_key(badness)) {
+            (Outcome::Failed, _) => Status::Fail.as_str(),
+            (Outcome::Error, _) => Status::Error.as_str(),
+            (_, Some(worst)) if worst.map.is_some() => worst.word(),
+            _ => Status::BitIdentical.as_str(),
         }
     }
 
@@ -212,10 +216,15 @@ impl Dump {
 
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        writeln!(f, "{}  {}", self.status(), self.headline())?;
+        writeln!(f, "{}  {}", self.word(), self.headline())?;
         let first = self.first_divergent();
         if let Some(first) = first {
-            line(f, "first divergent", &first.cell.kernel)?;
+            let caveat = if self.by_name {
+                " (in order of name; these files do not keep the order of execution)"
+            } else {
+                ""
+            };
+            line(f, "first divergent", format_args!("{}{caveat}", first.cell.kernel))?;
         }
         for (label, names) in [
             ("reference only", &self.only_in_reference),
@@ -266,7 +275,7 @@ impl fmt::Display for Dump {
                 f,
                 "{:<width$}  {:<18}  {error:<10}  {}{cause}",
                 checked.cell.kernel,
-                checked.status(),
+                checked.word(),
                 checked.headline()
             )?;
         }

@@ -50,12 +50,15 @@ impl Finding {
         Self { proven, ..self }
     }
 
-    /// Whether it proves the candidate wrong, however small the error is on these inputs.
-    pub(super) fn convicts(&self) -> bool {
+    /// Whether a kernel with this cause is wrong, however small the error is on these inputs.
+    pub(super) fn is_fault(&self) -> bool {
         use CauseName::*;
         let structural = [UnwrittenOutput, WrongVariant, Layout, IndexError, Tail, ScaleOrOffset];
-        let fault = self.cause == ReducedPrecision || structural.contains(&self.cause);
-        fault && self.proven && self.side == Side::Candidate
+        self.cause == ReducedPrecision || structural.contains(&self.cause)
+    }
+
+    pub(super) fn convicts(&self) -> bool {
+        self.is_fault() && self.proven && self.side == Side::Candidate
     }
 }
 

@@ -46,9 +46,13 @@ impl Inquiry<'_> {
             verdict.flags.contains(&Flag::OracleOutsideBound),
         ];
         let mut findings = Vec::from_iter(nondeterminism::inspect(self));
-        if diverged > 0 || outside[0] {
-            findings.extend(self.findings(outside, !findings.is_empty()));
+        let in_value =
+            outside[0] || (diverged > 0 && self.pair.differing().any(|at| self.pair.gap(at) > 0.0));
+        let replayed = in_value.then(|| replay::replay(self)).flatten();
+        if in_value {
+            findings.extend(self.findings(replayed.as_ref(), outside, !findings.is_empty()));
         }
+        findings.extend(equal_values::inspect(self.pair));
         let outranks = |finding: &Finding| match (verdict.status, stated) {
             (Status::PassErrorBound, _) => true,
             // With no truth, a factor this near to one may be a constant that was rounded.
@@ -59,22 +63,26 @@ impl Inquiry<'_> {
             verdict.status = Status::Fail;
             verdict.flags.insert(Flag::ProvenFault);
             verdict.tightest.retain(|tolerance| !tolerance.starts_with("bound"));
+        } else if verdict.status == Status::PassErrorBound
+            && replayed.is_some_and(|replayed| replayed.candidate.implausible)
+        {
+            verdict.flags.insert(Flag::SuspectedFault);
         }
         verdict.causes = findings.into_iter().take(LISTED).map(Into::into).collect();
     }
 
     /// `outside` says whether the candidate, and the reference, leave the bound.
-    fn findings(&self, outside: [bool; 2], erratic: bool) -> Vec<Finding> {
-        let mut last = equal_values::inspect(self.pair);
-        if !outside[0] && self.pair.differing().all(|at| self.pair.gap(at) == 0.0) {
-            return last;
-        }
-        let replayed = replay::replay(self);
+    fn findings(
+        &self,
+        replayed: Option<&Replayed>,
+        outside: [bool; 2],
+        erratic: bool,
+    ) -> Vec<Finding> {
         let (mut findings, mut symptoms) = (Vec::new(), Vec::new());
         for side in [Side::Candidate, Side::Reference] {
             // With no truth, or with both sides inside the bound, it is the candidate's to answer.
             let suspected = outside[side as usize] || (side == Side::Candidate && !outside[1]);
-            let fit = replayed.as_ref().map(|replayed| replayed.of(side));
+            let fit = replayed.map(|replayed| replayed.of(side));
             let faults = fit.map_or(&[][..], |fit| &fit.faults);
             if !suspected || fit.is_some_and(|fit| fit.exact) {
                 findings.extend_from_slice(faults);
@@ -84,7 +92,10 @@ impl Inquiry<'_> {
                 .truth
                 .filter(|_| outside[side.other() as usize])
                 .map(|truth| truth.rounded(self.pair.ours.dtype()));
-            let mut scene = Scene::new(self, side, truth.as_ref());
+            // Where the bound is too wide to mark the wrong elements, the other side marks them.
+            let unbounded = !outside[side as usize] && fit.is_some_and(|fit| fit.implausible);
+            let mut scene =
+                Scene::new(self, side, truth.as_ref(), self.truth.filter(|_| !unbounded));
             let seen = causes::inspect(&mut scene);
             let is_proven = seen.iter().any(|finding| finding.proven);
             if !faults.is_empty() && !is_proven {
@@ -105,7 +116,7 @@ impl Inquiry<'_> {
                     findings.extend(seen);
                     findings.extend(causes::last_resort(
                         &scene,
-                        replayed.as_ref().map(|replayed| &replayed.traits),
+                        replayed.filter(|_| !unbounded).map(|replayed| &replayed.traits),
                     ));
                 }
             }
@@ -115,12 +126,12 @@ impl Inquiry<'_> {
         let differences = replayed.iter().flat_map(|replayed| &replayed.differences);
         findings.extend(differences.filter(|finding| alone || finding.proven).cloned());
         if findings.is_empty() {
-            findings = causes::presume(self.pair, replayed.as_ref());
+            findings = causes::presume(self.pair, replayed);
         }
         findings.retain(|finding| !(erratic && unexplained::is(finding)));
         finding::rank(&mut findings);
         findings.append(&mut symptoms);
-        findings.append(&mut last);
+
         let mut told = Vec::new();
         findings.retain(|finding| {
             // Where the bits agree, whatever the candidate does the reference does too.

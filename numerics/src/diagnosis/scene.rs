@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::finding::{Finding, Side};
 use super::{ENOUGH_BITS, Inquiry, counted, percent, same_bits, spread};
-use crate::judge::gap;
+use crate::judge::{Yardstick, gap};
 use crate::tensor::index_of;
 use crate::{Format, Tensor};
 
@@ -60,7 +60,13 @@ impl Match {
 }
 
 impl<'a> Scene<'a> {
-    pub(super) fn new(inquiry: &'a Inquiry<'a>, side: Side, truth: Option<&'a Tensor>) -> Self {
+    /// `truth` stands in for the other side, and `bound` says which elements are wrong.
+    pub(super) fn new(
+        inquiry: &'a Inquiry<'a>,
+        side: Side,
+        truth: Option<&'a Tensor>,
+        bound: Option<&Yardstick>,
+    ) -> Self {
         let (suspect, other) = (inquiry.output(side), inquiry.output(side.other()));
         let baseline = truth.unwrap_or(other);
         let mut sample: Vec<f64> =
@@ -90,7 +96,7 @@ impl<'a> Scene<'a> {
             collision,
         };
         let all = || (0..suspect.len() as u32).into_par_iter();
-        let is_wrong = |at: usize| match inquiry.truth {
+        let is_wrong = |at: usize| match bound {
             Some(truth) => !truth.at(at).admits(suspect.value(at)),
             None => scene.gap(at) > scene.noise(baseline.value(at)) || scene.is_flushed(at),
         };
@@ -105,7 +111,7 @@ impl<'a> Scene<'a> {
 
     /// The same two outputs, with the other one as the suspect.
     pub(super) fn reversed(&self) -> Self {
-        Self::new(self.inquiry, self.side.other(), None)
+        Self::new(self.inquiry, self.side.other(), None, None)
     }
 
     /// Takes every wrong element that is left.
@@ -234,6 +240,10 @@ impl<'a> Scene<'a> {
                 (State::Wrong, Some(x)) if self.explains(at, x) => {
                     tally.explained += 1;
                     tally.size = tally.size.max(self.gap(at));
+                }
+                // In a narrow type an error of a few steps cannot shrink much, so it speaks for neither.
+                (State::Wrong, Some(x)) if gap(x, suspect) < self.gap(at).min(self.noise(x)) => {
+                    tally.unknown += 1
                 }
                 (State::Wrong, Some(_)) => tally.missed += 1,
                 (State::Fine, Some(x)) => {

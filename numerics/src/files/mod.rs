@@ -45,6 +45,7 @@ pub struct TensorFile {
     /// Where each entry comes in the file, which is how the reader knows it.
     positions: Vec<usize>,
     reader: Box<dyn Reader>,
+    keeps_saved_order: bool,
 }
 
 /// What a file says about one of its tensors.
@@ -124,13 +125,19 @@ impl TensorFile {
         }
         let names: Vec<_> = saved.iter().map(|entry| entry.name.as_deref().unwrap_or("")).collect();
         let positions = order::positions(&names, kind != Kind::Safetensors)?;
+        let keeps_saved_order = kind != Kind::Safetensors && positions.is_sorted();
         let entries = positions.iter().map(|&position| saved[position].clone()).collect();
-        Ok(Self { path: path.to_owned(), entries, positions, reader })
+        Ok(Self { path: path.to_owned(), entries, positions, reader, keeps_saved_order })
     }
 
     /// Its tensors. There is at least one, and no two have the same name.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// Whether the entries are in the order in which they were saved, and not sorted by name.
+    pub fn keeps_saved_order(&self) -> bool {
+        self.keeps_saved_order
     }
 
     /// Reads the tensor at this index of [`TensorFile::entries`].

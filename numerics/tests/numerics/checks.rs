@@ -178,3 +178,47 @@ fn a_tolerance_reads_back_as_it_is_written() {
         assert!(text.parse::<Tolerance>().is_err(), "{text}");
     }
 }
+
+#[test]
+fn a_second_run_is_judged_too() {
+    let (right, other) = (normal(&[2000], 0), normal(&[2000], 1));
+    let with = |rerun: &Tensor| Check::new(&right, &right).rerun(rerun).run().unwrap();
+    assert_eq!((with(&other).agrees(), first(&with(&other)).0), (false, "nondeterminism"));
+    assert_eq!(with(&nudged(&right, 7, 1)).verdict().status, Status::PassAbsTolerance);
+    assert_eq!(with(&right).verdict().status, Status::BitIdentical);
+}
+
+#[test]
+fn a_bound_that_is_too_wide_to_fail_a_wrong_sum_does_not_pass_it_either() {
+    let x = normal(&[2, 100_000], 0);
+    let call = stored(Op::ReduceSum, [("x", x.clone())], &Attributes::new());
+    let reference = call.reference();
+    let checked =
+        check(&call, &reference, &tensor(&[2], reference.values().map(|x| x as f32 + 50.0)));
+    assert_eq!(
+        (checked.verdict().outside_bound_count, checked.word()),
+        (Some(0), "INCONCLUSIVE"),
+        "{checked}"
+    );
+
+    // Ascending order has the largest partial sums, and is still correct.
+    let sorted = x.as_f32().unwrap().chunks(100_000).map(|row| {
+        let mut row = row.to_vec();
+        row.sort_by(f32::total_cmp);
+        row.iter().sum()
+    });
+    assert!(check(&call, &reference, &tensor(&[2], sorted)).agrees());
+    // On equal terms the roundings line up, in any order.
+    let tenths = on(Op::ReduceSum, &[0.1; 100_000]);
+    let thirds: f32 = [0.1_f32; 100_000].chunks(41_017).map(|part| part.iter().sum::<f32>()).sum();
+    assert!(check(&tenths, &tenths.reference(), &tensor(&[], [thirds])).agrees());
+}
+
+#[test]
+fn zeros_in_place_of_small_values_are_unwritten_and_do_not_agree() {
+    for scale in [1e-4, 1e-8] {
+        let small = tensor(&[2000], normal(&[2000], 0).values().map(|x| (x * scale) as f32));
+        let checked = Check::new(&small, &tensor(&[2000], [0.0; 2000])).run().unwrap();
+        assert_eq!((checked.agrees(), first(&checked).0), (false, "unwritten_output"), "{checked}");
+    }
+}

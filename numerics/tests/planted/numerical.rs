@@ -14,8 +14,10 @@ pub fn plants() -> Vec<Plant> {
     vec![
         plant("nondeterminism", "atomic adds", SUMMING, |b| {
             let order = Order::Shuffled(b.random.next());
+            // This may change the inputs, which both runs must share.
+            let first = ordered(b, |b| Order::Shuffled(b.random.next()));
             b.rerun = Some(Kernel { order, ..b.kernel }.run(&b.problem));
-            ordered(b, |b| Order::Shuffled(b.random.next()))
+            first
         }).dtypes(WIDE).correct().even_without_op(),
         plant("nondeterminism", "a race", EVERY, |b| {
             let mut racy = || b.then(|random, _, y| if random.chance(0.05) { random.normal() } else { y });

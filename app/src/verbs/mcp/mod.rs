@@ -10,7 +10,7 @@ use congruence_collector::Collector;
 use congruence_ledger::Ledger;
 use congruence_numerics::zoo::Specimen;
 use congruence_numerics::{Checked, FilesChecked, Signature};
-use congruence_schema::{Filter, Op, Outcome, RecordedCell, Summary};
+use congruence_schema::{Filter, Op, RecordedCell, Summary};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock};
 use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
@@ -48,8 +48,19 @@ impl Tools {
             let run = self
                 .collector
                 .run_of(result.tensors().iter().map(|checked| checked.cell.clone()).collect());
-            let mut data = check::as_json(&result, &run.cells);
-            data["agrees"] = agrees(&result).into();
+            // Whole cells for every tensor of a model would flood an agent's context.
+            let shown = match &result {
+                FilesChecked::One(_) => run.cells,
+                FilesChecked::Many(dump) => {
+                    let first = dump.first_divergent().map(|first| &*first.cell.kernel);
+                    run.cells
+                        .into_iter()
+                        .filter(|recorded| Some(recorded.cell.finding.kernel()) == first)
+                        .collect()
+                }
+            };
+            let mut data = check::as_json(&result, &shown);
+            data["agrees"] = result.agrees().into();
             (Some(result.to_string()), data)
         }))
     }
@@ -65,7 +76,7 @@ impl Tools {
                 FilesChecked::Many(dump) => (dump.headline(), dump.first_divergent()),
             };
             let data = json!({
-                "agrees": agrees(&result),
+                "agrees": result.agrees(),
                 "verdict": headline,
                 "tensor": telling.map(|checked| &checked.cell.kernel),
                 "against_truth": telling.and_then(Checked::blame),
@@ -144,10 +155,6 @@ async fn off_the_runtime<T: Send + 'static>(
     work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {
     tokio::task::spawn_blocking(work).await?
-}
-
-fn agrees(result: &FilesChecked) -> bool {
-    (Outcome::Identical..=Outcome::Inconclusive).contains(&result.outcome())
 }
 
 async fn look_up(ledger: &Ledger, query: Query) -> anyhow::Result<Value> {

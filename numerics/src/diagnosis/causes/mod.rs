@@ -28,7 +28,8 @@ use crate::judge::Pair;
 use crate::{Call, Format};
 
 /// Causes that predict every element from the baseline.
-const WHOLE: [fn(&Scene) -> Option<Finding>; 7] = [
+const WHOLE: [fn(&Scene) -> Option<Finding>; 8] = [
+    unwritten_output::inspect_unchanged,
     denormal_flush::inspect_whole,
     overflow::inspect_saturation,
     layout::inspect,
@@ -158,11 +159,11 @@ pub(super) fn faults(call: &Call, traits: &Traits, stored: Format) -> Vec<Choice
     [
         traits.variants.iter().copied().map(Choice::Variant).collect(),
         unstable.copied().map(Choice::Formula).collect(),
+        tail::choices(traits),
         denormal_flush::choices(),
         rounding_mode::choices(traits, stored),
         reduced_precision::choices(call, traits, stored),
         vec![Choice::Saturating],
-        tail::choices(traits),
         layout::choices(call),
     ]
     .concat()

@@ -15,8 +15,12 @@ pub(in crate::diagnosis) fn inspect(inquiry: &Inquiry) -> Option<Finding> {
     let first = index_of(runs.differing().next()?, runs.ours.shape());
     let size = runs.differing().map(|at| runs.gap(at)).fold(0.0, f64::max);
     let count = counted(runs.differing().count(), "element");
-    let evidence = format!(
-        "Two runs of the candidate differ in {count}, first at {first:?}, by up to {size:.2e}."
-    );
+    let by = if size.is_finite() {
+        format!("by up to {size:.2e}")
+    } else {
+        "some by a NaN or an infinity".to_owned()
+    };
+    let evidence =
+        format!("Two runs of the candidate differ in {count}, first at {first:?}, {by}.");
     Some(Finding::likely(CauseName::Nondeterminism, Side::Candidate, size, evidence, REMEDY))
 }

@@ -170,6 +170,9 @@ pub(super) fn choices(call: &Call, traits: &Traits, stored: Format) -> Vec<Choic
 pub(super) fn inspect_copy(scene: &Scene) -> Option<Finding> {
     let (stored, wide) =
         (scene.format?, scene.inquiry.unrounded.filter(|_| scene.against == "the reference"));
+    // Small values round to zero in a narrow format, but zeros are no sign of one.
+    let zeros = scene.some_wrong(64).filter(|&at| scene.suspect.value(at) == 0.0);
+    (2 * zeros.count() < scene.some_wrong(64).count()).then_some(())?;
     let mut cuts: Vec<_> = cuts(stored).collect();
     // The two agree but for range, and no result is ever stored as TF32.
     cuts.sort_by_key(|&(format, _)| format == Format::Tf32);
@@ -194,9 +197,15 @@ pub(super) fn inspect_copy(scene: &Scene) -> Option<Finding> {
     )
 }
 
+pub(in crate::diagnosis) fn is_fp8(choice: &Choice) -> bool {
+    matches!(choice, Choice::Inputs(Narrowing { format, .. }) | Choice::Through(format, _) if format.digits() < 8)
+}
+
 /// The narrowest format, under the one that a tensor is stored in, that holds all its values.
 pub(in crate::diagnosis) fn grid(tensor: &Tensor, stored: Format) -> Option<Format> {
-    let mut narrower = NARROW.into_iter().rev().filter(|format| !format.holds(stored));
+    let mut narrower = NARROW.into_iter().rev().filter(|format| format.digits() < stored.digits());
+    // Zeros fit any format.
+    tensor.values().find(|&x| x != 0.0)?;
     narrower.find(|format| tensor.values().all(|x| same_value(format.round(x), x)))
 }
 

@@ -1,6 +1,6 @@
 //! The same terms in another order.
 
-use congruence_schema::CauseName::{ApproximateFunction, FmaContraction, ReductionOrder};
+use congruence_schema::CauseName::{ApproximateFunction, ReductionOrder};
 
 use crate::Format;
 use crate::diagnosis::finding::{Finding, Side};
@@ -44,11 +44,7 @@ pub(in crate::diagnosis) fn channels(block: usize) -> Account {
 
 /// Wider arithmetic, or other brackets, is blamed on whatever rounds most in the op.
 fn by_op(traits: &Traits, does: &str, remedy: &'static str) -> Account {
-    let cause = match (traits.sums, traits.functions) {
-        (true, _) => ReductionOrder,
-        (_, true) => ApproximateFunction,
-        _ => FmaContraction,
-    };
+    let cause = if traits.sums { ReductionOrder } else { ApproximateFunction };
     Account { cause, does: does.to_owned(), remedy }
 }
 

@@ -1,6 +1,7 @@
 //! The store truncates, or breaks ties otherwise.
 
 use congruence_schema::CauseName::RoundingMode;
+use congruence_schema::grouped;
 
 use crate::Format;
 use crate::Rounding::{self, Down, NearestAway, TowardZero, Up};
@@ -65,9 +66,10 @@ pub(super) fn inspect_bias(scene: &Scene) -> Option<Finding> {
     let rows = differing().map(|at| at / scene.cols()).collect::<std::collections::BTreeSet<_>>();
     (rows.len() >= 8.min(scene.len() / scene.cols())).then(|| {
         let evidence = format!(
-            "Of {} looked at, the {} is one step {way} in {leaning}.",
+            "Of {} looked at, the {} is one step {way} in {}.",
             counted(count, "differing element"),
-            scene.side
+            scene.side,
+            grouped(leaning as u64)
         );
         Finding::likely(RoundingMode, scene.side, scene.largest_error(), evidence, REMEDY)
     })

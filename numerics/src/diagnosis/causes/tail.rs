@@ -239,6 +239,15 @@ fn missing_share(scene: &Scene) -> Option<String> {
         whole += baseline.powi(2);
         shared += (baseline - suspect) * baseline;
     }
+    // A bias is independent of the rest too, and is the same all down a column.
+    let (cols, rows) = (scene.cols(), scene.len() / scene.cols());
+    let lack = |at: usize| scene.values(at).1 - scene.values(at).0;
+    let column_mean = |col: usize| {
+        spread(rows, 64).map(|row| lack(row * cols + col)).sum::<f64>() / rows.min(64) as f64
+    };
+    let by_column =
+        spread(cols, 64).map(|col| column_mean(col).powi(2)).sum::<f64>() / cols.min(64) as f64;
+    (rows < 8 || by_column < 0.5 * missing / count).then_some(())?;
     let share = missing / whole;
     (share < 0.4 && share * count > 60.0 && (shared / missing - 1.0).abs() < 0.3).then(|| {
         format!("What the {} lacks is independent of what it holds, as when each sum loses about {} of its terms.", scene.side, percent(share))

@@ -24,8 +24,10 @@ pub(super) fn extent(pair: Pair) -> String {
 pub(super) fn faint(pair: Pair, has_op: bool) -> Finding {
     let (more, remedy) = if has_op {
         ("inside the bound, but by more than the order of a sum accounts for", WITH_OP)
-    } else {
+    } else if pair.ours.dtype().is_float() {
         ("which is the size of rounding", WITHOUT_OP)
+    } else {
+        ("which is small beside these values", "Look at the first element that differs.")
     };
     let evidence = format!("{}, {more}, and no pattern fits.", extent(pair));
     Finding::likely(Unexplained, Side::Candidate, 0.0, evidence, remedy)

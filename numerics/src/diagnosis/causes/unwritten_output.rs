@@ -61,6 +61,25 @@ pub(super) fn inspect(scene: &mut Scene) -> Option<Finding> {
     Some(Finding::likely(UnwrittenOutput, scene.side, size, evidence, REMEDY).proven_if(proven))
 }
 
+/// The output is the first input, as a kernel that works in place leaves it if it never runs.
+pub(super) fn inspect_unchanged(scene: &Scene) -> Option<Finding> {
+    let (name, input) = scene
+        .inquiry
+        .call?
+        .stored_inputs()
+        .next()
+        .filter(|(_, input)| input.len() == scene.len())?;
+    let found = scene.gives_exactly(|at| input.value(at))?;
+    let evidence = format!("The {} is its input {name}, unchanged in every element.", scene.side);
+    Some(Finding::likely(
+        UnwrittenOutput,
+        scene.side,
+        found.size,
+        evidence,
+        "Check that the kernel runs, and that the buffer which is read back is the one that it writes.",
+    ))
+}
+
 /// The wrong elements that hold one value.
 struct Region<'a> {
     scene: &'a Scene<'a>,
@@ -96,6 +115,7 @@ impl Region<'_> {
     fn is_indiscriminate(&self) -> bool {
         let lost = || self.filled.iter().map(|&at| self.scene.baseline.value(at));
         self.filled.len() == self.scene.wrong.len()
+            && self.scene.bits_each(true, 1) > 2.0
             && lost().all(f64::is_finite)
             && lost().any(|x| x > 0.0)
             && lost().any(|x| x.abs() >= self.scene.typical)

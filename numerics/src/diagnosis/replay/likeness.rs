@@ -4,6 +4,8 @@
 use congruence_schema::CauseName;
 
 use super::bench::Bench;
+use super::models::Staged;
+use super::order::{Fold, Lanes, Order};
 use super::recipe::{Account, Choice, Recipe};
 use crate::Tensor;
 use crate::diagnosis::causes::{self, reduced_precision};
@@ -59,7 +61,7 @@ impl Bench<'_> {
         erring > 0 && 2 * parallel >= erring
     }
 
-    /// Whether an output is about as near to truth as the reference's order comes. With no truth,
+    /// Whether an output is about as near to truth as the poorer correct orders come. With no truth,
     /// whether it is as near to the reference as rounding would leave it.
     pub(super) fn errs_as_orders_do(&self, target: &Tensor) -> bool {
         let plain = self.sampled(&Recipe::default());
@@ -71,8 +73,47 @@ impl Bench<'_> {
             return 4 * near.count() >= 3 * plain.len();
         };
         let error = |at: usize, x: f64| self.distance(at, x, truth.at(at).rounded());
-        let usual: f64 = plain.iter().map(|&(at, x)| 4.0 * error(at, x) + 1.0).sum();
-        plain.iter().map(|&(at, _)| error(at, target.value(at))).sum::<f64>() <= usual
+        let summed = |results: Vec<(usize, f64)>| {
+            results.into_iter().map(|(at, x)| error(at, x)).sum::<f64>()
+        };
+        let usual = self.poor_orders().map(summed).fold(0.0, f64::max);
+        plain.iter().map(|&(at, _)| error(at, target.value(at))).sum::<f64>()
+            <= 4.0 * usual + plain.len() as f64
+    }
+
+    /// Whether an element is further from truth than real orders go. The bound allows a sum of n
+    /// terms n roundings all one way. They mostly come to about √n, and where they do line up, as
+    /// on equal terms, they do so in the poor orders too.
+    pub(super) fn errs_past_any_order(&self, target: &Tensor) -> bool {
+        const MARGIN: f64 = 8.0;
+        let (traits, Some(truth)) = (self.traits(), self.truth) else { return false };
+        // Attention's allowance is not that of one sum.
+        if !traits.sums || (traits.functions && traits.fuses) || traits.order != Order::Forward {
+            return false;
+        }
+        let usual =
+            self.poor_orders().flatten().map(|(at, x)| truth.at(at).ratio(x)).fold(0.0, f64::max);
+        let (m, mut staged) = (self.machine(&Recipe::default()), Staged::default());
+        self.sample.iter().any(|window| {
+            self.stage(&m, window, &mut staged);
+            let counts = |&at: &usize| staged.a[at] != 0.0 && staged.b.get(at) != Some(&0.0);
+            let terms = (0..staged.a.len()).filter(counts).count() as f64;
+            let share = MARGIN * usual.max(terms.sqrt().recip());
+            window.clone().any(|at| {
+                let (mark, x) = (truth.at(at), target.value(at));
+                mark.error(x) > share * mark.truth.allowance + 2.0 * self.format.spacing(x)
+            })
+        })
+    }
+
+    /// The sample, as the correct recipes with the largest errors give it.
+    fn poor_orders(&self) -> impl Iterator<Item = Vec<(usize, f64)>> {
+        let orders =
+            [Order::Reversed, Order::Lanes(Lanes::new(2, Fold::InOrder))].map(Choice::Order);
+        let others =
+            orders.into_iter().chain((0..self.traits().groupings.len()).map(Choice::Grouping));
+        let others = others.filter(|_| self.traits().sums).map(|choice| Recipe(vec![choice]));
+        [Recipe::default()].into_iter().chain(others).map(|recipe| self.sampled(&recipe))
     }
 }
 

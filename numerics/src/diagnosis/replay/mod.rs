@@ -40,35 +40,15 @@ pub(super) struct Fit {
     pub hunch: Option<Finding>,
     /// Whether its errors are no larger than another order would give.
     pub ordinary: bool,
+    /// Whether it is all but surely wrong, whatever the bound says.
+    pub implausible: bool,
 }
 
 /// `None` without an op and its inputs, or for an output that is not of floats.
 pub(super) fn replay(inquiry: &Inquiry) -> Option<Replayed> {
     let mut bench = Bench::new(inquiry)?;
     let (candidate, reference) = (inquiry.pair.ours, inquiry.pair.stock);
-    let fit = |target| {
-        let mut fitted = search::fit(&bench, target);
-        pare(&bench, &mut fitted, target);
-        fitted
-    };
-    let (mut ours, mut stock) = rayon::join(|| fit(candidate), || fit(reference));
-    if let (Some(our_recipe), Some(stock_recipe)) = (&mut ours.exact, &mut stock.exact) {
-        harmonise(&bench, our_recipe, stock_recipe, candidate);
-        harmonise(&bench, stock_recipe, our_recipe, reference);
-    }
-    if let (true, Some(recipe)) = (bench.is_large(), &ours.exact) {
-        let holds = |recipe, target| bench.whole_mismatch(recipe, target).is_none();
-        // The reference's recipe matters only where it is not the candidate's less its faults.
-        let telling = stock.exact.as_ref().filter(|theirs| {
-            blame::unshared(recipe, theirs).next().is_some()
-                || !theirs.0.iter().all(Choice::is_benign)
-        });
-        let confirmed =
-            holds(recipe, candidate) && telling.is_none_or(|theirs| holds(theirs, reference));
-        bench.confirmed = confirmed;
-    } else if bench.is_large() {
-        bench.confirmed = false;
-    }
+    let (ours, stock) = fit_both(&mut bench, candidate, reference);
     let conclude = |side, fitted: &Fitted, target| {
         let exact = fitted.exact.is_some();
         let faults = if exact {
@@ -77,9 +57,13 @@ pub(super) fn replay(inquiry: &Inquiry) -> Option<Replayed> {
             bench.near_faults(side, &fitted.nearest, target)
         };
         let open = !exact && faults.is_empty();
-        let ordinary = !open || bench.errs_as_orders_do(target);
-        let hunch = (!ordinary).then(|| bench.errs_alike(side, target)).flatten();
-        Fit { exact, faults, hunch, ordinary }
+        let innocent = exact && faults.is_empty();
+        let ordinary = innocent || bench.errs_as_orders_do(target);
+        let hunch = (open && !ordinary).then(|| bench.errs_alike(side, target)).flatten();
+        let implausible = !innocent
+            && ((!ordinary && faults.iter().any(Finding::is_fault))
+                || bench.errs_past_any_order(target));
+        Fit { exact, faults, hunch, ordinary, implausible }
     };
     let (candidate, reference) = rayon::join(
         || conclude(Side::Candidate, &ours, candidate),
@@ -101,6 +85,41 @@ pub(super) fn replay(inquiry: &Inquiry) -> Option<Replayed> {
 pub(crate) fn work(call: &Call) -> usize {
     let Traits { unit, work, .. } = *models::of(call).traits();
     (call.output_shape().iter().product::<usize>() / unit).saturating_mul(work)
+}
+
+/// The recipes of the candidate and the reference. Those of a large op are found on a sample, which
+/// gains each place where one of them then fails.
+fn fit_both(bench: &mut Bench, candidate: &Tensor, reference: &Tensor) -> (Fitted, Fitted) {
+    let mut rounds = 0..2;
+    loop {
+        let fit = |target| {
+            let mut fitted = search::fit(bench, target);
+            pare(bench, &mut fitted, target);
+            fitted
+        };
+        let (mut ours, mut stock) = rayon::join(|| fit(candidate), || fit(reference));
+        if let (Some(our_recipe), Some(stock_recipe)) = (&mut ours.exact, &mut stock.exact) {
+            harmonise(bench, our_recipe, stock_recipe, candidate);
+            harmonise(bench, stock_recipe, our_recipe, reference);
+        }
+        let Some(recipe) = ours.exact.as_ref().filter(|_| bench.is_large()) else {
+            bench.confirmed = !bench.is_large();
+            return (ours, stock);
+        };
+        // The reference's recipe matters only where it is not the candidate's less its faults.
+        let telling = stock.exact.as_ref().filter(|theirs| {
+            blame::unshared(recipe, theirs).next().is_some()
+                || !theirs.0.iter().all(Choice::is_benign)
+        });
+        let mismatch = bench
+            .whole_mismatch(recipe, candidate)
+            .or_else(|| bench.whole_mismatch(telling?, reference));
+        bench.confirmed = mismatch.is_none();
+        let Some(at) = mismatch.filter(|_| rounds.next().is_some()) else { return (ours, stock) };
+        let window = bench.around(at, 16);
+        bench.sample.push(window.clone());
+        bench.probes.push(window);
+    }
 }
 
 /// Drops every fault that a recipe can do without.

@@ -76,6 +76,10 @@ impl Search<'_> {
         let mut faults = causes::faults(bench.call, bench.traits(), bench.format);
         faults.extend(self.suspect_terms());
         faults.extend(self.solved_attribute());
+        // fp8 makes zeros of small values, and so would mimic an output that was never written.
+        if 10 * self.target.values().filter(|&x| x == 0.0).count() > 9 * self.target.len() {
+            faults.retain(|fault| !reduced_precision::is_fp8(fault));
+        }
         // Narrow inputs and a narrow result hide each other's gain, but the second shows by itself.
         let on_grid = reduced_precision::grid(self.target, bench.format);
         let fits_anyway = |format: &Format| {
@@ -96,7 +100,7 @@ impl Search<'_> {
             let mut nearer = Vec::new();
             for fault in faults.iter().filter(|fault| parent.like(fault).is_none()) {
                 let recipe = parent.with([fault]);
-                if self.work < PHASE_WORK && total(&misfits) > 0.0 {
+                if self.work < 16 * PHASE_WORK && total(&misfits) > 0.0 {
                     nearer
                         .extend(self.misfits(&recipe, Some(&misfits)).map(|found| (found, recipe)));
                 }
