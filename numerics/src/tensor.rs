@@ -183,7 +183,9 @@ impl Tensor {
             }
         }
         let run = from..self.len().min(from + 64);
-        of_any_size!(&self.words, words => mask(&words[run.clone()], &bytemuck::cast_slice(other.bytes())[run]))
+        of_any_size!(&self.words, words => {
+            mask(&words[run.clone()], &bytemuck::cast_slice(other.bytes())[run])
+        })
     }
 
     /// That element's exact value, unless the dtype is a float.

@@ -125,7 +125,8 @@ pub fn as_json(result: &FilesChecked, cells: &[RecordedCell]) -> serde_json::Val
         FilesChecked::One(_) => json!(cells.first()),
         FilesChecked::Many(dump) => json!({
             "cells": cells,
-            "in_order_of_name": dump.by_name, "first_divergent": dump.first_divergent().map(|first| &first.cell.kernel),
+            "first_divergent": dump.first_divergent().map(|first| &first.cell.kernel),
+            "in_order_of_name": dump.by_name,
             "only_in_reference": dump.only_in_reference,
             "only_in_candidate": dump.only_in_candidate,
         }),

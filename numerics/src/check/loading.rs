@@ -147,7 +147,12 @@ impl FileCheck {
                 };
                 let mut loaded = opened.read(at, &hints)?;
                 notes.append(&mut loaded.notes);
-                notes.extend(loaded.coarse.map(|coarse| format!("The input {} was printed with {coarse}; truth is that of the printed values.", input.name)));
+                let taken = "truth is that of the printed values";
+                notes.extend(
+                    loaded
+                        .coarse
+                        .map(|coarse| format!("The input {} has {coarse}; {taken}.", input.name)),
+                );
                 let (unstated, flat) =
                     (opened.entry(at).dtype.is_none(), loaded.tensor.shape().len() == 1);
                 let like_output = unstated

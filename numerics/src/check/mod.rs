@@ -1,6 +1,8 @@
 //! Any two tensors: the verdict, and the causes of their difference.
 
+mod checked;
 mod dump;
+mod error;
 mod from_files;
 mod loading;
 mod map;
@@ -9,15 +11,18 @@ mod text;
 
 use std::borrow::Cow;
 
-use congruence_schema::{Backend, Dtype, Flag, RuntimeCell, Verdict, grouped};
+use congruence_schema::{Dtype, Flag, grouped};
 
+pub use self::checked::Checked;
 pub use self::dump::Dump;
+pub use self::error::CheckError;
+use self::error::refuse;
 pub use self::from_files::{FileCheck, FilesChecked};
 pub use self::map::ErrorMap;
 use crate::diagnosis::{self, Inquiry};
-use crate::files::{Coarse, FileError};
+use crate::files::Coarse;
 use crate::judge::{self, Pair, Yardstick};
-use crate::{Call, CallError, Format, Library, Op, Tensor, Tolerance, shape_text};
+use crate::{Call, Format, Library, Op, Tensor, Tolerance, shape_text};
 
 /// The most operations that an op may take for its truth to be worked out.
 const MAX_WORK: usize = 1 << 37;
@@ -47,43 +52,6 @@ pub struct Check<'a> {
     rerun: Option<&'a Tensor>,
     /// How coarsely the reference and the candidate were printed.
     printed: [Option<Coarse>; 2],
-}
-
-/// What a [`Check`] found. It displays as the report that `congruence check` prints.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-#[must_use = "a failed check does not panic; assert on `agrees`"]
-pub struct Checked {
-    /// The result as a runtime cell.
-    pub cell: RuntimeCell,
-    /// Where the differences lie, if there are any.
-    pub map: Option<ErrorMap>,
-    /// The root mean square of the difference, over that of the reference.
-    pub relative_error: f64,
-}
-
-/// A comparison that could not be made. The message says why, and what to do.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum CheckError {
-    /// A file could not be read.
-    #[error(transparent)]
-    File(#[from] FileError),
-    /// The inputs or attributes do not fit the op.
-    #[error(transparent)]
-    Call(#[from] CallError),
-    /// The tensors, or the options, do not fit each other.
-    #[error("{problem}\nhelp: {help}")]
-    Refused {
-        /// What is wrong.
-        problem: String,
-        /// What to do.
-        help: String,
-    },
-}
-
-fn refuse<T>(problem: impl Into<String>, help: impl Into<String>) -> Result<T, CheckError> {
-    Err(CheckError::Refused { problem: problem.into(), help: help.into() })
 }
 
 impl<'a> Check<'a> {
@@ -315,41 +283,5 @@ impl<'a> Check<'a> {
             notes.push(format!("In float64 there is no truth for {}, and so no bound.", call.op()));
         }
         Ok(truth)
-    }
-}
-
-impl Checked {
-    /// A cell with a verdict, and as yet nothing on what was compared.
-    fn unmeasured(verdict: Verdict) -> Self {
-        let cell = RuntimeCell {
-            op: None,
-            kernel: "candidate".to_owned(),
-            variant: None,
-            backend: Backend::Cpu,
-            device: None,
-            driver: None,
-            software_device: false,
-            dtype: None,
-            shape: None,
-            inputs: Default::default(),
-            attributes: Default::default(),
-            suite: None,
-            seed: None,
-            oracle: "reference".to_owned(),
-            oracle_version: None,
-            verdict,
-        };
-        Self { cell, map: None, relative_error: 0.0 }
-    }
-
-    /// The status, the figures and the causes.
-    pub fn verdict(&self) -> &Verdict {
-        &self.cell.verdict
-    }
-
-    /// Whether the candidate has the reference's bits or meets the tolerance, and nothing shows or
-    /// suggests that it is wrong.
-    pub fn agrees(&self) -> bool {
-        self.verdict().agrees()
     }
 }

@@ -198,7 +198,12 @@ pub(super) fn inspect_copy(scene: &Scene) -> Option<Finding> {
 }
 
 pub(in crate::diagnosis) fn is_fp8(choice: &Choice) -> bool {
-    matches!(choice, Choice::Inputs(Narrowing { format, .. }) | Choice::Through(format, _) if format.digits() < 8)
+    match choice {
+        Choice::Inputs(Narrowing { format, .. }) | Choice::Through(format, _) => {
+            format.digits() < 8
+        }
+        _ => false,
+    }
 }
 
 /// The narrowest format, under the one that a tensor is stored in, that holds all its values.

@@ -27,22 +27,21 @@ impl Bench<'_> {
         // A narrow type shows in the result only where the result is no wider.
         let narrowest = reduced_precision::grid(target, self.format).unwrap_or(self.format);
         let faults = causes::faults(self.call, self.traits(), self.format);
-        faults.iter().filter(|fault| fault.is_chaotic()).take(2 * self.affords(&self.sample)).find_map(|choice| {
+        let chaotic = faults.iter().filter(|fault| fault.is_chaotic());
+        chaotic.take(2 * self.affords(&self.sample)).find_map(|choice| {
             let results = self.sampled(&Recipe::default().with([choice]));
             let replayed = errors(&mut results.into_iter().map(|(_, x)| x));
-            let Account { cause, does, remedy } = self.account(choice);
-            match *choice {
-                _ if !as_large(&seen, &replayed) => None,
-                Choice::Arithmetic(format) | Choice::Held(_, format) => {
-                    (format == narrowest).then(|| reduced_precision::steps(side, format, size))
-                }
-                _ => (cause == CauseName::Cancellation && self.as_shaped(&seen, &replayed)).then(|| {
-                    let evidence = format!(
-                        "The {side} has errors of the size, and in the places, of a kernel that {does}. No replay gives its bits."
-                    );
-                    Finding::likely(cause, side, size, evidence, remedy)
-                }),
+            as_large(&seen, &replayed).then_some(())?;
+            if let Choice::Arithmetic(format) | Choice::Held(_, format) = *choice {
+                return (format == narrowest).then(|| reduced_precision::steps(side, format, size));
             }
+            let Account { cause, does, remedy } = self.account(choice);
+            let evidence = format!(
+                "The {side} has errors of the size, and in the places, of a kernel that {does}. \
+                 No replay gives its bits."
+            );
+            (cause == CauseName::Cancellation && self.as_shaped(&seen, &replayed))
+                .then(|| Finding::likely(cause, side, size, evidence, remedy))
         })
     }
 

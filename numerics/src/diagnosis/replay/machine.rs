@@ -2,19 +2,14 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::dials::Dials;
 use super::order::Order;
-use super::recipe::{Choice, Recipe};
-use crate::diagnosis::causes::approximate_function::Functions;
-use crate::diagnosis::causes::cancellation::Formula;
-use crate::diagnosis::causes::denormal_flush::Flush;
+use super::recipe::Recipe;
 use crate::diagnosis::causes::fma_contraction::Fusion;
-use crate::diagnosis::causes::layout::Misread;
-use crate::diagnosis::causes::reduced_precision::{Held, Narrowing};
-use crate::diagnosis::causes::reduction_order::Bias;
-use crate::diagnosis::causes::tail::Tail;
+use crate::diagnosis::causes::reduced_precision::Narrowing;
 use crate::diagnosis::causes::wrong_variant::Variant;
 use crate::diagnosis::view::View;
-use crate::{Call, Format, Rounding, Tensor, math};
+use crate::{Call, Format, Rounding, Tensor};
 
 pub(super) struct Machine<'a> {
     call: &'a Call,
@@ -24,63 +19,6 @@ pub(super) struct Machine<'a> {
     /// A product's second factor, column by column, once it is loaded.
     columns: Vec<f64>,
     left_range: AtomicBool,
-}
-
-/// A recipe's choices, unpacked.
-#[derive(Clone)]
-pub(super) struct Dials {
-    pub variant: Option<Variant>,
-    misread: Option<Misread>,
-    pub tail: Option<Tail>,
-    inputs: Option<Narrowing>,
-    pub work: Format,
-    pub held: Option<(Held, Format)>,
-    through: Option<(Format, Rounding)>,
-    stored: Format,
-    store: Rounding,
-    saturating: bool,
-    pub rounding: Rounding,
-    pub flush: Option<Flush>,
-    pub formula: Option<Formula>,
-    pub grouping: Option<usize>,
-    functions: Option<Functions>,
-    pub reciprocal: bool,
-    single_attributes: bool,
-    pub order: Order,
-    pub channels: usize,
-    pub bias: Option<Bias>,
-    pub fused: Option<Fusion>,
-}
-
-impl Dials {
-    /// Takes back the choices that [`Model::stage`](super::models::Model::stage) does not see.
-    pub(super) fn reset_sums(&mut self, plain: &Self) {
-        (self.order, self.bias, self.fused) = (plain.order, plain.bias, plain.fused);
-    }
-    pub(super) fn set(&mut self, choice: &Choice) {
-        match *choice {
-            Choice::Variant(variant) => self.variant = Some(variant),
-            Choice::Misread(ref misread) => self.misread = Some(misread.clone()),
-            Choice::Tail(tail) => self.tail = Some(tail),
-            Choice::Inputs(narrowing) => self.inputs = Some(narrowing),
-            Choice::Arithmetic(format) => self.work = format,
-            Choice::Held(held, format) => self.held = Some((held, format)),
-            Choice::Through(format, rounding) => self.through = Some((format, rounding)),
-            Choice::Store(rounding) => self.store = rounding,
-            Choice::Saturating => self.saturating = true,
-            Choice::Rounding(rounding) => self.rounding = rounding,
-            Choice::Flush(flush) => self.flush = Some(flush),
-            Choice::Formula(formula) => self.formula = Some(formula),
-            Choice::Grouping(at) => self.grouping = Some(at),
-            Choice::Functions(functions) => self.functions = Some(functions),
-            Choice::Reciprocal => self.reciprocal = true,
-            Choice::SingleAttributes => self.single_attributes = true,
-            Choice::Order(order) => self.order = order,
-            Choice::Channels(block) => self.channels = block,
-            Choice::Bias(bias) => self.bias = Some(bias),
-            Choice::Fused(fusion) => self.fused = Some(fusion),
-        }
-    }
 }
 
 /// One input, as the machine loads it.
@@ -119,30 +57,7 @@ impl Operand<'_> {
 impl<'a> Machine<'a> {
     /// For an output that is stored in `stored`, of an op whose plain order is `order`.
     pub(super) fn new(call: &'a Call, stored: Format, order: Order, recipe: &Recipe) -> Self {
-        let mut dials = Dials {
-            variant: None,
-            misread: None,
-            tail: None,
-            inputs: None,
-            work: if stored == Format::F64 { Format::F64 } else { Format::F32 },
-            held: None,
-            through: None,
-            stored,
-            store: Rounding::NearestEven,
-            saturating: false,
-            rounding: Rounding::NearestEven,
-            flush: None,
-            formula: None,
-            grouping: None,
-            functions: None,
-            reciprocal: false,
-            single_attributes: false,
-            order,
-            channels: 1,
-            bias: None,
-            fused: None,
-        };
-        recipe.0.iter().for_each(|choice| dials.set(choice));
+        let dials = Dials::new(stored, order, recipe);
         Self {
             call,
             dials,
@@ -301,68 +216,5 @@ impl<'a> Machine<'a> {
 
     pub(super) fn sqrt(&self, x: f64) -> f64 {
         self.fit(x.sqrt())
-    }
-
-    /// Whether the op is the built-in reference's own code.
-    pub(super) fn has_reference_functions(&self) -> bool {
-        self.dials.functions.is_none() && self.dials.work == Format::F32
-    }
-
-    /// A function, given as the reference has it, as the `libm` crate and this host have it in f32
-    /// and f64.
-    fn function(&self, x: f64, single: [fn(f32) -> f32; 3], double: [fn(f64) -> f64; 2]) -> f64 {
-        let y = match (self.dials.functions, self.dials.work) {
-            (None, Format::F32) => single[0](x as f32).into(),
-            (Some(Functions::Musl), Format::F32) => single[1](x as f32).into(),
-            (Some(Functions::Host), Format::F32) => single[2](x as f32).into(),
-            (Some(Functions::Host), _) => double[1](x),
-            _ => double[0](x),
-        };
-        if y == f64::INFINITY && x.is_finite() {
-            self.note_left_range();
-        }
-        self.fit(y)
-    }
-
-    pub(super) fn exp(&self, x: f64) -> f64 {
-        if self.dials.functions == Some(Functions::Exp2) {
-            return self.fit(libm::exp2(self.mul(x, self.constant(std::f64::consts::LOG2_E))));
-        }
-        self.function(x, [math::exp, libm::expf, f32::exp], [libm::exp, f64::exp])
-    }
-
-    pub(super) fn log(&self, x: f64) -> f64 {
-        if self.dials.functions == Some(Functions::Exp2) {
-            return self.mul(self.fit(libm::log2(x)), self.constant(std::f64::consts::LN_2));
-        }
-        self.function(x, [math::log, libm::logf, f32::ln], [libm::log, f64::ln])
-    }
-
-    pub(super) fn log1p(&self, x: f64) -> f64 {
-        self.function(x, [libm::log1pf, libm::log1pf, f32::ln_1p], [libm::log1p, f64::ln_1p])
-    }
-
-    pub(super) fn tanh(&self, x: f64) -> f64 {
-        self.function(x, [math::tanh, libm::tanhf, f32::tanh], [libm::tanh, f64::tanh])
-    }
-
-    pub(super) fn erf(&self, x: f64) -> f64 {
-        self.function(x, [libm::erff; 3], [libm::erf; 2])
-    }
-
-    pub(super) fn sin_cos(&self, x: f64) -> (f64, f64) {
-        (
-            self.function(x, [|x| math::sin_cos(x).0, libm::sinf, f32::sin], [libm::sin, f64::sin]),
-            self.function(x, [|x| math::sin_cos(x).1, libm::cosf, f32::cos], [libm::cos, f64::cos]),
-        )
-    }
-
-    /// For a base of at least 1 and an exponent of at most 1 in size.
-    pub(super) fn power(&self, base: f64, exponent: f64) -> f64 {
-        if self.has_reference_functions() {
-            math::power(base as f32, exponent as f32).into()
-        } else {
-            self.fit(libm::pow(base, exponent))
-        }
     }
 }

@@ -2,6 +2,8 @@
 
 mod bench;
 mod blame;
+mod dials;
+mod functions;
 mod likeness;
 mod machine;
 mod models;

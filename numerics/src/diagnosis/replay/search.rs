@@ -21,6 +21,9 @@ const RIVALS: usize = 8;
 /// The most recipes that may pass the probes and fail elsewhere.
 const LETDOWNS: usize = 24;
 
+/// Positions, with what a recipe gives there.
+type Results = Vec<(usize, f64)>;
+
 /// What is known of how one output was computed.
 pub(super) struct Fitted {
     /// A recipe that gives all its bits.
@@ -128,7 +131,7 @@ impl Search<'_> {
     /// The nearest recipe with each chaotic fault that moves it about as far as there is left to go.
     fn chaotic(&self, faults: &[Choice], left: &[f64]) -> Vec<Recipe> {
         let (bench, parent) = (self.bench, self.found.nearest.clone());
-        let results = |recipe: &Recipe| -> Vec<Vec<(usize, f64)>> {
+        let results = |recipe: &Recipe| -> Vec<Results> {
             let m = bench.machine(recipe);
             self.probes.chunks(1).map(|window| bench.run(&m, window).collect()).collect()
         };
@@ -145,7 +148,7 @@ impl Search<'_> {
                 .take(affordable)
             {
                 let recipe = root.with([fault]);
-                let apart = |(a, b): (&Vec<(usize, f64)>, Vec<(usize, f64)>)| {
+                let apart = |(a, b): (&Results, Results)| {
                     a.iter().zip(b).map(|(&(at, a), (_, b))| bench.distance(at, a, b)).sum()
                 };
                 let moved: Vec<f64> = from.iter().zip(results(&recipe)).map(apart).collect();
