@@ -202,12 +202,20 @@ impl Bench<'_> {
     fn effect(&self, with: &Recipe, kinds: &[&Choice], other: &Recipe) -> Effect {
         let without = &undone(with, kinds, other);
         let is_order = self.account(kinds[0]).cause == CauseName::ReductionOrder;
+        let both: Vec<_> = self.sampled(with).into_iter().zip(self.sampled(without)).collect();
+        // A faint change that leaves many rows alone has come by way of their sums, whatever it is.
+        let moves = |&((at, a), (_, b)): &((usize, f64), (usize, f64))| self.distance(at, a, b);
+        let units =
+            both.chunk_by(|(a, _), (b, _)| a.0 / self.traits().unit == b.0 / self.traits().unit);
+        let moved = units.clone().filter(|unit| unit.iter().any(|pair| moves(pair) > 0.0));
+        let patchy =
+            10 * moved.count() < 9 * units.count() && both.iter().all(|pair| moves(pair) <= 16.0);
         // The elements that share a sum are one piece of evidence.
-        let coupled = is_order || kinds.iter().all(|kind| kind.acts_within_sums());
+        let coupled = is_order || patchy || kinds.iter().all(|kind| kind.acts_within_sums());
         // Much else gives a NaN too, so it speaks only for a choice that is about NaN.
         let counts_nan = matches!(kinds[0], Choice::Variant(_) | Choice::Formula(_));
         let (mut size, mut worst, mut bits) = (0.0, None, BTreeMap::new());
-        for ((at, a), (_, b)) in self.sampled(with).into_iter().zip(self.sampled(without)) {
+        for ((at, a), (_, b)) in both {
             if gap(a, b) > size {
                 (size, worst) = (gap(a, b), Some(at));
             }
