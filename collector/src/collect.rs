@@ -5,14 +5,15 @@ use std::ops::ControlFlow;
 use congruence_ledger::{Error, Ledger};
 use congruence_runners::WorkerCommand;
 use congruence_schema::{
-    BackendReport, Build, Cell, Entry, Finding, RecordedCell, Run, RunClosing, RunOpening,
+    BackendReport, Build, Cell, Entry, Finding, RecordedCell, Run, RunClosing, RunOpening, Shard,
 };
 use jiff::Timestamp;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
+use crate::migration::Unit;
 use crate::runtime::Bench;
-use crate::{Plan, environment};
+use crate::{Plan, Share, environment};
 
 /// The most cells in one transaction, and so the most that can be waiting for the disk.
 const BATCH: usize = 64;
@@ -46,16 +47,29 @@ pub struct Progress<'a> {
     pub planned: u64,
 }
 
+/// A finding on its way to the ledger.
+struct Found {
+    measured_at: Timestamp,
+    finding: Finding,
+    /// The texts or the sample that it names.
+    named: Vec<Entry>,
+}
+
 impl Collector {
     /// Measures everything in the plan, appending cells as they come. If the future is dropped, or
     /// the ledger fails, measuring stops and the run stays visibly unfinished.
     pub async fn collect(
         &self,
-        plan: Plan,
+        mut plan: Plan,
         ledger: &Ledger,
         mut progress: impl FnMut(Progress),
     ) -> Result<Collected, Error> {
         let (seed, profile, started_at) = (plan.seed, plan.profile, Timestamp::now());
+        if plan.fresh {
+            let current = ledger.snapshot().await?.cells;
+            plan.keep_failing_seeds(current.iter().filter(|it| it.cell.collector == self.name));
+        }
+        let share = plan.share.clone();
         let generated = plan.generators.run(&self.name, ledger).await?;
         let (setup_sender, mut setup) = mpsc::channel(1);
         let (finding_sender, mut findings) = mpsc::channel(BATCH);
@@ -68,21 +82,24 @@ impl Collector {
         let (backends, planned) = setup.recv().await.unwrap_or_default();
         let planned = planned + generated.cell_count();
         let opening = self.opening(started_at, seed, profile.as_str(), planned, backends);
-        let run = ledger.append(&[Entry::RunOpened(Box::new(opening.clone()))]).await?[0];
+        let opened = Entry::RunOpened(Box::new(opening.clone()));
+        let run = opened.id();
+        let shard = share.map(|(Share { index, count, group }, plan)| {
+            Entry::Shard(Shard { run, plan, group, index, count })
+        });
+        ledger.append(&Vec::from_iter([opened].into_iter().chain(shard))).await?;
 
         let (mut done, mut batch) = (generated.record(run, &self.name, ledger).await?, Vec::new());
         progress(Progress { done: &done, planned });
         while findings.recv_many(&mut batch, BATCH).await > 0 {
-            let cells: Vec<Cell> = (batch.drain(..))
-                .map(|(measured_at, finding)| Cell {
-                    run,
-                    collector: self.name.clone(),
-                    measured_at,
-                    finding,
-                })
-                .collect();
-            let entries: Vec<Entry> = cells.iter().cloned().map(Entry::Cell).collect();
-            let ids = ledger.append(&entries).await?;
+            let (mut entries, mut cells) = (Vec::new(), Vec::new());
+            for Found { measured_at, finding, named } in batch.drain(..) {
+                entries.extend(named);
+                cells.push(Cell { run, collector: self.name.clone(), measured_at, finding });
+            }
+            let first = entries.len();
+            entries.extend(cells.iter().cloned().map(Entry::Cell));
+            let ids = ledger.append(&entries).await?.split_off(first);
             done.extend(ids.into_iter().zip(cells).map(|(id, cell)| RecordedCell::new(id, cell)));
             progress(Progress { done: &done, planned });
         }
@@ -129,23 +146,28 @@ fn measure(
     mut plan: Plan,
     command: &WorkerCommand,
     setup: &mpsc::Sender<(Vec<BackendReport>, u64)>,
-    findings: &mpsc::Sender<(Timestamp, Finding)>,
+    findings: &mpsc::Sender<Found>,
 ) {
     let oracles = std::mem::take(&mut plan.oracles);
     let bench = Bench::start(&plan, oracles, command);
     let planned = bench.cell_count() + plan.units.len();
-    let emit = |finding| match findings.blocking_send((now(), finding)) {
-        Ok(()) => ControlFlow::Continue(()),
-        Err(_) => ControlFlow::Break(()),
-    };
+    let emit =
+        |finding, named| match findings.blocking_send(Found { measured_at: now(), finding, named })
+        {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(_) => ControlFlow::Break(()),
+        };
+    let mut compared = plan.units.iter().map(Unit::compare);
     if setup.blocking_send((bench.reports(), planned as u64)).is_ok()
-        && plan
-            .units
-            .iter()
-            .try_for_each(|unit| emit(Finding::Migration(Box::new(unit.compare()))))
+        && compared
+            .try_for_each(|(cell, texts)| emit(Finding::Migration(Box::new(cell)), texts))
             .is_continue()
     {
-        let _ = bench.measure(|cell| emit(Finding::Runtime(Box::new(cell))));
+        let _ = bench.measure(|mut cell| {
+            cell.verdict.fresh_seed = plan.fresh && cell.seed.is_some();
+            let sample = cell.verdict.take_sample();
+            emit(Finding::Runtime(Box::new(cell)), Vec::from_iter(sample))
+        });
     }
 }
 

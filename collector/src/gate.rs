@@ -20,18 +20,20 @@ impl Gate {
     /// A host need not have every backend, so a skip is no objection in itself. But not run is not
     /// passed: some kernel must have run, and so must everything that the selection names.
     pub fn objections(self, cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
+        let offenders = cells.iter().filter(|recorded| self.objects_to(recorded));
+        offenders.map(described).chain(unchecked(cells, selection)).collect()
+    }
+
+    pub(crate) fn objects_to(self, recorded: &RecordedCell) -> bool {
         let worst_allowed =
             if self == Self::Open { Outcome::Identical } else { Outcome::Inconclusive };
         let suspected = |cell: &RuntimeCell| cell.verdict.flags.contains(&Flag::SuspectedFault);
-        let offenders = cells.iter().filter(|recorded| {
-            recorded.outcome > worst_allowed
-                || recorded.cell.finding.runtime().is_some_and(suspected)
-        });
-        let described = offenders
-            .map(|recorded| &recorded.cell.finding)
-            .map(|finding| format!("{}: {}", finding.subject(), finding.sentence()));
-        described.chain(unchecked(cells, selection)).collect()
+        recorded.outcome > worst_allowed || recorded.cell.finding.runtime().is_some_and(suspected)
     }
+}
+
+pub(crate) fn described(RecordedCell { cell, .. }: &RecordedCell) -> String {
+    format!("{}: {}", cell.finding.subject(), cell.finding.sentence())
 }
 
 /// A kernel of an op outside the catalogue may only ever run as another's oracle.
@@ -42,7 +44,7 @@ pub(crate) fn took_part(finding: &Finding, kernel: &str) -> bool {
         || finding.runtime().is_some_and(|cell| cell.oracle == kernel && is_foreign(cell))
 }
 
-fn unchecked(cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
+pub(crate) fn unchecked(cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
     // Comparing a kernel's text is no stand-in for running it.
     let findings = || cells.iter().map(|recorded| &recorded.cell.finding);
     let generated = |finding: &Finding| matches!(finding, Finding::Migration(it) if it.is_users());

@@ -19,7 +19,7 @@ use crate::sample::Sample;
 pub(crate) struct Heat {
     /// There is at least one.
     pub entrants: Vec<Entrant>,
-    /// Each entrant has at least one. The error says why there can be none.
+    /// Each entrant has at least one, unless other shards have them. The error says why there can be none.
     pub samples: Result<Vec<Sample>, String>,
     pub oracle: Oracle,
 }

@@ -5,10 +5,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use congruence_ledger::{Error, Ledger, RecentRuns};
+use congruence_ledger::{Error, Ledger, RecentRuns, Trust, VerifyError, verify_file};
 use congruence_schema::{
     Aliases, Cell, Disagreement, Entry, Id, JoinState, Matrix, Outcome, RecordedCell, Run,
-    RunClosing, RunOpening, StatusFile, StatusFileError, Summary,
+    RunClosing, RunOpening, StatusFile, StatusFileError, Summary, status_file,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -47,6 +47,8 @@ enum Problem {
     Unreadable(#[from] io::Error),
     #[error(transparent)]
     Invalid(#[from] StatusFileError),
+    #[error("is an audit export that does not verify: {0}")]
+    Unverified(#[from] VerifyError),
 }
 
 /// What a file claims, and what the ledger has made of it.
@@ -80,7 +82,7 @@ pub struct Imported {
 }
 
 impl Import {
-    /// Reads a file, or standard input if the path is `-`.
+    /// Reads a status file or an audit export, or standard input if the path is `-`.
     pub fn read(path: &Path, aliases: &Aliases) -> Result<Self, ImportError> {
         if path == Path::new("-") {
             let name = "standard input".to_owned();
@@ -95,7 +97,13 @@ impl Import {
             }
             let written = Timestamp::try_from(found.modified()?).ok().filter(|&at| at <= now());
             let source = std::path::absolute(path)?.display().to_string();
-            Self::parse(file, source, written.unwrap_or(Timestamp::MIN), aliases)
+            let written = written.unwrap_or(Timestamp::MIN);
+            match Self::parse(&file, source.clone(), written, aliases) {
+                Err(Problem::Invalid(StatusFileError::Audit)) if found.is_file() => {
+                    Self::of_audit(&file, source, written, aliases)
+                }
+                read => read,
+            }
         };
         read().map_err(|problem| ImportError { name: path.display().to_string(), problem })
     }
@@ -109,6 +117,24 @@ impl Import {
         let mut bytes = Vec::new();
         reader.take(StatusFile::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         Ok(Self { file: StatusFile::parse(&bytes, &source, aliases)?, source, written })
+    }
+
+    /// The current cells of another ledger. They are claims here, whoever signed them.
+    fn of_audit(
+        file: &File,
+        source: String,
+        written: Timestamp,
+        aliases: &Aliases,
+    ) -> Result<Self, Problem> {
+        let verified = verify_file(file, &Trust::default())?;
+        let rows = status_file(&verified.cells);
+        let mut import = Self::parse(rows.as_bytes(), source, written, aliases)?;
+        let signer =
+            verified.fingerprint.map_or("unsigned".to_owned(), |it| format!("signed by {it}"));
+        let part = verified.filter.map(|it| format!(" and limited to {it}")).unwrap_or_default();
+        let said = format!("It is an audit export, {signer}{part}. Its current cells are taken.");
+        import.file.warnings.push(said);
+        Ok(import)
     }
 
     /// Names the checker that wrote it. Claims replace only those of the same checker.

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use congruence_runners::{Kernel, NAGA_VERSION, Program, lower_to_msl};
-use congruence_schema::{Backend, Hash, MigrationCell, MigrationStatus, Op, Variant};
+use congruence_schema::{Backend, Entry, Hash, MigrationCell, MigrationStatus, Op, Texts, Variant};
 use serde::{Deserialize, Serialize};
 
 use crate::Selection;
+use crate::generators::TextStore;
 
 /// The accepted hashes of emitted text.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,9 +31,9 @@ impl Pins {
         for (kernel, generator, source) in kernels.iter().flat_map(texts) {
             let pinned = pins.kernels.entry(kernel.name.clone()).or_default();
             if !pinned.contains_key(generator.name()) {
-                let hash =
+                let text =
                     generator.emit(source).map_err(|why| format!("{}: {why}", kernel.name))?;
-                pinned.insert(generator.name().to_owned(), hash);
+                pinned.insert(generator.name().to_owned(), Hash::of(text).to_string());
             }
         }
         Ok(pins)
@@ -66,13 +67,12 @@ impl Generator {
         }
     }
 
-    /// The hash of what it emits for this source.
+    /// What it emits for this source.
     fn emit(self, source: &str) -> Result<String, String> {
         if source.trim().is_empty() {
             return Err("the kernel's text is empty".to_owned());
         }
-        let text = if self == Self::Msl { lower_to_msl(source)? } else { source.to_owned() };
-        Ok(Hash::of(text).to_string())
+        if self == Self::Msl { lower_to_msl(source) } else { Ok(source.to_owned()) }
     }
 }
 
@@ -130,10 +130,12 @@ impl Unit {
         &self.kernel
     }
 
-    pub(crate) fn compare(&self) -> MigrationCell {
+    /// Its cell, and the entries of the text that it emitted.
+    pub(crate) fn compare(&self) -> (MigrationCell, Vec<Entry>) {
         use MigrationStatus::{Added, ByteIdentical, Diverged, Error, Removed};
 
-        let emitted = self.source.as_deref().map(|source| self.generator.emit(source)).transpose();
+        let text = self.source.as_deref().map(|source| self.generator.emit(source)).transpose();
+        let emitted = text.as_ref().map(|it| it.as_ref().map(|text| Hash::of(text).to_string()));
         let lowered = self.generator == Generator::Msl;
         let (status, reason) = match (&self.pinned, &emitted) {
             (_, Err(why)) => (Error, Some(format!("Nothing was emitted: {why}"))),
@@ -156,7 +158,14 @@ impl Unit {
         let label = |side: &str, naga: &str| {
             if lowered { format!("{side}, naga {naga}") } else { side.to_owned() }
         };
-        MigrationCell {
+        let mut store = TextStore::default();
+        let after =
+            text.iter().flatten().flat_map(|text| store.keep_shared(text)).collect::<Vec<_>>();
+        let entries = store.entries(after.iter());
+        // A release pins hashes, so the old text is at hand only where it is the new one.
+        let before = if status == ByteIdentical { after.clone() } else { Vec::new() };
+        let cell = MigrationCell {
+            texts: (!after.is_empty()).then(|| Texts { before, after, ..Texts::default() }),
             op: self.op.map(|op| op.to_string()),
             before_label: label("pinned", &self.pinned_naga),
             after_label: label("built", NAGA_VERSION),
@@ -164,7 +173,8 @@ impl Unit {
             after_sha256: emitted.ok().flatten(),
             reason,
             ..MigrationCell::new(self.kernel.clone(), self.generator.name().to_owned(), status)
-        }
+        };
+        (cell, entries)
     }
 }
 

@@ -23,7 +23,8 @@ impl Collector {
         let opening = self.opening(Timestamp::now(), 0, "check", count, Vec::new());
         let mut entries = vec![Entry::RunOpened(Box::new(opening))];
         let (run, mut cells) = (id(&entries[0]), Vec::new());
-        for cell in measured {
+        for mut cell in measured {
+            entries.extend(cell.verdict.take_sample());
             let finding = Finding::Runtime(Box::new(cell));
             let cell = Cell { run, collector: self.name.clone(), measured_at: now(), finding };
             let entry = Entry::Cell(cell.clone());

@@ -1,11 +1,13 @@
 //! The inputs of one case, before and after they are drawn.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use congruence_numerics::{Call, Case, shape_text};
 use congruence_runners::{Foreign, Task};
-use congruence_schema::{Dtype, FILES, RuntimeCell, Suite};
+use congruence_schema::{Dtype, FILES, Hash, RuntimeCell, Suite};
+use serde_json::json;
 
 use crate::own::ForeignCase;
 
@@ -66,6 +68,34 @@ impl Sample {
         }
     }
 
+    /// Gives it other inputs, if they are drawn.
+    pub(crate) fn reseed(&mut self, seed: u64) {
+        match self {
+            Self::Drawn(case) => *case = case.clone().with_seed(seed),
+            Self::Foreign(case) => case.seed = seed,
+            Self::Read { .. } => {}
+        }
+    }
+
+    /// Which case it is, whatever the seed. It draws nothing, and is the [`case_of`] its cells.
+    pub(crate) fn case(&self) -> Hash {
+        let of = |task: &dyn Task| {
+            let inputs: BTreeMap<_, _> =
+                task.given().iter().map(|(it, x)| (*it, x.shape())).collect();
+            let mut attributes = task.attributes().clone();
+            if let Self::Read { files, .. } = self {
+                attributes.insert(FILES.to_owned(), files.as_str().into());
+            }
+            let suite = self.drawing().map(|(suite, _)| suite);
+            Hash::of(json!([self.op(), self.dtype(), suite, inputs, attributes]).to_string())
+        };
+        match self {
+            Self::Drawn(case) => of(&case.blank()),
+            Self::Foreign(case) => of(&case.blank()),
+            Self::Read { given, .. } => of(given.task()),
+        }
+    }
+
     /// Fills in the fields of a cell that say which case it is of.
     pub(crate) fn describe(&self, given: &Given, cell: &mut RuntimeCell) {
         let (task, inputs) = (given.task(), given.task().given());
@@ -80,6 +110,11 @@ impl Sample {
             cell.verdict.notes.extend_from_slice(notes);
         }
     }
+}
+
+/// Which case a cell is of, whatever the seed.
+pub(crate) fn case_of(cell: &RuntimeCell) -> Hash {
+    Hash::of(json!([cell.op, cell.dtype, cell.suite, cell.inputs, cell.attributes]).to_string())
 }
 
 impl Given {

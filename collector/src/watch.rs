@@ -4,7 +4,6 @@
 //! event, or a network file system that sends none, delays a file and never loses it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -16,6 +15,7 @@ use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{mpsc, watch};
 
 use crate::collect::now;
+use crate::stamp::Stamp;
 use crate::{Collector, Import, Imported};
 
 /// How long a writer is given to finish, after an event.
@@ -53,23 +53,6 @@ pub struct Watch {
     refused: watch::Sender<Vec<Refusal>>,
     collector: Collector,
     aliases: Aliases,
-}
-
-/// Tells one version of a file from the next. Sorts by the time of writing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Stamp {
-    modified: (i64, i64),
-    changed: (i64, i64),
-    inode: u64,
-    length: u64,
-}
-
-impl Stamp {
-    fn of(file: &Metadata) -> Self {
-        let (modified, changed) =
-            ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
-        Self { modified, changed, inode: file.ino(), length: file.len() }
-    }
 }
 
 impl Watch {

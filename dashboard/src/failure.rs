@@ -4,6 +4,8 @@ use axum::Json;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use leptos::prelude::*;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::components::shell::{Page, Refresh};
 
@@ -16,19 +18,38 @@ pub(crate) struct Failure {
 /// Responds with `{"error": ...}`.
 pub(crate) struct JsonFailure(Failure);
 
+/// Why a request was not done.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ErrorAnswer {
+    error: String,
+}
+
 impl Failure {
+    pub(crate) fn new(status: StatusCode, message: impl ToString) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
     pub(crate) fn not_found(message: impl ToString) -> Self {
-        Self { status: StatusCode::NOT_FOUND, message: message.to_string() }
+        Self::new(StatusCode::NOT_FOUND, message)
     }
 
     pub(crate) fn bad_request(message: impl ToString) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, message: message.to_string() }
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// As JSON or as a page, whichever a request for this path expects.
+    pub(crate) fn answering(self, path: &str) -> Response {
+        match path.starts_with("/api/") || ["/status.json", "/metrics"].contains(&path) {
+            true => JsonFailure(self).into_response(),
+            false => self.into_response(),
+        }
     }
 }
 
 impl From<congruence_ledger::Error> for Failure {
     fn from(error: congruence_ledger::Error) -> Self {
-        Self { status: StatusCode::SERVICE_UNAVAILABLE, message: error.to_string() }
+        let unavailable = || Self::new(StatusCode::SERVICE_UNAVAILABLE, &error);
+        error.refusal().map_or_else(unavailable, Self::bad_request)
     }
 }
 
@@ -58,15 +79,10 @@ impl IntoResponse for Failure {
 
 impl IntoResponse for JsonFailure {
     fn into_response(self) -> Response {
-        (self.0.status, Json(serde_json::json!({ "error": self.0.message }))).into_response()
+        (self.0.status, Json(ErrorAnswer { error: self.0.message })).into_response()
     }
 }
 
 pub(crate) async fn no_such_route(uri: Uri) -> Response {
-    let failure = Failure::not_found(format!("There is nothing at {}.", uri.path()));
-    if uri.path().starts_with("/api/") {
-        JsonFailure(failure).into_response()
-    } else {
-        failure.into_response()
-    }
+    Failure::not_found(format!("There is nothing at {}.", uri.path())).answering(uri.path())
 }

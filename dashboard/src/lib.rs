@@ -1,6 +1,7 @@
 //! The pages and JSON routes. Leptos renders every page on the server; `static/live.js` only fetches
 //! the same page again and patches in what changed.
 
+mod access;
 mod api;
 mod assets;
 mod components;
@@ -8,18 +9,36 @@ mod failure;
 mod pages;
 mod report;
 mod state;
+mod tls;
 
 use axum::Router;
 use axum::http::{HeaderValue, header};
 use axum::response::{Redirect, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use congruence_ledger::Ledger;
-use congruence_schema::Refusal;
+use congruence_schema::{Build, Refusal};
+use tls_listener::TlsListener;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
 
 pub use crate::report::report;
 use crate::state::State;
+pub use crate::tls::Tls;
+
+/// How a ledger is served.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The watched files that could not be taken in, for a report on the matrix.
+    pub refusals: Option<watch::Receiver<Vec<Refusal>>>,
+    /// Whether reading needs a token too.
+    pub private: bool,
+    /// With it, the server speaks HTTPS alone.
+    pub tls: Option<Tls>,
+    /// The running program, which receipts name.
+    pub build: Option<Build>,
+}
 
 /// Serves the ledger until the future is dropped.
 pub async fn serve(listener: TcpListener, ledger: Ledger) -> std::io::Result<()> {
@@ -32,12 +51,28 @@ pub async fn serve_with_refusals(
     ledger: Ledger,
     refusals: Option<watch::Receiver<Vec<Refusal>>>,
 ) -> std::io::Result<()> {
-    axum::serve(listener, routes(State::new(ledger, refusals))).await
+    serve_with(listener, ledger, Settings { refusals, ..Settings::default() }).await
+}
+
+/// The same, with any settings.
+pub async fn serve_with(
+    listener: TcpListener,
+    ledger: Ledger,
+    mut settings: Settings,
+) -> std::io::Result<()> {
+    let tls = settings.tls.take();
+    let routes = routes(State::new(ledger, settings));
+    match tls {
+        Some(Tls(config)) => {
+            axum::serve(TlsListener::new(TlsAcceptor::from(config), listener), routes).await
+        }
+        None => axum::serve(listener, routes).await,
+    }
 }
 
 /// Every route.
 pub fn router(ledger: Ledger) -> Router {
-    routes(State::new(ledger, None))
+    routes(State::new(ledger, Settings::default()))
 }
 
 fn routes(state: State) -> Router {
@@ -47,13 +82,24 @@ fn routes(state: State) -> Router {
         .route("/wall", get(pages::matrix::wall))
         .route("/op/{op}", get(pages::op::page))
         .route("/cell/{id}", get(pages::cell::page))
-        .route("/status.json", get(api::status))
-        .route("/api/v1/matrix", get(api::matrix))
-        .route("/api/v1/cells", get(api::cells))
-        .route("/api/v1/cells/{id}", get(api::cell))
-        .route("/healthz", get(api::health))
+        .route("/status.json", get(api::cells::status))
+        .route("/api/v1/matrix", get(api::cells::matrix))
+        .route("/api/v1/cells", get(api::cells::cells))
+        .route("/api/v1/cells/{id}", get(api::cells::cell))
+        .route("/api/v1/runs", get(api::fleet::runs).post(api::fleet::push))
+        .route("/api/v1/heartbeats", post(api::fleet::heartbeat))
+        .route("/api/v1/collectors", get(api::fleet::collectors))
+        .route("/api/v1/waivers", get(api::fleet::waivers))
+        .route("/api/v1/check", post(api::check::check))
+        .route("/api/v1/export", get(api::export::export))
+        .route("/api/v1/export.schema.json", get(api::openapi::export_json_schema))
+        .route("/api/v1/checkpoint", get(api::export::checkpoint))
+        .route("/api/v1/openapi.json", get(api::openapi::document))
+        .route("/metrics", get(api::metrics::metrics))
+        .route("/healthz", get(api::cells::health))
         .merge(assets::router())
         .fallback(failure::no_such_route)
+        .layer(axum::middleware::from_fn_with_state(state.clone(), access::guard))
         .layer(axum::middleware::map_response(with_policies))
         .with_state(state)
 }

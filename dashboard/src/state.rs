@@ -5,10 +5,16 @@ use std::sync::{Arc, OnceLock};
 
 use axum::body::Bytes;
 use congruence_ledger::{Error, Ledger, Snapshot};
-use congruence_schema::{Id, Matrix, Op, RecordedCell, Refusal, Run, UnknownName, status_file};
+use congruence_schema::{
+    Id, Matrix, Op, RecordedCell, Refusal, Run, ShardGroup, UnknownName, Waiver, WaiverStanding,
+    status_file,
+};
+use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Semaphore};
 
+use crate::Settings;
 use crate::failure::Failure;
 
 /// How many cells of a key's history are shown.
@@ -18,20 +24,25 @@ const HISTORY: u32 = 50;
 pub(crate) struct State {
     pub ledger: Ledger,
     latest: Arc<Mutex<Option<Arc<Current>>>>,
-    refusals: Option<watch::Receiver<Vec<Refusal>>>,
+    pub settings: Arc<Settings>,
+    /// A place for each export and each check that may be under way at once.
+    pub exports: Arc<Semaphore>,
+    pub checks: Arc<Semaphore>,
 }
 
 /// The current cells and their join.
 pub(crate) struct Current {
     pub snapshot: Snapshot,
     pub matrix: Matrix,
+    pub incomplete_groups: Vec<ShardGroup>,
+    waivers: Vec<Waiver>,
     /// Where each cell is in the snapshot.
     places: HashMap<Id, usize>,
     status_file: OnceLock<Bytes>,
 }
 
 /// One cell with what surrounds it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Detail {
     #[serde(flatten)]
     pub recorded: RecordedCell,
@@ -44,13 +55,14 @@ pub(crate) struct Detail {
 }
 
 impl State {
-    pub(crate) fn new(ledger: Ledger, refusals: Option<watch::Receiver<Vec<Refusal>>>) -> Self {
-        Self { ledger, latest: Arc::default(), refusals }
+    pub(crate) fn new(ledger: Ledger, settings: Settings) -> Self {
+        let (exports, checks) = (Arc::new(Semaphore::new(4)), Arc::new(Semaphore::new(1)));
+        Self { ledger, latest: Arc::default(), settings: Arc::new(settings), exports, checks }
     }
 
     /// The watched files that could not be taken in.
     pub(crate) fn refused(&self) -> Vec<Refusal> {
-        self.refusals.as_ref().map(|latest| latest.borrow().clone()).unwrap_or_default()
+        self.settings.refusals.as_ref().map(|latest| latest.borrow().clone()).unwrap_or_default()
     }
 
     /// The ledger only grows, so any number of viewers share one reading until its size changes.
@@ -63,7 +75,9 @@ impl State {
         let snapshot = self.ledger.snapshot().await?;
         let places = snapshot.cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect();
         let matrix = Matrix::of(&snapshot.cells);
-        let current = Current { matrix, places, snapshot, status_file: OnceLock::new() };
+        let (waivers, status_file) = (self.ledger.waivers().await?, OnceLock::new());
+        let incomplete_groups = self.ledger.incomplete_groups().await?;
+        let current = Current { matrix, places, snapshot, waivers, incomplete_groups, status_file };
         Ok(Arc::clone(latest.insert(Arc::new(current))))
     }
 
@@ -87,6 +101,11 @@ impl Current {
     /// The cell with this id, if it is current.
     pub(crate) fn cell(&self, id: Id) -> Option<&RecordedCell> {
         self.places.get(&id).map(|&at| &self.snapshot.cells[at])
+    }
+
+    /// Each waiver beside its cell, as of now.
+    pub(crate) fn waivers(&self) -> Vec<WaiverStanding> {
+        WaiverStanding::of(&self.waivers, &self.snapshot.cells, Timestamp::now())
     }
 
     /// The cells as a status file.

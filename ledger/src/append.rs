@@ -1,11 +1,34 @@
-//! Appending entries, and keeping the query tables in step with them.
+//! Appending entries: the log, its signature and the query tables change together or not at all.
 
-use congruence_schema::{Cell, Entry, Hash, Id, Outcome};
-use sqlx::SqliteConnection;
+use std::collections::HashMap;
+use std::time::Duration;
 
+use congruence_schema::{Entry, Id};
+use sqlx::{QueryBuilder, Sqlite, Transaction};
+use tokio::sync::MutexGuard;
+
+use crate::codec::Incoming;
 use crate::error::Problem;
-use crate::query::{self, Pages};
-use crate::{Error, Ledger, RecentRuns};
+use crate::head::{self, Head};
+use crate::index::{Index, ROWS};
+use crate::key::Key;
+use crate::pages::Pages;
+use crate::tree::{self, Frontier};
+use crate::{Error, Ledger, RecentRuns, query};
+
+/// How often a reader is waited for, 20 ms at a time, before a run is left in the write-ahead log.
+const FOLD_ATTEMPTS: u32 = 50;
+
+/// One write, under the key that signs it. Dropping it undoes everything.
+pub(crate) struct Writer<'a> {
+    pub db: Transaction<'static, Sqlite>,
+    pub ledger: &'a Ledger,
+    pub key: Key,
+    /// As it was when the write began.
+    pub head: Head,
+    frontier: Frontier,
+    _turn: MutexGuard<'a, ()>,
+}
 
 impl Ledger {
     /// Appends all of these entries or none, and returns their ids. An entry that the ledger already
@@ -21,42 +44,58 @@ impl Ledger {
         entries: &[Entry],
     ) -> Result<Vec<Id>, Error> {
         self.guarded(async {
-            let mut db = self.pool.begin_with("BEGIN IMMEDIATE").await?;
+            let incoming: Vec<Incoming> = entries.iter().map(Incoming::of).collect();
+            let mut writer = self.begin_write().await?;
             if let Some(seen) = seen
-                && !seen.is_up_to_date(&mut db).await?
+                && !seen.is_up_to_date(&mut writer.db).await?
             {
-                db.rollback().await?;
                 return Ok(Vec::new());
             }
-            let mut seq = query::size(&mut db).await?;
-            let mut ids = Vec::with_capacity(entries.len());
-            for entry in entries {
-                let bytes = entry.to_bytes();
-                let hash = Hash::of_leaf(&bytes);
-                ids.push(hash.id());
-                if query::entry_row(&mut db, hash.id()).await?.is_some() {
-                    continue;
-                }
-                let (dictionary, body) = self.codec.pack(&bytes)?;
-                sqlx::query("INSERT INTO entries VALUES (?, ?, ?, ?)")
-                    .bind(seq)
-                    .bind(&hash.0[..])
-                    .bind(dictionary)
-                    .bind(body)
-                    .execute(&mut *db)
-                    .await?;
-                index(&mut db, seq, entry).await?;
-                seq += 1;
+            writer.add(&incoming).await?;
+            if self.queues {
+                writer.queue(&incoming).await?;
             }
-            db.commit().await?;
-            // While a server holds the file open, nothing else would move a finished run out of the
-            // write-ahead log, and a plain copy of the file would lack it.
-            if entries.iter().any(|entry| matches!(entry, Entry::RunClosed(_) | Entry::Pin(_))) {
-                sqlx::query("PRAGMA wal_checkpoint(FULL)").execute(&self.pool).await?;
+            writer.commit().await?;
+            let is_part = |it: &Entry| matches!(it, Entry::RunOpened(_) | Entry::Cell(_));
+            if entries.last().is_some_and(|last| !is_part(last)) {
+                self.fold(FOLD_ATTEMPTS).await;
             }
-            Ok(ids)
+            Ok(incoming.iter().map(|it| it.hash.id()).collect())
         })
         .await
+    }
+
+    /// While a server holds the file open, nothing else would move a finished run out of the
+    /// write-ahead log, and a plain copy of the file would lack it. The log is as durable as the
+    /// file, so a failure here loses nothing.
+    pub(crate) async fn fold(&self, attempts: u32) {
+        for left in (0..attempts).rev() {
+            let folded = sqlx::query_as("PRAGMA wal_checkpoint(PASSIVE)").fetch_one(&self.pool);
+            match folded.await {
+                Ok((busy, frames, moved)) if left > 0 && (busy, moved) != (0, frames) => {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+                Ok::<(i64, i64, i64), _>(_) | Err(_) => return,
+            }
+        }
+    }
+
+    pub(crate) async fn begin_write(&self) -> Result<Writer<'_>, Problem> {
+        self.begin_write_with(|head| head.key(&self.path)).await
+    }
+
+    pub(crate) async fn begin_write_with(
+        &self,
+        key: impl FnOnce(&Head) -> Result<Key, Problem>,
+    ) -> Result<Writer<'_>, Problem> {
+        let _turn = self.turn.lock().await;
+        let mut db = self.pool.begin_with("BEGIN IMMEDIATE").await?;
+        if !head::is_upgraded(&mut db).await? {
+            head::upgrade(&mut db, &self.path).await?;
+        }
+        let head = Head::read(&mut db).await?.ok_or(Problem::Unsigned)?;
+        let frontier = head.frontier(&mut db).await?;
+        Ok(Writer { db, ledger: self, key: key(&head)?, head, frontier, _turn })
     }
 
     /// Makes every query table again from the entries alone.
@@ -66,89 +105,60 @@ impl Ledger {
             sqlx::raw_sql("DELETE FROM runs; DELETE FROM history; DELETE FROM current")
                 .execute(&mut *db)
                 .await?;
-            let mut pages = Pages::new(&self.codec);
+            let mut index = Index::default();
+            let mut pages = Pages::new(&self.codec, query::size(&mut db).await?);
             while let Some(page) = pages.next(&mut db).await? {
                 for leaf in page {
-                    index(&mut db, leaf.seq, &leaf.entry()?).await?;
+                    index.add(leaf.seq, leaf.hash.id(), &leaf.entry()?)?;
                 }
+                index.store_history(&mut db).await?;
             }
+            index.store(&mut db).await?;
             Ok(db.commit().await?)
         })
         .await
     }
 }
 
-async fn index(db: &mut SqliteConnection, seq: i64, entry: &Entry) -> Result<(), Problem> {
-    match entry {
-        Entry::RunOpened(run) => {
-            sqlx::query("INSERT INTO runs VALUES (?1, ?2, ?3, ?3, NULL, 0)")
-                .bind(seq)
-                .bind(&run.collector)
-                .bind(run.started_at.as_microsecond())
-                .execute(db)
-                .await?;
-            Ok(())
-        }
-        Entry::Cell(cell) => index_cell(db, seq, cell).await,
-        Entry::RunClosed(closing) => {
-            let at = closing.finished_at.as_microsecond();
-            advance_run(db, closing.run, at, 0, Some(at)).await
-        }
-        Entry::Text { .. } => Ok(()),
-        Entry::Pin(pin) => {
-            // Ordered by place alone, so that a slow clock cannot bring an older pin back.
-            remember(db, crate::baseline::pin_key(&pin.generator), 0, seq).await
-        }
-        Entry::Retired(retired) => {
-            make_current(db, retired.key, true, retired.retired_at.as_microsecond(), seq).await
-        }
+impl Writer<'_> {
+    /// The place of each of these entries that the ledger holds.
+    pub(crate) async fn places(&mut self, ids: Vec<Id>) -> Result<HashMap<Id, i64>, Problem> {
+        let select = "SELECT seq, substr(leaf_hash, 1, 16) AS id FROM entries";
+        let rows = Index::rows(&mut self.db, select, ids.into_iter().collect()).await?;
+        Ok(rows.into_iter().map(|(id, (seq,))| (id, seq)).collect())
     }
-}
 
-async fn index_cell(db: &mut SqliteConnection, seq: i64, cell: &Cell) -> Result<(), Problem> {
-    let (key, at) = (cell.key(), cell.measured_at.as_microsecond());
-    advance_run(db, cell.run, at, 1, None).await?;
-    let attempted = cell.finding.outcome() != Outcome::Skipped
-        && cell.finding.runtime().is_none_or(|cell| !cell.speaks_for_backend());
-    remember(db, key, at, seq).await?;
-    make_current(db, key, attempted, at, seq).await
-}
+    /// Appends those that are new, and signs the longer log.
+    pub(crate) async fn add(&mut self, entries: &[Incoming<'_>]) -> Result<(), Problem> {
+        let mut held = self.places(entries.iter().map(|it| it.hash.id()).collect()).await?;
+        let new: Vec<&Incoming> =
+            entries.iter().filter(|it| held.insert(it.hash.id(), 0).is_none()).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let db = &mut *self.db;
+        let mut index = Index::touched_by(db, &new).await?;
+        let (mut rows, mut hashes) = (Vec::new(), Vec::new());
+        for Incoming { entry, hash, bytes } in new {
+            let seq = self.frontier.size as i64;
+            rows.push((seq, hash, self.ledger.codec.pack(bytes)?));
+            index.add(seq, hash.id(), entry)?;
+            hashes.extend(self.frontier.push(*hash));
+        }
 
-async fn remember(db: &mut SqliteConnection, key: Id, at: i64, seq: i64) -> Result<(), Problem> {
-    let history = sqlx::query("INSERT INTO history VALUES (?, ?, ?)");
-    history.bind(&key.0[..]).bind(at).bind(seq).execute(db).await?;
-    Ok(())
-}
+        head::sign(db, &self.key, &self.head.checkpoint.origin, &self.frontier).await?;
+        for rows in rows.chunks(ROWS) {
+            let mut insert = QueryBuilder::new("INSERT INTO entries ");
+            insert.push_values(rows, |mut row, (seq, hash, (dictionary, body))| {
+                row.push_bind(seq).push_bind(&hash.0[..]).push_bind(dictionary).push_bind(body);
+            });
+            insert.build().persistent(false).execute(&mut *db).await?;
+        }
+        tree::store(db, &hashes).await?;
+        index.store(db).await
+    }
 
-/// A key whose current entry is a retirement has no current cell.
-async fn make_current(
-    db: &mut SqliteConnection,
-    key: Id,
-    attempted: bool,
-    at: i64,
-    seq: i64,
-) -> Result<(), Problem> {
-    let current = sqlx::query(
-        "INSERT INTO current VALUES (?1, ?2, ?3, ?4)
-         ON CONFLICT DO UPDATE SET attempted = ?2, measured_at = ?3, seq = ?4
-         WHERE (?2, ?3) >= (attempted, measured_at)",
-    );
-    current.bind(&key.0[..]).bind(attempted).bind(at).bind(seq).execute(db).await?;
-    Ok(())
-}
-
-async fn advance_run(
-    db: &mut SqliteConnection,
-    run: Id,
-    at: i64,
-    cells: i64,
-    finished_at: Option<i64>,
-) -> Result<(), Problem> {
-    let update = sqlx::query(
-        "UPDATE runs SET active_at = max(active_at, ?), cells = cells + ?, finished_at = ?
-         WHERE finished_at IS NULL
-           AND seq = (SELECT seq FROM entries WHERE substr(leaf_hash, 1, 16) = ?)",
-    );
-    let done = update.bind(at).bind(cells).bind(finished_at).bind(&run.0[..]).execute(db).await?;
-    if done.rows_affected() == 1 { Ok(()) } else { Err(Problem::NoOpenRun(run)) }
+    pub(crate) async fn commit(self) -> Result<(), Problem> {
+        Ok(self.db.commit().await?)
+    }
 }

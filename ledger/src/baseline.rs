@@ -1,18 +1,18 @@
 //! Reading emitted texts and pins.
 
-use congruence_schema::{Entry, Hash, Id, Pin};
-use serde_json::json;
+use congruence_schema::{Entry, Id, Pin};
 
 use crate::error::Problem;
+use crate::index::Topic;
 use crate::{Error, Ledger, query};
 
 impl Ledger {
     /// The text that these entries hold between them.
     pub async fn text(&self, parts: &[Id]) -> Result<String, Error> {
         self.guarded(async {
-            let mut whole = String::new();
+            let (db, mut whole) = (&mut *self.pool.acquire().await?, String::new());
             for &id in parts {
-                let Some(Entry::Text { text }) = self.entry(id).await? else {
+                let Some(Entry::Text { text }) = query::entry(db, &self.codec, id).await? else {
                     return Err(Problem::Damaged(format!("the text {id} is missing")));
                 };
                 whole += &text;
@@ -24,7 +24,7 @@ impl Ledger {
 
     /// The pin with this id, in force or not.
     pub async fn pin(&self, id: Id) -> Result<Option<Pin>, Error> {
-        match self.guarded(self.entry(id)).await? {
+        match self.entry(id).await? {
             Some(Entry::Pin(pin)) => Ok(Some(*pin)),
             _ => Ok(None),
         }
@@ -37,7 +37,7 @@ impl Ledger {
             "SELECT * FROM history LEFT JOIN entries USING (seq) WHERE key = ?
              ORDER BY history.seq DESC LIMIT 1",
         );
-        let key = pin_key(generator);
+        let key = Topic::Pins(generator).key();
         self.guarded(async {
             let Some(row) = query.bind(&key.0[..]).fetch_optional(&self.pool).await? else {
                 return Ok(None);
@@ -53,15 +53,4 @@ impl Ledger {
         })
         .await
     }
-
-    async fn entry(&self, id: Id) -> Result<Option<Entry>, Problem> {
-        let row = query::entry_row(&mut *self.pool.acquire().await?, id).await?;
-        row.map(|row| self.codec.leaf(&row)?.entry()).transpose()
-    }
-}
-
-/// What a generator's pins are indexed under. It leaves the collector out: a baseline must hold
-/// on a CI host whose name changes with every job.
-pub(crate) fn pin_key(generator: &str) -> Id {
-    Hash::of(json!(["pin", generator]).to_string()).id()
 }

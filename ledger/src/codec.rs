@@ -53,7 +53,7 @@ impl Codec {
         self.unpack(row.try_get("dictionary")?, row.try_get("body")?)
             .map(|bytes| Leaf { seq, hash: Hash::of_leaf(&bytes), bytes })
             .filter(|leaf| leaf.hash.0 == claimed)
-            .ok_or_else(|| Problem::Damaged(format!("entry {seq} does not match its leaf hash")))
+            .ok_or_else(|| Problem::bad_entry(seq, "does not match its leaf hash"))
     }
 
     fn unpack(&self, dictionary: i64, body: &[u8]) -> Option<Vec<u8>> {
@@ -89,5 +89,22 @@ impl Leaf {
             Entry::Cell(cell) => Some(RecordedCell::new(self.hash.id(), cell)),
             _ => None,
         })
+    }
+}
+
+/// An entry on its way in, with the bytes that will be kept.
+pub(crate) struct Incoming<'a> {
+    pub entry: &'a Entry,
+    pub hash: Hash,
+    pub bytes: Vec<u8>,
+}
+
+impl<'a> Incoming<'a> {
+    pub(crate) fn of(entry: &'a Entry) -> Self {
+        Self::with_bytes(entry, entry.to_bytes())
+    }
+
+    pub(crate) fn with_bytes(entry: &'a Entry, bytes: Vec<u8>) -> Self {
+        Self { entry, hash: Hash::of_leaf(&bytes), bytes }
     }
 }

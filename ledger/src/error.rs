@@ -24,6 +24,19 @@ impl Error {
             _ => None,
         }
     }
+
+    /// What is wrong with a request, if that and not the ledger is at fault.
+    pub fn refusal(&self) -> Option<String> {
+        match &self.problem {
+            Problem::Refused(why) => Some(why.clone()),
+            Problem::Unknown(what) => Some(format!("the ledger {what}")),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn problem(&self) -> &Problem {
+        &self.problem
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +58,8 @@ pub(crate) enum Problem {
     NewerEntry(i64, serde_json::Error),
     #[error("cannot be read: {0}")]
     Unreadable(std::io::Error),
+    #[error("cannot be written: {0}\nhelp: make room on its disk; nothing was half written")]
+    Full(String),
     #[error(
         "cannot be written: {0}\nhelp: the file and its folder must be writable; --ledger names another"
     )]
@@ -55,6 +70,19 @@ pub(crate) enum Problem {
     Replaced,
     #[error("is damaged: {0}\nhelp: restore it from a copy")]
     Damaged(String),
+    #[error("is damaged: entry {0} {1}\nhelp: restore it from a copy")]
+    BadEntry(i64, String),
+    #[error("cannot be signed: {0}")]
+    Key(String),
+    #[error(
+        "is of an older format, and not signed\nhelp: any verb that writes to it upgrades and signs \
+         it; `congruence checkpoint` does no more than that"
+    )]
+    Unsigned,
+    #[error("{0}")]
+    Unknown(String),
+    #[error("was left as it is: {0}")]
+    Refused(String),
     #[error("has no open run {0} for this entry to belong to")]
     NoOpenRun(Id),
     #[error("cannot take an entry of {0} bytes: the limit is {max}", max = crate::codec::MAX_ENTRY)]
@@ -67,7 +95,15 @@ pub(crate) enum Problem {
 
 impl Problem {
     pub(crate) fn missing_entry(seq: i64) -> Self {
-        Self::Damaged(format!("entry {seq} is missing"))
+        Self::bad_entry(seq, "is missing")
+    }
+
+    pub(crate) fn bad_entry(seq: i64, how: impl ToString) -> Self {
+        Self::BadEntry(seq, how.to_string())
+    }
+
+    pub(crate) fn refused(why: impl ToString) -> Self {
+        Self::Refused(why.to_string())
     }
 }
 
@@ -87,7 +123,8 @@ impl From<sqlx::Error> for Problem {
         let message = database.message().to_owned();
         match database.code().and_then(|code| code.parse::<i32>().ok()).map(|code| code & 0xff) {
             Some(BUSY) => Self::Busy,
-            Some(READONLY | FULL | CANTOPEN) => Self::Unwritable(message),
+            Some(READONLY | CANTOPEN) => Self::Unwritable(message),
+            Some(FULL) => Self::Full(message),
             Some(CORRUPT) => Self::Damaged(message),
             Some(NOTADB) => Self::NotALedger,
             _ => Self::Database(message),

@@ -1,22 +1,43 @@
 //! The ledger: one append-only SQLite file. The bytes of each entry, hashed as a Merkle leaf, are
-//! the record, and every table that serves a query can be rebuilt from them. All SQL lives here.
+//! the record, a signed checkpoint covers them all, and every table that serves a query can be rebuilt
+//! from them. All SQL lives here.
 
 mod append;
+mod audit;
 mod baseline;
 mod codec;
 mod error;
 mod export;
+mod head;
+mod index;
+mod json;
+mod key;
+mod memo;
 mod open;
+mod pages;
+mod push;
 mod query;
+mod receipt;
 mod recent;
+mod runs;
+mod tokens;
+mod tree;
+mod waivers;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use sqlx::SqlitePool;
 
+pub use self::audit::{Trust, Verified, VerifyError, verify_file};
 pub use self::error::Error;
 use self::error::Problem;
+pub use self::export::{ExportFilter, ExportFormat, LeftOut, export_schema};
+pub use self::head::Checkpoint;
+pub use self::key::PublicKey;
+pub use self::push::{Acknowledgement, Parcel, Push};
 pub use self::query::Snapshot;
+pub use self::receipt::Receipt;
 pub use self::recent::RecentRuns;
 
 /// An open ledger. Clones share its connections, and other processes may use the file meanwhile.
@@ -26,6 +47,10 @@ pub struct Ledger {
     path: PathBuf,
     identity: Option<(u64, u64)>,
     codec: codec::Codec,
+    /// SQLite's own wait for a writer is no queue, and would starve some of many.
+    turn: Arc<tokio::sync::Mutex<()>>,
+    /// Whether the runs that it appends are also queued for a push.
+    queues: bool,
 }
 
 impl Ledger {

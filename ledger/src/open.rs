@@ -7,16 +7,12 @@ use std::time::{Duration, Instant};
 
 use congruence_schema::FORMAT_VERSION;
 use rustix::fs::{Access, access};
-use sqlx::migrate::Migrator;
-use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
 use crate::codec::Codec;
 use crate::error::Problem;
-use crate::{Error, Ledger};
-
-/// Migration N brings a ledger to format N.
-static MIGRATIONS: Migrator = sqlx::migrate!();
+use crate::{Error, Ledger, head};
 
 const APPLICATION_ID: i64 = u32::from_be_bytes(*b"CNGR") as i64;
 
@@ -48,7 +44,9 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
     // SQLite gives relative names such as `:memory:` and `file:x` other meanings.
     let unwritable = |error: std::io::Error| Problem::Unwritable(error.to_string());
     let file = std::path::absolute(path).map_err(unwritable)?;
-    let mut options = SqliteConnectOptions::new().filename(&file).busy_timeout(PATIENCE);
+    // A commit that has returned must survive a power cut: a push is acknowledged on its word.
+    let options = SqliteConnectOptions::new().synchronous(SqliteSynchronous::Full);
+    let mut options = options.filename(&file).busy_timeout(PATIENCE);
     let format = match std::fs::metadata(&file) {
         Ok(found) if found.is_file() && found.len() == 0 && writing => 0,
         Ok(found) if found.is_file() => {
@@ -78,14 +76,19 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
         Err(_) => return Err(Problem::Unwritable("its folder does not exist".to_owned())),
     };
 
+    if format == 0 && !writing {
+        return Err(Problem::NotALedger);
+    }
+
     let mut db = options.clone().create_if_missing(writing).connect().await?;
-    let prepared = prepare(&mut db, format, writing).await;
+    let prepared = prepare(&mut db, &file, format, writing).await;
     db.close().await?;
     let codec = prepared?;
     // One connection stays open, so that the file's inode cannot pass to another.
     let pool = SqlitePoolOptions::new().max_connections(4).idle_timeout(None).max_lifetime(None);
     let pool = pool.connect_with(options).await?;
-    Ok(Ledger { codec, pool, path: path.to_owned(), identity: identity(path) })
+    let (identity, turn) = (identity(path), Default::default());
+    Ok(Ledger { codec, pool, path: path.to_owned(), identity, turn, queues: false })
 }
 
 /// Asks without opening the file: closing any descriptor of it would drop SQLite's locks.
@@ -110,9 +113,14 @@ async fn usable_format(options: SqliteConnectOptions) -> Result<i64, Problem> {
 }
 
 async fn read_format(db: &mut SqliteConnection) -> Result<i64, Problem> {
-    let header =
-        "SELECT application_id, user_version FROM pragma_application_id, pragma_user_version";
-    let (application, format): (i64, i64) = sqlx::query_as(header).fetch_one(&mut *db).await?;
+    let header = "SELECT application_id, user_version, page_count
+                  FROM pragma_application_id, pragma_user_version, pragma_page_count";
+    let (application, format, pages): (i64, i64, i64) =
+        sqlx::query_as(header).fetch_one(&mut *db).await?;
+    // Its maker was killed, and SQLite has just undone what little had been written.
+    if pages == 0 {
+        return Ok(0);
+    }
     if application != APPLICATION_ID {
         return Err(Problem::NotALedger);
     }
@@ -120,12 +128,17 @@ async fn read_format(db: &mut SqliteConnection) -> Result<i64, Problem> {
     Ok(format.max(sqlx::query_scalar(applied).fetch_one(db).await?))
 }
 
-async fn prepare(db: &mut SqliteConnection, format: i64, writing: bool) -> Result<Codec, Problem> {
-    // Every format so far has the same tables, so a reader leaves an older file as it is.
+async fn prepare(
+    db: &mut SqliteConnection,
+    file: &Path,
+    format: i64,
+    writing: bool,
+) -> Result<Codec, Problem> {
+    // Every format has the tables that a reader needs, so it leaves an older file as it is.
     if writing && format < FORMAT_VERSION.into() {
         // sqlx takes no lock on SQLite, and `serve` and `collect` may both find no ledger.
         let mut upgrade = db.begin_with("BEGIN IMMEDIATE").await?;
-        MIGRATIONS.run_direct(None, &mut *upgrade, false).await?;
+        head::upgrade(&mut upgrade, file).await?;
         upgrade.commit().await?;
     }
     if writing {

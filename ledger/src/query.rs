@@ -1,13 +1,11 @@
 //! Reading cells and runs.
 
-use std::collections::HashMap;
-
-use congruence_schema::{Entry, Id, RecordedCell, Run, without_replaced_claims};
+use congruence_schema::{Entry, Hash, Id, RecordedCell, Run, on_the_matrix};
 use jiff::Timestamp;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
 
-use crate::codec::{Codec, Leaf};
+use crate::codec::Codec;
 use crate::error::Problem;
 use crate::{Error, Ledger};
 
@@ -31,6 +29,39 @@ impl Ledger {
     /// The current cells, and each collector's latest run.
     pub async fn snapshot(&self) -> Result<Snapshot, Error> {
         self.guarded(async { snapshot(&mut *self.pool.begin().await?, &self.codec).await }).await
+    }
+
+    /// The latest cell of each key, with those that the matrix leaves out for a later one's sake.
+    pub async fn latest_cells(&self) -> Result<Vec<RecordedCell>, Error> {
+        self.guarded(async { latest(&mut *self.pool.acquire().await?, &self.codec).await }).await
+    }
+
+    /// The entry with this id, of any kind.
+    pub async fn entry(&self, id: Id) -> Result<Option<Entry>, Error> {
+        self.guarded(async { entry(&mut *self.pool.acquire().await?, &self.codec, id).await }).await
+    }
+
+    /// The id of the one entry whose id begins with these hex digits, of which there are six or more.
+    pub async fn id_of(&self, typed: &str) -> Result<Id, Error> {
+        let digits = typed.trim().to_lowercase();
+        let bound = |fill: &str| format!("{digits}{}", fill.repeat(32)).get(..32)?.parse().ok();
+        let bounds: Option<(Id, Id)> = bound("0").zip(bound("f"));
+        let query = sqlx::query_scalar(
+            "SELECT leaf_hash FROM entries WHERE substr(leaf_hash, 1, 16) BETWEEN ? AND ? LIMIT 2",
+        );
+        self.guarded(async {
+            let unknown = |why| Problem::Unknown(format!("has no entry {typed:?}: {why}"));
+            let (low, high) = (bounds.filter(|_| (6..=32).contains(&digits.len())))
+                .ok_or_else(|| unknown("an id is 32 hex digits, or the first six or more"))?;
+            let query = query.bind(&low.0[..]).bind(&high.0[..]);
+            let found: Vec<Vec<u8>> = query.fetch_all(&self.pool).await?;
+            match &found[..] {
+                [only] => Ok(Hash(fixed(only)?).id()),
+                [] => Err(unknown("it may be in another ledger")),
+                _ => Err(unknown("several ids begin so; give more digits")),
+            }
+        })
+        .await
     }
 
     /// The cell with this id, current or not.
@@ -74,54 +105,43 @@ pub(crate) async fn entry_row(
     Ok(query.bind(&id.0[..]).fetch_optional(db).await?)
 }
 
+pub(crate) async fn entry(
+    db: &mut SqliteConnection,
+    codec: &Codec,
+    id: Id,
+) -> Result<Option<Entry>, Problem> {
+    entry_row(db, id).await?.map(|row| codec.leaf(&row)?.entry()).transpose()
+}
+
+/// The bytes of a hash or an id.
+pub(crate) fn fixed<const N: usize>(bytes: &[u8]) -> Result<[u8; N], Problem> {
+    bytes.try_into().map_err(|_| Problem::Damaged("a hash has the wrong length".to_owned()))
+}
+
+async fn latest(db: &mut SqliteConnection, codec: &Codec) -> Result<Vec<RecordedCell>, Problem> {
+    // An outer join, so that a cell whose entry has gone is an error and not one red cell fewer.
+    let current = "SELECT * FROM current LEFT JOIN entries USING (seq) ORDER BY seq";
+    cells(codec, &sqlx::query(current).fetch_all(db).await?)
+}
+
 /// `db` must be inside a transaction.
 pub(crate) async fn snapshot(
     db: &mut SqliteConnection,
     codec: &Codec,
 ) -> Result<Snapshot, Problem> {
-    // An outer join, so that a cell whose entry has gone is an error and not one red cell fewer.
-    let current = "SELECT * FROM current LEFT JOIN entries USING (seq) ORDER BY seq";
-    let current = cells(codec, &sqlx::query(current).fetch_all(&mut *db).await?)?;
+    let current = latest(db, codec).await?;
     // With max(), SQLite takes the other columns from the row that holds the maximum.
     let latest = "SELECT * FROM (SELECT *, max(started_at) FROM runs GROUP BY collector)
                   JOIN entries USING (seq) ORDER BY collector";
     let latest = sqlx::query(latest).fetch_all(&mut *db).await?;
     Ok(Snapshot {
         size: size(db).await? as u64,
-        cells: without_replaced_claims(without_answered_absences(current)),
+        cells: on_the_matrix(current),
         runs: latest.iter().map(|row| run(codec, row)).collect::<Result<_, _>>()?,
     })
 }
 
-/// A cell with no device says that a backend could not run an op. No later cell need share its key,
-/// so it is current only until that collector tries the op on that backend again.
-fn without_answered_absences(mut cells: Vec<RecordedCell>) -> Vec<RecordedCell> {
-    let scope = |recorded: &RecordedCell| {
-        let cell = recorded.cell.finding.runtime().filter(|cell| cell.verdict.claim.is_none())?;
-        // One absence stands for both variants of a built-in kernel.
-        let family = cell.variant.and_then(|it| cell.kernel.strip_suffix(&format!("_{it}")));
-        let kernel = family.unwrap_or(&cell.kernel).to_owned();
-        Some((recorded.cell.collector.clone(), cell.backend, cell.op.clone(), kernel))
-    };
-    let ran = |recorded: &RecordedCell| {
-        recorded.cell.finding.runtime().is_some_and(|cell| cell.device.is_some())
-    };
-    // Of an absence and a run at the same moment, the run is the later.
-    let mut latest = HashMap::new();
-    for recorded in &cells {
-        if let Some(scope) = scope(recorded) {
-            let so_far = latest.entry(scope).or_insert((Timestamp::MIN, false));
-            *so_far = (recorded.cell.measured_at, ran(recorded)).max(*so_far);
-        }
-    }
-    cells.retain(|recorded| {
-        let absence = scope(recorded).filter(|_| !ran(recorded));
-        absence.is_none_or(|scope| latest[&scope] == (recorded.cell.measured_at, false))
-    });
-    cells
-}
-
-fn cells(codec: &Codec, rows: &[SqliteRow]) -> Result<Vec<RecordedCell>, Problem> {
+pub(crate) fn cells(codec: &Codec, rows: &[SqliteRow]) -> Result<Vec<RecordedCell>, Problem> {
     rows.iter().filter_map(|row| codec.leaf(row).and_then(|leaf| leaf.cell()).transpose()).collect()
 }
 
@@ -139,33 +159,4 @@ pub(crate) fn run(codec: &Codec, row: &SqliteRow) -> Result<Run, Problem> {
         active_at: time(row.try_get("active_at")?)?,
         finished_at: row.try_get::<Option<i64>, _>("finished_at")?.map(time).transpose()?,
     })
-}
-
-/// Every entry in order, a few at a time, so that memory does not grow with the ledger.
-pub(crate) struct Pages<'a> {
-    codec: &'a Codec,
-    next: i64,
-}
-
-impl<'a> Pages<'a> {
-    pub(crate) fn new(codec: &'a Codec) -> Self {
-        Self { codec, next: 0 }
-    }
-
-    pub(crate) async fn next(
-        &mut self,
-        db: &mut SqliteConnection,
-    ) -> Result<Option<Vec<Leaf>>, Problem> {
-        let query = sqlx::query("SELECT * FROM entries WHERE seq >= ? ORDER BY seq LIMIT 1000");
-        let mut page = Vec::new();
-        for row in query.bind(self.next).fetch_all(db).await? {
-            let leaf = self.codec.leaf(&row)?;
-            if leaf.seq != self.next {
-                return Err(Problem::missing_entry(self.next));
-            }
-            self.next += 1;
-            page.push(leaf);
-        }
-        Ok(Some(page).filter(|page| !page.is_empty()))
-    }
 }

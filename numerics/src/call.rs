@@ -152,6 +152,11 @@ impl Call {
         shape_text(self.geometry.label.as_deref().unwrap_or(self.inputs[0].1.shape()))
     }
 
+    /// Roughly how many operations it takes.
+    pub fn work(&self) -> usize {
+        crate::diagnosis::work(self)
+    }
+
     /// The hash of the inputs' bytes, one after another in the op's order.
     pub fn input_sha256(&self) -> Hash {
         Hash::of_parts(self.stored_inputs().map(|(_, tensor)| tensor.bytes()))

@@ -62,6 +62,12 @@ impl Case {
         self.seed
     }
 
+    /// The same case with other inputs.
+    #[must_use]
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
     /// Draws the inputs.
     pub fn call(&self) -> Call {
         let Self { op, dtype, layout, seed } = self;

@@ -89,7 +89,7 @@ impl Cell {
             let parts = json!(["claimed", self.slot(claim), claim.repeat, claim.age_unknown]);
             return Hash::of(parts.to_string()).id();
         }
-        let parts = match &self.finding {
+        let mut parts = match &self.finding {
             Finding::Runtime(cell) => json!([
                 Axis::Runtime,
                 self.collector,
@@ -109,7 +109,14 @@ impl Cell {
                 json!([Axis::Migration, self.collector, cell.kernel, cell.generator, cell.op])
             }
         };
+        if let Some(parts) = parts.as_array_mut().filter(|_| self.has_fresh_seed()) {
+            parts.push("fresh".into());
+        }
         Hash::of(parts.to_string()).id()
+    }
+
+    fn has_fresh_seed(&self) -> bool {
+        self.finding.runtime().is_some_and(|cell| cell.verdict.fresh_seed)
     }
 
     /// The kernel and case that a claim speaks of. The op is left out, since an alias can change it.
@@ -129,6 +136,7 @@ impl Cell {
             ]),
             Finding::Migration(cell) => json!(cell.generator),
         };
+        let case = if self.has_fresh_seed() { json!([case, "fresh"]) } else { case };
         let parts = json!([self.collector, claim.measured_by, self.finding.kernel(), case]);
         Hash::of(parts.to_string()).id()
     }
@@ -193,6 +201,14 @@ impl Finding {
         }
     }
 
+    /// The hash of the kernel's output, or of the text that was emitted.
+    pub fn output_sha256(&self) -> Option<&str> {
+        match self {
+            Self::Runtime(cell) => cell.verdict.output_sha256.as_deref(),
+            Self::Migration(cell) => cell.after_sha256.as_deref(),
+        }
+    }
+
     /// Who claims it, unless it was measured here.
     pub fn claim(&self) -> Option<&Claim> {
         match self {
@@ -231,7 +247,8 @@ impl Finding {
                     let suite = cell.suite.map(|suite| format!(" {suite}")).unwrap_or_default();
                     let narrow = cell.dtype.filter(|&dtype| dtype != Dtype::Float32);
                     let dtype = narrow.map(|dtype| format!(" {dtype}")).unwrap_or_default();
-                    text += &format!(" {shape}{dtype}{suite}");
+                    let fresh = if cell.verdict.fresh_seed { " (fresh seed)" } else { "" };
+                    text += &format!(" {shape}{dtype}{suite}{fresh}");
                 }
                 let variant = cell.variant.map(|it| format!(", {it}")).unwrap_or_default();
                 let unknown = self.claim().and_then(|claim| claim.unknown_names.get("backend"));

@@ -2,14 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, Hash, Id, Pin, Retirement, RunClosing, RunOpening};
+use crate::{
+    Cell, Delivery, Excerpt, Finding, Hash, Id, Pin, Retirement, RunClosing, RunOpening, Shard,
+    SignerChange, TokenGrant, TokenRevocation, Waiver, WaiverLift,
+};
 
 /// The version of the ledger and export formats that this release writes.
-pub const FORMAT_VERSION: u32 = 4;
+pub const FORMAT_VERSION: u32 = 5;
 
 /// One leaf of the ledger. Each cell is its own, so that it can be shown without its neighbours.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Entry {
     /// A run began.
     RunOpened(Box<RunOpening>),
@@ -26,6 +30,22 @@ pub enum Entry {
     Pin(Box<Pin>),
     /// A key stopped being current.
     Retired(Retirement),
+    /// A stretch of two outputs that differ. It names no run, so the same one is kept once.
+    Sample(Excerpt),
+    /// A run is one of several that split a plan.
+    Shard(Shard),
+    /// An open cell was accepted for a time.
+    Waived(Waiver),
+    /// A waiver was ended early.
+    WaiverLifted(WaiverLift),
+    /// A token was made.
+    TokenCreated(TokenGrant),
+    /// A token was ended.
+    TokenRevoked(TokenRevocation),
+    /// A collector pushed the entries that follow.
+    Received(Box<Delivery>),
+    /// Another key signs the ledger from here on.
+    SignerChanged(SignerChange),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,6 +66,33 @@ impl Entry {
     /// The id that it has in any ledger that this release appends it to.
     pub fn id(&self) -> Id {
         Hash::of_leaf(&self.to_bytes()).id()
+    }
+
+    /// The run that it is a part of, given its own id.
+    pub fn run(&self, id: Id) -> Option<Id> {
+        match self {
+            Self::RunOpened(_) => Some(id),
+            Self::Cell(Cell { run, .. })
+            | Self::RunClosed(RunClosing { run, .. })
+            | Self::Shard(Shard { run, .. }) => Some(*run),
+            _ => None,
+        }
+    }
+
+    /// The texts, samples and pins that it names.
+    pub fn references(&self) -> Vec<Id> {
+        match self {
+            Self::Cell(Cell { finding: Finding::Runtime(cell), .. }) => {
+                Vec::from_iter(cell.verdict.sample)
+            }
+            Self::Cell(Cell { finding: Finding::Migration(cell), .. }) => {
+                let sides = (cell.texts.iter())
+                    .flat_map(|it| [&it.before, &it.after, &it.before_context, &it.after_context]);
+                sides.flatten().copied().chain(cell.pin).collect()
+            }
+            Self::Pin(pin) => pin.files.iter().flat_map(|file| file.text.clone()).collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// Reads what [`Entry::to_bytes`] wrote, in this release or an earlier one.

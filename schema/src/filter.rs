@@ -19,7 +19,8 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// The fields that can be filtered on. `cause` is a cell's first.
+    /// The fields that can be filtered on. `cause` is a cell's first. [`Filter::parse`] also
+    /// takes `device`.
     pub const FIELDS: [&str; 12] = [
         "axis",
         "op",
@@ -71,6 +72,10 @@ impl Filter {
             "backend" => filter(word::<Backend>(value)?, |r| {
                 Some(r.cell.finding.runtime()?.backend.as_str())
             }),
+            "device" => {
+                let devices = &mut cells().filter_map(|it| it.finding.runtime()?.device.as_deref());
+                filter(among("device", devices)?, |r| r.cell.finding.runtime()?.device.as_deref())
+            }
             "variant" => filter(word::<Variant>(value)?, |r| {
                 Some(r.cell.finding.runtime()?.variant?.as_str())
             }),
@@ -96,7 +101,7 @@ impl Filter {
             _ => Err(UnknownName::new(
                 "parameter",
                 field,
-                Self::FIELDS.into_iter().chain(["limit", "offset"]),
+                Self::FIELDS.into_iter().chain(["device", "limit", "offset"]),
             )),
         }
     }

@@ -6,8 +6,8 @@ use std::str::FromStr;
 use sha2::{Digest, Sha256};
 
 /// A SHA-256 hash, written as 64 hex digits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Hash(pub [u8; 32]);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, schemars::JsonSchema)]
+pub struct Hash(#[schemars(with = "String", pattern("^[0-9a-f]{64}$"))] pub [u8; 32]);
 
 impl Hash {
     /// The hash of some bytes.
@@ -36,6 +36,16 @@ impl fmt::Display for Hash {
         f.write_str(&hex::encode(self.0))
     }
 }
+
+impl FromStr for Hash {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| "a hash is 64 hex digits")
+    }
+}
+
+serde_as_text!(Hash);
 
 /// Names a cell, a run or a key by its content. Written as 32 hex digits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, schemars::JsonSchema)]

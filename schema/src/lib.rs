@@ -9,9 +9,15 @@ mod attribute;
 mod baseline;
 mod cause;
 mod cell;
+mod change;
+mod circumstance;
 mod claim;
+mod current;
+mod custody;
 mod entry;
+mod excerpt;
 mod filter;
+mod fleet;
 mod guard;
 mod hash;
 mod matrix;
@@ -24,16 +30,24 @@ mod sentence;
 mod status;
 mod status_file;
 mod summary;
+mod time;
 mod verdict;
+mod waiver;
 
 pub use alias::Aliases;
 pub use attribute::{Attributes, FILES, Value};
 pub use baseline::{Pin, PinnedFile, Retirement};
 pub use cause::{Cause, CauseName};
 pub use cell::{Axis, Cell, Finding, RecordedCell};
+pub use change::{Change, ChangeKind, Side, changes};
+pub use circumstance::{Difference, circumstances, environment_changes};
 pub use claim::{Claim, Refusal, without_replaced_claims};
+pub use current::on_the_matrix;
+pub use custody::{Delivery, SignerChange, Token, TokenGrant, TokenRevocation};
 pub use entry::{Entry, FORMAT_VERSION};
+pub use excerpt::Excerpt;
 pub use filter::Filter;
+pub use fleet::{CollectorState, Heartbeat, Shard, ShardGroup};
 pub use guard::Guard;
 pub use hash::{Hash, Id, InvalidId};
 pub use matrix::{JoinState, Matrix, Row, STALE_AFTER, Tile};
@@ -42,15 +56,17 @@ pub use op::{ALIASES, Op};
 pub use real::Real;
 pub use run::{
     BackendReport, Build, Compilation, Device, Host, Profile, Run, RunClosing, RunOpening,
-    Unavailable,
+    RunRecord, Unavailable,
 };
 pub use runtime::{Backend, Dtype, RuntimeCell, Suite, Variant};
 pub use sentence::grouped;
 pub use status::{AccuracyClass, Confidence, Flag, Outcome, Status};
 pub use status_file::{Disagreement, StatusFile, StatusFileError, status_file};
 pub use summary::Summary;
+pub use time::TypedTime;
 pub use verdict::{
     Accuracy, Agreement, Control, Element, ErrorSummary, MeasuredClass, UNDER_EXERCISED_BELOW,
     Verdict,
 };
 pub use vocabulary::UnknownName;
+pub use waiver::{Waiver, WaiverLift, WaiverStanding, WaiverState};

@@ -1,10 +1,10 @@
 //! One collection, and the environment that produced it.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Id};
+use crate::{Backend, Id, Shard};
 
 /// A run as the ledger gives it back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +22,35 @@ pub struct Run {
     /// Null while it runs, and for ever if it was cut short.
     #[schemars(with = "Option<String>")]
     pub finished_at: Option<Timestamp>,
+}
+
+impl Run {
+    /// Whether it is under way. An open run that has been silent for a minute was cut short.
+    pub fn is_collecting(&self, now: Timestamp) -> bool {
+        self.finished_at.is_none()
+            && now.duration_since(self.active_at) < SignedDuration::from_mins(1)
+    }
+}
+
+/// A run, and how it came to be in this ledger.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RunRecord {
+    /// The run.
+    #[serde(flatten)]
+    pub run: Run,
+    /// The name of the token that pushed it; null if it was written here.
+    pub token: Option<String>,
+    /// The public key of the collector that pushed it.
+    pub signer: Option<String>,
+    /// Its place among the runs that split one plan.
+    pub shard: Option<Shard>,
+}
+
+impl From<Run> for RunRecord {
+    fn from(run: Run) -> Self {
+        Self { run, token: None, signer: None, shard: None }
+    }
 }
 
 /// The entry that starts a run.

@@ -6,7 +6,10 @@ use std::num::NonZeroU64;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AccuracyClass, Cause, Claim, Compilation, Flag, Guard, Outcome, Real, Status};
+use crate::{
+    AccuracyClass, Cause, Claim, Compilation, Entry, Excerpt, Flag, Guard, Id, Outcome, Real,
+    Status,
+};
 
 /// A verdict over fewer floats than this is flagged [`Flag::UnderExercised`].
 pub const UNDER_EXERCISED_BELOW: u64 = 1000;
@@ -83,6 +86,14 @@ pub struct Verdict {
     pub source_sha256: Option<String>,
     /// Who claims this result, if it was imported.
     pub claim: Option<Claim>,
+    /// Whether the seed is the day's fresh one. Such a cell has a key of its own.
+    #[serde(default)]
+    pub fresh_seed: bool,
+    /// The id of the `sample` entry that holds both outputs around the worst element.
+    pub sample: Option<Id>,
+    /// That sample, until [`Verdict::take_sample`] makes an entry of it.
+    #[serde(skip)]
+    pub excerpt: Option<Excerpt>,
 }
 
 impl Verdict {
@@ -132,6 +143,13 @@ impl Verdict {
         if (guard.watches_memory() || invariant) && self.diverged_count.is_some() {
             self.status = Status::Fail;
         }
+    }
+
+    /// The entry for its sample, which it names from now on.
+    pub fn take_sample(&mut self) -> Option<Entry> {
+        let entry = Entry::Sample(self.excerpt.take()?);
+        self.sample = Some(entry.id());
+        Some(entry)
     }
 
     /// The first guard that tripped.
@@ -238,6 +256,9 @@ impl Verdict {
             owner: None,
             source_sha256: None,
             claim: None,
+            fresh_seed: false,
+            sample: None,
+            excerpt: None,
         }
     }
 }

@@ -111,6 +111,11 @@ impl Config {
             .map_err(|problem| ConfigError { path: path.to_owned(), problem: problem.to_string() })
     }
 
+    /// The same again. A file that was there and has gone is an error, and not an empty config.
+    pub(crate) fn reloaded(&self, named: Option<&Path>) -> Result<Self, ConfigError> {
+        Self::load(named.or(self.folder.as_ref().map(|_| Path::new(DEFAULT_FILE))))
+    }
+
     fn read(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
         let text = std::io::read_to_string(File::open(path)?.take(MAX_BYTES + 1))?;
         if text.len() as u64 > MAX_BYTES {
@@ -184,6 +189,11 @@ impl Config {
 
     pub(crate) fn migrations(&self) -> &[Migration] {
         &self.migrations
+    }
+
+    /// Its `[collector]` table, to tell whether that has changed.
+    pub(crate) fn settings(&self) -> impl std::fmt::Debug {
+        &self.collector
     }
 
     /// Whether a run has the built-in kernels too.

@@ -55,6 +55,7 @@ pub(super) struct Table {
     pub oracle: Key<String>,
     pub invariant: Option<bool>,
     pub owner: Option<String>,
+    pub watch: Option<Vec<PathBuf>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -132,6 +133,7 @@ impl Table {
             oracle: value(&self.oracle).cloned(),
             invariant: self.invariant.unwrap_or_default(),
             owner: self.owner.clone(),
+            watch: self.watch.clone().unwrap_or_default(),
         };
         self.check_launch(&kernel)?;
         Ok(kernel)

@@ -1,7 +1,7 @@
 //! A `[[migration]]` of the config.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use congruence_schema::MigrationCell;
@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::check::CHECKED;
 use crate::config::Name;
+use crate::own::files_among;
 use crate::source::Language;
 
 /// Two generators whose kernels should be the same, or one that is held against its pin.
@@ -20,6 +21,8 @@ pub(crate) struct Migration {
     pub(super) after: Generator,
     pub(super) language: Option<Language>,
     timeout_seconds: Option<NonZeroU32>,
+    #[serde(default)]
+    watch: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -52,6 +55,17 @@ impl Migration {
     /// Its name, which is the `generator` of its cells.
     pub fn name(&self) -> &str {
         &self.name.0
+    }
+
+    /// What it is known to read, and whatever files its commands name.
+    pub fn sources(&self, folder: &Path) -> Vec<PathBuf> {
+        let sides = self.before.iter().chain([&self.after]).flat_map(|side| match &side.origin {
+            Origin::File(named) => vec![folder.join(named)],
+            Origin::Command { program, args } => {
+                files_among([&**program].into_iter().chain(args.iter().map(Path::new)), folder)
+            }
+        });
+        sides.chain(self.watch.iter().map(|named| folder.join(named))).collect()
     }
 
     pub(super) fn timeout(&self) -> Option<Duration> {

@@ -20,6 +20,7 @@ use self::comparison::Comparison;
 pub(crate) use self::migration::Migration;
 use self::output::Output;
 pub use self::pin::{PinError, Pinning};
+pub(crate) use self::texts::TextStore;
 use crate::gate::took_part;
 use crate::{Config, Selection};
 
@@ -79,6 +80,11 @@ impl Generators {
         self.migrations.is_empty()
     }
 
+    /// Keeps those whose names pass.
+    pub fn retain(&mut self, keeps: impl Fn(&str) -> bool) {
+        self.migrations.retain(|it| keeps(it.name()));
+    }
+
     /// Runs each in turn. It only reads the ledger, for pins and for this collector's current
     /// cells. Dropping the future kills the generator that is running.
     pub async fn run(&self, collector: &str, ledger: &Ledger) -> Result<Generated, Error> {
@@ -115,6 +121,11 @@ impl Generated {
     /// How many cells there are.
     pub fn cell_count(&self) -> u64 {
         self.comparisons.iter().map(|it| it.cells.len() as u64).sum()
+    }
+
+    /// The cells.
+    pub fn cells(&self) -> impl Iterator<Item = &MigrationCell> {
+        self.comparisons.iter().flat_map(|it| &it.cells)
     }
 
     /// Appends the cells to an open run, with their texts and retirements: all of it, or none.

@@ -2,14 +2,17 @@
 
 use std::collections::HashMap;
 
-use congruence_schema::{Entry, Id};
+use congruence_schema::{Entry, Hash, Id};
 
 /// The most bytes in one entry's text. As JSON it may take six times that, and still fits.
 const PART: usize = 128 << 10;
 
+/// About how many paragraphs of a shared text go into one part.
+const PARAGRAPHS: u8 = 8;
+
 /// Texts that are ready for a ledger, each once.
 #[derive(Debug, Default)]
-pub(super) struct TextStore(HashMap<Id, String>);
+pub(crate) struct TextStore(HashMap<Id, String>);
 
 impl TextStore {
     /// Keeps a text, and returns the ids of its parts.
@@ -23,6 +26,14 @@ impl TextStore {
             text = rest;
         }
         ids
+    }
+
+    /// The same for a text that has much in common with others, such as a prelude. Its content
+    /// decides where it is cut, so that they are cut alike.
+    pub fn keep_shared(&mut self, text: &str) -> Vec<Id> {
+        let paragraphs: Vec<&str> = text.split_inclusive("\n\n").collect();
+        let parts = paragraphs.split_inclusive(|it| Hash::of(it).0[0].is_multiple_of(PARAGRAPHS));
+        parts.flat_map(|part| self.keep(&part.concat())).collect()
     }
 
     /// A text that was kept, from the ids of its parts.

@@ -62,11 +62,15 @@ impl InputFiles {
     }
 
     /// As the config spells them, which is the same on every host.
-    fn label(&self) -> String {
+    pub(super) fn names(&self) -> Vec<&str> {
         match self {
-            Self::Together(file) => file.clone(),
-            Self::Apart(files) => files.values().cloned().collect::<Vec<_>>().join(", "),
+            Self::Together(file) => vec![file],
+            Self::Apart(files) => files.values().map(String::as_str).collect(),
         }
+    }
+
+    fn label(&self) -> String {
+        self.names().join(", ")
     }
 
     fn read(

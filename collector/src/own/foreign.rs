@@ -208,7 +208,7 @@ impl ForeignCase {
     }
 
     /// The same on zeros.
-    pub(super) fn blank(&self) -> Foreign {
+    pub(crate) fn blank(&self) -> Foreign {
         self.task_on(|_, shape| Tensor::filled(self.dtype, shape, 0).expect("within the limit"))
     }
 

@@ -4,7 +4,7 @@ mod body;
 mod files;
 mod foreign;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use congruence_numerics::{Case, Tailoring, Tensor, Tolerance};
 use congruence_runners::Task;
@@ -35,6 +35,8 @@ pub(crate) struct OwnKernel {
     /// Whether it claims the same bits on every run and in every batch.
     pub invariant: bool,
     pub owner: Option<String>,
+    /// Other files and folders that it depends on, such as headers.
+    pub watch: Vec<PathBuf>,
 }
 
 /// One op of a kernel, and how much of it the kernel takes.
@@ -73,6 +75,7 @@ impl OwnKernel {
             oracle: None,
             invariant: false,
             owner: None,
+            watch: Vec::new(),
         }
     }
 
@@ -82,6 +85,19 @@ impl OwnKernel {
 
     pub(crate) fn job(&self, op: &str) -> Option<&Job> {
         self.jobs.iter().find(|job| job.op() == op)
+    }
+
+    /// What it is known to read, and whatever files its command names.
+    pub(crate) fn sources(&self) -> Vec<PathBuf> {
+        let mut paths = match &self.body {
+            Body::Library(program) => vec![program.path.clone()],
+            Body::Text { path, .. } | Body::Command { file: Some(path), .. } => vec![path.clone()],
+            Body::Command { invocation, .. } => files_among(invocation.words(), &self.folder),
+        };
+        let inputs = self.files.iter().flat_map(InputFiles::names).map(Path::new);
+        let named = inputs.chain(self.watch.iter().map(PathBuf::as_path));
+        paths.extend(named.map(|named| self.folder.join(named)));
+        paths
     }
 
     /// The cases of one of its jobs. This reads its input files.
@@ -97,6 +113,14 @@ impl OwnKernel {
         }
         Ok(samples)
     }
+}
+
+/// The words of a command that are files in its folder.
+pub(crate) fn files_among<'a>(
+    words: impl Iterator<Item = &'a Path>,
+    folder: &Path,
+) -> Vec<PathBuf> {
+    words.map(|word| folder.join(word)).filter(|path| path.is_file()).collect()
 }
 
 impl Job {

@@ -51,6 +51,10 @@ impl Kept {
                 view! { {context}{panel("The text of both sides".to_owned(), &self.own)} }
                     .into_any()
             }
+            [old, new] if old.is_empty() && cell.before_sha256.is_some() && !cell.is_users() => {
+                let title = "The new text. Only the hash of the old one is pinned.".to_owned();
+                panel(title, &[new.clone(), new.clone()]).into_any()
+            }
             own => view! { {panel(format!("The text: {sides}"), own)}{context} }.into_any(),
         }
     }

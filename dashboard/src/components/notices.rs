@@ -2,19 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use congruence_schema::{Run, grouped};
-use jiff::{SignedDuration, Timestamp};
+use congruence_schema::{Run, WaiverState, grouped};
+use jiff::Timestamp;
 use leptos::prelude::*;
 
 use super::age::{Age, is_stale};
 use super::claims;
 use crate::state::Current;
 
-/// An open run that has been silent for longer is taken to have been cut short.
-const SILENCE: SignedDuration = SignedDuration::from_secs(60);
-
 pub(crate) fn is_collecting(run: &Run) -> bool {
-    run.finished_at.is_none() && Timestamp::now().duration_since(run.active_at) < SILENCE
+    run.is_collecting(Timestamp::now())
 }
 
 /// The age of the data, and each collector's latest run.
@@ -39,7 +36,10 @@ pub(crate) fn freshness(current: &Current) -> AnyView {
         };
         view! { <li><b>{run.opening.collector.clone()}</b>{state}</li> }
     };
-    let collectors = current.snapshot.runs.iter().map(collector).collect_view();
+    // A collector whose cells have all been retired has departed.
+    let present: BTreeSet<_> = current.snapshot.cells.iter().map(|it| &it.cell.collector).collect();
+    let shown = |run: &&Run| present.contains(&run.opening.collector) || run.recorded_cells == 0;
+    let collectors = current.snapshot.runs.iter().filter(shown).map(collector).collect_view();
     view! { <ul class="freshness">{newest}{oldest}{undated}{collectors}</ul> }.into_any()
 }
 
@@ -77,5 +77,19 @@ pub(crate) fn warnings(current: &Current) -> AnyView {
         let lead = format!("{what} did not run on {collector}. ");
         view! { <p class="notice"><b>{lead}</b>{parts.collect_view()}</p> }
     });
-    view! { {stale}{claims::notice(current)}{absences.collect_view()} }.into_any()
+    let shards = current.incomplete_groups.iter().map(|group| {
+        view! { <p class="notice"><b>"A split run is incomplete. "</b>{group.sentence()}</p> }
+    });
+    view! { {stale}{shards.collect_view()}{waivers(current)}{claims::notice(current)}{absences.collect_view()} }.into_any()
+}
+
+fn waivers(current: &Current) -> Option<AnyView> {
+    let all = current.waivers();
+    let counts = WaiverState::ALL.iter().filter_map(|&state| {
+        let count = all.iter().filter(|it| it.state == state).count();
+        (count > 0).then(|| format!("{count} {state}"))
+    });
+    let lead = format!("Waivers: {}. ", Vec::from_iter(counts).join(", "));
+    let notice = || view! { <p class="notice"><b>{lead}</b>"A waived cell keeps its colour."</p> };
+    (!all.is_empty()).then(|| notice().into_any())
 }

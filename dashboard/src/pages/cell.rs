@@ -4,6 +4,7 @@ use axum::extract::{self, Path};
 use axum::response::Html;
 use congruence_schema::{
     Compilation, Finding, Guard, MigrationCell, RecordedCell, Run, RuntimeCell, Verdict,
+    WaiverStanding,
 };
 use leptos::prelude::*;
 
@@ -27,13 +28,15 @@ pub(crate) async fn page(
         Finding::Migration(cell) => Kept::read(cell, &state.ledger).await?,
         Finding::Runtime(_) => Kept::default(),
     };
+    let waivers = state.current().await?.waivers();
+    let waiver = waivers.iter().find(|it| it.cell == Some(detail.recorded.id));
     Ok(Page::new(&finding.subject(), Refresh::Steady).render(|| {
         let evidence = match finding {
             Finding::Runtime(cell) => runtime(cell),
             Finding::Migration(cell) => migration(cell, &kept),
         };
         view! {
-            {lead(&detail)}
+            {lead(&detail, waiver)}
             {evidence}
             <div class="panels">
                 {finding.claim().map(claims::panel)}
@@ -45,7 +48,7 @@ pub(crate) async fn page(
     }))
 }
 
-fn lead(detail: &Detail) -> AnyView {
+fn lead(detail: &Detail, waiver: Option<&WaiverStanding>) -> AnyView {
     let Detail { recorded, current, .. } = detail;
     let (finding, outcome) = (&recorded.cell.finding, recorded.outcome);
     let claimed = finding.claim().map(claims::caveat);
@@ -56,6 +59,7 @@ fn lead(detail: &Detail) -> AnyView {
     let replaced = (!current).then(|| {
         view! { <p class="notice"><b>"This cell is not current."</b>" A later run has replaced or retired it."</p> }
     });
+    let waiver = waiver.map(|it| view! { <p class="notice">{it.sentence()}</p> });
     let op = finding.op().and_then(|op| op.parse::<congruence_schema::Op>().ok());
     view! {
         <section class="lead">
@@ -67,7 +71,7 @@ fn lead(detail: &Detail) -> AnyView {
                 {op.map(|op| view! { <li><a href=format!("/op/{op}")>{format!("all cells of {op}")}</a></li> })}
                 <li><a href=format!("/api/v1/cells/{}", recorded.id)>"this cell as JSON"</a></li>
             </ul>
-            <div class="notices">{replaced}{claimed}{caveats}{software}</div>
+            <div class="notices">{replaced}{waiver}{claimed}{caveats}{software}</div>
         </section>
     }
     .into_any()

@@ -9,7 +9,7 @@ mod yardstick;
 
 use std::num::NonZeroU64;
 
-use congruence_schema::{Accuracy, Agreement, Flag, Real, Verdict};
+use congruence_schema::{Accuracy, Agreement, Excerpt, Flag, Real, Verdict};
 
 use self::accuracy::Standing;
 use self::difference::Difference;
@@ -101,6 +101,10 @@ pub(crate) fn verdict(pair: Pair, truth: Option<&Yardstick>, declared: Tolerance
         tightest.extend(bounded.then_some(Tolerance::Bound(Library::Standard)));
         verdict.tightest = tightest.iter().map(Tolerance::to_string).collect();
     }
+    verdict.excerpt = (verdict.worst.first())
+        .filter(|_| difference.diverged > 0)
+        .map(|worst| worst.index.iter().zip(ours.shape()).fold(0, |at, (i, n)| at * n + i))
+        .map(|at| Excerpt::around(at, ours.dtype(), [ours.bytes(), stock.bytes()]));
     verdict.ulp_histogram = difference.histogram;
     [verdict.output_sha256, verdict.oracle_sha256] = hashes.map(|hash| Some(hash.to_string()));
     verdict

@@ -25,6 +25,11 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    /// Its program and its arguments.
+    pub fn words(&self) -> impl Iterator<Item = &Path> {
+        [&self.program].into_iter().chain(&self.args).map(Path::new)
+    }
+
     /// A program that speaks the worker protocol. It runs in `folder`, to which a program with a
     /// slash in its name is relative, and has the Python helper on its `PYTHONPATH`.
     pub fn new(program: &Path, args: Vec<OsString>, folder: &Path, timeout: Duration) -> Self {

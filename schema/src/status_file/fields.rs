@@ -14,7 +14,7 @@ use crate::{Aliases, Op, Outcome, Real};
 const EARLIEST: i64 = 946_684_800;
 
 /// The fields of a cell that mean nothing outside its own ledger.
-pub(super) const LEDGER_ONLY: [&str; 6] = ["axis", "key", "run", "claim", "texts", "pin"];
+pub(super) const LEDGER_ONLY: [&str; 7] = ["axis", "key", "run", "claim", "texts", "pin", "sample"];
 
 /// A row or a unit, and what has been found wrong with it so far.
 pub(super) struct Fields<'a> {

@@ -86,8 +86,8 @@ pub enum StatusFileError {
     Invalid(serde_json::Error),
     /// It is an audit export.
     #[error(
-        "is an audit export of a ledger, and only status files are read\nhelp: run `congruence \
-         export --format status` on that ledger, and import what it writes"
+        "is an audit export of a ledger, which is verified before it is read, and so cannot come \
+         through a pipe\nhelp: save it, and name the file"
     )]
     Audit,
     /// It is some other JSON.

@@ -1,4 +1,4 @@
-//! The JSON routes.
+//! The current cells, as JSON.
 
 use axum::Json;
 use axum::extract::{self, Path, Query};
@@ -6,13 +6,34 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use congruence_schema::{Filter, Matrix, RecordedCell, Refusal, Run, STALE_AFTER};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::count;
 use crate::failure::{Failure, JsonFailure};
 use crate::state::{Detail, State};
 
 const DEFAULT_LIMIT: usize = 1_000;
 const MAX_LIMIT: usize = 10_000;
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct MatrixAnswer<'a> {
+    #[schemars(with = "String")]
+    generated: Timestamp,
+    stale_after_seconds: i64,
+    #[serde(flatten)]
+    matrix: &'a Matrix,
+    runs: &'a [Run],
+    refused: Vec<Refusal>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct CellPage<'a> {
+    total: usize,
+    offset: usize,
+    limit: usize,
+    cells: Vec<&'a RecordedCell>,
+}
 
 pub(crate) async fn health(state: extract::State<State>) -> Result<impl IntoResponse, JsonFailure> {
     Ok(Json(serde_json::json!({ "status": "ok", "entries": state.ledger.size().await? })))
@@ -23,17 +44,8 @@ pub(crate) async fn status(state: extract::State<State>) -> Result<impl IntoResp
 }
 
 pub(crate) async fn matrix(state: extract::State<State>) -> Result<Response, JsonFailure> {
-    #[derive(Serialize)]
-    struct Answer<'a> {
-        generated: Timestamp,
-        stale_after_seconds: i64,
-        #[serde(flatten)]
-        matrix: &'a Matrix,
-        runs: &'a [Run],
-        refused: Vec<Refusal>,
-    }
     let current = state.current().await?;
-    let answer = Answer {
+    let answer = MatrixAnswer {
         generated: Timestamp::now(),
         stale_after_seconds: STALE_AFTER.as_secs(),
         matrix: &current.matrix,
@@ -54,13 +66,6 @@ pub(crate) async fn cells(
     state: extract::State<State>,
     Query(query): Query<Vec<(String, String)>>,
 ) -> Result<Response, JsonFailure> {
-    #[derive(Serialize)]
-    struct Answer<'a> {
-        total: usize,
-        offset: usize,
-        limit: usize,
-        cells: Vec<&'a RecordedCell>,
-    }
     let current = state.current().await?;
     let (mut offset, mut limit, mut filters) = (0, DEFAULT_LIMIT, Vec::new());
     for (name, value) in &query {
@@ -76,15 +81,5 @@ pub(crate) async fn cells(
     let matching = current.snapshot.cells.iter().filter(|cell| Filter::all_admit(&filters, cell));
     let total = matching.clone().count();
     let cells = matching.skip(offset).take(limit).collect();
-    Ok(Json(Answer { total, offset, limit, cells }).into_response())
-}
-
-fn count(name: &str, value: &str, most: usize) -> Result<usize, Failure> {
-    match value.parse() {
-        Ok(count) if count <= most => Ok(count),
-        Ok(_) => Err(Failure::bad_request(format!("{name} must be at most {most}"))),
-        Err(_) => {
-            Err(Failure::bad_request(format!("{name} must be a whole number, not {value:?}")))
-        }
-    }
+    Ok(Json(CellPage { total, offset, limit, cells }).into_response())
 }

@@ -1,0 +1,344 @@
+//! Collecting on a schedule and on a change, one run at a time, while heartbeats and pushes go on.
+
+use std::cell::{Cell, RefCell};
+use std::convert::Infallible;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use congruence_ledger::Ledger;
+use congruence_schema::{Hash, Heartbeat};
+use jiff::Timestamp;
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+
+use super::http::backoff;
+use super::sources::{Digests, Sources};
+use crate::{
+    Collected, Collector, Config, Delivered, Job, JobError, PlanError, Progress, Remote, Review,
+    Schedule, SetupError,
+};
+
+/// How often the clock and the sources are looked at when no event comes. A host may have slept.
+const LOOK: Duration = Duration::from_secs(2);
+
+/// How long sources must stay as they are before they are run.
+const SETTLE: Duration = Duration::from_millis(300);
+
+/// After this many reruns with no quiet moment between them, the next ones are spaced out. A run may
+/// be writing its own sources.
+const ECHOES: u32 = 4;
+
+/// A collector that keeps going.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Daemon {
+    /// When it collects. With none it runs only on a change, with one seed and no heartbeat.
+    pub schedule: Option<Schedule>,
+    /// Whether it also collects as it starts.
+    pub at_once: bool,
+    /// Where it pushes.
+    pub remote: Option<Remote>,
+    /// The seconds between heartbeats.
+    pub heartbeat_seconds: u32,
+    collector: Collector,
+    job: Job,
+    config: RefCell<Config>,
+    config_file: Option<PathBuf>,
+}
+
+/// What a daemon is doing.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A sentence on what it will do.
+    Note(String),
+    /// Something went wrong, and it goes on.
+    Warning(String),
+    /// A run has come this far.
+    Progress(Progress<'a>),
+    /// A run is in the ledger.
+    Collected(&'a Collected, &'a Review),
+    /// It has tried to push.
+    Pushed(&'a Remote, &'a Delivered),
+}
+
+/// A daemon that cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DaemonError {
+    /// Their runs would overlap.
+    #[error(
+        "another daemon is collecting as {0:?} into this ledger\nhelp: stop it, or give this one another name under [collector]"
+    )]
+    Duplicate(String),
+    /// Its lock cannot be made.
+    #[error("{} cannot be locked: {}", .0.display(), .1)]
+    Lock(PathBuf, std::io::Error),
+    /// The ledger failed.
+    #[error(transparent)]
+    Ledger(#[from] congruence_ledger::Error),
+}
+
+/// What its three loops share.
+struct Running<'a> {
+    daemon: &'a Daemon,
+    ledger: Ledger,
+    tell: &'a dyn Fn(Event),
+    /// Every slot up to this moment has had its run.
+    served: Cell<Timestamp>,
+    /// The name under which that is remembered.
+    memo: String,
+    to_push: Notify,
+}
+
+impl Daemon {
+    /// Checks that a job can run here. `config_file` is where `config` is read again, as
+    /// [`Config::load`] takes it.
+    pub fn new(
+        collector: Collector,
+        job: Job,
+        config: Config,
+        config_file: Option<&Path>,
+    ) -> Result<Self, JobError> {
+        job.plan(&config, &collector.worker)?;
+        let (config, config_file) = (RefCell::new(config), config_file.map(Path::to_owned));
+        let (schedule, at_once, remote, heartbeat_seconds) = (None, false, None, 60);
+        Ok(Self {
+            schedule,
+            at_once,
+            remote,
+            heartbeat_seconds,
+            collector,
+            job,
+            config,
+            config_file,
+        })
+    }
+
+    /// Runs until the future is dropped. A run that this cuts short stays unfinished, and its slot is
+    /// caught up at the next start.
+    pub async fn run(
+        &self,
+        ledger: &Ledger,
+        tell: &dyn Fn(Event),
+    ) -> Result<Infallible, DaemonError> {
+        let memo = format!("daemon/{}", self.collector.name);
+        let (mut served, mut _lock) = (Timestamp::now(), None);
+        if self.schedule.is_some() {
+            _lock = Some(self.lock(ledger)?);
+            // A clock that was set back must not put off the next run.
+            served = ledger.memo(&memo).await?.unwrap_or(served).min(served);
+            ledger.remember(&memo, &served).await?;
+        }
+        let ledger = if self.remote.is_some() { ledger.queueing() } else { ledger.clone() };
+        let (served, to_push) = (Cell::new(served), Notify::new());
+        let running = Running { daemon: self, ledger, tell, served, memo, to_push };
+        tokio::select! {
+            never = running.collect() => Ok(never),
+            never = running.beat(), if self.schedule.is_some() => Ok(never),
+            never = running.push() => Ok(never),
+        }
+    }
+
+    /// The system lets go of it when the process ends, however it ends.
+    fn lock(&self, ledger: &Ledger) -> Result<File, DaemonError> {
+        let name = &self.collector.name;
+        let real = ledger.path().canonicalize().unwrap_or(ledger.path().to_owned());
+        let path = real.with_added_extension(format!("{:.8}.lock", Hash::of(name).to_string()));
+        let file = File::options().append(true).create(true).open(&path);
+        let file = file.map_err(|error| DaemonError::Lock(path.clone(), error))?;
+        match file.try_lock() {
+            Ok(()) => Ok(file),
+            Err(TryLockError::WouldBlock) => Err(DaemonError::Duplicate(name.clone())),
+            Err(TryLockError::Error(error)) => Err(DaemonError::Lock(path, error)),
+        }
+    }
+}
+
+impl Running<'_> {
+    fn next_slot(&self) -> Option<Timestamp> {
+        self.daemon.schedule.as_ref()?.after(self.served.get())
+    }
+
+    async fn collect(&self) -> Infallible {
+        let touched = Arc::new(Notify::new());
+        let mut eyes = Eyes::new(Sources::new(self.ledger.path(), touched.clone()));
+        let mut run_as = eyes.look(self).await;
+        let retries = || backoff(Duration::from_secs(30), Duration::from_secs(1800));
+        let (mut owed, mut waits, mut not_before) =
+            (self.daemon.at_once, retries(), Timestamp::MIN);
+        let (mut echoes, mut rest_until, mut announced) = (0, Timestamp::MIN, None);
+        loop {
+            let (now, slot) = (Timestamp::now(), self.next_slot());
+            let due = if owed { Some(now) } else { slot }.map(|at| at.max(not_before));
+            if due.is_some_and(|at| at <= now) {
+                let sources = eyes.look(self).await;
+                if self.run_job(&self.daemon.job).await {
+                    (owed, waits, run_as) = (false, retries(), sources);
+                    // Slots that were missed, or that pass meanwhile, come to one more run.
+                    self.served.set(now);
+                    if self.daemon.schedule.is_some() {
+                        self.warn_of(self.ledger.remember(&self.memo, &now).await);
+                    }
+                } else {
+                    not_before = Timestamp::now() + waits.next().unwrap_or_default();
+                }
+                continue;
+            }
+            if let Some(at) = due.filter(|&at| announced.replace(at) != Some(at)) {
+                (self.tell)(Event::Note(format!("The next run is at {at:.0}.")));
+            }
+            let left = due.map_or(LOOK, |at| at.duration_since(now).unsigned_abs());
+            if timeout(left.min(LOOK), touched.notified()).await.is_ok() {
+                sleep(SETTLE.min(left)).await;
+            }
+
+            let sources = eyes.look(self).await;
+            if sources == run_as {
+                echoes = 0;
+                continue;
+            }
+            sleep(SETTLE.min(left)).await;
+            if now >= rest_until && eyes.look(self).await == sources {
+                self.rerun(&sources, &std::mem::replace(&mut run_as, sources.clone())).await;
+                echoes += 1;
+                if echoes > ECHOES {
+                    let seconds = 1 << (echoes - ECHOES).min(10);
+                    rest_until = Timestamp::now() + Duration::from_secs(seconds);
+                    (self.tell)(Event::Note(format!(
+                        "Sources keep changing; resting for {seconds} s."
+                    )));
+                }
+            }
+        }
+    }
+
+    async fn rerun(&self, sources: &Digests, earlier: &Digests) {
+        for name in sources.gone(earlier) {
+            let note =
+                format!("{name} has left the config. `congruence retire` takes its cells off.");
+            (self.tell)(Event::Note(note));
+        }
+        let job = sources.affected(earlier, &self.daemon.job, &self.daemon.config.borrow());
+        let Some(job) = job else { return };
+        let names = Vec::from_iter(sources.changed(earlier)).join(", ");
+        let what = if names.is_empty() { "The config" } else { &names };
+        (self.tell)(Event::Note(format!("{what} changed.")));
+        self.run_job(&job).await;
+    }
+
+    /// With the fixed seed, and under a schedule with the fresh one too. Returns whether all went well.
+    async fn run_job(&self, job: &Job) -> bool {
+        let fresh = self.daemon.schedule.as_ref().map(|_| Job { fresh: true, ..job.clone() });
+        for job in [job.clone()].into_iter().chain(fresh) {
+            let done = self.run_once(job).await;
+            self.to_push.notify_one();
+            if self.warn_of(done).is_none() {
+                return false;
+            }
+        }
+        true
+    }
+
+    async fn run_once(&self, job: Job) -> Result<(), Box<dyn std::error::Error>> {
+        let (config, collector) = (self.daemon.config.borrow().clone(), self.collector());
+        // Only a part of the job, or its fresh run, may rightly have nothing to do.
+        let is_part = job.fresh || job.selection.kernels != self.daemon.job.selection.kernels;
+        let worker = collector.worker.clone();
+        let plan = match spawn_blocking(move || job.plan(&config, &worker)).await? {
+            Err(JobError::Setup(SetupError::Plan(PlanError::Empty) | SetupError::NoRival(_)))
+                if is_part =>
+            {
+                return Ok(());
+            }
+            plan => plan?,
+        };
+        let before = self.ledger.snapshot().await?.cells;
+        let progress = |progress: Progress| (self.tell)(Event::Progress(progress));
+        let collected = collector.collect(plan, &self.ledger, progress).await?;
+        let review = Review::of(&collected, before, &self.ledger).await?;
+        (self.tell)(Event::Collected(&collected, &review));
+        Ok(())
+    }
+
+    fn collector(&self) -> Collector {
+        let (config, mut collector) = (self.daemon.config.borrow(), self.daemon.collector.clone());
+        (collector.name, collector.worker.timeout) = (config.name(), config.timeout());
+        collector
+    }
+
+    async fn beat(&self) -> Infallible {
+        let (every_seconds, mut last_problem) = (self.daemon.heartbeat_seconds, None);
+        let mut ticks = tokio::time::interval(Duration::from_secs(every_seconds.max(1).into()));
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            let schedule = self.daemon.schedule.as_ref().map(Schedule::to_string);
+            let (collector, next_run_at) = (self.collector().name, self.next_slot());
+            let heartbeat = Heartbeat { collector, every_seconds, schedule, next_run_at };
+            let mut problem = self.ledger.beat(&heartbeat).await.err().map(|it| it.to_string());
+            if let Some(remote) = &self.daemon.remote {
+                problem = remote.beat(&heartbeat).await.err().or(problem);
+            }
+            if let Some(problem) = problem.as_ref().filter(|_| last_problem.is_none()) {
+                (self.tell)(Event::Warning(format!("a heartbeat failed: {problem}")));
+            }
+            last_problem = problem;
+        }
+    }
+
+    /// A run that is under way is sent as far as it has come, so that the server sees it collecting.
+    async fn push(&self) -> Infallible {
+        let Some(remote) = &self.daemon.remote else { return std::future::pending().await };
+        let retries = || backoff(Duration::from_secs(2), Duration::from_secs(150));
+        let mut waits = retries();
+        loop {
+            let done = self.warn_of(remote.deliver(&self.ledger).await);
+            done.iter().for_each(|done| (self.tell)(Event::Pushed(remote, done)));
+            let mut wait = waits.next().unwrap_or_default();
+            if done.is_some_and(|done| done.problems.is_empty()) {
+                (wait, waits) = (Duration::from_secs(30), retries());
+            }
+            let _ = timeout(wait, self.to_push.notified()).await;
+        }
+    }
+
+    fn warn_of<T>(&self, result: Result<T, impl ToString>) -> Option<T> {
+        result.map_err(|error| (self.tell)(Event::Warning(error.to_string()))).ok()
+    }
+}
+
+/// Reads the config and the sources again, away from the loops' thread.
+struct Eyes {
+    sources: Option<Sources>,
+    mistake: Option<String>,
+}
+
+impl Eyes {
+    fn new(sources: Sources) -> Self {
+        Self { sources: Some(sources), mistake: None }
+    }
+
+    /// A config with a mistake costs no night: the last good one stays in force.
+    async fn look(&mut self, Running { daemon, tell, .. }: &Running<'_>) -> Digests {
+        let mut sources = self.sources.take().expect("each look puts them back");
+        let (file, last) = (daemon.config_file.clone(), daemon.config.borrow().clone());
+        let looked = spawn_blocking(move || {
+            let loaded = last.reloaded(file.as_deref());
+            let mistake = loaded.as_ref().err().map(ToString::to_string);
+            let config = loaded.unwrap_or(last);
+            (sources.look(&config), sources, config, mistake)
+        });
+        let (digests, sources, config, mistake) =
+            looked.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        if let Some(mistake) = mistake.as_ref().filter(|_| mistake != self.mistake) {
+            tell(Event::Warning(format!("{mistake}\nThe last good config stays in force.")));
+        }
+        (self.sources, self.mistake) = (Some(sources), mistake);
+        daemon.config.replace(config);
+        digests
+    }
+}

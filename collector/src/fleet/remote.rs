@@ -1,0 +1,167 @@
+//! Delivering queued runs to a server.
+
+use std::time::{Duration, Instant};
+
+use congruence_ledger::{Acknowledgement, Error, Ledger, Parcel};
+use congruence_schema::{Heartbeat, Id};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::http::{Answer, Endpoint, InvalidUrl, backoff};
+
+/// How long one request is tried for.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// A Congruence server, and the token for it.
+#[derive(Clone)]
+pub struct Remote {
+    endpoint: Endpoint,
+    token: Option<String>,
+}
+
+/// What became of the queue.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Delivered {
+    /// The runs whose queued entries the server has acknowledged.
+    pub delivered: Vec<Id>,
+    /// The runs that are still queued.
+    pub queued: Vec<Id>,
+    /// Why, a message each.
+    pub problems: Vec<String>,
+    /// The server's checkpoint after the last acknowledgement.
+    pub checkpoint: Option<String>,
+}
+
+enum Failure {
+    /// The server will not take this request, and may take another.
+    Refused(String),
+    /// It cannot be reached, or will take nothing.
+    Closed(String),
+}
+
+impl Remote {
+    /// The variable that holds the token.
+    pub const TOKEN: &str = "CONGRUENCE_TOKEN";
+
+    /// The server at a base URL, with the token that [`Remote::TOKEN`] holds.
+    pub fn new(url: &str) -> Result<Self, InvalidUrl> {
+        let token = std::env::var(Self::TOKEN).unwrap_or_default();
+        let token = token.trim_start_matches('\u{feff}').trim();
+        Ok(Self { endpoint: Endpoint::new(url)?, token: (!token.is_empty()).then(|| token.into()) })
+    }
+
+    /// What its user should know before a long run.
+    pub fn warning(&self) -> Option<String> {
+        match self.token {
+            None => Some(format!("{} is not set, so runs will stay queued", Self::TOKEN)),
+            Some(_) if self.endpoint.is_exposed() => {
+                Some(format!("{self} is not HTTPS, so the token crosses the network unencrypted"))
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// Sends every queued run, oldest first. An entry leaves the queue only on the server's word that
+    /// it is on disk, and a run that is refused holds up no other.
+    pub async fn deliver(&self, ledger: &Ledger) -> Result<Delivered, Error> {
+        let (mut done, mut is_open) = (Delivered::default(), true);
+        for run in ledger.queued_runs().await? {
+            let mut is_whole = is_open;
+            while is_whole && let Some(parcel) = ledger.next_parcel(run).await? {
+                match self.send(&parcel).await {
+                    Ok(checkpoint) => {
+                        ledger.delivered(&parcel).await?;
+                        done.checkpoint = Some(checkpoint);
+                    }
+                    Err(Failure::Refused(why)) => {
+                        is_whole = false;
+                        done.problems.push(format!(
+                            "{self} refused run {run}: {why}\nhelp: `congruence push --forget {run}` \
+                             stops offering it"
+                        ));
+                    }
+                    Err(Failure::Closed(why)) => {
+                        (is_whole, is_open) = (false, false);
+                        done.problems.push(why);
+                    }
+                }
+            }
+            if is_whole { &mut done.delivered } else { &mut done.queued }.push(run);
+        }
+        Ok(done)
+    }
+
+    /// Says that a daemon is running.
+    pub(super) async fn beat(&self, heartbeat: &Heartbeat) -> Result<(), String> {
+        let answered = self.request("heartbeats", json!(heartbeat).to_string().into()).await;
+        answered.map(drop).map_err(|(Failure::Refused(why) | Failure::Closed(why))| why)
+    }
+
+    async fn send(&self, parcel: &Parcel) -> Result<String, Failure> {
+        let body = self.request("runs", json!(parcel.push).to_string().into()).await?;
+        match serde_json::from_str::<Acknowledgement>(&body) {
+            Ok(said) if said.digest == parcel.push.digest() => Ok(said.checkpoint),
+            // A proxy's login page has status 200 too.
+            _ => Err(Failure::Closed(format!("{self} answered, but not with an acknowledgement"))),
+        }
+    }
+
+    async fn request(&self, route: &str, body: Vec<u8>) -> Result<String, Failure> {
+        let token = self.token.as_deref().filter(|it| it.bytes().all(|it| it.is_ascii_graphic()));
+        let Some(token) = token else {
+            return Err(Failure::Closed(format!(
+                "{} does not hold a token\nhelp: `congruence token create NAME` on the server makes one",
+                Self::TOKEN
+            )));
+        };
+        let (path, began) = (format!("{}/api/v1/{route}", self.base_path()), Instant::now());
+        let mut waits = backoff(Duration::from_millis(100), Duration::from_secs(2));
+        loop {
+            let left = PATIENCE.saturating_sub(began.elapsed()).max(Duration::from_secs(1));
+            let why = match self.endpoint.post(&path, Some(token), body.clone(), left).await {
+                Ok(Answer { status: 200..=299, body }) => return Ok(body),
+                Ok(answer) => match answer.status {
+                    408 | 429 | 500.. => said(&answer),
+                    400 | 409 | 413 | 422 => return Err(Failure::Refused(said(&answer))),
+                    401 | 403 => return Err(Failure::Closed(format!("{self}: {}", said(&answer)))),
+                    status => {
+                        return Err(Failure::Closed(format!(
+                            "{self} answers a push with status {status}\nhelp: give the server's \
+                             base URL, as `congruence serve` prints it; redirects are not followed"
+                        )));
+                    }
+                },
+                Err(it) if it.passing => it.why,
+                Err(it) => return Err(Failure::Closed(format!("{self}: {}", it.why))),
+            };
+            let Some(left) = PATIENCE.checked_sub(began.elapsed()) else {
+                let seconds = began.elapsed().as_secs();
+                return Err(Failure::Closed(format!("{self} took nothing in {seconds} s: {why}")));
+            };
+            tokio::time::sleep(waits.next().unwrap_or(left).min(left)).await;
+        }
+    }
+
+    fn base_path(&self) -> &str {
+        self.endpoint.uri.path().trim_end_matches('/')
+    }
+}
+
+fn said(Answer { status, body }: &Answer) -> String {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    json["error"].as_str().map_or(format!("status {status}"), |it| format!("{it:.1000}"))
+}
+
+impl std::fmt::Display for Remote {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.endpoint.origin(), self.base_path())
+    }
+}
+
+/// Without the token.
+impl std::fmt::Debug for Remote {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Remote({self})")
+    }
+}

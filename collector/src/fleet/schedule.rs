@@ -1,0 +1,78 @@
+//! A cron line in a time zone.
+
+use croner::Cron;
+use jiff::tz::TimeZone;
+use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
+
+/// When a daemon collects.
+#[derive(Debug, Clone)]
+pub struct Schedule {
+    cron: Cron,
+    zone: TimeZone,
+    line: String,
+}
+
+impl Schedule {
+    /// Five fields, six with seconds first, or a name such as `@daily`; in an IANA time zone, or else
+    /// in the host's. The error is a message.
+    pub fn new(line: &str, zone: Option<&str>) -> Result<Self, String> {
+        let line = Vec::from_iter(line.split_whitespace()).join(" ");
+        let cron = line.parse().map_err(|error| {
+            format!(
+                "the schedule {line:?} cannot be read: {error}\nhelp: give minute, hour, day, month \
+                 and weekday in quotes; \"0 2 * * *\" is every night at 02:00"
+            )
+        })?;
+        let zone = zone.map_or(Ok(TimeZone::system()), |name| {
+            TimeZone::get(name.trim()).map_err(|_| {
+                format!(
+                    "this host knows no time zone {name:?}\nhelp: give a name such as Europe/Berlin; \
+                     a container may lack the tzdata package"
+                )
+            })
+        })?;
+        let schedule = Self { cron, zone, line };
+        match schedule.after(Timestamp::now()) {
+            Some(_) => Ok(schedule),
+            None => Err(format!("the schedule {:?} never comes", schedule.line)),
+        }
+    }
+
+    /// The first slot that is later than a moment.
+    pub fn after(&self, moment: Timestamp) -> Option<Timestamp> {
+        let whole = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Floor);
+        let start = jiff::ZonedDateTime::new(moment.round(whole).ok()?, self.zone.clone());
+        self.cron.find_next_occurrence(&start, false).ok().map(|slot| slot.timestamp())
+    }
+}
+
+impl std::fmt::Display for Schedule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({})", self.line, self.zone.iana_name().unwrap_or("local time"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn slots(line: &str, start: &str) -> Vec<String> {
+        let schedule = Schedule::new(line, Some("Europe/Berlin")).unwrap();
+        let all = std::iter::successors(start.parse().ok(), |&at| schedule.after(at));
+        all.skip(1).take(3).map(|at: Timestamp| at.to_string()).collect()
+    }
+
+    /// Berlin has no 02:30 on 28 March 2027, and two on 31 October.
+    #[test]
+    fn a_nightly_slot_comes_once_on_the_nights_that_the_clocks_change() {
+        assert_eq!(
+            slots("30 2 * * *", "2027-03-26T12:00:00.5Z"),
+            ["2027-03-27T01:30:00Z", "2027-03-28T01:00:00Z", "2027-03-29T00:30:00Z"]
+        );
+        assert_eq!(
+            slots("30 2 * * *", "2027-10-29T12:00:00Z"),
+            ["2027-10-30T00:30:00Z", "2027-10-31T00:30:00Z", "2027-11-01T01:30:00Z"]
+        );
+        assert_eq!(slots("30 2 * * *", "2027-10-31T01:10:00Z")[0], "2027-11-01T01:30:00Z");
+    }
+}

@@ -1,0 +1,71 @@
+//! What a run is asked to do, from which a plan can be made again under a changed config.
+
+use congruence_runners::WorkerCommand;
+use congruence_schema::{Hash, Profile};
+use jiff::Timestamp;
+
+use crate::{Config, Plan, Selection, SetupError, Share, UnknownDevice, fresh_seed};
+
+/// The choices of one `collect`.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Job {
+    /// Its filters and its seed.
+    pub selection: Selection,
+    /// Its set of cases.
+    pub profile: Profile,
+    /// What replaces each kernel's own oracle.
+    pub oracle: Option<String>,
+    /// The names that pick its devices.
+    pub devices: Vec<String>,
+    /// Its part of the whole.
+    pub share: Option<Share>,
+    /// Whether the day's seed replaces the selection's.
+    pub fresh: bool,
+}
+
+/// A job that cannot be planned.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum JobError {
+    /// Its kernels or its oracle are at fault.
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+    /// Its devices are.
+    #[error(transparent)]
+    Device(#[from] UnknownDevice),
+}
+
+impl Job {
+    /// All that a selection admits, on the default devices and against each kernel's own oracle.
+    pub fn new(selection: Selection, profile: Profile) -> Self {
+        Self { selection, profile, oracle: None, devices: Vec::new(), share: None, fresh: false }
+    }
+
+    /// Chooses the kernels, cases and devices, and starts the oracle if one is named.
+    pub fn plan(&self, config: &Config, worker: &WorkerCommand) -> Result<Plan, JobError> {
+        let plan = self.cases(config)?.on_devices(&self.devices, worker)?;
+        Ok(plan.with_oracle_started(worker)?)
+    }
+
+    /// Chooses the kernels and cases, and starts nothing.
+    pub(crate) fn cases(&self, config: &Config) -> Result<Plan, SetupError> {
+        let mut selection = self.selection.clone();
+        if self.fresh {
+            selection.seed = fresh_seed(Timestamp::now());
+        }
+        let mut plan = Plan::of_config(config, self.profile, self.oracle.as_deref(), &selection)?;
+        if self.fresh {
+            plan.freshen()?;
+        }
+        if let Some(share) = &self.share {
+            // Devices are left out, since a scheduler hands each shard another.
+            let Selection { axis, ops, backends, kernels, variants, dtypes, suites, seed } =
+                &self.selection;
+            let filters = (axis, ops, backends, kernels, variants, dtypes, suites);
+            let shared = (filters, seed, self.fresh, self.profile, &self.oracle, share.count);
+            plan.split(share.clone(), Hash::of(serde_json::json!(shared).to_string()).id());
+        }
+        Ok(plan)
+    }
+}

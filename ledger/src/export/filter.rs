@@ -1,0 +1,80 @@
+//! Which cells an export holds.
+
+use congruence_schema::{Cell, Id, Op, TypedTime};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Problem;
+use crate::{Error, Ledger};
+
+/// A cell is admitted if it meets every field that is given.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ExportFilter {
+    /// It is of one of these runs.
+    pub runs: Vec<Id>,
+    /// It is of one of these ops.
+    pub ops: Vec<String>,
+    /// It was measured at this time or later.
+    #[schemars(with = "Option<String>")]
+    pub from: Option<Timestamp>,
+    /// It was measured before this time.
+    #[schemars(with = "Option<String>")]
+    pub before: Option<Timestamp>,
+}
+
+impl ExportFilter {
+    /// Whether it admits everything.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub(super) fn admits(&self, cell: &Cell) -> bool {
+        (self.runs.is_empty() || self.runs.contains(&cell.run))
+            && (self.ops.is_empty() || self.ops.iter().any(|op| cell.finding.op() == Some(op)))
+            && self.spans(cell.measured_at)
+    }
+
+    pub(super) fn spans(&self, at: Timestamp) -> bool {
+        self.from.is_none_or(|from| from <= at) && self.before.is_none_or(|before| at < before)
+    }
+}
+
+impl std::fmt::Display for ExportFilter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let parts = (self.runs.iter().map(|run| format!("run {run}")))
+            .chain(self.ops.iter().map(|op| format!("op {op}")))
+            .chain(self.from.map(|at| format!("from {at}")))
+            .chain(self.before.map(|at| format!("before {at}")));
+        f.write_str(&Vec::from_iter(parts).join(", "))
+    }
+}
+
+impl Ledger {
+    /// A filter from what was typed. `to` takes in the whole of a day. A misspelt run or op is refused,
+    /// because an export without it would read as "nothing is wrong".
+    pub async fn export_filter(
+        &self,
+        runs: &[String],
+        ops: &[String],
+        [from, to]: [Option<TypedTime>; 2],
+    ) -> Result<ExportFilter, Error> {
+        let (from, before) = (from.map(TypedTime::start), to.map(TypedTime::end));
+        let mut filter = ExportFilter { runs: Vec::new(), ops: ops.to_vec(), from, before };
+        for typed in runs {
+            filter.runs.push(self.run_named(typed).await?.id);
+        }
+        for (name, unknown) in ops.iter().filter_map(|it| Some((it, it.parse::<Op>().err()?))) {
+            let cells = self.latest_cells().await?;
+            if !cells.iter().any(|it| it.cell.finding.op() == Some(name)) {
+                return Err(Error::new(
+                    &self.path,
+                    Problem::Unknown(format!("cannot be filtered by the {unknown}")),
+                ));
+            }
+        }
+        Ok(filter)
+    }
+}

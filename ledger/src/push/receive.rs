@@ -1,0 +1,155 @@
+//! Taking a push into the server's ledger: all of it, or none.
+
+use std::collections::HashMap;
+
+use congruence_schema::{Cell, Delivery, Entry, Finding, Id, Token};
+use jiff::Timestamp;
+
+use super::{Acknowledgement, Push, rules};
+use crate::append::Writer;
+use crate::codec::Incoming;
+use crate::error::Problem;
+use crate::head::Head;
+use crate::index::{Index, Topic};
+use crate::{Error, Ledger, query};
+
+impl Ledger {
+    /// Appends what is new in a push, after the collector's signed note. [`Error::refusal`] tells a
+    /// push that is at fault from a ledger that is.
+    pub async fn receive(&self, push: &Push, token: &Token) -> Result<Acknowledgement, Error> {
+        self.guarded(async {
+            let received_at = Timestamp::now();
+            let (run, entries) = rules::read(push, received_at).map_err(Problem::Refused)?;
+            let sent = entries.iter().zip(&push.entries);
+            let mut new: Vec<_> = sent
+                .map(|(entry, text)| Incoming::with_bytes(entry, text.clone().into()))
+                .collect();
+            let delivery = Delivery {
+                run,
+                token: token.grant.name.clone(),
+                token_id: token.id,
+                received_at,
+                signer: push.signer.clone(),
+                note: push.note.clone(),
+            };
+            let received = Entry::Received(Box::new(delivery.clone()));
+
+            let mut writer = self.begin_write().await?;
+            let held = writer.places(new.iter().map(|it| it.hash.id()).collect()).await?;
+            new.retain(|it| !held.contains_key(&it.hash.id()));
+            let added = new.len() as u64;
+            if added > 0 {
+                writer.check_continuation(&delivery).await?;
+                writer.check_run(run, &new).await?;
+                writer.check_references(&new).await?;
+                new.insert(0, Incoming::of(&received));
+                writer.add(&new).await?;
+            }
+            let head = Head::read(&mut writer.db).await?.ok_or(Problem::Unsigned)?;
+            writer.commit().await?;
+            self.fold(1).await;
+            let (digest, checkpoint) = (push.digest(), head.checkpoint.note);
+            Ok(Acknowledgement { run, digest, added, checkpoint })
+        })
+        .await
+    }
+}
+
+impl Writer<'_> {
+    async fn entry(&mut self, id: Id) -> Result<Option<Entry>, Problem> {
+        query::entry(&mut self.db, &self.ledger.codec, id).await
+    }
+
+    /// A run may come in parts, from whoever began it. Its key or its token may have changed between.
+    async fn check_continuation(&mut self, new: &Delivery) -> Result<(), Problem> {
+        let earlier = Topic::Origin(new.run).read(&mut self.db, &self.ledger.codec).await?;
+        let is_same = |(_, entry): &(Id, Entry)| matches!(entry, Entry::Received(old) if old.signer == new.signer || old.token_id == new.token_id);
+        let is_begun = !earlier.is_empty() || self.entry(new.run).await?.is_some();
+        if is_begun && !earlier.iter().any(is_same) {
+            return Err(Problem::refused(format!("run {} was begun by someone else", new.run)));
+        }
+        Ok(())
+    }
+
+    async fn check_run(&mut self, run: Id, new: &[Incoming<'_>]) -> Result<(), Problem> {
+        let refuse = |why: String| Err(Problem::Refused(format!("run {run} {why}")));
+        let mut index = Index::touched_by(&mut self.db, &Vec::from_iter(new)).await?;
+        for Incoming { entry, hash, .. } in new {
+            match (entry, index.runs.get(&run)) {
+                (Entry::Cell(cell), Some(row)) if cell.collector != row.collector => {
+                    let (theirs, ours) = (&cell.collector, &row.collector);
+                    return refuse(format!("is {ours:?}'s, and has a cell of {theirs:?}"));
+                }
+                (Entry::RunClosed(closing), Some(row)) if closing.cells != row.cells as u64 => {
+                    return refuse(format!(
+                        "closes with {} cells, and has {}",
+                        closing.cells, row.cells
+                    ));
+                }
+                (Entry::Retired(retired), row) => {
+                    let owner = self.collector_of(retired.key).await?;
+                    if row.is_none_or(|row| owner.is_some_and(|owner| owner != row.collector)) {
+                        return refuse(format!(
+                            "retires the key {}, which is not its own",
+                            retired.key
+                        ));
+                    }
+                }
+                _ => {}
+            }
+            if index.add(0, hash.id(), entry).is_err() {
+                return refuse(match index.runs.contains_key(&run) {
+                    true => "has an entry after its closing".to_owned(),
+                    false => {
+                        format!("has no opening here; `congruence push --run {run}` sends it whole")
+                    }
+                });
+            }
+        }
+        Ok(())
+    }
+
+    async fn collector_of(&mut self, key: Id) -> Result<Option<String>, Problem> {
+        let query = "SELECT entries.* FROM history JOIN entries USING (seq) WHERE key = ? LIMIT 1";
+        let rows = sqlx::query(query).bind(&key.0[..]).fetch_all(&mut *self.db).await?;
+        Ok(query::cells(&self.ledger.codec, &rows)?.pop().map(|it| it.cell.collector))
+    }
+
+    /// Each text, sample and pin must come before what names it, in this push or an earlier one.
+    async fn check_references(&mut self, new: &[Incoming<'_>]) -> Result<(), Problem> {
+        let mut kinds = HashMap::new();
+        for Incoming { entry, hash, .. } in new {
+            for id in entry.references() {
+                if !kinds.contains_key(&id) {
+                    let held = self.entry(id).await?;
+                    kinds.insert(id, held.as_ref().and_then(kind));
+                }
+                let due = match entry {
+                    Entry::Cell(Cell { finding: Finding::Runtime(_), .. }) => "sample",
+                    Entry::Cell(Cell { finding: Finding::Migration(it), .. })
+                        if it.pin == Some(id) =>
+                    {
+                        "pin"
+                    }
+                    _ => "text",
+                };
+                if kinds[&id] != Some(due) {
+                    return Err(Problem::refused(format!(
+                        "the push names the {due} {id}, and lacks it"
+                    )));
+                }
+            }
+            kinds.insert(hash.id(), kind(entry));
+        }
+        Ok(())
+    }
+}
+
+fn kind(entry: &Entry) -> Option<&'static str> {
+    match entry {
+        Entry::Text { .. } => Some("text"),
+        Entry::Sample(_) => Some("sample"),
+        Entry::Pin(_) => Some("pin"),
+        _ => None,
+    }
+}

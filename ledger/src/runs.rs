@@ -1,0 +1,146 @@
+//! Reading runs whole: their cells, where they came from, and their fellow shards.
+
+use std::collections::HashMap;
+
+use congruence_schema::{Entry, Id, Profile, RecordedCell, Run, RunRecord, ShardGroup};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::error::Problem;
+use crate::index::Topic;
+use crate::pages::Pages;
+use crate::{Error, Ledger, query};
+
+/// How many of the latest shards are grouped.
+const SHARDS: i64 = 4096;
+
+/// How long a plan that has not run again is reported for its missing shards.
+const MISSED_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// How many runs a look back for a collection passes over.
+const LOOK_BACK: u32 = 50;
+
+impl Ledger {
+    /// The latest runs, of one collector or of all, newest first.
+    pub async fn runs(&self, collector: Option<&str>, limit: u32) -> Result<Vec<Run>, Error> {
+        let query = match collector {
+            Some(name) => sqlx::query(
+                "SELECT * FROM runs JOIN entries USING (seq) WHERE collector = ?
+                 ORDER BY started_at DESC LIMIT ?",
+            )
+            .bind(name),
+            None => sqlx::query(
+                "SELECT * FROM (SELECT * FROM runs ORDER BY started_at DESC LIMIT ?)
+                 JOIN entries USING (seq) ORDER BY started_at DESC",
+            ),
+        };
+        self.guarded(async {
+            let rows = query.bind(limit).fetch_all(&self.pool).await?;
+            rows.iter().map(|row| query::run(&self.codec, row)).collect()
+        })
+        .await
+    }
+
+    /// The same, each with where it came from.
+    pub async fn records(
+        &self,
+        collector: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<RunRecord>, Error> {
+        let mut records = Vec::new();
+        for run in self.runs(collector, limit).await? {
+            records.push(self.record_of(run).await?);
+        }
+        Ok(records)
+    }
+
+    pub(crate) async fn last_collection(&self, collector: &str) -> Result<Option<Run>, Error> {
+        let runs = self.runs(Some(collector), LOOK_BACK).await?;
+        Ok(runs.into_iter().find(|run| run.opening.profile.parse::<Profile>().is_ok()))
+    }
+
+    /// The run that has this id, or the first digits of it.
+    pub async fn run_named(&self, typed: &str) -> Result<Run, Error> {
+        self.run(self.id_of(typed).await?).await?.ok_or_else(|| {
+            let what = format!("has no run {typed:?}: that is another kind of entry");
+            Error::new(&self.path, Problem::Unknown(what))
+        })
+    }
+
+    /// The runs that measured these cells.
+    pub async fn runs_of(
+        &self,
+        cells: impl IntoIterator<Item = &RecordedCell>,
+    ) -> Result<HashMap<Id, Run>, Error> {
+        let mut ids: Vec<Id> = cells.into_iter().map(|it| it.cell.run).collect();
+        ids.sort();
+        ids.dedup();
+        let mut runs = HashMap::new();
+        for id in ids {
+            runs.extend(self.run(id).await?.map(|run| (id, run)));
+        }
+        Ok(runs)
+    }
+
+    /// A run with its shard, and the token and key of its first push.
+    pub async fn record_of(&self, run: Run) -> Result<RunRecord, Error> {
+        self.guarded(async {
+            let db = &mut *self.pool.acquire().await?;
+            let origin = Topic::Origin(run.id).read(db, &self.codec).await?;
+            let mut record = RunRecord::from(run);
+            origin.iter().for_each(|(_, entry)| note_origin(&mut record, entry));
+            Ok(record)
+        })
+        .await
+    }
+
+    /// A run's cells, in order.
+    pub async fn cells_of(&self, run: &Run) -> Result<Vec<RecordedCell>, Error> {
+        self.guarded(async {
+            let (db, mut cells) = (&mut *self.pool.acquire().await?, Vec::new());
+            let Some(opening) = query::entry_row(db, run.id).await? else { return Ok(cells) };
+            let pages = Pages::new(&self.codec, query::size(db).await?);
+            let mut pages = pages.starting_at(self.codec.leaf(&opening)?.seq);
+            while (cells.len() as u64) < run.recorded_cells
+                && let Some(page) = pages.next(db).await?
+            {
+                for leaf in page {
+                    cells.extend(leaf.cell()?.filter(|it| it.cell.run == run.id));
+                }
+            }
+            Ok(cells)
+        })
+        .await
+    }
+
+    /// The latest group of each recent plan that was split, if it lacks any of its shards.
+    pub async fn incomplete_groups(&self) -> Result<Vec<ShardGroup>, Error> {
+        let (now, mut shards) = (Timestamp::now(), Vec::new());
+        let entries = self.guarded(async {
+            Topic::Shards.read_last(&mut *self.pool.acquire().await?, &self.codec, SHARDS).await
+        });
+        for (_, entry) in entries.await? {
+            if let Entry::Shard(shard) = entry {
+                shards.extend(self.run(shard.run).await?.map(|run| (shard, run)));
+            }
+        }
+        let mut groups = ShardGroup::of(shards.iter().map(|(shard, run)| (shard, run)));
+        let latest: HashMap<Id, Timestamp> =
+            groups.iter().map(|it| (it.plan, it.started_at)).collect();
+        groups.retain(|it| {
+            let recent = now.duration_since(it.started_at) < MISSED_FOR;
+            recent && latest[&it.plan] == it.started_at && !it.missing.is_empty()
+        });
+        Ok(groups)
+    }
+}
+
+pub(crate) fn note_origin(record: &mut RunRecord, entry: &Entry) {
+    match entry {
+        Entry::Shard(shard) => record.shard = Some(shard.clone()),
+        Entry::Received(delivery) if record.token.is_none() => {
+            record.token = Some(delivery.token.clone());
+            record.signer = Some(delivery.signer.clone());
+        }
+        _ => {}
+    }
+}

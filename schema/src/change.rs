@@ -1,0 +1,197 @@
+//! What differs between two sets of cells, key by key.
+
+use std::collections::{HashMap, HashSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::circumstance::shortened;
+use crate::current::{Scope, ran, scope};
+use crate::{Difference, Flag, Id, Outcome, RecordedCell, Run, circumstances};
+
+vocabulary! {
+    /// How a key has changed, most urgent first.
+    ChangeKind("change") {
+        Regression = "regression": "A worse verdict.",
+        Lost = "lost": "It had a verdict, and now it was skipped, or its failure became a crash.",
+        Drift = "drift": "Other output bits or text, under the same verdict and inputs.",
+        Recovery = "recovery": "A better verdict, that is not red.",
+        Added = "added": "Only the later side has a verdict for this key.",
+        Removed = "removed": "Only the earlier side has this key.",
+    }
+}
+
+/// One key that changed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Change {
+    /// How.
+    pub kind: ChangeKind,
+    /// The key of the later cell, or else of the earlier.
+    pub key: Id,
+    /// Its collector.
+    pub collector: String,
+    /// What it checks, in a few words.
+    pub subject: String,
+    /// The earlier cell.
+    pub before: Option<Side>,
+    /// The later cell.
+    pub after: Option<Side>,
+    /// What differs in the circumstances of the two.
+    pub environment: Vec<Difference>,
+}
+
+/// One cell of a change.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Side {
+    /// The cell's id.
+    pub id: Id,
+    /// Its run.
+    pub run: Id,
+    /// Its colour.
+    pub outcome: Outcome,
+    /// Its status.
+    pub status: String,
+    /// The hash of the kernel's output, or of the emitted text.
+    pub output_sha256: Option<String>,
+}
+
+/// Compares two sets of cells, each with one cell to a key. `runs` gives their environments.
+pub fn changes(
+    before: &[RecordedCell],
+    after: &[RecordedCell],
+    runs: &HashMap<Id, Run>,
+) -> Vec<Change> {
+    let earlier: HashMap<Id, &RecordedCell> = before.iter().map(|it| (it.key, it)).collect();
+    let later: HashSet<Id> = after.iter().map(|it| it.key).collect();
+    // A backend that goes or comes back does so under another key than those of its cases.
+    let (ran_before, ran_after) = (worst_by_scope(before), worst_by_scope(after));
+    let absence = |cell: &RecordedCell| scope(cell).filter(|_| !ran(cell));
+    let absent_after: HashSet<Scope> = after.iter().filter_map(absence).collect();
+
+    let mut found = Vec::new();
+    let mut note = |kind, old, new| found.extend(Change::new(kind, old, new, runs));
+    for new in after {
+        let stand_in = || ran_before.get(&absence(new)?);
+        match earlier.get(&new.key).or_else(stand_in) {
+            Some(&old) => {
+                kind(old, new).into_iter().for_each(|kind| note(kind, Some(old), Some(new)))
+            }
+            None => note(ChangeKind::Added, None, Some(new)),
+        }
+    }
+    for old in before.iter().filter(|old| !later.contains(&old.key)) {
+        match absence(old).and_then(|scope| ran_after.get(&scope)) {
+            Some(&new) if new.outcome < Outcome::Error => {
+                note(ChangeKind::Recovery, Some(old), Some(new));
+            }
+            // The absence has been reported once, for all its cases.
+            _ if scope(old).is_some_and(|scope| absent_after.contains(&scope)) => {}
+            _ => note(ChangeKind::Removed, Some(old), None),
+        }
+    }
+    found.sort_by_key(|change| change.kind);
+    found
+}
+
+fn worst_by_scope(cells: &[RecordedCell]) -> HashMap<Scope, &RecordedCell> {
+    let mut worst = HashMap::new();
+    for (scope, cell) in cells.iter().filter(|it| ran(it)).filter_map(|it| Some((scope(it)?, it))) {
+        let so_far = worst.entry(scope).or_insert(cell);
+        *so_far = std::cmp::max_by_key(*so_far, cell, |it| it.outcome);
+    }
+    worst
+}
+
+fn kind(old: &RecordedCell, new: &RecordedCell) -> Option<ChangeKind> {
+    use Outcome::{Error, Failed, Skipped};
+
+    let runtime = old.cell.finding.runtime().zip(new.cell.finding.runtime());
+    let same_seed = runtime.is_none_or(|(old, new)| old.seed == new.seed);
+    let same_inputs = same_seed
+        && runtime.is_none_or(|(old, new)| old.verdict.input_sha256 == new.verdict.input_sha256);
+    let outputs = old.cell.finding.output_sha256().zip(new.cell.finding.output_sha256());
+    match (old.outcome, new.outcome) {
+        (Skipped, Skipped) => None,
+        (Skipped, _) => Some(ChangeKind::Added),
+        (_, Skipped) | (Failed, Error) => Some(ChangeKind::Lost),
+        (Error, Failed) => Some(ChangeKind::Regression),
+        _ if is_bad(new) && !is_bad(old) => Some(ChangeKind::Regression),
+        _ if is_bad(old) && !is_bad(new) => Some(ChangeKind::Recovery),
+        (was, is) if is > was && is >= Error => Some(ChangeKind::Regression),
+        // Other inputs may well move a correct kernel between green and amber.
+        _ if !same_seed => None,
+        (was, is) if is > was => Some(ChangeKind::Regression),
+        (was, is) if is < was && !is_bad(new) => Some(ChangeKind::Recovery),
+        _ => (same_inputs && outputs.is_some_and(|(a, b)| a != b)).then_some(ChangeKind::Drift),
+    }
+}
+
+/// Whether it would fail the lenient gate.
+fn is_bad(recorded: &RecordedCell) -> bool {
+    let runtime = recorded.cell.finding.runtime();
+    recorded.outcome >= Outcome::Error
+        || runtime.is_some_and(|cell| cell.verdict.flags.contains(&Flag::SuspectedFault))
+}
+
+impl Change {
+    fn new(
+        kind: ChangeKind,
+        old: Option<&RecordedCell>,
+        new: Option<&RecordedCell>,
+        runs: &HashMap<Id, Run>,
+    ) -> Option<Self> {
+        let side = |RecordedCell { id, outcome, cell, .. }: &RecordedCell| Side {
+            id: *id,
+            run: cell.run,
+            outcome: *outcome,
+            status: cell.finding.status().to_owned(),
+            output_sha256: cell.finding.output_sha256().map(str::to_owned),
+        };
+        let environment = old.zip(new).map_or_else(Vec::new, |(old, new)| {
+            let openings = runs.get(&old.cell.run).zip(runs.get(&new.cell.run));
+            let openings = openings.map(|(old, new)| [&old.opening, &new.opening]);
+            circumstances([&old.cell.finding, &new.cell.finding], openings)
+        });
+        let named = new.or(old)?;
+        Some(Self {
+            kind,
+            key: named.key,
+            collector: named.cell.collector.clone(),
+            subject: named.cell.finding.subject(),
+            before: old.map(side),
+            after: new.map(side),
+            environment,
+        })
+    }
+
+    /// Whether it fails `--fail-on regression`. Not run is not passed, so a lost verdict does.
+    pub fn is_worse(&self) -> bool {
+        matches!(self.kind, ChangeKind::Regression | ChangeKind::Lost)
+    }
+
+    /// Whether a key has come in red.
+    pub fn is_new_failure(&self) -> bool {
+        self.kind == ChangeKind::Added
+            && self.after.as_ref().is_some_and(|side| side.outcome >= Outcome::Error)
+    }
+
+    /// What changed, and what changed around it, for a person.
+    pub fn sentence(&self) -> String {
+        let what = match (&self.before, &self.after) {
+            (Some(old), Some(new)) if self.kind == ChangeKind::Drift => {
+                let [old_bits, new_bits] = [old, new].map(|side| shortened(&side.output_sha256));
+                format!("still {}, and its output went from {old_bits} to {new_bits}", new.status)
+            }
+            (Some(old), Some(new)) if old.status == new.status => {
+                format!("{} to {}, both {}", old.outcome, new.outcome, new.status)
+            }
+            (Some(old), Some(new)) => format!("{} to {}", old.status, new.status),
+            (old, new) => old.iter().chain(new).map(|side| side.status.as_str()).collect(),
+        };
+        let around: Vec<String> = self.environment.iter().map(Difference::to_string).collect();
+        match around.is_empty() {
+            true => format!("{}: {what}.", self.subject),
+            false => format!("{}: {what}. Changed: {}.", self.subject, around.join("; ")),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! What differs around two results: devices, drivers, builds and seeds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Finding, RunOpening};
+
+/// One circumstance that changed.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Difference {
+    /// Which, such as `driver` or `build.commit`.
+    pub field: String,
+    /// What it was.
+    pub before: Option<String>,
+    /// What it is.
+    pub after: Option<String>,
+}
+
+/// What differs around two findings, and in their runs' hosts and builds where those are known.
+pub fn circumstances([old, new]: [&Finding; 2], runs: Option<[&RunOpening; 2]>) -> Vec<Difference> {
+    let hosts = runs.map(|[old, new]| differences(host_facts(old), host_facts(new)));
+    [differences(cell_facts(old), cell_facts(new)), hosts.unwrap_or_default()].concat()
+}
+
+impl std::fmt::Display for Difference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} from {} to {}", self.field, shortened(&self.before), shortened(&self.after))
+    }
+}
+
+/// A hash by its first digits, and anything else whole.
+pub(crate) fn shortened(value: &Option<String>) -> &str {
+    match value.as_deref() {
+        Some(hash) if hash.len() >= 32 && hash.bytes().all(|it| it.is_ascii_hexdigit()) => {
+            &hash[..12]
+        }
+        other => other.unwrap_or("none"),
+    }
+}
+
+/// What differs between the hosts, builds, devices and seeds of two runs.
+pub fn environment_changes(before: &RunOpening, after: &RunOpening) -> Vec<Difference> {
+    let facts = |run: &RunOpening| {
+        let mut facts = host_facts(run);
+        facts.insert("collector", run.collector.clone());
+        facts.insert("profile", run.profile.clone());
+        facts.insert("seed", run.seed.to_string());
+        for report in &run.backends {
+            let device = report.device.as_ref().map(|it| format!("{} ({})", it.model, it.driver));
+            let listed = facts.entry(report.backend.as_str()).or_default();
+            *listed += if listed.is_empty() { "" } else { ", " };
+            *listed += device.as_deref().unwrap_or("absent");
+        }
+        facts
+    };
+    differences(facts(before), facts(after))
+}
+
+type Facts = BTreeMap<&'static str, String>;
+
+fn known<const N: usize>(facts: [(&'static str, Option<String>); N]) -> Facts {
+    facts.into_iter().filter_map(|(field, value)| Some((field, value?))).collect()
+}
+
+fn host_facts(RunOpening { host, build, .. }: &RunOpening) -> Facts {
+    known([
+        ("host.name", Some(host.name.clone())),
+        ("host.os", Some(host.os.clone())),
+        ("host.kernel", Some(host.kernel.clone())),
+        ("host.arch", Some(host.arch.clone())),
+        ("build.version", Some(build.version.clone())),
+        ("build.commit", build.commit.clone()),
+        ("build.rustc", Some(build.rustc.clone())),
+        ("build.executable_sha256", build.executable_sha256.clone()),
+    ])
+}
+
+fn cell_facts(finding: &Finding) -> Facts {
+    match finding {
+        Finding::Runtime(cell) => {
+            let compilation = cell.verdict.compilation.as_ref();
+            known([
+                ("device", cell.device.clone()),
+                ("driver", cell.driver.clone()),
+                ("seed", cell.seed.map(|seed| seed.to_string())),
+                ("oracle_version", cell.oracle_version.clone()),
+                ("source_sha256", cell.verdict.source_sha256.clone()),
+                ("compiler", compilation.map(|it| it.compiler.clone())),
+                ("compiler options", compilation.map(|it| it.options.join(" "))),
+            ])
+        }
+        Finding::Migration(cell) => known([
+            ("before_label", Some(cell.before_label.clone())),
+            ("after_label", Some(cell.after_label.clone())),
+            ("before_sha256", cell.before_sha256.clone()),
+            ("pin", cell.pin.map(|id| id.to_string())),
+        ]),
+    }
+}
+
+fn differences(before: Facts, after: Facts) -> Vec<Difference> {
+    let fields: BTreeSet<&str> = before.keys().chain(after.keys()).copied().collect();
+    let pair = |field: &str| Difference {
+        field: field.to_owned(),
+        before: before.get(field).cloned(),
+        after: after.get(field).cloned(),
+    };
+    fields.into_iter().map(pair).filter(|it| it.before != it.after).collect()
+}

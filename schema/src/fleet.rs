@@ -1,0 +1,151 @@
+//! Many collectors: how they split a run, and whether each is still there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Id, Run, STALE_AFTER};
+
+/// How many heartbeats may be missed before a collector is silent.
+const MISSED_BEATS: i64 = 3;
+
+/// A run's place among those that split one plan.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Shard {
+    /// The run.
+    pub run: Id,
+    /// A digest of the filters, profile, seed and count that the shards must share.
+    pub plan: Id,
+    /// What tells one night's shards from the next's.
+    pub group: String,
+    /// Its place, from 0.
+    pub index: u32,
+    /// How many there are.
+    pub count: u32,
+}
+
+impl Shard {
+    /// The most shards of one plan.
+    pub const MAX_COUNT: u32 = 1024;
+}
+
+/// The shards of one plan and group.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ShardGroup {
+    /// The digest that they share.
+    pub plan: Id,
+    /// The group's name.
+    pub group: String,
+    /// How many there should be.
+    pub count: u32,
+    /// The places of those that have no finished run.
+    pub missing: Vec<u32>,
+    /// When the first of them started.
+    #[schemars(with = "String")]
+    pub started_at: Timestamp,
+}
+
+impl ShardGroup {
+    /// Groups shards, oldest group first.
+    pub fn of<'a>(shards: impl IntoIterator<Item = (&'a Shard, &'a Run)>) -> Vec<Self> {
+        let mut groups = BTreeMap::<_, (Timestamp, BTreeSet<u32>)>::new();
+        for (shard, run) in shards {
+            let (started_at, missing) = (groups.entry((shard.plan, &shard.group, shard.count)))
+                .or_insert_with(|| (Timestamp::MAX, (0..shard.count).collect()));
+            *started_at = run.opening.started_at.min(*started_at);
+            if run.finished_at.is_some() {
+                missing.remove(&shard.index);
+            }
+        }
+        let groups = groups.into_iter().map(|((plan, group, count), (started_at, missing))| Self {
+            plan,
+            group: group.clone(),
+            count,
+            missing: Vec::from_iter(missing),
+            started_at,
+        });
+        let mut groups: Vec<Self> = groups.collect();
+        groups.sort_by_key(|group| group.started_at);
+        groups
+    }
+
+    /// Which are missing, for a person.
+    pub fn sentence(&self) -> String {
+        let listed: Vec<_> = self.missing.iter().take(20).map(u32::to_string).collect();
+        let more = if self.missing.len() > listed.len() { ", and more" } else { "" };
+        let (group, missing, count) = (&self.group, self.missing.len(), self.count);
+        format!("Group {group} lacks {missing} of its {count} shards: {}{more}.", listed.join(", "))
+    }
+}
+
+/// A daemon's word that it is running. It is no evidence, and no entry.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Heartbeat {
+    /// The collector's name.
+    pub collector: String,
+    /// How long until the next heartbeat.
+    pub every_seconds: u32,
+    /// Its cron line and time zone.
+    pub schedule: Option<String>,
+    /// When it will next collect.
+    #[schemars(with = "Option<String>")]
+    pub next_run_at: Option<Timestamp>,
+}
+
+impl Heartbeat {
+    /// How long its collector may go unheard before it is silent.
+    pub fn patience(&self) -> SignedDuration {
+        SignedDuration::from_secs(MISSED_BEATS * i64::from(self.every_seconds))
+    }
+}
+
+/// A collector, and whether it is still heard from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CollectorState {
+    /// Its name.
+    pub name: String,
+    /// The id of its latest run.
+    pub last_run: Option<Id>,
+    /// The time of its latest entry or heartbeat.
+    #[schemars(with = "String")]
+    pub last_seen: Timestamp,
+    /// Its last heartbeat, unless it has started a run since without one.
+    pub heartbeat: Option<Heartbeat>,
+    /// Whether it has missed three heartbeats, or has none and no run for 26 hours.
+    pub silent: bool,
+}
+
+impl CollectorState {
+    /// From each collector's latest run, and its last heartbeat with the time that it came. Imports
+    /// and saved checks follow no schedule, and are left out.
+    pub fn of(runs: &[Run], beats: &[(Heartbeat, Timestamp)], now: Timestamp) -> Vec<Self> {
+        let mut heard = BTreeMap::<&str, (Option<&Run>, Option<_>)>::new();
+        for run in runs.iter().filter(|run| run.opening.profile.parse::<crate::Profile>().is_ok()) {
+            heard.entry(&run.opening.collector).or_default().0 = Some(run);
+        }
+        for beat in beats {
+            heard.entry(&beat.0.collector).or_default().1 = Some(beat);
+        }
+        let state =
+            |(name, (run, beat)): (&str, (Option<&Run>, Option<&(Heartbeat, Timestamp)>))| {
+                // A host may have gone back from the daemon to cron.
+                let beat = beat.filter(|(beat, at)| {
+                    run.is_none_or(|run| {
+                        run.opening.started_at.duration_since(*at) <= beat.patience()
+                    })
+                });
+                let last_seen = run.map(|run| run.active_at).max(beat.map(|(_, at)| *at))?;
+                let patience = beat.map_or(STALE_AFTER, |(beat, _)| beat.patience());
+                Some(Self {
+                    name: name.to_owned(),
+                    last_run: run.map(|run| run.id),
+                    last_seen,
+                    heartbeat: beat.map(|(beat, _)| beat.clone()),
+                    silent: now.duration_since(last_seen) > patience,
+                })
+            };
+        heard.into_iter().filter_map(state).collect()
+    }
+}
