@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use congruence_schema::Backend;
+use congruence_schema::{Backend, TypedTime};
+use jiff::Timestamp;
 
 use crate::verbs;
 
@@ -23,12 +24,16 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Verb {
-    /// Serve the dashboard, collect once, and keep serving
-    Up(verbs::serve::Args),
+    /// Serve the dashboard, and collect now and whenever a kernel changes
+    Up(verbs::up::Args),
     /// Write a commented config, with a kernel that works
     Init,
     /// Run every kernel, compare emitted text, and append the cells to the ledger
     Collect(verbs::collect::Args),
+    /// Collect on a schedule, and again when a kernel's source changes
+    Daemon(verbs::daemon::Args),
+    /// Deliver the queued runs to a server
+    Push(verbs::push::Args),
     /// Serve the dashboard and the API
     Serve(verbs::serve::Args),
     /// Compare two tensor files, say which is wrong, and prove why
@@ -37,7 +42,7 @@ pub enum Verb {
     CheckSource(verbs::check_source::Args),
     /// Accept a generator's output of today as its baseline
     Pin(verbs::pin::Args),
-    /// Take in the results of a status file
+    /// Take in the results of a status file, or of another ledger's export
     Import(verbs::import::Args),
     /// Recover the order of a kernel's sum or dot product, and confirm it
     Probe(verbs::probe::Args),
@@ -47,8 +52,25 @@ pub enum Verb {
     Mcp,
     /// Show what can run here, and how to get what cannot
     Backends,
-    /// Write the ledger as an audit document or a status file
+    /// List the latest runs
+    Runs(verbs::runs::Args),
+    /// Show what changed between two runs: verdicts, output bits and environment
+    Diff(verbs::diff::Args),
+    /// Run a recorded cell again, and say whether the same bits come out
+    Replay(verbs::replay::Args),
+    /// Accept a known open cell for a time, so that gates pass
+    Waive(verbs::waive::Args),
+    /// Take a renamed kernel or a departed host off the matrix, and keep its history
+    Retire(verbs::retire::Args),
+    /// Write the ledger as an audit document, a table, a test report or a status file
     Export(verbs::export::Args),
+    /// Check the ledger, an export or a receipt against what was signed
+    Verify(verbs::verify::Args),
+    /// Print the ledger's signed checkpoint, to keep elsewhere
+    Checkpoint(verbs::checkpoint::Args),
+    /// Make, list and revoke the tokens that a server accepts
+    #[command(subcommand)]
+    Token(verbs::token::Action),
     /// Serve one device to a collector
     #[command(hide = true)]
     Worker {
@@ -70,4 +92,17 @@ pub struct Shared {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
+}
+
+/// Text that goes into the ledger for good, of at most `MAX` characters.
+pub fn words<const MAX: usize>(typed: &str) -> Result<String, String> {
+    match typed.trim() {
+        "" => Err("it is empty".to_owned()),
+        text if text.chars().count() > MAX => Err(format!("the limit is {MAX} characters")),
+        text => Ok(text.to_owned()),
+    }
+}
+
+pub fn expiry(typed: &str) -> Result<Timestamp, String> {
+    TypedTime::expiry(typed, Timestamp::now())
 }

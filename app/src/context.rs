@@ -3,22 +3,27 @@
 use std::path::PathBuf;
 
 use anyhow::Context as _;
-use congruence_collector::{Collector, Config, describe_build};
+use congruence_collector::{Collector, Config, Remote, describe_build};
+use congruence_ledger::Ledger;
 use congruence_runners::WorkerCommand;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::Shared;
+use crate::output;
 
 pub struct Context {
     pub ledger: PathBuf,
     pub json: bool,
     pub config: Config,
+    /// The config file, if one was named.
+    pub config_file: Option<PathBuf>,
 }
 
 impl Context {
     pub fn new(shared: &Shared) -> anyhow::Result<Self> {
         let config = Config::load(shared.config.as_deref())?;
-        Ok(Self { ledger: shared.ledger.clone(), json: shared.json, config })
+        let (ledger, config_file) = (shared.ledger.clone(), shared.config.clone());
+        Ok(Self { ledger, json: shared.json, config, config_file })
     }
 
     /// The built-in workers are this same program.
@@ -36,6 +41,23 @@ impl Context {
         let build = describe_build(option_env!("CONGRUENCE_COMMIT"), env!("CONGRUENCE_RUSTC"));
         Ok(Collector { name: self.config.name(), build, worker: self.worker()? })
     }
+}
+
+/// Does some work on a ledger, and closes it however that ends.
+pub async fn closing<T>(
+    ledger: Ledger,
+    work: impl AsyncFnOnce(&Ledger) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let done = work(&ledger).await;
+    ledger.close().await;
+    done
+}
+
+/// The server that runs are pushed to.
+pub fn remote(url: &str) -> anyhow::Result<Remote> {
+    let remote = Remote::new(url).context("the server to push to cannot be used")?;
+    remote.warning().inspect(|warning| output::note(format_args!("warning: {warning}")));
+    Ok(remote)
 }
 
 /// Starts listening for Ctrl-C and SIGTERM. The future ends at the first of them.

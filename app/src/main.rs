@@ -1,8 +1,11 @@
 //! The `congruence` command: a thin door to the libraries.
 
+mod choice;
 mod cli;
 mod context;
+mod job;
 mod output;
+mod report;
 mod verbs;
 
 use std::io::ErrorKind;
@@ -46,6 +49,17 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Mcp => block_on(verbs::mcp::run(&context()?))?,
         Verb::Backends => verbs::backends::run(&context()?)?,
         Verb::Export(args) => block_on(verbs::export::run(&context()?, args))?,
+        Verb::Daemon(args) => block_on(verbs::daemon::run(&context()?, args))?,
+        Verb::Replay(args) => return block_on(verbs::replay::run(&context()?, args)),
+        // These need no config, so a mistake in one does not stop them.
+        Verb::Push(args) => return block_on(verbs::push::run(&cli.shared, args)),
+        Verb::Runs(args) => block_on(verbs::runs::run(&cli.shared, args))?,
+        Verb::Diff(args) => return block_on(verbs::diff::run(&cli.shared, args)),
+        Verb::Waive(args) => block_on(verbs::waive::run(&cli.shared, args))?,
+        Verb::Retire(args) => block_on(verbs::retire::run(&cli.shared, args))?,
+        Verb::Verify(args) => return block_on(verbs::verify::run(&cli.shared, args)),
+        Verb::Checkpoint(args) => block_on(verbs::checkpoint::run(&cli.shared, args))?,
+        Verb::Token(action) => block_on(verbs::token::run(&cli.shared, action))?,
         Verb::Worker { backend, adapter } => congruence_runners::serve_choice(backend, adapter)?,
     }
     Ok(ExitCode::SUCCESS)

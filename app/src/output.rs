@@ -32,6 +32,20 @@ pub fn fact(title: &str, parts: &[String]) -> Option<String> {
     (!parts.is_empty()).then(|| format!("{title:<21}{}", parts.join(", ")))
 }
 
+/// A line of a report. A name with a line break in it must not pass for another.
+pub fn line(title: &str, text: &str) -> String {
+    format!("{title:<20} {text}").replace('\n', " ")
+}
+
+/// A count, with its noun in the singular or the plural.
+pub fn count(count: impl TryInto<u64>, noun: &str) -> String {
+    match (count.try_into().unwrap_or(u64::MAX), noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (count, Some(stem)) if !stem.ends_with('e') => format!("{} {stem}ies", grouped(count)),
+        (count, _) => format!("{} {noun}s", grouped(count)),
+    }
+}
+
 /// A worker's last words may hold escape sequences, which must not reach a terminal.
 fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")

@@ -1,15 +1,16 @@
 //! `congruence export`.
 
 use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, ensure};
-use congruence_ledger::Ledger;
-use congruence_schema::status_file;
+use congruence_ledger::{ExportFormat, Ledger, LeftOut};
+use congruence_schema::TypedTime;
 
-use crate::context::Context;
+use crate::context::{Context, closing};
+use crate::output::{self, count};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -19,46 +20,82 @@ pub struct Args {
     /// Where to write it [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Only the cells of this run. May be repeated
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    run: Vec<String>,
+    /// Only the cells of this op. May be repeated
+    #[arg(long, value_delimiter = ',')]
+    op: Vec<String>,
+    /// Only cells measured on this day in UTC or later, or from a time such as 2027-01-31T08:00+01:00
+    #[arg(long, value_name = "DATE")]
+    from: Option<TypedTime>,
+    /// Only cells measured on this day or earlier, or before a time
+    #[arg(long, value_name = "DATE")]
+    to: Option<TypedTime>,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// Every run and cell, with each entry's bytes and leaf hash, as one JSON document
+    /// Every run and cell, with the signed bytes and their proofs, as one JSON document
     #[value(alias = "json")]
     Audit,
     /// The current cells as a status file, which `import` reads
     Status,
+    /// Every cell as a row, for DuckDB, polars or pandas
+    Parquet,
+    /// The same rows, for a spreadsheet
+    Csv,
+    /// The current cells as test cases, for CI
+    Junit,
 }
 
-pub async fn run(context: &Context, Args { format, output }: Args) -> anyhow::Result<()> {
-    let ledger = Ledger::open(&context.ledger).await?;
-    let written = match &output {
-        Some(path) if path != Path::new("-") => to_file(&ledger, format, path).await,
-        _ => write(&ledger, format, io::stdout()).await,
+pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
+    let format = match args.format {
+        Format::Audit => ExportFormat::Audit,
+        Format::Status => ExportFormat::Status,
+        Format::Parquet => ExportFormat::Parquet,
+        Format::Csv => ExportFormat::Csv,
+        Format::Junit => ExportFormat::Junit,
     };
-    ledger.close().await;
-    written
-}
-
-async fn write(ledger: &Ledger, format: Format, mut output: impl Write) -> anyhow::Result<()> {
-    match format {
-        Format::Audit => Ok(ledger.export_audit(BufWriter::new(output)).await?),
-        Format::Status => {
-            let text = status_file(&ledger.snapshot().await?.cells);
-            let written = output.write_all(text.as_bytes()).and_then(|()| output.flush());
-            written.context("the status file could not be written")
+    let file = args.output.filter(|path| path != Path::new("-"));
+    ensure!(
+        file.is_some() || format != ExportFormat::Parquet || !io::stdout().is_terminal(),
+        "Parquet is not text\nhelp: name a file with --output"
+    );
+    closing(Ledger::open(&context.ledger).await?, async |ledger| {
+        let filter = ledger.export_filter(&args.run, &args.op, [args.from, args.to]).await?;
+        let write = async |output: &mut (dyn Write + Send)| {
+            Ok(ledger.export(format, &filter, BufWriter::new(output)).await?)
+        };
+        let left_out = match &file {
+            Some(path) => to_file(ledger, path, write).await?,
+            None => write(&mut io::stdout()).await?,
+        };
+        if !filter.is_empty() {
+            output::note(format_args!("Only {filter}. Left out: {}.", described(&left_out)));
         }
-    }
+        Ok(())
+    })
+    .await
 }
 
-async fn to_file(ledger: &Ledger, format: Format, named: &Path) -> anyhow::Result<()> {
+pub fn described(LeftOut { runs, cells, failed_or_errors, .. }: &LeftOut) -> String {
+    let (cells, runs) = (count(*cells, "cell"), count(*runs, "whole run"));
+    format!("{cells} ({failed_or_errors} failed or in error), {runs}")
+}
+
+async fn to_file(
+    ledger: &Ledger,
+    named: &Path,
+    write: impl AsyncFnOnce(&mut (dyn Write + Send)) -> anyhow::Result<LeftOut>,
+) -> anyhow::Result<LeftOut> {
     let unwritable = || format!("{} cannot be written", named.display());
     // A pipe or a device is written to, not replaced, and /dev/stdout may lead to someone's log.
     let descriptor =
         ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| named.starts_with(name));
     if descriptor || (named.exists() && !named.is_file()) {
-        let stream = File::options().append(true).open(named).with_context(unwritable)?;
-        return write(ledger, format, stream).await;
+        let mut stream = File::options().append(true).open(named).with_context(unwritable)?;
+        return write(&mut stream).await;
     }
     let path =
         named.canonicalize().or_else(|_| std::path::absolute(named)).with_context(unwritable)?;
@@ -74,6 +111,11 @@ async fn to_file(ledger: &Ledger, format: Format, named: &Path) -> anyhow::Resul
         "{} is a database\nhelp: name another file with --output",
         named.display()
     );
+    ensure!(
+        !start.starts_with(b"PRIVATE+KEY+"),
+        "{} is a ledger's private key\nhelp: name another file with --output",
+        named.display()
+    );
     let folder = path.parent().filter(|folder| folder.is_dir());
     let folder = folder.context("its folder does not exist").with_context(unwritable)?;
 
@@ -84,8 +126,8 @@ async fn to_file(ledger: &Ledger, format: Format, named: &Path) -> anyhow::Resul
     if let Ok(old) = path.metadata() {
         draft.as_file().set_permissions(old.permissions()).with_context(unwritable)?;
     }
-    write(ledger, format, draft.as_file()).await?;
+    let left_out = write(&mut draft.as_file()).await?;
     draft.as_file().sync_all().with_context(unwritable)?;
     draft.persist(&path).map_err(|error| error.error).with_context(unwritable)?;
-    Ok(())
+    Ok(left_out)
 }

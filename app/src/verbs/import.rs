@@ -15,7 +15,7 @@ const LISTED: usize = 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A status file, such as congruence_status.json, or - for standard input
+    /// A status file or another ledger's audit export, or - for a status file on standard input
     file: PathBuf,
     /// Who wrote it. A file replaces only the claims of the same checker
     #[arg(long, value_name = "NAME")]
@@ -132,7 +132,7 @@ fn and_more(count: usize) -> Option<String> {
 }
 
 fn cells(count: u64) -> String {
-    format!("{} cell{}", grouped(count), if count == 1 { "" } else { "s" })
+    output::count(count, "cell")
 }
 
 /// A name with a line break in it must not pass for a line of the report.

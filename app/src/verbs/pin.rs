@@ -38,7 +38,7 @@ pub async fn run(context: &Context, Args { migration, reason }: Args) -> anyhow:
         ));
     }
     let result = json!({ "id": id, "kernels": kernels, "in_force": in_force, "pin": pin });
-    let count = format!("{kernels} kernel{}", if kernels == 1 { "" } else { "s" });
+    let count = output::count(kernels, "kernel");
     Ok(output::result(context.json, &result, || {
         format!("Pinned {count} from “{}” as the baseline of {migration}, in {id}.", pin.label)
     })?)

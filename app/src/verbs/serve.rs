@@ -4,9 +4,11 @@ use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use anyhow::anyhow;
-use congruence_collector::{Sighting, Watch};
+use anyhow::{Context as _, anyhow};
+use congruence_collector::{Sighting, Watch, Webhook};
+use congruence_dashboard::{Settings, Tls};
 use congruence_ledger::Ledger;
+use jiff::Timestamp;
 use tokio::net::TcpListener;
 
 use super::import;
@@ -21,6 +23,18 @@ pub struct Args {
     /// Import the status files in this folder, now and as they are written. May be repeated
     #[arg(long, value_name = "DIR")]
     watch: Vec<PathBuf>,
+    /// Require a token for reading too. A browser asks for it as the password
+    #[arg(long)]
+    private: bool,
+    /// Speak HTTPS, with this certificate chain in PEM form
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM form
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Post regressions, recoveries and silent collectors to this URL [default: CONGRUENCE_WEBHOOK, if set]
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
 }
 
 pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
@@ -33,27 +47,51 @@ pub async fn serve_beside(
     args: Args,
     job: impl AsyncFnOnce(&Ledger) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    // The port and the folders come first, so that a bad one leaves no new ledger behind.
+    // The port, the files and the folders come first, so that a bad one leaves no new ledger behind.
     let listener = listen(&args.listen).await?;
+    let mut settings = Settings::default();
+    let tls = args.tls_cert.zip(args.tls_key).map(|(chain, key)| Tls::read(&chain, &key));
+    settings.tls = tls.transpose().map_err(|why| anyhow!(why))?;
+    let from_environment = || std::env::var("CONGRUENCE_WEBHOOK").ok().filter(|it| !it.is_empty());
+    let webhook = args.webhook.or_else(from_environment).map(|url| Webhook::new(&url));
+    let webhook = webhook.transpose().context("the webhook cannot be used")?;
+    let collector = context.collector()?;
+    (settings.private, settings.build) = (args.private, Some(collector.build.clone()));
     let mut watch = match &args.watch[..] {
         [] => None,
-        folders => Some(Watch::new(folders, context.collector()?, context.config.aliases())?),
+        folders => Some(Watch::new(folders, collector, context.config.aliases())?),
     };
     let ledger = Ledger::open_or_create(&context.ledger).await?;
+    let warn = |warning| output::note(format_args!("warning: {warning}"));
+    let telling = match &webhook {
+        Some(webhook) => Some(webhook.listen(&ledger, warn).await?),
+        None => None,
+    };
     // Whoever follows the URL should find the files that were there already.
     if let Some(watch) = &mut watch {
         watch.scan(&ledger, tell).await;
     }
     let stop = stop_signal()?;
-    let url = url(listener.local_addr()?);
+    let address = listener.local_addr()?;
+    let url = url(address, settings.tls.is_some());
     output::result(context.json, &serde_json::json!({ "url": url }), || url.clone())?;
     output::note(format_args!(
         "Serving {}. The wall display is at {url}/wall. Ctrl-C stops.",
         ledger.path().display()
     ));
 
-    let refusals = watch.as_ref().map(Watch::refusals);
-    let serving = congruence_dashboard::serve_with_refusals(listener, ledger.clone(), refusals);
+    if !args.private && !address.ip().is_loopback() {
+        output::note(
+            "Anyone who reaches this port can read the ledger; --private requires a token.",
+        );
+    }
+    if args.private && ledger.tokens().await?.iter().all(|it| it.ended(Timestamp::now()).is_some())
+    {
+        warn("no token is in force\nhelp: `congruence token create NAME` makes one".to_owned());
+    }
+
+    settings.refusals = watch.as_ref().map(Watch::refusals);
+    let serving = congruence_dashboard::serve_with(listener, ledger.clone(), settings);
     let mut server = tokio::spawn(serving);
     let watching = async {
         while let Some(watch) = &mut watch {
@@ -62,8 +100,15 @@ pub async fn serve_beside(
         }
         std::future::pending().await
     };
+    let telling = async {
+        match telling {
+            Some(telling) => match telling.await {},
+            None => std::future::pending().await,
+        }
+    };
     let ended = tokio::select! {
         never = watching => never,
+        never = telling => never,
         Err(error) = job(&ledger) => Err(error),
         served = &mut server => Ok(served??),
         () = stop => Ok(()),
@@ -93,10 +138,10 @@ async fn listen(address: &str) -> anyhow::Result<TcpListener> {
     })
 }
 
-fn url(mut address: SocketAddr) -> String {
+fn url(mut address: SocketAddr, is_tls: bool) -> String {
     // "Every interface" is no address to browse to.
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    format!("http://{address}")
+    format!("{}://{address}", if is_tls { "https" } else { "http" })
 }

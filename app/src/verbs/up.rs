@@ -1,19 +1,28 @@
 //! `congruence up`.
 
-use congruence_collector::{Plan, Selection};
+use congruence_collector::{Job, Selection};
 use congruence_schema::Profile;
 
-use super::{collect, serve};
+use super::{daemon, serve};
 use crate::context::Context;
+use crate::job::ScheduleArgs;
 use crate::output;
 
-pub async fn run(context: &Context, args: serve::Args) -> anyhow::Result<()> {
-    let plan = Plan::of_config(&context.config, Profile::Quick, None, &Selection::default())?;
-    serve::serve_beside(context, args, async |ledger| {
-        let collected = collect::with_progress(context, plan, ledger).await?;
-        output::result(context.json, &collected, || collect::report(&collected))?;
-        output::note("Still serving.");
-        Ok(())
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    serve: serve::Args,
+    #[command(flatten)]
+    schedule: ScheduleArgs,
+}
+
+pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
+    let job = Job::new(Selection::default(), Profile::Quick);
+    let mut daemon = daemon::prepare(context, job, &args.schedule)?;
+    daemon.at_once = true;
+    serve::serve_beside(context, args.serve, async |ledger| {
+        daemon::keep_going(context, &daemon, ledger, || output::note("Still serving.")).await
     })
     .await
 }

@@ -1,0 +1,121 @@
+//! The flags that say what a run does, and when.
+
+use anyhow::{anyhow, bail};
+use congruence_collector::{Job, Schedule, Selection};
+use congruence_schema::{Axis, Backend, Dtype, Op, Profile, Suite, Variant};
+
+use crate::context::Context;
+
+/// The largest whole number that every JSON reader keeps exactly.
+const MAX_SEED: u64 = (1 << 53) - 1;
+
+#[derive(Debug, clap::Args)]
+pub struct JobArgs {
+    /// Only this op, such as matmul
+    #[arg(long, value_delimiter = ',')]
+    op: Vec<String>,
+    /// Only this backend: cpu, cuda, metal or webgpu
+    #[arg(long, value_delimiter = ',')]
+    backend: Vec<Backend>,
+    /// Only this device: all, a place such as cuda:1, or a part of its model or driver [default: each hardware device once, else one software adapter]
+    #[arg(long, value_delimiter = ',')]
+    device: Vec<String>,
+    /// Only this kernel, such as a kernel or a migration of the config, exp_cpu, k_exp_strict, or torch:cuda
+    #[arg(long, value_delimiter = ',')]
+    kernel: Vec<String>,
+    /// Only this variant: strict or native
+    #[arg(long, value_delimiter = ',')]
+    variant: Vec<Variant>,
+    /// Only cases of this element type: f32, f16 or bf16
+    #[arg(long, value_delimiter = ',')]
+    dtype: Vec<Dtype>,
+    /// Only cases of this suite: normal, ragged, sparse, wide, special or cancelling
+    #[arg(long, value_delimiter = ',')]
+    suite: Vec<Suite>,
+    /// Only this axis: runtime or migration
+    #[arg(long)]
+    axis: Option<Axis>,
+    /// The set of cases: quick, or nightly for every suite and dtype
+    #[arg(long, default_value = "quick")]
+    profile: Profile,
+    /// What kernels should reproduce: reference, torch, torch:cuda, torch:mps, or a kernel's name [default: each kernel's own, else reference]
+    #[arg(long, value_name = "NAME")]
+    oracle: Option<String>,
+}
+
+impl JobArgs {
+    pub fn job(self, seed: Seed, context: &Context) -> anyhow::Result<Job> {
+        let mut selection = Selection {
+            axis: self.axis,
+            ops: Vec::new(),
+            backends: self.backend,
+            kernels: self.kernel,
+            variants: self.variant,
+            dtypes: self.dtype,
+            suites: self.suite,
+            seed: if let Seed::Fixed(seed) = seed { seed } else { 0 },
+        };
+        select_ops(&mut selection, &self.op, context)?;
+        let mut job = Job::new(selection, self.profile);
+        (job.oracle, job.devices, job.fresh) = (self.oracle, self.device, seed == Seed::Fresh);
+        Ok(job)
+    }
+}
+
+/// An op outside the catalogue stands for the config's kernels of it.
+fn select_ops(
+    selection: &mut Selection,
+    names: &[String],
+    context: &Context,
+) -> anyhow::Result<()> {
+    let mut kernels = Vec::new();
+    for name in names {
+        match (name.parse::<Op>(), context.config.kernels_of(name)) {
+            (Ok(op), _) => selection.ops.push(op),
+            (Err(unknown), own) if own.is_empty() => return Err(unknown.into()),
+            (Err(_), own) => kernels.extend(own),
+        }
+    }
+    match (kernels.is_empty(), selection.ops.is_empty() && selection.kernels.is_empty()) {
+        (true, _) => {}
+        (_, true) => selection.kernels = kernels,
+        _ => bail!(
+            "an op outside the catalogue goes with no other op or kernel\nhelp: name each with --kernel"
+        ),
+    }
+    Ok(())
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Seed {
+    Fixed(u64),
+    Fresh,
+}
+
+impl Seed {
+    pub fn parse(typed: &str) -> Result<Self, String> {
+        if typed == "fresh" { Ok(Self::Fresh) } else { Self::fixed(typed) }
+    }
+
+    pub fn fixed(typed: &str) -> Result<Self, String> {
+        let seed = typed.parse().ok().filter(|&seed| seed <= MAX_SEED);
+        seed.map(Self::Fixed).ok_or_else(|| format!("a seed is a whole number in 0..={MAX_SEED}"))
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ScheduleArgs {
+    /// When to collect, as a cron line in quotes: "0 2 * * *" is every night at 02:00
+    #[arg(long, value_name = "CRON")]
+    schedule: Option<String>,
+    /// The schedule's time zone, such as Europe/Berlin [default: this host's]
+    #[arg(long, value_name = "ZONE", requires = "schedule")]
+    timezone: Option<String>,
+}
+
+impl ScheduleArgs {
+    pub fn schedule(&self) -> anyhow::Result<Option<Schedule>> {
+        let read = |line| Schedule::new(line, self.timezone.as_deref());
+        self.schedule.as_deref().map(read).transpose().map_err(|why| anyhow!(why))
+    }
+}

@@ -1,0 +1,44 @@
+//! `congruence checkpoint`.
+
+use anyhow::Context as _;
+use congruence_ledger::{Ledger, Trust};
+use serde_json::json;
+
+use crate::cli::{self, Shared};
+use crate::context::closing;
+use crate::output;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+`congruence verify --since FILE` later shows that nothing up to this checkpoint was changed.")]
+pub struct Args {
+    /// Print the public key alone, for `verify --key`
+    #[arg(long)]
+    public_key: bool,
+    /// Go on under another key, because the old one is lost or exposed. The reason becomes an entry
+    #[arg(long, value_name = "REASON", value_parser = cli::words::<2000>)]
+    new_key: Option<String>,
+}
+
+pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<()> {
+    let (checkpoint, key) = closing(Ledger::open(&shared.ledger).await?, async |ledger| {
+        let is_unsigned = ledger.checkpoint().await?.is_none();
+        // A new signature must not cover for damage.
+        if is_unsigned || args.new_key.is_some() {
+            ledger.verify(&Trust::default()).await.context("the ledger does not verify")?;
+        }
+        if is_unsigned {
+            ledger.append(&[]).await?;
+            output::note("The ledger was of an older format. It is now upgraded, and signed.");
+        } else if let Some(reason) = &args.new_key {
+            ledger.change_key(reason).await?;
+            output::note("Another key signs the ledger now. Give auditors its public key.");
+        }
+        ledger.checkpoint().await?.context("the ledger is not signed")
+    })
+    .await?;
+    let mut result = json!(checkpoint);
+    (result["public_key"], result["fingerprint"]) = (json!(key), json!(key.fingerprint()));
+    let text = || if args.public_key { key.to_string() } else { checkpoint.note };
+    Ok(output::result(shared.json, &result, text)?)
+}

@@ -1,0 +1,77 @@
+//! `congruence diff`.
+
+use std::process::ExitCode;
+
+use congruence_ledger::Ledger;
+use congruence_schema::{Change, ChangeKind, changes, environment_changes};
+use serde_json::json;
+
+use crate::cli::Shared;
+use crate::context::closing;
+use crate::{GATE_FAILED, output, report};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+`congruence runs` lists the ids; the first digits of one are enough. Cells are paired by key.")]
+pub struct Args {
+    /// The earlier run
+    before: String,
+    /// The later run
+    after: String,
+    /// Exit 1 if any key changed this much
+    #[arg(long, value_enum, value_name = "LEVEL")]
+    fail_on: Option<FailOn>,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    /// A worse verdict, or none where there was one
+    Regression,
+    /// Those, and other output bits under the same verdict and inputs
+    Drift,
+}
+
+pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
+    let read = async |ledger: &Ledger| {
+        let (old, new) =
+            (ledger.run_named(&args.before).await?, ledger.run_named(&args.after).await?);
+        let cells = [ledger.cells_of(&old).await?, ledger.cells_of(&new).await?];
+        Ok(([old, new], cells))
+    };
+    let (runs, [earlier, later]) = closing(Ledger::open(&shared.ledger).await?, read).await?;
+    let by_id = runs.iter().map(|run| (run.id, run.clone())).collect();
+    let changes = changes(&earlier, &later, &by_id);
+    let [before, after] = &runs;
+    let environment = environment_changes(&before.opening, &after.opening);
+    let changed: std::collections::HashSet<_> = changes.iter().map(|it| it.key).collect();
+    let unchanged = later.iter().filter(|it| !changed.contains(&it.key)).count();
+
+    let result = json!({
+        "before": before, "after": after, "unchanged": unchanged,
+        "changes": changes, "environment": environment,
+    });
+    output::result(shared.json, &result, || {
+        let of = |kind| changes.iter().filter(move |it| it.kind == kind);
+        let counts: Vec<_> =
+            ChangeKind::ALL.iter().map(|&kind| (of(kind).count() as u64, kind.as_str())).collect();
+        let counts = output::counted(Some(format!("{unchanged} unchanged")), &counts);
+        let mut lines = vec![output::line("keys", &counts.join(", "))];
+        lines.extend(
+            ChangeKind::ALL.iter().flat_map(|&it| report::listed(of(it).map(report::change))),
+        );
+        lines.extend(environment.iter().map(|it| output::line("environment", &it.to_string())));
+        lines.join("\n")
+    })?;
+    for run in runs.iter().filter(|run| run.finished_at.is_none()) {
+        output::note(format_args!("warning: run {} is unfinished", run.id));
+    }
+
+    // A key that the later run lacks was not checked, and so has not passed.
+    let is_worse = |it: &Change| it.is_worse() || it.kind == ChangeKind::Removed;
+    let fails = |it: &Change| match args.fail_on {
+        None => false,
+        Some(FailOn::Regression) => is_worse(it),
+        Some(FailOn::Drift) => is_worse(it) || it.kind == ChangeKind::Drift,
+    };
+    Ok(if changes.iter().any(fails) { ExitCode::from(GATE_FAILED) } else { ExitCode::SUCCESS })
+}
