@@ -24,10 +24,14 @@ impl Tls {
             .map_err(|error| unusable(certificate, "certificate", error))?;
         let private = PrivateKeyDer::from_pem_file(key)
             .map_err(|error| unusable(key, "unencrypted private key", error))?;
-        let config =
-            ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-                .with_safe_default_protocol_versions()
-                .and_then(|config| config.with_no_client_auth().with_single_cert(chain, private));
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum exchange, and is far lighter to build"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .and_then(|config| config.with_no_client_auth().with_single_cert(chain, private));
         let (certificate, key) = (certificate.display(), key.display());
         let config =
             config.map_err(|error| format!("{certificate} cannot be used with {key}: {error}"))?;

@@ -146,7 +146,8 @@ impl Writer<'_> {
             hashes.extend(self.frontier.push(*hash));
         }
 
-        head::sign(db, &self.key, &self.head.checkpoint.origin, &self.frontier).await?;
+        let tree = (self.frontier.size, self.frontier.root());
+        head::sign(db, &self.key, &self.head.checkpoint.origin, tree).await?;
         for rows in rows.chunks(ROWS) {
             let mut insert = QueryBuilder::new("INSERT INTO entries ");
             insert.push_values(rows, |mut row, (seq, hash, (dictionary, body))| {

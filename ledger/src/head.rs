@@ -122,12 +122,12 @@ pub(crate) async fn sign(
     db: &mut SqliteConnection,
     key: &Key,
     origin: &str,
-    tree: &Frontier,
+    (size, root): (u64, Hash),
 ) -> Result<(), Problem> {
-    let body = tlog_tiles::Checkpoint::new(origin, tree.size, tlog_tiles::Hash(tree.root().0), "");
+    let body = tlog_tiles::Checkpoint::new(origin, size, tlog_tiles::Hash(root.0), "");
     let body = body.map_err(|error| Problem::Key(error.to_string()))?.to_bytes();
     let head = sqlx::query("INSERT OR REPLACE INTO head VALUES (1, ?, ?, ?)");
-    let head = head.bind(tree.size as i64).bind(key.sign(&String::from_utf8_lossy(&body))?);
+    let head = head.bind(size as i64).bind(key.sign(&String::from_utf8_lossy(&body))?);
     head.bind(key.public.to_string()).execute(db).await?;
     Ok(())
 }
@@ -151,7 +151,7 @@ pub(crate) async fn upgrade(db: &mut SqliteConnection, ledger: &Path) -> Result<
         tree::store(db, &made).await?;
     }
     let key = Key::load_or_make(ledger, None)?;
-    sign(db, &key, key.public.name(), &frontier).await
+    sign(db, &key, key.public.name(), (frontier.size, frontier.root())).await
 }
 
 pub(crate) fn was_written_signed(entry: &[u8]) -> bool {

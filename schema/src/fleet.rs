@@ -121,31 +121,29 @@ impl CollectorState {
     /// From each collector's latest run, and its last heartbeat with the time that it came. Imports
     /// and saved checks follow no schedule, and are left out.
     pub fn of(runs: &[Run], beats: &[(Heartbeat, Timestamp)], now: Timestamp) -> Vec<Self> {
-        let mut heard = BTreeMap::<&str, (Option<&Run>, Option<_>)>::new();
+        type Heard<'a> = (Option<&'a Run>, Option<&'a (Heartbeat, Timestamp)>);
+        let mut heard = BTreeMap::<&str, Heard>::new();
         for run in runs.iter().filter(|run| run.opening.profile.parse::<crate::Profile>().is_ok()) {
             heard.entry(&run.opening.collector).or_default().0 = Some(run);
         }
         for beat in beats {
             heard.entry(&beat.0.collector).or_default().1 = Some(beat);
         }
-        let state =
-            |(name, (run, beat)): (&str, (Option<&Run>, Option<&(Heartbeat, Timestamp)>))| {
-                // A host may have gone back from the daemon to cron.
-                let beat = beat.filter(|(beat, at)| {
-                    run.is_none_or(|run| {
-                        run.opening.started_at.duration_since(*at) <= beat.patience()
-                    })
-                });
-                let last_seen = run.map(|run| run.active_at).max(beat.map(|(_, at)| *at))?;
-                let patience = beat.map_or(STALE_AFTER, |(beat, _)| beat.patience());
-                Some(Self {
-                    name: name.to_owned(),
-                    last_run: run.map(|run| run.id),
-                    last_seen,
-                    heartbeat: beat.map(|(beat, _)| beat.clone()),
-                    silent: now.duration_since(last_seen) > patience,
-                })
-            };
+        let state = |(name, (run, beat)): (&str, Heard)| {
+            // A host may have gone back from the daemon to cron.
+            let beat = beat.filter(|(beat, at)| {
+                run.is_none_or(|run| run.opening.started_at.duration_since(*at) <= beat.patience())
+            });
+            let last_seen = run.map(|run| run.active_at).max(beat.map(|(_, at)| *at))?;
+            let patience = beat.map_or(STALE_AFTER, |(beat, _)| beat.patience());
+            Some(Self {
+                name: name.to_owned(),
+                last_run: run.map(|run| run.id),
+                last_seen,
+                heartbeat: beat.map(|(beat, _)| beat.clone()),
+                silent: now.duration_since(last_seen) > patience,
+            })
+        };
         heard.into_iter().filter_map(state).collect()
     }
 }

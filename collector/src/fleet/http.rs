@@ -48,8 +48,13 @@ impl Endpoint {
         {
             return Err(InvalidUrl);
         }
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum exchange, and is far lighter to build"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .unversioned_rustls_crypto_provider(provider)
             .root_certs(RootCerts::PlatformVerifier);
         let agent = Agent::config_builder()
             .http_status_as_error(false)

@@ -151,8 +151,8 @@ impl Listening<'_> {
         let waived: HashSet<Id> = active.map(|it| it.waiver.key).collect();
         found.retain(|it| it.kind == ChangeKind::Recovery || !waived.contains(&it.key));
 
-        let kinds: [(&str, &str, fn(&Change) -> bool); 3] = [
-            ("regression", "got worse", Change::is_worse),
+        let kinds = [
+            ("regression", "got worse", Change::is_worse as fn(&Change) -> bool),
             ("new_failure", "came in red", Change::is_new_failure),
             ("recovery", "recovered", |it| it.kind == ChangeKind::Recovery),
         ];

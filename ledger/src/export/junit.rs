@@ -28,7 +28,7 @@ pub(super) fn write(extract: &Extract, output: impl Write) -> io::Result<()> {
         suites.entry(format!("{}.{place}", recorded.cell.collector)).or_default().push(case);
     }
 
-    let mut xml = Writer::new_with_indent(output, b' ', 2);
+    let mut xml = Writer::new_with_indent(output, ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     let name = match extract.filter.is_empty() {
         true => "congruence".to_owned(),

@@ -1,6 +1,6 @@
 //! Taking a push into the server's ledger: all of it, or none.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map};
 
 use congruence_schema::{Cell, Delivery, Entry, Finding, Id, Token};
 use jiff::Timestamp;
@@ -63,7 +63,10 @@ impl Writer<'_> {
     /// A run may come in parts, from whoever began it. Its key or its token may have changed between.
     async fn check_continuation(&mut self, new: &Delivery) -> Result<(), Problem> {
         let earlier = Topic::Origin(new.run).read(&mut self.db, &self.ledger.codec).await?;
-        let is_same = |(_, entry): &(Id, Entry)| matches!(entry, Entry::Received(old) if old.signer == new.signer || old.token_id == new.token_id);
+        let is_same = |(_, entry): &(Id, Entry)| match entry {
+            Entry::Received(old) => old.signer == new.signer || old.token_id == new.token_id,
+            _ => false,
+        };
         let is_begun = !earlier.is_empty() || self.entry(new.run).await?.is_some();
         if is_begun && !earlier.iter().any(is_same) {
             return Err(Problem::refused(format!("run {} was begun by someone else", new.run)));
@@ -120,9 +123,8 @@ impl Writer<'_> {
         let mut kinds = HashMap::new();
         for Incoming { entry, hash, .. } in new {
             for id in entry.references() {
-                if !kinds.contains_key(&id) {
-                    let held = self.entry(id).await?;
-                    kinds.insert(id, held.as_ref().and_then(kind));
+                if let hash_map::Entry::Vacant(unknown) = kinds.entry(id) {
+                    unknown.insert(self.entry(id).await?.as_ref().and_then(kind));
                 }
                 let due = match entry {
                     Entry::Cell(Cell { finding: Finding::Runtime(_), .. }) => "sample",
