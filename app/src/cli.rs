@@ -106,3 +106,12 @@ pub fn words<const MAX: usize>(typed: &str) -> Result<String, String> {
 pub fn expiry(typed: &str) -> Result<Timestamp, String> {
     TypedTime::expiry(typed, Timestamp::now())
 }
+
+#[cfg(test)]
+mod tests {
+    /// Clap checks a verb's flags against each other only when that verb is used.
+    #[test]
+    fn the_flags_of_every_verb_are_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

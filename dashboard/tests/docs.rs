@@ -1,4 +1,5 @@
-//! The tables of the two contract pages come from the code. `UPDATE_DOCS=1` rewrites them.
+//! The tables of the two contract pages, and the export's JSON Schema, come from the code.
+//! `UPDATE_DOCS=1` rewrites them.
 
 use congruence_numerics::{Case, Signature};
 use congruence_schema::{
@@ -68,15 +69,26 @@ fn the_op_mapping_is_current() {
     );
 }
 
+#[test]
+fn the_exports_json_schema_is_current() {
+    keep("../docs/export.schema.json", |_| format!("{:#}\n", congruence_ledger::export_schema()));
+}
+
 /// Each table stands between `<!-- NAME -->` and `<!-- end -->`.
 fn check(file: &str, tables: &[(&str, String)]) {
+    keep(file, |written| {
+        tables.iter().fold(written.to_owned(), |page, (name, table)| {
+            let marker = format!("<!-- {name} -->\n");
+            let (before, rest) = page.split_once(&marker).expect(name);
+            format!("{before}{marker}{table}{}", &rest[rest.find("<!-- end -->").expect(name)..])
+        })
+    });
+}
+
+fn keep(file: &str, generate: impl FnOnce(&str) -> String) {
     let path = format!("{}/{file}", env!("CARGO_MANIFEST_DIR"));
     let written = std::fs::read_to_string(&path).unwrap();
-    let generated = tables.iter().fold(written.clone(), |page, (name, table)| {
-        let marker = format!("<!-- {name} -->\n");
-        let (before, rest) = page.split_once(&marker).expect(name);
-        format!("{before}{marker}{table}{}", &rest[rest.find("<!-- end -->").expect(name)..])
-    });
+    let generated = generate(&written);
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, generated).unwrap();
     } else {

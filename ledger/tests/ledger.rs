@@ -1,10 +1,11 @@
 //! The ledger, on real files.
 //!
-//! `fixtures/format-N.db` was written by the first release of format N, and is never made again.
+//! `fixtures/format-N.db` and `format-N.json` were written by the first release of format N, and are
+//! never made again.
 
 use std::path::Path;
 
-use congruence_ledger::Ledger;
+use congruence_ledger::{Ledger, Trust, verify_file};
 use congruence_schema::{Cell, Entry, Finding, Hash, Id, RunClosing, RuntimeCell, Status, Verdict};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -16,6 +17,7 @@ const FORMAT_1: &[u8] = include_bytes!("fixtures/format-1.db");
 const FORMAT_2: &[u8] = include_bytes!("fixtures/format-2.db");
 const FORMAT_3: &[u8] = include_bytes!("fixtures/format-3.db");
 const FORMAT_4: &[u8] = include_bytes!("fixtures/format-4.db");
+const FORMAT_5: &[u8] = include_bytes!("fixtures/format-5.db");
 
 /// A copy of the released ledger, with one more run open in it.
 struct Scratch {
@@ -94,6 +96,7 @@ async fn a_released_ledger_opens_whole_and_is_left_as_it_is_by_a_reader() {
         (FORMAT_2, [2, 11, 15, 11]),
         (FORMAT_3, [2, 24, 28, 12]),
         (FORMAT_4, [3, 7, 19, 5]),
+        (FORMAT_5, [0, 0, 0, 0]),
     ] {
         let (ledger, _folder) = copy_of(fixture).await;
         assert_whole(&ledger, counts).await;
@@ -107,6 +110,36 @@ async fn a_writer_upgrades_each_older_format_and_keeps_every_entry() {
     assert_upgraded(FORMAT_1, [2, 17, 21, 10]).await;
     assert_upgraded(FORMAT_2, [2, 11, 15, 11]).await;
     assert_upgraded(FORMAT_3, [2, 24, 28, 12]).await;
+    assert_upgraded(FORMAT_4, [3, 7, 19, 5]).await;
+}
+
+#[tokio::test]
+async fn a_released_export_verifies_and_gives_what_its_ledger_gives() {
+    for (format, fixture, is_signed) in [(4, FORMAT_4, false), (5, FORMAT_5, true)] {
+        let path = format!("{}/tests/fixtures/format-{format}.json", env!("CARGO_MANIFEST_DIR"));
+        let exported = verify_file(&std::fs::File::open(path).unwrap(), &Trust::default()).unwrap();
+        let (ledger, _folder) = copy_of(fixture).await;
+        let held = ledger.verify(&Trust::default()).await.unwrap();
+        assert_eq!(exported.root.is_some(), is_signed);
+        assert_eq!((exported.root, exported.cells), (held.root, held.cells));
+    }
+}
+
+#[tokio::test]
+async fn a_signed_ledger_takes_no_entry_without_its_key_until_the_key_is_changed() {
+    let (ledger, _folder) = copy_of(FORMAT_5).await;
+    let (before, _) = ledger.checkpoint().await.unwrap().unwrap();
+    let mut opening = ledger.snapshot().await.unwrap().runs.remove(0).opening;
+    opening.seed += 1;
+    let entries = [Entry::RunOpened(Box::new(opening))];
+    assert!(ledger.append(&entries).await.unwrap_err().to_string().contains(".key is missing"));
+
+    ledger.change_key("lost").await.unwrap();
+    ledger.append(&entries).await.unwrap();
+    let verified =
+        ledger.verify(&Trust::default().with_since(&before.note).unwrap()).await.unwrap();
+    assert_eq!(verified.size, before.size + 2);
+    assert_eq!(verified.signer_changes.last().unwrap().reason, "lost");
 }
 
 #[tokio::test]
@@ -127,19 +160,25 @@ async fn assert_upgraded(fixture: &[u8], counts @ [runs, cells, entries, current
     old.close().await;
     let ledger = Ledger::open_or_create(old.path()).await.unwrap();
     assert_whole(&ledger, counts).await;
-    assert_eq!(export(&ledger).await.unwrap()["entries"], before["entries"]);
+    let bytes = |export: &Value| -> Vec<Value> {
+        export["entries"].as_array().unwrap().iter().map(|it| it["bytes"].clone()).collect()
+    };
+    assert_eq!(bytes(&export(&ledger).await.unwrap()), bytes(&before));
 
     let mut opening = ledger.snapshot().await.unwrap().runs.remove(0).opening;
     opening.seed += 1;
     ledger.append(&[Entry::RunOpened(Box::new(opening))]).await.unwrap();
     assert_whole(&ledger, [runs + 1, cells, entries + 1, current]).await;
+    let verified = ledger.verify(&Trust::default()).await.unwrap();
+    assert_eq!((verified.root.is_some(), verified.signed_later), (true, entries as u64));
     ledger.close().await;
     // The header's user_version.
-    assert_eq!(std::fs::read(ledger.path()).unwrap()[60..64], [0, 0, 0, 4]);
+    assert_eq!(std::fs::read(ledger.path()).unwrap()[60..64], [0, 0, 0, 5]);
 }
 
 /// Given its numbers of runs, cells, entries and current cells.
 async fn assert_whole(ledger: &Ledger, counts: [usize; 4]) {
+    assert_eq!(ledger.verify(&Trust::default()).await.unwrap().entries, counts[2] as u64);
     let export = export(ledger).await.unwrap();
     let count = |list: &str| export[list].as_array().unwrap().len();
     assert_eq!([count("runs"), count("cells"), count("entries"), count("current")], counts);

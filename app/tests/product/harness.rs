@@ -229,13 +229,20 @@ impl Server {
             Running(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         let mut url = String::new();
         BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
-        assert!(url.starts_with("http://127.0.0.1:"), "{url}");
+        assert!(url.contains("://127.0.0.1:"), "{url}");
         Self { url: url.trim().to_owned(), process }
     }
 
     pub fn get(&self, path: &str) -> (u16, String) {
+        self.ask("GET", path, None, "")
+    }
+
+    /// The status and the body of the answer, given any `Authorization` header.
+    pub fn ask(&self, method: &str, path: &str, who: Option<&str>, body: &str) -> (u16, String) {
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
-        let mut response = config.new_agent().get(format!("{}{path}", self.url)).call().unwrap();
+        let request = ureq::http::Request::builder().method(method).uri(self.url.clone() + path);
+        let request = who.into_iter().fold(request, |it, who| it.header("authorization", who));
+        let mut response = config.new_agent().run(request.body(body).unwrap()).unwrap();
         (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
     }
 
@@ -293,5 +300,18 @@ pub fn have_python_with(module: &str) -> bool {
 }
 
 pub fn have_program(name: &str) -> bool {
-    have(name, runs(name, &["--version"]))
+    have(name, runs(name, &["--version"]) || runs(name, &["version"]))
+}
+
+impl Scratch {
+    /// The `result` of a script that reads files here with other people's modules, unless one is
+    /// missing. `CONGRUENCE_TEST_PYTHON` names the Python that has them.
+    pub fn read_with(&self, modules: &str, script: &str) -> Option<Value> {
+        let python = std::env::var("CONGRUENCE_TEST_PYTHON").unwrap_or("python3".to_owned());
+        let imports = format!("import json, {modules}");
+        let script = format!("{imports}\n{script}\nprint(json.dumps(result))");
+        have(&format!("a Python with {modules}"), runs(&python, &["-c", &imports])).then(|| {
+            json_of(Command::new(&python).args(["-c", &script]).current_dir(self.0.path()))
+        })
+    }
 }

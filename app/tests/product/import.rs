@@ -239,10 +239,11 @@ fn an_export_imports_with_the_same_figures_and_hides_nothing_measured_here() {
 fn what_cannot_be_imported_is_named_and_leaves_no_ledger() {
     let (scratch, other) = (Scratch::new(), Scratch::new());
     import(&other, "s.json", OLDEST);
-    scratch.write("audit.json", other.run("export").stdout);
+    let export = other.run("export").stdout;
+    scratch.write("audit.json", text(&export).replace("BIT_IDENTICAL", "FAIL"));
     scratch.write("half.json", &LLAMATOV[..5000]);
     for (name, cause) in [
-        ("audit.json", "audit.json is an audit export of a ledger, and only status files are read"),
+        ("audit.json", "does not match its leaf hash"),
         ("half.json", "half.json ends in the middle of its JSON"),
         ("gone.json", "gone.json cannot be read"),
         (".", ". is a folder"),

@@ -1,5 +1,6 @@
 //! The product from outside: the real binary, ledger, driver and browser, in scratch folders.
 
+mod audit;
 mod bad_input;
 mod browser;
 mod c_kernels;
@@ -8,19 +9,26 @@ mod check_files;
 mod check_source;
 mod collect;
 mod config;
+mod crashes;
+mod daemon;
 mod devices;
 mod examples;
 mod faults;
+mod fleet;
 mod generators;
 mod guards;
 mod harness;
+mod history;
 mod import;
 mod mcp;
 mod migration;
 mod own_kernels;
 mod probe;
+mod push;
 mod python;
+mod receipts;
 mod serve;
+mod tables;
 mod torch;
 mod watch;
 mod wrong_kernels;

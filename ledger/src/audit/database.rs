@@ -21,7 +21,12 @@ impl Ledger {
         let mut db = self.guarded(async { Ok(self.pool.begin().await?) }).await?;
         let head = Head::read(&mut db).await?;
         let mut audit = Audit::new(head.as_ref(), trust)?;
-        let listed = check_entries(&mut db, &self.codec, &mut audit, head.is_some()).await?;
+        let listed = check_entries(&mut db, &self.codec, &mut audit, head.is_some()).await;
+        // An entry that cannot be read is a newer version's only if its tree was signed.
+        if let (Err(VerifyError::Unchecked(_)), Some(head)) = (&listed, &head) {
+            head.frontier(&mut db).await?;
+        }
+        let listed = listed?;
         audit.check_whole()?;
 
         let index = &audit.replay.index;
