@@ -96,7 +96,7 @@ fn slots_that_pass_while_it_is_down_are_caught_up_once() {
 fn a_changed_source_reruns_its_own_cells_and_a_broken_config_stops_nothing() {
     let lab = collector("lab", FORWARD);
     let other =
-        KERNEL.replace("'sum'", "'other'\nsymbol = 'sum'").replace("kernels.so", "other.so");
+        KERNEL.replace("'sum'", "'other'\nentry = 'sum'").replace("kernels.so", "other.so");
     std::fs::copy(lab.path("kernels.so"), lab.path("other.so")).unwrap();
     lab.config(&format!("name = 'lab'\n{KERNEL}{other}"));
     let daemon = Daemon::start(&lab, lab.command("daemon --now"), LEAP_DAY);
