@@ -96,7 +96,7 @@ async fn a_released_ledger_opens_whole_and_is_left_as_it_is_by_a_reader() {
         (FORMAT_2, [2, 11, 15, 11]),
         (FORMAT_3, [2, 24, 28, 12]),
         (FORMAT_4, [3, 7, 19, 5]),
-        (FORMAT_5, [0, 0, 0, 0]),
+        (FORMAT_5, [5, 11, 42, 6]),
     ] {
         let (ledger, _folder) = copy_of(fixture).await;
         assert_whole(&ledger, counts).await;

@@ -321,7 +321,7 @@ proptest! {
             found
         });
         let parts = Vec::from_iter(parts.filter(|found| !found.is_empty()));
-        let pointer = at.get(part.get(&parts));
+        let pointer = at.get(&parts[part.index(parts.len())]);
         let value = export.pointer_mut(pointer).unwrap();
         *value = other_than(value);
         let verdict = verify_export(&export);

@@ -95,8 +95,7 @@ fn slots_that_pass_while_it_is_down_are_caught_up_once() {
 #[test]
 fn a_changed_source_reruns_its_own_cells_and_a_broken_config_stops_nothing() {
     let lab = collector("lab", FORWARD);
-    let other =
-        KERNEL.replace("'sum'", "'other'\nentry = 'sum'").replace("kernels.so", "other.so");
+    let other = KERNEL.replace("'sum'", "'other'\nentry = 'sum'").replace("kernels.so", "other.so");
     std::fs::copy(lab.path("kernels.so"), lab.path("other.so")).unwrap();
     lab.config(&format!("name = 'lab'\n{KERNEL}{other}"));
     let daemon = Daemon::start(&lab, lab.command("daemon --now"), LEAP_DAY);
@@ -139,8 +138,9 @@ fn listener() -> (String, Receiver<Value>) {
         for (at, stream) in socket.incoming().enumerate() {
             let mut stream = BufReader::new(stream.unwrap());
             let head = stream.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty());
-            let length =
-                head.filter_map(|it| it.strip_prefix("content-length: ")?.parse().ok()).sum();
+            let length = head
+                .filter_map(|it| it.strip_prefix("content-length: ")?.parse::<u64>().ok())
+                .sum();
             let message = serde_json::from_reader(stream.by_ref().take(length)).unwrap();
             let status = if at == 0 { 503 } else { 204 };
             write!(
