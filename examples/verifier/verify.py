@@ -56,7 +56,8 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> Json:
 
 def verify(export: Json, expected_key: str | None) -> Json:
     key = export["public_key"]
-    require(expected_key in (None, key, fingerprint(key)), f"it is signed by {fingerprint(key)}")
+    is_expected = expected_key in (None, key, fingerprint(key))
+    require(is_expected, f"it is signed by {fingerprint(key)}, and not by the key that was given")
     _, size, root = signed_lines(export["checkpoint"], key, "the checkpoint")
     require(export["size"] == int(size), "`size` is not the checkpoint's")
     entries = proven_entries(export, int(size), base64.b64decode(root))

@@ -58,7 +58,10 @@ pub(crate) enum Problem {
     NewerEntry(i64, serde_json::Error),
     #[error("cannot be read: {0}")]
     Unreadable(std::io::Error),
-    #[error("cannot be written: {0}\nhelp: make room on its disk; nothing was half written")]
+    #[error(
+        "cannot be written: {0}\nhelp: check the room on its disk, and any quota; nothing was half \
+         written"
+    )]
     Full(String),
     #[error(
         "cannot be written: {0}\nhelp: the file and its folder must be writable; --ledger names another"
@@ -116,12 +119,17 @@ impl From<sqlx::Error> for Problem {
         const FULL: i32 = 13;
         const CANTOPEN: i32 = 14;
         const NOTADB: i32 = 26;
+        // Two extended ones: a quota stops a write, or a full disk stops the `-shm` file growing.
+        const IOERR_WRITE: i32 = 778;
+        const IOERR_SHMSIZE: i32 = 4874;
 
         let Some(database) = error.as_database_error() else {
             return Self::Database(error.to_string());
         };
         let message = database.message().to_owned();
-        match database.code().and_then(|code| code.parse::<i32>().ok()).map(|code| code & 0xff) {
+        let code = database.code().and_then(|code| code.parse::<i32>().ok());
+        match code.map(|code| code & 0xff) {
+            _ if matches!(code, Some(IOERR_WRITE | IOERR_SHMSIZE)) => Self::Full(message),
             Some(BUSY) => Self::Busy,
             Some(READONLY | CANTOPEN) => Self::Unwritable(message),
             Some(FULL) => Self::Full(message),

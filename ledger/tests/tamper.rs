@@ -233,7 +233,7 @@ fn a_query_table_that_hides_or_misplaces_a_cell_fails() {
             "UPDATE current SET seq = (SELECT min(seq) FROM history WHERE key = current.key)",
             "current",
         ),
-        ("DELETE FROM history WHERE seq = (SELECT max(seq) FROM current)", "history"),
+        ("DELETE FROM history WHERE seq = (SELECT min(seq) FROM current)", "history"),
         ("INSERT INTO history SELECT randomblob(16), 0, 3", "history"),
         ("UPDATE runs SET cells = cells + 1", "runs"),
         ("UPDATE runs SET finished_at = NULL", "runs"),

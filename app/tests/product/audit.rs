@@ -113,7 +113,7 @@ fn a_filtered_export_says_what_it_left_out() {
     let left_out = scratch.json("verify part.json")["left_out"].take();
     assert!(left_out["runs"] == 1 && left_out["failed_or_errors"] == red, "{left_out}");
     assert_ends(&scratch.run("verify part.json"), 0, "left out");
-    assert_eq!(scratch.json("export --to 2001-01-01")["cells"], json!([]));
+    assert_refused(&scratch, "export --to 2001-01-01", "has no cell for before 2001-01-02");
     assert_refused(&scratch, "export --op reduce_summ", "the nearest is `reduce_sum`");
     assert_refused(&scratch, "export --run 00000000", "00000000");
 }

@@ -98,7 +98,7 @@ fn a_waiver_or_retirement_that_names_nothing_is_refused() {
     scratch.cells("");
     for (args, cause) in [
         (format!("waive --kernel sum {TERMS} --expires 30d"), "open"),
-        (format!("waive --kernel sum {TERMS} --expires 2001-01-01"), "past"),
+        (format!("waive --kernel sum {TERMS} --expires 2001-01-01"), "has passed"),
         (format!("waive --kernel sum {TERMS}"), "--expires"),
         ("retire --reason gone".to_owned(), "filter"),
         ("retire --reason gone --collector lbb".to_owned(), "`lab`"),

@@ -167,8 +167,8 @@ fn a_bad_push_is_refused_with_its_cause_and_stores_nothing() {
     };
     let token = entries(&hub.scratch.json("export"), "token_created")[0].to_string();
     for (body, status, cause) in [
-        (String::new(), 400, "not a push"),
-        (push(&sound).to_string()[..500].to_owned(), 400, "not a push"),
+        ("{}".to_owned(), 400, "not a push"),
+        (push(&sound).to_string()[..500].to_owned(), 400, "not JSON"),
         (" ".repeat((16 << 20) + 1), 413, "limit"),
         (push(&[]).to_string(), 400, "needs 1 to 4096"),
         (push(&vec![String::new(); 4097]).to_string(), 400, "needs 1 to 4096"),
