@@ -5,6 +5,7 @@ use std::fs::File;
 use congruence_schema::{Entry, FORMAT_VERSION, Hash, Id, RecordedCell, Summary};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use serde_json::error::Category;
 use serde_json::{Value, json};
 
 use super::log::Audit;
@@ -27,9 +28,12 @@ pub fn verify_file(file: &File, trust: &Trust) -> Result<Verified, VerifyError> 
         format_version: Option<u64>,
     }
     let unchecked = |why: String| VerifyError::Unchecked(why);
-    let kind: Kind = read(file).map_err(|error| match error.is_eof() {
-        true => unchecked(format!("it is empty or cut short: {error}")),
-        false => unchecked(format!("it is not a JSON object in UTF-8: {error}")),
+    let kind: Kind = read(file).map_err(|error| match error.classify() {
+        Category::Eof => unchecked(format!("it is empty or cut short: {error}")),
+        Category::Data => {
+            unchecked(format!("it is neither an audit export nor a receipt: {error}"))
+        }
+        _ => unchecked(format!("it is not JSON in UTF-8: {error}")),
     })?;
     let malformed = |error| VerifyError::failed(format!("it is not laid out as it was: {error}"));
     match (kind.format.as_ref().and_then(Value::as_str), kind.format_version) {
