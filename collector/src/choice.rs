@@ -63,6 +63,7 @@ impl Choice {
             key: recorded.key,
             subject: recorded.cell.finding.subject(),
             outcome: recorded.outcome,
+            symptom: Waiver::symptom_of(recorded),
             owner: terms.owner.clone(),
             reason: terms.reason.clone(),
             waived_at: now(),

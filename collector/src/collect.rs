@@ -69,7 +69,7 @@ impl Collector {
             let current = ledger.snapshot().await?.cells;
             plan.keep_failing_seeds(current.iter().filter(|it| it.cell.collector == self.name));
         }
-        let share = plan.share.clone();
+        let share = plan.split.as_ref().map(|it| (it.share.clone(), it.digest));
         let generated = plan.generators.run(&self.name, ledger).await?;
         let (setup_sender, mut setup) = mpsc::channel(1);
         let (finding_sender, mut findings) = mpsc::channel(BATCH);

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use congruence_runners::{Kernel, StartError, WorkerCommand};
-use congruence_schema::{Axis, Backend, Id, Op, Profile, UnknownName};
+use congruence_schema::{Axis, Backend, Op, Profile, UnknownName};
 
 use crate::devices::{self, Offer, UnknownDevice};
 use crate::generators::Generators;
 use crate::heat::Heat;
 use crate::migration::{Pins, Unit};
 use crate::roster::{Oracle, Roster};
+use crate::share::Split;
 use crate::station::Station;
-use crate::{Config, Selection, Share};
+use crate::{Config, Selection};
 
 /// A selection that cannot be run.
 #[derive(Debug, thiserror::Error)]
@@ -63,8 +64,7 @@ pub struct Plan {
     pub(crate) devices: Option<Vec<Offer>>,
     /// The oracles whose workers have started already, by name.
     pub(crate) oracles: BTreeMap<String, Station>,
-    /// Its share, if it has been split, and the digest that its fellow shards have too.
-    pub(crate) share: Option<(Share, Id)>,
+    pub(crate) split: Option<Split>,
     /// Whether its cells are marked as having a fresh seed.
     pub(crate) fresh: bool,
     named_backends: Vec<Backend>,
@@ -206,7 +206,7 @@ impl Plan {
             generators: Generators::default(),
             devices: None,
             oracles: BTreeMap::new(),
-            share: None,
+            split: None,
             fresh: false,
             named_backends,
         }

@@ -1,11 +1,11 @@
 //! Splitting a plan among the jobs of a scheduler.
 
+use std::collections::HashSet;
 use std::str::FromStr;
 
 use congruence_schema::{Axis, Hash, Id, Shard};
 use jiff::Timestamp;
 
-use crate::sample::Sample;
 use crate::{Plan, Selection};
 
 /// One of several parts of a plan, typed as `I/N`.
@@ -15,6 +15,19 @@ pub struct Share {
     pub(crate) count: u32,
     pub(crate) group: String,
 }
+
+/// A plan's share, and what it knows of the whole.
+#[derive(Debug, Clone)]
+pub(crate) struct Split {
+    pub share: Share,
+    /// The digest that its fellow shards have too.
+    pub digest: Id,
+    whole: Reach,
+    whole_has_generators: bool,
+}
+
+/// Each filter that some pair of a kernel and a case meets, as its flag and its value.
+type Reach = HashSet<(&'static str, String)>;
 
 impl FromStr for Share {
     type Err = String;
@@ -53,41 +66,61 @@ impl Plan {
     /// Keeps one share of the cases and texts. Every kernel stays, so that each shard says which
     /// backends its own host lacks.
     pub(crate) fn split(&mut self, share: Share, digest: Id) {
+        let (whole, whole_has_generators) = (self.reach(), self.has_generators());
         for samples in self.heats.iter_mut().flat_map(|heat| &mut heat.samples) {
             samples.retain(|sample| share.has(sample.case()));
         }
         self.units.retain(|unit| share.has(Hash::of(unit.kernel())));
         self.generators.retain(|name| share.has(Hash::of(name)));
-        self.share = Some((share, digest));
+        self.split = Some(Split { share, digest, whole, whole_has_generators });
     }
 
-    /// What a gate must find checked: the selection, less what is left to other shards.
+    fn reach(&self) -> Reach {
+        let mut reach = Reach::new();
+        for heat in &self.heats {
+            for sample in heat.samples.iter().flatten() {
+                for entrant in heat.entrants.iter().filter(|it| it.op == sample.op()) {
+                    let met = [
+                        ("op", Some(entrant.op.clone())),
+                        ("kernel", Some(entrant.name.clone())),
+                        ("backend", Some(entrant.backend.to_string())),
+                        ("variant", entrant.variant.map(|it| it.to_string())),
+                        ("dtype", Some(sample.dtype().to_string())),
+                        ("suite", sample.drawing().map(|(suite, _)| suite.to_string())),
+                    ];
+                    reach.extend(met.into_iter().filter_map(|(flag, it)| Some((flag, it?))));
+                }
+            }
+        }
+        reach
+    }
+
+    /// What a gate must find checked: the selection, less what is left to other shards. A shard with
+    /// nothing to do owes nothing.
     pub fn owed(&self, selection: &Selection) -> Option<Selection> {
         let mut owed = selection.clone();
-        if self.share.is_none() {
+        let Some(Split { whole, whole_has_generators, .. }) = &self.split else {
             return Some(owed);
-        }
-        let pairs = self.heats.iter().flat_map(|heat| {
-            let with = |sample: &'_ Sample| {
-                let (op, dtype, drawing) =
-                    (sample.op().to_owned(), sample.dtype(), sample.drawing());
-                let entrants = heat.entrants.iter().filter(move |it| it.op == op);
-                entrants.map(move |entrant| (entrant, dtype, drawing.map(|(suite, _)| suite)))
-            };
-            heat.samples.iter().flatten().flat_map(with)
-        });
-        let pairs: Vec<_> = pairs.collect();
-        if pairs.is_empty() {
+        };
+        let own = self.reach();
+        if own.is_empty() {
+            let axis = if whole.is_empty() { selection.axis } else { Some(Axis::Migration) };
             let has_texts = !self.units.is_empty() || self.has_generators();
-            return has_texts
-                .then(|| Selection { axis: Some(Axis::Migration), ..Default::default() });
+            return has_texts.then(|| Selection { axis, ..Selection::default() });
         }
-        owed.ops.retain(|op| pairs.iter().any(|(it, ..)| it.op == op.as_str()));
-        owed.kernels.retain(|name| pairs.iter().any(|(it, ..)| it.name == *name));
-        owed.backends.retain(|&backend| pairs.iter().any(|(it, ..)| it.backend == backend));
-        owed.variants.retain(|&variant| pairs.iter().any(|(it, ..)| it.variant == Some(variant)));
-        owed.dtypes.retain(|dtype| pairs.iter().any(|(_, it, _)| it == dtype));
-        owed.suites.retain(|&suite| pairs.iter().any(|(.., it)| *it == Some(suite)));
+        // What no shard takes is owed by each.
+        let is_owed = |flag, value: &dyn ToString| {
+            let filter = (flag, value.to_string());
+            // Only the shard that runs a generator learns the names that it emits.
+            let may_be_emitted = flag == "kernel" && *whole_has_generators;
+            own.contains(&filter) || !(whole.contains(&filter) || may_be_emitted)
+        };
+        owed.ops.retain(|it| is_owed("op", it));
+        owed.kernels.retain(|it| is_owed("kernel", it));
+        owed.backends.retain(|it| is_owed("backend", it));
+        owed.variants.retain(|it| is_owed("variant", it));
+        owed.dtypes.retain(|it| is_owed("dtype", it));
+        owed.suites.retain(|it| is_owed("suite", it));
         Some(owed)
     }
 }

@@ -27,6 +27,9 @@ impl TypedTime {
 
     /// The end of a day, a time, or a span from now such as `30d`, which must be still to come.
     pub fn expiry(typed: &str, now: Timestamp) -> Result<Timestamp, String> {
+        if let Some(count) = typed.trim().strip_suffix('m').filter(|it| it.parse::<u32>().is_ok()) {
+            return Err(format!("write {count}mo for months, or {count}min for minutes"));
+        }
         let after = |span: Span| {
             Some(jiff::ZonedDateTime::new(now, TimeZone::UTC).checked_add(span).ok()?.into())
         };

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Id, Outcome, RecordedCell};
+use crate::circumstance::shortened;
+use crate::{Finding, Flag, Id, Outcome, RecordedCell};
 
 /// Someone's word that an open cell is known. The last waiver of a key is the one in force.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,6 +18,8 @@ pub struct Waiver {
     pub subject: String,
     /// The outcome that was accepted.
     pub outcome: Outcome,
+    /// How it failed: a tripped guard, else its first cause; or the hash of a changed text.
+    pub symptom: Option<String>,
     /// Who answers for it.
     pub owner: String,
     /// Why it is accepted.
@@ -61,12 +64,28 @@ pub struct WaiverStanding {
 }
 
 impl Waiver {
-    /// What it does for a cell with this outcome, or for a key with none.
-    pub fn state(&self, outcome: Option<Outcome>, now: Timestamp) -> WaiverState {
+    /// What tells one failure from another. Rounding differences and crashes have none.
+    pub fn symptom_of(RecordedCell { outcome, cell, .. }: &RecordedCell) -> Option<String> {
+        let has_failed = *outcome == Outcome::Failed;
+        let Finding::Runtime(runtime) = &cell.finding else {
+            return has_failed
+                .then(|| cell.finding.output_sha256().unwrap_or("no text").to_owned());
+        };
+        let verdict = &runtime.verdict;
+        let guard = verdict.tripped().map(|guard| guard.flag().as_str());
+        let named = guard.or(verdict.causes.first().map(|first| first.cause.as_str()));
+        let is_faulty = has_failed || verdict.flags.contains(&Flag::SuspectedFault);
+        is_faulty.then(|| named.unwrap_or("unexplained").to_owned())
+    }
+
+    /// What it does for a cell, or for a key with none.
+    pub fn state(&self, cell: Option<&RecordedCell>, now: Timestamp) -> WaiverState {
         let red = |outcome| outcome >= Outcome::Error;
-        match outcome {
+        let symptom = cell.and_then(Self::symptom_of);
+        match cell.map(|it| it.outcome) {
             None | Some(Outcome::Identical) => WaiverState::Unneeded,
             Some(Outcome::Skipped) if self.outcome != Outcome::Skipped => WaiverState::Exceeded,
+            _ if symptom.is_some() && symptom != self.symptom => WaiverState::Exceeded,
             Some(found) if red(self.outcome) && !red(found) => WaiverState::Unneeded,
             _ if self.expires_at <= now => WaiverState::Expired,
             Some(found) if found == self.outcome || (found < self.outcome && !red(found)) => {
@@ -83,7 +102,7 @@ impl WaiverStanding {
         let by_key: HashMap<Id, &RecordedCell> = cells.iter().map(|it| (it.key, it)).collect();
         let standing = |waiver: &Waiver| {
             let cell = by_key.get(&waiver.key);
-            let state = waiver.state(cell.map(|it| it.outcome), now);
+            let state = waiver.state(cell.copied(), now);
             Self { waiver: waiver.clone(), state, cell: cell.map(|it| it.id) }
         };
         waivers.iter().map(standing).collect()
@@ -91,12 +110,15 @@ impl WaiverStanding {
 
     /// The waiver and its state, for a person.
     pub fn sentence(&self) -> String {
-        let Waiver { subject, outcome, owner, reason, expires_at, .. } = &self.waiver;
+        let Waiver { subject, outcome, symptom, owner, reason, expires_at, .. } = &self.waiver;
         let until = expires_at.strftime("%Y-%m-%d %H:%M UTC");
         let what = match self.state {
             WaiverState::Active => format!("is waived until {until}"),
             WaiverState::Expired => format!("had a waiver that expired at {until}"),
-            WaiverState::Exceeded => format!("is waived only while it is {outcome}"),
+            WaiverState::Exceeded => {
+                let how = symptom.as_ref().map(|_| format!(" with {}", shortened(symptom)));
+                format!("is waived only while it is {outcome}{}", how.unwrap_or_default())
+            }
             WaiverState::Unneeded => "has a waiver that is no longer needed".to_owned(),
         };
         format!("{subject} {what} ({owner}: {reason}).")

@@ -77,6 +77,9 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     }
 
     let (cells, owed) = (&collected.cells, owed.as_ref());
+    if owed.is_none() {
+        output::note("No case fell to this shard.");
+    }
     let objections = match args.fail_on {
         None => Vec::new(),
         Some(FailOn::Fail) => review.objections(Gate::Fail, cells, owed),

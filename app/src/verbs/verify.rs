@@ -124,6 +124,9 @@ fn report(name: &str, it: &Verified) -> String {
             }
         },
     );
+    if let Some(agrees) = it.agrees {
+        say("comparison", format!("the two sides {}", if agrees { "agree" } else { "diverge" }));
+    }
     for change in &it.signer_changes {
         say(
             "key changed",

@@ -111,6 +111,27 @@ fn a_changed_source_reruns_its_own_cells_and_a_broken_config_stops_nothing() {
 }
 
 #[test]
+fn a_change_is_rerun_though_it_came_while_the_daemon_was_down_or_could_not_write() {
+    let lab = collector("lab", FORWARD);
+    lab.config(&format!("{KERNEL}watch = ['incldue']"));
+    let daemon = Daemon::start(&lab, lab.command("daemon"), LEAP_DAY);
+    daemon.says("incldue is not there");
+    daemon.says("The next run is at");
+    daemon.stop();
+
+    build(&lab, SHORT);
+    let daemon = Daemon::start(&lab, lab.command("daemon"), LEAP_DAY);
+    assert_eq!(daemon.runs(2)[0]["cells"][0]["status"], "FAIL");
+
+    let (key, away) = (lab.path("congruence.db.key"), lab.path("away"));
+    std::fs::rename(&key, &away).unwrap();
+    build(&lab, FORWARD);
+    daemon.says("sum changed.\nwarning: congruence.db cannot be signed");
+    std::fs::rename(&away, &key).unwrap();
+    assert_eq!(daemon.runs(3)[2]["changes"][0]["kind"], "recovery");
+}
+
+#[test]
 fn a_stop_during_a_run_leaves_it_unfinished_and_no_cell_red() {
     let lab = collector("lab", "for (;;) sum += *(volatile float *)x;");
     let server = lab.serve();

@@ -83,6 +83,29 @@ fn a_waiver_passes_a_gate_while_its_cell_is_no_worse_and_changes_no_count() {
 }
 
 #[test]
+fn a_waiver_covers_one_failure_and_not_the_next() {
+    let scratch = collector("lab", SHORT);
+    gated(&scratch, SHORT, "fail");
+    scratch.json(&format!("waive --status FAIL {TERMS} --expires 30d"));
+    assert_eq!(gated(&scratch, SHORT, "fail").0, 0);
+    let (code, run) = gated(&scratch, "sum = 0.0f / 0.0f;", "fail");
+    assert_eq!((code, each(&run["waivers"], "state")), (1, vec!["exceeded"]));
+
+    scratch.config(
+        "[[migration]]\nname = 'port'\nbefore = { file = '1.cu' }\nafter = { file = '2.cu' }",
+    );
+    let emit =
+        |name, value| scratch.write(name, format!("__global__ void k(int* x) {{ *x = {value}; }}"));
+    emit("1.cu", 1);
+    emit("2.cu", 2);
+    scratch.cells("");
+    scratch.json(&format!("waive --axis migration {TERMS} --expires 30d"));
+    assert_eq!(scratch.verdict("collect --fail-on fail").0, 0);
+    emit("2.cu", 3);
+    assert_eq!(scratch.verdict("collect --fail-on fail").0, 1);
+}
+
+#[test]
 fn a_waiver_runs_out() {
     let scratch = collector("lab", SHORT);
     gated(&scratch, SHORT, "fail");
@@ -99,6 +122,7 @@ fn a_waiver_or_retirement_that_names_nothing_is_refused() {
     for (args, cause) in [
         (format!("waive --kernel sum {TERMS} --expires 30d"), "open"),
         (format!("waive --kernel sum {TERMS} --expires 2001-01-01"), "has passed"),
+        (format!("waive --kernel sum {TERMS} --expires 1m"), "1mo"),
         (format!("waive --kernel sum {TERMS}"), "--expires"),
         ("retire --reason gone".to_owned(), "filter"),
         ("retire --reason gone --collector lbb".to_owned(), "`lab`"),

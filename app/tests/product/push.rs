@@ -232,3 +232,15 @@ fn shards_cover_a_plan_once_and_a_missing_one_is_reported() {
     assert_eq!(measured, list(&whole).iter().filter(|it| it["outcome"] != "skipped").count());
     assert_refused(&Scratch::new(), "collect --shard 3/3", "the last is 2/3");
 }
+
+#[test]
+fn a_gate_asks_of_a_shard_its_own_cases_and_whatever_no_shard_takes() {
+    for (filters, code) in [("--suite normal,ragged", 0), ("--dtype f32,f16", 1)] {
+        let run = |more: &str| {
+            let args = format!("collect --op relu --backend cpu {filters} --fail-on fail{more}");
+            Scratch::new().verdict(&args).0
+        };
+        let worst = (0..4).map(|index| run(&format!(" --shard {index}/4"))).max();
+        assert_eq!((run(""), worst), (code, Some(code)), "{filters}");
+    }
+}

@@ -38,7 +38,8 @@ fn a_comparison_comes_back_signed_with_the_requests_digest_and_the_build() {
 
         let verify = format!("verify receipt.json --key {}", string(&key));
         hub.scratch.write("receipt.json", signed.to_string());
-        assert_ends(&hub.scratch.run(&verify), 0, "VERIFIED");
+        let said = if status.ends_with("IDENTICAL") { "sides agree" } else { "sides diverge" };
+        assert_ends(&hub.scratch.run(&verify), 0, said);
         signed["receipt"]["agrees"] = json!(!status.ends_with("IDENTICAL"));
         hub.scratch.write("receipt.json", signed.to_string());
         assert_ends(&hub.scratch.run(&verify), 1, "FAILED");
@@ -48,6 +49,7 @@ fn a_comparison_comes_back_signed_with_the_requests_digest_and_the_build() {
     for (request, cause) in [
         (pair(json!({ "text": "" }), json!({ "text": "" })), "nothing was compared"),
         (pair(floats(&[1.0]), json!({ "text": "1" })), "candidate needs a `dtype`"),
+        (pair(floats(&[1e60]), floats(&[1e70])), "a float32 cannot hold"),
         (pair(floats(&[1.0]), huge), "over the limit"),
         (pair(json!({ "base64": "!" }), json!({ "text": "1" })), "is not base64"),
         (json!({ "reference": floats(&[1.0]) }), "candidate"),

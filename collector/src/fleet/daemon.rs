@@ -10,12 +10,13 @@ use std::time::Duration;
 use congruence_ledger::Ledger;
 use congruence_schema::{Hash, Heartbeat};
 use jiff::Timestamp;
+use serde::Serialize;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::http::backoff;
-use super::sources::{Digests, Sources};
+use super::sources::{self, Digests, Sources};
 use crate::{
     Collected, Collector, Config, Delivered, Job, JobError, PlanError, Progress, Remote, Review,
     Schedule, SetupError,
@@ -166,11 +167,13 @@ impl Running<'_> {
     async fn collect(&self) -> Infallible {
         let touched = Arc::new(Notify::new());
         let mut eyes = Eyes::new(Sources::new(self.ledger.path(), touched.clone()));
-        let mut run_as = eyes.look(self).await;
+        let mut run_as = self.sources_at_start(eyes.look(self).await).await;
         let retries = || backoff(Duration::from_secs(30), Duration::from_secs(1800));
         let (mut owed, mut waits, mut not_before) =
             (self.daemon.at_once, retries(), Timestamp::MIN);
         let (mut echoes, mut rest_until, mut announced) = (0, Timestamp::MIN, None);
+        // The sources of a rerun that failed, and when to try those again.
+        let mut failed: Option<(Digests, Timestamp)> = None;
         loop {
             let (now, slot) = (Timestamp::now(), self.next_slot());
             let due = if owed { Some(now) } else { slot }.map(|at| at.max(not_before));
@@ -180,9 +183,8 @@ impl Running<'_> {
                     (owed, waits, run_as) = (false, retries(), sources);
                     // Slots that were missed, or that pass meanwhile, come to one more run.
                     self.served.set(now);
-                    if self.daemon.schedule.is_some() {
-                        self.warn_of(self.ledger.remember(&self.memo, &now).await);
-                    }
+                    self.remember(&self.memo, &now).await;
+                    self.remember(&self.sources_memo(), &run_as).await;
                 } else {
                     not_before = Timestamp::now() + waits.next().unwrap_or_default();
                 }
@@ -202,8 +204,15 @@ impl Running<'_> {
                 continue;
             }
             sleep(SETTLE.min(left)).await;
-            if now >= rest_until && eyes.look(self).await == sources {
-                self.rerun(&sources, &std::mem::replace(&mut run_as, sources.clone())).await;
+            let is_early =
+                failed.as_ref().is_some_and(|(tried, at)| *tried == sources && now < *at);
+            if now >= rest_until && !is_early && eyes.look(self).await == sources {
+                if !self.rerun(&sources, &run_as).await {
+                    failed = Some((sources, Timestamp::now() + waits.next().unwrap_or_default()));
+                    continue;
+                }
+                (run_as, waits) = (sources, retries());
+                self.remember(&self.sources_memo(), &run_as).await;
                 echoes += 1;
                 if echoes > ECHOES {
                     let seconds = 1 << (echoes - ECHOES).min(10);
@@ -216,18 +225,41 @@ impl Running<'_> {
         }
     }
 
-    async fn rerun(&self, sources: &Digests, earlier: &Digests) {
+    fn sources_memo(&self) -> String {
+        format!("sources/{}", self.daemon.collector.name)
+    }
+
+    /// Without a schedule it runs everything as it starts, and has nothing to remember.
+    async fn remember(&self, name: &str, value: &(impl Serialize + Sync)) {
+        if self.daemon.schedule.is_some() {
+            self.warn_of(self.ledger.remember(name, value).await);
+        }
+    }
+
+    /// The sources as they were last run, so that a change while it was down is one too.
+    async fn sources_at_start(&self, today: Digests) -> Digests {
+        for path in sources::absent(&self.daemon.config.borrow()) {
+            (self.tell)(Event::Warning(format!("{} is not there to be watched", path.display())));
+        }
+        let last = self.warn_of(self.ledger.memo(&self.sources_memo()).await).flatten();
+        let last = last.unwrap_or(today);
+        self.remember(&self.sources_memo(), &last).await;
+        last
+    }
+
+    /// Returns whether all went well.
+    async fn rerun(&self, sources: &Digests, earlier: &Digests) -> bool {
         for name in sources.gone(earlier) {
             let note =
                 format!("{name} has left the config. `congruence retire` takes its cells off.");
             (self.tell)(Event::Note(note));
         }
         let job = sources.affected(earlier, &self.daemon.job, &self.daemon.config.borrow());
-        let Some(job) = job else { return };
+        let Some(job) = job else { return true };
         let names = Vec::from_iter(sources.changed(earlier)).join(", ");
         let what = if names.is_empty() { "The config" } else { &names };
         (self.tell)(Event::Note(format!("{what} changed.")));
-        self.run_job(&job).await;
+        self.run_job(&job).await
     }
 
     /// With the fixed seed, and under a schedule with the fresh one too. Returns whether all went well.

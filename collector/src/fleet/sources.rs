@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use congruence_schema::Hash;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::stamp::Stamp;
@@ -23,9 +24,9 @@ const MAX_FILES: usize = 10_000;
 const MAX_HASHED: u64 = 256 << 20;
 
 /// A digest of each kernel's and generator's table and files, by name.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Digests {
-    settings: String,
+    settings: Hash,
     named: BTreeMap<String, Hash>,
 }
 
@@ -81,7 +82,7 @@ impl Sources {
             self.watched = folders;
         }
         let named = texts.into_iter().map(|(name, text)| (name, Hash::of(text))).collect();
-        Digests { settings: format!("{:?}", config.settings()), named }
+        Digests { settings: Hash::of(format!("{:?}", config.settings())), named }
     }
 
     fn files(
@@ -112,6 +113,13 @@ impl Sources {
         }
         files
     }
+}
+
+/// The files that a config names, and that are not there.
+pub(super) fn absent(config: &Config) -> BTreeSet<PathBuf> {
+    let kernels = config.kernels().iter().flat_map(|it| it.sources());
+    let generators = config.migrations().iter().flat_map(|it| it.sources(config.folder()));
+    kernels.chain(generators).filter(|path| !path.exists()).collect()
 }
 
 /// What editors, version control and Python leave beside sources.

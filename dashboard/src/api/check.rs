@@ -196,13 +196,16 @@ impl Operand {
         };
         let tensor =
             Tensor::from_f64(&shape(values.len())?, values.clone()).map_err(unfit)?.cast(dtype);
-        // Two whole numbers that JSON or the dtype cannot tell apart must not pass for equal.
-        let is_kept = |(kept, &given): (f64, &f64)| kept == given && given.abs() < 2f64.powi(53);
-        match dtype.is_float() || tensor.values().zip(values).all(is_kept) {
+        // Two numbers must not pass for equal because both overflow, nor two whole ones because JSON
+        // or the dtype cannot tell them apart.
+        let is_kept = |(kept, &given): (f64, &f64)| match dtype.is_float() {
+            true => kept.is_finite(),
+            false => kept == given && given.abs() < 2f64.powi(53),
+        };
+        let are_kept = tensor.values().zip(values).all(is_kept);
+        match are_kept {
             true => Ok(tensor),
-            false => {
-                Err(format!("{name} has a value that is not exactly a {dtype}; send `base64`"))
-            }
+            false => Err(format!("{name} has a value that a {dtype} cannot hold; send `base64`")),
         }
     }
 }

@@ -33,7 +33,9 @@ pub fn verify_file(file: &File, trust: &Trust) -> Result<Verified, VerifyError> 
         Category::Data => {
             unchecked(format!("it is neither an audit export nor a receipt: {error}"))
         }
-        _ => unchecked(format!("it is not JSON in UTF-8: {error}")),
+        _ => unchecked(format!(
+            "it is not JSON in UTF-8: {error}\nhelp: a ledger is named with --ledger"
+        )),
     })?;
     let malformed = |error| VerifyError::failed(format!("it is not laid out as it was: {error}"));
     match (kind.format.as_ref().and_then(Value::as_str), kind.format_version) {
@@ -46,9 +48,10 @@ pub fn verify_file(file: &File, trust: &Trust) -> Result<Verified, VerifyError> 
             Err(unchecked("it is a receipt, and only a log extends a checkpoint".to_owned()))
         }
         (Some(Receipt::FORMAT), _) => {
-            let signer = read::<Receipt>(file).map_err(malformed)?.check();
-            let signer = signer.map_err(VerifyError::failed)?;
-            Ok(Verified { kind: "receipt", ..trust.check_signer(Some(&signer))? })
+            let receipt: Receipt = read(file).map_err(malformed)?;
+            let signer = receipt.check().map_err(VerifyError::failed)?;
+            let agrees = receipt.receipt["agrees"].as_bool();
+            Ok(Verified { kind: "receipt", agrees, ..trust.check_signer(Some(&signer))? })
         }
         _ => Err(unchecked(
             "it is neither an audit export nor a receipt\nhelp: `congruence export` writes an audit \

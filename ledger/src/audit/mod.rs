@@ -50,6 +50,8 @@ pub struct Verified {
     pub filter: Option<ExportFilter>,
     /// What that left out.
     pub left_out: Option<LeftOut>,
+    /// How a receipt's comparison came out.
+    pub agrees: Option<bool>,
     /// The headline counts, from the signed bytes.
     pub summary: Option<Summary>,
     /// The current cells, from the signed bytes.
