@@ -150,7 +150,7 @@ def check_runs(shown: list[Json], entries: list[Cell]) -> None:
         it.id: content(it) | {"id": it.id, "recorded_cells": counts[it.id]}
         for it in of_kind(entries, "run_opened")
     }
-    times: dict[str, list[str]] = {name: [run["started_at"]] for name, run in runs.items()}
+    times = {name: [str(run["started_at"])] for name, run in runs.items()}
     for it in reversed(of_kind(entries, "cell", "run_closed", "shard", "received")):
         times[it["run"]] += filter(None, it.values("measured_at", "finished_at"))
         runs[it["run"]] |= {
