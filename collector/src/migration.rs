@@ -159,8 +159,9 @@ impl Unit {
             if lowered { format!("{side}, naga {naga}") } else { side.to_owned() }
         };
         let mut store = TextStore::default();
-        let after =
-            text.iter().flatten().flat_map(|text| store.keep_shared(text)).collect::<Vec<_>>();
+        // What naga makes of a kept text follows from that text, and would double what is stored.
+        let kept = text.iter().flatten().filter(|_| !lowered || status != ByteIdentical);
+        let after: Vec<_> = kept.flat_map(|text| store.keep_shared(text)).collect();
         let entries = store.entries(after.iter());
         // A release pins hashes, so the old text is at hand only where it is the new one.
         let before = if status == ByteIdentical { after.clone() } else { Vec::new() };

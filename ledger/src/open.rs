@@ -49,6 +49,8 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
     let mut options = options.filename(&file).busy_timeout(PATIENCE);
     let format = match std::fs::metadata(&file) {
         Ok(found) if found.is_file() && found.len() == 0 && writing => 0,
+        // SQLite takes a file of one byte for an empty one, and would write over it.
+        Ok(found) if found.is_file() && found.len() == 1 => return Err(Problem::NotALedger),
         Ok(found) if found.is_file() => {
             access(&file, Access::READ_OK).map_err(|error| Problem::Unreadable(error.into()))?;
             // SQLite keeps its log beside the file that a link leads to.

@@ -143,7 +143,7 @@ fn a_read_only_ledger_is_exported_and_refused_for_anything_else() {
                     && text(&refused.stderr).contains("cannot be written")
             );
         }
-        assert_eq!(scratch.files(), ["congruence.db"]);
+        assert_eq!(scratch.files(), ["congruence.db", "congruence.db.key"]);
     }
     set_mode(&scratch.path("congruence.db"), 0);
     assert!(text(&run("export").stderr).contains("cannot be read"));

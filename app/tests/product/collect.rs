@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use congruence_schema::Hash;
 use serde_json::Value;
 
-use crate::harness::{NO_ADAPTER, Scratch, have_webgpu, json_of, list, text};
+use crate::harness::{NO_ADAPTER, Scratch, have_webgpu, json_of, list, says, text};
 
 fn on<'a>(run: &'a Value, backend: &str) -> Vec<&'a Value> {
     list(&run["cells"]).iter().filter(|cell| cell["backend"] == backend).collect()
@@ -191,7 +191,12 @@ fn the_export_holds_every_run_and_cell_with_bytes_that_hash_to_their_ids() {
         serde_json::from_slice(&std::fs::read(scratch.path("audit.json")).unwrap()).unwrap();
     assert_eq!(export["entries"], scratch.json("export")["entries"]);
 
-    assert_eq!(list(&export["runs"]), runs.each_ref().map(|run| run["run"].clone()));
+    let written_here = |run: &Value| {
+        let mut run = run["run"].clone();
+        ["token", "signer", "shard"].into_iter().for_each(|field| run[field] = Value::Null);
+        run
+    };
+    assert_eq!(list(&export["runs"]), runs.each_ref().map(written_here));
     assert_eq!(list(&export["cells"]), [list(&runs[0]["cells"]), list(&runs[1]["cells"])].concat());
     let ids =
         |run: &Value| list(&run["cells"]).iter().map(|cell| cell["id"].clone()).collect::<Vec<_>>();
@@ -201,7 +206,9 @@ fn the_export_holds_every_run_and_cell_with_bytes_that_hash_to_their_ids() {
     for entry in list(&export["entries"]) {
         let leaf = Hash::of(format!("\0{}", entry["bytes"].as_str().unwrap())).to_string();
         assert_eq!(entry["leaf_hash"], leaf);
-        hashed.push(Value::from(&leaf[..32]));
+        if !says(&entry["bytes"], r#""entry":"text""#) {
+            hashed.push(Value::from(&leaf[..32]));
+        }
     }
     let run = &runs[0]["run"];
     assert!(hashed.starts_with(&[vec![run["id"].clone()], ids(&runs[0])].concat()));

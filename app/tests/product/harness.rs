@@ -32,7 +32,9 @@ impl Scratch {
 
     pub fn files(&self) -> Vec<String> {
         let names = self.0.path().read_dir().unwrap().map(|file| file.unwrap().file_name());
-        names.map(|name| name.into_string().unwrap()).collect()
+        let mut names = Vec::from_iter(names.map(|name| name.into_string().unwrap()));
+        names.sort();
+        names
     }
 
     /// The binary, with arguments that are separated by spaces.

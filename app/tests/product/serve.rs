@@ -23,7 +23,7 @@ fn up_prints_a_url_first_then_fills_the_page_and_keeps_serving() {
 
     server.process.signal("INT");
     assert!(server.process.0.wait().unwrap().success());
-    assert_eq!(scratch.files(), ["congruence.db"]);
+    assert_eq!(scratch.files(), ["congruence.db", "congruence.db.key"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use congruence_schema::{Entry, Hash, Id};
 const PART: usize = 128 << 10;
 
 /// About how many paragraphs of a shared text go into one part.
-const PARAGRAPHS: u8 = 8;
+const PARAGRAPHS: u8 = 3;
 
 /// Texts that are ready for a ledger, each once.
 #[derive(Debug, Default)]
