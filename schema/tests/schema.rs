@@ -114,9 +114,9 @@ fn an_entry_of_a_later_format_is_not_read() {
     let entry = Entry::Cell(runtime(json!({})).cell);
     let written = String::from_utf8(entry.to_bytes()).unwrap();
     assert_eq!(Entry::from_bytes(written.as_bytes()).unwrap(), entry);
-    assert!(
-        Entry::from_bytes(written.replace(r#""format":4"#, r#""format":9"#).as_bytes()).is_err()
-    );
+    let mut later: serde_json::Value = serde_json::from_str(&written).unwrap();
+    later["format"] = json!(congruence_schema::FORMAT_VERSION + 1);
+    assert!(Entry::from_bytes(later.to_string().as_bytes()).is_err());
 }
 
 #[test]
