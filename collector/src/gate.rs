@@ -1,6 +1,6 @@
 //! Whether a run should fail a CI job.
 
-use congruence_schema::{Axis, Finding, Flag, Op, Outcome, RecordedCell, RuntimeCell};
+use congruence_schema::{Axis, Finding, Op, Outcome, RecordedCell, RuntimeCell};
 
 use crate::Selection;
 use crate::generators::is_named;
@@ -27,8 +27,7 @@ impl Gate {
     pub(crate) fn objects_to(self, recorded: &RecordedCell) -> bool {
         let worst_allowed =
             if self == Self::Open { Outcome::Identical } else { Outcome::Inconclusive };
-        let suspected = |cell: &RuntimeCell| cell.verdict.flags.contains(&Flag::SuspectedFault);
-        recorded.outcome > worst_allowed || recorded.cell.finding.runtime().is_some_and(suspected)
+        recorded.outcome > worst_allowed || recorded.cell.finding.is_suspected()
     }
 }
 

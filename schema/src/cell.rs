@@ -209,6 +209,11 @@ impl Finding {
         }
     }
 
+    /// Whether it is flagged as a suspected fault, whatever its colour.
+    pub fn is_suspected(&self) -> bool {
+        self.runtime().is_some_and(|cell| cell.verdict.flags.contains(&crate::Flag::SuspectedFault))
+    }
+
     /// Who claims it, unless it was measured here.
     pub fn claim(&self) -> Option<&Claim> {
         match self {

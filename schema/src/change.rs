@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::circumstance::shortened;
 use crate::current::{Scope, ran, scope};
-use crate::{Difference, Flag, Id, Outcome, RecordedCell, Run, circumstances};
+use crate::{Difference, Id, Outcome, RecordedCell, Run, circumstances};
 
 vocabulary! {
     /// How a key has changed, most urgent first.
@@ -128,9 +128,7 @@ fn kind(old: &RecordedCell, new: &RecordedCell) -> Option<ChangeKind> {
 
 /// Whether it would fail the lenient gate.
 fn is_bad(recorded: &RecordedCell) -> bool {
-    let runtime = recorded.cell.finding.runtime();
-    recorded.outcome >= Outcome::Error
-        || runtime.is_some_and(|cell| cell.verdict.flags.contains(&Flag::SuspectedFault))
+    recorded.outcome >= Outcome::Error || recorded.cell.finding.is_suspected()
 }
 
 impl Change {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::circumstance::shortened;
-use crate::{Finding, Flag, Id, Outcome, RecordedCell};
+use crate::{Finding, Id, Outcome, RecordedCell};
 
 /// Someone's word that an open cell is known. The last waiver of a key is the one in force.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -74,7 +74,7 @@ impl Waiver {
         let verdict = &runtime.verdict;
         let guard = verdict.tripped().map(|guard| guard.flag().as_str());
         let named = guard.or(verdict.causes.first().map(|first| first.cause.as_str()));
-        let is_faulty = has_failed || verdict.flags.contains(&Flag::SuspectedFault);
+        let is_faulty = has_failed || cell.finding.is_suspected();
         is_faulty.then(|| named.unwrap_or("unexplained").to_owned())
     }
 

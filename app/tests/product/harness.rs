@@ -231,7 +231,8 @@ impl Server {
             Running(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         let mut url = String::new();
         BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
-        assert!(url.contains("://127.0.0.1:"), "{url}");
+        let scheme = if command.get_args().any(|it| it == "--tls-cert") { "https" } else { "http" };
+        assert!(url.starts_with(&format!("{scheme}://127.0.0.1:")), "{url}");
         Self { url: url.trim().to_owned(), process }
     }
 
