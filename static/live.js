@@ -1,52 +1,127 @@
-// Keeps an open page current. It fetches the same URL and patches in only what changed, so nothing
-// flickers, and scroll, focus and selection stay where they are.
-"use strict";
+// Keeps an open page current. The server renders everything; this fetches the page again and patches
+// in what changed. Filters and sorting work the same way, through the URL.
+import { patch } from "./patch.js";
 
-const live = document.getElementById("live");
-const offline = document.getElementById("offline");
+const PATIENCE_MS = 8000;
+const TYPING_MS = 200;
+const RETRY_S = 10;
+
+const [live, offline, spoken] = ["live", "offline", "spoken"].map((id) => document.getElementById(id));
+const summary = () => [...live.querySelectorAll("[data-spoken]")].map((it) => it.textContent).join(". ");
+
 let answeredAt = new Date();
+let shownQuery = location.search;
+let timer;
+let request;
 
-function patch(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  if (old.nodeName !== fresh.nodeName || old.nodeType !== Node.ELEMENT_NODE) {
-    old.replaceWith(fresh);
-    return;
-  }
-  for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  }
-  const olds = [...old.childNodes];
-  const freshes = [...fresh.childNodes];
-  freshes.forEach((child, at) => (at < olds.length ? patch(olds[at], child) : old.append(child)));
-  olds.slice(freshes.length).forEach((child) => child.remove());
+async function fetchPage(url, signal) {
+  const response = await fetch(url, { signal });
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  // A proxy's own page has no such element, and counts as no answer.
+  if (response.ok && page.getElementById("live")) return page;
+  const why = page.getElementById("why")?.textContent ?? `status ${response.status}`;
+  throw new Error("refused", { cause: why });
 }
 
-async function refresh() {
+function show(page, resetsForms) {
+  const fresh = page.getElementById("live");
+  if (fresh.dataset.assets !== live.dataset.assets) return location.reload();
+  const [focused, said] = [document.activeElement, summary()];
+  const menus = [...live.querySelectorAll("select")].map((menu) => [menu, menu.value]);
+  patch(live, fresh);
+  for (const [menu, value] of menus) {
+    if (menu.value !== value) menu.value = value;
+  }
+  if (resetsForms) live.querySelectorAll("form").forEach((form) => form.reset());
+  // Moving a row takes the focus from it.
+  if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
+  if (summary() !== said) spoken.textContent = summary();
+  document.title = page.title;
+  document.documentElement.className = page.documentElement.className;
+}
+
+// A later call overtakes an earlier one, so that a slow answer never replaces a newer.
+async function load(url, resetsForms = false) {
+  pause();
+  const own = (request = new AbortController());
+  const deadline = setTimeout(() => own.abort(), PATIENCE_MS);
+  shownQuery = location.search;
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(8000) });
-    if (!response.ok) throw new Error(`status ${response.status}`);
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    // A proxy's own page has no such element, and counts as no answer.
-    const fresh = page.getElementById("live");
-    if (!fresh) throw new Error("not a Congruence page");
-    patch(live, fresh);
-    document.title = page.title;
-    document.documentElement.className = page.documentElement.className;
+    const page = await fetchPage(url, own.signal);
+    if (request !== own) return;
+    show(page, resetsForms);
     answeredAt = new Date();
     offline.hidden = true;
-  } catch {
-    const since = answeredAt.toLocaleString();
-    offline.textContent = `No data from the server since ${since}. What you see is not current.`;
+  } catch (error) {
+    if (request !== own) return;
+    const why = error.cause ? ` It answers: ${error.cause}` : "";
+    const text = `No data from the server since ${answeredAt.toLocaleString()}. What you see is not current.${why}`;
+    // A screen reader would read it out again each time that it was set.
+    if (offline.textContent !== text) offline.textContent = text;
     offline.hidden = false;
+  } finally {
+    clearTimeout(deadline);
   }
   schedule();
 }
 
-function schedule() {
-  if (live.dataset.refresh) setTimeout(refresh, 1000 * live.dataset.refresh);
+function pause() {
+  clearTimeout(timer);
+  request?.abort();
+  request = null;
 }
+
+const refresh = () => load(live.dataset.next ?? location.href);
+
+function schedule() {
+  const seconds = live.dataset.refresh ?? (offline.hidden ? null : RETRY_S);
+  if (seconds) timer = setTimeout(refresh, 1000 * seconds);
+}
+
+// A form with an action leads to another page, and is left to the browser.
+function filter(event, afterMs) {
+  const form = event.target.form ?? event.target;
+  if (form.hasAttribute("action")) return;
+  event.preventDefault();
+  pause();
+  timer = setTimeout(() => {
+    const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+    const url = location.pathname + (query.size ? `?${query}` : "");
+    // Back undoes a choice from a menu, and a whole search rather than a letter of it.
+    const wasSearching = new URLSearchParams(location.search).has("q");
+    const replaces = event.type === "submit" || (event.target.type === "search" && wasSearching);
+    history[replaces ? "replaceState" : "pushState"](null, "", url);
+    load(url);
+  }, afterMs);
+}
+
+async function copy(button) {
+  const code = button.previousElementSibling;
+  getSelection().selectAllChildren(code);
+  // The clipboard is closed to a page that came over plain HTTP, but for the older call.
+  const written = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
+  spoken.textContent = button.textContent = written || document.execCommand("copy") ? "Copied" : "Selected";
+}
+
+live.addEventListener("input", (event) => filter(event, event.target.type === "search" ? TYPING_MS : 0));
+live.addEventListener("submit", (event) => filter(event, 0));
+live.addEventListener("click", (event) => {
+  if (event.target.matches("[data-copy]")) copy(event.target);
+  const link = event.target.closest("a[data-in-place][href]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  history.pushState(null, "", link.href);
+  load(link.href, true);
+  if (link.closest(".pager")) link.closest(".panel").scrollIntoView();
+});
+addEventListener("popstate", () => location.search !== shownQuery && load(location.href, true));
+addEventListener("keydown", (event) => {
+  const search = live.querySelector("input[type=search]");
+  if (event.key !== "/" || !search || event.target.matches("input, select")) return;
+  event.preventDefault();
+  search.focus();
+});
+// Timers stand still while a tab is hidden or a laptop sleeps.
+document.addEventListener("visibilitychange", () => !document.hidden && live.dataset.refresh && refresh());
 
 schedule();

@@ -41,7 +41,9 @@ pub use collect::{Collected, Collector, Progress};
 pub use config::{Config, ConfigError};
 pub use devices::{DeviceReport, UnknownDevice, describe_backends, describe_devices};
 pub use environment::describe_build;
-pub use fleet::{Daemon, DaemonError, Delivered, Event, InvalidUrl, Remote, Schedule, Webhook};
+pub use fleet::{
+    Daemon, DaemonError, Delivered, Event, InvalidUrl, Remote, Schedule, Webhook, announce,
+};
 pub use fresh::fresh_seed;
 pub use gate::Gate;
 pub use generators::{PinError, Pinning, SourceCheck, SourcesChecked, Unmet};

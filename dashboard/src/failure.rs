@@ -7,6 +7,7 @@ use leptos::prelude::*;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::components::notices::with_commands;
 use crate::components::shell::{Page, Refresh};
 
 /// Responds with a page.
@@ -37,6 +38,11 @@ impl Failure {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
+    /// An id that the ledger refused is one that it does not have.
+    pub(crate) fn missing(error: congruence_ledger::Error) -> Self {
+        error.refusal().map(Self::not_found).unwrap_or_else(|| error.into())
+    }
+
     /// As JSON or as a page, whichever a request for this path expects.
     pub(crate) fn answering(self, path: &str) -> Response {
         match path.starts_with("/api/") || ["/status.json", "/metrics"].contains(&path) {
@@ -65,11 +71,22 @@ impl IntoResponse for Failure {
         // A wall that opens on a ledger in trouble should come back with it.
         let refresh = if self.status.is_server_error() { Refresh::Steady } else { Refresh::Never };
         let page = Page::new(title, refresh).render(|| {
+            let (what, help) = self.message.split_once("\nhelp: ").map_or((&*self.message, None), |(what, help)| (what, Some(help)));
+            let mut letters = what.chars();
+            let what: String = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
+            let search = self.status.is_client_error().then(|| view! {
+                <form class="filters" action="/" role="search">
+                    <label class="search"><span>"Search the current cells"</span><input type="search" name="q" placeholder="op, kernel, shape, owner, id" /></label>
+                    <button type="submit">"Search"</button>
+                </form>
+            });
             view! {
                 <section class="empty">
                     <h1>{title}</h1>
-                    <p class="verbatim">{self.message}</p>
-                    <p><a href="/">"Back to the matrix"</a></p>
+                    <p id="why" class="verbatim">{what}</p>
+                    {help.map(|help| view! { <p class="verbatim aside">{with_commands(&format!("Help: {help}"))}</p> })}
+                    {search}
+                    <p><a href="/">"The matrix"</a>" · "<a href="/runs">"Every run"</a></p>
                 </section>
             }
         });

@@ -4,10 +4,15 @@
 mod access;
 mod api;
 mod assets;
+mod board;
+mod charts;
 mod components;
 mod failure;
+mod news;
 mod pages;
 mod report;
+mod selection;
+mod sort;
 mod state;
 mod tls;
 
@@ -77,11 +82,15 @@ pub fn router(ledger: Ledger) -> Router {
 
 fn routes(state: State) -> Router {
     Router::new()
-        .route("/", get(pages::matrix::explore))
+        .route("/", get(pages::matrix::page))
         .route("/dashboard", get(Redirect::permanent("/")))
-        .route("/wall", get(pages::matrix::wall))
+        .route("/wall", get(pages::wall::page))
         .route("/op/{op}", get(pages::op::page))
         .route("/cell/{id}", get(pages::cell::page))
+        .route("/runs", get(pages::runs::page))
+        .route("/runs/{id}", get(pages::run::page))
+        .route("/diff", get(pages::diff::page))
+        .route("/collectors", get(pages::collectors::page))
         .route("/status.json", get(api::cells::status))
         .route("/api/v1/matrix", get(api::cells::matrix))
         .route("/api/v1/cells", get(api::cells::cells))
@@ -105,10 +114,12 @@ fn routes(state: State) -> Router {
 }
 
 async fn with_policies(mut response: Response) -> Response {
-    let policy = "default-src 'self'; base-uri 'none'; form-action 'self'; object-src 'none'";
+    let policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                  connect-src 'self'; base-uri 'none'; form-action 'self'";
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, policy),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
         // A cached green would be a false one.
         (header::CACHE_CONTROL, "no-store"),
     ] {

@@ -12,18 +12,25 @@ use congruence_schema::{
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 
 use crate::Settings;
+use crate::components::mark::Tally;
 use crate::failure::Failure;
+use crate::news::News;
 
 /// How many cells of a key's history are shown.
 const HISTORY: u32 = 50;
+
+/// How many runs' counts are remembered.
+const TALLIES: usize = 10_000;
 
 #[derive(Clone)]
 pub(crate) struct State {
     pub ledger: Ledger,
     latest: Arc<Mutex<Option<Arc<Current>>>>,
+    /// The verdicts of each run that has been counted, and how many cells it had then.
+    tallies: Arc<Mutex<HashMap<Id, (u64, Tally)>>>,
     pub settings: Arc<Settings>,
     /// A place for each export and each check that may be under way at once.
     pub exports: Arc<Semaphore>,
@@ -39,6 +46,7 @@ pub(crate) struct Current {
     /// Where each cell is in the snapshot.
     places: HashMap<Id, usize>,
     status_file: OnceLock<Bytes>,
+    news: OnceCell<Arc<News>>,
 }
 
 /// One cell with what surrounds it.
@@ -57,7 +65,14 @@ pub(crate) struct Detail {
 impl State {
     pub(crate) fn new(ledger: Ledger, settings: Settings) -> Self {
         let (exports, checks) = (Arc::new(Semaphore::new(4)), Arc::new(Semaphore::new(1)));
-        Self { ledger, latest: Arc::default(), settings: Arc::new(settings), exports, checks }
+        Self {
+            ledger,
+            latest: Arc::default(),
+            tallies: Arc::default(),
+            settings: Arc::new(settings),
+            exports,
+            checks,
+        }
     }
 
     /// The watched files that could not be taken in.
@@ -77,8 +92,31 @@ impl State {
         let matrix = Matrix::of(&snapshot.cells);
         let (waivers, status_file) = (self.ledger.waivers().await?, OnceLock::new());
         let incomplete_groups = self.ledger.incomplete_groups().await?;
-        let current = Current { matrix, places, snapshot, waivers, incomplete_groups, status_file };
+        let current = Current {
+            matrix,
+            places,
+            snapshot,
+            waivers,
+            incomplete_groups,
+            status_file,
+            news: OnceCell::new(),
+        };
         Ok(Arc::clone(latest.insert(Arc::new(current))))
+    }
+
+    /// A run's verdicts. Counting them reads every cell, so it is done once, and only if `may_count`.
+    pub(crate) async fn tally(&self, run: &Run, may_count: bool) -> Result<Option<Tally>, Error> {
+        let mut tallies = self.tallies.lock().await;
+        let known = tallies.get(&run.id).filter(|(cells, _)| *cells == run.recorded_cells);
+        if known.is_some() || !may_count {
+            return Ok(known.map(|(_, tally)| tally.clone()));
+        }
+        let tally = Tally::of(self.ledger.cells_of(run).await?.iter().map(|it| it.outcome));
+        if tallies.len() >= TALLIES {
+            tallies.clear();
+        }
+        tallies.insert(run.id, (run.recorded_cells, tally.clone()));
+        Ok(Some(tally))
     }
 
     pub(crate) async fn detail(&self, id: &str) -> Result<Detail, Failure> {
@@ -101,6 +139,12 @@ impl Current {
     /// The cell with this id, if it is current.
     pub(crate) fn cell(&self, id: Id) -> Option<&RecordedCell> {
         self.places.get(&id).map(|&at| &self.snapshot.cells[at])
+    }
+
+    /// What has changed since last night. Only pages need it, so it is read when one first asks.
+    pub(crate) async fn news(&self, ledger: &Ledger) -> Result<Arc<News>, Error> {
+        let read = async || News::read(&self.snapshot, ledger).await.map(Arc::new);
+        self.news.get_or_try_init(read).await.cloned()
     }
 
     /// Each waiver beside its cell, as of now.

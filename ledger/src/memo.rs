@@ -31,7 +31,7 @@ impl Ledger {
         .await
     }
 
-    /// Notes that a daemon is running.
+    /// Notes that a collector is there.
     pub async fn beat(&self, heartbeat: &Heartbeat) -> Result<(), Error> {
         let name = format!("heartbeat/{}", heartbeat.collector);
         self.remember(&name, &(heartbeat, Timestamp::now())).await

@@ -38,10 +38,10 @@ pub mod zoo;
 pub use bound::{Library, Truth};
 pub use call::{Call, CallError};
 pub use case::Case;
-pub use check::{Check, CheckError, Checked, Dump, ErrorMap, FileCheck, FilesChecked, read_inputs};
+pub use check::{Check, CheckError, Checked, Dump, FileCheck, FilesChecked, read_inputs};
 pub use congruence_schema::{Dtype, Op};
 pub use format::{Format, Rounding};
-pub use judge::{Expected, InvalidTolerance, Tolerance, ulp_distance};
+pub use judge::{ErrorMap, Expected, InvalidTolerance, Tolerance, ulp_distance};
 pub use signature::{Attribute, Input, Kind, Signature};
 pub use tailor::{MAX_CASE_ELEMENTS, Shapes, Tailoring};
 pub use tensor::{

@@ -169,6 +169,14 @@ impl Finding {
         }
     }
 
+    /// The migration cell, if it is one.
+    pub fn migration(&self) -> Option<&MigrationCell> {
+        match self {
+            Self::Runtime(_) => None,
+            Self::Migration(cell) => Some(cell),
+        }
+    }
+
     /// The canonical op name, unless the kernel is unmapped.
     pub fn op(&self) -> Option<&str> {
         match self {

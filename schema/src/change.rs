@@ -102,7 +102,7 @@ fn worst_by_scope(cells: &[RecordedCell]) -> HashMap<Scope, &RecordedCell> {
     worst
 }
 
-fn kind(old: &RecordedCell, new: &RecordedCell) -> Option<ChangeKind> {
+pub(crate) fn kind(old: &RecordedCell, new: &RecordedCell) -> Option<ChangeKind> {
     use Outcome::{Error, Failed, Skipped};
 
     let runtime = old.cell.finding.runtime().zip(new.cell.finding.runtime());
@@ -127,7 +127,7 @@ fn kind(old: &RecordedCell, new: &RecordedCell) -> Option<ChangeKind> {
 }
 
 /// Whether it would fail the lenient gate.
-fn is_bad(recorded: &RecordedCell) -> bool {
+pub(crate) fn is_bad(recorded: &RecordedCell) -> bool {
     recorded.outcome >= Outcome::Error || recorded.cell.finding.is_suspected()
 }
 

@@ -24,6 +24,13 @@ pub fn circumstances([old, new]: [&Finding; 2], runs: Option<[&RunOpening; 2]>) 
     [differences(cell_facts(old), cell_facts(new)), hosts.unwrap_or_default()].concat()
 }
 
+impl Difference {
+    /// What it was and what it is, with a hash cut to its first digits.
+    pub fn shortened(&self) -> [&str; 2] {
+        [&self.before, &self.after].map(shortened)
+    }
+}
+
 impl std::fmt::Display for Difference {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} from {} to {}", self.field, shortened(&self.before), shortened(&self.after))

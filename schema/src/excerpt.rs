@@ -16,6 +16,25 @@ pub struct Excerpt {
     pub ours: String,
     /// The oracle's, likewise.
     pub stock: String,
+    /// Where in the whole output the differences lie.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub map: Option<Sketch>,
+}
+
+/// A coarse map of an output's differences. The output is laid out as a matrix, and cut into tiles.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sketch {
+    /// The matrix's rows and columns.
+    pub size: [usize; 2],
+    /// The rows and columns in one tile.
+    pub tile: [usize; 2],
+    /// Whether the rows are consecutive stretches of one axis.
+    pub wrapped: bool,
+    /// Two to this power is the greatest finite difference, rounded up.
+    pub top: i32,
+    /// A character for each tile's largest difference, row by row: `.` for the same bits, `=` for equal
+    /// values, `!` for one that is not finite, or a digit in base 32 that counts halvings from `top`.
+    pub tiles: String,
 }
 
 impl Excerpt {
@@ -28,6 +47,6 @@ impl Excerpt {
         let end = (at.saturating_sub(Self::ELEMENTS / 2) + Self::ELEMENTS).min(count);
         let start = end.saturating_sub(Self::ELEMENTS);
         let cut = |bytes: &[u8]| hex::encode(&bytes[start * size..end * size]);
-        Self { dtype, start: start as u64, ours: cut(ours), stock: cut(stock) }
+        Self { dtype, start: start as u64, ours: cut(ours), stock: cut(stock), map: None }
     }
 }

@@ -20,7 +20,7 @@ pub struct Filter {
 
 impl Filter {
     /// The fields that can be filtered on. `cause` is a cell's first. [`Filter::parse`] also
-    /// takes `device`.
+    /// takes those of [`Filter::MORE_FIELDS`].
     pub const FIELDS: [&str; 12] = [
         "axis",
         "op",
@@ -35,6 +35,9 @@ impl Filter {
         "cause",
         "claimed",
     ];
+
+    /// The rest of them.
+    pub const MORE_FIELDS: [&str; 2] = ["device", "oracle"];
 
     /// Checks the value against the field's vocabulary, or against the names that `cells` have.
     pub fn parse(field: &str, value: &str, cells: &[RecordedCell]) -> Result<Self, UnknownName> {
@@ -76,6 +79,10 @@ impl Filter {
                 let devices = &mut cells().filter_map(|it| it.finding.runtime()?.device.as_deref());
                 filter(among("device", devices)?, |r| r.cell.finding.runtime()?.device.as_deref())
             }
+            "oracle" => {
+                let oracles = &mut cells().filter_map(|it| Some(&*it.finding.runtime()?.oracle));
+                filter(among("oracle", oracles)?, |r| Some(&r.cell.finding.runtime()?.oracle))
+            }
             "variant" => filter(word::<Variant>(value)?, |r| {
                 Some(r.cell.finding.runtime()?.variant?.as_str())
             }),
@@ -101,9 +108,14 @@ impl Filter {
             _ => Err(UnknownName::new(
                 "parameter",
                 field,
-                Self::FIELDS.into_iter().chain(["device", "limit", "offset"]),
+                Self::FIELDS.into_iter().chain(Self::MORE_FIELDS).chain(["limit", "offset"]),
             )),
         }
+    }
+
+    /// Its field, and its value as cells spell it.
+    pub fn parts(&self) -> (&str, &str) {
+        (&self.field, &self.value)
     }
 
     /// Whether a cell has one of the values given for each field.

@@ -80,24 +80,46 @@ impl ShardGroup {
     }
 }
 
-/// A daemon's word that it is running. It is no evidence, and no entry.
+/// A collector's word that it is there, and of when it collects. It is no evidence, and no entry.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Heartbeat {
     /// The collector's name.
     pub collector: String,
-    /// How long until the next heartbeat.
-    pub every_seconds: u32,
+    /// How long until the next heartbeat; null if a scheduler starts the collector for each run.
+    pub every_seconds: Option<u32>,
     /// Its cron line and time zone.
     pub schedule: Option<String>,
     /// When it will next collect.
     #[schemars(with = "Option<String>")]
     pub next_run_at: Option<Timestamp>,
+    /// The last slot of its schedule, and the last whose two hours of grace have run out.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub past_slots: Vec<Timestamp>,
 }
 
 impl Heartbeat {
-    /// How long its collector may go unheard before it is silent.
-    pub fn patience(&self) -> SignedDuration {
-        SignedDuration::from_secs(MISSED_BEATS * i64::from(self.every_seconds))
+    /// How long after a slot its results may arrive.
+    pub const GRACE: SignedDuration = SignedDuration::from_hours(2);
+
+    /// How long a daemon may go unheard before it is silent.
+    pub fn patience(&self) -> Option<SignedDuration> {
+        self.every_seconds.map(|every| SignedDuration::from_secs(MISSED_BEATS * i64::from(every)))
+    }
+
+    /// Whether its collector should have been heard from again by some moment.
+    fn has_lapsed(&self, heard: Timestamp, at: Timestamp) -> bool {
+        match self.patience() {
+            Some(patience) => at.duration_since(heard) > patience,
+            None => at.duration_since(heard.max(self.next_run_at.unwrap_or(heard))) > Self::GRACE,
+        }
+    }
+
+    /// The latest slot whose results are due. A collector that is silent gets no grace.
+    fn last_due(&self, silent: bool, now: Timestamp) -> Option<Timestamp> {
+        let grace = if silent { SignedDuration::ZERO } else { Self::GRACE };
+        let slots = self.past_slots.iter().copied().chain(self.next_run_at);
+        slots.filter(|&slot| now.duration_since(slot) >= grace).max()
     }
 }
 
@@ -113,8 +135,13 @@ pub struct CollectorState {
     pub last_seen: Timestamp,
     /// Its last heartbeat, unless it has started a run since without one.
     pub heartbeat: Option<Heartbeat>,
-    /// Whether it has missed three heartbeats, or has none and no run for 26 hours.
+    /// Whether it has missed three heartbeats or a run that it announced; or has no schedule, and no
+    /// run for 26 hours.
     pub silent: bool,
+    /// Its cells from before this time are stale: the last slot whose results are due, or without a
+    /// schedule 26 hours ago.
+    #[schemars(with = "String")]
+    pub stale_before: Timestamp,
 }
 
 impl CollectorState {
@@ -132,16 +159,20 @@ impl CollectorState {
         let state = |(name, (run, beat)): (&str, Heard)| {
             // A host may have gone back from the daemon to cron.
             let beat = beat.filter(|(beat, at)| {
-                run.is_none_or(|run| run.opening.started_at.duration_since(*at) <= beat.patience())
+                run.is_none_or(|run| !beat.has_lapsed(*at, run.opening.started_at))
             });
             let last_seen = run.map(|run| run.active_at).max(beat.map(|(_, at)| *at))?;
-            let patience = beat.map_or(STALE_AFTER, |(beat, _)| beat.patience());
+            let (heartbeat, last_night) = (beat.map(|(beat, _)| beat.clone()), now - STALE_AFTER);
+            let lapsed = heartbeat.as_ref().map(|beat| beat.has_lapsed(last_seen, now));
+            let silent = lapsed.unwrap_or(last_seen < last_night);
+            let due = heartbeat.as_ref().and_then(|beat| beat.last_due(silent, now));
             Some(Self {
                 name: name.to_owned(),
                 last_run: run.map(|run| run.id),
                 last_seen,
-                heartbeat: beat.map(|(beat, _)| beat.clone()),
-                silent: now.duration_since(last_seen) > patience,
+                heartbeat,
+                silent,
+                stale_before: due.unwrap_or(last_night),
             })
         };
         heard.into_iter().filter_map(state).collect()

@@ -31,6 +31,7 @@ mod status;
 mod status_file;
 mod summary;
 mod time;
+mod timeline;
 mod verdict;
 mod waiver;
 
@@ -45,7 +46,7 @@ pub use claim::{Claim, Refusal, without_replaced_claims};
 pub use current::on_the_matrix;
 pub use custody::{Delivery, SignerChange, Token, TokenGrant, TokenRevocation};
 pub use entry::{Entry, FORMAT_VERSION};
-pub use excerpt::Excerpt;
+pub use excerpt::{Excerpt, Sketch};
 pub use filter::Filter;
 pub use fleet::{CollectorState, Heartbeat, Shard, ShardGroup};
 pub use guard::Guard;
@@ -64,6 +65,7 @@ pub use status::{AccuracyClass, Confidence, Flag, Outcome, Status};
 pub use status_file::{Disagreement, StatusFile, StatusFileError, status_file};
 pub use summary::Summary;
 pub use time::TypedTime;
+pub use timeline::{Stretch, Timeline, Trend};
 pub use verdict::{
     Accuracy, Agreement, Control, Element, ErrorSummary, MeasuredClass, UNDER_EXERCISED_BELOW,
     Verdict,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Backend, Flag, Id, Op, Outcome, RecordedCell, Summary, Variant};
 
-/// A cell older than this is shown as stale: one night, and two hours' grace.
+/// A cell that follows no schedule is stale at this age: one night, and two hours' grace.
 pub const STALE_AFTER: SignedDuration = SignedDuration::from_hours(26);
 
 /// Ops by backends and migration.
@@ -105,21 +105,29 @@ impl Matrix {
     }
 }
 
+impl JoinState {
+    /// Of the op that has these cells.
+    pub fn of(cells: &[&RecordedCell]) -> Self {
+        let is_runtime = |recorded: &RecordedCell| recorded.cell.finding.runtime().is_some();
+        let ran = cells.iter().any(|it| is_runtime(it) && it.outcome != Outcome::Skipped);
+        match (cells.iter().any(|it| !is_runtime(it)), ran) {
+            (true, true) => Self::Both,
+            (true, false) => Self::EmittedOnly,
+            (false, _) => Self::RuntimeOnly,
+        }
+    }
+}
+
 impl Row {
     fn of(op: &str, cells: Vec<&RecordedCell>) -> Self {
+        let state = JoinState::of(&cells);
         let (runtime, migration): (Vec<_>, Vec<_>) =
             cells.into_iter().partition(|recorded| recorded.cell.finding.runtime().is_some());
-        let ran = runtime.iter().any(|recorded| recorded.outcome != Outcome::Skipped);
-        let migration = Tile::of(&migration);
         Self {
             op: op.to_owned(),
-            state: match (&migration, ran) {
-                (Some(_), true) => JoinState::Both,
-                (Some(_), false) => JoinState::EmittedOnly,
-                (None, _) => JoinState::RuntimeOnly,
-            },
+            state,
             runtime: tiles(runtime, |recorded| Some(recorded.cell.finding.runtime()?.backend)),
-            migration,
+            migration: Tile::of(&migration),
         }
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Claim, Id, Outcome};
+use crate::{Backend, Claim, Id, Outcome, RuntimeCell};
 
 /// One emitted kernel under the old generator against the same kernel under the new one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,6 +79,22 @@ impl MigrationCell {
     /// Whether a user's own generator or files were compared here.
     pub fn is_users(&self) -> bool {
         self.claim.is_none() && !Self::BUILT_IN_GENERATORS.contains(&self.generator.as_str())
+    }
+
+    /// Whether a kernel that ran is known to be this text: by its name, or by its source's hash.
+    pub fn is_text_of(&self, cell: &RuntimeCell) -> bool {
+        let runs_on = match self.generator.as_str() {
+            _ if self.claim.is_some() || cell.verdict.claim.is_some() => return false,
+            "wgsl" => Backend::Webgpu,
+            "msl" => Backend::Metal,
+            "cuda" => Backend::Cuda,
+            // A user's kernel may share a built-in one's name, and not its text.
+            _ if cell.variant.is_some() => return false,
+            _ => cell.backend,
+        };
+        let source = &cell.verdict.source_sha256;
+        (self.kernel == cell.kernel && runs_on == cell.backend)
+            || (source.is_some() && *source == self.after_sha256)
     }
 
     /// The colour that this cell has earned.

@@ -3,16 +3,20 @@
 use std::process::ExitCode;
 
 use anyhow::bail;
-use congruence_collector::{Gate, Review, Share};
+use congruence_collector::{Gate, Review, Share, announce};
 use congruence_ledger::Ledger;
+use jiff::Timestamp;
 
 use crate::context::{Context, closing, remote, stop_signal};
-use crate::job::{JobArgs, Seed};
+use crate::job::{JobArgs, ScheduleArgs, Seed};
 use crate::report::{self, Meter, Report};
 use crate::{COULD_NOT, GATE_FAILED, cli, output};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "A filter may be repeated, or take several values between commas.")]
+#[command(
+    mut_arg("schedule", |it| it.help("The cron line on which a scheduler starts this command, so that its cells go stale when a run is missed")),
+    after_help = "A filter may be repeated, or take several values between commas."
+)]
 pub struct Args {
     #[command(flatten)]
     job: JobArgs,
@@ -28,6 +32,8 @@ pub struct Args {
     /// Then deliver this run and any queued ones to the server at this URL, with the token in CONGRUENCE_TOKEN
     #[arg(long, value_name = "URL")]
     push: Option<String>,
+    #[command(flatten)]
+    schedule: ScheduleArgs,
     /// Exit 1 if any cell that is not waived is this bad
     #[arg(long, value_enum, value_name = "LEVEL")]
     fail_on: Option<FailOn>,
@@ -45,6 +51,7 @@ enum FailOn {
 
 pub async fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     let remote = args.push.as_deref().map(remote).transpose()?;
+    let schedule = args.schedule.schedule()?;
     let mut job = args.job.job(args.seed, context)?;
     job.share = args.shard.map(|share| share.in_group(args.group));
     let collector = context.collector()?;
@@ -63,6 +70,12 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
         };
         meter.clear();
         let review = Review::of(&collected, before, ledger).await?;
+        if let Some(schedule) = &schedule {
+            let heartbeat = schedule.heartbeat(&collector.name, Timestamp::now(), None);
+            if let Err(why) = announce(&heartbeat, ledger, remote.as_ref()).await {
+                output::note(format_args!("warning: the schedule was not announced: {why}"));
+            }
+        }
         let Some(remote) = &remote else { return Ok((collected, review, None)) };
         tokio::select! {
             pushed = remote.deliver(ledger) => Ok((collected, review, Some(pushed?))),

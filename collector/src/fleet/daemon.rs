@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use congruence_ledger::Ledger;
-use congruence_schema::{Hash, Heartbeat};
+use congruence_schema::Hash;
 use jiff::Timestamp;
 use serde::Serialize;
 use tokio::sync::Notify;
@@ -19,7 +19,7 @@ use super::http::backoff;
 use super::sources::{self, Digests, Sources};
 use crate::{
     Collected, Collector, Config, Delivered, Job, JobError, PlanError, Progress, Remote, Review,
-    Schedule, SetupError,
+    Schedule, SetupError, announce,
 };
 
 /// How often the clock and the sources are looked at when no event comes. A host may have slept.
@@ -139,7 +139,7 @@ impl Daemon {
         let running = Running { daemon: self, ledger, tell, served, memo, to_push };
         tokio::select! {
             never = running.collect() => Ok(never),
-            never = running.beat(), if self.schedule.is_some() => Ok(never),
+            never = running.beat() => Ok(never),
             never = running.push() => Ok(never),
         }
     }
@@ -303,18 +303,16 @@ impl Running<'_> {
     }
 
     async fn beat(&self) -> Infallible {
+        let Some(schedule) = &self.daemon.schedule else { return std::future::pending().await };
         let (every_seconds, mut last_problem) = (self.daemon.heartbeat_seconds, None);
         let mut ticks = tokio::time::interval(Duration::from_secs(every_seconds.max(1).into()));
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
-            let schedule = self.daemon.schedule.as_ref().map(Schedule::to_string);
-            let (collector, next_run_at) = (self.collector().name, self.next_slot());
-            let heartbeat = Heartbeat { collector, every_seconds, schedule, next_run_at };
-            let mut problem = self.ledger.beat(&heartbeat).await.err().map(|it| it.to_string());
-            if let Some(remote) = &self.daemon.remote {
-                problem = remote.beat(&heartbeat).await.err().or(problem);
-            }
+            let name = self.collector().name;
+            let heartbeat = schedule.heartbeat(&name, self.served.get(), Some(every_seconds));
+            let problem =
+                announce(&heartbeat, &self.ledger, self.daemon.remote.as_ref()).await.err();
             if let Some(problem) = problem.as_ref().filter(|_| last_problem.is_none()) {
                 (self.tell)(Event::Warning(format!("a heartbeat failed: {problem}")));
             }

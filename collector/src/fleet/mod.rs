@@ -9,6 +9,6 @@ mod webhook;
 
 pub use self::daemon::{Daemon, DaemonError, Event};
 pub use self::http::InvalidUrl;
-pub use self::remote::{Delivered, Remote};
+pub use self::remote::{Delivered, Remote, announce};
 pub use self::schedule::Schedule;
 pub use self::webhook::Webhook;

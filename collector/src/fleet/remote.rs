@@ -40,6 +40,19 @@ enum Failure {
     Closed(String),
 }
 
+/// Gives a heartbeat to the ledger, and to any server. Neither waits on the other's success.
+pub async fn announce(
+    heartbeat: &Heartbeat,
+    ledger: &Ledger,
+    remote: Option<&Remote>,
+) -> Result<(), String> {
+    let noted = ledger.beat(heartbeat).await.map_err(|error| error.to_string());
+    match remote {
+        Some(remote) => remote.beat(heartbeat).await.and(noted),
+        None => noted,
+    }
+}
+
 impl Remote {
     /// The variable that holds the token.
     pub const TOKEN: &str = "CONGRUENCE_TOKEN";
@@ -92,8 +105,7 @@ impl Remote {
         Ok(done)
     }
 
-    /// Says that a daemon is running.
-    pub(super) async fn beat(&self, heartbeat: &Heartbeat) -> Result<(), String> {
+    async fn beat(&self, heartbeat: &Heartbeat) -> Result<(), String> {
         let answered = self.request("heartbeats", json!(heartbeat).to_string().into()).await;
         answered.map(drop).map_err(|(Failure::Refused(why) | Failure::Closed(why))| why)
     }

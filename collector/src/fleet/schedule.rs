@@ -1,10 +1,11 @@
 //! A cron line in a time zone.
 
+use congruence_schema::Heartbeat;
 use croner::Cron;
 use jiff::tz::TimeZone;
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
-/// When a daemon collects.
+/// When a collector collects.
 #[derive(Debug, Clone)]
 pub struct Schedule {
     cron: Cron,
@@ -40,9 +41,28 @@ impl Schedule {
 
     /// The first slot that is later than a moment.
     pub fn after(&self, moment: Timestamp) -> Option<Timestamp> {
+        let found = self.cron.find_next_occurrence(&self.local(moment)?, false);
+        found.ok().map(|slot| slot.timestamp())
+    }
+
+    /// What a collector on this schedule says of itself, given the time until which it has served its
+    /// slots. Only a daemon has a period between heartbeats.
+    pub fn heartbeat(&self, collector: &str, served: Timestamp, every: Option<u32>) -> Heartbeat {
+        let last = |moment| self.cron.find_previous_occurrence(&self.local(moment)?, true).ok();
+        let now = Timestamp::now();
+        let past = [now - Heartbeat::GRACE, now].into_iter().filter_map(last);
+        Heartbeat {
+            collector: collector.to_owned(),
+            every_seconds: every,
+            schedule: Some(self.to_string()),
+            next_run_at: self.after(served),
+            past_slots: past.map(|slot| slot.timestamp()).collect(),
+        }
+    }
+
+    fn local(&self, moment: Timestamp) -> Option<jiff::ZonedDateTime> {
         let whole = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Floor);
-        let start = jiff::ZonedDateTime::new(moment.round(whole).ok()?, self.zone.clone());
-        self.cron.find_next_occurrence(&start, false).ok().map(|slot| slot.timestamp())
+        Some(jiff::ZonedDateTime::new(moment.round(whole).ok()?, self.zone.clone()))
     }
 }
 

@@ -180,7 +180,8 @@ impl Listening<'_> {
         for state in self.ledger.collectors(&self.snapshot).await? {
             let CollectorState { name, last_seen, heartbeat, silent, .. } = &state;
             // No heartbeat can have come while this server was down.
-            let had_time = heartbeat.as_ref().is_none_or(|it| listened > it.patience());
+            let had_time =
+                heartbeat.as_ref().and_then(|it| it.patience()).is_none_or(|it| listened > it);
             let (event, text) = match (silent, self.told.silent.contains(name)) {
                 (true, false) if had_time => {
                     ("silent", format!("has been silent since {last_seen:.0}"))

@@ -1,5 +1,6 @@
 //! The export and the checkpoint, as the verbs of those names give them.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek};
 use std::time::Duration;
@@ -9,13 +10,15 @@ use axum::extract::{self, Query};
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
-use congruence_ledger::{ExportFilter, ExportFormat, Ledger};
-use congruence_schema::{TypedTime, UnknownName};
+use congruence_ledger::{ExportFilter, ExportFormat};
+use congruence_schema::{Id, RecordedCell, TypedTime, UnknownName};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 
+use crate::board::Board;
 use crate::failure::{Failure, JsonFailure};
+use crate::selection::{Selection, choosers, is_chooser};
 use crate::state::State;
 
 /// How long a download may stall before its place goes to another.
@@ -32,7 +35,7 @@ pub(crate) async fn export(
     state: extract::State<State>,
     Query(query): Query<Vec<(String, String)>>,
 ) -> Result<Response, JsonFailure> {
-    let (format, filter) = choices(&query, &state.ledger).await?;
+    let (format, filter) = choices(&query, &state).await?;
     let (place, ledger) = (state.exports.clone().acquire_owned().await.ok(), state.ledger.clone());
     let written = tokio::task::spawn_blocking(move || {
         let mut file = tempfile::tempfile().map_err(no_room)?;
@@ -54,8 +57,9 @@ pub(crate) async fn export(
 
 async fn choices(
     query: &[(String, String)],
-    ledger: &Ledger,
+    state: &State,
 ) -> Result<(ExportFormat, ExportFilter), Failure> {
+    let (mut keys, mut chosen) = (BTreeSet::new(), Vec::new());
     let (mut format, mut runs, mut ops, mut span) =
         (ExportFormat::Audit, vec![], vec![], [None; 2]);
     for (name, value) in query {
@@ -65,16 +69,63 @@ async fn choices(
         match name.as_str() {
             "format" => format = value.parse().map_err(Failure::bad_request)?,
             "run" => runs.extend(value.split(',').map(str::to_owned)),
+            "op" if value.contains(',') && state.current().await?.check_op(value).is_ok() => {
+                ops.push(value.clone())
+            }
             "op" => ops.extend(value.split(',').map(str::to_owned)),
             "from" => span[0] = Some(time()?),
             "to" => span[1] = Some(time()?),
+            "key" => {
+                keys.insert(
+                    value.parse().map_err(|why| Failure::bad_request(format!("key: {why}")))?,
+                );
+            }
+            _ if is_chooser(name) => chosen.push((name.clone(), value.clone())),
             _ => {
-                let known = ["format", "run", "op", "from", "to"];
-                return Err(Failure::bad_request(UnknownName::new("parameter", name, known)));
+                return Err(Failure::bad_request(UnknownName::new("parameter", name, parameters())));
             }
         }
     }
-    Ok((format, ledger.export_filter(&runs, &ops, span).await?))
+    let mut filter = state.ledger.export_filter(&runs, &ops, span).await?;
+    filter.keys =
+        if chosen.is_empty() { keys } else { keys_of(&chosen, &keys, &filter, state).await? };
+    Ok((format, filter))
+}
+
+pub(super) fn parameters() -> impl Iterator<Item = &'static str> {
+    ["format", "run", "key", "from", "to"].into_iter().chain(choosers())
+}
+
+/// The keys of the cells that a page shows for these parameters: among the filter's runs, or else
+/// among the current cells. An empty list would admit every key, so it is refused.
+async fn keys_of(
+    chosen: &[(String, String)],
+    among: &BTreeSet<Id>,
+    filter: &ExportFilter,
+    state: &State,
+) -> Result<BTreeSet<Id>, Failure> {
+    let (board, mut of_runs) = (Board::read(state).await?, Vec::new());
+    for &id in &filter.runs {
+        if let Some(run) = state.ledger.run(id).await? {
+            of_runs.extend(state.ledger.cells_of(&run).await?);
+        }
+    }
+    let cells = if filter.runs.is_empty() { board.cells() } else { &of_runs };
+    let is_wanted = |it: &&RecordedCell| {
+        let has_op = |op: &String| it.cell.finding.op() == Some(op);
+        (filter.ops.is_empty() || filter.ops.iter().any(has_op))
+            && (among.is_empty() || among.contains(&it.key))
+    };
+    let admitted = Selection::parse(chosen, cells)?.among(cells.iter().filter(is_wanted), &board);
+    let keys: BTreeSet<Id> = admitted.iter().map(|it| it.key).collect();
+    match keys.len() {
+        0 => Err(Failure::bad_request("no cell matches, so there is nothing to export")),
+        1..=ExportFilter::MAX_KEYS => Ok(keys),
+        many => Err(Failure::bad_request(format!(
+            "{many} cells match, and an export may list {}\nhelp: narrow it, or filter by run, op or date alone",
+            ExportFilter::MAX_KEYS
+        ))),
+    }
 }
 
 fn stream(file: File, place: Option<OwnedSemaphorePermit>) -> Body {

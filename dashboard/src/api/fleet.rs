@@ -52,7 +52,7 @@ pub(crate) async fn heartbeat(
 ) -> Result<StatusCode, JsonFailure> {
     let beat: Heartbeat = upload::parse(&upload::read(request, 4096).await?, "a heartbeat")?;
     if !(1..=100).contains(&beat.collector.chars().count())
-        || !(1..=86_400).contains(&beat.every_seconds)
+        || beat.every_seconds.is_some_and(|every| !(1..=86_400).contains(&every))
     {
         let why = "a heartbeat needs a name of 1 to 100 characters, and a period of 1 to 86,400 s";
         return Err(Failure::bad_request(why).into());

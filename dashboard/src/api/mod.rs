@@ -11,7 +11,7 @@ mod upload;
 pub(crate) use self::upload::discard;
 use crate::failure::Failure;
 
-fn count(name: &str, value: &str, most: usize) -> Result<usize, Failure> {
+pub(crate) fn count(name: &str, value: &str, most: usize) -> Result<usize, Failure> {
     match value.parse() {
         Ok(count) if count <= most => Ok(count),
         Ok(_) => Err(Failure::bad_request(format!("{name} must be at most {most}"))),

@@ -28,8 +28,10 @@ pub(crate) async fn document() -> Json<Value> {
 
     let answer = api.json::<MatrixAnswer>();
     api.get("/api/v1/matrix", "The current cells, joined by op", &[], answer);
-    let (answer, names) =
-        (api.json::<CellPage>(), [&Filter::FIELDS[..], &["device", "limit", "offset"]].concat());
+    let (answer, names) = (
+        api.json::<CellPage>(),
+        [&Filter::FIELDS[..], &Filter::MORE_FIELDS, &["limit", "offset"]].concat(),
+    );
     api.get("/api/v1/cells", "The current cells, filtered and paged", &names, answer);
     let answer = api.json::<Detail>();
     api.get("/api/v1/cells/{id}", "One cell, with its run and its history", &[], answer)["parameters"] =
@@ -45,7 +47,7 @@ pub(crate) async fn document() -> Json<Value> {
     api.get("/api/v1/collectors", "Who is silent, and which shards are missing", &[], answer);
     let answer = api.json::<Waivers>();
     api.get("/api/v1/waivers", "Each waiver beside its cell", &[], answer);
-    let names = ["format", "run", "op", "from", "to"];
+    let names = Vec::from_iter(super::export::parameters());
     api.get("/api/v1/export", "As `congruence export`", &names, content("*/*", json!({})));
     api.get(
         "/api/v1/export.schema.json",
@@ -72,7 +74,11 @@ pub(crate) async fn document() -> Json<Value> {
         "Compare tensors or bytes, for a signed receipt",
         Some(answer),
     );
-    api.post::<Heartbeat>("/api/v1/heartbeats", "Say that a daemon is running", None);
+    api.post::<Heartbeat>(
+        "/api/v1/heartbeats",
+        "Say that a collector is there, and when it collects",
+        None,
+    );
 
     Json(json!({
         "openapi": "3.1.0",

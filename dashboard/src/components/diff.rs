@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use congruence_ledger::{Error, Ledger};
-use congruence_schema::{MigrationCell, Pin, grouped};
+use congruence_schema::{MigrationCell, Pin, RecordedCell, grouped};
 use leptos::prelude::*;
 use similar::{ChangeTag, TextDiff};
 
-use super::cells::facts;
+use super::table::facts;
 
 /// The most lines of one diff that a page shows, and the most characters of one line.
 const MAX_LINES: usize = 2_000;
@@ -29,12 +29,27 @@ pub(crate) struct Kept {
 }
 
 impl Kept {
-    pub(crate) async fn read(cell: &MigrationCell, ledger: &Ledger) -> Result<Self, Error> {
+    /// `history` has the cells of the same key.
+    pub(crate) async fn read(
+        cell: &MigrationCell,
+        history: &[RecordedCell],
+        ledger: &Ledger,
+    ) -> Result<Self, Error> {
         let mut kept = Self::default();
         if let Some(it) = &cell.texts {
             kept.own = [ledger.text(&it.before).await?, ledger.text(&it.after).await?];
             kept.context =
                 [ledger.text(&it.before_context).await?, ledger.text(&it.after_context).await?];
+        }
+        // Only the hash of a built-in kernel is pinned, but an earlier run may have kept its text.
+        let is_old_side = |it: &&MigrationCell| it.after_sha256 == cell.before_sha256;
+        let earlier =
+            history.iter().filter_map(|it| it.cell.finding.migration()).filter(is_old_side);
+        if let Some(texts) = earlier.filter_map(|it| it.texts.as_ref()).next_back()
+            && kept.own[0].is_empty()
+            && !kept.own[1].is_empty()
+        {
+            kept.own[0] = ledger.text(&texts.after).await?;
         }
         if let Some(id) = cell.pin {
             kept.pin = ledger.pin(id).await?;
@@ -101,7 +116,7 @@ fn panel(title: String, [old, new]: &[String; 2]) -> Option<AnyView> {
     let panel = view! {
         <section class="panel">
             <h2>{title}</h2>
-            <table class="diff"><tbody>{rows}</tbody></table>
+            <table class="diff" aria-label="Line numbers before and after, the change, and the text"><tbody>{rows}</tbody></table>
             {more}
         </section>
     };

@@ -1,10 +1,12 @@
 //! A runtime cell's causes and figures, as its page and the stand-alone report both show them.
 
 use congruence_numerics::element_value;
-use congruence_schema::{Cause, Dtype, Element, RuntimeCell, Verdict, grouped};
+use congruence_schema::{
+    AccuracyClass, Cause, Confidence, Dtype, Element, Guard, Outcome, RuntimeCell, Verdict, grouped,
+};
 use leptos::prelude::*;
 
-use super::cells::{facts, or_dash, table};
+use super::table::{facts, or_dash, panel, table};
 
 /// Its flags, and what was assumed.
 pub(crate) fn caveats(verdict: &Verdict) -> AnyView {
@@ -17,24 +19,23 @@ pub(crate) fn caveats(verdict: &Verdict) -> AnyView {
 
 pub(crate) fn causes(verdict: &Verdict) -> Option<AnyView> {
     let cause = |Cause { cause, confidence, evidence, remedy }: Cause| {
+        let proof = if confidence == Confidence::Proven { "Proof. " } else { "Evidence. " };
         view! {
             <li>
                 <h3><code>{cause}</code>" "<span class=confidence.as_str() title=confidence.meaning()>{confidence.as_str()}</span></h3>
-                <p>{evidence}</p>
+                <p><b>{proof}</b>{evidence}</p>
                 <p><b>"Remedy. "</b>{remedy}</p>
             </li>
         }
     };
     let all = verdict.causes.iter().cloned().map(cause).collect_view();
-    (!verdict.causes.is_empty()).then(|| {
-        view! { <section class="panel"><h2>"Causes"</h2><ul class="causes">{all}</ul></section> }.into_any()
-    })
+    (!verdict.causes.is_empty()).then(|| panel("Cause", view! { <ul class="causes">{all}</ul> }))
 }
 
 /// The first element that differs, and the worst.
 pub(crate) fn elements(cell: &RuntimeCell) -> Option<AnyView> {
     let headings = [
-        "",
+        "Which",
         "Element",
         "Kernel",
         "Bits",
@@ -56,10 +57,6 @@ pub(crate) fn elements(cell: &RuntimeCell) -> Option<AnyView> {
 
 pub(crate) fn against_oracle(verdict: &Verdict) -> AnyView {
     let tolerance = or_dash(verdict.tolerance.as_ref());
-    let control = verdict.control.map(|control| {
-        let seen = if control.detected { "was caught" } else { "was missed" };
-        format!("a bit flipped in element {} {seen}", grouped(control.flipped))
-    });
     facts(
         "Against the oracle",
         vec![
@@ -74,13 +71,54 @@ pub(crate) fn against_oracle(verdict: &Verdict) -> AnyView {
                     .as_ref()
                     .map_or(tolerance.clone(), |source| format!("{tolerance} ({source})")),
             ),
-            (
-                "Would pass",
-                or_dash(Some(verdict.tightest.join("\n")).filter(|all| !all.is_empty())),
-            ),
-            ("Control", or_dash(control)),
         ],
     )
+}
+
+/// The tightest tolerance of each kind that the output meets.
+pub(crate) fn tolerances(verdict: &Verdict) -> AnyView {
+    let same = verdict.accuracy_class == AccuracyClass::Matched;
+    let words = match (same, verdict.tightest.is_empty()) {
+        (true, _) => "The bits are the oracle’s, so every tolerance against it passes.",
+        (false, false) => "The tightest of each kind. Anything tighter fails.",
+        (false, true) if verdict.claim.is_some() => "Its file does not say.",
+        (false, true) => "None is known to pass.",
+    };
+    let exact = same.then(|| "exact".to_owned());
+    let names = verdict.tightest.iter().cloned().chain(exact);
+    let names = names.map(|name| view! { <li><code>{name}</code></li> }).collect_view();
+    let overruled = (verdict.outcome() == Outcome::Failed
+        && (same || !verdict.tightest.is_empty()))
+    .then_some(" A tolerance that passes does not make the kernel right.");
+    panel(
+        "Tolerances that would pass",
+        view! { <ul class="chips">{names}</ul><p class="aside">{words}{overruled}</p> },
+    )
+}
+
+/// The proof that the comparison could fail, and what was watched while the kernel ran.
+pub(crate) fn controls(verdict: &Verdict) -> AnyView {
+    let control = verdict.control.map(|control| {
+        let seen = if control.detected { "was caught" } else { "was missed" };
+        format!("a bit flipped in element {} {seen}", grouped(control.flipped))
+    });
+    let guard = |&guard: &Guard| {
+        let state = match (verdict.guards.contains(&guard), verdict.flags.contains(&guard.flag())) {
+            (_, true) => format!("tripped: {}", guard.flag()),
+            (true, _) => "held".to_owned(),
+            _ => "not run".to_owned(),
+        };
+        let name = match guard {
+            Guard::Canaries => "Canaries",
+            Guard::InputHashes => "Inputs read back",
+            Guard::SecondRun => "Second run",
+            Guard::RowAlone => "One row alone",
+        };
+        (name, state)
+    };
+    let guards = Guard::ALL.iter().filter(|_| !verdict.guards.is_empty()).map(guard);
+    let control = ("Control", control.unwrap_or("not run".to_owned()));
+    facts("Controls and guards", [control].into_iter().chain(guards).collect())
 }
 
 pub(crate) fn against_truth(verdict: &Verdict) -> AnyView {

@@ -1,15 +1,19 @@
 //! The headline counts.
 
-use congruence_schema::{JoinState, Matrix, Outcome, UNDER_EXERCISED_BELOW, grouped};
+use congruence_schema::{
+    JoinState, Outcome, RecordedCell, Summary, UNDER_EXERCISED_BELOW, grouped,
+};
 use leptos::prelude::*;
+
+use super::join::by_op;
+use super::mark::sign;
 
 /// A count, what it counts, and the outcome whose colour it takes when it is not zero.
 type Count = (u64, &'static str, Option<Outcome>);
 
-pub(crate) fn headline(matrix: &Matrix) -> AnyView {
+pub(crate) fn headline(cells: &[&RecordedCell], counts: &Summary) -> AnyView {
     use Outcome::{Close, Error, Failed, Identical, Inconclusive, Skipped};
 
-    let counts = &matrix.summary;
     let oracle = shown(
         [
             (counts.bit_identical, "bit-identical", Some(Identical)),
@@ -52,7 +56,9 @@ pub(crate) fn headline(matrix: &Matrix) -> AnyView {
         [(counts.population_unknown, "population unknown", None)],
     );
 
-    let ops = |state| matrix.count(state);
+    let states: Vec<JoinState> =
+        by_op(cells).iter().map(|(_, cells)| JoinState::of(cells)).collect();
+    let ops = |state| states.iter().filter(|&&it| it == state).count();
     let join = format!(
         "ops: {} both · {} runtime-only · {} emitted-only",
         ops(JoinState::Both),
@@ -68,8 +74,8 @@ pub(crate) fn headline(matrix: &Matrix) -> AnyView {
     view! {
         <div class="headline">
             <Card title="Against the oracle" counts=oracle note=scope />
-            <Card title="Against truth" counts=truth note="the kernel’s error beside the oracle’s" />
             <Card title="Migration" counts=migration note=join />
+            <Card title="Against truth" counts=truth note="the kernel’s error beside the oracle’s" />
             <Card title="Population" counts=population note=threshold />
         </div>
     }
@@ -87,13 +93,13 @@ fn shown<const A: usize, const B: usize>(
 fn Card(title: &'static str, counts: Vec<Count>, #[prop(into)] note: String) -> impl IntoView {
     let figure = |(count, label, outcome): Count| {
         let class = if count == 0 { "zero" } else { outcome.map_or("neutral", Outcome::as_str) };
-        view! { <li class=class><strong>{grouped(count)}</strong>" "<span>{label}</span></li> }
+        view! { <li class=class><strong>{grouped(count)}</strong>" "<span data-sign=outcome.map(sign)>{label}</span></li> }
     };
     view! {
         <section class="card">
             <h2>{title}</h2>
+            <p title=note.clone()>{note.clone()}</p>
             <ul>{counts.into_iter().map(figure).collect_view()}</ul>
-            <p>{note}</p>
         </section>
     }
 }

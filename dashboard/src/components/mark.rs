@@ -1,6 +1,8 @@
 //! An outcome as a sign and a word, so that colour is never the only signal.
 
-use congruence_schema::{Finding, Outcome, RecordedCell};
+use std::collections::BTreeMap;
+
+use congruence_schema::{Finding, Outcome, RecordedCell, grouped};
 use leptos::prelude::*;
 
 pub(crate) fn sign(outcome: Outcome) -> &'static str {
@@ -47,4 +49,46 @@ pub(crate) fn link(recorded: &RecordedCell) -> AnyView {
         (format!("/cell/{}", recorded.id), recorded.outcome, label(recorded));
     let claimed = recorded.cell.finding.claim().map(|_| view! { " "<i>"claimed"</i> });
     view! { <a class="plain" href=href><Mark outcome label />{claimed}</a> }.into_any()
+}
+
+/// An outcome of either axis, in a word or two.
+pub(crate) fn word(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Close => "within tolerance",
+        other => other.as_str(),
+    }
+}
+
+/// How many cells have each outcome, worst first.
+pub(crate) fn tally(outcomes: impl IntoIterator<Item = Outcome>) -> AnyView {
+    counts(&Tally::of(outcomes))
+}
+
+pub(crate) fn counts(tally: &Tally) -> AnyView {
+    let mark = |(&outcome, &count): (&Outcome, &u64)| {
+        view! {
+            <span class=format!("mark {outcome}") title=word(outcome)>
+                <b aria-hidden="true">{sign(outcome)}</b>{grouped(count)}
+                <span class="unseen">{format!(" {}", word(outcome))}</span>
+            </span>
+        }
+    };
+    match tally.0.is_empty() {
+        true => "–".into_any(),
+        false => {
+            view! { <span class="tally">{tally.0.iter().rev().map(mark).collect_view()}</span> }
+                .into_any()
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Tally(BTreeMap<Outcome, u64>);
+
+impl Tally {
+    pub(crate) fn of(outcomes: impl IntoIterator<Item = Outcome>) -> Self {
+        let mut tally = Self::default();
+        outcomes.into_iter().for_each(|it| *tally.0.entry(it).or_default() += 1);
+        tally
+    }
 }

@@ -1,95 +1,146 @@
-//! What a reader must know before trusting the matrix: its age, and what was not run.
+//! What a reader must know before trusting the matrix: who has reported, and what was not run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use congruence_schema::{Run, WaiverState, grouped};
-use jiff::Timestamp;
+use congruence_schema::{RecordedCell, Refusal, Run, Summary, WaiverState};
 use leptos::prelude::*;
 
-use super::age::{Age, is_stale};
-use super::claims;
-use crate::state::Current;
+use super::age::Age;
+use super::table::counted;
+use super::{claims, run};
+use crate::board::Board;
+use crate::selection::Selection;
 
-pub(crate) fn is_collecting(run: &Run) -> bool {
-    run.is_collecting(Timestamp::now())
-}
+/// How many collectors are named above the matrix, and how many kernels or hosts in a notice.
+const COLLECTORS: usize = 5;
+const NAMED: usize = 2;
 
-/// The age of the data, and each collector's latest run.
-pub(crate) fn freshness(current: &Current) -> AnyView {
-    let summary = &current.matrix.summary;
-    let newest = summary.newest.map(|at| view! { <li id="newest">"Newest cell "<Age at /></li> });
-    let oldest = summary.oldest.map(|at| view! { <li>"oldest "<Age at /></li> });
-    let undated = (summary.age_unknown > 0).then(|| {
-        view! { <li><em>"age unknown"</em>{format!(" for {}", grouped(summary.age_unknown))}</li> }
-    });
-    let collector = |run: &Run| {
-        let (done, planned, at) = (run.recorded_cells, run.opening.planned_cells, run.active_at);
-        let state = if run.opening.is_import() {
-            view! { " read "<Age at /> }.into_any()
-        } else if run.finished_at.is_some() {
-            view! { " finished "<Age at /> }.into_any()
-        } else if is_collecting(run) {
-            view! { {format!(" collecting, {done} of {planned} ")}<progress value=done max=planned></progress> }.into_any()
-        } else {
-            view! { " "<em>{format!("unfinished at {done} of {planned}")}</em>" "<Age at /> }
-                .into_any()
-        };
-        view! { <li><b>{run.opening.collector.clone()}</b>{state}</li> }
-    };
+/// Each collector's latest run, those in trouble first.
+pub(crate) fn collectors(board: &Board) -> AnyView {
+    let is_silent =
+        |run: &Run| board.collectors.iter().any(|it| it.silent && it.name == run.opening.collector);
     // A collector whose cells have all been retired has departed.
-    let present: BTreeSet<_> = current.snapshot.cells.iter().map(|it| &it.cell.collector).collect();
+    let present: BTreeSet<_> = board.cells().iter().map(|it| &it.cell.collector).collect();
     let shown = |run: &&Run| present.contains(&run.opening.collector) || run.recorded_cells == 0;
-    let collectors = current.snapshot.runs.iter().filter(shown).map(collector).collect_view();
-    view! { <ul class="freshness">{newest}{oldest}{undated}{collectors}</ul> }.into_any()
+    let mut runs: Vec<&Run> = board.current.snapshot.runs.iter().filter(shown).collect();
+    runs.sort_by_key(|run| (!is_silent(run), run.finished_at.is_some()));
+    let collector = |&it: &&Run| {
+        let silent = is_silent(it).then(|| view! { <em>"silent"</em>", " });
+        view! { <li><b>{it.opening.collector.clone()}</b>" "{silent}{run::state(it)}</li> }
+    };
+    let more = (runs.len() > COLLECTORS)
+        .then(|| view! { <li><a href="/collectors">{format!("{} more", runs.len() - COLLECTORS)}</a></li> });
+    view! { <ul class="collectors" data-key="collectors">{runs.iter().take(COLLECTORS).map(collector).collect_view()}{more}</ul> }
+        .into_any()
 }
 
-/// Stale data, claims, and backends that did not run, with what to do about them.
-pub(crate) fn warnings(current: &Current) -> AnyView {
-    let summary = &current.matrix.summary;
-    let stale = summary.newest.filter(|&at| is_stale(at)).map(|at| {
-        let lead = match summary.age_unknown {
-            0 => "Every cell is stale.",
-            _ => "Every cell with a time is stale.",
+/// What needs someone's attention, the gravest first, and at most so many.
+pub(crate) fn alerts(
+    cells: &[&RecordedCell],
+    summary: &Summary,
+    (selection, refused): (&Selection, &[Refusal]),
+    board: &Board,
+    most: usize,
+) -> AnyView {
+    let mut all: Vec<AnyView> = refused.iter().map(claims::refusal).collect();
+    if let Some(at) = summary.newest
+        && cells.iter().all(|it| board.is_stale(it) || it.cell.time().is_none())
+    {
+        let lead = if summary.age_unknown == 0 {
+            "Every cell is stale."
+        } else {
+            "Every cell with a time is stale."
         };
-        view! { <p class="notice"><b>{lead}</b>" The last was measured "<Age at />"."</p> }
-    });
-    let mut absences = BTreeMap::<_, BTreeSet<&str>>::new();
-    for recorded in &current.snapshot.cells {
-        let cell = recorded.cell.finding.runtime().filter(|cell| cell.speaks_for_backend());
-        if let Some((cell, reason)) = cell.and_then(|it| Some((it, it.verdict.reason.as_deref()?)))
+        all.push(notice(lead, view! { "The last was measured "<Age at />"." }));
+    }
+    let silent: Vec<_> = board.collectors.iter().filter(|it| it.silent).collect();
+    if let Some(at) = silent.iter().map(|it| it.last_seen).max() {
+        let lead = format!("Silent: {}.", some_of(silent.iter().map(|it| &*it.name).collect()));
+        all.push(notice(
+            &lead,
+            view! { "Last heard from "<Age at />". "<a href="/collectors">"Collectors"</a> },
+        ));
+    }
+    let groups = board.current.incomplete_groups.iter();
+    all.extend(groups.map(|group| notice("A split run is incomplete.", group.sentence())));
+    all.extend(waivers(board));
+    all.extend(
+        selection.ignored.iter().map(|it| {
+            notice("Part of the URL was ignored:", it.to_string().replace("\nhelp:", ";"))
+        }),
+    );
+    all.extend(claims::notice(cells, summary));
+    at_most(all, most, "alerts")
+}
+
+/// The backends and kernels that did not run, with what to do about them.
+pub(crate) fn absences(cells: &[&RecordedCell], most: usize) -> AnyView {
+    let mut absences = BTreeMap::<_, [BTreeSet<&str>; 2]>::new();
+    for RecordedCell { cell, .. } in cells {
+        let absence = cell.finding.runtime().filter(|it| it.speaks_for_backend());
+        if let Some((it, reason)) = absence.and_then(|it| Some((it, it.verdict.reason.as_deref()?)))
         {
-            let kernels = absences.entry((cell.backend, &recorded.cell.collector, reason));
-            kernels.or_default().insert(&cell.kernel);
+            let [kernels, hosts] = absences.entry((it.backend, reason)).or_default();
+            kernels.insert(&it.kernel);
+            hosts.insert(&cell.collector);
         }
     }
-    let absences = absences.into_iter().map(|((backend, collector, reason), kernels)| {
+    let absence = |((backend, reason), [kernels, hosts]): (
+        (congruence_schema::Backend, &str),
+        [BTreeSet<&str>; 2],
+    )| {
         // What stops one kernel alone may be no fault of its backend.
         let what = kernels
             .first()
             .filter(|_| kernels.len() == 1)
             .unwrap_or(&backend.meaning())
             .to_string();
-        // Reasons set commands between backticks.
-        let parts = reason.split('`').enumerate().map(|(at, part)| match at % 2 {
-            0 => part.to_owned().into_any(),
-            _ => view! { <code>{part.to_owned()}</code> }.into_any(),
-        });
-        let lead = format!("{what} did not run on {collector}. ");
-        view! { <p class="notice"><b>{lead}</b>{parts.collect_view()}</p> }
-    });
-    let shards = current.incomplete_groups.iter().map(|group| {
-        view! { <p class="notice"><b>"A split run is incomplete. "</b>{group.sentence()}</p> }
-    });
-    view! { {stale}{shards.collect_view()}{waivers(current)}{claims::notice(current)}{absences.collect_view()} }.into_any()
+        let lead = format!("{what} did not run on {}. ", some_of(hosts));
+        view! { <p class="notice quiet" title=reason.to_owned()><b>{lead}</b>{with_commands(reason)}</p> }.into_any()
+    };
+    at_most(absences.into_iter().map(absence).collect(), most, "absences")
 }
 
-fn waivers(current: &Current) -> Option<AnyView> {
-    let all = current.waivers();
-    let counts = WaiverState::ALL.iter().filter_map(|&state| {
-        let count = all.iter().filter(|it| it.state == state).count();
-        (count > 0).then(|| format!("{count} {state}"))
-    });
-    let lead = format!("Waivers: {}. ", Vec::from_iter(counts).join(", "));
-    let notice = || view! { <p class="notice"><b>{lead}</b>"A waived cell keeps its colour."</p> };
-    (!all.is_empty()).then(|| notice().into_any())
+/// Reasons set commands between backticks.
+pub(crate) fn with_commands(text: &str) -> AnyView {
+    let part = |(at, part): (usize, &str)| match at % 2 {
+        0 => part.to_owned().into_any(),
+        _ => view! { <code>{part.to_owned()}</code> }.into_any(),
+    };
+    match text.matches('`').count() % 2 {
+        0 => text.split('`').enumerate().map(part).collect_view().into_any(),
+        _ => text.to_owned().into_any(),
+    }
+}
+
+pub(crate) fn notice(lead: &str, rest: impl IntoAny) -> AnyView {
+    view! { <p class="notice"><b>{format!("{lead} ")}</b>{rest.into_any()}</p> }.into_any()
+}
+
+fn at_most(mut notices: Vec<AnyView>, most: usize, kind: &'static str) -> AnyView {
+    let hidden = notices.len().saturating_sub(most);
+    notices.truncate(most);
+    let more = (hidden > 0)
+        .then(|| view! { <p class="notice more"><a href="/">{format!("{hidden} more")}</a></p> });
+    view! { <div class=format!("notices {kind}") data-key=kind>{notices}{more}</div> }.into_any()
+}
+
+fn some_of(names: BTreeSet<&str>) -> String {
+    let named = Vec::from_iter(names.iter().copied().take(NAMED)).join(", ");
+    match names.len().saturating_sub(NAMED) {
+        0 => named,
+        more => format!("{named} and {}", counted(more, "other")),
+    }
+}
+
+/// Waivers that no longer do what they were given for.
+fn waivers(board: &Board) -> Option<AnyView> {
+    let count = |&state: &WaiverState| {
+        let count = board.waivers.iter().filter(|it| it.state == state).count();
+        (count > 0 && state != WaiverState::Active).then(|| format!("{count} {state}"))
+    };
+    let counts: Vec<String> = WaiverState::ALL.iter().filter_map(count).collect();
+    let lead = format!("Waivers: {}.", counts.join(", "));
+    (!counts.is_empty())
+        .then(|| notice(&lead, view! { <a href="/collectors#waivers">"See them"</a> }))
 }

@@ -1,83 +1,86 @@
-//! `/` and `/wall`.
+//! `/`: the matrix, to search and filter.
 
-use std::cmp::Reverse;
-
-use axum::extract;
-use axum::response::Html;
-use congruence_schema::{Outcome, RecordedCell};
+use axum::extract::{self, Query};
+use congruence_schema::{RecordedCell, Summary, grouped};
 use leptos::prelude::*;
 
-use crate::components::cells::{runtime_table, sentence_table};
-use crate::components::claims::{claims_table, has_words, refusals};
-use crate::components::grid::{Legend, grid};
-use crate::components::headline::headline;
-use crate::components::notices::{freshness, is_collecting, warnings};
-use crate::components::shell::{Page, Refresh};
-use crate::failure::Failure;
-use crate::state::{Current, State};
+use super::{Answer, Parameters};
+use crate::board::Board;
+use crate::components::banner::banner;
+use crate::components::cells::cell_table;
+use crate::components::filters::filters;
+use crate::components::grid::Grid;
+use crate::components::join::join;
+use crate::components::links::downloads;
+use crate::components::notices::{absences, alerts, collectors};
+use crate::components::run::refresh;
+use crate::components::shell::{Page, next_step};
+use crate::components::table::counted;
+use crate::selection::Selection;
+use crate::state::State;
 
-/// How many red cells are spelled out under the matrix.
-const LISTED: usize = 25;
+/// The most rows of the matrix. A status file may name any number of kernels.
+const ROWS: usize = 200;
 
-pub(crate) async fn explore(state: extract::State<State>) -> Result<Html<String>, Failure> {
-    let current = state.current().await?;
-    let red: Vec<&RecordedCell> =
-        current.snapshot.cells.iter().filter(|cell| cell.outcome >= Outcome::Error).collect();
-    let title = counted("Failures and errors", red.len());
-    let mut remarked: Vec<_> = current.snapshot.cells.iter().filter(|it| has_words(it)).collect();
-    remarked.sort_by_key(|recorded| Reverse(recorded.outcome));
-    let remarks = counted("Claims with an owner, a diagnosis or a note", remarked.len());
-    let tiles = current.matrix.ops.iter().flat_map(|row| row.runtime.values());
-    let amber = tiles.filter(|tile| matches!(tile.outcome, Outcome::Close | Outcome::Inconclusive));
-    let amber = amber.filter_map(|tile| current.cell(tile.cell));
-    Ok(Page::new("Matrix", refresh(&current)).render(|| {
-        view! {
-            {overview(&current, refusals(&state.refused(), false))}
-            {sentence_table(&title, red.into_iter().take(LISTED))}
-            {runtime_table("The worst cell of each op and backend that is amber", amber)}
-            {claims_table(&remarks, remarked.into_iter().take(LISTED))}
+pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
+    let board = Board::read(&state).await?;
+    let selection = Selection::parse(&query, board.cells())?;
+    let cells = selection.among(board.cells(), &board);
+    let (summary, refused) = (Summary::of(cells.iter().copied()), state.refused());
+    Ok(Page::new("Matrix", refresh(&board.current.snapshot.runs)).render(|| {
+        let alerts = alerts(&cells, &summary, (&selection, &refused), &board, usize::MAX);
+        if board.cells().is_empty() {
+            return view! { {collectors(&board)}{alerts}{next_step()} }.into_any();
         }
+        view! {
+            <h1 class="unseen">"Ops by backend"</h1>
+            {collectors(&board)}
+            {banner(&cells, &summary, &selection, &board)}
+            {alerts}
+            {filters(board.cells(), &selection)}
+            {results(cells, &selection, &board)}
+        }
+        .into_any()
     }))
 }
 
-pub(crate) async fn wall(state: extract::State<State>) -> Result<Html<String>, Failure> {
-    let current = state.current().await?;
-    let page = Page::new("Wall", refresh(&current)).on_the_wall();
-    Ok(page.render(|| overview(&current, refusals(&state.refused(), true))))
-}
-
-fn counted(title: &str, count: usize) -> String {
-    match count {
-        ..=LISTED => format!("{title}: {count}"),
-        _ => format!("{title}: the first {LISTED} of {count}"),
+fn results(cells: Vec<&RecordedCell>, selection: &Selection, board: &Board) -> AnyView {
+    let all = counted(board.cells().len(), "cell");
+    if cells.is_empty() {
+        let words = format!("None of the {all} matches.");
+        return view! { <p id="cells" class="panel nothing" data-spoken>{words}</p> }.into_any();
     }
-}
-
-fn refresh(current: &Current) -> Refresh {
-    let runs = &current.snapshot.runs;
-    if runs.is_empty() || runs.iter().any(is_collecting) { Refresh::Eager } else { Refresh::Steady }
-}
-
-fn overview(current: &Current, refused: AnyView) -> AnyView {
-    if current.snapshot.cells.is_empty() {
-        return view! {
-            {freshness(current)}
-            {refused}
-            <section class="empty">
-                <h1>"No cells yet"</h1>
-                <p>"Run "<code>"congruence collect"</code>" or "<code>"congruence import"</code>" on this ledger. The page fills in by itself."</p>
-            </section>
-        }
-        .into_any();
-    }
+    let mut grid = Grid::of(&cells, board);
+    let cut = (grid.len() > ROWS).then(|| {
+        let words = format!("The matrix shows the worst {ROWS} of {}.", counted(grid.len(), "row"));
+        grid.keep_by_worst(0..ROWS);
+        view! { <p class="aside">{words}</p> }
+    });
+    let count =
+        if selection.narrows() { format!("{} of {all}", grouped(cells.len() as u64)) } else { all };
+    let tab = |view: &str, title: &'static str, is_shown: bool| {
+        view! { <a data-in-place href=selection.with("view", view) aria-current=is_shown.then_some("true")>{title}</a> }
+    };
+    let absences = absences(&cells, usize::MAX);
+    let table = match selection.by_op {
+        true => join(&cells, selection),
+        false => cell_table(cells, board.cells(), selection, board),
+    };
     view! {
-        {freshness(current)}
-        <h1 class="unseen">"Ops by backend"</h1>
-        {refused}
-        <div class="notices">{warnings(current)}</div>
-        {headline(&current.matrix)}
-        {grid(current)}
-        <Legend any_claims={current.matrix.summary.claimed > 0} />
+        {grid.view()}
+        {cut}
+        {grid.legend()}
+        {absences}
+        <section id="cells" class="panel" data-key="cells">
+            <div class="heading">
+                <h2 data-spoken>{count}</h2>
+                <nav class="tabs" aria-label="Tables">
+                    {tab("kernels", "By kernel", !selection.by_op)}{tab("ops", "By op", selection.by_op)}
+                </nav>
+                {downloads(selection.choices())}
+            </div>
+            {table}
+        </section>
     }
     .into_any()
 }

@@ -1,43 +1,100 @@
-//! `/op/{op}`: every current cell of one op.
+//! `/op/{op}`: what an op is, its kernels, and which of them agree.
 
-use axum::extract::{self, Path};
-use axum::response::Html;
-use congruence_schema::{Axis, Op};
+use std::collections::BTreeSet;
+
+use axum::extract::{self, Path, Query};
+use congruence_numerics::Signature;
+use congruence_schema::{Op, Outcome, RecordedCell};
 use leptos::prelude::*;
 
-use crate::components::cells::{runtime_table, sentence_table};
-use crate::components::claims::claims_table;
-use crate::components::shell::{Page, Refresh};
+use super::{Answer, Parameters};
+use crate::board::Board;
+use crate::components::agreement::agreement;
+use crate::components::cells::{Texts, cell_table, device};
+use crate::components::filters::filters;
+use crate::components::join::{figures, grouped_by};
+use crate::components::links::{self, downloads};
+use crate::components::mark;
+use crate::components::shell::{Page, Refresh, lead};
+use crate::components::table::{counted, or_dash, panel, table, two_lines};
 use crate::failure::Failure;
+use crate::selection::Selection;
 use crate::state::State;
 
 pub(crate) async fn page(
     state: extract::State<State>,
     Path(op): Path<String>,
-) -> Result<Html<String>, Failure> {
-    let current = state.current().await?;
-    current.check_op(&op).map_err(Failure::not_found)?;
-    let mut cells: Vec<_> = current
-        .snapshot
-        .cells
-        .iter()
-        .filter(|recorded| recorded.cell.finding.op() == Some(&op))
-        .collect();
-    cells.sort_by_key(|recorded| {
-        recorded.cell.finding.runtime().map(|cell| (cell.backend, cell.variant))
-    });
-    let emitted =
-        cells.iter().copied().filter(|recorded| recorded.cell.finding.axis() == Axis::Migration);
+    Query(query): Parameters,
+) -> Answer {
+    let board = Board::read(&state).await?;
+    board.current.check_op(&op).map_err(Failure::not_found)?;
+    let selection = Selection::parse(&query, board.cells())?;
+    let all: Vec<RecordedCell> =
+        board.cells().iter().filter(|it| it.cell.finding.op() == Some(&op)).cloned().collect();
+    let cells = selection.among(&all, &board);
     Ok(Page::new(&op, Refresh::Steady).render(|| {
-        view! {
-            <section class="lead">
-                <h1>{op.clone()}</h1>
-                <p>{op.parse().map(Op::meaning).unwrap_or("An op outside the catalogue.")}</p>
-                {cells.is_empty().then(|| view! { <p>"This ledger has no cells for it."</p> })}
-            </section>
-            {runtime_table("Runtime", cells.iter().copied())}
-            {sentence_table("Migration", emitted)}
-            {claims_table("Claimed elsewhere", cells.iter().copied())}
+        let chosen = selection.choices().filter(|(name, _)| *name != "op").chain([("op", &*op)]);
+        let lead =
+            lead(op.clone(), definition(&op), (!cells.is_empty()).then(|| downloads(chosen)));
+        if all.is_empty() {
+            return view! { {lead}<p class="panel nothing">"This ledger has no cells for it."</p> }
+                .into_any();
         }
+        view! {
+            {lead}
+            {filters(&all, &selection)}
+            {kernels(&cells, &all)}
+            {agreement(&cells)}
+            {panel(&counted(cells.len(), "cell"), cell_table(cells, &all, &selection, &board))}
+        }
+        .into_any()
     }))
+}
+
+fn definition(name: &str) -> AnyView {
+    let Ok(op) = name.parse::<Op>() else {
+        return "An op outside the catalogue, with no reference and no truth.".into_any();
+    };
+    let Signature { inputs, attributes } = Signature::of(op);
+    let mut arguments = Vec::from_iter(inputs.iter().map(ToString::to_string)).join(", ");
+    if !attributes.is_empty() {
+        arguments +=
+            &format!("; {}", Vec::from_iter(attributes.iter().map(ToString::to_string)).join(", "));
+    }
+    view! { {op.meaning()}" "<code class="signature">{format!("{op}({arguments})")}</code> }
+        .into_any()
+}
+
+fn kernels(cells: &[&RecordedCell], all: &[RecordedCell]) -> Option<AnyView> {
+    let kernels = grouped_by(cells, |recorded| {
+        let cell = recorded.cell.finding.runtime()?;
+        Some((cell.backend, cell.verdict.claim.is_some(), &cell.device, cell.variant, &cell.kernel))
+    });
+    let texts = Texts::new(all);
+    let row = |cells: Vec<&RecordedCell>| {
+        let worst = *cells.iter().max_by_key(|it| it.outcome)?;
+        let cell = worst.cell.finding.runtime()?;
+        let verdicts = cells.iter().filter_map(|it| Some(&it.cell.finding.runtime()?.verdict));
+        let causes: BTreeSet<&str> =
+            verdicts.filter_map(|it| Some(&*it.causes.first()?.cause)).collect();
+        let why = match worst.outcome {
+            Outcome::Skipped | Outcome::Error => worst.cell.finding.sentence(),
+            _ => or_dash(Some(Vec::from_iter(causes).join(", ")).filter(|it| !it.is_empty())),
+        };
+        let [ulp, floats] = figures(&cells);
+        let name = view! { <span class="name">{links::only("kernel", &cell.kernel)}</span> };
+        Some(vec![
+            two_lines(name, cell.variant.map(|it| it.as_str())),
+            device(cell),
+            mark::link(worst),
+            mark::tally(cells.iter().map(|it| it.outcome)),
+            ulp,
+            floats,
+            texts.entry(worst),
+            view! { <span class="notes" title=why.clone()>{why.clone()}</span> }.into_any(),
+        ])
+    };
+    let headings =
+        ["Kernel", "Device", "Worst", "Cells", "#Max ULP", "#Floats", "Migration", "Why"];
+    table("Kernels", &headings, kernels.into_values().filter_map(row).collect())
 }

@@ -1,5 +1,7 @@
 //! Which cells an export holds.
 
+use std::collections::BTreeSet;
+
 use congruence_schema::{Cell, Id, Op, TypedTime};
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -17,6 +19,9 @@ pub struct ExportFilter {
     pub runs: Vec<Id>,
     /// It is of one of these ops.
     pub ops: Vec<String>,
+    /// It has one of these keys.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub keys: BTreeSet<Id>,
     /// It was measured at this time or later.
     #[schemars(with = "Option<String>")]
     pub from: Option<Timestamp>,
@@ -26,6 +31,9 @@ pub struct ExportFilter {
 }
 
 impl ExportFilter {
+    /// The most keys that a filter may list. They are signed, and a signed note holds 1 MB.
+    pub const MAX_KEYS: usize = 25_000;
+
     /// Whether it admits everything.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
@@ -34,6 +42,7 @@ impl ExportFilter {
     pub(super) fn admits(&self, cell: &Cell) -> bool {
         (self.runs.is_empty() || self.runs.contains(&cell.run))
             && (self.ops.is_empty() || self.ops.iter().any(|op| cell.finding.op() == Some(op)))
+            && (self.keys.is_empty() || self.keys.contains(&cell.key()))
             && self.spans(cell.measured_at)
     }
 
@@ -46,6 +55,7 @@ impl std::fmt::Display for ExportFilter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let parts = (self.runs.iter().map(|run| format!("run {run}")))
             .chain(self.ops.iter().map(|op| format!("op {op}")))
+            .chain((!self.keys.is_empty()).then(|| format!("{} listed keys", self.keys.len())))
             .chain(self.from.map(|at| format!("from {at}")))
             .chain(self.before.map(|at| format!("before {at}")));
         f.write_str(&Vec::from_iter(parts).join(", "))
@@ -62,7 +72,7 @@ impl Ledger {
         [from, to]: [Option<TypedTime>; 2],
     ) -> Result<ExportFilter, Error> {
         let (from, before) = (from.map(TypedTime::start), to.map(TypedTime::end));
-        let mut filter = ExportFilter { runs: Vec::new(), ops: ops.to_vec(), from, before };
+        let mut filter = ExportFilter { ops: ops.to_vec(), from, before, ..Default::default() };
         for typed in runs {
             filter.runs.push(self.run_named(typed).await?.id);
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
-use congruence_schema::{Flag, Outcome, RecordedCell, WaiverStanding, WaiverState};
+use congruence_schema::{Outcome, RecordedCell, WaiverStanding, WaiverState};
 use jiff::Timestamp;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
@@ -68,12 +68,10 @@ impl<'a> Case<'a> {
     /// failure is waived, is skipped and so never counted as passed.
     fn of(recorded: &'a RecordedCell, waiver: Option<&WaiverStanding>) -> Self {
         let finding = &recorded.cell.finding;
-        let suspected =
-            finding.runtime().is_some_and(|it| it.verdict.flags.contains(&Flag::SuspectedFault));
         let element = match recorded.outcome {
             Outcome::Identical | Outcome::Close => None,
             Outcome::Failed => Some("failure"),
-            Outcome::Inconclusive if suspected => Some("failure"),
+            Outcome::Inconclusive if finding.is_suspected() => Some("failure"),
             Outcome::Error => Some("error"),
             Outcome::Inconclusive | Outcome::Skipped => Some("skipped"),
         };

@@ -2,7 +2,7 @@
 
 use congruence_schema::{Backend, RuntimeCell, Verdict};
 
-use super::ErrorMap;
+use crate::ErrorMap;
 
 /// What a [`Check`](super::Check) found. It displays as the report that `congruence check` prints.
 #[derive(Debug, Clone)]

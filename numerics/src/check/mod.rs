@@ -5,7 +5,6 @@ mod dump;
 mod error;
 mod from_files;
 mod loading;
-mod map;
 mod printed;
 mod text;
 
@@ -19,10 +18,9 @@ pub use self::error::CheckError;
 use self::error::refuse;
 pub use self::from_files::{FileCheck, FilesChecked};
 pub use self::loading::read_inputs;
-pub use self::map::ErrorMap;
 use crate::diagnosis::{self, Inquiry};
 use crate::files::Coarse;
-use crate::judge::{self, Pair, Yardstick};
+use crate::judge::{self, ErrorMap, Pair, Yardstick};
 use crate::{Call, Format, Library, Op, Tensor, Tolerance, shape_text};
 
 /// The most operations that an op may take for its truth to be worked out.
@@ -118,6 +116,7 @@ impl<'a> Check<'a> {
             || judge::verdict(pair, truth.as_ref(), tolerance),
             || (ErrorMap::of(pair), dump::relative_error(pair)),
         );
+        map.iter().for_each(|map| map.sketch_for(&mut verdict));
         verdict.input_sha256 = self.call.map(|call| call.input_sha256().to_string());
         verdict.notes = notes;
         let unrounded =

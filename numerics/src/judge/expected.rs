@@ -42,6 +42,7 @@ impl<'a> Expected<'a> {
         }
         let pair = Pair { ours: output, stock: &self.oracle };
         let mut verdict = super::verdict(pair, self.truth.as_ref(), declared);
+        super::ErrorMap::of(pair).iter().for_each(|map| map.sketch_for(&mut verdict));
         verdict.input_sha256 = Some(self.input_sha256.to_string());
         verdict
     }

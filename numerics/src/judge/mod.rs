@@ -3,6 +3,7 @@
 mod accuracy;
 mod difference;
 mod expected;
+mod map;
 mod tolerance;
 mod worst;
 mod yardstick;
@@ -16,6 +17,7 @@ use self::difference::Difference;
 pub use self::difference::ulp_distance;
 pub(crate) use self::difference::{Pair, gap};
 pub use self::expected::Expected;
+pub use self::map::ErrorMap;
 pub use self::tolerance::{InvalidTolerance, Tolerance};
 pub(crate) use self::worst::highest;
 pub(crate) use self::yardstick::{Mark, Yardstick};

@@ -1,15 +1,14 @@
 //! What `check` found, as one page that needs no server, script or network.
 
-mod charts;
-
 use congruence_numerics::{Checked, Dump, FilesChecked};
 use congruence_schema::{Outcome, Real};
 use leptos::prelude::*;
 
 use crate::assets::STYLE;
-use crate::components::cells::{attributes, facts, or_dash, table};
+use crate::charts;
 use crate::components::evidence::{self, against_oracle, against_truth};
 use crate::components::mark::Mark;
+use crate::components::table::{attributes, facts, or_dash, table};
 
 /// How many tensors of a dump are shown in full.
 const DETAILED: usize = 6;
@@ -67,13 +66,15 @@ fn tensor(checked: &Checked) -> AnyView {
             <div class="notices">{evidence::caveats(verdict)}</div>
         </section>
         {evidence::causes(verdict)}
-        <div class="panels">
+        <div class="panels charts">
             {checked.map.as_ref().map(charts::error_map)}
             {charts::histogram(&verdict.ulp_histogram)}
         </div>
         <div class="panels">
             {against_oracle(verdict)}
             {verdict.outside_bound_count.map(|_| against_truth(verdict))}
+            {evidence::tolerances(verdict)}
+            {evidence::controls(verdict)}
             {facts("Case", case)}
         </div>
         {evidence::elements(cell)}

@@ -1,0 +1,75 @@
+//! The current cells as they stand at this moment: which are stale, waived or newly broken.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use congruence_ledger::Error;
+use congruence_schema::{
+    Change, CollectorState, Id, Outcome, RecordedCell, STALE_AFTER, WaiverStanding, WaiverState,
+};
+use jiff::Timestamp;
+
+use crate::news::{News, Since};
+use crate::state::{Current, State};
+
+pub(crate) struct Board {
+    pub current: Arc<Current>,
+    pub collectors: Vec<CollectorState>,
+    pub waivers: Vec<WaiverStanding>,
+    pub now: Timestamp,
+    news: Arc<News>,
+    stale_before: HashMap<String, Timestamp>,
+    waived: HashSet<Id>,
+}
+
+impl Board {
+    pub(crate) async fn read(state: &State) -> Result<Self, Error> {
+        let current = state.current().await?;
+        let collectors = state.ledger.collectors(&current.snapshot).await?;
+        let waivers = current.waivers();
+        let active = waivers.iter().filter(|it| it.state == WaiverState::Active);
+        Ok(Self {
+            news: current.news(&state.ledger).await?,
+            now: Timestamp::now(),
+            stale_before: collectors.iter().map(|it| (it.name.clone(), it.stale_before)).collect(),
+            waived: active.filter_map(|it| it.cell).collect(),
+            current,
+            collectors,
+            waivers,
+        })
+    }
+
+    pub(crate) fn cells(&self) -> &[RecordedCell] {
+        &self.current.snapshot.cells
+    }
+
+    /// Whether its collector should have measured it again by now. A claim follows no schedule.
+    pub(crate) fn is_stale(&self, RecordedCell { cell, .. }: &RecordedCell) -> bool {
+        let due = self.stale_before.get(&cell.collector).filter(|_| cell.finding.claim().is_none());
+        cell.measured_at < due.copied().unwrap_or(self.now - STALE_AFTER)
+    }
+
+    pub(crate) fn is_waived(&self, recorded: &RecordedCell) -> bool {
+        self.waived.contains(&recorded.id)
+    }
+
+    /// How it differs from last night. A change is news until its cell is stale.
+    pub(crate) fn change(&self, recorded: &RecordedCell) -> Option<&Change> {
+        self.news.of(recorded.id).filter(|_| !self.is_stale(recorded))
+    }
+
+    /// Whether it got worse since last night or came in red, and nobody has waived it.
+    pub(crate) fn broke(&self, recorded: &RecordedCell) -> bool {
+        let is_bad = |it: &Change| it.is_worse() || (it.before.is_none() && is_failing(recorded));
+        self.change(recorded).is_some_and(is_bad) && !self.is_waived(recorded)
+    }
+
+    pub(crate) fn since(&self) -> Option<Since> {
+        self.news.since
+    }
+}
+
+/// Whether it would fail the lenient gate, waivers aside.
+pub(crate) fn is_failing(recorded: &RecordedCell) -> bool {
+    recorded.outcome >= Outcome::Error || recorded.cell.finding.is_suspected()
+}

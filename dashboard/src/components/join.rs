@@ -1,0 +1,88 @@
+//! The two axes side by side, an op to a row.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use congruence_schema::{JoinState, Op, Outcome, RecordedCell};
+use leptos::prelude::*;
+
+use super::table::{Window, counted, figure, list, two_lines};
+use super::{links, mark};
+use crate::selection::Selection;
+
+const ROWS: usize = 100;
+
+/// The cells of each op, in catalogue order. Unmapped cells are left out.
+pub(crate) fn by_op<'a>(cells: &[&'a RecordedCell]) -> Vec<(&'a str, Vec<&'a RecordedCell>)> {
+    let mut ops = Vec::from_iter(grouped_by(cells, |it| it.cell.finding.op()));
+    ops.sort_by_cached_key(|(op, _)| {
+        Op::ALL.iter().position(|it| it.as_str() == *op).unwrap_or(usize::MAX)
+    });
+    ops
+}
+
+/// Cells with no key are left out.
+pub(crate) fn grouped_by<'a, K: Ord>(
+    cells: &[&'a RecordedCell],
+    key: impl Fn(&'a RecordedCell) -> Option<K>,
+) -> BTreeMap<K, Vec<&'a RecordedCell>> {
+    let mut groups = BTreeMap::<K, Vec<_>>::new();
+    for (key, cell) in cells.iter().filter_map(|&it| Some((key(it)?, it))) {
+        groups.entry(key).or_default().push(cell);
+    }
+    groups
+}
+
+/// The greatest ULP distance among some cells, and how many floats they compared.
+pub(crate) fn figures(cells: &[&RecordedCell]) -> [AnyView; 2] {
+    let measured = cells.iter().filter(|it| it.outcome != Outcome::Error);
+    let verdicts = measured.filter_map(|it| Some(&it.cell.finding.runtime()?.verdict));
+    let floats = verdicts.clone().filter_map(|it| it.total_floats).reduce(u64::saturating_add);
+    [figure(verdicts.filter_map(|it| it.max_ulp).max()), figure(floats)]
+}
+
+pub(crate) fn join(cells: &[&RecordedCell], selection: &Selection) -> AnyView {
+    let ops = by_op(cells);
+    let row = |(op, cells): &(&str, Vec<&RecordedCell>)| {
+        let (runtime, emitted): (Vec<_>, Vec<_>) =
+            cells.iter().partition(|it| it.cell.finding.runtime().is_some());
+        let ran: Vec<&RecordedCell> = runtime
+            .iter()
+            .copied()
+            .filter(|it: &&RecordedCell| it.outcome != Outcome::Skipped)
+            .collect();
+        let backends = names(&ran, |it| Some(it.cell.finding.runtime()?.backend.meaning()));
+        let generators = names(&emitted, |it| Some(&it.cell.finding.migration()?.generator));
+        let kernels = |cells: &[&RecordedCell], whence: String| {
+            let count = grouped_by(cells, |it| Some(it.cell.finding.kernel())).len();
+            if count == 0 { "–".into_any() } else { two_lines(counted(count, "kernel"), whence) }
+        };
+        let (state, [ulp, floats]) = (JoinState::of(cells), figures(&runtime));
+        vec![
+            view! { <span class="name">{links::op(op)}</span> }.into_any(),
+            view! { <span title=state.meaning()>{state.as_str().replace('_', "-")}</span> }
+                .into_any(),
+            kernels(&ran, backends),
+            mark::tally(runtime.iter().map(|it| it.outcome)),
+            ulp,
+            floats,
+            kernels(&emitted, generators),
+            mark::tally(emitted.iter().map(|it| it.outcome)),
+        ]
+    };
+    let headings =
+        ["Op", "Axes", "Run", "Runtime cells", "#Max ULP", "#Floats", "Emitted", "Migration cells"];
+    let window = Window::new(ops.len(), ROWS, selection.page);
+    let rows = ops[window.rows.clone()].iter().map(row).collect();
+    let unmapped = cells.iter().filter(|it| it.cell.finding.op().is_none()).count();
+    let unmapped = (unmapped > 0).then(|| {
+        view! { <p class="aside">{format!("Not joined, for want of an op: {}.", counted(unmapped, "cell"))}</p> }
+    });
+    view! { {list("Ops", &headings, rows)}{window.pager(selection)}{unmapped} }.into_any()
+}
+
+fn names<'a>(
+    cells: &[&'a RecordedCell],
+    name: impl Fn(&'a RecordedCell) -> Option<&'a str>,
+) -> String {
+    Vec::from_iter(BTreeSet::from_iter(cells.iter().filter_map(|&it| name(it)))).join(", ")
+}

@@ -1,0 +1,223 @@
+//! A migration cell beside its op's runtime cells: did the text change, and did the bits?
+
+use std::collections::HashMap;
+
+use congruence_ledger::{Error, Ledger};
+use congruence_schema::{Id, MigrationCell, MigrationStatus, Outcome, RecordedCell, Timeline};
+use jiff::Timestamp;
+use leptos::prelude::*;
+
+use crate::board::Board;
+use crate::components::cells::device;
+use crate::components::diff::Kept;
+use crate::components::join::grouped_by;
+use crate::components::mark;
+use crate::components::table::{counted, facts, list, or_dash, panel, two_lines};
+
+pub(super) struct Emitted<'a> {
+    recorded: &'a RecordedCell,
+    cell: &'a MigrationCell,
+    kept: Kept,
+    /// The current runtime cells of its op.
+    runtime: Vec<&'a RecordedCell>,
+    /// The start of the run that first emitted this text.
+    since: Timestamp,
+    /// Whether that text is still the one that is emitted.
+    is_latest: bool,
+    /// What their keys held before then.
+    before: HashMap<Id, RecordedCell>,
+}
+
+/// How some runtime cells stand to those from before the text was first emitted.
+#[derive(Default)]
+struct Bits {
+    same: usize,
+    changed: usize,
+    /// Those that have not run since, or have nothing earlier on the same inputs.
+    unknown: usize,
+}
+
+impl<'a> Emitted<'a> {
+    pub(super) async fn read(
+        recorded: &'a RecordedCell,
+        cell: &'a MigrationCell,
+        timeline: &Timeline,
+        board: &'a Board,
+        ledger: &Ledger,
+    ) -> Result<Self, Error> {
+        let is_related = |it: &&RecordedCell| {
+            let same_op = cell.op.is_some() && it.cell.finding.op() == cell.op.as_deref();
+            it.cell.finding.runtime().is_some_and(|it| same_op || cell.is_text_of(it))
+        };
+        let runtime: Vec<_> = board.cells().iter().filter(is_related).collect();
+        let same_text =
+            |it: &&RecordedCell| it.cell.finding.output_sha256() == cell.after_sha256.as_deref();
+        let first = timeline.cells.iter().rev().take_while(same_text).last();
+        let first_run = ledger.run(first.unwrap_or(recorded).cell.run).await?;
+        let since = first_run.map_or(recorded.cell.measured_at, |it| it.opening.started_at);
+        let mut before = Vec::new();
+        // While the text holds, any earlier run shows whether the bits have.
+        if cell.status == MigrationStatus::ByteIdentical {
+            let own_times = runtime.iter().map(|it| (it.key, it.cell.measured_at));
+            before = ledger.first_cells(Vec::from_iter(own_times)).await?;
+        }
+        before.extend(
+            ledger.cells_before(Vec::from_iter(runtime.iter().map(|it| (it.key, since)))).await?,
+        );
+        let before = before.into_iter().map(|it| (it.key, it)).collect();
+        let kept = Kept::read(cell, &timeline.cells, ledger).await?;
+        Ok(Self { recorded, cell, kept, runtime, since, is_latest: first.is_some(), before })
+    }
+
+    pub(super) fn view(&self) -> AnyView {
+        let cell = self.cell;
+        let side = |title, label: &String, hash: &Option<String>, normalised: &Option<String>| {
+            let mut lines = vec![
+                ("Kernel", cell.kernel.clone()),
+                ("Text", format!("{}, {label}", cell.generator)),
+                ("SHA-256", or_dash(hash.as_ref())),
+            ];
+            lines.extend(normalised.clone().map(|hash| ("Normalised", hash)));
+            facts(title, lines)
+        };
+        view! {
+            <div class="panels answers">
+                {answer("Did the text change?", self.text_answer())}
+                {answer("Did the bits?", self.bits_answer())}
+            </div>
+            <div class="beside">
+                <div class="stack">{self.kept.diffs(cell)}</div>
+                {self.kernels()}
+            </div>
+            <div class="panels">
+                {side("Before", &cell.before_label, &cell.before_sha256, &cell.before_normalised_sha256)}
+                {side("After", &cell.after_label, &cell.after_sha256, &cell.after_normalised_sha256)}
+                {self.kept.pin()}
+            </div>
+        }
+        .into_any()
+    }
+
+    fn text_answer(&self) -> [String; 3] {
+        let (class, word) = match self.recorded.outcome {
+            Outcome::Identical => ("identical", "No"),
+            Outcome::Close => ("close", "Only its layout"),
+            Outcome::Failed => ("failed", "Yes"),
+            _ => return ["", "Not known", "This cell has no verdict."].map(str::to_owned),
+        };
+        [class, word, self.cell.status.meaning()].map(str::to_owned)
+    }
+
+    /// Only a kernel that is known to be this text, on the host that emitted it, can answer for it.
+    fn is_own(&self, it: &RecordedCell) -> bool {
+        it.cell.collector == self.recorded.cell.collector
+            && it.cell.finding.runtime().is_some_and(|it| self.cell.is_text_of(it))
+    }
+
+    fn bits_answer(&self) -> [String; 3] {
+        let ran = self.runtime.iter().copied().filter(|it| it.outcome != Outcome::Skipped);
+        let own: Vec<_> = ran.filter(|it| self.is_own(it)).collect();
+        let Bits { same, changed, unknown } = self.bits(&own);
+        let (all, kernel) = (counted(own.len(), "case"), &self.cell.kernel);
+        let (class, word, why) = if !self.is_latest {
+            (
+                "",
+                "Not known",
+                "Another text has been emitted since, so today’s cells do not speak for this one."
+                    .to_owned(),
+            )
+        } else if own.is_empty() {
+            ("", "Not known", "No kernel that ran here is known to be this text.".to_owned())
+        } else if changed > 0 {
+            (
+                "failed",
+                "Yes",
+                format!("{changed} of {all} of {kernel} give other bits than before, or none."),
+            )
+        } else if same == 0 {
+            (
+                "",
+                "Not known",
+                format!("{kernel} has not run on the same inputs both before and since."),
+            )
+        } else if unknown > 0 {
+            (
+                "",
+                "Not where known",
+                format!(
+                    "{same} of {all} of {kernel} give the bits that they gave before. The rest cannot be compared."
+                ),
+            )
+        } else {
+            ("", "No", format!("Each of {all} of {kernel} gives the bits that it gave before."))
+        };
+        [class.to_owned(), word.to_owned(), why]
+    }
+
+    fn bits(&self, cells: &[&RecordedCell]) -> Bits {
+        let mut bits = Bits::default();
+        for now in cells {
+            let was = self.before.get(&now.key).filter(|_| now.cell.measured_at >= self.since);
+            let pair = was.and_then(|it| it.cell.finding.runtime()).zip(now.cell.finding.runtime());
+            let pair = pair
+                .filter(|(old, new)| old.seed == new.seed && old.verdict.output_sha256.is_some());
+            *match pair.map(|(old, new)| (&old.verdict, &new.verdict)) {
+                Some(_) if now.outcome == Outcome::Error => &mut bits.changed,
+                Some((old, new))
+                    if old.input_sha256.is_none() || old.input_sha256 != new.input_sha256 =>
+                {
+                    &mut bits.unknown
+                }
+                Some((old, new)) if old.output_sha256 == new.output_sha256 => &mut bits.same,
+                Some(_) => &mut bits.changed,
+                None => &mut bits.unknown,
+            } += 1;
+        }
+        bits
+    }
+
+    fn kernels(&self) -> AnyView {
+        let kernels = grouped_by(&self.runtime, |it| {
+            let cell = it.cell.finding.runtime()?;
+            Some((!self.is_own(it), cell.backend, &cell.kernel, &cell.device, &it.cell.collector))
+        });
+        let row = |cells: Vec<&RecordedCell>| {
+            let worst = *cells.iter().max_by_key(|it| it.outcome)?;
+            let (cell, Bits { same, changed, unknown }) =
+                (worst.cell.finding.runtime()?, self.bits(&cells));
+            let name = view! { <a class="name" href=format!("/cell/{}", worst.id)>{cell.kernel.clone()}</a> };
+            let bits = match (same, changed) {
+                (0, 0) => "–".into_any(),
+                (_, 0) => two_lines(
+                    format!("{same} same"),
+                    (unknown > 0).then(|| format!("{unknown} not known")),
+                ),
+                _ => two_lines(
+                    view! { <em>{format!("{changed} changed")}</em> },
+                    format!("{same} same"),
+                ),
+            };
+            let own = self.is_own(worst).then(|| view! { <i>"this text"</i> });
+            Some(vec![
+                two_lines(name, own),
+                device(cell),
+                mark::tally(cells.iter().map(|it| it.outcome)),
+                bits,
+            ])
+        };
+        let rows: Vec<_> = kernels.into_values().filter_map(row).collect();
+        let content = match rows.is_empty() {
+            true => view! { <p>"This ledger has none."</p> }.into_any(),
+            false => list(
+                "Runtime cells of the same op",
+                &["Kernel", "Device", "Cells now", "Bits"],
+                rows,
+            ),
+        };
+        panel("Runtime cells of the same op", content)
+    }
+}
+
+fn answer(question: &str, [class, word, why]: [String; 3]) -> AnyView {
+    panel(question, view! { <p class="answer"><b class=class>{word}</b>" "<span>{why}</span></p> })
+}

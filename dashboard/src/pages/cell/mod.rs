@@ -1,0 +1,97 @@
+//! `/cell/{id}`: one verdict and its evidence, in the order in which an investigation needs them.
+
+mod history;
+mod migration;
+mod record;
+mod runtime;
+
+use axum::extract::{self, Path};
+use congruence_schema::{Finding, Id, RecordedCell, Timeline};
+use leptos::prelude::*;
+
+use self::migration::Emitted;
+use self::record::Record;
+use super::Answer;
+use crate::board::Board;
+use crate::components::age::age_of;
+use crate::components::mark::{self, Mark};
+use crate::components::notices::{notice, with_commands};
+use crate::components::shell::{Page, Refresh};
+use crate::components::{claims, evidence, links};
+use crate::failure::Failure;
+use crate::state::State;
+
+/// How many of a key's runs its history reaches back.
+const HISTORY: u32 = 365;
+
+pub(crate) async fn page(state: extract::State<State>, Path(typed): Path<String>) -> Answer {
+    let ledger = &state.ledger;
+    let id = ledger.id_of(&typed).await.map_err(Failure::missing)?;
+    let Some(recorded) = ledger.cell(id).await? else { return Err(no_cell(id, &state).await) };
+    let (board, timeline) =
+        (Board::read(&state).await?, ledger.timeline(recorded.key, HISTORY).await?);
+    let (finding, record) = (&recorded.cell.finding, Record::read(&recorded, ledger).await?);
+    let (map, emitted) = match finding {
+        Finding::Runtime(cell) => (runtime::map(cell, ledger).await?, None),
+        Finding::Migration(cell) => {
+            (None, Some(Emitted::read(&recorded, cell, &timeline, &board, ledger).await?))
+        }
+    };
+    Ok(Page::new(&finding.subject(), Refresh::Steady).render(|| {
+        view! {
+            {lead(&recorded, &timeline, &board)}
+            {finding.runtime().map(|cell| runtime::evidence(cell, map.as_ref(), &timeline))}
+            {emitted.as_ref().map(Emitted::view)}
+            {history::history(&timeline, id)}
+            {record.view(&recorded)}
+        }
+    }))
+}
+
+async fn no_cell(id: Id, state: &State) -> Failure {
+    match state.ledger.run(id).await {
+        Ok(Some(_)) => Failure::not_found(format!(
+            "{id} is a run and not a cell.\nhelp: its page is /runs/{id}"
+        )),
+        Ok(None) => Failure::not_found(format!("{id} is another kind of entry, and not a cell.")),
+        Err(error) => error.into(),
+    }
+}
+
+fn lead(recorded: &RecordedCell, timeline: &Timeline, board: &Board) -> AnyView {
+    let (finding, outcome) = (&recorded.cell.finding, recorded.outcome);
+    let replaced = board.current.cell(recorded.id).is_none().then(|| {
+        let now = board.cells().iter().find(|it| it.key == recorded.key);
+        let rest = now.map_or("A later run has replaced or retired it.".into_any(), |it| {
+            view! { "Its key now has "{mark::link(it)} }.into_any()
+        });
+        notice("This cell is not current.", rest)
+    });
+    let waiver = board.waivers.iter().find(|it| it.cell == Some(recorded.id));
+    let software = finding.runtime().is_some_and(|cell| cell.software_device).then(|| {
+        view! { <p class="notice quiet">"This ran on a software device, and says nothing of any GPU."</p> }
+    });
+    let op = finding.op().map(|op| view! { <li>"all cells of "{links::op(op)}</li> });
+    view! {
+        <section class="lead" data-key="lead">
+            <h1>{finding.subject()}</h1>
+            <p class="verdict verbatim"><Mark outcome label=mark::label(recorded) />" "{with_commands(&finding.sentence())}</p>
+            <ul class="trail">
+                <li><code>{finding.status()}</code></li>
+                <li>{recorded.cell.time().map(|_| "measured ")}{age_of(recorded, board)}</li>
+                <li>"by "<b>{recorded.cell.collector.clone()}</b>" in run "{links::run(recorded.cell.run)}</li>
+                {op}
+                <li><a href="#history">{history::in_short(timeline)}</a></li>
+                <li><a href="#replay">"replay"</a></li>
+            </ul>
+            <div class="notices">
+                {replaced}
+                {waiver.map(|it| view! { <p class="notice">{it.sentence()}</p> })}
+                {finding.claim().map(claims::caveat)}
+                {finding.runtime().map(|cell| evidence::caveats(&cell.verdict))}
+                {software}
+            </div>
+        </section>
+    }
+    .into_any()
+}

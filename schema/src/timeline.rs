@@ -1,0 +1,135 @@
+//! A key's results over time: where they changed, and what that says of the kernel.
+
+use std::collections::HashMap;
+
+use crate::change::{is_bad, kind};
+use crate::{ChangeKind, Difference, Id, Outcome, RecordedCell, Run, circumstances};
+
+/// Only changes within so many of the latest runs make a key flaky.
+const RECENT: usize = 30;
+
+/// How many changes with nothing around them changing make it so, and how many changes of verdict
+/// with the same source.
+const UNEXPLAINED: usize = 2;
+const SAME_SOURCE: usize = 4;
+
+/// The cells of one key.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Timeline {
+    /// Oldest first.
+    pub cells: Vec<RecordedCell>,
+    /// The same cells, with equal neighbours together.
+    pub stretches: Vec<Stretch>,
+}
+
+/// Consecutive cells with the same result.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Stretch {
+    /// The place of its first cell.
+    pub first: usize,
+    /// The place of its last.
+    pub last: usize,
+    /// The least and the greatest `max_ulp` among them.
+    pub max_ulp: Option<(u64, u64)>,
+    /// How its first cell stands to the cell before, where that has a name.
+    pub change: Option<ChangeKind>,
+    /// What differs around those two cells.
+    pub environment: Vec<Difference>,
+}
+
+vocabulary! {
+    /// What a key's history says of it.
+    Trend("trend") {
+        Steady = "steady": "No run has been better or worse than the one before it.",
+        Regressed = "regressed": "It got worse at one run, and has not recovered.",
+        Recovered = "recovered": "Its last change was for the better.",
+        Drifted = "drifted": "Its verdict has held while its output changed.",
+        Flaky = "flaky": "Its result keeps changing, and no change of its source accounts for that.",
+        InputDependent = "input-dependent": "It fails under some seeds and not under others, with nothing else changing.",
+    }
+}
+
+impl Stretch {
+    /// From the places of its ends.
+    pub fn new(first: usize, last: usize, max_ulp: Option<(u64, u64)>) -> Self {
+        Self { first, last, max_ulp, change: None, environment: Vec::new() }
+    }
+
+    fn has_changed(&self, field: &str) -> bool {
+        self.environment.iter().any(|it| it.field == field)
+    }
+
+    fn is_worse(&self) -> bool {
+        matches!(self.change, Some(ChangeKind::Regression | ChangeKind::Lost))
+    }
+}
+
+impl Timeline {
+    /// Says what changed at the start of each stretch. `runs` gives the environments.
+    pub fn new(
+        cells: Vec<RecordedCell>,
+        mut stretches: Vec<Stretch>,
+        runs: &HashMap<Id, Run>,
+    ) -> Self {
+        for stretch in stretches.iter_mut().skip(1) {
+            let [old, new] = [&cells[stretch.first - 1], &cells[stretch.first]];
+            let openings = runs.get(&old.cell.run).zip(runs.get(&new.cell.run));
+            let openings = openings.map(|(old, new)| [&old.opening, &new.opening]);
+            stretch.environment = circumstances([&old.cell.finding, &new.cell.finding], openings);
+            stretch.change = kind(old, new);
+        }
+        Self { cells, stretches }
+    }
+
+    /// The stretch at which the trouble that the key is still in began. If it is red now, that is
+    /// where it last turned red.
+    pub fn first_bad(&self) -> Option<&Stretch> {
+        let first = |stretch: &Stretch| &self.cells[stretch.first];
+        let ran = self.stretches.iter().rev().filter(|it| first(it).outcome != Outcome::Skipped);
+        match ran.take_while(|it| is_bad(first(it))).last() {
+            Some(turned_red) => Some(turned_red).filter(|it| it.first > 0),
+            None => {
+                let mends = [Some(ChangeKind::Recovery), Some(ChangeKind::Added)];
+                let since =
+                    self.stretches.iter().rev().take_while(|it| !mends.contains(&it.change));
+                since.filter(|it| it.is_worse()).last()
+            }
+        }
+    }
+
+    /// Tells flaky from regressed.
+    pub fn trend(&self) -> Trend {
+        let recent = || {
+            let changes = self.stretches.iter().filter(|it| it.change.is_some());
+            changes.filter(|it| it.first + RECENT >= self.cells.len())
+        };
+        let flips = || recent().filter(|it| it.change != Some(ChangeKind::Drift));
+        // A generator's source is not recorded, so its text changing and changing back is no sign.
+        let is_runtime = self.cells.iter().all(|it| it.cell.finding.runtime().is_some());
+        let measured = self.cells.iter().all(|it| it.cell.finding.claim().is_none());
+        let has_source = |it: &&Stretch| {
+            self.cells[it.first].cell.finding.runtime().is_some_and(|cell| {
+                cell.verdict.source_sha256.is_some() && !it.has_changed("source_sha256")
+            })
+        };
+        let unexplained = recent().filter(|it| it.environment.is_empty()).count();
+        let same_source = flips().filter(has_source).filter(|it| !it.has_changed("seed")).count();
+        let by_seed = flips().filter(|it| it.environment.len() == 1 && it.has_changed("seed"));
+        let last = self.stretches.iter().rev().find_map(|it| it.change);
+        if is_runtime && measured && (unexplained >= UNEXPLAINED || same_source >= SAME_SOURCE) {
+            Trend::Flaky
+        } else if by_seed.count() > 0 {
+            Trend::InputDependent
+        } else if self.first_bad().is_some() {
+            Trend::Regressed
+        } else {
+            match last {
+                Some(ChangeKind::Recovery) => Trend::Recovered,
+                Some(ChangeKind::Drift) => Trend::Drifted,
+                _ => Trend::Steady,
+            }
+        }
+    }
+}
