@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use congruence_ledger::Error;
 use congruence_schema::{
-    Change, CollectorState, Id, Outcome, RecordedCell, STALE_AFTER, WaiverStanding, WaiverState,
+    Change, CollectorState, Id, RecordedCell, STALE_AFTER, WaiverStanding, WaiverState,
 };
 use jiff::Timestamp;
 
@@ -60,16 +60,11 @@ impl Board {
 
     /// Whether it got worse since last night or came in red, and nobody has waived it.
     pub(crate) fn broke(&self, recorded: &RecordedCell) -> bool {
-        let is_bad = |it: &Change| it.is_worse() || (it.before.is_none() && is_failing(recorded));
+        let is_bad = |it: &Change| it.is_worse() || (it.before.is_none() && recorded.is_failing());
         self.change(recorded).is_some_and(is_bad) && !self.is_waived(recorded)
     }
 
     pub(crate) fn since(&self) -> Option<Since> {
         self.news.since
     }
-}
-
-/// Whether it would fail the lenient gate, waivers aside.
-pub(crate) fn is_failing(recorded: &RecordedCell) -> bool {
-    recorded.outcome >= Outcome::Error || recorded.cell.finding.is_suspected()
 }

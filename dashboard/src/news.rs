@@ -1,14 +1,17 @@
 //! What has changed since last night.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use congruence_ledger::{Error, Ledger, Snapshot};
-use congruence_schema::{Change, Id, RecordedCell, changes, on_the_matrix};
-use jiff::SignedDuration;
+use congruence_schema::{Backend, Change, Id, Outcome, RecordedCell, changes, on_the_matrix};
+use jiff::{SignedDuration, Timestamp};
 
 /// A cell is held against the one that its key had this long before its collector's latest run. That
 /// passes over the day's reruns, and falls short of the night before though a run starts late.
 const LOOK_BACK: SignedDuration = SignedDuration::from_hours(20);
+
+/// How many of a red key's runs since then are looked through for a sound one.
+const RERUNS: u32 = 30;
 
 pub(crate) struct News {
     /// By the id of the later cell.
@@ -27,42 +30,41 @@ pub(crate) enum Since {
 impl News {
     pub(crate) async fn read(snapshot: &Snapshot, ledger: &Ledger) -> Result<Self, Error> {
         let runs = snapshot.runs.iter().map(|run| &run.opening);
-        let cutoffs: HashMap<&str, _> = runs
+        let cutoffs: HashMap<&str, Timestamp> = runs
             .filter_map(|it| Some((&*it.collector, it.started_at.checked_sub(LOOK_BACK).ok()?)))
             .collect();
-        let (mut before, mut recent) = (Vec::new(), Vec::new());
-        for recorded in &snapshot.cells {
-            match cutoffs.get(&*recorded.cell.collector) {
-                Some(&cutoff) if recorded.cell.measured_at >= cutoff => {
-                    recent.push((recorded, cutoff));
-                }
-                _ => before.push(recorded.clone()),
-            }
-        }
-        let last_night = recent.iter().map(|(it, cutoff)| (it.key, *cutoff));
-        before.extend(ledger.cells_before(Vec::from_iter(last_night)).await?);
-        let since = if before.is_empty() { Since::FirstRun } else { Since::LastNight };
+        let cutoff =
+            |it: &RecordedCell| *cutoffs.get(&*it.cell.collector).unwrap_or(&Timestamp::MAX);
+        let (recent, older): (Vec<_>, Vec<_>) =
+            snapshot.cells.iter().partition(|it| it.cell.measured_at >= cutoff(it));
 
-        // An absence that began today is held against the cells that it stands for, and not itself.
-        let found: HashSet<Id> = before.iter().map(|it| it.key).collect();
-        let absence =
-            |it: &RecordedCell| it.cell.finding.runtime().is_some_and(|it| it.speaks_for_backend());
-        let younger = recent.iter().map(|(it, _)| *it).filter(|it| !found.contains(&it.key));
-        let (absences, cases): (Vec<_>, Vec<_>) = younger.partition(|it| absence(it));
-        let own_times = |cells: &[&RecordedCell]| {
-            Vec::from_iter(cells.iter().map(|it| (it.key, it.cell.measured_at)))
-        };
-        before.extend(ledger.first_cells(own_times(&cases)).await?);
-        before.extend(left_behind(&absences, &cases, &before));
+        let last_night = ledger.cells_before(asked(&recent, cutoff)).await?;
+        let since = if last_night.is_empty() { Since::FirstRun } else { Since::LastNight };
+        let mut before: HashMap<Id, RecordedCell> =
+            last_night.into_iter().map(|it| (it.key, it)).collect();
+        // An absence that began today is held against the cases that it stands for, and not itself.
+        let younger = recent.iter().copied().filter(|it| !before.contains_key(&it.key));
+        let (absences, cases): (Vec<_>, Vec<_>) = younger.partition(|it| is_absence(it));
+        let firsts = ledger.first_cells(asked(&cases, |it| it.cell.measured_at)).await?;
+        before.extend(firsts.into_iter().map(|it| (it.key, it)));
+        let mended = mended_meanwhile(&recent, &before, ledger).await?;
+        before.extend(mended.into_iter().map(|it| (it.key, it)));
+        let since = (!before.is_empty()).then_some(since);
 
+        // A cell that has not been measured again stands for itself.
+        let once = cases.into_iter().filter(|it| !before.contains_key(&it.key));
+        let standing: Vec<_> =
+            older.into_iter().chain(left_behind(&absences, once)).cloned().collect();
+        let mut before: Vec<_> = standing.into_iter().chain(before.into_values()).collect();
         if before.is_empty() {
-            return Ok(Self { changes: HashMap::new(), since: None });
+            return Ok(Self { changes: HashMap::new(), since });
         }
+        before.sort_by_key(|it| (it.cell.measured_at, it.id));
         let before = on_the_matrix(before);
         let runs = ledger.runs_of(Vec::from_iter(before.iter().chain(&snapshot.cells))).await?;
         let changes = changes(&before, &snapshot.cells, &runs).into_iter();
         let changes = changes.filter_map(|it| Some((it.after.as_ref()?.id, it))).collect();
-        Ok(Self { changes, since: Some(since) })
+        Ok(Self { changes, since })
     }
 
     /// How a current cell differs from its key's cell of last night.
@@ -71,23 +73,50 @@ impl News {
     }
 }
 
-/// The cases that were measured once, on a backend that has gone since.
-fn left_behind(
+fn asked(
+    cells: &[&RecordedCell],
+    time: impl Fn(&RecordedCell) -> Timestamp,
+) -> Vec<(Id, Timestamp)> {
+    cells.iter().map(|it| (it.key, time(it))).collect()
+}
+
+fn is_absence(recorded: &RecordedCell) -> bool {
+    recorded.cell.finding.runtime().is_some_and(|it| it.speaks_for_backend())
+}
+
+/// A key that was red, was mended, and is red again has broken. These are its last sound cells.
+async fn mended_meanwhile(
+    recent: &[&RecordedCell],
+    before: &HashMap<Id, RecordedCell>,
+    ledger: &Ledger,
+) -> Result<Vec<RecordedCell>, Error> {
+    let was_red = |it: &&RecordedCell| before.get(&it.key).is_some_and(RecordedCell::is_failing);
+    let red: Vec<_> = recent.iter().copied().filter(|it| it.is_failing()).filter(was_red).collect();
+    let mut sound = Vec::new();
+    for previous in ledger.cells_before(asked(&red, |it| it.cell.measured_at)).await? {
+        let then = &before[&previous.key];
+        if previous.id != then.id {
+            let history = ledger.history(previous.key, RERUNS).await?.into_iter();
+            let mut since = history.take_while(|it| it.id != then.id);
+            sound.extend(since.find(|it| !it.is_failing() && it.outcome != Outcome::Skipped));
+        }
+    }
+    Ok(sound)
+}
+
+/// Those of the cases whose backend has gone since they were measured.
+fn left_behind<'a>(
     absences: &[&RecordedCell],
-    cases: &[&RecordedCell],
-    before: &[RecordedCell],
-) -> Vec<RecordedCell> {
-    let place = |it: &RecordedCell| {
-        let backend = it.cell.finding.runtime().map(|cell| cell.backend);
-        (it.cell.collector.clone(), backend)
-    };
+    cases: impl Iterator<Item = &'a RecordedCell>,
+) -> Vec<&'a RecordedCell> {
+    fn place(RecordedCell { cell, .. }: &RecordedCell) -> (&str, Option<Backend>) {
+        (&cell.collector, cell.finding.runtime().map(|it| it.backend))
+    }
     let gone: HashMap<_, _> = absences.iter().map(|it| (place(it), &it.cell)).collect();
-    let known: HashSet<Id> = before.iter().map(|it| it.key).collect();
-    let is_left = |it: &&&RecordedCell| {
-        let is_later = |absence: &&congruence_schema::Cell| {
-            absence.run != it.cell.run && absence.measured_at > it.cell.measured_at
-        };
-        !known.contains(&it.key) && gone.get(&place(it)).is_some_and(is_later)
+    let is_left = |it: &&RecordedCell| {
+        let absence = gone.get(&place(it));
+        absence
+            .is_some_and(|gone| gone.run != it.cell.run && gone.measured_at > it.cell.measured_at)
     };
-    cases.iter().filter(is_left).map(|&it| it.clone()).collect()
+    cases.filter(is_left).collect()
 }

@@ -67,7 +67,7 @@ fn tensor(checked: &Checked) -> AnyView {
         </section>
         {evidence::causes(verdict)}
         <div class="panels charts">
-            {checked.map.as_ref().map(charts::error_map)}
+            {checked.map.as_ref().map(|map| charts::error_map(map, false))}
             {charts::histogram(&verdict.ulp_histogram)}
         </div>
         <div class="panels">

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use congruence_schema::{AccuracyClass, Outcome, RecordedCell, RuntimeCell, UnknownName};
 
-use crate::board::{Board, is_failing};
+use crate::board::Board;
 
 /// A column, and whether it runs the other way. It is written `ulp` or `-ulp`.
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -78,7 +78,8 @@ impl Sort {
                 // A ratio is never negative, so its bits order as it does.
                 let ratio =
                     ratio.filter(|_| it.outcome > Outcome::Identical).map(|it| it.0.to_bits());
-                Some((board.broke(it), is_failing(it), it.outcome, ratio))
+                let is_loud = it.is_failing() && !board.is_waived(it);
+                Some((board.broke(it), is_loud, it.is_failing(), it.outcome, ratio))
             }),
             By::Ulp => self.by_key(cells, |it| runtime(it)?.verdict.max_ulp),
             By::Floats => self.by_key(cells, |it| runtime(it)?.verdict.total_floats),

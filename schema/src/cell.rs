@@ -28,6 +28,11 @@ impl RecordedCell {
     pub fn new(id: Id, cell: Cell) -> Self {
         Self { id, key: cell.key(), outcome: cell.finding.outcome(), cell }
     }
+
+    /// Whether it is red, an error or a suspected fault: what fails the lenient gate.
+    pub fn is_failing(&self) -> bool {
+        self.outcome >= Outcome::Error || self.cell.finding.is_suspected()
+    }
 }
 
 /// An entry needs a time to be ordered by, but nobody is shown one that the cell does not have.

@@ -115,20 +115,15 @@ pub(crate) fn kind(old: &RecordedCell, new: &RecordedCell) -> Option<ChangeKind>
         (Skipped, _) => Some(ChangeKind::Added),
         (_, Skipped) | (Failed, Error) => Some(ChangeKind::Lost),
         (Error, Failed) => Some(ChangeKind::Regression),
-        _ if is_bad(new) && !is_bad(old) => Some(ChangeKind::Regression),
-        _ if is_bad(old) && !is_bad(new) => Some(ChangeKind::Recovery),
+        _ if new.is_failing() && !old.is_failing() => Some(ChangeKind::Regression),
+        _ if old.is_failing() && !new.is_failing() => Some(ChangeKind::Recovery),
         (was, is) if is > was && is >= Error => Some(ChangeKind::Regression),
         // Other inputs may well move a correct kernel between green and amber.
         _ if !same_seed => None,
         (was, is) if is > was => Some(ChangeKind::Regression),
-        (was, is) if is < was && !is_bad(new) => Some(ChangeKind::Recovery),
+        (was, is) if is < was && !new.is_failing() => Some(ChangeKind::Recovery),
         _ => (same_inputs && outputs.is_some_and(|(a, b)| a != b)).then_some(ChangeKind::Drift),
     }
-}
-
-/// Whether it would fail the lenient gate.
-pub(crate) fn is_bad(recorded: &RecordedCell) -> bool {
-    recorded.outcome >= Outcome::Error || recorded.cell.finding.is_suspected()
 }
 
 impl Change {

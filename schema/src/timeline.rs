@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::change::{is_bad, kind};
+use crate::change::kind;
 use crate::{ChangeKind, Difference, Id, Outcome, RecordedCell, Run, circumstances};
 
 /// Only changes within so many of the latest runs make a key flaky.
@@ -88,7 +88,7 @@ impl Timeline {
     pub fn first_bad(&self) -> Option<&Stretch> {
         let first = |stretch: &Stretch| &self.cells[stretch.first];
         let ran = self.stretches.iter().rev().filter(|it| first(it).outcome != Outcome::Skipped);
-        match ran.take_while(|it| is_bad(first(it))).last() {
+        match ran.take_while(|it| first(it).is_failing()).last() {
             Some(turned_red) => Some(turned_red).filter(|it| it.first > 0),
             None => {
                 let mends = [Some(ChangeKind::Recovery), Some(ChangeKind::Added)];

@@ -26,7 +26,7 @@ fn varied() -> Hub {
     hub
 }
 
-fn python_verifier(scratch: &Scratch, file: &str, key: &str) -> Output {
+pub fn python_verifier(scratch: &Scratch, file: &str, key: &str) -> Output {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/verifier/verify.py");
     // -S leaves out every package that is not the standard library's.
     let mut python = Command::new("python3");

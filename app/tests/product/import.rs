@@ -38,7 +38,7 @@ pub fn words(html: &str) -> String {
     pieces.collect::<String>()
 }
 
-fn assert_has(text: &str, parts: &[&str]) {
+pub fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in {text}"));
 }
 

@@ -226,7 +226,7 @@ fn shards_cover_a_plan_once_and_a_missing_one_is_reported() {
         let run = json_of(&mut hub.client(&Scratch::new(), &shard));
         measured += list(&run["cells"]).iter().filter(|it| it["outcome"] != "skipped").count();
         assert_eq!(server.json("/api/v1/collectors")["incomplete_groups"][0]["missing"], missing);
-        assert_eq!(server.page("/wall").contains("night"), !missing.is_null());
+        assert_eq!(server.page("/wall").contains("Group night"), !missing.is_null());
     }
     assert_eq!(keys(&server.json("/api/v1/cells")["cells"]), keys(&whole));
     assert_eq!(measured, list(&whole).iter().filter(|it| it["outcome"] != "skipped").count());

@@ -1,10 +1,9 @@
 //! `serve` and `up`: the pages and the API.
 
-use congruence_ledger::Ledger;
-use congruence_schema::{Cell, Entry, Finding, RecordedCell, Run, Verdict};
 use serde_json::{Value, json};
 
 use crate::harness::{Scratch, Server, list, wait_for};
+use crate::planted::Planted;
 
 #[test]
 fn up_prints_a_url_first_then_fills_the_page_and_keeps_serving() {
@@ -102,84 +101,35 @@ fn a_wrong_request_is_told_why() {
         ("/api/v1/cells/00000000000000000000000000000000", 404, "another ledger"),
         ("/api/v2", 404, r#"{"error":"#),
         ("/cell/%3Cb%3E", 404, "&lt;b&gt;"),
-        ("/op/sofmax", 404, "the nearest is `softmax`"),
+        ("/cell/abcdef", 404, "it may be in another ledger"),
+        ("/runs/abc", 404, "the first six or more"),
+        ("/diff?after=abcdef", 404, "it may be in another ledger"),
+        ("/?backend=wgpu", 400, "the nearest is <code>webgpu</code>"),
+        ("/wall?open=yes", 400, "Unknown switch"),
+        ("/?sort=ulps", 400, "the nearest is <code>ulp</code>"),
+        ("/api/v1/export?backend=cuda", 400, "no cell matches"),
+        ("/op/sofmax", 404, "the nearest is <code>softmax</code>"),
     ] {
         let answer = server.get(path);
         assert!(answer.0 == status && answer.1.contains(why), "{path}: {answer:?}");
     }
 }
 
-/// Appends an unfinished run of long ago, with one green cell and copies of it after each change.
-fn plant(
-    scratch: &Scratch,
-    name: &str,
-    changes: &[&dyn Fn(&mut congruence_schema::RuntimeCell)],
-) -> Vec<String> {
-    let collected = Scratch::new().json("collect --kernel embed_cpu");
-    let mut opening = serde_json::from_value::<Run>(collected["run"].clone()).unwrap().opening;
-    let green: RecordedCell = serde_json::from_value(collected["cells"][0].clone()).unwrap();
-    let measured_at = "2020-01-01T00:00:00Z".parse().unwrap();
-    (opening.collector, opening.host.name, opening.started_at) =
-        (name.to_owned(), name.to_owned(), measured_at);
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let ledger = Ledger::open_or_create(&scratch.path("congruence.db")).await.unwrap();
-        let run = ledger.append(&[Entry::RunOpened(Box::new(opening))]).await.unwrap()[0];
-        let entries = changes.iter().map(|change| {
-            let mut cell = green.cell.finding.runtime().unwrap().clone();
-            change(&mut cell);
-            Entry::Cell(Cell {
-                run,
-                collector: name.to_owned(),
-                measured_at,
-                finding: Finding::Runtime(Box::new(cell)),
-            })
-        });
-        let ids = ledger.append(&entries.collect::<Vec<_>>()).await.unwrap();
-        ledger.close().await;
-        ids.iter().map(ToString::to_string).collect()
-    })
-}
-
 #[test]
 fn old_and_unfinished_data_looks_it() {
     let scratch = Scratch::new();
-    plant(&scratch, "lab", &[&|_| {}]);
+    let mut run =
+        Planted::of(&Scratch::new().json("collect --kernel embed_cpu")).hours_ago(24 * 30);
+    run.cells.truncate(1);
+    run.cut_short().into_ledger(&scratch);
     let page = scratch.serve().page("/wall");
     for sign in [
         "Every cell is stale.",
         "days ago",
         "unfinished at 1 of 2",
-        "tile identical weak",
+        "tile identical stale",
         "<i>stale</i>",
     ] {
         assert!(page.contains(sign), "{sign}");
     }
-}
-
-#[test]
-fn text_from_a_ledger_stays_text() {
-    const MARKUP: &str = r#"</title>"><script>`<b>`"#;
-    let scratch = Scratch::new();
-    let ids = plant(
-        &scratch,
-        MARKUP,
-        &[
-            &|cell| {
-                (cell.device, cell.verdict.tolerance) =
-                    (Some(MARKUP.to_owned()), Some(MARKUP.to_owned()))
-            },
-            &|cell| (cell.op, cell.kernel) = (None, MARKUP.to_owned()),
-            &|cell| {
-                (cell.op, cell.device, cell.verdict) =
-                    (Some(MARKUP.to_owned()), None, Verdict::error(MARKUP))
-            },
-        ],
-    );
-    let server = scratch.serve();
-    let cells = ids.iter().map(|id| format!("/cell/{id}"));
-    for path in cells.chain(["/", "/wall", "/op/embed"].map(str::to_owned)) {
-        let page = server.page(&path);
-        assert!(page.contains("&lt;script&gt;") && !page.contains("<script>"), "{path}: {page}");
-    }
-    assert!(server.page("/").contains("Unmapped kernel"));
 }

@@ -82,7 +82,11 @@ async fn choices(
             }
             _ if is_chooser(name) => chosen.push((name.clone(), value.clone())),
             _ => {
-                return Err(Failure::bad_request(UnknownName::new("parameter", name, parameters())));
+                return Err(Failure::bad_request(UnknownName::new(
+                    "parameter",
+                    name,
+                    parameters(),
+                )));
             }
         }
     }

@@ -18,7 +18,8 @@ fn heat(share: f64) -> RGBColor {
     RGBColor(mix(250.0, 178.0), mix(218.0, 24.0), mix(120.0, 43.0))
 }
 
-pub(crate) fn error_map(map: &ErrorMap) -> Option<AnyView> {
+/// `is_sketch` says that it is the coarse one that a ledger keeps.
+pub(crate) fn error_map(map: &ErrorMap, is_sketch: bool) -> Option<AnyView> {
     let ([rows, cols], [down, across]) = (map.size, map.tile);
     // A ledger may hold any sizes, and past these the axes' arithmetic would overflow.
     rows.checked_mul(cols).filter(|&count| count < 1 << 48)?;
@@ -38,6 +39,9 @@ pub(crate) fn error_map(map: &ErrorMap) -> Option<AnyView> {
             format!(" Each tile is the largest absolute difference among {down}×{across} elements.")
         }
     };
+    if is_sketch {
+        caption += " Differences are rounded up to a power of two.";
+    }
     caption += " Blank means the same bits.";
     if gaps().any(f64::is_infinite) {
         caption += " Violet is a NaN or an infinity on one side only.";

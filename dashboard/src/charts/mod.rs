@@ -54,6 +54,9 @@ fn least_ulp(bits: usize) -> String {
     match bits {
         0 => "0".to_owned(),
         1..=10 => (1_u64 << (bits - 1)).to_string(),
-        _ => format!("2^{}", bits - 1),
+        _ => {
+            let raised = |digit: u8| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth((digit - b'0').into());
+            format!("2{}", String::from_iter((bits - 1).to_string().bytes().filter_map(raised)))
+        }
     }
 }

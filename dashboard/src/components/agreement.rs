@@ -85,9 +85,8 @@ pub(crate) fn agreement(cells: &[&RecordedCell]) -> Option<AnyView> {
 }
 
 fn pair(ours: &Outputs, theirs: &Outputs) -> AnyView {
-    let shared = ours.iter().filter_map(|(case, ours)| {
-        Some(ours.is_some() && ours == theirs.get(case)?).filter(|_| theirs.contains_key(case))
-    });
+    let both = ours.iter().filter_map(|(case, ours)| Some((ours, theirs.get(case)?)));
+    let shared = both.map(|(ours, theirs)| ours.is_some() && ours == theirs);
     let (same, all) =
         shared.fold((0, 0), |(same, all), agrees| (same + u64::from(agrees), all + 1));
     let (class, text) = match all {

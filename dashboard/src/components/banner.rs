@@ -8,7 +8,7 @@ use leptos::prelude::*;
 use super::age::Age;
 use super::headline::headline;
 use super::table::counted;
-use crate::board::{Board, is_failing};
+use crate::board::Board;
 use crate::news::Since;
 use crate::selection::{Selection, link};
 
@@ -37,11 +37,15 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
         |admits: &dyn Fn(&RecordedCell) -> bool| cells.iter().filter(|it| admits(it)).count();
     let of_kind = |kind| count(&|it| board.change(it).is_some_and(|change| change.kind == kind));
     let broke: Vec<_> = cells.iter().filter(|it| board.broke(it)).collect();
-    let failing = count(&|it| is_failing(it) && !board.is_waived(it));
+    let failing = count(&|it| it.is_failing() && !board.is_waived(it));
     let (drifted, stale) = (of_kind(ChangeKind::Drift), count(&|it| board.is_stale(it)));
     let shown: BTreeSet<&str> = cells.iter().map(|it| &*it.cell.collector).collect();
     let silent =
         board.collectors.iter().filter(|it| it.silent && shown.contains(&*it.name)).count();
+    let reports =
+        |it: &RecordedCell| board.collectors.iter().any(|known| known.name == it.cell.collector);
+    let overdue =
+        count(&|it| board.is_stale(it) && it.cell.finding.claim().is_none() && reports(it));
     let checked = count(&|it| it.outcome != Outcome::Skipped && !board.is_stale(it));
     let number = |count: usize| grouped(count as u64);
 
@@ -55,12 +59,13 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
         None if failing > 0 => ("alarm", format!("{} failing", number(failing))),
         None => ("calm", "First results".to_owned()),
         // Nobody knows whether these broke.
-        Some(_) if stale > 0 => ("doubt", format!("{} not rerun", number(stale))),
+        Some(_) if overdue > 0 => ("doubt", format!("{} not rerun", number(overdue))),
         Some(_) => ("calm", "Nothing broke".to_owned()),
     };
     let since = match board.since() {
         Some(Since::LastNight) => "Since last night",
         Some(Since::FirstRun) => "Since the first run",
+        None if !broke.is_empty() => "Since the run before",
         None => "No earlier run to compare",
     };
     let names: BTreeSet<&str> =

@@ -162,7 +162,8 @@ fn notes(recorded: &RecordedCell) -> AnyView {
     }
     if let Some(RuntimeCell { verdict, .. }) = finding.runtime() {
         notes.extend(verdict.causes.first().map(|it| format!("{} ({})", it.cause, it.confidence)));
-        notes.extend(verdict.flags.iter().map(|flag| flag.to_string()));
+        let is_new = |flag: &String| verdict.causes.first().is_none_or(|it| it.cause != *flag);
+        notes.extend(verdict.flags.iter().map(|flag| flag.to_string()).filter(is_new));
         notes.extend(verdict.owner.as_ref().map(|owner| format!("owner: {owner}")));
     }
     if let Some(claim) = finding.claim() {

@@ -3,7 +3,7 @@
 use congruence_schema::{Change, Difference, Side};
 use leptos::prelude::*;
 
-use super::mark::Mark;
+use super::mark::{self, Mark};
 use super::table::{list, two_lines};
 
 /// Each circumstance that differs, a line each.
@@ -21,12 +21,12 @@ pub(crate) fn change_list(label: &str, changes: &[&Change], shared: &[Difference
         let Some(Side { id, outcome, status, output_sha256, .. }) = side else {
             return "–".into_any();
         };
-        let (outcome, label) = (*outcome, status.to_lowercase().replace('_', " "));
+        let (outcome, label) = (*outcome, mark::word(*outcome));
         let output = output_sha256
             .as_ref()
             .map(|hash| view! { <span class="hash">{format!("{hash:.12}")}</span> });
         two_lines(
-            view! { <a class="plain" href=format!("/cell/{id}")><Mark outcome label /></a> },
+            view! { <a class="plain" title=status.clone() href=format!("/cell/{id}")><Mark outcome label /></a> },
             output,
         )
     };

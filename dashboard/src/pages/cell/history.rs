@@ -14,7 +14,7 @@ const LISTED: usize = 20;
 pub(super) fn in_short(timeline: &Timeline) -> String {
     match timeline.cells.len() {
         1 => "its first run".to_owned(),
-        count => format!("{} over {}", timeline.trend(), counted(count, "run")),
+        count => format!("{} ({})", timeline.trend(), counted(count, "run")),
     }
 }
 
@@ -79,7 +79,7 @@ fn stretch(timeline: &Timeline, it: &Stretch, is_first_bad: bool, shown: Id) -> 
             kind => view! { <b>{kind.map_or("other result", ChangeKind::as_str)}</b> }.into_any(),
         };
         let around = match it.environment.is_empty() {
-            true => view! { <p class="aside">"Nothing that is recorded changed around it."</p> }.into_any(),
+            true => view! { <p class="aside">"Nothing else that is recorded changed with it."</p> }.into_any(),
             false => differences(&it.environment),
         };
         let href = format!("/diff?before={}&after={}", before.cell.run, first.cell.run);

@@ -119,39 +119,41 @@ impl<'a> Emitted<'a> {
         let own: Vec<_> = ran.filter(|it| self.is_own(it)).collect();
         let Bits { same, changed, unknown } = self.bits(&own);
         let (all, kernel) = (counted(own.len(), "case"), &self.cell.kernel);
-        let (class, word, why) = if !self.is_latest {
-            (
-                "",
-                "Not known",
-                "Another text has been emitted since, so today’s cells do not speak for this one."
-                    .to_owned(),
+        let build = |it: &RecordedCell| it.cell.finding.runtime()?.verdict.source_sha256.clone();
+        let is_same_build = |it: &&RecordedCell| {
+            build(it).is_some() && self.before.get(&it.key).and_then(build) == build(it)
+        };
+        let not_known = |why: String| [String::new(), "Not known".to_owned(), why];
+        let so = |class: &str, word: &str, why| [class.to_owned(), word.to_owned(), why];
+        if !self.is_latest {
+            not_known(
+                "Another text has been emitted since, and today’s cells are of that.".to_owned(),
             )
         } else if own.is_empty() {
-            ("", "Not known", "No kernel that ran here is known to be this text.".to_owned())
+            not_known("No kernel that ran here is known to be this text.".to_owned())
         } else if changed > 0 {
-            (
+            so(
                 "failed",
                 "Yes",
                 format!("{changed} of {all} of {kernel} give other bits than before, or none."),
             )
         } else if same == 0 {
-            (
-                "",
-                "Not known",
-                format!("{kernel} has not run on the same inputs both before and since."),
-            )
+            not_known(format!("{kernel} has not run on the same inputs both before and since."))
+        } else if self.recorded.outcome == Outcome::Failed && own.iter().all(is_same_build) {
+            not_known(format!(
+                "The file that {kernel} runs from has not changed, so it may not have been built again."
+            ))
         } else if unknown > 0 {
-            (
+            so(
                 "",
                 "Not where known",
                 format!(
-                    "{same} of {all} of {kernel} give the bits that they gave before. The rest cannot be compared."
+                    "{same} of {all} of {kernel} give their earlier bits. The rest cannot be compared."
                 ),
             )
         } else {
-            ("", "No", format!("Each of {all} of {kernel} gives the bits that it gave before."))
-        };
-        [class.to_owned(), word.to_owned(), why]
+            so("", "No", format!("{kernel} gives its earlier bits in each of {all}."))
+        }
     }
 
     fn bits(&self, cells: &[&RecordedCell]) -> Bits {

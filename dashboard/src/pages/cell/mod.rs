@@ -67,6 +67,11 @@ fn lead(recorded: &RecordedCell, timeline: &Timeline, board: &Board) -> AnyView 
         });
         notice("This cell is not current.", rest)
     });
+    let change = board.change(recorded).filter(|_| board.broke(recorded));
+    let change = change.and_then(|it| it.before.as_ref()).map(|was| {
+        let was = view! { <a class="plain" href=format!("/cell/{}", was.id)><Mark outcome=was.outcome label=mark::word(was.outcome) /></a> };
+        view! { <p class="notice grave"><b>"▼ This has just broken. "</b>"It was "{was}</p> }
+    });
     let waiver = board.waivers.iter().find(|it| it.cell == Some(recorded.id));
     let software = finding.runtime().is_some_and(|cell| cell.software_device).then(|| {
         view! { <p class="notice quiet">"This ran on a software device, and says nothing of any GPU."</p> }
@@ -86,6 +91,7 @@ fn lead(recorded: &RecordedCell, timeline: &Timeline, board: &Board) -> AnyView 
             </ul>
             <div class="notices">
                 {replaced}
+                {change}
                 {waiver.map(|it| view! { <p class="notice">{it.sentence()}</p> })}
                 {finding.claim().map(claims::caveat)}
                 {finding.runtime().map(|cell| evidence::caveats(&cell.verdict))}

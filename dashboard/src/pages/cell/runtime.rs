@@ -33,7 +33,7 @@ pub(super) fn evidence(cell: &RuntimeCell, map: Option<&ErrorMap>, timeline: &Ti
         {evidence::causes(verdict)}
         <div class="panels charts">
             {charts::histogram(&verdict.ulp_histogram)}
-            {map.map(charts::error_map)}
+            {map.map(|map| charts::error_map(map, true))}
             {charts::against_truth(verdict)}
             {charts::history(timeline)}
         </div>
