@@ -103,7 +103,8 @@ async function copy(button) {
   spoken.textContent = button.textContent = written || document.execCommand("copy") ? "Copied" : "Selected";
 }
 
-live.addEventListener("input", (event) => filter(event, event.target.type === "search" ? TYPING_MS : 0));
+live.addEventListener("input", (event) => event.target.type === "search" && filter(event, TYPING_MS));
+live.addEventListener("change", (event) => event.target.type !== "search" && filter(event, 0));
 live.addEventListener("submit", (event) => filter(event, 0));
 live.addEventListener("click", (event) => {
   if (event.target.matches("[data-copy]")) copy(event.target);

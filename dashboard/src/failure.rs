@@ -83,7 +83,7 @@ impl IntoResponse for Failure {
             view! {
                 <section class="empty">
                     <h1>{title}</h1>
-                    <p id="why" class="verbatim">{what}</p>
+                    <p id="why" class="verbatim">{format!("{}.", what.trim_end_matches('.'))}</p>
                     {help.map(|help| view! { <p class="verbatim aside">{with_commands(&format!("Help: {help}"))}</p> })}
                     {search}
                     <p><a href="/">"The matrix"</a>" · "<a href="/runs">"Every run"</a></p>

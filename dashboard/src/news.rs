@@ -35,27 +35,38 @@ impl News {
             .collect();
         let cutoff =
             |it: &RecordedCell| *cutoffs.get(&*it.cell.collector).unwrap_or(&Timestamp::MAX);
-        let (recent, older): (Vec<_>, Vec<_>) =
+        let (recent, mut older): (Vec<_>, Vec<_>) =
             snapshot.cells.iter().partition(|it| it.cell.measured_at >= cutoff(it));
 
         let last_night = ledger.cells_before(asked(&recent, cutoff)).await?;
-        let since = if last_night.is_empty() { Since::FirstRun } else { Since::LastNight };
+        // An old status file is no night of this ledger's.
+        older.retain(|it| !last_night.is_empty() || it.cell.finding.claim().is_none());
+        let has_past = !last_night.is_empty() || !older.is_empty();
         let mut before: HashMap<Id, RecordedCell> =
             last_night.into_iter().map(|it| (it.key, it)).collect();
         // An absence that began today is held against the cases that it stands for, and not itself.
         let younger = recent.iter().copied().filter(|it| !before.contains_key(&it.key));
         let (absences, cases): (Vec<_>, Vec<_>) = younger.partition(|it| is_absence(it));
         let firsts = ledger.first_cells(asked(&cases, |it| it.cell.measured_at)).await?;
-        before.extend(firsts.into_iter().map(|it| (it.key, it)));
+        // A key that came in red today is a new failure, however often it has run since.
+        let firsts = firsts.into_iter().filter(|it| !(has_past && it.is_failing()));
+        before.extend(firsts.map(|it| (it.key, it)));
         let mended = mended_meanwhile(&recent, &before, ledger).await?;
         before.extend(mended.into_iter().map(|it| (it.key, it)));
+        let since = if has_past { Since::LastNight } else { Since::FirstRun };
         let since = (!before.is_empty()).then_some(since);
 
-        // A cell that has not been measured again stands for itself.
-        let once = cases.into_iter().filter(|it| !before.contains_key(&it.key));
-        let standing: Vec<_> =
-            older.into_iter().chain(left_behind(&absences, once)).cloned().collect();
-        let mut before: Vec<_> = standing.into_iter().chain(before.into_values()).collect();
+        // A cell that has not been measured again stands for itself, if it is of the past.
+        let once: Vec<_> = cases.into_iter().filter(|it| !before.contains_key(&it.key)).collect();
+        let first = before.values().map(|it| (it.cell.measured_at, it.cell.run)).min();
+        let is_of_first_run = |it: &&RecordedCell| {
+            !has_past
+                && first.is_some_and(|(at, run)| it.cell.run == run || it.cell.measured_at <= at)
+        };
+        let (of_first_run, later): (Vec<_>, Vec<_>) = once.into_iter().partition(is_of_first_run);
+        let standing = [older, of_first_run, left_behind(&absences, later)].concat();
+        let mut before: Vec<_> =
+            standing.into_iter().cloned().chain(before.into_values()).collect();
         if before.is_empty() {
             return Ok(Self { changes: HashMap::new(), since });
         }
@@ -107,7 +118,7 @@ async fn mended_meanwhile(
 /// Those of the cases whose backend has gone since they were measured.
 fn left_behind<'a>(
     absences: &[&RecordedCell],
-    cases: impl Iterator<Item = &'a RecordedCell>,
+    cases: Vec<&'a RecordedCell>,
 ) -> Vec<&'a RecordedCell> {
     fn place(RecordedCell { cell, .. }: &RecordedCell) -> (&str, Option<Backend>) {
         (&cell.collector, cell.finding.runtime().map(|it| it.backend))
@@ -118,5 +129,5 @@ fn left_behind<'a>(
         absence
             .is_some_and(|gone| gone.run != it.cell.run && gone.measured_at > it.cell.measured_at)
     };
-    cases.filter(is_left).collect()
+    cases.into_iter().filter(is_left).collect()
 }

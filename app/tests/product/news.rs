@@ -22,7 +22,9 @@ fn the_wall_holds_tonight_against_last_night() {
     let elsewhere = bad.clone().named("new host");
     let mut half = good.clone().cut_short();
     half.cells.truncate(2);
-    let nights: [(&[(&Planted, i64)], &str); 15] = [
+    let mut some_bad = bad.clone();
+    some_bad.cells.truncate(2);
+    let nights: [(&[(&Planted, i64)], &str); 18] = [
         (&[(&good, 1)], "No earlier run to compareFirst results"),
         (&[(&bad, 1)], "No earlier run to compare5 failing"),
         (&[(&good, 25), (&good, 1)], "Since last nightNothing broke"),
@@ -40,6 +42,10 @@ fn the_wall_holds_tonight_against_last_night() {
         (&[(&good, 25), (&absent, 1)], "▼ 1 broke"),
         (&[(&good, 2), (&absent, 1)], "▼ 1 broke"),
         (&[(&good, 25), (&good, 1), (&elsewhere, 1)], "▼ 5 broke"),
+        (&[(&good, 25), (&good, 3), (&elsewhere, 2), (&elsewhere, 1)], "▼ 5 broke"),
+        // What failed in the first run has not broken, though only part of it ran again.
+        (&[(&bad, 2), (&some_bad, 1)], "Since the first runNothing broke5 failing"),
+        (&[(&elsewhere, 3), (&good, 2), (&good, 1)], "Since the first runNothing broke5 failing"),
         (&[(&good, 30), (&half, 1)], "3 not rerun"),
         (&[(&good, 54), (&bad, 30)], "Out of date5 failing"),
     ];

@@ -23,7 +23,7 @@ pub(crate) fn history(timeline: &Timeline) -> Option<AnyView> {
         cells.last()?.cell.measured_at.duration_since(cells[0].cell.measured_at).as_hours() < 24;
     let when = |at: &i32| {
         let time = usize::try_from(*at).ok().and_then(|at| cells.get(at)?.cell.time());
-        let format = if is_one_day { "%H:%M" } else { "%b %-d" };
+        let format = if is_one_day { "%b %-d %H:%M" } else { "%b %-d" };
         time.map(|time| time.strftime(format).to_string()).unwrap_or_default()
     };
     let mut caption = "Max ULP of each run, dated in UTC. A dot is the same bits, a triangle amber and a cross red.".to_owned();
@@ -52,7 +52,7 @@ pub(crate) fn history(timeline: &Timeline) -> Option<AnyView> {
             .bold_line_style(RULE.mix(0.25))
             .axis_style(RULE)
             .label_style(FONT)
-            .x_labels(7)
+            .x_labels(if is_one_day { 4 } else { 7 })
             .x_label_formatter(&when)
             .y_labels(6)
             .y_label_formatter(&ulp)

@@ -24,7 +24,7 @@ pub(crate) fn banner(
     view! {
         <div class="banner" data-key="banner">
             {news(cells, selection, board)}
-            {headline(cells, summary)}
+            {headline(cells, board.cells(), summary)}
             {age(cells, summary, board)}
         </div>
     }
@@ -65,7 +65,7 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
     let since = match board.since() {
         Some(Since::LastNight) => "Since last night",
         Some(Since::FirstRun) => "Since the first run",
-        None if !broke.is_empty() => "Since the run before",
+        None if !broke.is_empty() => "Since last night",
         None => "No earlier run to compare",
     };
     let names: BTreeSet<&str> =

@@ -8,6 +8,7 @@ use congruence_schema::{
 use leptos::prelude::*;
 
 use super::age::age_of;
+use super::join::max_ulp;
 use super::table::{Window, attributes, figure, or_dash, row, scrolling, two_lines};
 use super::{claims, links, mark};
 use crate::board::Board;
@@ -97,7 +98,7 @@ fn entries(recorded: &RecordedCell, texts: &Texts, board: &Board) -> Vec<AnyView
         two_lines(kernel, view! { {op}{variant} }),
         shape,
         two_lines(mark::link(recorded), standing(recorded, board)),
-        figure(runtime.and_then(|it| it.verdict.max_ulp)),
+        max_ulp(runtime.iter().map(|it| &it.verdict)),
         figure(runtime.and_then(|it| it.verdict.total_floats)),
         or_dash(runtime.map(|it| &it.oracle)).into_any(),
         device,

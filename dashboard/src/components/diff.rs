@@ -7,7 +7,7 @@ use congruence_schema::{MigrationCell, Pin, RecordedCell, grouped};
 use leptos::prelude::*;
 use similar::{ChangeTag, TextDiff};
 
-use super::table::facts;
+use super::table::{facts, scrolling};
 
 /// The most lines of one diff that a page shows, and the most characters of one line.
 const MAX_LINES: usize = 2_000;
@@ -113,10 +113,11 @@ fn panel(title: String, [old, new]: &[String; 2]) -> Option<AnyView> {
         let text = format!("And {} more lines. The audit export has them all.", grouped(count));
         view! { <p class="notice">{text}</p> }
     });
+    let label = "Line numbers before and after, the change, and the text";
     let panel = view! {
         <section class="panel">
             <h2>{title}</h2>
-            <table class="diff" aria-label="Line numbers before and after, the change, and the text"><tbody>{rows}</tbody></table>
+            {scrolling(label, view! { <table class="diff"><tbody>{rows}</tbody></table> }.into_any())}
             {more}
         </section>
     };

@@ -5,13 +5,14 @@ use congruence_schema::{
 };
 use leptos::prelude::*;
 
-use super::join::by_op;
+use super::join::states;
 use super::mark::sign;
 
 /// A count, what it counts, and the outcome whose colour it takes when it is not zero.
 type Count = (u64, &'static str, Option<Outcome>);
 
-pub(crate) fn headline(cells: &[&RecordedCell], counts: &Summary) -> AnyView {
+/// `counts` is of `cells`, which were chosen from `all`.
+pub(crate) fn headline(cells: &[&RecordedCell], all: &[RecordedCell], counts: &Summary) -> AnyView {
     use Outcome::{Close, Error, Failed, Identical, Inconclusive, Skipped};
 
     let oracle = shown(
@@ -56,9 +57,8 @@ pub(crate) fn headline(cells: &[&RecordedCell], counts: &Summary) -> AnyView {
         [(counts.population_unknown, "population unknown", None)],
     );
 
-    let states: Vec<JoinState> =
-        by_op(cells).iter().map(|(_, cells)| JoinState::of(cells)).collect();
-    let ops = |state| states.iter().filter(|&&it| it == state).count();
+    let states = states(cells, all);
+    let ops = |state| states.values().filter(|&&it| it == state).count();
     let join = format!(
         "ops: {} both · {} runtime-only · {} emitted-only",
         ops(JoinState::Both),

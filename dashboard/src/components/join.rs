@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use congruence_schema::{JoinState, Op, Outcome, RecordedCell};
+use congruence_schema::{JoinState, Op, Outcome, RecordedCell, Verdict};
 use leptos::prelude::*;
 
 use super::table::{Window, counted, figure, list, two_lines};
@@ -32,40 +32,72 @@ pub(crate) fn grouped_by<'a, K: Ord>(
     groups
 }
 
+/// A NaN has no distance, so beside one a small figure would read as agreement.
+pub(crate) fn max_ulp<'a>(verdicts: impl Iterator<Item = &'a Verdict> + Clone) -> AnyView {
+    let has_nan = |it: &Verdict| {
+        let with_distance = it.ulp_histogram.iter().copied().fold(0, u64::saturating_add);
+        it.claim.is_none() && it.diverged_count.is_some_and(|count| count > with_distance)
+    };
+    let nan =
+        verdicts.clone().any(has_nan).then(|| view! { <small class="figure">"and NaNs"</small> });
+    view! { {figure(verdicts.filter_map(|it| it.max_ulp).max())}{nan} }.into_any()
+}
+
 /// The greatest ULP distance among some cells, and how many floats they compared.
 pub(crate) fn figures(cells: &[&RecordedCell]) -> [AnyView; 2] {
     let measured = cells.iter().filter(|it| it.outcome != Outcome::Error);
     let verdicts = measured.filter_map(|it| Some(&it.cell.finding.runtime()?.verdict));
     let floats = verdicts.clone().filter_map(|it| it.total_floats).reduce(u64::saturating_add);
-    [figure(verdicts.filter_map(|it| it.max_ulp).max()), figure(floats)]
+    [max_ulp(verdicts), figure(floats)]
 }
 
-pub(crate) fn join(cells: &[&RecordedCell], selection: &Selection) -> AnyView {
-    let ops = by_op(cells);
+/// Which axes know each op that these cells have. That is asked of `all`, since a filter that hides an
+/// op's emitted text does not make it runtime-only.
+pub(crate) fn states<'a>(
+    cells: &[&RecordedCell],
+    all: &'a [RecordedCell],
+) -> BTreeMap<&'a str, JoinState> {
+    let shown: BTreeSet<&str> = cells.iter().filter_map(|it| it.cell.finding.op()).collect();
+    let ops =
+        grouped_by(&Vec::from_iter(all), |it| it.cell.finding.op().filter(|op| shown.contains(op)));
+    ops.into_iter().map(|(op, cells)| (op, JoinState::of(&cells))).collect()
+}
+
+/// The chosen `cells`, of `all`.
+pub(crate) fn join(
+    cells: &[&RecordedCell],
+    all: &[RecordedCell],
+    selection: &Selection,
+) -> AnyView {
+    let (ops, states) = (by_op(cells), states(cells, all));
     let row = |(op, cells): &(&str, Vec<&RecordedCell>)| {
-        let (runtime, emitted): (Vec<_>, Vec<_>) =
+        let (runtime, emitted): (Vec<&RecordedCell>, Vec<_>) =
             cells.iter().partition(|it| it.cell.finding.runtime().is_some());
-        let ran: Vec<&RecordedCell> = runtime
-            .iter()
-            .copied()
-            .filter(|it: &&RecordedCell| it.outcome != Outcome::Skipped)
-            .collect();
+        let ran: Vec<_> =
+            runtime.iter().copied().filter(|it| it.outcome != Outcome::Skipped).collect();
         let backends = names(&ran, |it| Some(it.cell.finding.runtime()?.backend.meaning()));
         let generators = names(&emitted, |it| Some(&it.cell.finding.migration()?.generator));
-        let kernels = |cells: &[&RecordedCell], whence: String| {
-            let count = grouped_by(cells, |it| Some(it.cell.finding.kernel())).len();
-            if count == 0 { "–".into_any() } else { two_lines(counted(count, "kernel"), whence) }
-        };
-        let (state, [ulp, floats]) = (JoinState::of(cells), figures(&runtime));
+        let (state, [ulp, floats]) = (states[op], figures(&runtime));
+        let kernels =
+            |cells: &[&RecordedCell], whence: String, lacking: JoinState| match grouped_by(
+                cells,
+                |it| Some(it.cell.finding.kernel()),
+            )
+            .len()
+            {
+                0 if state == lacking || !selection.narrows() => "–".into_any(),
+                0 => view! { <small>"not in this selection"</small> }.into_any(),
+                count => two_lines(counted(count, "kernel"), whence),
+            };
         vec![
             view! { <span class="name">{links::op(op)}</span> }.into_any(),
             view! { <span title=state.meaning()>{state.as_str().replace('_', "-")}</span> }
                 .into_any(),
-            kernels(&ran, backends),
+            kernels(&ran, backends, JoinState::EmittedOnly),
             mark::tally(runtime.iter().map(|it| it.outcome)),
             ulp,
             floats,
-            kernels(&emitted, generators),
+            kernels(&emitted, generators, JoinState::RuntimeOnly),
             mark::tally(emitted.iter().map(|it| it.outcome)),
         ]
     };

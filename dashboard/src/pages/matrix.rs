@@ -63,7 +63,7 @@ fn results(cells: Vec<&RecordedCell>, selection: &Selection, board: &Board) -> A
     };
     let absences = absences(&cells, usize::MAX);
     let table = match selection.by_op {
-        true => join(&cells, selection),
+        true => join(&cells, board.cells(), selection),
         false => cell_table(cells, board.cells(), selection, board),
     };
     view! {

@@ -37,7 +37,7 @@ pub(crate) async fn page(
         let backends = run.opening.backends.iter().map(backend);
         view! {
             {lead(title.clone(), about, actions)}
-            <div class="banner alone">{headline(&cells, &Summary::of(cells.iter().copied()))}</div>
+            <div class="banner alone">{headline(&cells, &all, &Summary::of(cells.iter().copied()))}</div>
             <div class="panels">
                 {run::environment(run)}
                 {(!run.opening.backends.is_empty()).then(|| panel("Backends", definitions(backends)))}

@@ -65,7 +65,7 @@ fn filters_live_in_the_url_and_outlast_a_refresh() {
     browser.open(&format!("{}/?backend=cpu", server.url));
     assert_eq!(browser.evaluate("document.querySelector('[name=backend]').value"), "cpu");
     browser.click("[name=outcome] [value=failed]");
-    browser.wait_for_text("#cells h2", "5 of");
+    browser.wait_until("document.querySelectorAll('.cells tbody tr').length == 5");
     assert_eq!(browser.evaluate("location.search"), "?backend=cpu&outcome=failed");
     browser.evaluate("history.back()");
     browser.wait_until("document.querySelector('[name=outcome]').value == ''");

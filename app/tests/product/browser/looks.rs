@@ -1,6 +1,6 @@
 //! Every page, in both themes and at both widths.
 
-use congruence_schema::{Cause, Confidence, Verdict};
+use congruence_schema::{Backend, Cause, Confidence, Verdict};
 use serde_json::{Value, json};
 
 use super::Browser;
@@ -110,7 +110,10 @@ fn text_from_a_ledger_or_a_url_stays_text_and_breaks_no_layout() {
         }
         1 => (cell.op, cell.kernel) = (None, text()),
         2 => cell.op = Some(format!("../{markup}?#%")),
-        _ => (cell.device, cell.verdict) = (None, Verdict::error(text())),
+        _ => {
+            (cell.backend, cell.device, cell.verdict) =
+                (Backend::Cuda, None, Verdict::error(text()))
+        }
     });
     run.hours_ago(25).into_ledger(&scratch);
     run.hours_ago(1).into_ledger(&scratch);
@@ -118,7 +121,7 @@ fn text_from_a_ledger_or_a_url_stays_text_and_breaks_no_layout() {
     scratch.write("new.cu", format!("__global__ void k_relu(float *x) {{ printf({markup:?}); }}"));
     scratch.verdict("check-source old.cu new.cu --record");
     let mut waive = scratch.command("waive --status FAIL --expires 30d");
-    assert!(waive.args(["--owner", markup, "--reason", markup]).status().unwrap().success());
+    assert!(waive.args(["--owner", markup, "--reason", markup]).output().unwrap().status.success());
 
     let server = scratch.serve();
     let queries = [

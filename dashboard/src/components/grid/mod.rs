@@ -22,6 +22,7 @@ const ONE_TABLE: usize = 8;
 
 pub(crate) struct Grid<'a> {
     columns: Vec<Column<'a>>,
+    has_migration: bool,
     rows: Vec<Row<'a>>,
 }
 
@@ -29,16 +30,18 @@ pub(crate) struct Grid<'a> {
 struct Row<'a> {
     name: &'a str,
     is_op: bool,
-    /// One for each column, and then the migration axis.
+    /// One for each column, and then any for the migration axis.
     tiles: Vec<Option<Shown<'a>>>,
 }
 
 impl<'a> Grid<'a> {
     pub(crate) fn of(cells: &[&'a RecordedCell], board: &Board) -> Self {
         let columns = Column::all(cells, board);
+        let has_migration = cells.iter().any(|it| it.cell.finding.migration().is_some());
         let row = |name, is_op, cells: Vec<&'a RecordedCell>| {
             let mut lanes = grouped_by(&cells, |it| Some(Lane::of(it)));
-            let lanes_shown = columns.iter().map(|it| Some(it.lane)).chain([None]);
+            let lanes_shown =
+                columns.iter().map(|it| Some(it.lane)).chain(has_migration.then_some(None));
             let tile = |lane: Option<Lane>| Shown::of(&lanes.remove(&lane)?, board);
             Row { name, is_op, tiles: lanes_shown.map(tile).collect() }
         };
@@ -47,7 +50,7 @@ impl<'a> Grid<'a> {
             it.cell.finding.op().is_none().then(|| it.cell.finding.kernel())
         });
         let rows = ops.chain(unmapped.into_iter().map(|(kernel, cells)| row(kernel, false, cells)));
-        Self { rows: rows.collect(), columns }
+        Self { rows: rows.collect(), columns, has_migration }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -119,14 +122,17 @@ impl<'a> Grid<'a> {
             .columns
             .iter()
             .map(|it| view! { <col class=it.is_absent().then_some("absent") /> });
+        let migration = self.has_migration.then(
+            || view! { <th scope="col" rowspan="2">"Migration"<small>"emitted text"</small></th> },
+        );
         let table = view! {
             <table class="matrix">
-                <colgroup><col class="op" />{widths.collect_view()}<col /></colgroup>
+                <colgroup><col class="op" />{widths.collect_view()}{self.has_migration.then(|| view! { <col class="emitted" /> })}</colgroup>
                 <thead>
                     <tr>
                         <th scope="col" rowspan="2">"Op"</th>
                         {backends().map(column::backend_heading).collect_view()}
-                        <th scope="col" rowspan="2">"Migration"<small>"emitted text"</small></th>
+                        {migration}
                     </tr>
                     <tr class="lanes">{self.columns.iter().map(Column::heading).collect_view()}</tr>
                 </thead>

@@ -83,6 +83,7 @@ fn lead(recorded: &RecordedCell, timeline: &Timeline, board: &Board) -> AnyView 
             <p class="verdict verbatim"><Mark outcome label=mark::label(recorded) />" "{with_commands(&finding.sentence())}</p>
             <ul class="trail">
                 <li><code>{finding.status()}</code></li>
+                <li>"kernel "<code>{finding.kernel().to_owned()}</code></li>
                 <li>{recorded.cell.time().map(|_| "measured ")}{age_of(recorded, board)}</li>
                 <li>"by "<b>{recorded.cell.collector.clone()}</b>" in run "{links::run(recorded.cell.run)}</li>
                 {op}
