@@ -29,7 +29,7 @@ impl Board {
         let waivers = current.waivers();
         let active = waivers.iter().filter(|it| it.state == WaiverState::Active);
         Ok(Self {
-            news: current.news(&state.ledger).await?,
+            news: state.news(&current).await?,
             now: Timestamp::now(),
             stale_before: collectors.iter().map(|it| (it.name.clone(), it.stale_before)).collect(),
             waived: active.filter_map(|it| it.cell).collect(),

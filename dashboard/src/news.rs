@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use congruence_ledger::{Error, Ledger, Snapshot};
+use congruence_ledger::{Error, KnownCells, Ledger, Snapshot};
 use congruence_schema::{Backend, Change, Id, Outcome, RecordedCell, changes, on_the_matrix};
 use jiff::{SignedDuration, Timestamp};
 
@@ -16,6 +16,8 @@ const RERUNS: u32 = 30;
 pub(crate) struct News {
     /// By the id of the later cell.
     changes: HashMap<Id, Change>,
+    /// The earlier cells, by id. The next reading needs nearly all of them again.
+    before: HashMap<Id, RecordedCell>,
     /// What the changes are counted from, unless nothing has been measured twice.
     pub since: Option<Since>,
 }
@@ -68,19 +70,25 @@ impl News {
         let mut before: Vec<_> =
             standing.into_iter().cloned().chain(before.into_values()).collect();
         if before.is_empty() {
-            return Ok(Self { changes: HashMap::new(), since });
+            return Ok(Self { changes: HashMap::new(), before: HashMap::new(), since });
         }
         before.sort_by_key(|it| (it.cell.measured_at, it.id));
         let before = on_the_matrix(before);
         let runs = ledger.runs_of(Vec::from_iter(before.iter().chain(&snapshot.cells))).await?;
         let changes = changes(&before, &snapshot.cells, &runs).into_iter();
         let changes = changes.filter_map(|it| Some((it.after.as_ref()?.id, it))).collect();
-        Ok(Self { changes, since })
+        Ok(Self { changes, before: before.into_iter().map(|it| (it.id, it)).collect(), since })
     }
 
     /// How a current cell differs from its key's cell of last night.
     pub(crate) fn of(&self, cell: Id) -> Option<&Change> {
         self.changes.get(&cell)
+    }
+}
+
+impl KnownCells for News {
+    fn cell(&self, id: Id) -> Option<&RecordedCell> {
+        self.before.get(&id)
     }
 }
 

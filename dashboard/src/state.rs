@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use axum::body::Bytes;
-use congruence_ledger::{Error, Ledger, Snapshot};
+use congruence_ledger::{Error, KnownCells, Ledger, Snapshot};
 use congruence_schema::{
     Id, Matrix, Op, RecordedCell, Refusal, Run, ShardGroup, UnknownName, Waiver, WaiverStanding,
     status_file,
@@ -29,6 +29,7 @@ const TALLIES: usize = 10_000;
 pub(crate) struct State {
     pub ledger: Ledger,
     latest: Arc<Mutex<Option<Arc<Current>>>>,
+    last_news: Arc<Mutex<Option<Arc<News>>>>,
     /// The verdicts of each run that has been counted, and how many cells it had then.
     tallies: Arc<Mutex<HashMap<Id, (u64, Tally)>>>,
     pub settings: Arc<Settings>,
@@ -68,6 +69,7 @@ impl State {
         Self {
             ledger,
             latest: Arc::default(),
+            last_news: Arc::default(),
             tallies: Arc::default(),
             settings: Arc::new(settings),
             exports,
@@ -87,7 +89,8 @@ impl State {
         if let Some(current) = latest.as_ref().filter(|current| current.snapshot.size == size) {
             return Ok(Arc::clone(current));
         }
-        let snapshot = self.ledger.snapshot().await?;
+        let reader = latest.clone().map_or(self.ledger.clone(), |it| self.ledger.knowing(it));
+        let snapshot = reader.snapshot().await?;
         let places = snapshot.cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect();
         let matrix = Matrix::of(&snapshot.cells);
         let (waivers, status_file) = (self.ledger.waivers().await?, OnceLock::new());
@@ -102,6 +105,17 @@ impl State {
             news: OnceCell::new(),
         };
         Ok(Arc::clone(latest.insert(Arc::new(current))))
+    }
+
+    /// What has changed since last night. Only pages need it, so it is read when one first asks.
+    pub(crate) async fn news(&self, current: &Current) -> Result<Arc<News>, Error> {
+        let read = async || {
+            let mut last = self.last_news.lock().await;
+            let reader = last.clone().map_or(self.ledger.clone(), |it| self.ledger.knowing(it));
+            let news = Arc::new(News::read(&current.snapshot, &reader).await?);
+            Ok::<_, Error>(Arc::clone(last.insert(news)))
+        };
+        current.news.get_or_try_init(read).await.cloned()
     }
 
     /// A run's verdicts. Counting them reads every cell, so it is done once, and only if `may_count`.
@@ -135,16 +149,16 @@ impl State {
     }
 }
 
+impl KnownCells for Current {
+    fn cell(&self, id: Id) -> Option<&RecordedCell> {
+        self.cell(id)
+    }
+}
+
 impl Current {
     /// The cell with this id, if it is current.
     pub(crate) fn cell(&self, id: Id) -> Option<&RecordedCell> {
         self.places.get(&id).map(|&at| &self.snapshot.cells[at])
-    }
-
-    /// What has changed since last night. Only pages need it, so it is read when one first asks.
-    pub(crate) async fn news(&self, ledger: &Ledger) -> Result<Arc<News>, Error> {
-        let read = async || News::read(&self.snapshot, ledger).await.map(Arc::new);
-        self.news.get_or_try_init(read).await.cloned()
     }
 
     /// Each waiver beside its cell, as of now.

@@ -8,14 +8,18 @@ use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, 
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
 
+use crate::KnownCells;
 use crate::error::Problem;
 
 /// The most bytes in one entry. A cell has about 1,500.
 pub(crate) const MAX_ENTRY: usize = 1 << 20;
 
-/// The ledger's preset dictionaries, by id. New entries use the last.
 #[derive(Debug, Clone)]
-pub(crate) struct Codec(Arc<BTreeMap<i64, Vec<u8>>>);
+pub(crate) struct Codec {
+    /// The ledger's preset dictionaries, by id. New entries use the last.
+    dictionaries: Arc<BTreeMap<i64, Vec<u8>>>,
+    known: Option<Arc<dyn KnownCells>>,
+}
 
 /// An entry, read back and checked.
 pub(crate) struct Leaf {
@@ -27,7 +31,21 @@ pub(crate) struct Leaf {
 impl Codec {
     pub(crate) async fn load(db: &mut SqliteConnection) -> Result<Self, Problem> {
         let rows = sqlx::query_as("SELECT id, bytes FROM dictionaries").fetch_all(db).await?;
-        Ok(Self(Arc::new(rows.into_iter().collect())))
+        Ok(Self { dictionaries: Arc::new(rows.into_iter().collect()), known: None })
+    }
+
+    pub(crate) fn knowing(&self, known: Arc<dyn KnownCells>) -> Self {
+        Self { known: Some(known), ..self.clone() }
+    }
+
+    /// The cell in a row that has the columns of `entries`, if it holds one.
+    pub(crate) fn cell(&self, row: &SqliteRow) -> Result<Option<RecordedCell>, Problem> {
+        let hash: Option<&[u8]> = row.try_get("leaf_hash")?;
+        let id = hash.and_then(|it| Some(Hash(it.try_into().ok()?).id()));
+        match self.known.as_ref().zip(id).and_then(|(known, id)| known.cell(id)) {
+            Some(known) => Ok(Some(known.clone())),
+            None => self.leaf(row)?.cell(),
+        }
     }
 
     /// The dictionary's id, and the body.
@@ -35,7 +53,7 @@ impl Codec {
         if bytes.len() > MAX_ENTRY {
             return Err(Problem::TooLarge(bytes.len()));
         }
-        let packed = self.0.last_key_value().and_then(|(&id, dictionary)| {
+        let packed = self.dictionaries.last_key_value().and_then(|(&id, dictionary)| {
             let mut zlib = Compress::new(Compression::default(), true);
             zlib.set_dictionary(dictionary).ok()?;
             let mut body = Vec::with_capacity(2 * bytes.len() + 64);
@@ -69,7 +87,7 @@ impl Codec {
                 Ok(Status::StreamEnd) => return Some(bytes),
                 Ok(_) if (zlib.total_in(), zlib.total_out()) != before => {}
                 Err(error) if error.needs_dictionary().is_some() => {
-                    zlib.set_dictionary(self.0.get(&dictionary)?).ok()?;
+                    zlib.set_dictionary(self.dictionaries.get(&dictionary)?).ok()?;
                 }
                 _ => break,
             }

@@ -142,7 +142,7 @@ pub(crate) async fn snapshot(
 }
 
 pub(crate) fn cells(codec: &Codec, rows: &[SqliteRow]) -> Result<Vec<RecordedCell>, Problem> {
-    rows.iter().filter_map(|row| codec.leaf(row).and_then(|leaf| leaf.cell()).transpose()).collect()
+    rows.iter().filter_map(|row| codec.cell(row).transpose()).collect()
 }
 
 /// Reads a row that has the columns of both `runs` and `entries`.
