@@ -19,8 +19,10 @@ async function fetchPage(url, signal) {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   // A proxy's own page has no such element, and counts as no answer.
   if (response.ok && page.getElementById("live")) return page;
-  const why = page.getElementById("why")?.textContent ?? `status ${response.status}`;
-  throw new Error("refused", { cause: why });
+  const why = page.getElementById("why")?.textContent;
+  // A page that shows an error already has no data to warn of.
+  if (why && document.getElementById("why")) return page;
+  throw new Error("refused", { cause: why ?? `status ${response.status}` });
 }
 
 function show(page, resetsForms) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use congruence_ledger::Error;
 use congruence_schema::{
-    Change, CollectorState, Id, RecordedCell, STALE_AFTER, WaiverStanding, WaiverState,
+    Change, CollectorState, Id, RecordedCell, Run, STALE_AFTER, WaiverStanding, WaiverState,
 };
 use jiff::Timestamp;
 
@@ -43,10 +43,11 @@ impl Board {
         &self.current.snapshot.cells
     }
 
-    /// Whether its collector should have measured it again by now. A claim follows no schedule.
-    pub(crate) fn is_stale(&self, RecordedCell { cell, .. }: &RecordedCell) -> bool {
+    /// Whether its collector should have measured it again by now, or has tried and could not. A claim follows no schedule.
+    pub(crate) fn is_stale(&self, RecordedCell { id, cell, .. }: &RecordedCell) -> bool {
         let due = self.stale_before.get(&cell.collector).filter(|_| cell.finding.claim().is_none());
         cell.measured_at < due.copied().unwrap_or(self.now - STALE_AFTER)
+            || self.news.left_behind.contains_key(id)
     }
 
     pub(crate) fn is_waived(&self, recorded: &RecordedCell) -> bool {
@@ -62,6 +63,20 @@ impl Board {
     pub(crate) fn broke(&self, recorded: &RecordedCell) -> bool {
         let is_bad = |it: &Change| it.is_worse() || (it.before.is_none() && recorded.is_failing());
         self.change(recorded).is_some_and(is_bad) && !self.is_waived(recorded)
+    }
+
+    /// The runs without an end that are these cells' collectors' latest, or that measured a fresh one.
+    pub(crate) fn unfinished(&self, cells: &[&RecordedCell]) -> Vec<&Run> {
+        let hosts: HashSet<&str> = cells.iter().map(|it| &*it.cell.collector).collect();
+        let latest =
+            self.current.snapshot.runs.iter().filter(|it| hosts.contains(&*it.opening.collector));
+        let is_open = |it: &&Run| it.finished_at.is_none();
+        let has_fresh_cell =
+            |run: &&Run| cells.iter().any(|it| it.cell.run == run.id && !self.is_stale(it));
+        latest
+            .filter(is_open)
+            .chain(self.news.runs.values().filter(is_open).filter(has_fresh_cell))
+            .collect()
     }
 
     pub(crate) fn since(&self) -> Option<Since> {

@@ -68,8 +68,9 @@ impl<E: Into<Failure>> From<E> for JsonFailure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let title = self.status.canonical_reason().unwrap_or("Error");
-        // A wall that opens on a ledger in trouble should come back with it.
-        let refresh = if self.status.is_server_error() { Refresh::Steady } else { Refresh::Never };
+        // A wall that opens on a ledger in trouble, or before its device's first run, should come back.
+        let may_pass = self.status.is_server_error() || self.status == StatusCode::BAD_REQUEST;
+        let refresh = if may_pass { Refresh::Steady } else { Refresh::Never };
         let page = Page::new(title, refresh).render(|| {
             let (what, help) = self.message.split_once("\nhelp: ").map_or((&*self.message, None), |(what, help)| (what, Some(help)));
             let mut letters = what.chars();

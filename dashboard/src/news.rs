@@ -1,13 +1,15 @@
 //! What has changed since last night.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use congruence_ledger::{Error, KnownCells, Ledger, Snapshot};
-use congruence_schema::{Backend, Change, Id, Outcome, RecordedCell, changes, on_the_matrix};
+use congruence_ledger::{Error, KnownCells, Ledger};
+use congruence_schema::{
+    Change, Id, Outcome, RecordedCell, Run, changes, left_behind, on_the_matrix,
+};
 use jiff::{SignedDuration, Timestamp};
 
-/// A cell is held against the one that its key had this long before its collector's latest run. That
-/// passes over the day's reruns, and falls short of the night before though a run starts late.
+/// A cell is held against the one that its key had this long before it. That passes over the day's
+/// reruns, and falls short of the night before though a run starts late.
 const LOOK_BACK: SignedDuration = SignedDuration::from_hours(20);
 
 /// How many of a red key's runs since then are looked through for a sound one.
@@ -20,6 +22,10 @@ pub(crate) struct News {
     before: HashMap<Id, RecordedCell>,
     /// What the changes are counted from, unless nothing has been measured twice.
     pub since: Option<Since>,
+    /// The cells whose backend has gone since they were measured.
+    pub left_behind: HashMap<Id, Id>,
+    /// The runs of the cells, by id.
+    pub runs: HashMap<Id, Run>,
 }
 
 #[derive(Clone, Copy)]
@@ -30,54 +36,51 @@ pub(crate) enum Since {
 }
 
 impl News {
-    pub(crate) async fn read(snapshot: &Snapshot, ledger: &Ledger) -> Result<Self, Error> {
-        let runs = snapshot.runs.iter().map(|run| &run.opening);
-        let cutoffs: HashMap<&str, Timestamp> = runs
-            .filter_map(|it| Some((&*it.collector, it.started_at.checked_sub(LOOK_BACK).ok()?)))
-            .collect();
-        let cutoff =
-            |it: &RecordedCell| *cutoffs.get(&*it.cell.collector).unwrap_or(&Timestamp::MAX);
-        let (recent, mut older): (Vec<_>, Vec<_>) =
-            snapshot.cells.iter().partition(|it| it.cell.measured_at >= cutoff(it));
-
-        let last_night = ledger.cells_before(asked(&recent, cutoff)).await?;
+    pub(crate) async fn read(current: &[RecordedCell], ledger: &Ledger) -> Result<Self, Error> {
+        let (all, left_behind) = (Vec::from_iter(current), left_behind(current));
+        let last_night = ledger.cells_before(asked(&all, cutoff)).await?;
+        let since = if last_night.is_empty() { Since::FirstRun } else { Since::LastNight };
         // An old status file is no night of this ledger's.
-        older.retain(|it| !last_night.is_empty() || it.cell.finding.claim().is_none());
-        let has_past = !last_night.is_empty() || !older.is_empty();
+        let measured = current.iter().filter(|it| it.cell.finding.claim().is_none());
+        let dawn = measured.chain(&last_night).map(|it| it.cell.measured_at).min();
+        let has_past = |it: &RecordedCell| dawn.is_some_and(|dawn| dawn < cutoff(it));
         let mut before: HashMap<Id, RecordedCell> =
             last_night.into_iter().map(|it| (it.key, it)).collect();
-        // An absence that began today is held against the cases that it stands for, and not itself.
-        let younger = recent.iter().copied().filter(|it| !before.contains_key(&it.key));
-        let (absences, cases): (Vec<_>, Vec<_>) = younger.partition(|it| is_absence(it));
-        let firsts = ledger.first_cells(asked(&cases, |it| it.cell.measured_at)).await?;
-        // A key that came in red today is a new failure, however often it has run since.
-        let firsts = firsts.into_iter().filter(|it| !(has_past && it.is_failing()));
+
+        // A backend that went today is held against the cases that it ran, and not against its absence.
+        let losses: HashSet<Id> = left_behind.values().copied().collect();
+        let younger =
+            current.iter().filter(|it| !before.contains_key(&it.key) && !losses.contains(&it.id));
+        let younger = Vec::from_iter(younger);
+        let firsts = ledger.first_cells(asked(&younger, |it| it.cell.measured_at)).await?;
+        // A key that came in red is a new failure, however often it has run since.
+        let firsts = firsts.into_iter().filter(|it| !(has_past(it) && it.is_failing()));
         before.extend(firsts.map(|it| (it.key, it)));
-        let mended = mended_meanwhile(&recent, &before, ledger).await?;
+        let mended = mended_meanwhile(&all, &before, ledger).await?;
         before.extend(mended.into_iter().map(|it| (it.key, it)));
-        let since = if has_past { Since::LastNight } else { Since::FirstRun };
         let since = (!before.is_empty()).then_some(since);
 
-        // A cell that has not been measured again stands for itself, if it is of the past.
-        let once: Vec<_> = cases.into_iter().filter(|it| !before.contains_key(&it.key)).collect();
-        let first = before.values().map(|it| (it.cell.measured_at, it.cell.run)).min();
-        let is_of_first_run = |it: &&RecordedCell| {
-            !has_past
-                && first.is_some_and(|(at, run)| it.cell.run == run || it.cell.measured_at <= at)
+        // A cell with nothing before it is new, unless it is of the runs before anything was repeated.
+        let repeats = current.iter().filter(|it| before.contains_key(&it.key));
+        let repeat = repeats.map(|it| (it.cell.measured_at, it.cell.run)).min();
+        let is_of_the_beginning = |it: &RecordedCell| {
+            !has_past(it)
+                && repeat.is_none_or(|(at, run)| it.cell.run != run && it.cell.measured_at < at)
         };
-        let (of_first_run, later): (Vec<_>, Vec<_>) = once.into_iter().partition(is_of_first_run);
-        let standing = [older, of_first_run, left_behind(&absences, later)].concat();
-        let mut before: Vec<_> =
-            standing.into_iter().cloned().chain(before.into_values()).collect();
-        if before.is_empty() {
-            return Ok(Self { changes: HashMap::new(), before: HashMap::new(), since });
-        }
+        let once = younger.into_iter().filter(|it| !before.contains_key(&it.key));
+        let standing =
+            once.filter(|it| left_behind.contains_key(&it.id) || is_of_the_beginning(it));
+        let mut before = Vec::from_iter(
+            Vec::from_iter(standing.cloned()).into_iter().chain(before.into_values()),
+        );
         before.sort_by_key(|it| (it.cell.measured_at, it.id));
         let before = on_the_matrix(before);
-        let runs = ledger.runs_of(Vec::from_iter(before.iter().chain(&snapshot.cells))).await?;
-        let changes = changes(&before, &snapshot.cells, &runs).into_iter();
+
+        let runs = ledger.runs_of(Vec::from_iter(before.iter().chain(current))).await?;
+        let changes = changes(&before, current, &runs).into_iter();
         let changes = changes.filter_map(|it| Some((it.after.as_ref()?.id, it))).collect();
-        Ok(Self { changes, before: before.into_iter().map(|it| (it.id, it)).collect(), since })
+        let before = before.into_iter().map(|it| (it.id, it)).collect();
+        Ok(Self { changes, before, since, left_behind, runs })
     }
 
     /// How a current cell differs from its key's cell of last night.
@@ -99,18 +102,18 @@ fn asked(
     cells.iter().map(|it| (it.key, time(it))).collect()
 }
 
-fn is_absence(recorded: &RecordedCell) -> bool {
-    recorded.cell.finding.runtime().is_some_and(|it| it.speaks_for_backend())
+fn cutoff(recorded: &RecordedCell) -> Timestamp {
+    recorded.cell.measured_at.checked_sub(LOOK_BACK).unwrap_or(Timestamp::MIN)
 }
 
 /// A key that was red, was mended, and is red again has broken. These are its last sound cells.
 async fn mended_meanwhile(
-    recent: &[&RecordedCell],
+    cells: &[&RecordedCell],
     before: &HashMap<Id, RecordedCell>,
     ledger: &Ledger,
 ) -> Result<Vec<RecordedCell>, Error> {
     let was_red = |it: &&RecordedCell| before.get(&it.key).is_some_and(RecordedCell::is_failing);
-    let red: Vec<_> = recent.iter().copied().filter(|it| it.is_failing()).filter(was_red).collect();
+    let red: Vec<_> = cells.iter().copied().filter(|it| it.is_failing()).filter(was_red).collect();
     let mut sound = Vec::new();
     for previous in ledger.cells_before(asked(&red, |it| it.cell.measured_at)).await? {
         let then = &before[&previous.key];
@@ -121,21 +124,4 @@ async fn mended_meanwhile(
         }
     }
     Ok(sound)
-}
-
-/// Those of the cases whose backend has gone since they were measured.
-fn left_behind<'a>(
-    absences: &[&RecordedCell],
-    cases: Vec<&'a RecordedCell>,
-) -> Vec<&'a RecordedCell> {
-    fn place(RecordedCell { cell, .. }: &RecordedCell) -> (&str, Option<Backend>) {
-        (&cell.collector, cell.finding.runtime().map(|it| it.backend))
-    }
-    let gone: HashMap<_, _> = absences.iter().map(|it| (place(it), &it.cell)).collect();
-    let is_left = |it: &&RecordedCell| {
-        let absence = gone.get(&place(it));
-        absence
-            .is_some_and(|gone| gone.run != it.cell.run && gone.measured_at > it.cell.measured_at)
-    };
-    cases.into_iter().filter(is_left).collect()
 }

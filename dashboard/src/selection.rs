@@ -20,7 +20,7 @@ const ARRANGERS: [&str; 4] = ["sort", "page", "view", "theme"];
 pub(crate) struct Selection {
     filters: Vec<Filter>,
     pub search: String,
-    /// Only cells that ran and are not green.
+    /// Only cells that ran and are not green, or that have just been lost.
     pub open: bool,
     /// Only cells that differ from last night's.
     pub changed: bool,
@@ -101,7 +101,7 @@ impl Selection {
         };
         let admits = |recorded: &&RecordedCell| {
             Filter::all_admit(&self.filters, recorded)
-                && (!self.open || recorded.outcome > Outcome::Identical)
+                && (!self.open || recorded.outcome > Outcome::Identical || board.broke(recorded))
                 && (!self.changed || board.change(recorded).is_some())
                 && (words.is_empty() || is_found(recorded))
         };

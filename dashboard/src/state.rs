@@ -112,7 +112,7 @@ impl State {
         let read = async || {
             let mut last = self.last_news.lock().await;
             let reader = last.clone().map_or(self.ledger.clone(), |it| self.ledger.knowing(it));
-            let news = Arc::new(News::read(&current.snapshot, &reader).await?);
+            let news = Arc::new(News::read(&current.snapshot.cells, &reader).await?);
             Ok::<_, Error>(Arc::clone(last.insert(news)))
         };
         current.news.get_or_try_init(read).await.cloned()

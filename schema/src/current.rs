@@ -1,15 +1,32 @@
 //! Which of the latest cells the matrix shows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use crate::{Backend, RecordedCell, without_replaced_claims};
+use crate::{Backend, Id, RecordedCell, without_replaced_claims};
 
 /// Takes the latest cell of each key, in the order in which they were appended, and leaves out those
 /// that a later cell has replaced under another key.
 pub fn on_the_matrix(latest: Vec<RecordedCell>) -> Vec<RecordedCell> {
     without_replaced_claims(without_answered_absences(latest))
+}
+
+/// The current cells whose kernel has been tried since and could not run, each with the id of the cell
+/// that says so. They stay on the matrix as the last that is known.
+pub fn left_behind(current: &[RecordedCell]) -> HashMap<Id, Id> {
+    let absences = current.iter().filter(|it| !ran(it));
+    let absences: HashMap<Scope, _> = absences.filter_map(|it| Some((scope(it)?, it))).collect();
+    let backends: HashSet<_> =
+        absences.keys().map(|(host, backend, ..)| (host, *backend)).collect();
+    let left = |it: &RecordedCell| {
+        backends.get(&(&it.cell.collector, it.cell.finding.runtime()?.backend))?;
+        let absence = absences.get(&scope(it)?)?;
+        let is_later =
+            absence.cell.run != it.cell.run && absence.cell.measured_at > it.cell.measured_at;
+        is_later.then_some((it.id, absence.id))
+    };
+    current.iter().filter_map(left).collect()
 }
 
 /// A collector, backend, op and kernel: what a cell with no device speaks for.

@@ -43,7 +43,7 @@ pub use cell::{Axis, Cell, Finding, RecordedCell};
 pub use change::{Change, ChangeKind, Side, changes};
 pub use circumstance::{Difference, circumstances, environment_changes};
 pub use claim::{Claim, Refusal, without_replaced_claims};
-pub use current::on_the_matrix;
+pub use current::{left_behind, on_the_matrix};
 pub use custody::{Delivery, SignerChange, Token, TokenGrant, TokenRevocation};
 pub use entry::{Entry, FORMAT_VERSION};
 pub use excerpt::{Excerpt, Sketch};

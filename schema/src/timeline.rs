@@ -118,7 +118,16 @@ impl Timeline {
         let same_source = flips().filter(has_source).filter(|it| !it.has_changed("seed")).count();
         let by_seed = flips().filter(|it| it.environment.len() == 1 && it.has_changed("seed"));
         let last = self.stretches.iter().rev().find_map(|it| it.change);
-        if is_runtime && measured && (unexplained >= UNEXPLAINED || same_source >= SAME_SOURCE) {
+        let is_flaky = unexplained >= UNEXPLAINED || same_source >= SAME_SOURCE;
+        // Bits that never hold still, as with atomics, must not explain away the edit that broke them.
+        let is_red = |it: &&Stretch| self.cells[it.first].is_failing();
+        let turned_red_once = self.first_bad().filter(is_red).is_some_and(|bad| {
+            let mut earlier = recent().filter(|it| it.first < bad.first);
+            bad.environment.iter().any(|it| it.field != "seed") && !earlier.any(|it| is_red(&it))
+        });
+        if turned_red_once {
+            Trend::Regressed
+        } else if is_runtime && measured && is_flaky {
             Trend::Flaky
         } else if by_seed.count() > 0 {
             Trend::InputDependent

@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::fleet::{BACKWARD, FORWARD, ROTATED, SHORT, collector};
 use crate::harness::{Scratch, Server, json_of};
+use crate::import::assert_has;
 use crate::pages::part;
 use crate::planted::{Planted, sums};
 
@@ -20,11 +21,14 @@ fn the_wall_holds_tonight_against_last_night() {
         cell.verdict = Verdict::skipped("The driver is gone.");
     });
     let elsewhere = bad.clone().named("new host");
-    let mut half = good.clone().cut_short();
+    let mut half = good.clone();
     half.cells.truncate(2);
+    let (killed, mut stillborn) = (half.clone().cut_short(), good.clone().cut_short());
+    stillborn.cells.clear();
+    let unrelated = good.clone().with_copies([()], |cell, ()| cell.kernel = "other".to_owned());
     let mut some_bad = bad.clone();
     some_bad.cells.truncate(2);
-    let nights: [(&[(&Planted, i64)], &str); 18] = [
+    let nights: [(&[(&Planted, i64)], &str); 23] = [
         (&[(&good, 1)], "No earlier run to compareFirst results"),
         (&[(&bad, 1)], "No earlier run to compare5 failing"),
         (&[(&good, 25), (&good, 1)], "Since last nightNothing broke"),
@@ -45,14 +49,24 @@ fn the_wall_holds_tonight_against_last_night() {
         (&[(&good, 25), (&good, 3), (&elsewhere, 2), (&elsewhere, 1)], "▼ 5 broke"),
         // What failed in the first run has not broken, though only part of it ran again.
         (&[(&bad, 2), (&some_bad, 1)], "Since the first runNothing broke5 failing"),
-        (&[(&elsewhere, 3), (&good, 2), (&good, 1)], "Since the first runNothing broke5 failing"),
+        (&[(&good, 3), (&elsewhere, 2), (&good, 1)], "Since the first runNothing broke5 failing"),
+        (&[(&good, 45), (&bad, 21), (&unrelated, 0)], "▼ 5 broke"),
+        (&[(&good, 49), (&good, 25), (&killed, 1)], "Since last nightRun cut short"),
+        (&[(&good, 49), (&good, 25), (&stillborn, 1)], "Since last nightRun cut short"),
+        (&[(&good, 25), (&killed, 2), (&unrelated, 1)], "Run cut short"),
+        (&[(&good, 25), (&killed, 2), (&good, 1)], "Nothing broke"),
         (&[(&good, 30), (&half, 1)], "3 not rerun"),
         (&[(&good, 54), (&bad, 30)], "Out of date5 failing"),
     ];
     for (nth, (runs, due)) in nights.into_iter().enumerate() {
         let scratch = Scratch::new();
         runs.iter().for_each(|(run, hours)| drop(run.hours_ago(*hours).into_ledger(&scratch)));
-        let said = news(&scratch.serve());
+        let server = scratch.serve();
+        let said = news(&server);
+        if due == "▼ 1 broke" {
+            let filtered = server.page("/wall?suite=normal");
+            assert_has(&filtered, &["Out of date", "tile identical stale"]);
+        }
         assert!(said.contains(due), "{nth}: {said}");
         assert_eq!(
             said.contains("failing"),

@@ -75,6 +75,17 @@ fn history_rolls_up_equal_runs_and_tells_flaky_from_regressed() {
     assert!(said.contains("recovered (3 runs)") && !said.contains("First bad"), "{said}");
     assert!(history(&[&bad, &bad]).0.contains("steady (2 runs)"));
 
+    // Other bits every night from one library, and then an edit that breaks it.
+    let shuffled = [1, 2, 3].map(|night| {
+        let mut run = amber.clone();
+        let congruence_schema::Finding::Runtime(cell) = &mut run.cells[1] else { panic!() };
+        cell.verdict.output_sha256 = Some(night.to_string());
+        run
+    });
+    assert!(history(&shuffled.each_ref()).0.contains("flaky"));
+    let (said, _) = history(&[&shuffled[0], &shuffled[1], &shuffled[2], &bad, &bad]);
+    assert_has(&said, &["regressed (5 runs)", "First bad run"]);
+
     // The same library, and another result.
     let source = &good.cells[0].runtime().unwrap().verdict.source_sha256;
     let mut unlucky = bad.clone();
@@ -118,6 +129,11 @@ fn a_migration_cell_says_whether_the_bits_changed_with_the_text() {
     assert_has(&answers(""), &["text change?Yes", "bits?No", "sum += *at"]);
     build(&lab, SHORT);
     assert_has(&answers(""), &["text change?Yes", "bits?Yes 5 of 5 cases"]);
+    // A harmless edit on top is still a diff against the first text, and so is going back to that.
+    build(&lab, &format!("if (cols < 0) return; {SHORT}"));
+    assert_has(&answers(""), &["text change?Yes", "bits?Yes 5 of 5 cases"]);
+    build(&lab, FORWARD);
+    assert_has(&answers(""), &["text change?No", "bits?No"]);
 }
 
 #[test]

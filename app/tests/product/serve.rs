@@ -132,4 +132,5 @@ fn old_and_unfinished_data_looks_it() {
     ] {
         assert!(page.contains(sign), "{sign}");
     }
+    assert!(scratch.serve().page("/op/embed").contains("<em>1 stale</em>"));
 }

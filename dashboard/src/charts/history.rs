@@ -1,6 +1,6 @@
 //! A key's greatest ULP distance, run by run.
 
-use congruence_schema::{Outcome, RecordedCell, Timeline};
+use congruence_schema::{Outcome, RecordedCell, Timeline, Trend};
 use leptos::prelude::AnyView;
 use plotters::prelude::*;
 
@@ -18,7 +18,8 @@ pub(crate) fn history(timeline: &Timeline) -> Option<AnyView> {
         Some(if ulp == 0 { 0.0 } else { (ulp as f64).log2() + 1.0 })
     };
     let top = cells.iter().filter_map(height).reduce(f64::max)?.max(3.0) + 1.0;
-    let first_bad = timeline.first_bad().map(|it| it.first);
+    let first_bad =
+        timeline.first_bad().filter(|_| timeline.trend() != Trend::Flaky).map(|it| it.first);
     let is_one_day =
         cells.last()?.cell.measured_at.duration_since(cells[0].cell.measured_at).as_hours() < 24;
     let when = |at: &i32| {

@@ -6,12 +6,13 @@ use congruence_schema::{Backend, Outcome, RecordedCell, grouped};
 use leptos::prelude::*;
 
 use super::table::{panel, scrolling};
+use crate::board::Board;
 
 /// The most rows, and columns.
 const MOST: usize = 24;
 
 /// Something that gave outputs. Two hosts with one device model may differ, so each has its own.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Source<'a> {
     Oracle { name: &'a str, collector: &'a str },
     Kernel { backend: Backend, name: &'a str, device: &'a str, collector: &'a str },
@@ -21,8 +22,8 @@ enum Source<'a> {
 type Outputs<'a> = HashMap<String, Option<&'a str>>;
 
 /// Only what was measured here takes part, and only on the very same inputs.
-pub(crate) fn agreement(cells: &[&RecordedCell]) -> Option<AnyView> {
-    let mut sources = BTreeMap::<Source, Outputs>::new();
+pub(crate) fn agreement(cells: &[&RecordedCell], board: &Board) -> Option<AnyView> {
+    let (mut sources, mut stale) = (BTreeMap::<Source, Outputs>::new(), BTreeSet::new());
     for recorded in cells.iter().filter(|it| it.outcome != Outcome::Error) {
         let Some(cell) = recorded.cell.finding.runtime().filter(|it| it.verdict.claim.is_none())
         else {
@@ -37,6 +38,7 @@ pub(crate) fn agreement(cells: &[&RecordedCell]) -> Option<AnyView> {
             serde_json::json!([inputs, cell.inputs, cell.dtype, cell.attributes]).to_string();
         let kernel =
             Source::Kernel { backend: cell.backend, name: &cell.kernel, device, collector };
+        stale.extend(board.is_stale(recorded).then_some(kernel));
         let oracle = Source::Oracle { name: &cell.oracle, collector };
         let varies = verdict.flags.contains(&congruence_schema::Flag::Nondeterminism);
         for (source, hash, varies) in
@@ -66,7 +68,8 @@ pub(crate) fn agreement(cells: &[&RecordedCell]) -> Option<AnyView> {
             true => view! { <td></td> }.into_any(),
             false => pair(ours, theirs),
         });
-        view! { <tr><th scope="row"><b>{nth + 1}</b>{name}<small>{about}</small></th>{pairs.collect_view()}</tr> }
+        let stale = stale.contains(source).then(|| view! { " "<em>"stale"</em> });
+        view! { <tr><th scope="row"><b>{nth + 1}</b>{name}{stale}<small>{about}</small></th>{pairs.collect_view()}</tr> }
     };
     let table = view! {
         <table class="agreement">

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use congruence_schema::{ChangeKind, Outcome, RecordedCell, Summary, grouped};
+use congruence_schema::{ChangeKind, Outcome, RecordedCell, STALE_AFTER, Summary, grouped};
 use leptos::prelude::*;
 
 use super::age::Age;
@@ -47,6 +47,7 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
     let overdue =
         count(&|it| board.is_stale(it) && it.cell.finding.claim().is_none() && reports(it));
     let checked = count(&|it| it.outcome != Outcome::Skipped && !board.is_stale(it));
+    let unfinished = board.unfinished(cells);
     let number = |count: usize| grouped(count as u64);
 
     let (tone, words) = match board.since() {
@@ -55,14 +56,23 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
         _ if stale == cells.len() => ("doubt", "Out of date".to_owned()),
         _ if checked == 0 => ("doubt", "Nothing ran".to_owned()),
         _ if silent > 0 => ("doubt", format!("{} silent", counted(silent, "host"))),
+        _ if unfinished.iter().any(|run| !run.is_collecting(board.now)) => {
+            ("doubt", "Run cut short".to_owned())
+        }
         _ if drifted > 0 => ("doubt", format!("{} drifted", number(drifted))),
         None if failing > 0 => ("alarm", format!("{} failing", number(failing))),
+        _ if !unfinished.is_empty() => ("calm", "Collecting…".to_owned()),
+        _ if !board.current.incomplete_groups.is_empty() => ("doubt", "Shards missing".to_owned()),
         None => ("calm", "First results".to_owned()),
         // Nobody knows whether these broke.
         Some(_) if overdue > 0 => ("doubt", format!("{} not rerun", number(overdue))),
         Some(_) => ("calm", "Nothing broke".to_owned()),
     };
+    let is_old = |it: &&RecordedCell| it.cell.measured_at < board.now - STALE_AFTER;
     let since = match board.since() {
+        Some(_) if cells.iter().all(is_old) || broke.iter().copied().any(is_old) => {
+            "As of the last run"
+        }
         Some(Since::LastNight) => "Since last night",
         Some(Since::FirstRun) => "Since the first run",
         None if !broke.is_empty() => "Since last night",

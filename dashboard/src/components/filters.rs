@@ -20,8 +20,8 @@ const MENUS: [(&str, &str, Read); 6] = [
     ("cause", "Cause", |it| Some(&it.verdict.causes.first()?.cause)),
 ];
 
-/// The menus offer the values that `cells` have.
-pub(crate) fn filters(cells: &[RecordedCell], selection: &Selection) -> AnyView {
+/// The menus offer the values that `cells` have. Only current cells can have changed since last night.
+pub(crate) fn filters(cells: &[RecordedCell], are_current: bool, selection: &Selection) -> AnyView {
     let first =
         |name: &str| selection.pairs().find(|(other, _)| *other == name).map(|(_, value)| value);
     let menu = |(name, label, read): (&'static str, &'static str, Read)| {
@@ -66,7 +66,7 @@ pub(crate) fn filters(cells: &[RecordedCell], selection: &Selection) -> AnyView 
             </label>
             {MENUS.map(menu).collect_view()}
             {switch("open", "Open only", "Cells that ran and are not green", selection.open)}
-            {switch("changed", "Changed only", "Cells that differ from last night’s", selection.changed)}
+            {(are_current || selection.changed).then(|| switch("changed", "Changed only", "Cells that differ from last night’s", selection.changed))}
             <button class="apply" type="submit">"Apply"</button>
             <span class="carried">
                 {carried.collect_view()}

@@ -7,6 +7,7 @@ use leptos::prelude::*;
 
 use super::table::{Window, counted, figure, list, two_lines};
 use super::{links, mark};
+use crate::board::Board;
 use crate::selection::Selection;
 
 const ROWS: usize = 100;
@@ -63,13 +64,8 @@ pub(crate) fn states<'a>(
     ops.into_iter().map(|(op, cells)| (op, JoinState::of(&cells))).collect()
 }
 
-/// The chosen `cells`, of `all`.
-pub(crate) fn join(
-    cells: &[&RecordedCell],
-    all: &[RecordedCell],
-    selection: &Selection,
-) -> AnyView {
-    let (ops, states) = (by_op(cells), states(cells, all));
+pub(crate) fn join(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyView {
+    let (ops, states) = (by_op(cells), states(cells, board.cells()));
     let row = |(op, cells): &(&str, Vec<&RecordedCell>)| {
         let (runtime, emitted): (Vec<&RecordedCell>, Vec<_>) =
             cells.iter().partition(|it| it.cell.finding.runtime().is_some());
@@ -94,11 +90,11 @@ pub(crate) fn join(
             view! { <span title=state.meaning()>{state.as_str().replace('_', "-")}</span> }
                 .into_any(),
             kernels(&ran, backends, JoinState::EmittedOnly),
-            mark::tally(runtime.iter().map(|it| it.outcome)),
+            mark::tally(&runtime, board),
             ulp,
             floats,
             kernels(&emitted, generators, JoinState::RuntimeOnly),
-            mark::tally(emitted.iter().map(|it| it.outcome)),
+            mark::tally(&emitted, board),
         ]
     };
     let headings =

@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use congruence_schema::{Finding, Outcome, RecordedCell, grouped};
 use leptos::prelude::*;
 
+use super::table::two_lines;
+use crate::board::Board;
+
 pub(crate) fn sign(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Identical => "=",
@@ -59,9 +62,11 @@ pub(crate) fn word(outcome: Outcome) -> &'static str {
     }
 }
 
-/// How many cells have each outcome, worst first.
-pub(crate) fn tally(outcomes: impl IntoIterator<Item = Outcome>) -> AnyView {
-    counts(&Tally::of(outcomes))
+/// How many of these current cells have each outcome, worst first, and how many are stale.
+pub(crate) fn tally(cells: &[&RecordedCell], board: &Board) -> AnyView {
+    let stale = cells.iter().filter(|it| board.is_stale(it)).count() as u64;
+    let stale = (stale > 0).then(|| view! { <em>{format!("{} stale", grouped(stale))}</em> });
+    two_lines(counts(&Tally::of(cells.iter().map(|it| it.outcome))), stale)
 }
 
 pub(crate) fn counts(tally: &Tally) -> AnyView {

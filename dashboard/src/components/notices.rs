@@ -90,12 +90,13 @@ pub(crate) fn absences(cells: &[&RecordedCell], most: usize) -> AnyView {
         [BTreeSet<&str>; 2],
     )| {
         // What stops one kernel alone may be no fault of its backend.
-        let what = kernels
-            .first()
-            .filter(|_| kernels.len() == 1)
-            .unwrap_or(&backend.meaning())
-            .to_string();
-        let lead = format!("{what} did not run on {}. ", some_of(hosts));
+        let only = kernels.first().filter(|_| kernels.len() == 1).map(|it| format!(" {it}"));
+        let lead = format!(
+            "{} did not run{} on {}. ",
+            backend.meaning(),
+            only.unwrap_or_default(),
+            some_of(hosts)
+        );
         view! { <p class="notice quiet" title=reason.to_owned()><b>{lead}</b>{with_commands(reason)}</p> }.into_any()
     };
     at_most(absences.into_iter().map(absence).collect(), most, "absences")

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use axum::extract;
-use congruence_schema::{CollectorState, RecordedCell, Run, WaiverStanding, WaiverState, grouped};
+use congruence_schema::{CollectorState, RecordedCell, Run, WaiverStanding, WaiverState};
 use leptos::prelude::*;
 
 use super::Answer;
@@ -74,8 +74,6 @@ fn row(
         let all = view! { {run::profile(it)}" · "<a href=link("/runs", [("collector", name)])>"all runs"</a> };
         two_lines(view! { {links::run(it.id)}" "{run::state(it)} }, all)
     });
-    let stale = cells.iter().filter(|it| board.is_stale(it)).count() as u64;
-    let stale = (stale > 0).then(|| view! { <em>{format!("{} stale", grouped(stale))}</em> });
     let runtime = cells.iter().filter_map(|it| it.cell.finding.runtime());
     let devices: BTreeSet<_> = runtime
         .filter_map(|it| Some((it.backend, it.device.as_ref()?, it.software_device)))
@@ -88,7 +86,7 @@ fn row(
         state,
         two_lines(schedule.map_or("none announced".into_any(), IntoAny::into_any), next),
         last,
-        two_lines(mark::tally(cells.iter().map(|it| it.outcome)), stale),
+        mark::tally(cells, board),
         view! { <ul class="devices">{devices.into_iter().map(device).collect_view()}</ul> }
             .into_any(),
     ]

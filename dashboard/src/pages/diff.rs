@@ -54,11 +54,14 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
     Ok(Page::new("Diff", Refresh::Steady).render(|| {
         let side = |it: &Run| view! { {links::run(it.id)}{format!(" ({}, ", it.opening.collector)}{run::state(it)}")" };
         let ids = [before.id, after.id].map(|id| id.to_string());
+        let passed_over = latest.first().filter(|it| chosen[1].is_none() && it.id != after.id).map(|it| {
+            notice("A later run has not finished.", view! { {links::run(it.id)}": "{run::state(it)} })
+        });
         let about = view! { "From "{side(&before)}" to "{side(after)}". Cells are paired by key." };
         view! {
             {lead("Diff".to_owned(), about, downloads(ids.iter().map(|id| ("run", &**id))))}
             {menus(&latest, &chosen)}
-            <div class="notices">{caveats([&before, after])}</div>
+            <div class="notices">{passed_over}{caveats([&before, after])}</div>
             {comparison([&before, after], &changes, unchanged)}
         }
     }))

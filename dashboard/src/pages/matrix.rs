@@ -37,7 +37,7 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
             {collectors(&board)}
             {banner(&cells, &summary, &selection, &board)}
             {alerts}
-            {filters(board.cells(), &selection)}
+            {filters(board.cells(), true, &selection)}
             {results(cells, &selection, &board)}
         }
         .into_any()
@@ -63,7 +63,7 @@ fn results(cells: Vec<&RecordedCell>, selection: &Selection, board: &Board) -> A
     };
     let absences = absences(&cells, usize::MAX);
     let table = match selection.by_op {
-        true => join(&cells, board.cells(), selection),
+        true => join(&cells, selection, board),
         false => cell_table(cells, board.cells(), selection, board),
     };
     view! {

@@ -42,9 +42,9 @@ pub(crate) async fn page(
         }
         view! {
             {lead}
-            {filters(&all, &selection)}
-            {kernels(&cells, &all)}
-            {agreement(&cells)}
+            {filters(&all, true, &selection)}
+            {kernels(&cells, &all, &board)}
+            {agreement(&cells, &board)}
             {panel(&counted(cells.len(), "cell"), cell_table(cells, &all, &selection, &board))}
         }
         .into_any()
@@ -65,7 +65,7 @@ fn definition(name: &str) -> AnyView {
         .into_any()
 }
 
-fn kernels(cells: &[&RecordedCell], all: &[RecordedCell]) -> Option<AnyView> {
+fn kernels(cells: &[&RecordedCell], all: &[RecordedCell], board: &Board) -> Option<AnyView> {
     let kernels = grouped_by(cells, |recorded| {
         let cell = recorded.cell.finding.runtime()?;
         Some((cell.backend, cell.verdict.claim.is_some(), &cell.device, cell.variant, &cell.kernel))
@@ -87,7 +87,7 @@ fn kernels(cells: &[&RecordedCell], all: &[RecordedCell]) -> Option<AnyView> {
             two_lines(name, cell.variant.map(|it| it.as_str())),
             device(cell),
             mark::link(worst),
-            mark::tally(cells.iter().map(|it| it.outcome)),
+            mark::tally(&cells, board),
             ulp,
             floats,
             texts.entry(worst),

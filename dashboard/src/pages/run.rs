@@ -43,7 +43,7 @@ pub(crate) async fn page(
                 {(!run.opening.backends.is_empty()).then(|| panel("Backends", definitions(backends)))}
                 {origin(&record)}
             </div>
-            {filters(&all, &selection)}
+            {filters(&all, false, &selection)}
             {panel(&counted(cells.len(), "cell"), cell_table(cells, &all, &selection, &board))}
         }
     }))

@@ -15,7 +15,7 @@ const OUTCOMES: [(Outcome, &str); 6] = [
     (Outcome::Skipped, "not run"),
 ];
 
-/// Only what is there to see is explained, each by the first tile that has it.
+/// Only what is there to see is explained.
 pub(super) fn legend(tiles: &[&Shown]) -> AnyView {
     let item = |outcome, looks: &[Look], meaning: &'static str| {
         let class = format!("key {}", class(outcome, looks));
@@ -25,7 +25,11 @@ pub(super) fn legend(tiles: &[&Shown]) -> AnyView {
         .into_iter()
         .filter(|(outcome, _)| tiles.iter().any(|it| it.tile.outcome == *outcome));
     let looks = LOOKS.into_iter().filter_map(|(look, _, _, meaning)| {
-        Some(item(tiles.iter().find(|it| it.has(look))?.tile.outcome, &[look], meaning))
+        // Of those that have it, the best shows it best: a red tile is never hollow.
+        let having = tiles.iter().filter(|it| it.has(look)).map(|it| it.tile.outcome);
+        let outcome = having.min_by_key(|&it| (it == Outcome::Skipped, it))?;
+        let is_hollow = matches!(look, Look::Few | Look::Uncounted);
+        (!is_hollow || outcome <= Outcome::Close).then(|| item(outcome, &[look], meaning))
     });
     view! {
         <ul class="legend" data-key="legend">

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use congruence_ledger::{Error, Ledger};
-use congruence_schema::{Id, MigrationCell, MigrationStatus, Outcome, RecordedCell, Timeline};
+use congruence_schema::{Id, MigrationCell, Outcome, RecordedCell, Timeline};
 use jiff::Timestamp;
 use leptos::prelude::*;
 
@@ -17,6 +17,7 @@ use crate::components::table::{counted, facts, list, or_dash, panel, two_lines};
 pub(super) struct Emitted<'a> {
     recorded: &'a RecordedCell,
     cell: &'a MigrationCell,
+    board: &'a Board,
     kept: Kept,
     /// The current runtime cells of its op.
     runtime: Vec<&'a RecordedCell>,
@@ -24,11 +25,11 @@ pub(super) struct Emitted<'a> {
     since: Timestamp,
     /// Whether that text is still the one that is emitted.
     is_latest: bool,
-    /// What their keys held before then.
+    /// What their keys held while the old side of the diff was being emitted.
     before: HashMap<Id, RecordedCell>,
 }
 
-/// How some runtime cells stand to those from before the text was first emitted.
+/// How some runtime cells stand to those of the old text.
 #[derive(Default)]
 struct Bits {
     same: usize,
@@ -50,23 +51,36 @@ impl<'a> Emitted<'a> {
             it.cell.finding.runtime().is_some_and(|it| same_op || cell.is_text_of(it))
         };
         let runtime: Vec<_> = board.cells().iter().filter(is_related).collect();
-        let same_text =
-            |it: &&RecordedCell| it.cell.finding.output_sha256() == cell.after_sha256.as_deref();
-        let first = timeline.cells.iter().rev().take_while(same_text).last();
-        let first_run = ledger.run(first.unwrap_or(recorded).cell.run).await?;
-        let since = first_run.map_or(recorded.cell.measured_at, |it| it.opening.started_at);
-        let mut before = Vec::new();
-        // While the text holds, any earlier run shows whether the bits have.
-        if cell.status == MigrationStatus::ByteIdentical {
-            let own_times = runtime.iter().map(|it| (it.key, it.cell.measured_at));
-            before = ledger.first_cells(Vec::from_iter(own_times)).await?;
+        let (history, count) = (&timeline.cells, timeline.cells.len());
+        let emits = |at: usize, hash: &Option<String>| {
+            hash.is_some() && history[at].cell.finding.output_sha256() == hash.as_deref()
+        };
+        // A run's kernels may run before or after its texts are emitted.
+        let start = async |at: usize| {
+            let Some(RecordedCell { cell, .. }) = history.get(at) else {
+                return Ok(Timestamp::MAX);
+            };
+            Ok::<_, Error>(
+                ledger.run(cell.run).await?.map_or(cell.measured_at, |it| it.opening.started_at),
+            )
+        };
+        let first = (0..count).rev().take_while(|&at| emits(at, &cell.after_sha256)).last();
+        let since = start(first.unwrap_or(count)).await?;
+
+        // The old text may lie several edits back, and a diff against it must be answered from there.
+        let mut before = HashMap::new();
+        if let Some(began) = (0..count).find(|&at| emits(at, &cell.before_sha256)) {
+            let ended = (began..count).find(|&at| !emits(at, &cell.before_sha256));
+            let (from, until) = (start(began).await?, start(ended.unwrap_or(count)).await?);
+            let asked = runtime.iter().map(|it| (it.key, it.cell.measured_at.min(until)));
+            let found = ledger.cells_before(Vec::from_iter(asked)).await?.into_iter();
+            before.extend(found.filter(|it| it.cell.measured_at >= from).map(|it| (it.key, it)));
         }
-        before.extend(
-            ledger.cells_before(Vec::from_iter(runtime.iter().map(|it| (it.key, since)))).await?,
-        );
-        let before = before.into_iter().map(|it| (it.key, it)).collect();
-        let kept = Kept::read(cell, &timeline.cells, ledger).await?;
-        Ok(Self { recorded, cell, kept, runtime, since, is_latest: first.is_some(), before })
+        let kept = Kept::read(cell, history, ledger).await?;
+        let is_latest = history
+            .last()
+            .is_some_and(|it| it.cell.finding.output_sha256() == cell.after_sha256.as_deref());
+        Ok(Self { recorded, cell, board, kept, runtime, since, is_latest, before })
     }
 
     pub(super) fn view(&self) -> AnyView {
@@ -138,7 +152,7 @@ impl<'a> Emitted<'a> {
                 format!("{changed} of {all} of {kernel} give other bits than before, or none."),
             )
         } else if same == 0 {
-            not_known(format!("{kernel} has not run on the same inputs both before and since."))
+            not_known(format!("{kernel} has not run on the same inputs under both texts."))
         } else if self.recorded.outcome == Outcome::Failed && own.iter().all(is_same_build) {
             not_known(format!(
                 "The file that {kernel} runs from has not changed, so it may not have been built again."
@@ -200,12 +214,7 @@ impl<'a> Emitted<'a> {
                 ),
             };
             let own = self.is_own(worst).then(|| view! { <i>"this text"</i> });
-            Some(vec![
-                two_lines(name, own),
-                device(cell),
-                mark::tally(cells.iter().map(|it| it.outcome)),
-                bits,
-            ])
+            Some(vec![two_lines(name, own), device(cell), mark::tally(&cells, self.board), bits])
         };
         let rows: Vec<_> = kernels.into_values().filter_map(row).collect();
         let content = match rows.is_empty() {
