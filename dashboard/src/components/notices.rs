@@ -12,7 +12,7 @@ use crate::board::Board;
 use crate::selection::Selection;
 
 /// How many collectors are named above the matrix, and how many kernels or hosts in a notice.
-const COLLECTORS: usize = 5;
+const COLLECTORS: usize = 3;
 const NAMED: usize = 2;
 
 /// Each collector's latest run, those in trouble first.
@@ -26,7 +26,7 @@ pub(crate) fn collectors(board: &Board) -> AnyView {
     runs.sort_by_key(|run| (!is_silent(run), run.finished_at.is_some()));
     let collector = |&it: &&Run| {
         let silent = is_silent(it).then(|| view! { <em>"silent"</em>", " });
-        view! { <li><b>{it.opening.collector.clone()}</b>" "{silent}{run::state(it)}</li> }
+        view! { <li><b>{it.opening.collector.clone()}</b>" "<span>{silent}{run::state(it)}</span></li> }
     };
     let more = (runs.len() > COLLECTORS)
         .then(|| view! { <li><a href="/collectors">{format!("{} more", runs.len() - COLLECTORS)}</a></li> });
@@ -66,7 +66,7 @@ pub(crate) fn alerts(
     all.extend(waivers(board));
     all.extend(
         selection.ignored.iter().map(|it| {
-            notice("Part of the URL was ignored:", it.to_string().replace("\nhelp:", ";"))
+            notice("Part of the URL was ignored:", with_commands(&it.to_string().replace("\nhelp:", ";")))
         }),
     );
     all.extend(claims::notice(cells, summary));

@@ -1,11 +1,11 @@
 //! Every page, in both themes and at both widths.
 
-use congruence_schema::{Backend, Cause, Confidence, Verdict};
+use congruence_schema::{Backend, Cause, Confidence, Op, Variant, Verdict};
 use serde_json::{Value, json};
 
 use super::Browser;
 use super::explore::broken_lab;
-use crate::fleet::{SHORT, string};
+use crate::fleet::{FORWARD, SHORT, string};
 use crate::harness::{Scratch, Server, have, list};
 use crate::planted::sums;
 
@@ -87,6 +87,42 @@ fn every_page_is_accessible_and_fits_a_desk_and_a_phone_in_both_themes() {
             "{url}: {complaints:?}"
         );
     }
+}
+
+#[test]
+fn a_fleets_wall_fits_with_every_backend_and_more_trouble_than_it_has_room_for() {
+    let Some(browser) = Browser::start() else { return };
+    let (scratch, [good, bad]) = (Scratch::new(), sums([FORWARD, SHORT]));
+    let places = || {
+        let kinds = [Some(Variant::Strict), Some(Variant::Native), None];
+        let lanes =
+            move |op| Backend::ALL.iter().flat_map(move |&it| kinds.map(|kind| (op, it, kind)));
+        Op::ALL.iter().flat_map(lanes)
+    };
+    for (host, run, hours) in
+        [(0, &good, 25), (0, &bad, 1)].into_iter().chain((1..9).map(|it| (it, &good, 40)))
+    {
+        let run = run.hours_ago(hours).named(&format!("a-host-with-a-long-name-{host}"));
+        let run = run.with_copies(places(), |cell, (op, backend, variant)| {
+            (cell.op, cell.backend, cell.variant) = (Some(op.to_string()), backend, variant);
+            cell.verdict.total_floats = Some(1 << 40);
+            if host > 6 {
+                (cell.device, cell.verdict) =
+                    (None, Verdict::error("No driver. ".repeat(host * 5)));
+            }
+        });
+        run.into_ledger(&scratch);
+    }
+    scratch.write("status.json", crate::import::LLAMATOV);
+    scratch.json("import status.json");
+    let server = scratch.serve();
+    browser.open(&format!("{}/wall?a=1&b=1&c=1", server.url));
+    assert_eq!(browser.texts("#news .words"), ["▼ 480 broke"]);
+    assert_fits_the_screen(&browser, 40);
+    let cut = "[...document.querySelectorAll('.banner > *, .card')].filter(it => it.scrollWidth > it.clientWidth).length";
+    assert_eq!(browser.evaluate(cut), 0);
+    let screenshot = browser.runtime.block_on(browser.client.screenshot()).unwrap();
+    std::fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/wall.png"), screenshot).unwrap();
 }
 
 #[test]

@@ -78,7 +78,8 @@ impl<'a> Grid<'a> {
         // The style sheet gives a half more room as its columns grow.
         let class = match self.columns.iter().filter(|it| !it.is_absent()).count() {
             ..=4 => "grid",
-            _ => "grid broad",
+            5..=6 => "grid broad",
+            _ => "grid broad crowded",
         };
         view! { <div class=class data-key="grid">{halves.map(|rows| self.table(rows)).collect_view()}</div> }.into_any()
     }
