@@ -56,8 +56,9 @@ async function load(url, resetsForms = false) {
     offline.hidden = true;
   } catch (error) {
     if (request !== own) return;
-    const why = error.cause ? ` It answers: ${error.cause}` : "";
-    const text = `No data from the server since ${answeredAt.toLocaleString()}. What you see is not current.${why}`;
+    const why = error.cause ? `\nIt answers: ${error.cause}` : "";
+    const since = answeredAt.toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+    const text = `No data from the server since ${since}.\nWhat you see is not current.${why}`;
     // A screen reader would read it out again each time that it was set.
     if (offline.textContent !== text) offline.textContent = text;
     offline.hidden = false;

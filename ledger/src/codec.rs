@@ -1,5 +1,6 @@
 //! An entry's bytes as they lie on disk. Nothing is read back without checking its leaf hash.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -75,7 +76,16 @@ impl Codec {
     }
 
     fn unpack(&self, dictionary: i64, body: &[u8]) -> Option<Vec<u8>> {
-        let (mut zlib, mut bytes) = (Decompress::new(true), Vec::new());
+        thread_local! {
+            // One for each entry would leave a large hole in the heap beside every cell that is kept.
+            static ZLIB: RefCell<Decompress> = RefCell::new(Decompress::new(true));
+        }
+        ZLIB.with_borrow_mut(|zlib| self.inflate(zlib, dictionary, body))
+    }
+
+    fn inflate(&self, zlib: &mut Decompress, dictionary: i64, body: &[u8]) -> Option<Vec<u8>> {
+        zlib.reset(true);
+        let mut bytes = Vec::new();
         while bytes.len() <= MAX_ENTRY {
             bytes.reserve(4096);
             let before = (zlib.total_in(), zlib.total_out());

@@ -64,11 +64,12 @@ pub(crate) fn alerts(
     let groups = board.current.incomplete_groups.iter();
     all.extend(groups.map(|group| notice("A split run is incomplete.", group.sentence())));
     all.extend(waivers(board));
-    all.extend(
-        selection.ignored.iter().map(|it| {
-            notice("Part of the URL was ignored:", with_commands(&it.to_string().replace("\nhelp:", ";")))
-        }),
-    );
+    all.extend(selection.ignored.iter().map(|it| {
+        notice(
+            "Part of the URL was ignored:",
+            with_commands(&it.to_string().replace("\nhelp:", ";")),
+        )
+    }));
     all.extend(claims::notice(cells, summary));
     at_most(all, most, "alerts")
 }
