@@ -43,7 +43,8 @@ impl Board {
         &self.current.snapshot.cells
     }
 
-    /// Whether its collector should have measured it again by now, or has tried and could not. A claim follows no schedule.
+    /// Whether its collector should have measured it again by now, or has tried and could not.
+    /// A claim follows no schedule.
     pub(crate) fn is_stale(&self, RecordedCell { id, cell, .. }: &RecordedCell) -> bool {
         let due = self.stale_before.get(&cell.collector).filter(|_| cell.finding.claim().is_none());
         cell.measured_at < due.copied().unwrap_or(self.now - STALE_AFTER)

@@ -70,9 +70,8 @@ impl News {
         let once = younger.into_iter().filter(|it| !before.contains_key(&it.key));
         let standing =
             once.filter(|it| left_behind.contains_key(&it.id) || is_of_the_beginning(it));
-        let mut before = Vec::from_iter(
-            Vec::from_iter(standing.cloned()).into_iter().chain(before.into_values()),
-        );
+        let standing: Vec<RecordedCell> = standing.cloned().collect();
+        let mut before: Vec<_> = standing.into_iter().chain(before.into_values()).collect();
         before.sort_by_key(|it| (it.cell.measured_at, it.id));
         let before = on_the_matrix(before);
 
