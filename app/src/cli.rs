@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Context as _, ensure};
 use clap::{Args, Parser, Subcommand};
-use congruence_schema::{Backend, TypedTime};
+use congruence_schema::{Attributes, Backend, TypedTime, Value};
 use jiff::Timestamp;
 
 use crate::verbs;
@@ -30,6 +31,8 @@ pub enum Verb {
     Init,
     /// Run every kernel, compare emitted text, and append the cells to the ledger
     Collect(verbs::collect::Args),
+    /// Run unary kernels on every float, and record their worst inputs
+    Sweep(verbs::sweep::Args),
     /// Collect on a schedule, and again when a kernel's source changes
     Daemon(verbs::daemon::Args),
     /// Deliver the queued runs to a server
@@ -101,6 +104,19 @@ pub fn words<const MAX: usize>(typed: &str) -> Result<String, String> {
         text if text.chars().count() > MAX => Err(format!("the limit is {MAX} characters")),
         text => Ok(text.to_owned()),
     }
+}
+
+pub fn attribute(text: &str) -> anyhow::Result<(String, Value)> {
+    let (name, value) = text.split_once('=').context("write NAME=VALUE, such as eps=1e-6")?;
+    Ok((name.trim().to_owned(), value.trim().parse()?))
+}
+
+pub fn attributes(given: Vec<(String, Value)>) -> anyhow::Result<Attributes> {
+    let mut all = Attributes::new();
+    for (name, value) in given {
+        ensure!(all.insert(name.clone(), value).is_none(), "--attr {name} was given twice");
+    }
+    Ok(all)
 }
 
 pub fn expiry(typed: &str) -> Result<Timestamp, String> {

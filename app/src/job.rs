@@ -9,9 +9,10 @@ use crate::context::Context;
 /// The largest whole number that every JSON reader keeps exactly.
 const MAX_SEED: u64 = (1 << 53) - 1;
 
+/// The filters that a collection and a sweep share.
 #[derive(Debug, clap::Args)]
-pub struct JobArgs {
-    /// Only this op, such as matmul
+pub struct KernelArgs {
+    /// Only this op, such as gelu_erf
     #[arg(long, value_delimiter = ',')]
     op: Vec<String>,
     /// Only this backend: cpu, cuda, metal or webgpu
@@ -29,6 +30,32 @@ pub struct JobArgs {
     /// Only cases of this element type: f32, f16 or bf16
     #[arg(long, value_delimiter = ',')]
     dtype: Vec<Dtype>,
+    /// What kernels should reproduce: reference, torch, torch:cuda, torch:mps, or a kernel's name [default: each kernel's own, else reference]
+    #[arg(long, value_name = "NAME")]
+    oracle: Option<String>,
+}
+
+impl KernelArgs {
+    /// The job that `of` makes of their selection.
+    pub fn job(self, context: &Context, of: impl FnOnce(Selection) -> Job) -> anyhow::Result<Job> {
+        let mut selection = Selection {
+            backends: self.backend,
+            kernels: self.kernel,
+            variants: self.variant,
+            dtypes: self.dtype,
+            ..Selection::default()
+        };
+        select_ops(&mut selection, &self.op, context)?;
+        let mut job = of(selection);
+        (job.oracle, job.devices) = (self.oracle, self.device);
+        Ok(job)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct JobArgs {
+    #[command(flatten)]
+    kernels: KernelArgs,
     /// Only cases of this suite: normal, ragged, sparse, wide, special or cancelling
     #[arg(long, value_delimiter = ',')]
     suite: Vec<Suite>,
@@ -38,26 +65,18 @@ pub struct JobArgs {
     /// The set of cases: quick, or nightly for every suite and dtype
     #[arg(long, default_value = "quick")]
     profile: Profile,
-    /// What kernels should reproduce: reference, torch, torch:cuda, torch:mps, or a kernel's name [default: each kernel's own, else reference]
-    #[arg(long, value_name = "NAME")]
-    oracle: Option<String>,
+    /// Also time each kernel against its oracle, or strict against native. It changes no verdict
+    #[arg(long)]
+    timing: bool,
 }
 
 impl JobArgs {
     pub fn job(self, seed: Seed, context: &Context) -> anyhow::Result<Job> {
-        let mut selection = Selection {
-            axis: self.axis,
-            ops: Vec::new(),
-            backends: self.backend,
-            kernels: self.kernel,
-            variants: self.variant,
-            dtypes: self.dtype,
-            suites: self.suite,
-            seed: if let Seed::Fixed(seed) = seed { seed } else { 0 },
-        };
-        select_ops(&mut selection, &self.op, context)?;
-        let mut job = Job::new(selection, self.profile);
-        (job.oracle, job.devices, job.fresh) = (self.oracle, self.device, seed == Seed::Fresh);
+        let (axis, suites, fresh) = (self.axis, self.suite, seed == Seed::Fresh);
+        let seed = if let Seed::Fixed(seed) = seed { seed } else { 0 };
+        let of = |kernels| Job::new(Selection { axis, suites, seed, ..kernels }, self.profile);
+        let mut job = self.kernels.job(context, of)?;
+        (job.fresh, job.timing) = (fresh, self.timing);
         Ok(job)
     }
 }

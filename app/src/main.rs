@@ -4,8 +4,10 @@ mod choice;
 mod cli;
 mod context;
 mod job;
+mod meter;
 mod output;
 mod report;
+mod run;
 mod verbs;
 
 use std::io::ErrorKind;
@@ -15,6 +17,11 @@ use clap::Parser;
 
 use crate::cli::{Cli, Verb};
 use crate::context::Context;
+
+/// glibc's hands large buffers back at once, and a sweep would spend a third of its time on faulting
+/// them in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The job was done, and the outputs diverged or a gate failed.
 const GATE_FAILED: u8 = 1;
@@ -38,6 +45,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.verb {
         Verb::Up(args) => block_on(verbs::up::run(&context()?, args))?,
         Verb::Collect(args) => return block_on(verbs::collect::run(&context()?, args)),
+        Verb::Sweep(args) => return block_on(verbs::sweep::run(&context()?, args)),
         Verb::Serve(args) => block_on(verbs::serve::run(&context()?, args))?,
         Verb::Check(args) => return verbs::check::run(&context()?, *args),
         Verb::CheckSource(args) => return verbs::check_source::run(&context()?, args),

@@ -1,11 +1,10 @@
-//! A run for a person: its progress, its counts, what it changed, and where it went.
+//! A run for a person: its counts, what it changed, and where it went.
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-use congruence_collector::{Collected, Delivered, Progress, Remote, Review};
-use congruence_schema::{Change, Outcome, Summary, WaiverStanding, WaiverState};
-use indicatif::{ProgressBar, ProgressStyle};
+use congruence_collector::{Collected, Delivered, Remote, Review};
+use congruence_numerics::element_value;
+use congruence_schema::{Change, Finding, Outcome, Pace, Summary, WaiverStanding, WaiverState};
 use serde::Serialize;
 
 use crate::output;
@@ -70,33 +69,39 @@ pub fn pushed(remote: &Remote, Delivered { delivered, queued, problems, .. }: &D
     }
 }
 
-/// A progress bar, or a line for each quarter where stderr is no terminal.
-#[derive(Default)]
-pub struct Meter {
-    bar: RefCell<Option<ProgressBar>>,
-    quarters: Cell<Option<u64>>,
+/// A sweep's worst error, and where it is.
+fn swept(finding: &Finding) -> Option<String> {
+    let cell = finding.runtime()?;
+    let (sweep, dtype) = (cell.verdict.sweep.as_ref()?, cell.dtype?);
+    let worst = match (sweep.max_error_ulp, sweep.worst_inputs.first()) {
+        (Some(ulps), Some(worst)) => {
+            let [x, y] = [&worst.input, &worst.ours].map(|it| element_value(dtype, it));
+            let error = if ulps.0.is_finite() { format!("{ulps} ULP") } else { "infinite".into() };
+            let (input, truth) = (&worst.input, worst.truth.0);
+            format!("worst error {error}, at x = {} ({input}): {} for {truth:?}", x?, y?)
+        }
+        (Some(_), None) => "every result is exact".to_owned(),
+        (None, _) => format!("at most {} ULP from the oracle", cell.verdict.max_ulp?),
+    };
+    Some(format!("{}  {}: {worst}", finding.status(), finding.subject()))
 }
 
-impl Meter {
-    pub fn show(&self, Progress { done, planned }: Progress) {
-        let mut bar = self.bar.borrow_mut();
-        let bar = bar.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template("Collecting {bar:30} {pos}/{len} {wide_msg}");
-            ProgressBar::new(planned).with_style(style.expect("the template is well formed"))
-        });
-        bar.set_position(done.len() as u64);
-        bar.set_message(done.last().map(|last| last.cell.finding.subject()).unwrap_or_default());
-        let reached = (4 * done.len() as u64).checked_div(planned);
-        if bar.is_hidden() && self.quarters.replace(reached) != reached {
-            output::note(format_args!("Collecting {}/{planned}", done.len()));
-        }
-    }
-
-    /// Takes the bar off the screen, until there is more progress.
-    pub fn clear(&self) {
-        self.quarters.take();
-        self.bar.take().inspect(ProgressBar::finish_and_clear);
-    }
+/// Each timing, the greatest loss first, and then how many of each kind there are.
+fn timed<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<String> {
+    let with_timing = |it: &'a Finding| Some((it, it.runtime()?.verdict.timing.as_ref()?));
+    let mut all: Vec<_> = findings.filter_map(with_timing).collect();
+    all.sort_by(|(_, a), (_, b)| b.ratio.0.total_cmp(&a.ratio.0));
+    let mut lines =
+        listed(all.iter().map(|(it, timing)| format!("{}: {}", it.subject(), timing.sentence())));
+    let paces = [
+        (Pace::Slower, "slower"),
+        (Pace::WithinNoise, "inside the noise"),
+        (Pace::Faster, "faster"),
+    ];
+    let counts = paces
+        .map(|(pace, words)| (all.iter().filter(|it| it.1.pace == pace).count() as u64, words));
+    lines.extend(output::fact("timing", &output::counted(None, &counts)));
+    lines
 }
 
 /// What is red, the counts, and what they were measured on.
@@ -114,6 +119,10 @@ fn run(Collected { run, cells }: &Collected) -> String {
     if red.len() > LISTED {
         lines.push(format!("and {} more; --json lists every cell", red.len() - LISTED));
     }
+
+    let findings = || cells.iter().map(|recorded| &recorded.cell.finding);
+    lines.extend(findings().filter_map(swept));
+    lines.extend(timed(findings()));
 
     let n = Summary::of(cells);
     let within_tolerance = match n.vendor_tolerance {

@@ -1,11 +1,13 @@
 //! Runs a plan into a ledger.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use congruence_ledger::{Error, Ledger};
 use congruence_runners::WorkerCommand;
 use congruence_schema::{
-    BackendReport, Build, Cell, Entry, Finding, RecordedCell, Run, RunClosing, RunOpening, Shard,
+    BackendReport, Build, Cell, Entry, Finding, RecordedCell, Run, RunClosing, RunOpening, SWEEP,
+    Shard,
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -13,7 +15,7 @@ use tokio::sync::mpsc;
 
 use crate::migration::Unit;
 use crate::runtime::Bench;
-use crate::{Plan, Share, environment};
+use crate::{Plan, Share, SweepProgress, environment};
 
 /// The most cells in one transaction, and so the most that can be waiting for the disk.
 const BATCH: usize = 64;
@@ -55,6 +57,15 @@ struct Found {
     named: Vec<Entry>,
 }
 
+/// A sweep takes minutes to reach its next cell, and must not wait so long to learn that nobody listens.
+struct Abandon(Option<Arc<SweepProgress>>);
+
+impl Drop for Abandon {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|sweeps| sweeps.abandon());
+    }
+}
+
 impl Collector {
     /// Measures everything in the plan, appending cells as they come. If the future is dropped, or
     /// the ledger fails, measuring stops and the run stays visibly unfinished.
@@ -64,7 +75,9 @@ impl Collector {
         ledger: &Ledger,
         mut progress: impl FnMut(Progress),
     ) -> Result<Collected, Error> {
-        let (seed, profile, started_at) = (plan.seed, plan.profile, Timestamp::now());
+        let (seed, started_at, sweeps) =
+            (plan.seed, Timestamp::now(), Abandon(plan.sweep_progress()));
+        let profile = if sweeps.0.is_some() { SWEEP } else { plan.profile.as_str() };
         if plan.fresh {
             let current = ledger.snapshot().await?.cells;
             plan.keep_failing_seeds(current.iter().filter(|it| it.cell.collector == self.name));
@@ -81,7 +94,7 @@ impl Collector {
         // Nothing arrives only if measuring has panicked, which is passed on below.
         let (backends, planned) = setup.recv().await.unwrap_or_default();
         let planned = planned + generated.cell_count();
-        let opening = self.opening(started_at, seed, profile.as_str(), planned, backends);
+        let opening = self.opening(started_at, seed, profile, planned, backends);
         let opened = Entry::RunOpened(Box::new(opening.clone()));
         let run = opened.id();
         let shard = share.map(|(Share { index, count, group }, plan)| {

@@ -32,6 +32,12 @@ pub(crate) struct Ready<'a> {
     pub source_sha256: Option<Hash>,
 }
 
+impl Ready<'_> {
+    pub(crate) fn fits(&self, backend: Backend, op: &str) -> bool {
+        self.entrant.backend == backend && self.entrant.op == op
+    }
+}
+
 impl From<Kernel> for Entrant {
     fn from(Kernel { name, op, backend, variant, program }: Kernel) -> Self {
         let origin = Origin::BuiltIn(Box::new(program));
@@ -85,6 +91,10 @@ impl Entrant {
     pub(crate) fn initial(&self, task: &dyn Task) -> Result<Tensor, String> {
         let initial = self.own().map_or(&Initial::Poison, |kernel| &kernel.initial);
         initial.tensor(task).map_err(|why| format!("`initial` does not fit this case: {why}."))
+    }
+
+    pub(crate) fn starts_poisoned(&self) -> bool {
+        self.own().is_none_or(|kernel| kernel.initial == Initial::Poison)
     }
 
     /// What it is held to, unless that is the default. `strict` promises the reference's bits, and

@@ -1,7 +1,7 @@
 //! What a run is asked to do, from which a plan can be made again under a changed config.
 
 use congruence_runners::WorkerCommand;
-use congruence_schema::{Hash, Profile};
+use congruence_schema::{Attributes, Hash, Id, Profile};
 use jiff::Timestamp;
 
 use crate::{Config, Plan, Selection, SetupError, Share, UnknownDevice, fresh_seed};
@@ -22,6 +22,10 @@ pub struct Job {
     pub share: Option<Share>,
     /// Whether the day's seed replaces the selection's.
     pub fresh: bool,
+    /// Whether each kernel is also timed beside a baseline.
+    pub timing: bool,
+    /// With these attributes, sweeps take the place of the cases.
+    pub(crate) sweep: Option<Attributes>,
 }
 
 /// A job that cannot be planned.
@@ -39,7 +43,8 @@ pub enum JobError {
 impl Job {
     /// All that a selection admits, on the default devices and against each kernel's own oracle.
     pub fn new(selection: Selection, profile: Profile) -> Self {
-        Self { selection, profile, oracle: None, devices: Vec::new(), share: None, fresh: false }
+        let (oracle, devices, share, fresh, timing, sweep) = Default::default();
+        Self { selection, profile, oracle, devices, share, fresh, timing, sweep }
     }
 
     /// Chooses the kernels, cases and devices, and starts the oracle if one is named.
@@ -55,17 +60,25 @@ impl Job {
             selection.seed = fresh_seed(Timestamp::now());
         }
         let mut plan = Plan::of_config(config, self.profile, self.oracle.as_deref(), &selection)?;
+        if let Some(attributes) = &self.sweep {
+            return Ok(self.sweeps(plan, attributes, config)?);
+        }
+        plan.timing = self.timing;
         if self.fresh {
             plan.freshen()?;
         }
         if let Some(share) = &self.share {
-            // Devices are left out, since a scheduler hands each shard another.
-            let Selection { axis, ops, backends, kernels, variants, dtypes, suites, seed } =
-                &self.selection;
-            let filters = (axis, ops, backends, kernels, variants, dtypes, suites);
-            let shared = (filters, seed, self.fresh, self.profile, &self.oracle, share.count);
-            plan.split(share.clone(), Hash::of(serde_json::json!(shared).to_string()).id());
+            plan.split(share.clone(), self.digest(share));
         }
         Ok(plan)
+    }
+
+    /// What its shards have in common. Devices are left out, since a scheduler hands each another.
+    pub(crate) fn digest(&self, share: &Share) -> Id {
+        let Selection { axis, ops, backends, kernels, variants, dtypes, suites, seed } =
+            &self.selection;
+        let filters = (axis, ops, backends, kernels, variants, dtypes, suites);
+        let shared = (filters, seed, self.fresh, self.profile, &self.oracle, share.count);
+        Hash::of(serde_json::json!(shared).to_string()).id()
     }
 }

@@ -32,8 +32,11 @@ mod share;
 mod source;
 mod stamp;
 mod station;
+mod sweep;
+mod timing;
 mod trial;
 mod tried;
+mod venue;
 mod watch;
 
 pub use choice::{Choice, ChoiceError, Terms};
@@ -59,4 +62,5 @@ pub use review::Review;
 pub use selection::Selection;
 pub use share::Share;
 pub use source::Language;
+pub use sweep::{SweepError, SweepProgress};
 pub use watch::{Sighting, Watch, WatchError};

@@ -1,7 +1,7 @@
 //! Another kernel as the oracle.
 
-use congruence_numerics::Tensor;
-use congruence_runners::{StartError, Task};
+use congruence_numerics::{Tensor, poison_look_alikes};
+use congruence_runners::{Spent, StartError, Task};
 use congruence_schema::{Backend, Verdict};
 
 use crate::entrant::Ready;
@@ -29,6 +29,13 @@ impl<'a> Seat<'a> {
         let device = &self.station.as_ref().ok()?.device;
         let source = self.kernels.first()?.source_sha256.map(|hash| format!("{hash}, "));
         Some(format!("{}{}, on {}", source.unwrap_or_default(), device.driver, device.model))
+    }
+
+    /// Runs it for its time alone.
+    pub(crate) fn time(&mut self, task: &dyn Task) -> Result<Spent, String> {
+        let kernel = self.kernels.iter().find(|kernel| kernel.entrant.op == task.op_name());
+        let station = self.station.as_mut().map_err(|why| why.to_string())?;
+        station.time(kernel.ok_or("The oracle lacks this op.")?, task)
     }
 
     /// Its output, or else the verdict of every kernel on this case: nothing stands in for it.
@@ -63,7 +70,13 @@ impl<'a> Seat<'a> {
         }
         // Two kernels that skip the same elements would agree on the poison there.
         let poison = Tensor::poisoned(task.dtype(), &[1]).map(|poison| poison.bits(0));
-        match (0..run.output.len()).find(|&at| Some(run.output.bits(at)) == poison) {
+        // A sweep's inputs have the poison's payload too, and a kernel may pass that on.
+        let is_passed_on = |&at: &usize| {
+            let input = task.given().first().filter(|it| at < it.1.len()).map(|it| it.1.bits(at));
+            poison_look_alikes(task.dtype()).any(|bits| Some(bits) == input)
+        };
+        let mut poisoned = (0..run.output.len()).filter(|&at| Some(run.output.bits(at)) == poison);
+        match poisoned.find(|at| !is_passed_on(at)) {
             Some(at) => Err(failed(format!("It left element {at} of its output unwritten."))),
             None => Ok(run.output),
         }

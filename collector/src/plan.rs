@@ -1,6 +1,7 @@
 //! What a run will do.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use congruence_runners::{Kernel, StartError, WorkerCommand};
 use congruence_schema::{Axis, Backend, Op, Profile, UnknownName};
@@ -12,7 +13,7 @@ use crate::migration::{Pins, Unit};
 use crate::roster::{Oracle, Roster};
 use crate::share::Split;
 use crate::station::Station;
-use crate::{Config, Selection};
+use crate::{Config, Selection, SweepError, SweepProgress};
 
 /// A selection that cannot be run.
 #[derive(Debug, thiserror::Error)]
@@ -50,6 +51,9 @@ pub enum SetupError {
     /// The oracle that was asked for cannot run here. No other stands in for it.
     #[error("the oracle {0} cannot run. {1}")]
     NoOracle(String, StartError),
+    /// The kernels cannot be swept.
+    #[error(transparent)]
+    Sweep(#[from] SweepError),
 }
 
 /// The kernels, cases and emitted texts of one run.
@@ -67,7 +71,10 @@ pub struct Plan {
     pub(crate) split: Option<Split>,
     /// Whether its cells are marked as having a fresh seed.
     pub(crate) fresh: bool,
-    named_backends: Vec<Backend>,
+    pub(crate) timing: bool,
+    /// If its cases are sweeps.
+    pub(crate) sweeping: Option<Arc<SweepProgress>>,
+    pub(crate) named_backends: Vec<Backend>,
 }
 
 impl Plan {
@@ -191,6 +198,11 @@ impl Plan {
         !self.generators.is_empty()
     }
 
+    /// How far its sweeps have come, if it has any.
+    pub fn sweep_progress(&self) -> Option<Arc<SweepProgress>> {
+        self.sweeping.clone()
+    }
+
     fn of_parts(
         profile: Profile,
         heats: Vec<Heat>,
@@ -208,6 +220,8 @@ impl Plan {
             oracles: BTreeMap::new(),
             split: None,
             fresh: false,
+            timing: false,
+            sweeping: None,
             named_backends,
         }
     }

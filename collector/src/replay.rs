@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use congruence_ledger::Ledger;
 use congruence_schema::{
-    Axis, Difference, Finding, MigrationCell, Outcome, Profile, RecordedCell, RuntimeCell,
+    Axis, Difference, Finding, MigrationCell, Outcome, Profile, RecordedCell, RuntimeCell, SWEEP,
     circumstances,
 };
 use jiff::Timestamp;
@@ -68,11 +68,14 @@ impl Collector {
         let recorded = recorded.ok_or_else(|| impossible("that id is another kind of entry's"))?;
         let run =
             ledger.run(recorded.cell.run).await?.ok_or_else(|| impossible("it has no run"))?;
-        let profile = run.opening.profile.parse().map_err(|_| {
-            impossible(
-                "it was imported or checked from files, so the ledger does not hold its case",
-            )
-        })?;
+        let profile = match run.opening.profile.as_str() {
+            SWEEP => Profile::Nightly,
+            name => name.parse().map_err(|_| {
+                impossible(
+                    "it was imported or checked from files, so the ledger does not hold its case",
+                )
+            })?,
+        };
         let was = &recorded.cell.finding;
         let replayed = match was {
             Finding::Runtime(cell) => {
@@ -109,7 +112,8 @@ impl Collector {
             seed: cell.seed.unwrap_or_default(),
             ..Selection::default()
         };
-        let job = Job { oracle: Some(cell.oracle.clone()), ..Job::new(selection, profile) };
+        let job = Job::of_swept(cell, &selection).unwrap_or_else(|| Job::new(selection, profile));
+        let job = Job { oracle: Some(cell.oracle.clone()), ..job };
         let narrowed = || -> Result<Plan, ReplayError> {
             let (mut plan, case) = (job.cases(config)?, case_of(cell));
             plan.heats.retain_mut(|heat| {

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
-use std::sync::mpsc;
-use std::thread;
 
 use congruence_numerics::REFERENCE_VERSION;
 use congruence_runners::{Kernel, StartError, WorkerCommand};
@@ -15,10 +13,8 @@ use crate::entrant::{Entrant, Ready};
 use crate::heat::Heat;
 use crate::oracle::Seat;
 use crate::station::Station;
-use crate::tried::{Tried, caseless};
-
-/// How many cases the devices may be ahead of the judge. Each holds its inputs and outputs.
-const AHEAD: usize = 12;
+use crate::tried::caseless;
+use crate::venue::Venue;
 
 /// A plan, with the devices that it will run on.
 pub(crate) struct Bench<'a> {
@@ -138,19 +134,16 @@ impl<'a> Bench<'a> {
                 Seat::new(oracle, self.oracles.remove(oracle.label()).map_or_else(start, Ok))
             });
             let version = seat.as_ref().map_or(Some(REFERENCE_VERSION.to_owned()), Seat::version);
-            // A driver compiles on one thread, and a GPU leaves the host idle, so judging goes on beside.
-            thread::scope(|scope| {
-                let (sender, tried) = mpsc::sync_channel(AHEAD);
-                let (stations, seat, kernels) = (&mut stage.stations, &mut seat, &kernels);
-                scope.spawn(move || {
-                    let mut all = samples
-                        .iter()
-                        .filter_map(|it| Tried::on(stations, seat.as_mut(), kernels, it));
-                    all.try_for_each(|tried| sender.send(tried).ok())
-                });
-                let mut cells = tried.into_iter().flat_map(|tried| tried.cells(oracle, &version));
-                cells.try_for_each(&mut emit)
-            })?;
+            let (stations, seat_mut) = (&mut stage.stations[..], seat.as_mut());
+            let mut venue = Venue { stations, seat: seat_mut, kernels: &kernels, oracle, version };
+            if self.plan.timing || self.plan.sweeping.is_some() {
+                samples
+                    .iter()
+                    .flat_map(|sample| venue.cells_alone(sample))
+                    .try_for_each(&mut emit)?;
+            } else {
+                venue.overlapped(samples, &mut emit)?;
+            }
             let station = seat.and_then(Seat::into_station);
             self.oracles.extend(station.map(|station| (oracle.label().to_owned(), station)));
         }

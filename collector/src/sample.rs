@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use congruence_numerics::{Call, Case, shape_text};
+use congruence_numerics::{Call, Case, Patterns, shape_text};
 use congruence_runners::{Foreign, Task};
 use congruence_schema::{Dtype, FILES, Hash, RuntimeCell, Suite};
 use serde_json::json;
 
 use crate::own::ForeignCase;
+use crate::sweep::Swept;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Sample {
@@ -21,6 +22,8 @@ pub(crate) enum Sample {
         files: String,
         notes: Vec<String>,
     },
+    /// Every bit pattern, which is run a stretch at a time.
+    Swept(Swept),
 }
 
 /// What every kernel of a case is given.
@@ -39,7 +42,9 @@ impl Sample {
         match self {
             Self::Drawn(case) => case.op().as_str(),
             Self::Foreign(case) => &case.op,
-            Self::Read { given, .. } => given.task().op_name(),
+            Self::Read { given, .. } | Self::Swept(Swept { template: given, .. }) => {
+                given.task().op_name()
+            }
         }
     }
 
@@ -47,8 +52,14 @@ impl Sample {
         match self {
             Self::Drawn(case) => case.dtype(),
             Self::Foreign(case) => case.dtype,
-            Self::Read { given, .. } => given.task().dtype(),
+            Self::Read { given, .. } | Self::Swept(Swept { template: given, .. }) => {
+                given.task().dtype()
+            }
         }
+    }
+
+    pub(crate) fn swept(&self) -> Option<&Swept> {
+        if let Self::Swept(swept) = self { Some(swept) } else { None }
     }
 
     /// The suite and the seed, if it is drawn.
@@ -56,7 +67,7 @@ impl Sample {
         match self {
             Self::Drawn(case) => Some((case.suite(), case.seed())),
             Self::Foreign(case) => Some((case.suite, case.seed)),
-            Self::Read { .. } => None,
+            Self::Read { .. } | Self::Swept(_) => None,
         }
     }
 
@@ -64,7 +75,16 @@ impl Sample {
         match self {
             Self::Drawn(case) => Arc::new(Given::of(case.call())),
             Self::Foreign(case) => Arc::new(Given::Foreign(case.task())),
-            Self::Read { given, .. } => given.clone(),
+            Self::Read { given, .. } | Self::Swept(Swept { template: given, .. }) => given.clone(),
+        }
+    }
+
+    /// A task with its shapes and attributes, for which nothing is drawn.
+    pub(crate) fn blank(&self) -> Arc<Given> {
+        match self {
+            Self::Drawn(case) => Arc::new(Given::Known { call: case.blank(), alone: None }),
+            Self::Foreign(case) => Arc::new(Given::Foreign(case.blank())),
+            Self::Read { given, .. } | Self::Swept(Swept { template: given, .. }) => given.clone(),
         }
     }
 
@@ -73,27 +93,25 @@ impl Sample {
         match self {
             Self::Drawn(case) => *case = case.clone().with_seed(seed),
             Self::Foreign(case) => case.seed = seed,
-            Self::Read { .. } => {}
+            Self::Read { .. } | Self::Swept(_) => {}
         }
     }
 
     /// Which case it is, whatever the seed. It draws nothing, and is the [`case_of`] its cells.
     pub(crate) fn case(&self) -> Hash {
-        let of = |task: &dyn Task| {
-            let inputs: BTreeMap<_, _> =
-                task.given().iter().map(|(it, x)| (*it, x.shape())).collect();
-            let mut attributes = task.attributes().clone();
-            if let Self::Read { files, .. } = self {
-                attributes.insert(FILES.to_owned(), files.as_str().into());
-            }
-            let suite = self.drawing().map(|(suite, _)| suite);
-            Hash::of(json!([self.op(), self.dtype(), suite, inputs, attributes]).to_string())
-        };
+        let blank = self.blank();
+        let shapes = blank.task().given().into_iter().map(|(it, x)| (it.into(), x.shape().into()));
+        let mut inputs: BTreeMap<String, Vec<usize>> = shapes.collect();
+        let mut attributes = blank.task().attributes().clone();
         match self {
-            Self::Drawn(case) => of(&case.blank()),
-            Self::Foreign(case) => of(&case.blank()),
-            Self::Read { given, .. } => of(given.task()),
+            Self::Read { files, .. } => {
+                drop(attributes.insert(FILES.into(), files.as_str().into()))
+            }
+            Self::Swept(swept) => (inputs, attributes) = swept.case(),
+            _ => {}
         }
+        let suite = self.drawing().map(|(suite, _)| suite);
+        Hash::of(json!([self.op(), self.dtype(), suite, inputs, attributes]).to_string())
     }
 
     /// Fills in the fields of a cell that say which case it is of.
@@ -126,6 +144,17 @@ impl Given {
         match self {
             Self::Known { call, .. } => call,
             Self::Foreign(task) => task,
+        }
+    }
+
+    /// A task of one input, with that input's place filled by bit patterns.
+    pub(crate) fn on_patterns(&self, patterns: Patterns) -> Self {
+        let x = patterns.tensor(self.task().given()[0].1.shape()).expect("a tensor has that shape");
+        match self {
+            Self::Known { call, .. } => {
+                Self::Known { call: call.on_input(x).expect("the op is unary"), alone: None }
+            }
+            Self::Foreign(task) => Self::Foreign(task.on_input(x)),
         }
     }
 

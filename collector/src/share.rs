@@ -66,12 +66,17 @@ impl Plan {
     /// Keeps one share of the cases and texts. Every kernel stays, so that each shard says which
     /// backends its own host lacks.
     pub(crate) fn split(&mut self, share: Share, digest: Id) {
-        let (whole, whole_has_generators) = (self.reach(), self.has_generators());
+        self.mark_as(share.clone(), digest);
         for samples in self.heats.iter_mut().flat_map(|heat| &mut heat.samples) {
             samples.retain(|sample| share.has(sample.case()));
         }
         self.units.retain(|unit| share.has(Hash::of(unit.kernel())));
         self.generators.retain(|name| share.has(Hash::of(name)));
+    }
+
+    /// Says that the whole plan, as it now is, is being split.
+    pub(crate) fn mark_as(&mut self, share: Share, digest: Id) {
+        let (whole, whole_has_generators) = (self.reach(), self.has_generators());
         self.split = Some(Split { share, digest, whole, whole_has_generators });
     }
 

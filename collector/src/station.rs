@@ -2,11 +2,15 @@
 
 use std::collections::HashMap;
 
-use congruence_runners::{Invocation, Observed, StartError, Task, Worker, WorkerCommand};
-use congruence_schema::{Backend, BackendReport, Device, Unavailable};
+use congruence_numerics::Patterns;
+use congruence_runners::{
+    Fault, Invocation, Observed, Program, Spent, StartError, Task, Worker, WorkerCommand,
+};
+use congruence_schema::{Backend, BackendReport, Device, Dtype, Unavailable};
 
 use crate::devices::{Offer, broken};
 use crate::entrant::{Entrant, Ready};
+use crate::sample::Given;
 
 /// After so many time-outs in a row a kernel's other cases fail at once, instead of each waiting.
 const PATIENCE: u32 = 2;
@@ -19,11 +23,13 @@ pub(crate) struct Station {
     worker: Result<Worker, String>,
     /// By kernel.
     time_outs: HashMap<String, u32>,
+    /// The longest that each kernel took to compile, by its name, op and dtype.
+    compiled_ns: HashMap<(String, String, Dtype), u64>,
 }
 
 impl Station {
     pub(crate) fn new(backend: Backend, device: Device, worker: Result<Worker, String>) -> Self {
-        Self { backend, device, worker, time_outs: HashMap::new() }
+        Self { backend, device, worker, time_outs: HashMap::new(), compiled_ns: HashMap::new() }
     }
 
     /// A worker that is not this program.
@@ -66,13 +72,68 @@ impl Station {
 
     /// Runs a kernel once. The error is a sentence.
     pub(crate) fn run(&mut self, kernel: &Ready, task: &dyn Task) -> Result<Observed, String> {
+        let initial = kernel.entrant.initial(task)?;
+        self.observe(kernel, task, |worker, program| {
+            Ok(worker.observe_task(program, task, &initial))
+        })
+    }
+
+    /// Runs a kernel once, on bit patterns in the place of a task's one input.
+    pub(crate) fn run_patterns(
+        &mut self,
+        kernel: &Ready,
+        template: &Given,
+        patterns: Patterns,
+    ) -> Result<Observed, String> {
+        self.observe(kernel, template.task(), |worker, program| {
+            let poisoned = kernel.entrant.starts_poisoned();
+            let made =
+                poisoned.then(|| worker.observe_patterns(program, template.task(), patterns));
+            made.flatten().map(Ok).unwrap_or_else(|| {
+                let given = template.on_patterns(patterns);
+                Ok(worker.observe_task(
+                    program,
+                    given.task(),
+                    &kernel.entrant.initial(given.task())?,
+                ))
+            })
+        })
+    }
+
+    /// Runs a kernel for its time alone. Whatever happens counts against no later case.
+    pub(crate) fn time(&mut self, kernel: &Ready, task: &dyn Task) -> Result<Spent, String> {
         let (program, initial) = (kernel.program.as_ref()?, kernel.entrant.initial(task)?);
+        let worker = self.worker.as_mut().map_err(|why| why.clone())?;
+        let run = worker.time_task(program, task, &initial).map_err(|fault| fault.to_string())?;
+        if run.breaches.iter().flatten().next().is_some() {
+            worker.rest();
+            return Err(format!("{} wrote out of bounds.", kernel.entrant.name));
+        }
+        let mut spent = run.spent.ok_or("A worker does not report its time.")?;
+        spent.compile_ns = self.longest_compile(kernel, task, spent);
+        Ok(spent)
+    }
+
+    fn longest_compile(&mut self, kernel: &Ready, task: &dyn Task, spent: Spent) -> u64 {
+        let key = (kernel.entrant.name.clone(), task.op_name().to_owned(), task.dtype());
+        let longest = self.compiled_ns.entry(key).or_default();
+        *longest = spent.compile_ns.max(*longest);
+        *longest
+    }
+
+    fn observe(
+        &mut self,
+        kernel: &Ready,
+        task: &dyn Task,
+        run: impl FnOnce(&mut Worker, &Program) -> Result<Result<Observed, Fault>, String>,
+    ) -> Result<Observed, String> {
+        let program = kernel.program.as_ref()?;
         let worker = self.worker.as_mut().map_err(|why| why.clone())?;
         let time_outs = self.time_outs.entry(kernel.entrant.name.clone()).or_default();
         if *time_outs == PATIENCE {
             return Err(format!("It was not tried: it had timed out {PATIENCE} times in a row."));
         }
-        let observed = worker.observe_task(program, task, &initial);
+        let observed = run(worker, program)?;
         *time_outs = match &observed {
             Err(fault) if fault.timed_out() => *time_outs + 1,
             _ => 0,
@@ -82,6 +143,10 @@ impl Station {
         if self.backend == Backend::Cpu && observed.as_ref().is_ok_and(breached) {
             worker.rest();
         }
-        observed.map_err(|fault| fault.to_string())
+        let observed = observed.map_err(|fault| fault.to_string())?;
+        if let Some(spent) = observed.spent {
+            self.longest_compile(kernel, task, spent);
+        }
+        Ok(observed)
     }
 }

@@ -98,12 +98,8 @@ impl Trial {
         if verdict.status == Status::Error {
             return verdict;
         }
-        if let Some(seen) = self.watched(|run| &run.breaches) {
-            verdict.guard(Guard::Canaries, seen.map(ToString::to_string), invariant);
-        }
-        if let Some(seen) = self.watched(|run| &run.changed_inputs) {
-            let seen = seen.map(|name| format!("The input {name} was changed by the run."));
-            verdict.guard(Guard::InputHashes, seen, invariant);
+        for guard in [Guard::Canaries, Guard::InputHashes] {
+            self.watched(guard).into_iter().for_each(|seen| verdict.guard(guard, seen, invariant));
         }
         let varied = differing(&first.output, 0, &second.output)
             .map(|count| format!("A second run on the same inputs changed {count}."));
@@ -159,10 +155,11 @@ impl Trial {
     }
 
     /// The first thing that a memory guard saw, if it saw anything or else watched every run.
-    fn watched<T>(&self, seen: impl Fn(&Observed) -> &Option<Vec<T>>) -> Option<Option<&T>> {
-        let runs = || [&self.first, &self.second].into_iter().chain(&self.row).map(&seen);
-        let first = runs().find_map(|seen| seen.as_ref()?.first());
-        (first.is_some() || runs().all(Option::is_some)).then_some(first)
+    fn watched(&self, guard: Guard) -> Option<Option<String>> {
+        let runs = [&self.first, &self.second].into_iter().chain(&self.row);
+        let seen: Vec<_> = runs.map(|run| run.seen_by(guard)).collect();
+        let first = seen.iter().find_map(|seen| seen.clone()?);
+        (first.is_some() || seen.iter().all(Option::is_some)).then_some(first)
     }
 }
 

@@ -18,7 +18,7 @@ use crate::trial::{Standard, Trial};
 /// A case that every device has run, and that is yet to be judged.
 pub(crate) struct Tried<'a> {
     sample: &'a Sample,
-    given: Arc<Given>,
+    pub given: Arc<Given>,
     /// The oracle's output, unless it is the reference, which the judge computes.
     stock: Result<Option<Tensor>, Box<Verdict>>,
     trials: Vec<(Device, &'a Ready<'a>, Result<Trial, String>)>,
@@ -32,11 +32,7 @@ impl<'a> Tried<'a> {
         kernels: &'a [Ready<'a>],
         sample: &'a Sample,
     ) -> Option<Self> {
-        let kernels_on = |backend| {
-            let fits =
-                move |it: &&Ready| it.entrant.backend == backend && it.entrant.op == sample.op();
-            kernels.iter().filter(fits)
-        };
+        let kernels_on = |backend| kernels.iter().filter(move |it| it.fits(backend, sample.op()));
         stations.iter().flat_map(|station| kernels_on(station.backend)).next()?;
         let given = sample.given();
         let stock = seat.map(|seat| seat.ask(given.task())).transpose();
@@ -57,19 +53,12 @@ impl<'a> Tried<'a> {
     pub(crate) fn cells(self, oracle: &Oracle, version: &Option<String>) -> Vec<RuntimeCell> {
         let standard = self.stock.map(|stock| Standard::new(&self.given, stock));
         let cell = |(device, kernel, trial): (Device, &Ready, Result<Trial, String>)| {
-            let mut verdict = match (&standard, trial) {
+            let verdict = match (&standard, trial) {
                 (Err(verdict), _) => (**verdict).clone(),
                 (_, Err(reason)) => Verdict::error(reason),
                 (Ok(standard), Ok(trial)) => trial.verdict(kernel.entrant, &self.given, standard),
             };
-            verdict.source_sha256 = kernel.source_sha256.map(|hash| hash.to_string());
-            let mut cell = caseless(kernel.entrant, oracle, verdict);
-            let is_library =
-                kernel.entrant.own().is_some_and(|it| matches!(it.body, Body::Library(_)));
-            cell.driver =
-                Some(if is_library { "a shared library".to_owned() } else { device.driver });
-            (cell.device, cell.software_device) = (Some(device.model), device.software);
-            cell.oracle_version.clone_from(version);
+            let mut cell = on_device(kernel, device, (oracle, version), verdict);
             self.sample.describe(&self.given, &mut cell);
             cell
         };
@@ -77,9 +66,25 @@ impl<'a> Tried<'a> {
     }
 }
 
+/// A cell that is yet to be told its case.
+pub(crate) fn on_device(
+    kernel: &Ready,
+    device: Device,
+    (oracle, version): (&Oracle, &Option<String>),
+    mut verdict: Verdict,
+) -> RuntimeCell {
+    verdict.source_sha256 = kernel.source_sha256.map(|hash| hash.to_string());
+    let mut cell = caseless(kernel.entrant, oracle, verdict);
+    let is_library = kernel.entrant.own().is_some_and(|it| matches!(it.body, Body::Library(_)));
+    cell.driver = Some(if is_library { "a shared library".to_owned() } else { device.driver });
+    (cell.device, cell.software_device) = (Some(device.model), device.software);
+    cell.oracle_version.clone_from(version);
+    cell
+}
+
 /// Works on each item on a thread of its own. The work waits on sockets and on rayon's pool, so it
 /// must not run in that pool.
-fn side_by_side<T: Send, R: Send>(
+pub(crate) fn side_by_side<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> R + Sync,
 ) -> Vec<R> {

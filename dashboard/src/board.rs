@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use congruence_ledger::Error;
 use congruence_schema::{
-    Change, CollectorState, Id, RecordedCell, Run, STALE_AFTER, WaiverStanding, WaiverState,
+    Change, CollectorState, Id, RecordedCell, Refusal, Run, STALE_AFTER, WaiverStanding,
+    WaiverState,
 };
 use jiff::Timestamp;
 
 use crate::news::{News, Since};
+use crate::pages::wall::Walls;
 use crate::state::{Current, State};
 
 pub(crate) struct Board {
@@ -17,19 +19,38 @@ pub(crate) struct Board {
     pub collectors: Vec<CollectorState>,
     pub waivers: Vec<WaiverStanding>,
     pub now: Timestamp,
+    /// The watched files that could not be taken in.
+    pub refused: Vec<Refusal>,
+    pub walls: Walls,
     news: Arc<News>,
     stale_before: HashMap<String, Timestamp>,
     waived: HashSet<Id>,
 }
 
 impl Board {
-    pub(crate) async fn read(state: &State) -> Result<Self, Error> {
-        let current = state.current().await?;
-        let collectors = state.ledger.collectors(&current.snapshot).await?;
+    /// The ledger only grows, so what `last` read of it holds until its size changes.
+    pub(crate) async fn read(state: &State, last: Option<&Self>) -> Result<Self, Error> {
+        let (ledger, refused) = (&state.ledger, state.refused());
+        let size = ledger.size().await?;
+        let (current, news) = match last {
+            Some(last) if last.current.snapshot.size == size => {
+                (last.current.clone(), last.news.clone())
+            }
+            _ => {
+                let reader = last.map_or(ledger.clone(), |it| ledger.knowing(it.current.clone()));
+                let current = Current::read(&reader).await?;
+                let reader = last.map_or(ledger.clone(), |it| ledger.knowing(it.news.clone()));
+                let news = News::read(&current.snapshot.cells, &reader).await?;
+                (Arc::new(current), Arc::new(news))
+            }
+        };
+        let collectors = ledger.collectors(&current.snapshot).await?;
         let waivers = current.waivers();
         let active = waivers.iter().filter(|it| it.state == WaiverState::Active);
         Ok(Self {
-            news: state.news(&current).await?,
+            news,
+            refused,
+            walls: Walls::default(),
             now: Timestamp::now(),
             stale_before: collectors.iter().map(|it| (it.name.clone(), it.stale_before)).collect(),
             waived: active.filter_map(|it| it.cell).collect(),

@@ -8,6 +8,7 @@ mod board;
 mod charts;
 mod components;
 mod failure;
+mod latest;
 mod news;
 mod pages;
 mod report;

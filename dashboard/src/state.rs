@@ -12,12 +12,12 @@ use congruence_schema::{
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use tokio::sync::{Mutex, OnceCell, Semaphore};
+use tokio::sync::{Mutex, Semaphore};
 
 use crate::Settings;
 use crate::components::mark::Tally;
 use crate::failure::Failure;
-use crate::news::News;
+use crate::latest::Latest;
 
 /// How many cells of a key's history are shown.
 const HISTORY: u32 = 50;
@@ -28,8 +28,7 @@ const TALLIES: usize = 10_000;
 #[derive(Clone)]
 pub(crate) struct State {
     pub ledger: Ledger,
-    latest: Arc<Mutex<Option<Arc<Current>>>>,
-    last_news: Arc<Mutex<Option<Arc<News>>>>,
+    pub latest: Arc<Latest>,
     /// The verdicts of each run that has been counted, and how many cells it had then.
     tallies: Arc<Mutex<HashMap<Id, (u64, Tally)>>>,
     pub settings: Arc<Settings>,
@@ -47,7 +46,6 @@ pub(crate) struct Current {
     /// Where each cell is in the snapshot.
     places: HashMap<Id, usize>,
     status_file: OnceLock<Bytes>,
-    news: OnceCell<Arc<News>>,
 }
 
 /// One cell with what surrounds it.
@@ -69,7 +67,6 @@ impl State {
         Self {
             ledger,
             latest: Arc::default(),
-            last_news: Arc::default(),
             tallies: Arc::default(),
             settings: Arc::new(settings),
             exports,
@@ -82,40 +79,8 @@ impl State {
         self.settings.refusals.as_ref().map(|latest| latest.borrow().clone()).unwrap_or_default()
     }
 
-    /// The ledger only grows, so any number of viewers share one reading until its size changes.
     pub(crate) async fn current(&self) -> Result<Arc<Current>, Error> {
-        let size = self.ledger.size().await?;
-        let mut latest = self.latest.lock().await;
-        if let Some(current) = latest.as_ref().filter(|current| current.snapshot.size == size) {
-            return Ok(Arc::clone(current));
-        }
-        let reader = latest.clone().map_or(self.ledger.clone(), |it| self.ledger.knowing(it));
-        let snapshot = reader.snapshot().await?;
-        let places = snapshot.cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect();
-        let matrix = Matrix::of(&snapshot.cells);
-        let (waivers, status_file) = (self.ledger.waivers().await?, OnceLock::new());
-        let incomplete_groups = self.ledger.incomplete_groups().await?;
-        let current = Current {
-            matrix,
-            places,
-            snapshot,
-            waivers,
-            incomplete_groups,
-            status_file,
-            news: OnceCell::new(),
-        };
-        Ok(Arc::clone(latest.insert(Arc::new(current))))
-    }
-
-    /// What has changed since last night. Only pages need it, so it is read when one first asks.
-    pub(crate) async fn news(&self, current: &Current) -> Result<Arc<News>, Error> {
-        let read = async || {
-            let mut last = self.last_news.lock().await;
-            let reader = last.clone().map_or(self.ledger.clone(), |it| self.ledger.knowing(it));
-            let news = Arc::new(News::read(&current.snapshot.cells, &reader).await?);
-            Ok::<_, Error>(Arc::clone(last.insert(news)))
-        };
-        current.news.get_or_try_init(read).await.cloned()
+        Ok(self.board().await?.current.clone())
     }
 
     /// A run's verdicts. Counting them reads every cell, so it is done once, and only if `may_count`.
@@ -156,6 +121,18 @@ impl KnownCells for Current {
 }
 
 impl Current {
+    pub(crate) async fn read(ledger: &Ledger) -> Result<Self, Error> {
+        let snapshot = ledger.snapshot().await?;
+        Ok(Self {
+            places: snapshot.cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect(),
+            matrix: Matrix::of(&snapshot.cells),
+            waivers: ledger.waivers().await?,
+            incomplete_groups: ledger.incomplete_groups().await?,
+            status_file: OnceLock::new(),
+            snapshot,
+        })
+    }
+
     /// The cell with this id, if it is current.
     pub(crate) fn cell(&self, id: Id) -> Option<&RecordedCell> {
         self.places.get(&id).map(|&at| &self.snapshot.cells[at])

@@ -4,8 +4,8 @@
 use congruence_numerics::{Case, Signature};
 use congruence_schema::{
     ALIASES, AccuracyClass, Cause, CauseName, Claim, Compilation, Dtype, Element, Flag, Guard,
-    JoinState, MigrationCell, MigrationStatus, Op, Outcome, RecordedCell, Run, RuntimeCell, Status,
-    Suite, Summary, Tile, Variant,
+    JoinState, MigrationCell, MigrationStatus, Op, Outcome, Pace, RecordedCell, Run, RuntimeCell,
+    Samples, Status, Suite, Summary, Sweep, Tile, Timing, Variant, WorstInput,
 };
 use schemars::{JsonSchema, schema_for};
 use serde_json::Value;
@@ -33,6 +33,11 @@ fn the_cell_contract_is_current() {
             ("flags", words!(Flag)),
             ("guards", words!(Guard)),
             ("compilation", fields::<Compilation>()),
+            ("sweep", fields::<Sweep>()),
+            ("worst-input", fields::<WorstInput>()),
+            ("timing", fields::<Timing>()),
+            ("samples", fields::<Samples>()),
+            ("paces", words!(Pace)),
             ("variants", words!(Variant)),
             ("element", fields::<Element>()),
             ("cause", fields::<Cause>()),

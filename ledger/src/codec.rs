@@ -54,8 +54,13 @@ impl Codec {
         if bytes.len() > MAX_ENTRY {
             return Err(Problem::TooLarge(bytes.len()));
         }
-        let packed = self.dictionaries.last_key_value().and_then(|(&id, dictionary)| {
-            let mut zlib = Compress::new(Compression::default(), true);
+        thread_local! {
+            // Making one takes longer than packing a cell.
+            static ZLIB: RefCell<Compress> = RefCell::new(Compress::new(Compression::default(), true));
+        }
+        let packed = ZLIB.with_borrow_mut(|zlib| {
+            let (&id, dictionary) = self.dictionaries.last_key_value()?;
+            zlib.reset();
             zlib.set_dictionary(dictionary).ok()?;
             let mut body = Vec::with_capacity(2 * bytes.len() + 64);
             let status = zlib.compress_vec(bytes, &mut body, FlushCompress::Finish).ok()?;

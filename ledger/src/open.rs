@@ -87,7 +87,7 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
     db.close().await?;
     let codec = prepared?;
     // One connection stays open, so that the file's inode cannot pass to another.
-    let pool = SqlitePoolOptions::new().max_connections(4).idle_timeout(None).max_lifetime(None);
+    let pool = SqlitePoolOptions::new().max_connections(8).idle_timeout(None).max_lifetime(None);
     let pool = pool.connect_with(options).await?;
     let (identity, turn) = (identity(path), Default::default());
     Ok(Ledger { codec, pool, path: path.to_owned(), identity, turn, queues: false })

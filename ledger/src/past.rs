@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use congruence_schema::{Id, RecordedCell, Run};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
+use sqlx::QueryBuilder;
 
 use crate::{Error, Ledger, query};
 
@@ -18,12 +19,7 @@ impl Ledger {
         &self,
         asked: impl IntoIterator<Item = (Id, Timestamp)>,
     ) -> Result<Vec<RecordedCell>, Error> {
-        let query = "SELECT entries.* FROM json_each(?) JOIN entries ON entries.seq = (
-                         SELECT seq FROM history
-                         WHERE history.key = unhex(value ->> 0) AND measured_at < value ->> 1
-                         ORDER BY measured_at DESC, seq DESC LIMIT 1)
-                     ORDER BY entries.seq";
-        self.one_of_each(query, asked).await
+        self.one_of_each("measured_at DESC, seq DESC", asked).await
     }
 
     /// For each key, its first cell, if that was measured before the time given with it.
@@ -31,12 +27,7 @@ impl Ledger {
         &self,
         asked: impl IntoIterator<Item = (Id, Timestamp)>,
     ) -> Result<Vec<RecordedCell>, Error> {
-        let query = "SELECT entries.* FROM json_each(?) JOIN entries ON entries.seq = (
-                         SELECT seq FROM history
-                         WHERE history.key = unhex(value ->> 0) AND measured_at < value ->> 1
-                         ORDER BY measured_at, seq LIMIT 1)
-                     ORDER BY entries.seq";
-        self.one_of_each(query, asked).await
+        self.one_of_each("measured_at, seq", asked).await
     }
 
     /// The run that last measured most of a run's keys before it. So a night is held against the night
@@ -61,13 +52,22 @@ impl Ledger {
         }
     }
 
+    /// The first in this order, of the cells of each key that were measured before its time.
     async fn one_of_each(
         &self,
-        query: &'static str,
+        order: &'static str,
         asked: impl IntoIterator<Item = (Id, Timestamp)>,
     ) -> Result<Vec<RecordedCell>, Error> {
         let asked = Vec::from_iter(asked.into_iter().map(|(key, at)| (key, at.as_microsecond())));
-        let rows = sqlx::query(query).bind(json!(asked).to_string()).fetch_all(&self.pool);
+        let mut query = QueryBuilder::new("SELECT entries.* FROM json_each(");
+        query.push_bind(json!(asked).to_string()).push(format_args!(
+            ") JOIN entries ON entries.seq = (
+                 SELECT seq FROM history
+                 WHERE history.key = unhex(value ->> 0) AND measured_at < value ->> 1
+                 ORDER BY {order} LIMIT 1)
+             ORDER BY entries.seq"
+        ));
+        let rows = query.build().fetch_all(&self.pool);
         self.guarded(async { query::cells(&self.codec, &rows.await?) }).await
     }
 }

@@ -26,6 +26,16 @@ impl Ledger {
         self.guarded(async { Ok(size(&mut *self.pool.acquire().await?).await? as u64) }).await
     }
 
+    /// Whether the newest entry is a run's opening or one of its cells, so that more is to come.
+    pub async fn is_in_mid_run(&self) -> Result<bool, Error> {
+        let newest = sqlx::query("SELECT * FROM entries ORDER BY seq DESC LIMIT 1");
+        self.guarded(async {
+            let Some(row) = newest.fetch_optional(&self.pool).await? else { return Ok(false) };
+            Ok(matches!(self.codec.leaf(&row)?.entry()?, Entry::RunOpened(_) | Entry::Cell(_)))
+        })
+        .await
+    }
+
     /// The current cells, and each collector's latest run.
     pub async fn snapshot(&self) -> Result<Snapshot, Error> {
         self.guarded(async { snapshot(&mut *self.pool.begin().await?, &self.codec).await }).await

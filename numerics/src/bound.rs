@@ -54,11 +54,13 @@ impl Truth {
     }
 
     /// A value that involves no arithmetic.
+    #[inline(always)]
     pub(crate) fn exact(value: impl Into<f64>) -> Self {
         Self { value: value.into(), allowance: 0.0 }
     }
 
     /// A final result that may be so many ULP off. Half of one is a lone IEEE operation.
+    #[inline(always)]
     pub(crate) fn within_ulps(value: f64, ulps: f64) -> Self {
         let binade = f64::from_bits(value.to_bits() & f64::INFINITY.to_bits());
         Self::exact(value).widened(ulps * 2.0 * (binade * ROUNDOFF).max(UNDERFLOW))
@@ -66,11 +68,13 @@ impl Truth {
 
     /// After so many more roundings. They are charged at their relative worst, so the result does
     /// not depend on how a kernel associates its factors.
+    #[inline(always)]
     pub(crate) fn roundings(self, count: f64) -> Self {
         self.widened(count * (ROUNDOFF * (self.value.abs() + self.allowance) + UNDERFLOW))
     }
 
     /// With more allowance. A NaN or an infinity must be met exactly, so it carries none.
+    #[inline(always)]
     pub(crate) fn widened(self, extra: f64) -> Self {
         let allowance = if self.value.is_finite() { self.allowance + extra } else { 0.0 };
         Self { allowance, ..self }
@@ -82,6 +86,7 @@ impl Truth {
     }
 
     /// Through a monotone function that is itself exact.
+    #[inline(always)]
     pub(crate) fn through(self, function: impl Fn(f64) -> f64) -> Self {
         let value = function(self.value);
         if self.allowance == 0.0 {
@@ -95,6 +100,7 @@ impl Truth {
 impl Add for Truth {
     type Output = Self;
 
+    #[inline(always)]
     fn add(self, other: Self) -> Self {
         Self::exact(self.value + other.value)
             .widened(self.allowance + other.allowance)
@@ -105,6 +111,7 @@ impl Add for Truth {
 impl Neg for Truth {
     type Output = Self;
 
+    #[inline(always)]
     fn neg(self) -> Self {
         Self { value: -self.value, ..self }
     }
@@ -121,6 +128,7 @@ impl Sub for Truth {
 impl Mul for Truth {
     type Output = Self;
 
+    #[inline(always)]
     fn mul(self, other: Self) -> Self {
         let carried = self.allowance * (other.value.abs() + other.allowance)
             + other.allowance * self.value.abs();
@@ -142,6 +150,7 @@ const FUNCTION_ULPS: f64 = 4.0;
 
 impl Library {
     /// The ULP allowed to `exp(x)`.
+    #[inline(always)]
     pub(crate) fn exp_ulps(self, x: f64) -> f64 {
         // Past 104 the result is zero or infinite, and has no digits left to lose.
         FUNCTION_ULPS.max(self.under_wgsl(3.0 + 2.0 * x.abs().min(104.0)))
@@ -173,7 +182,13 @@ impl Library {
     }
 
     pub(crate) fn exp(self, x: Truth) -> Truth {
-        x.through(libm::exp).roundings(2.0 * self.exp_ulps(x.value))
+        self.exp_by(libm::exp, x)
+    }
+
+    /// The same, by another implementation in f64.
+    #[inline(always)]
+    pub(crate) fn exp_by(self, exp: impl Fn(f64) -> f64, x: Truth) -> Truth {
+        x.through(exp).roundings(2.0 * self.exp_ulps(x.value))
     }
 
     pub(crate) fn tanh(self, x: Truth) -> Truth {
@@ -215,6 +230,7 @@ impl Library {
     }
 
     /// A quotient whose divisor's allowance does not reach zero.
+    #[inline(always)]
     pub(crate) fn divide(self, dividend: Truth, divisor: Truth) -> Truth {
         // Two roundings, since kernels often multiply by a reciprocal. WGSL allows 2.5 ULP: five.
         (dividend * divisor.through(f64::recip)).roundings(1.0 + self.under_wgsl(3.0))
@@ -224,6 +240,7 @@ impl Library {
         tanh.widened(self.under_wgsl(1e-5))
     }
 
+    #[inline(always)]
     fn under_wgsl(self, amount: f64) -> f64 {
         if self == Self::Wgsl { amount } else { 0.0 }
     }

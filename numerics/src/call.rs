@@ -171,8 +171,8 @@ impl Call {
     /// What the scalar reference gives, rounded once to the output's dtype.
     pub fn reference(&self) -> Tensor {
         let mut values = (definition(self.op).reference)(self);
-        for value in values.iter_mut().filter(|value| value.is_nan()) {
-            *value = f32::from_bits(CANONICAL_NAN);
+        for value in &mut values {
+            *value = if value.is_nan() { f32::from_bits(CANONICAL_NAN) } else { *value };
         }
         let output =
             Tensor::from_f32(self.output_shape(), values).expect("a reference fills its output");

@@ -80,6 +80,7 @@ impl Format {
     }
 
     /// The distance from 1 to the next value.
+    #[inline]
     pub fn epsilon(self) -> f64 {
         two_to(-self.fields().1)
     }
@@ -110,7 +111,8 @@ impl Format {
     #[inline]
     pub fn spacing(self, x: f64) -> f64 {
         let binade = f64::from_bits(x.to_bits() & f64::INFINITY.to_bits());
-        binade.max(self.least_normal()) * self.epsilon()
+        // It is never a NaN, which `max` would spend time on.
+        (if binade > self.least_normal() { binade } else { self.least_normal() }) * self.epsilon()
     }
 
     /// Its nearest value, ties to even.

@@ -27,12 +27,17 @@ mod judge;
 mod layout;
 pub mod math;
 mod ops;
+mod places;
 mod row;
 mod signature;
+mod simd;
+mod store;
 mod stored;
 mod sum;
+mod sweep;
 mod tailor;
 mod tensor;
+mod wide;
 pub mod zoo;
 
 pub use bound::{Library, Truth};
@@ -43,10 +48,11 @@ pub use congruence_schema::{Dtype, Op};
 pub use format::{Format, Rounding};
 pub use judge::{ErrorMap, Expected, InvalidTolerance, Tolerance, ulp_distance};
 pub use signature::{Attribute, Input, Kind, Signature};
+pub use sweep::{Patterns, Sweeping};
 pub use tailor::{MAX_CASE_ELEMENTS, Shapes, Tailoring};
 pub use tensor::{
     CANONICAL_NAN, MAX_ELEMENTS, POISON, Tensor, TensorError, element_count, element_text,
-    element_value, parse_shape, shape_text,
+    element_value, parse_shape, poison_look_alikes, shape_text,
 };
 
 /// Changes whenever any output bit of the reference does.

@@ -69,6 +69,17 @@ impl Call {
         Ok(self)
     }
 
+    /// Whether its op takes one input, and gives each element of it a result of its own.
+    pub fn is_unary(&self) -> bool {
+        Signature::of(self.op()).inputs.len() == 1 && self.sizes().iter().all(|it| it.0 == "n")
+    }
+
+    /// The same unary op and attributes on another input, whose dtype the output takes.
+    pub fn on_input(&self, x: Tensor) -> Result<Self, CallError> {
+        let (dtype, inputs) = (x.dtype(), [("x".to_owned(), x)].into());
+        Self::of_stored(self.op(), inputs, self.attributes())?.stored_as(dtype)
+    }
+
     /// The inputs in the dtypes that they were given in, in the op's order.
     pub fn stored_inputs(&self) -> impl Iterator<Item = (&'static str, &Tensor)> {
         self.inputs().map(|(name, usable)| (name, self.stored.get(name).unwrap_or(usable)))

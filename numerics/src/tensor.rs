@@ -1,8 +1,12 @@
 //! Dense row-major tensors.
 
+use std::ops::Range;
+
 use congruence_schema::{Dtype, Hash};
+use memmap2::Mmap;
 
 use crate::Format;
+use crate::store::Store;
 
 /// The most elements that one tensor may hold.
 pub const MAX_ELEMENTS: usize = 1 << 28;
@@ -21,6 +25,15 @@ pub(crate) fn poison(dtype: Dtype) -> Option<u32> {
         Dtype::Float16 | Dtype::Bfloat16 => Some(POISON >> 16),
         _ => None,
     }
+}
+
+/// The inputs that become the poison in a kernel that passes a NaN on, or sets its sign or quiet bit.
+pub fn poison_look_alikes(dtype: Dtype) -> impl Iterator<Item = u64> {
+    let alikes = move |(poison, format): (u32, Format)| {
+        let (sign, quiet) = (1 << (8 * dtype.size() - 1), 1 << (format.digits() - 2));
+        [0, sign, quiet, sign | quiet].map(|flipped: u64| u64::from(poison) ^ flipped)
+    };
+    poison(dtype).zip(Format::of(dtype)).into_iter().flat_map(alikes)
 }
 
 // Hashes and the worker protocol take a tensor's bytes as they lie in memory.
@@ -53,10 +66,10 @@ pub struct Tensor {
 /// The elements' bits, by their size.
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Words {
-    One(Vec<u8>),
-    Two(Vec<u16>),
-    Four(Vec<u32>),
-    Eight(Vec<u64>),
+    One(Store<u8>),
+    Two(Store<u16>),
+    Four(Store<u32>),
+    Eight(Store<u64>),
 }
 
 /// Evaluates one expression for whichever size the words have.
@@ -74,17 +87,17 @@ macro_rules! of_any_size {
 impl Tensor {
     /// A float32 tensor.
     pub fn from_f32(shape: &[usize], values: Vec<f32>) -> Result<Self, TensorError> {
-        Self::from_words(Dtype::Float32, shape, Words::Four(bytemuck::cast_vec(values)))
+        Self::from_words(Dtype::Float32, shape, Words::Four(bytemuck::cast_vec(values).into()))
     }
 
     /// A float64 tensor.
     pub fn from_f64(shape: &[usize], values: Vec<f64>) -> Result<Self, TensorError> {
-        Self::from_words(Dtype::Float64, shape, Words::Eight(bytemuck::cast_vec(values)))
+        Self::from_words(Dtype::Float64, shape, Words::Eight(bytemuck::cast_vec(values).into()))
     }
 
     /// An int32 tensor.
     pub fn from_i32(shape: &[usize], values: Vec<i32>) -> Result<Self, TensorError> {
-        Self::from_words(Dtype::Int32, shape, Words::Four(bytemuck::cast_vec(values)))
+        Self::from_words(Dtype::Int32, shape, Words::Four(bytemuck::cast_vec(values).into()))
     }
 
     /// A tensor of any dtype, from each element's bits. Bits past the dtype's size are dropped.
@@ -116,13 +129,44 @@ impl Tensor {
 
     /// A tensor with these same bits in every element.
     pub fn filled(dtype: Dtype, shape: &[usize], bits: u32) -> Result<Self, TensorError> {
-        Self::from_bits(dtype, shape, std::iter::repeat_n(bits.into(), element_count(shape)?))
+        let count = element_count(shape)?;
+        let words = match dtype.size() {
+            1 => Words::One(vec![bits as u8; count].into()),
+            2 => Words::Two(vec![bits as u16; count].into()),
+            4 => Words::Four(vec![bits; count].into()),
+            _ => Words::Eight(vec![bits.into(); count].into()),
+        };
+        Self::from_words(dtype, shape, words)
     }
 
     /// A tensor of [`POISON`], or in 16 bits of its upper half, unless no kernel stores that dtype
     /// or the shape is too large.
     pub fn poisoned(dtype: Dtype, shape: &[usize]) -> Option<Self> {
         Self::filled(dtype, shape, poison(dtype)?).ok()
+    }
+
+    /// Elements that stay in their file, and fill the shape. There may be more than [`MAX_ELEMENTS`].
+    /// Nothing, if they are not aligned.
+    pub(crate) fn mapped(dtype: Dtype, shape: &[usize], map: Mmap) -> Option<Self> {
+        let words = match dtype.size() {
+            1 => Words::One(Store::mapped(map)?),
+            2 => Words::Two(Store::mapped(map)?),
+            4 => Words::Four(Store::mapped(map)?),
+            _ => Words::Eight(Store::mapped(map)?),
+        };
+        Some(Self { dtype, shape: shape.to_vec(), words })
+    }
+
+    /// A flat copy of the elements at some row-major positions, which must be under [`Tensor::len`].
+    pub fn part(&self, range: Range<usize>) -> Self {
+        let shape = vec![range.len()];
+        let words = match &self.words {
+            Words::One(words) => Words::One(words[range].to_vec().into()),
+            Words::Two(words) => Words::Two(words[range].to_vec().into()),
+            Words::Four(words) => Words::Four(words[range].to_vec().into()),
+            Words::Eight(words) => Words::Eight(words[range].to_vec().into()),
+        };
+        Self { dtype: self.dtype, shape, words }
     }
 
     fn from_words(dtype: Dtype, shape: &[usize], words: Words) -> Result<Self, TensorError> {
@@ -135,7 +179,10 @@ impl Tensor {
 
     /// The same elements in another shape.
     pub fn reshaped(self, shape: &[usize]) -> Result<Self, TensorError> {
-        Self::from_words(self.dtype, shape, self.words)
+        match shape.iter().try_fold(1_usize, |count, &length| count.checked_mul(length)) {
+            Some(count) if count == self.len() => Ok(Self { shape: shape.to_vec(), ..self }),
+            _ => Self::from_words(self.dtype, shape, self.words),
+        }
     }
 
     /// Each value rounded once to a float dtype, to nearest with ties to even. For an integer dtype
@@ -231,12 +278,12 @@ impl Tensor {
 
     /// The elements as little-endian bytes.
     pub fn bytes(&self) -> &[u8] {
-        of_any_size!(&self.words, words => bytemuck::cast_slice(words))
+        of_any_size!(&self.words, words => bytemuck::cast_slice(&words[..]))
     }
 
     /// The same bytes, to write to.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        of_any_size!(&mut self.words, words => bytemuck::cast_slice_mut(words))
+        of_any_size!(&mut self.words, words => bytemuck::cast_slice_mut(&mut words[..]))
     }
 
     /// The hash of those bytes.
@@ -262,6 +309,11 @@ fn whole_of(dtype: Dtype, bits: u64) -> Option<i128> {
         }
         _ => Some(bits.into()),
     }
+}
+
+/// An element's bits as a cell spells them.
+pub(crate) fn element_hex(dtype: Dtype, bits: u64) -> String {
+    format!("{bits:#0width$x}", width = 2 + 2 * dtype.size())
 }
 
 /// An element as a decimal that reads back as the same value.

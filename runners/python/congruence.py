@@ -22,6 +22,7 @@ import socket
 import struct
 import sys
 import threading
+import time
 import traceback
 import types
 from collections.abc import Callable, Mapping
@@ -39,6 +40,8 @@ ITEM_SIZES = {"64": 8, "32": 4, "16": 2}
 
 Function = Callable[..., Any]
 Header = dict[str, Any]
+# Stops a timer on the device, and gives its nanoseconds.
+Timer = Callable[[], int]
 
 
 def serve(
@@ -130,18 +133,31 @@ def _answer(
     tensors = [*request["inputs"], wanted]
     canaries = [BESIDE_INPUTS] * len(request["inputs"]) + [BESIDE_OUTPUT]
     fences = [canary * (margin // 4) for canary in canaries]
+    began = time.perf_counter_ns()
     stores = [library.upload(fences[at] + data + fences[at]) for at, data in enumerate(contents)]
     *inputs, out = (
         library.view(stores[at][margin : margin + _length(it)], it) for at, it in enumerate(tensors)
     )
 
     args, keywords = _arguments(function, request, inputs, out)
+    library.wait(None)
+    uploaded = time.perf_counter_ns()
+    stop = library.start_timer() if request.get("timed") else None
     result = function(*args, **keywords)
+    on_device = stop() if stop else None
+    library.wait(result)
+    ran = time.perf_counter_ns()
+    wholes = [library.download(store) for store in stores]
+    spent = {
+        "transfer_ns": uploaded - began + time.perf_counter_ns() - ran,
+        "kernel_ns": on_device or ran - uploaded,
+        "clock": "device" if on_device else "host",
+    }
 
-    header: Header = {"output": wanted, "input_sha256": {}}
+    header: Header = {"output": wanted, "input_sha256": {}, "spent": spent}
     breaches = []
     for at, tensor in enumerate(tensors):
-        whole = library.download(stores[at])
+        whole = wholes[at]
         data = whole[margin : len(whole) - margin]
         if tensor is not wanted:
             header["input_sha256"][tensor["name"]] = hashlib.sha256(data).hexdigest()
@@ -271,6 +287,14 @@ class _NumPy:
     def contents(self, result: Any) -> bytes:
         return self.download(self.numpy.asarray(result))
 
+    def wait(self, result: Any) -> None:
+        """JAX returns before its work is done."""
+        if hasattr(result, "block_until_ready"):
+            result.block_until_ready()
+
+    def start_timer(self) -> Timer | None:
+        return None
+
 
 class _Torch:
     def __init__(self, device: str) -> None:
@@ -326,6 +350,23 @@ class _Torch:
     def contents(self, result: Any) -> bytes:
         flat = result.detach().reshape(-1).clone(memory_format=self.torch.contiguous_format)
         return self.download(flat.view(self.torch.uint8))
+
+    def wait(self, _: Any) -> None:
+        if self.device != "cpu":
+            getattr(self.torch, self.device).synchronize()
+
+    def start_timer(self) -> Timer | None:
+        if self.device != "cuda":
+            return None
+        start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+
+        def stop() -> int:
+            end.record()
+            end.synchronize()
+            return int(start.elapsed_time(end) * 1e6)
+
+        return stop
 
 
 def main() -> None:

@@ -5,17 +5,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::Task;
 use crate::memory::Memory;
+use crate::stopwatch::Stopwatch;
 use crate::{Program, cpu, cuda, metal, webgpu};
 
 /// One device, opened.
 pub(crate) trait Runner {
     /// Copies every buffer of `memory` to the device whole, runs the program, and copies every
-    /// buffer back. An error is a sentence for the cell's `reason`.
+    /// buffer back, marking each of those steps on the watch. An error is a sentence for the cell's `reason`.
     fn run(
         &mut self,
         program: &Program,
         task: &dyn Task,
         memory: &mut Memory,
+        watch: &mut Stopwatch,
     ) -> Result<Ran, String>;
 }
 

@@ -13,6 +13,7 @@ use crate::Task;
 use crate::backend::Ran;
 use crate::launch::{self, Argument, Scalar};
 use crate::memory::{MARGIN, Memory};
+use crate::stopwatch::Stopwatch;
 
 /// A C function. Its parameters are the arguments in order: a pointer for each tensor, which is null
 /// for an optional input that was left out, and a value of its type for each scalar.
@@ -58,7 +59,12 @@ impl LibraryProgram {
         Self { path, entry, args, each_row: false, returns: None }
     }
 
-    pub(crate) fn call(&self, task: &dyn Task, memory: &mut Memory) -> Result<Ran, String> {
+    pub(crate) fn call(
+        &self,
+        task: &dyn Task,
+        memory: &mut Memory,
+        watch: &mut Stopwatch,
+    ) -> Result<Ran, String> {
         let function = self.load()?;
         let rows = self.calls(task)?;
         let mut passed = self.passed(task, memory, rows)?;
@@ -69,6 +75,7 @@ impl LibraryProgram {
         let types: Vec<Type> = passed.iter().map(|passed| passed.for_libffi().0).collect();
         let signature = Cif::new(types, result);
         let mut results = Vec::new();
+        watch.compiled();
         for _ in 0..rows {
             let args: Vec<Arg> = passed.iter().map(|passed| passed.for_libffi().1).collect();
             // SAFETY: each argument has the type that `signature` gives it, and each pointer is into
@@ -91,6 +98,7 @@ impl LibraryProgram {
                 }
             }
         }
+        watch.ran();
         if self.returns.is_some() {
             let results = Tensor::from_f64(task.output_shape(), results)
                 .map_err(|_| "A function that returns its result needs one output for each row.")?;

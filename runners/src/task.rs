@@ -103,6 +103,13 @@ impl Foreign {
         let sizes = sizes.into_iter().map(|(name, size)| (lasting(name), size)).collect();
         Self { op, inputs, attributes, sizes, dtype, output_shape }
     }
+
+    /// The same task on another first input, of the same shape.
+    #[must_use]
+    pub fn on_input(&self, x: Tensor) -> Self {
+        let inputs = self.inputs.first().map(|&(name, _)| (name, x)).into_iter();
+        Self { inputs: inputs.chain(self.inputs.iter().skip(1).cloned()).collect(), ..self.clone() }
+    }
 }
 
 impl Task for Foreign {

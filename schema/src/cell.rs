@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
 
-use crate::{Claim, Dtype, FILES, Hash, Id, MigrationCell, Outcome, RuntimeCell};
+use crate::{Claim, Dtype, FILES, Hash, Id, MigrationCell, Outcome, RuntimeCell, SWEEP};
 
 /// A cell as the ledger gives it back, and as the API and exports show it.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -258,10 +258,14 @@ impl Finding {
             }
             Self::Migration(cell) => write!(text, " as {}", cell.generator),
             Self::Runtime(cell) => {
-                let collected = cell.suite.is_some() || cell.attributes.contains_key(FILES);
+                let swept = cell.attributes.get(SWEEP);
+                let collected =
+                    cell.suite.is_some() || swept.is_some() || cell.attributes.contains_key(FILES);
                 let has_case = collected || self.claim().is_some();
                 is_own = cell.variant.is_none() && (collected || cell.speaks_for_backend());
-                if let Some(shape) = cell.shape.as_ref().filter(|_| has_case) {
+                if let Some((part, dtype)) = swept.zip(cell.dtype) {
+                    text += &format!(" {dtype} sweep ({part})");
+                } else if let Some(shape) = cell.shape.as_ref().filter(|_| has_case) {
                     let suite = cell.suite.map(|suite| format!(" {suite}")).unwrap_or_default();
                     let narrow = cell.dtype.filter(|&dtype| dtype != Dtype::Float32);
                     let dtype = narrow.map(|dtype| format!(" {dtype}")).unwrap_or_default();

@@ -30,8 +30,10 @@ mod sentence;
 mod status;
 mod status_file;
 mod summary;
+mod sweep;
 mod time;
 mod timeline;
+mod timing;
 mod verdict;
 mod waiver;
 
@@ -64,8 +66,10 @@ pub use sentence::grouped;
 pub use status::{AccuracyClass, Confidence, Flag, Outcome, Status};
 pub use status_file::{Disagreement, StatusFile, StatusFileError, status_file};
 pub use summary::Summary;
+pub use sweep::{SWEEP, Sweep, WorstInput};
 pub use time::TypedTime;
 pub use timeline::{Stretch, Timeline, Trend};
+pub use timing::{Clock, Pace, Samples, Timing};
 pub use verdict::{
     Accuracy, Agreement, Control, Element, ErrorSummary, MeasuredClass, UNDER_EXERCISED_BELOW,
     Verdict,

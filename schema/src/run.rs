@@ -25,10 +25,12 @@ pub struct Run {
 }
 
 impl Run {
-    /// Whether it is under way. An open run that has been silent for a minute was cut short.
+    /// Whether it is under way. An open run that has been silent for a minute was cut short, or for
+    /// half an hour if it is a sweep, whose every cell takes minutes.
     pub fn is_collecting(&self, now: Timestamp) -> bool {
+        let minutes = if self.opening.profile == crate::SWEEP { 30 } else { 1 };
         self.finished_at.is_none()
-            && now.duration_since(self.active_at) < SignedDuration::from_mins(1)
+            && now.duration_since(self.active_at) < SignedDuration::from_mins(minutes)
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AccuracyClass, Cause, Claim, Compilation, Entry, Excerpt, Flag, Guard, Id, Outcome, Real,
-    Status,
+    Status, Sweep, Timing,
 };
 
 /// A verdict over fewer floats than this is flagged [`Flag::UnderExercised`].
@@ -91,7 +91,13 @@ pub struct Verdict {
     pub fresh_seed: bool,
     /// The id of the `sample` entry that holds both outputs around the worst element.
     pub sample: Option<Id>,
-    /// That sample, until [`Verdict::take_sample`] makes an entry of it.
+    /// What a sweep covered, and its worst inputs. Other cells lack the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<Box<Sweep>>,
+    /// What the kernel costs beside a baseline. A cell that was not timed lacks the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timing: Option<Box<Timing>>,
+    /// The sample, until [`Verdict::take_sample`] makes an entry of it.
     #[serde(skip)]
     pub excerpt: Option<Excerpt>,
 }
@@ -258,6 +264,8 @@ impl Verdict {
             claim: None,
             fresh_seed: false,
             sample: None,
+            sweep: None,
+            timing: None,
             excerpt: None,
         }
     }

@@ -10,7 +10,7 @@ use congruence_schema::{Backend, Dtype, Op, Outcome, RecordedCell, Value};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::{COULD_NOT, GATE_FAILED, block_on, output};
+use crate::{COULD_NOT, GATE_FAILED, block_on, cli, output};
 
 /// An alias, so that clap takes it for one value and not for a repeated flag.
 type Shape = Vec<usize>;
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "[NAME=]FILE[@SHAPE]", requires = "op")]
     input: Vec<PathBuf>,
     /// An attribute, such as eps=1e-6
-    #[arg(long, value_name = "K=V", requires = "op", value_parser = attribute)]
+    #[arg(long, value_name = "K=V", requires = "op", value_parser = cli::attribute)]
     attr: Vec<(String, Value)>,
     /// The dtype of files that state none, or that were widened to be saved: f32, bf16, e4m3, ...
     #[arg(long)]
@@ -69,23 +69,15 @@ pub struct Args {
     backend: Backend,
 }
 
-fn attribute(text: &str) -> anyhow::Result<(String, Value)> {
-    let (name, value) = text.split_once('=').context("write NAME=VALUE, such as eps=1e-6")?;
-    Ok((name.trim().to_owned(), value.trim().parse()?))
-}
-
 pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     args.report.as_deref().map_or(Ok(()), may_hold_a_report)?;
     let mut check = FileCheck::new(args.reference, args.candidate);
-    for (name, value) in args.attr {
-        ensure!(
-            check.attributes.insert(name.clone(), value).is_none(),
-            "--attr {name} was given twice"
-        );
-    }
+    check.attributes = cli::attributes(args.attr)?;
     (check.op, check.inputs, check.tolerance) = (args.op, args.input, args.tolerance);
     (check.dtype, check.shape, check.only, check.rerun) =
         (args.dtype, args.shape, args.only, args.rerun);
+    (check.mapped, check.unhashed) =
+        (true, !(args.record || context.json || args.report.is_some()));
     let mut result = check.run()?;
     result.attribute_to(args.kernel.as_deref(), args.backend);
 

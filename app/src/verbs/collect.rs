@@ -2,15 +2,9 @@
 
 use std::process::ExitCode;
 
-use anyhow::bail;
-use congruence_collector::{Gate, Review, Share, announce};
-use congruence_ledger::Ledger;
-use jiff::Timestamp;
-
-use crate::context::{Context, closing, remote, stop_signal};
+use crate::context::Context;
 use crate::job::{JobArgs, ScheduleArgs, Seed};
-use crate::report::{self, Meter, Report};
-use crate::{COULD_NOT, GATE_FAILED, cli, output};
+use crate::run::RunArgs;
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -23,100 +17,13 @@ pub struct Args {
     /// The seed of the inputs, or `fresh` for the day's, whose cells have keys of their own
     #[arg(long, value_name = "N", default_value = "0", value_parser = Seed::parse)]
     seed: Seed,
-    /// Run only one of N parts of the cases, counting from 0
-    #[arg(long, value_name = "I/N")]
-    shard: Option<Share>,
-    /// What the shards of one run share, such as the scheduler's job id [default: today's date in UTC]
-    #[arg(long, value_name = "NAME", requires = "shard", value_parser = cli::words::<100>)]
-    group: Option<String>,
-    /// Then deliver this run and any queued ones to the server at this URL, with the token in CONGRUENCE_TOKEN
-    #[arg(long, value_name = "URL")]
-    push: Option<String>,
+    #[command(flatten)]
+    run: RunArgs,
     #[command(flatten)]
     schedule: ScheduleArgs,
-    /// Exit 1 if any cell that is not waived is this bad
-    #[arg(long, value_enum, value_name = "LEVEL")]
-    fail_on: Option<FailOn>,
-}
-
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum FailOn {
-    /// A worse verdict than its key's last one in this ledger, or something that a filter names and that was not checked
-    Regression,
-    /// A red cell, an error, a suspected fault, or something that a filter names and that was not checked
-    Fail,
-    /// Those, and amber cells too
-    Open,
 }
 
 pub async fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
-    let remote = args.push.as_deref().map(remote).transpose()?;
-    let schedule = args.schedule.schedule()?;
-    let mut job = args.job.job(args.seed, context)?;
-    job.share = args.shard.map(|share| share.in_group(args.group));
-    let collector = context.collector()?;
-    let plan = job.plan(&context.config, &collector.worker)?;
-    let (has_generators, owed) = (plan.has_generators(), plan.owed(&job.selection));
-
-    let stop = stop_signal()?;
-    let ledger = Ledger::open_or_create(&context.ledger).await?;
-    let ledger = if remote.is_some() { ledger.queueing() } else { ledger };
-    let (collected, review, pushed) = closing(ledger, async |ledger| {
-        let mut stop = std::pin::pin!(stop);
-        let (before, meter) = (ledger.snapshot().await?.cells, Meter::default());
-        let collected = tokio::select! {
-            collected = collector.collect(plan, ledger, |it| meter.show(it)) => collected?,
-            () = &mut stop => bail!("interrupted; the ledger keeps the cells so far, as an unfinished run"),
-        };
-        meter.clear();
-        let review = Review::of(&collected, before, ledger).await?;
-        if let Some(schedule) = &schedule {
-            let heartbeat = schedule.heartbeat(&collector.name, Timestamp::now(), None);
-            if let Err(why) = announce(&heartbeat, ledger, remote.as_ref()).await {
-                output::note(format_args!("warning: the schedule was not announced: {why}"));
-            }
-        }
-        let Some(remote) = &remote else { return Ok((collected, review, None)) };
-        tokio::select! {
-            pushed = remote.deliver(ledger) => Ok((collected, review, Some(pushed?))),
-            () = stop => bail!("interrupted; the run is in the ledger, and queued for the next push"),
-        }
-    })
-    .await?;
-    Report { collected: &collected, review: &review, push: pushed.as_ref() }.print(context.json)?;
-    remote.iter().zip(&pushed).for_each(|(remote, pushed)| report::pushed(remote, pushed));
-    if has_generators && job.share.is_none() {
-        job.selection.met_by(&collected.cells)?;
-    }
-
-    let (cells, owed) = (&collected.cells, owed.as_ref());
-    if owed.is_none() {
-        output::note("No case fell to this shard.");
-    }
-    let objections = match args.fail_on {
-        None => Vec::new(),
-        Some(FailOn::Fail) => review.objections(Gate::Fail, cells, owed),
-        Some(FailOn::Open) => review.objections(Gate::Open, cells, owed),
-        Some(FailOn::Regression) => {
-            if review.new_keys > 0 {
-                output::note(format_args!(
-                    "warning: this ledger has no earlier verdict for {} of the {}, and those cannot \
-                     regress\nhelp: keep the ledger between runs; --fail-on fail needs no history",
-                    review.new_keys,
-                    output::count(cells.len(), "cell")
-                ));
-            }
-            review.regressions(cells, owed)
-        }
-    };
-    if let Some((first, others)) = objections.split_first() {
-        let more =
-            if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
-        output::note(format_args!("The gate failed. {first}{more}"));
-    }
-    Ok(match pushed {
-        Some(pushed) if !pushed.queued.is_empty() => ExitCode::from(COULD_NOT),
-        _ if objections.is_empty() => ExitCode::SUCCESS,
-        _ => ExitCode::from(GATE_FAILED),
-    })
+    let (schedule, job) = (args.schedule.schedule()?, args.job.job(args.seed, context)?);
+    crate::run::run(context, job, args.run, schedule.as_ref()).await
 }

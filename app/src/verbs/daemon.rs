@@ -5,8 +5,9 @@ use congruence_ledger::Ledger;
 
 use crate::context::{Context, closing, remote, stop_signal};
 use crate::job::{JobArgs, ScheduleArgs, Seed};
+use crate::meter::Meter;
 use crate::output;
-use crate::report::{self, Meter, Report};
+use crate::report::{self, Report};
 
 #[derive(Debug, clap::Args)]
 #[command(

@@ -18,6 +18,7 @@ pub mod replay;
 pub mod retire;
 pub mod runs;
 pub mod serve;
+pub mod sweep;
 pub mod token;
 pub mod up;
 pub mod verify;

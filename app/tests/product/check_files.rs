@@ -1,9 +1,14 @@
 //! `check` on files that state little, or that hold many tensors.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::process::Stdio;
+
 use congruence_numerics::{Dtype, Tensor};
 use serde_json::{Value, json};
 
 use crate::bad_input::assert_refused;
+use crate::fleet::assert_ends;
 use crate::harness::{Scratch, changed, list, samples, text};
 
 /// Writes f32 tensors as a safetensors file.
@@ -151,4 +156,50 @@ fn text_with_too_few_digits_is_never_green_and_gives_no_ulp() {
         (0, &Value::Null, &json!(["coarse_text"]))
     );
     assert_refused(&scratch, "check x.npy short.txt --tolerance ulp:2", "too coarse");
+}
+
+#[test]
+fn large_files_are_compared_in_place_with_the_same_result_as_from_a_pipe() {
+    let (scratch, x) = (Scratch::new(), samples(&[1_100, 1_001], 0));
+    let nudged = |at: usize, x: f32| if at % 3 == 0 { x.next_up() } else { x };
+    let y = changed(&x, |at, x| if at == 777_777 { 0.0 } else { nudged(at, x) });
+    scratch.save("r.npy", &x);
+    scratch.save("c.npy", &y);
+    // Its header's length leaves the elements unaligned.
+    dump(&scratch, "c.safetensors", &[("y", y)]);
+    let figures = |(code, mut cell): (i32, Value)| {
+        for field in ["id", "key", "run", "measured_at", "kernel"] {
+            cell[field].take();
+        }
+        (code, cell)
+    };
+    let mapped = figures(scratch.verdict("check r.npy c.npy"));
+    assert!(mapped.0 == 1 && mapped.1["worst"][0]["index"] == json!([777, 0]), "{mapped:?}");
+    assert_eq!(mapped.1["oracle_sha256"], x.sha256().to_string());
+    assert_eq!(figures(scratch.verdict("check r.npy c.safetensors")), mapped);
+
+    let mut command = scratch.command("check r.npy /dev/stdin --json");
+    let mut piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    std::io::copy(
+        &mut File::open(scratch.path("c.npy")).unwrap(),
+        &mut piped.stdin.take().unwrap(),
+    )
+    .unwrap();
+    let piped = piped.wait_with_output().unwrap();
+    assert_eq!(
+        figures((piped.status.code().unwrap(), serde_json::from_slice(&piped.stdout).unwrap())),
+        mapped
+    );
+}
+
+#[test]
+fn past_the_limit_of_memory_two_files_are_still_compared_but_not_converted() {
+    let (scratch, count) = (Scratch::new(), (1_u64 << 28) + 3);
+    let sparse = File::create(scratch.path("r.bin")).unwrap();
+    sparse.write_all_at(&[0x38], 0).and(sparse.set_len(count)).unwrap();
+    scratch.save("x.npy", &samples(&[3], 0));
+    let report = scratch.run("check r.bin r.bin --dtype e4m3");
+    assert!(text(&report.stdout).contains("268,435,459"), "{report:?}");
+    let refused = scratch.run("check r.bin r.bin --dtype e4m3 --op abs --input x.npy");
+    assert_ends(&refused, 2, "past 2^28");
 }

@@ -1,13 +1,14 @@
 //! Tokens, the queue, HTTPS, and pushes that a server must turn away.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use congruence_schema::Hash;
 use serde_json::{Value, json};
 
 use crate::bad_input::assert_refused;
-use crate::fleet::{FORWARD, Hub, SHORT, assert_ends, collector, entries, string};
+use crate::fleet::{FORWARD, Hub, SHORT, assert_ends, build, collector, entries, string};
 use crate::harness::{Scratch, Server, have_program, json_of, list, text, wait_for};
 
 #[test]
@@ -29,6 +30,27 @@ fn a_run_stays_queued_until_the_server_has_it_and_a_repeat_adds_nothing() {
     assert!(
         again["delivered"] == pushed["delivered"] && again["checkpoint"] == pushed["checkpoint"]
     );
+}
+
+#[test]
+fn a_run_is_on_the_pages_once_it_is_acknowledged_however_busy_they_are() {
+    let (hub, lab, done) = (Hub::new(), collector("gpu-1", FORWARD), AtomicBool::new(false));
+    let server = hub.start("");
+    let seen = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                server.page("/wall");
+            }
+        });
+        let seen = [SHORT, FORWARD, SHORT].map(|way| {
+            build(&lab, way);
+            let pushed = hub.client(&lab, "collect --push URL").output().unwrap().status.success();
+            (pushed, server.get("/wall").1.contains("outside the tolerance"))
+        });
+        done.store(true, Ordering::Relaxed);
+        seen
+    });
+    assert_eq!(seen, [(true, true), (true, false), (true, true)]);
 }
 
 #[test]

@@ -16,7 +16,6 @@ use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::board::Board;
 use crate::failure::{Failure, JsonFailure};
 use crate::selection::{Selection, choosers, is_chooser};
 use crate::state::State;
@@ -108,7 +107,7 @@ async fn keys_of(
     filter: &ExportFilter,
     state: &State,
 ) -> Result<BTreeSet<Id>, Failure> {
-    let (board, mut of_runs) = (Board::read(state).await?, Vec::new());
+    let (board, mut of_runs) = (state.board().await?, Vec::new());
     for &id in &filter.runs {
         if let Some(run) = state.ledger.run(id).await? {
             of_runs.extend(state.ledger.cells_of(&run).await?);

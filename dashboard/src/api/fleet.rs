@@ -43,7 +43,17 @@ pub(crate) async fn push(
     request: Request,
 ) -> Result<Json<Acknowledgement>, JsonFailure> {
     let push: Push = upload::parse(&upload::read(request, Push::MAX_BYTES).await?, "a push")?;
-    Ok(Json(state.ledger.receive(&push, &token).await?))
+    // Checking and packing thousands of cells would hold up the viewers that share its thread.
+    let (state, runtime) = (state.0, tokio::runtime::Handle::current());
+    let take_in = async move {
+        let pushing = state.pushing();
+        let acknowledgement = state.ledger.receive(&push, &token).await?;
+        // The run is safe, whether or not the pages can be read.
+        let _ = pushing.settle().await;
+        Ok(Json(acknowledgement))
+    };
+    let taken = tokio::task::spawn_blocking(move || runtime.block_on(take_in)).await;
+    taken.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
 pub(crate) async fn heartbeat(
@@ -58,6 +68,7 @@ pub(crate) async fn heartbeat(
         return Err(Failure::bad_request(why).into());
     }
     state.ledger.beat(&beat).await?;
+    state.outdate().await;
     Ok(StatusCode::NO_CONTENT)
 }
 

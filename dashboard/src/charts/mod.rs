@@ -3,6 +3,7 @@
 mod histogram;
 mod history;
 mod map;
+mod timing;
 mod truth;
 
 use leptos::prelude::*;
@@ -12,6 +13,7 @@ use plotters::prelude::*;
 pub(crate) use self::histogram::histogram;
 pub(crate) use self::history::history;
 pub(crate) use self::map::error_map;
+pub(crate) use self::timing::timing;
 pub(crate) use self::truth::against_truth;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use congruence_schema::{Backend, Outcome, RecordedCell, grouped};
+use congruence_schema::{Backend, Outcome, RecordedCell, SWEEP, grouped};
 use leptos::prelude::*;
 
 use super::table::{panel, scrolling};
@@ -30,8 +30,9 @@ pub(crate) fn agreement(cells: &[&RecordedCell], board: &Board) -> Option<AnyVie
             continue;
         };
         let (verdict, collector) = (&cell.verdict, &*recorded.cell.collector);
-        let Some((inputs, device)) = verdict.input_sha256.as_ref().zip(cell.device.as_deref())
-        else {
+        // A sweep's attributes say what its inputs are.
+        let inputs = verdict.input_sha256.as_deref().or(verdict.sweep.as_ref().map(|_| SWEEP));
+        let Some((inputs, device)) = inputs.zip(cell.device.as_deref()) else {
             continue;
         };
         let case =

@@ -1,6 +1,6 @@
 //! A runtime cell's causes and figures, as its page and the stand-alone report both show them.
 
-use congruence_numerics::element_value;
+use congruence_numerics::{element_text, element_value};
 use congruence_schema::{
     AccuracyClass, Cause, Confidence, Dtype, Element, Guard, Outcome, RuntimeCell, Verdict, grouped,
 };
@@ -51,7 +51,10 @@ pub(crate) fn elements(cell: &RuntimeCell) -> Option<AnyView> {
     table(
         "Worst elements",
         &headings,
-        worst.chain(first).map(|(why, at)| element(why, at, dtype)).collect(),
+        worst
+            .chain(first)
+            .map(|(why, at)| element(why, at, dtype, cell.verdict.sweep.is_some()))
+            .collect(),
     )
 }
 
@@ -148,11 +151,14 @@ pub(crate) fn against_truth(verdict: &Verdict) -> AnyView {
     )
 }
 
-fn element(why: &str, element: &Element, dtype: Dtype) -> Vec<AnyView> {
+fn element(why: &str, element: &Element, dtype: Dtype, swept: bool) -> Vec<AnyView> {
     let decimal = |bits: &str| or_dash(element_value(dtype, bits));
     let texts = [
         why.to_owned(),
-        format!("{:?}", element.index),
+        match element.index[..] {
+            [bits] if swept => format!("x = {}", element_text(dtype, bits as u64)),
+            _ => format!("{:?}", element.index),
+        },
         decimal(&element.ours),
         element.ours.clone(),
         decimal(&element.stock),

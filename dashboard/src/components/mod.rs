@@ -15,6 +15,7 @@ pub(crate) mod join;
 pub(crate) mod links;
 pub(crate) mod mark;
 pub(crate) mod notices;
+pub(crate) mod overview;
 pub(crate) mod run;
 pub(crate) mod shell;
 pub(crate) mod table;

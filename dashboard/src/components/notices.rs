@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use congruence_schema::{RecordedCell, Refusal, Run, Summary, WaiverState};
+use congruence_schema::{RecordedCell, Run, Summary, WaiverState};
 use leptos::prelude::*;
 
 use super::age::Age;
@@ -38,11 +38,11 @@ pub(crate) fn collectors(board: &Board) -> AnyView {
 pub(crate) fn alerts(
     cells: &[&RecordedCell],
     summary: &Summary,
-    (selection, refused): (&Selection, &[Refusal]),
+    selection: &Selection,
     board: &Board,
     most: usize,
 ) -> AnyView {
-    let mut all: Vec<AnyView> = refused.iter().map(claims::refusal).collect();
+    let mut all: Vec<AnyView> = board.refused.iter().map(claims::refusal).collect();
     if let Some(at) = summary.newest
         && cells.iter().all(|it| board.is_stale(it) || it.cell.time().is_none())
     {

@@ -18,7 +18,7 @@ use crate::selection::link;
 use crate::state::State;
 
 pub(crate) async fn page(state: extract::State<State>) -> Answer {
-    let board = Board::read(&state).await?;
+    let board = state.board().await?;
     let runs = &board.current.snapshot.runs;
     let cells = grouped_by(&Vec::from_iter(board.cells()), |it| Some(&*it.cell.collector));
     let standing = |name: &str| board.collectors.iter().find(|it| it.name == name);

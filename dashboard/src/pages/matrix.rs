@@ -1,20 +1,20 @@
 //! `/`: the matrix, to search and filter.
 
 use axum::extract::{self, Query};
-use congruence_schema::{RecordedCell, Summary, grouped};
+use congruence_schema::{RecordedCell, grouped};
 use leptos::prelude::*;
 
 use super::{Answer, Parameters};
 use crate::board::Board;
-use crate::components::banner::banner;
 use crate::components::cells::cell_table;
 use crate::components::filters::filters;
 use crate::components::grid::Grid;
 use crate::components::join::join;
 use crate::components::links::downloads;
-use crate::components::notices::{absences, alerts, collectors};
+use crate::components::notices::absences;
+use crate::components::overview::overview;
 use crate::components::run::refresh;
-use crate::components::shell::{Page, next_step};
+use crate::components::shell::Page;
 use crate::components::table::counted;
 use crate::selection::Selection;
 use crate::state::State;
@@ -23,25 +23,15 @@ use crate::state::State;
 const ROWS: usize = 200;
 
 pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
-    let board = Board::read(&state).await?;
+    let board = state.board().await?;
     let selection = Selection::parse(&query, board.cells())?;
     let cells = selection.among(board.cells(), &board);
-    let (summary, refused) = (Summary::of(cells.iter().copied()), state.refused());
-    Ok(Page::new("Matrix", refresh(&board.current.snapshot.runs)).render(|| {
-        let alerts = alerts(&cells, &summary, (&selection, &refused), &board, usize::MAX);
-        if board.cells().is_empty() {
-            return view! { {collectors(&board)}{alerts}{next_step()} }.into_any();
-        }
-        view! {
-            <h1 class="unseen">"Ops by backend"</h1>
-            {collectors(&board)}
-            {banner(&cells, &summary, &selection, &board)}
-            {alerts}
-            {filters(board.cells(), true, &selection)}
-            {results(cells, &selection, &board)}
-        }
-        .into_any()
-    }))
+    let below = || {
+        view! { {filters(board.cells(), true, &selection)}{results(cells.clone(), &selection, &board)} }
+            .into_any()
+    };
+    let page = Page::new("Matrix", refresh(&board.current.snapshot.runs));
+    Ok(page.render(|| overview(&cells, (&selection, &board), usize::MAX, below)))
 }
 
 fn results(cells: Vec<&RecordedCell>, selection: &Selection, board: &Board) -> AnyView {

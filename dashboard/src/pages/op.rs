@@ -26,7 +26,7 @@ pub(crate) async fn page(
     Path(op): Path<String>,
     Query(query): Parameters,
 ) -> Answer {
-    let board = Board::read(&state).await?;
+    let board = state.board().await?;
     board.current.check_op(&op).map_err(Failure::not_found)?;
     let selection = Selection::parse(&query, board.cells())?;
     let all: Vec<RecordedCell> =

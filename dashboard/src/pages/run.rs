@@ -5,7 +5,6 @@ use congruence_schema::{BackendReport, RunRecord, Summary};
 use leptos::prelude::*;
 
 use super::{Answer, Parameters, run_named};
-use crate::board::Board;
 use crate::components::cells::cell_table;
 use crate::components::filters::filters;
 use crate::components::headline::headline;
@@ -23,7 +22,7 @@ pub(crate) async fn page(
     Query(query): Parameters,
 ) -> Answer {
     let record = state.ledger.record_of(run_named(&state.ledger, &typed).await?).await?;
-    let (board, all) = (Board::read(&state).await?, state.ledger.cells_of(&record.run).await?);
+    let (board, all) = (state.board().await?, state.ledger.cells_of(&record.run).await?);
     let selection = Selection::parse(&query, &all)?;
     let (run, cells) = (&record.run, selection.among(&all, &board));
     let id = run.id.to_string();

@@ -1,16 +1,18 @@
 //! `/wall`: the matrix in one screenful, for a display that nobody stands at.
 
+use std::sync::{Mutex, MutexGuard};
+
 use axum::extract::{self, Query};
-use congruence_schema::Summary;
+use axum::response::Html;
 use leptos::prelude::*;
 
 use super::{Answer, Parameters};
 use crate::board::Board;
-use crate::components::banner::banner;
 use crate::components::grid::Grid;
-use crate::components::notices::{absences, alerts, collectors};
+use crate::components::notices::absences;
+use crate::components::overview::overview;
 use crate::components::run::refresh;
-use crate::components::shell::{Page, Refresh, next_step};
+use crate::components::shell::{Page, Refresh};
 use crate::components::table::Window;
 use crate::selection::Selection;
 use crate::state::State;
@@ -20,13 +22,57 @@ const ROWS: usize = 40;
 const ALERTS: usize = 3;
 const ABSENCES: usize = 3;
 
-pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
-    let board = Board::read(&state).await?;
-    let selection = Selection::parse(&query, board.cells())?;
-    let cells = selection.among(board.cells(), &board);
-    let (summary, refused) = (Summary::of(cells.iter().copied()), state.refused());
+/// How many walls with different filters are kept.
+const KEPT: usize = 8;
 
-    let mut grid = Grid::of(&cells, &board);
+type Pairs = Vec<(String, String)>;
+
+/// The walls of one board. Every display of one URL gets the same page, so it is drawn once.
+#[derive(Default)]
+pub(crate) struct Walls(Mutex<Vec<Wall>>);
+
+struct Wall {
+    query: Pairs,
+    page: Html<String>,
+    /// Whether any viewer has had it.
+    seen: bool,
+}
+
+pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
+    let board = state.board().await?;
+    if let Some(wall) = board.walls.all().iter_mut().find(|wall| wall.query == query) {
+        wall.seen = true;
+        return Ok(wall.page.clone());
+    }
+    board.walls.draw(query, &board, true)
+}
+
+impl Walls {
+    /// Draws ahead of time the walls that an earlier board's viewers had.
+    pub(crate) fn prepare_like(&self, earlier: &Self, board: &Board) {
+        let seen =
+            Vec::from_iter(earlier.all().iter().filter(|it| it.seen).map(|it| it.query.clone()));
+        // One that can no longer be drawn tells its viewer why.
+        seen.into_iter().for_each(|query| drop(self.draw(query, board, false)));
+    }
+
+    fn draw(&self, query: Pairs, board: &Board, seen: bool) -> Answer {
+        let (page, mut all) = (drawn(&query, board)?, self.all());
+        if all.len() < KEPT && all.iter().all(|wall| wall.query != query) {
+            all.push(Wall { query, page: page.clone(), seen });
+        }
+        Ok(page)
+    }
+
+    fn all(&self) -> MutexGuard<'_, Vec<Wall>> {
+        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+}
+
+fn drawn(query: &Pairs, board: &Board) -> Answer {
+    let selection = Selection::parse(query, board.cells())?;
+    let cells = selection.among(board.cells(), board);
+    let mut grid = Grid::of(&cells, board);
     // Pages of even length, so that the last is not left with a row or two.
     let pages = grid.len().div_ceil(ROWS).max(1);
     let window = Window::new(grid.len(), grid.len().div_ceil(pages).max(1), selection.page);
@@ -40,20 +86,13 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
             .followed_by(Some(selection.with("page", &next.to_string())));
         scope.push(format!("Page {} of {}, worst first", window.page + 1, window.pages));
     }
-    Ok(page.render_wall(|| {
-        let alerts = alerts(&cells, &summary, (&selection, &refused), &board, ALERTS);
-        if board.cells().is_empty() {
-            return view! { {collectors(&board)}{alerts}{next_step()} }.into_any();
-        }
+    let below = || {
         view! {
-            <h1 class="unseen">"Ops by backend"</h1>
-            {collectors(&board)}
-            {banner(&cells, &summary, &selection, &board)}
-            {alerts}
             {grid.view()}
             <div class="foot" data-key="foot">{grid.legend()}<p class="scope">{scope.join(" · ")}</p></div>
             {absences(&cells, ABSENCES)}
         }
         .into_any()
-    }))
+    };
+    Ok(page.render_wall(|| overview(&cells, (&selection, board), ALERTS, below)))
 }

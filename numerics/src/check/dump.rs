@@ -4,7 +4,6 @@ use congruence_schema::Outcome;
 
 use super::Checked;
 use crate::Format;
-use crate::judge::Pair;
 
 /// An error has jumped when it is this many times any before it.
 const JUMP: f64 = 10.0;
@@ -54,14 +53,4 @@ impl Dump {
             .filter(|&worst| worst != Outcome::Skipped)
             .unwrap_or(Outcome::Error)
     }
-}
-
-/// Infinite if a NaN or an infinity stands on one side only.
-pub(super) fn relative_error(pair: Pair) -> f64 {
-    let apart: f64 = pair.differing().map(|at| pair.gap(at).powi(2)).sum();
-    if apart == 0.0 {
-        return 0.0;
-    }
-    let size: f64 = pair.stock.values().filter(|x| x.is_finite()).map(|x| x * x).sum();
-    (apart / size).sqrt().min(f64::INFINITY)
 }

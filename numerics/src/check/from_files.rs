@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use congruence_schema::{Attributes, Backend, Dtype, Op, Outcome, Verdict};
+use congruence_schema::{Attributes, Backend, Dtype, Op, Outcome, Verdict, grouped};
 
 use super::loading::{Opened, open_input, shaped};
 use super::{Check, CheckError, Checked, Dump, refuse};
 use crate::files::{Hints, Loaded};
-use crate::{Tensor, Tolerance};
+use crate::{MAX_ELEMENTS, Tensor, Tolerance};
 
 /// What `congruence check` is given. Any file may be written `FILE:TENSOR`, to take one of many.
 #[derive(Debug, Clone, Default)]
@@ -34,6 +34,11 @@ pub struct FileCheck {
     pub only: Vec<String>,
     /// A second run of the candidate.
     pub rerun: Option<PathBuf>,
+    /// Whether to leave the hashes out of the cells. They take far longer than the comparison.
+    pub unhashed: bool,
+    /// Whether to map large outputs into memory instead of reading them. A process whose mapped file is
+    /// cut short meanwhile is killed, so this suits a command and not a server.
+    pub mapped: bool,
 }
 
 /// What a [`FileCheck`] found. It displays as the report that `congruence check` prints.
@@ -110,12 +115,10 @@ impl FileCheck {
                 "add --input for each",
             );
         }
-        let rerun = self.rerun.as_deref().map(Opened::new).transpose()?;
-        let mut files = Files {
-            reference: Opened::new(&self.reference)?,
-            candidate: Opened::new(&self.candidate)?,
-            rerun,
-        };
+        let open = |path| Opened::new(path).map(|opened| opened.mapping(self.mapped));
+        let rerun = self.rerun.as_deref().map(open).transpose()?;
+        let mut files =
+            Files { reference: open(&self.reference)?, candidate: open(&self.candidate)?, rerun };
         let both_single = files.reference.chosen.len() == 1 && files.candidate.chosen.len() == 1;
         // A mistyped prefix must not quietly leave its tensors out.
         let matches = |side: &Opened, at: usize, only: &String| side.name(at).starts_with(only);
@@ -215,6 +218,7 @@ impl FileCheck {
 
     fn one(&self, files: &mut Files, stock: usize, ours: usize) -> Result<Checked, CheckError> {
         let (mut reference, mut candidate) = self.outputs(files, stock, ours)?;
+        self.check_size(&reference.tensor, &candidate.tensor)?;
         let mut notes =
             [std::mem::take(&mut reference.notes), std::mem::take(&mut candidate.notes)].concat();
         let mut rerun = self.second_run(files, ours, &candidate.tensor)?;
@@ -269,6 +273,7 @@ impl FileCheck {
             tolerance: self.tolerance,
             rerun: rerun.as_ref(),
             printed,
+            hashed: !self.unhashed,
             ..check
         }
         .run()?;
@@ -279,6 +284,22 @@ impl FileCheck {
         checked.cell.op = self.op.map(|op| op.to_string());
         checked.cell.oracle = file_name(&self.reference);
         Ok(checked)
+    }
+
+    /// Past the limit of a tensor in memory, two mapped ones can only be compared as they lie.
+    fn check_size(&self, reference: &Tensor, candidate: &Tensor) -> Result<(), CheckError> {
+        let (dtype, len) = (candidate.dtype(), candidate.len());
+        let as_they_lie = reference.dtype() == dtype && self.dtype.is_none_or(|it| it == dtype);
+        if len <= MAX_ELEMENTS || (as_they_lie && self.inputs.is_empty()) {
+            return Ok(());
+        }
+        refuse(
+            format!(
+                "the outputs have {} elements, and past 2^28 they can be neither converted nor held against truth",
+                grouped(len as u64)
+            ),
+            "save both in one dtype and leave out the inputs, or check a slice",
+        )
     }
 
     /// The reference and the candidate. What one does not state, it takes from the other.

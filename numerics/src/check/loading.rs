@@ -38,6 +38,14 @@ impl Opened {
         Ok(opened)
     }
 
+    /// Says whether large tensors stay in the file.
+    pub(super) fn mapping(mut self, mapped: bool) -> Self {
+        if mapped {
+            self.file.map_large_tensors();
+        }
+        self
+    }
+
     pub(super) fn entry(&self, at: usize) -> &Entry {
         &self.file.entries()[at]
     }

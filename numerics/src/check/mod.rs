@@ -20,7 +20,7 @@ pub use self::from_files::{FileCheck, FilesChecked};
 pub use self::loading::read_inputs;
 use crate::diagnosis::{self, Inquiry};
 use crate::files::Coarse;
-use crate::judge::{self, ErrorMap, Pair, Yardstick};
+use crate::judge::{self, Pair, Survey, Yardstick};
 use crate::{Call, Format, Library, Op, Tensor, Tolerance, shape_text};
 
 /// The most operations that an op may take for its truth to be worked out.
@@ -51,12 +51,14 @@ pub struct Check<'a> {
     rerun: Option<&'a Tensor>,
     /// How coarsely the reference and the candidate were printed.
     printed: [Option<Coarse>; 2],
+    hashed: bool,
 }
 
 impl<'a> Check<'a> {
     /// Two tensors of one shape. A wider reference is rounded once to the candidate's dtype.
     pub fn new(reference: &'a Tensor, candidate: &'a Tensor) -> Self {
-        Self { reference, candidate, call: None, tolerance: None, rerun: None, printed: [None; 2] }
+        let (call, tolerance, rerun, printed) = Default::default();
+        Self { reference, candidate, call, tolerance, rerun, printed, hashed: true }
     }
 
     /// The op and inputs that both came from. They give truth, the bound, and replay.
@@ -112,18 +114,25 @@ impl<'a> Check<'a> {
             (None, Some(_)) => Tolerance::Bound(Library::Standard),
             (None, None) => Tolerance::usual(dtype),
         };
-        let (mut verdict, (map, relative_error)) = rayon::join(
-            || judge::verdict(pair, truth.as_ref(), tolerance),
-            || (ErrorMap::of(pair), dump::relative_error(pair)),
-        );
-        map.iter().for_each(|map| map.sketch_for(&mut verdict));
-        verdict.input_sha256 = self.call.map(|call| call.input_sha256().to_string());
+        let (mut verdict, survey) = judge::judged(pair, truth.as_ref(), tolerance);
+        if self.hashed {
+            judge::hash(pair, &mut verdict);
+            verdict.input_sha256 = self.call.map(|call| call.input_sha256().to_string());
+        }
         verdict.notes = notes;
         let unrounded =
             Some(self.reference).filter(|wide| wide.dtype() != dtype && dtype.is_float());
         let call = self.call.filter(|_| dtype.is_float());
-        Inquiry { pair, call, truth: truth.as_ref(), unrounded, rerun: self.rerun }
-            .explain(&mut verdict, self.tolerance);
+        Inquiry {
+            pair,
+            survey: &survey,
+            call,
+            truth: truth.as_ref(),
+            unrounded,
+            rerun: self.rerun,
+        }
+        .explain(&mut verdict, self.tolerance);
+        let Survey { map, relative_error, .. } = survey;
         // A default that zeros would meet says nothing of values that are plainly different.
         let rounding = Format::of(dtype).map_or(0.0, |format| (8.0 * format.epsilon()).max(0.05));
         let blind =

@@ -34,7 +34,7 @@ impl Check<'_> {
             .filter_map(|(side, coarse)| Some(format!("the {side} was printed with {}", coarse?)))
             .collect();
         // Short numbers that are the other side's bits exactly have lost nothing.
-        let differs = pair.differing().next().is_some();
+        let differs = verdict.diverged_count.is_some_and(|count| count > 0);
         if coarse.len() < if differs { 1 } else { 2 } {
             return Ok(());
         }

@@ -17,7 +17,7 @@ use self::finding::{Finding, Side};
 use self::replay::{Fit, Replayed};
 pub(crate) use self::replay::{f64_truth, work};
 use self::scene::Scene;
-use crate::judge::{Pair, Yardstick};
+use crate::judge::{Pair, Survey, Yardstick};
 use crate::{Call, Tensor, Tolerance};
 
 /// A match counts once chance would give it less often than one time in two to this power.
@@ -29,6 +29,7 @@ const LISTED: usize = 4;
 /// Everything that is known about one comparison.
 pub(crate) struct Inquiry<'a> {
     pub pair: Pair<'a>,
+    pub survey: &'a Survey,
     pub call: Option<&'a Call>,
     pub truth: Option<&'a Yardstick<'a>>,
     /// The reference before it was rounded to the candidate's dtype.
@@ -40,19 +41,20 @@ pub(crate) struct Inquiry<'a> {
 impl Inquiry<'_> {
     /// Fills in the causes. A proven fault fails a verdict that only met a bound or a default.
     pub(crate) fn explain(&self, verdict: &mut Verdict, stated: Option<Tolerance>) {
-        let Some(diverged) = verdict.diverged_count else { return };
+        if verdict.diverged_count.is_none() {
+            return;
+        }
         let outside = [
             verdict.outside_bound_count.is_some_and(|count| count > 0),
             verdict.flags.contains(&Flag::OracleOutsideBound),
         ];
         let mut findings = Vec::from_iter(nondeterminism::inspect(self));
-        let in_value =
-            outside[0] || (diverged > 0 && self.pair.differing().any(|at| self.pair.gap(at) > 0.0));
+        let in_value = outside[0] || !self.survey.apart.is_empty();
         let replayed = in_value.then(|| replay::replay(self)).flatten();
         if in_value {
             findings.extend(self.findings(replayed.as_ref(), outside, !findings.is_empty()));
         }
-        findings.extend(equal_values::inspect(self.pair));
+        findings.extend(equal_values::inspect(self));
         let outranks = |finding: &Finding| match (verdict.status, stated) {
             (Status::PassErrorBound, _) => true,
             // With no truth, a factor this near to one may be a constant that was rounded.
@@ -93,7 +95,7 @@ impl Inquiry<'_> {
             findings.append(&mut innocent);
         }
         if findings.is_empty() {
-            findings = causes::presume(self.pair, replayed);
+            findings = causes::presume(self, replayed);
         }
         findings.retain(|finding| !(erratic && unexplained::is(finding)));
         finding::rank(&mut findings);
@@ -103,7 +105,7 @@ impl Inquiry<'_> {
         if has_functions && doubtful && outside == [false; 2] {
             let named = findings.iter().position(|it| it.cause == CauseName::ApproximateFunction);
             let first = named.map(|at| findings.remove(at));
-            findings.insert(0, first.unwrap_or_else(|| approximate_function::guessed(self.pair)));
+            findings.insert(0, first.unwrap_or_else(|| approximate_function::guessed(self)));
         }
         findings.append(&mut innocent);
         findings.append(&mut symptoms);
@@ -111,7 +113,7 @@ impl Inquiry<'_> {
         let mut told = Vec::new();
         findings.retain(|finding| {
             // Where the bits agree, whatever the candidate does the reference does too.
-            let side = Some(finding.side).filter(|_| self.pair.differing().next().is_some());
+            let side = Some(finding.side).filter(|_| self.survey.difference.diverged > 0);
             !told.contains(&(finding.cause, side)) && {
                 told.push((finding.cause, side));
                 true
@@ -188,7 +190,7 @@ fn same_bits(a: f64, b: f64) -> bool {
 }
 
 /// At most `count` positions under `len`, in order, and in step with no period of the data.
-fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
+pub(crate) fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
     let count = count.min(len);
     (0..count).map(move |at| {
         let (from, to) = (at * len / count, (at + 1) * len / count);

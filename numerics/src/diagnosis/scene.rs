@@ -1,20 +1,13 @@
 //! One output beside what it should have been, as the structural causes look at it.
 
-use rayon::prelude::*;
+use std::sync::Arc;
 
 use super::finding::{Finding, Side};
 use super::{ENOUGH_BITS, Inquiry, counted, percent, same_bits, spread};
 use crate::judge::{Yardstick, gap};
+use crate::places::Places;
 use crate::tensor::index_of;
 use crate::{Format, Tensor};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Fine,
-    Wrong,
-    /// A cause has taken it, and the others may leave it out.
-    Excused,
-}
 
 #[derive(Clone)]
 pub(super) struct Scene<'a> {
@@ -28,9 +21,10 @@ pub(super) struct Scene<'a> {
     pub against: &'static str,
     pub format: Option<Format>,
     /// The elements that are further off than rounding explains. If none is, those that differ.
-    pub wrong: Vec<u32>,
+    pub wrong: Arc<Places>,
     faint: bool,
-    states: Vec<State>,
+    /// Those that a cause has taken, and that the others may leave out.
+    excused: Places,
     /// The baseline's median size.
     pub typical: f64,
     /// The chance that two of the baseline's elements are equal.
@@ -90,24 +84,36 @@ impl<'a> Scene<'a> {
                 (None, Side::Reference) => "the candidate",
             },
             format: Format::of(suspect.dtype()),
-            wrong: Vec::new(),
+            wrong: Arc::default(),
             faint: false,
-            states: vec![State::Fine; suspect.len()],
+            excused: Places::default(),
             typical: sizes.get(sizes.len() / 2).copied().unwrap_or(0.0),
             collision,
         };
-        let all = || (0..suspect.len() as u32).into_par_iter();
-        let is_wrong = |at: usize| match bound {
-            Some(truth) => !truth.at(at).admits(suspect.value(at)),
-            None => scene.gap(at) > scene.noise(baseline.value(at)) || scene.is_flushed(at),
-        };
-        scene.wrong = all().filter(|&at| is_wrong(at as usize)).collect();
+        let (len, apart) = (suspect.len(), &inquiry.survey.apart);
+        let is_gross = |at| scene.gap(at) > scene.noise(baseline.value(at)) || scene.is_flushed(at);
+        scene.wrong = Arc::new(match (bound, truth, scene.doubtful_words()) {
+            (Some(bound), ..) => Places::under(len, |at| !bound.at(at).admits(suspect.value(at))),
+            (None, Some(_), _) => Places::under(len, is_gross),
+            (None, None, None) => apart.filter(is_gross),
+            (None, None, Some(words)) => {
+                let doubtful = words.iter().flat_map(|&word| apart.in_word(word));
+                Places::listed(doubtful.filter(|&at| is_gross(at)))
+            }
+        });
         if scene.wrong.is_empty() {
             scene.faint = true;
-            scene.wrong = all().filter(|&at| scene.gap(at as usize) > 0.0).collect();
+            let against_truth = |_| Arc::new(Places::under(len, |at| scene.gap(at) > 0.0));
+            scene.wrong = truth.map_or_else(|| apart.clone(), against_truth);
         }
-        scene.wrong.iter().for_each(|&at| scene.states[at as usize] = State::Wrong);
         scene
+    }
+
+    /// The only words in which the two sides can be further apart than noise, if the survey tells.
+    fn doubtful_words(&self) -> Option<&'a [usize]> {
+        // No gap is over this and f32's usual relative tolerance, which is under half of the noise's.
+        let survey = self.inquiry.survey;
+        survey.examined.as_deref().filter(|_| 2.0 * survey.difference.rest_max <= self.noise(0.0))
     }
 
     /// The same two outputs, with the other one as the suspect.
@@ -117,7 +123,7 @@ impl<'a> Scene<'a> {
 
     /// Takes every wrong element that is left.
     pub(super) fn close(&mut self) {
-        self.wrong.clear();
+        self.wrong = Arc::default();
     }
 
     /// Whether every difference is as small as rounding. Only an exact match then means anything.
@@ -150,16 +156,16 @@ impl<'a> Scene<'a> {
     }
 
     pub(super) fn wrong(&self) -> impl Iterator<Item = usize> + Clone {
-        self.wrong.iter().map(|&at| at as usize)
+        self.wrong.iter()
     }
 
     /// At most so many of the wrong elements, from all over.
     pub(super) fn some_wrong(&self, count: usize) -> impl Iterator<Item = usize> + Clone {
-        spread(self.wrong.len(), count).map(|at| self.wrong[at] as usize)
+        spread(self.wrong.len(), count).map(|rank| self.wrong.nth(rank))
     }
 
     pub(super) fn is_excused(&self, at: usize) -> bool {
-        self.states[at] == State::Excused
+        self.excused.contains(at)
     }
 
     pub(super) fn is_flushed(&self, at: usize) -> bool {
@@ -236,18 +242,18 @@ impl<'a> Scene<'a> {
             let blurred = self.format.is_none() && suspect.abs() >= 2.0_f64.powi(53);
             tally.inexact +=
                 usize::from(blurred || !predicted.is_some_and(|x| same_bits(x, suspect)));
-            match (self.states[at], predicted) {
-                (State::Wrong, None) => tally.unknown += 1,
-                (State::Wrong, Some(x)) if self.explains(at, x) => {
+            match (self.wrong.contains(at), predicted) {
+                (true, None) => tally.unknown += 1,
+                (true, Some(x)) if self.explains(at, x) => {
                     tally.explained += 1;
                     tally.size = tally.size.max(self.gap(at));
                 }
                 // In a narrow type an error of a few steps cannot shrink much, so it speaks for neither.
-                (State::Wrong, Some(x)) if gap(x, suspect) < self.gap(at).min(self.noise(x)) => {
+                (true, Some(x)) if gap(x, suspect) < self.gap(at).min(self.noise(x)) => {
                     tally.unknown += 1
                 }
-                (State::Wrong, Some(_)) => tally.missed += 1,
-                (State::Fine, Some(x)) => {
+                (true, Some(_)) => tally.missed += 1,
+                (false, Some(x)) if !self.is_excused(at) => {
                     tally.spoiled +=
                         usize::from(gap(x, suspect) > 4.0 * self.noise(x).max(self.gap(at)));
                 }
@@ -263,19 +269,17 @@ impl<'a> Scene<'a> {
         &mut self,
         claims: impl Fn(&Self, usize) -> bool + Sync,
     ) -> Option<(usize, usize, f64)> {
-        let taken: Vec<u32> =
-            self.wrong.par_iter().copied().filter(|&at| claims(self, at as usize)).collect();
-        let first = *taken.first()? as usize;
-        taken.iter().for_each(|&at| self.states[at as usize] = State::Excused);
-        self.wrong.retain(|&at| self.states[at as usize] == State::Wrong);
-        Some((
-            taken.len(),
-            first,
-            taken.iter().map(|&at| self.gap(at as usize)).fold(0.0, f64::max),
-        ))
+        let taken = self.wrong.filter(|at| claims(self, at));
+        let first = taken.iter().next()?;
+        self.wrong = Arc::new(self.wrong.toggled(&taken));
+        self.excused = self.excused.toggled(&taken);
+        Some((taken.len(), first, taken.iter().map(|at| self.gap(at)).fold(0.0, f64::max)))
     }
 
     pub(super) fn largest_error(&self) -> f64 {
+        if Arc::ptr_eq(&self.wrong, &self.inquiry.survey.apart) {
+            return self.inquiry.survey.difference.widest_gap();
+        }
         self.wrong().map(|at| self.gap(at)).fold(0.0, f64::max)
     }
 

@@ -2,12 +2,16 @@
 
 use super::element::Element;
 use super::error::{Refusal, Result};
+use super::source::Source;
 use super::{Entry, Hints, Loaded};
 use crate::tensor::strides;
 use crate::{Tensor, element_count};
 
 /// The most axes that a tensor may have, as in NumPy.
 pub(super) const MAX_RANK: usize = 64;
+
+/// The most elements of a mapped tensor. The diagnosis holds a few bits for each.
+const MAX_MAPPED: usize = 1 << 32;
 
 #[derive(Debug, Clone)]
 pub(super) struct Layout {
@@ -40,6 +44,21 @@ impl Layout {
             _ => count,
         };
         Some(elements.saturating_mul(self.element.size()? as u64))
+    }
+
+    /// Builds the tensor whose first byte is at `start`, or maps it if it lies there as it would in memory.
+    pub fn load_from(&self, source: &mut Source, start: u64, hints: &Hints) -> Result<Loaded> {
+        let mut notes = Vec::new();
+        let dtype = self.element.dtype(hints, &mut notes)?;
+        let is_plain = !self.big_endian
+            && self.strides.as_ref().is_none_or(|stored| *stored == strides(&self.shape));
+        let span =
+            self.span().filter(|_| is_plain && self.shape.iter().product::<usize>() <= MAX_MAPPED);
+        let map = span.and_then(|span| source.map(start, span));
+        match map.and_then(|map| Tensor::mapped(dtype, &self.shape, map)) {
+            Some(tensor) => Ok(Loaded { tensor, notes, coarse: None }),
+            None => self.load(hints, |span| source.bytes_at(start, span)),
+        }
     }
 
     /// Builds the tensor. `fetch` is given the span, and only once nothing else is in the way.

@@ -90,6 +90,11 @@ trait Reader: Send {
     /// Reads one of those. Its notes are predicates, which lack their subject.
     fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded>;
 
+    /// The file, if tensors lie in it as they would in memory.
+    fn source(&mut self) -> Option<&mut Source> {
+        None
+    }
+
     /// Predicates about the file as a whole.
     fn notes(&self) -> &[String] {
         &[]
@@ -138,6 +143,11 @@ impl TensorFile {
     /// Whether the entries are in the order in which they were saved, and not sorted by name.
     pub fn keeps_saved_order(&self) -> bool {
         self.keeps_saved_order
+    }
+
+    /// From now on, large tensors are mapped where the format allows, and may be past the limit.
+    pub(crate) fn map_large_tensors(&mut self) {
+        self.reader.source().into_iter().for_each(|source| source.may_map = true);
     }
 
     /// Reads the tensor at this index of [`TensorFile::entries`].

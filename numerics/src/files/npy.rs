@@ -50,7 +50,11 @@ impl Reader for Npy {
     }
 
     fn read(&mut self, _: usize, hints: &Hints) -> Result<Loaded> {
-        self.header.layout.load(hints, |span| self.source.bytes_at(self.header.data_start, span))
+        self.header.layout.load_from(&mut self.source, self.header.data_start, hints)
+    }
+
+    fn source(&mut self) -> Option<&mut Source> {
+        Some(&mut self.source)
     }
 }
 

@@ -49,7 +49,11 @@ impl Reader for Raw {
         if self.like_text {
             notes.push("looks like text; if it is, rename it to end in .txt".to_owned());
         }
-        let loaded = layout.load(hints, |span| self.source.bytes_at(0, span))?;
+        let loaded = layout.load_from(&mut self.source, 0, hints)?;
         Ok(Loaded { notes, ..loaded })
+    }
+
+    fn source(&mut self) -> Option<&mut Source> {
+        Some(&mut self.source)
     }
 }

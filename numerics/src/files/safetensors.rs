@@ -78,7 +78,11 @@ impl Reader for Safetensors {
 
     fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded> {
         let (_, layout, start) = &self.tensors[position];
-        layout.load(hints, |span| self.source.bytes_at(*start, span))
+        layout.load_from(&mut self.source, *start, hints)
+    }
+
+    fn source(&mut self) -> Option<&mut Source> {
+        Some(&mut self.source)
     }
 }
 

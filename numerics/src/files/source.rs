@@ -7,10 +7,14 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use memmap2::{Mmap, MmapOptions};
+
 use super::error::{Refusal, Result};
 
 /// A pipe cannot seek, so all of it is held in memory.
 const MAX_PIPE_BYTES: u64 = 1 << 30;
+/// Fewer bytes are read in a few milliseconds.
+const LEAST_MAPPED: u64 = 1 << 22;
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(5);
 
 trait Bytes: Read + Seek + Send {}
@@ -20,18 +24,24 @@ impl<T: Read + Seek + Send> Bytes for T {}
 pub(super) struct Source {
     bytes: Box<dyn Bytes>,
     pub length: u64,
+    /// Unless it is a pipe.
+    file: Option<File>,
+    pub may_map: bool,
 }
 
 impl Source {
     pub fn open(path: &Path) -> Result<Self> {
         let metadata = fs::metadata(path)?;
         let source = if metadata.is_file() {
-            Self { bytes: Box::new(BufReader::new(File::open(path)?)), length: metadata.len() }
+            let file = File::open(path)?;
+            let bytes = Box::new(BufReader::new(file.try_clone()?));
+            Self { bytes, length: metadata.len(), file: Some(file), may_map: false }
         } else if metadata.is_dir() {
             return Err(Refusal::new("is a folder", "name a tensor file in it"));
         } else if is_pipe(metadata.file_type()) {
             let bytes = drain(path)?;
-            Self { length: bytes.len() as u64, bytes: Box::new(Cursor::new(bytes)) }
+            let length = bytes.len() as u64;
+            Self { bytes: Box::new(Cursor::new(bytes)), length, file: None, may_map: false }
         } else {
             return Err(Refusal::new("is a device or a socket", "save the tensor to a file"));
         };
@@ -45,6 +55,18 @@ impl Source {
     pub fn bytes_at(&mut self, start: u64, length: u64) -> Result<Vec<u8>> {
         self.seek(SeekFrom::Start(start))?;
         take(self, length)
+    }
+
+    /// The same bytes in place, if they are many, the file holds them, and the system allows it.
+    pub fn map(&self, start: u64, length: u64) -> Option<Mmap> {
+        let file = self.file.as_ref().filter(|_| self.may_map && length >= LEAST_MAPPED)?;
+        (start.checked_add(length)? <= file.metadata().ok()?.len()).then_some(())?;
+        let mut options = MmapOptions::new();
+        options.offset(start).len(usize::try_from(length).ok()?);
+        // SAFETY: the range is inside the file, and any bits are a valid element. It is sound while no
+        // other process writes the file, which whoever sets `FileCheck::mapped` takes on.
+        #[allow(unsafe_code)]
+        unsafe { options.map(file) }.ok()
     }
 
     /// All of it as text: UTF-8, or what a byte-order mark says.

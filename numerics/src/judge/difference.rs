@@ -1,7 +1,6 @@
 //! Two outputs against each other, with no notion of truth.
 
-use congruence_schema::Control;
-
+use crate::places::{WORD, ones};
 use crate::stored::same_value;
 use crate::{Format, Tensor};
 
@@ -36,13 +35,8 @@ impl<'a> Pair<'a> {
 
     /// The positions whose bits differ, in order.
     pub(crate) fn differing(self) -> impl Iterator<Item = usize> + 'a {
-        (0..self.len()).step_by(64).flat_map(move |from| {
-            let mut mask = self.ours.differences(self.stock, from);
-            std::iter::from_fn(move || {
-                let at = (mask != 0).then(|| from + mask.trailing_zeros() as usize);
-                mask &= mask.wrapping_sub(1);
-                at
-            })
+        (0..self.len()).step_by(WORD).flat_map(move |from| {
+            ones(self.ours.differences(self.stock, from)).map(move |bit| from + bit)
         })
     }
 
@@ -68,40 +62,118 @@ impl<'a> Pair<'a> {
     }
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Difference {
+/// How many of the worst elements are kept. They are few, because every cell carries them in the ledger.
+pub(super) const KEPT: usize = 4;
+
+/// A limit on a gap: `abs + rel · |oracle|`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Line {
+    pub abs: f64,
+    pub rel: f64,
+}
+
+/// The figures of a stretch of two outputs. Those of stretches in a row add up to the whole's.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Difference {
+    /// How many elements were looked at.
+    pub len: u64,
     pub diverged: u64,
     pub first: Option<usize>,
     pub max_ulp: u64,
     /// The first position that is `max_ulp` apart, unless that is zero.
     pub max_ulp_at: Option<usize>,
+    /// The largest gap over pairs with no NaN.
     pub abs_max: f64,
     pub histogram: Vec<u64>,
+    /// The widest gaps and their positions, widest first, and of equals the earliest.
+    pub widest: Vec<(f64, usize)>,
+    /// The largest gap as a share of the oracle's value.
+    pub rel_max: f64,
+    /// The most that a gap has beyond the dtype's usual relative tolerance.
+    pub rest_max: f64,
+    /// Whether a gap is past the line that was given.
+    pub crossed: bool,
+    /// How many differing elements still hold the poison.
+    pub unwritten: u64,
+    /// The sum of the squares of the gaps.
+    pub squares: f64,
+}
+
+/// What the figures of one pair are taken against.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Terms {
+    /// The declared tolerance, if it is such a line.
+    pub line: Option<Line>,
+    pub usual_rel: f64,
+    pub poison: Option<u64>,
 }
 
 impl Difference {
-    pub(super) fn of(pair: Pair) -> Self {
-        let mut found = Self::default();
-        pair.differing().for_each(|at| {
-            found.diverged += 1;
-            found.first.get_or_insert(at);
-            let Some(ulp) = pair.steps(at) else { return };
-            if ulp > found.max_ulp {
-                (found.max_ulp, found.max_ulp_at) = (ulp, Some(at));
-            }
-            found.abs_max = found.abs_max.max(pair.gap(at));
-            let bucket = (u64::BITS - ulp.leading_zeros()) as usize;
-            found.histogram.resize(found.histogram.len().max(bucket + 1), 0);
-            found.histogram[bucket] += 1;
-        });
-        found
+    /// The largest gap, which is infinite if a NaN stands on one side only.
+    pub(crate) fn widest_gap(&self) -> f64 {
+        self.widest.first().map_or(0.0, |&(gap, _)| gap)
     }
-}
 
-/// Flips the lowest bit of the last element of a copy, where a short comparison would miss it.
-pub(super) fn control(stock: &Tensor) -> Control {
-    let (mut copy, last) = (stock.clone(), stock.len() - 1);
-    copy.bytes_mut()[last * stock.dtype().size()] ^= 1;
-    let detected = Difference::of(Pair { ours: &copy, stock }).diverged == 1;
-    Control { flipped: last as u64, detected }
+    /// The gap that one more element must exceed to be among the widest.
+    pub(super) fn least_kept(&self) -> f64 {
+        self.widest.get(KEPT - 1).map_or(-1.0, |&(gap, _)| gap)
+    }
+
+    /// Takes in one differing element, which comes after all the others. Returns its gap.
+    #[inline]
+    pub(super) fn note(&mut self, pair: Pair, at: usize, terms: Terms) -> f64 {
+        let (gap, size) = (pair.gap(at), pair.stock.value(at).abs());
+        self.diverged += 1;
+        self.first.get_or_insert(at);
+        self.keep(gap, at);
+        self.rel_max = self.rel_max.max(gap / size);
+        self.rest_max = self.rest_max.max(gap - terms.usual_rel * size);
+        let is_within = |Line { abs, rel }| gap.is_finite() && gap <= abs + rel * size;
+        self.crossed |= gap > 0.0 && !terms.line.is_none_or(is_within);
+        self.unwritten += u64::from(Some(pair.ours.bits(at)) == terms.poison);
+        self.squares += gap * gap;
+        if let Some(ulp) = pair.steps(at) {
+            if ulp > self.max_ulp {
+                (self.max_ulp, self.max_ulp_at) = (ulp, Some(at));
+            }
+            self.abs_max = self.abs_max.max(gap);
+            self.count((u64::BITS - ulp.leading_zeros()) as usize, 1);
+        }
+        gap
+    }
+
+    /// Takes in the stretch that follows, whose positions count from `start`.
+    pub(super) fn append(&mut self, later: &Self, start: usize) {
+        self.len += later.len;
+        self.diverged += later.diverged;
+        self.first = self.first.or(later.first.map(|at| start + at));
+        if later.max_ulp > self.max_ulp {
+            (self.max_ulp, self.max_ulp_at) =
+                (later.max_ulp, later.max_ulp_at.map(|at| start + at));
+        }
+        self.abs_max = self.abs_max.max(later.abs_max);
+        later.histogram.iter().enumerate().for_each(|(bucket, &count)| self.count(bucket, count));
+        later.widest.iter().for_each(|&(gap, at)| self.keep(gap, start + at));
+        self.rel_max = self.rel_max.max(later.rel_max);
+        self.rest_max = self.rest_max.max(later.rest_max);
+        self.crossed |= later.crossed;
+        self.unwritten += later.unwritten;
+        self.squares += later.squares;
+    }
+
+    #[inline]
+    pub(super) fn count(&mut self, bucket: usize, count: u64) {
+        if self.histogram.len() <= bucket {
+            self.histogram.resize(bucket + 1, 0);
+        }
+        self.histogram[bucket] += count;
+    }
+
+    #[inline]
+    fn keep(&mut self, gap: f64, at: usize) {
+        if gap > self.least_kept() {
+            self.widest.insert(self.widest.partition_point(|&(wider, _)| wider >= gap), (gap, at));
+            self.widest.truncate(KEPT);
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use congruence_schema::{Hash, Verdict};
 
-use super::{Pair, Tolerance, Yardstick};
+use super::{Pair, Survey, Tolerance, Yardstick};
 use crate::diagnosis::Inquiry;
 use crate::{Call, Format, Tensor};
 
@@ -31,20 +31,7 @@ impl<'a> Expected<'a> {
 
     /// Judges the output of a kernel that promises `declared`.
     pub fn judge(&self, output: &Tensor, declared: Tolerance) -> Verdict {
-        let (stored, wanted) = (self.call.dtype(), self.call.output_shape());
-        for (side, given) in [("kernel", output), ("oracle", &self.oracle)] {
-            let (dtype, shape) = (given.dtype(), given.shape());
-            if dtype != stored || shape != wanted {
-                return Verdict::error(format!(
-                    "The {side} gave {dtype} {shape:?} in place of {stored} {wanted:?}."
-                ));
-            }
-        }
-        let pair = Pair { ours: output, stock: &self.oracle };
-        let mut verdict = super::verdict(pair, self.truth.as_ref(), declared);
-        super::ErrorMap::of(pair).iter().for_each(|map| map.sketch_for(&mut verdict));
-        verdict.input_sha256 = Some(self.input_sha256.to_string());
-        verdict
+        self.surveyed(output, declared).0
     }
 
     /// Judges it, and names the causes of any difference. A proven fault fails even inside a bound.
@@ -67,11 +54,31 @@ impl<'a> Expected<'a> {
     }
 
     fn explained(&self, output: &Tensor, rerun: Option<&Tensor>, declared: Tolerance) -> Verdict {
-        let mut verdict = self.judge(output, declared);
+        let (mut verdict, survey) = self.surveyed(output, declared);
         let pair = Pair { ours: output, stock: &self.oracle };
         let (call, truth) = (Some(self.call), self.truth.as_ref());
-        Inquiry { pair, call, truth, unrounded: None, rerun }.explain(&mut verdict, Some(declared));
+        if let Some(survey) = &survey {
+            Inquiry { pair, survey, call, truth, unrounded: None, rerun }
+                .explain(&mut verdict, Some(declared));
+        }
         verdict
+    }
+
+    fn surveyed(&self, output: &Tensor, declared: Tolerance) -> (Verdict, Option<Survey>) {
+        let (stored, wanted) = (self.call.dtype(), self.call.output_shape());
+        for (side, given) in [("kernel", output), ("oracle", &self.oracle)] {
+            let (dtype, shape) = (given.dtype(), given.shape());
+            if dtype != stored || shape != wanted {
+                let why =
+                    format!("The {side} gave {dtype} {shape:?} in place of {stored} {wanted:?}.");
+                return (Verdict::error(why), None);
+            }
+        }
+        let pair = Pair { ours: output, stock: &self.oracle };
+        let (mut verdict, survey) = super::judged(pair, self.truth.as_ref(), declared);
+        super::hash(pair, &mut verdict);
+        verdict.input_sha256 = Some(self.input_sha256.to_string());
+        (verdict, Some(survey))
     }
 }
 

@@ -2,8 +2,6 @@
 
 use congruence_schema::{Sketch, Verdict};
 
-use super::Pair;
-
 /// The most tiles down, and across.
 const TILES: [usize; 2] = [48, 96];
 
@@ -30,19 +28,44 @@ pub struct ErrorMap {
 }
 
 impl ErrorMap {
-    pub(crate) fn of(pair: Pair) -> Option<Self> {
-        pair.differing().next()?;
-        let (len, last) = (pair.len(), pair.ours.shape().iter().rfind(|&&length| length > 1));
+    /// A blank map of a tensor, unless that has no elements.
+    pub(super) fn covering(shape: &[usize]) -> Option<Self> {
+        let (len, last) = (shape.iter().product(), shape.iter().rfind(|&&length| length > 1));
         let wrapped = last == Some(&len) && len > TILES[1];
         // A power of two, so that blocks of threads line up.
         let cols =
             if wrapped { (2 * len).isqrt().next_power_of_two() } else { *last.unwrap_or(&1) };
-        let size = [len.div_ceil(cols), cols];
-        let mut map = Self::blank(size, TILES, wrapped);
-        let [down, across] = map.tile.map(usize::ilog2);
-        let place = |at: usize| [(at / cols) >> down, (at % cols) >> across];
-        pair.differing().for_each(|at| map.raise(place(at), pair.gap(at)));
-        Some(map)
+        (len > 0).then(|| Self::blank([len.div_ceil(cols), cols], TILES, wrapped))
+    }
+
+    /// Takes in the difference at a row-major position.
+    #[inline]
+    pub(super) fn raise_at(&mut self, at: usize, gap: f64) {
+        let ([down, across], cols) = (self.tile.map(usize::trailing_zeros), self.size[1]);
+        self.raise([(at / cols) >> down, (at % cols) >> across], gap);
+    }
+
+    /// Takes in another map of the same tensor.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        for (largest, &other) in self.tiles.iter_mut().flatten().zip(other.tiles.iter().flatten()) {
+            *largest = if other > *largest { other } else { *largest };
+        }
+    }
+
+    /// A difference that would raise no tile under so many elements in a row. It is negative if
+    /// they leave that row.
+    #[inline(always)]
+    pub(super) fn floor(&self, row: usize, col: usize, count: usize) -> f64 {
+        if col + count > self.size[1] {
+            return -1.0;
+        }
+        let (down, across) = (self.tile[0].trailing_zeros(), self.tile[1].trailing_zeros());
+        let mut least = f64::INFINITY;
+        for tile in &self.tiles[row >> down][col >> across..((col + count - 1) >> across) + 1] {
+            let largest = tile.unwrap_or(-1.0);
+            least = if largest < least { largest } else { least };
+        }
+        least
     }
 
     /// What a ledger keeps of a map, with each difference to within a factor of two. Nothing, if the
@@ -104,6 +127,7 @@ impl ErrorMap {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::judge::{Pair, judged};
     use crate::{Tensor, Tolerance};
 
     #[test]
@@ -113,8 +137,7 @@ mod tests {
         (ours[0], ours[99 * 200 + 199], ours[50 * 200], ours[199]) = (3.0, 0.25, f32::NAN, -0.0);
         let [ours, stock] = [ours, stock].map(|it| Tensor::from_f32(&[100, 200], it).unwrap());
         let pair = Pair { ours: &ours, stock: &stock };
-        let mut verdict = crate::judge::verdict(pair, None, Tolerance::Exact);
-        ErrorMap::of(pair).unwrap().sketch_for(&mut verdict);
+        let (verdict, _) = judged(pair, None, Tolerance::Exact);
         let sketch = verdict.excerpt.unwrap().map.unwrap();
 
         let map = ErrorMap::from_sketch(&sketch).unwrap();

@@ -5,8 +5,12 @@ use std::str::FromStr;
 
 use congruence_schema::Dtype;
 
+use super::difference::{Difference, Line};
 use super::{Pair, Yardstick};
-use crate::Library;
+use crate::{Library, Tensor};
+
+/// How many elements are held against zeros at a time.
+const FEW: usize = 1 << 12;
 
 /// What a kernel promises. Each is decided element by element, so a result that is further off
 /// everywhere can never pass where a nearer one failed.
@@ -53,42 +57,52 @@ impl Tolerance {
             .then_some("WGSL specification, Floating Point Accuracy")
     }
 
-    /// Whether every element passes. With no truth, no bound is met.
-    pub(super) fn passes(self, pair: Pair, truth: Option<&Yardstick>) -> bool {
-        let near = |at: usize, most: f64| {
-            let gap = pair.gap(at);
-            gap == 0.0 || (gap.is_finite() && gap <= most)
-        };
+    pub(super) fn line(self) -> Option<Line> {
         match self {
-            Self::Exact => pair.differing().next().is_none(),
-            Self::Ulp(most) => pair
-                .differing()
-                .all(|at| near(at, f64::MAX) && pair.steps(at).is_none_or(|ulp| ulp <= most)),
-            Self::Close { abs, rel } => {
-                pair.differing().all(|at| near(at, abs + rel * pair.stock.value(at).abs()))
-            }
-            Self::Bound(library) => truth.is_some_and(|truth| {
-                pair.ours.values().enumerate().all(|(at, x)| truth.under(library, at).admits(x))
-            }),
+            Self::Close { abs, rel } => Some(Line { abs, rel }),
+            _ => None,
         }
+    }
+
+    /// Whether every element passes, given the figures that were taken against this tolerance. With
+    /// no truth, no bound is met.
+    pub(super) fn passes(
+        self,
+        ours: &Tensor,
+        found: &Difference,
+        truth: Option<&Yardstick>,
+    ) -> bool {
+        match self {
+            Self::Exact => found.diverged == 0,
+            Self::Ulp(most) => found.widest_gap().is_finite() && found.max_ulp <= most,
+            Self::Close { .. } => !found.crossed,
+            Self::Bound(library) => truth.is_some_and(|it| it.admits_all(library, ours.values())),
+        }
+    }
+
+    /// Whether an output of zeros would pass.
+    pub(super) fn passes_zeros(self, stock: &Tensor, truth: Option<&Yardstick>) -> bool {
+        if let Self::Bound(library) = self {
+            return truth.is_some_and(|it| it.admits_all(library, stock.values().map(|_| 0.0)));
+        }
+        // Nearly every output is told from zeros by its first few elements.
+        (0..stock.len()).step_by(FEW).all(|from| {
+            let stock = &stock.part(from..stock.len().min(from + FEW));
+            let ours = &Tensor::filled(stock.dtype(), stock.shape(), 0).expect("they are few");
+            self.passes(ours, &Difference::of(Pair { ours, stock }, self), None)
+        })
     }
 
     /// The tightest tolerance of each kind that lets a pair pass. The one with both parts keeps
     /// the dtype's usual relative part.
-    pub(super) fn tightest(pair: Pair, max_ulp: u64) -> Vec<Self> {
-        let usual = match Self::usual(pair.ours.dtype()) {
-            Self::Close { rel, .. } => rel,
-            _ => 0.0,
-        };
-        let (abs, rel, rest) = pair.differing().fold((0.0, 0.0, 0.0), |(abs, rel, rest), at| {
-            let (gap, size) = (pair.gap(at), pair.stock.value(at).abs());
-            (gap.max(abs), (gap / size).max(rel), (gap - usual * size).max(rest))
-        });
+    pub(super) fn tightest(dtype: Dtype, found: &Difference) -> Vec<Self> {
+        let usual = Self::usual(dtype).line().map_or(0.0, |line| line.rel);
+        let (abs, rel, rest) = (found.widest_gap(), found.rel_max, found.rest_max);
         if abs.is_infinite() {
             return Vec::new();
         }
         let close = |abs, rel| Self::Close { abs: rounded_up(abs), rel };
-        let mut all = vec![Self::Ulp(max_ulp), close(abs, 0.0)];
+        let mut all = vec![Self::Ulp(found.max_ulp), close(abs, 0.0)];
         all.extend((rel > 0.0 && rounded_up(rel).is_finite()).then(|| close(0.0, rounded_up(rel))));
         all.extend((rest > 0.0 && usual > 0.0).then(|| close(rest, usual)));
         all

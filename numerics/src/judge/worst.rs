@@ -2,19 +2,13 @@
 
 use congruence_schema::{Element, Real};
 
-use super::{Pair, Yardstick};
-use crate::tensor::index_of;
-
-/// Kept small because every cell carries them in the ledger.
-const KEPT: usize = 4;
+use super::difference::KEPT;
+use super::{Difference, Pair, Yardstick};
+use crate::tensor::{element_hex, index_of};
 
 /// The elements that use most of their allowance, differing ones first, or with no truth those
 /// furthest apart. Then the one with the largest ULP distance, if it is not among them.
-pub(super) fn elements(
-    pair: Pair,
-    truth: Option<&Yardstick>,
-    max_ulp_at: Option<usize>,
-) -> Vec<Element> {
+pub(super) fn places(pair: Pair, truth: Option<&Yardstick>, found: &Difference) -> Vec<usize> {
     let mut places = match truth {
         Some(truth) => highest(
             KEPT,
@@ -27,10 +21,10 @@ pub(super) fn elements(
                 (rank.2 || ratio > 0.0).then_some((rank, at))
             }),
         ),
-        None => highest(KEPT, pair.differing().map(|at| (pair.gap(at), at))),
+        None => found.widest.iter().map(|&(_, at)| at).collect(),
     };
-    places.extend(max_ulp_at.filter(|at| !places.contains(at)));
-    places.into_iter().map(|at| element(pair, truth, at)).collect()
+    places.extend(found.max_ulp_at.filter(|at| !places.contains(at)));
+    places
 }
 
 /// The places of the highest ranks, highest first, and of equals the earliest.
@@ -53,12 +47,12 @@ pub(crate) fn highest<R: PartialOrd>(
 }
 
 pub(super) fn element(pair: Pair, truth: Option<&Yardstick>, at: usize) -> Element {
-    let width = 2 + 2 * pair.ours.dtype().size();
+    let dtype = pair.ours.dtype();
     let truth = truth.map(|truth| truth.at(at).truth);
     Element {
         index: index_of(at, pair.ours.shape()),
-        ours: format!("{:#0width$x}", pair.ours.bits(at)),
-        stock: format!("{:#0width$x}", pair.stock.bits(at)),
+        ours: element_hex(dtype, pair.ours.bits(at)),
+        stock: element_hex(dtype, pair.stock.bits(at)),
         ulp: pair.steps(at),
         truth: truth.map(|truth| Real(truth.value)),
         allowance: truth.map(|truth| Real(truth.allowance)),

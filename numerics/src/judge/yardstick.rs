@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 
 use congruence_schema::Dtype;
 
-use crate::stored::same_value;
 use crate::{Call, Format, Library, Tensor, Truth, diagnosis};
 
 /// One element's truth, and the format that the element is stored in.
@@ -14,49 +13,63 @@ pub(crate) struct Mark {
     pub format: Format,
 }
 
+/// One value against its mark.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Reading {
+    /// Whether it is the nearest stored value. Signs of zero and NaN payloads do not count.
+    pub rounded: bool,
+    pub admitted: bool,
+    /// How far it is from truth. A NaN or an infinity on one side only is infinitely far.
+    pub error: f64,
+    /// The same, in steps of the format at the true value.
+    pub ulps: f64,
+    /// The share of the allowance that it uses, which is over 1 exactly when it is not admitted.
+    pub ratio: f64,
+}
+
 impl Mark {
     pub(crate) fn rounded(self) -> f64 {
         self.format.round(self.truth.value)
     }
 
-    /// Whether `x` is the nearest stored value. Signs of zero and NaN payloads do not count.
-    pub(crate) fn rounds_to(self, x: f64) -> bool {
+    /// It has no branch, so that a loop over it is vectorised.
+    #[inline(always)]
+    pub(crate) fn read(self, x: f64) -> Reading {
+        let (Truth { value, allowance }, format) = (self.truth, self.format);
+        let nearest = format.round(value);
         // e4m3 has no infinity. Past its range some libraries store NaN, and others saturate.
-        let saturated = || {
-            self.format == Format::E4m3
-                && x.abs() == self.format.greatest()
-                && self.truth.value / x > 1.0
-        };
-        same_value(x, self.rounded()) || saturated()
+        let saturated = format == Format::E4m3 && x.abs() == format.greatest() && value / x > 1.0;
+        let rounded = (x == nearest) | (x.is_nan() & nearest.is_nan()) | saturated;
+        let finite = (x.abs() < f64::INFINITY) & (nearest.abs() < f64::INFINITY);
+        let otherwise = if rounded { 0.0 } else { f64::INFINITY };
+        let error = if finite { (x - value).abs() } else { otherwise };
+        let admitted = rounded | ((error < f64::INFINITY) & (error <= allowance));
+
+        // Each `at_most` passes over the NaN of an undefined quotient.
+        let at_most = |limit: f64, x: f64| if x < limit { x } else { limit };
+        let limit = if error == 0.0 { 0.0 } else { f64::INFINITY };
+        let ratio = at_most(if admitted { at_most(1.0, limit) } else { limit }, error / allowance);
+        let ulps = at_most(limit, error / format.spacing(value));
+        Reading { rounded, admitted, error, ulps, ratio }
     }
 
-    /// How far `x` is from truth. A NaN or an infinity on one side only is infinitely far.
+    pub(crate) fn rounds_to(self, x: f64) -> bool {
+        self.read(x).rounded
+    }
+
+    #[inline]
     pub(crate) fn error(self, x: f64) -> f64 {
-        if x.is_finite() && self.rounded().is_finite() {
-            (x - self.truth.value).abs()
-        } else if self.rounds_to(x) {
-            0.0
-        } else {
-            f64::INFINITY
-        }
+        self.read(x).error
     }
 
+    #[inline]
     pub(crate) fn admits(self, x: f64) -> bool {
-        let error = self.error(x);
-        (error.is_finite() && error <= self.truth.allowance) || self.rounds_to(x)
+        self.read(x).admitted
     }
 
-    /// The share of the allowance that `x` uses. It is over 1 exactly when `x` is not admitted.
+    #[inline]
     pub(crate) fn ratio(self, x: f64) -> f64 {
-        let error = self.error(x);
-        if error == 0.0 {
-            0.0
-        } else if self.admits(x) {
-            (error / self.truth.allowance).min(1.0)
-        } else {
-            // `min` passes over the NaN of an undefined allowance.
-            (error / self.truth.allowance).min(f64::INFINITY)
-        }
+        self.read(x).ratio
     }
 }
 
@@ -89,6 +102,16 @@ impl<'a> Yardstick<'a> {
     #[inline]
     pub(crate) fn at(&self, at: usize) -> Mark {
         Mark { truth: self.standard[at], format: self.format }
+    }
+
+    /// Every element's truth under the default bound.
+    pub(super) fn truths(&self) -> &[Truth] {
+        &self.standard
+    }
+
+    /// Whether a library's bound admits each of an output's values.
+    pub(super) fn admits_all(&self, library: Library, values: impl Iterator<Item = f64>) -> bool {
+        values.enumerate().all(|(at, x)| self.under(library, at).admits(x))
     }
 
     /// One element under a library's bound.

@@ -8,7 +8,7 @@ use super::Definition;
 use super::elementwise::{ABS, each, each_truth, layouts, one_rounding, unary_nightly};
 use crate::draw::Fill;
 use crate::layout::Layout;
-use crate::{Attribute, Kind, Library, Truth, math};
+use crate::{Attribute, Call, Kind, Library, Truth, math, simd, wide};
 
 const ONE: Truth = Truth { value: 1.0, allowance: 0.0 };
 
@@ -74,13 +74,8 @@ pub(super) const CLAMP: Definition = Definition {
     ..ABS
 };
 
-pub(super) const EXP: Definition = Definition {
-    reference: |call| each(call, math::exp),
-    truth: |call, library| {
-        each_truth(call, |x| Truth::within_ulps(libm::exp(x.value), library.exp_ulps(x.value)))
-    },
-    ..ABS
-};
+pub(super) const EXP: Definition =
+    Definition { reference: |call| each(call, math::exp), truth: exp_truth, ..ABS };
 
 pub(super) const TANH: Definition = Definition {
     reference: |call| each(call, math::tanh),
@@ -90,13 +85,25 @@ pub(super) const TANH: Definition = Definition {
 
 pub(super) const SIGMOID: Definition = Definition {
     reference: |call| each(call, math::sigmoid),
-    truth: |call, library| each_truth(call, |x| sigmoid(x, library)),
+    truth: |call, library| {
+        each_truth(
+            call,
+            #[inline(always)]
+            |x| sigmoid(x, library),
+        )
+    },
     ..ABS
 };
 
 pub(super) const SILU: Definition = Definition {
     reference: |call| each(call, math::silu),
-    truth: |call, library| each_truth(call, |x| weighted(x, sigmoid(x, library))),
+    truth: |call, library| {
+        each_truth(
+            call,
+            #[inline(always)]
+            |x| weighted(x, sigmoid(x, library)),
+        )
+    },
     ..ABS
 };
 
@@ -157,9 +164,22 @@ pub(super) const GELU_TANH: Definition = Definition {
     ..ABS
 };
 
+fn exp_truth(call: &Call, library: Library) -> Vec<Truth> {
+    let truth = |x: Truth, value: f64| Truth::within_ulps(value, library.exp_ulps(x.value));
+    if simd::all(call.floats("x"), |x| wide::saturated_exp(x.into()).is_some()) {
+        return each_truth(call, |x| truth(x, wide::saturated_exp(x.value).unwrap_or(f64::NAN)));
+    }
+    each_truth(
+        call,
+        #[inline(always)]
+        |x| truth(x, wide::exp(x.value)),
+    )
+}
+
+#[inline(always)]
 fn sigmoid(x: Truth, library: Library) -> Truth {
     // Either way the exponent is not positive, so nothing overflows.
-    let e = library.exp(if x.value < 0.0 { x } else { -x });
+    let e = library.exp_by(wide::exp, if x.value < 0.0 { x } else { -x });
     library.divide(if x.value < 0.0 { e } else { ONE }, ONE + e)
 }
 
@@ -174,6 +194,7 @@ fn gelu(x: Truth, weight: Truth, odd: Truth) -> Truth {
     })
 }
 
+#[inline(always)]
 fn weighted(x: Truth, weight: Truth) -> Truth {
     // Out here the weight is zero in any f32 formula, and a huge x must not magnify its allowance.
     if x.value < -200.0 {

@@ -7,7 +7,7 @@ use super::{Definition, Geometry, no_arithmetic, no_sum};
 use crate::draw::{Fill, Stream, special};
 use crate::layout::{EDGES, Layout, edge_pairs};
 use crate::row::Row;
-use crate::{Attribute, Call, Input, Kind, Truth, math};
+use crate::{Attribute, Call, Input, Kind, Truth, math, simd};
 
 pub(super) const ABS: Definition = Definition {
     inputs: &[Input::required("x")],
@@ -102,11 +102,22 @@ pub(super) const LOG: Definition = Definition {
 };
 
 pub(super) fn each(call: &Call, function: impl Fn(f32) -> f32) -> Vec<f32> {
-    call.floats("x").iter().map(|&x| function(x)).collect()
+    simd::map(call.floats("x"), function)
 }
 
 pub(super) fn each_truth(call: &Call, function: impl Fn(Truth) -> Truth + Sync) -> Vec<Truth> {
-    call.floats("x").par_iter().map(|&x| function(Truth::exact(x))).collect()
+    const GRAIN: usize = 1 << 13;
+    let part = |x| {
+        simd::map(
+            x,
+            #[inline(always)]
+            |x| function(Truth::exact(x)),
+        )
+    };
+    match call.floats("x") {
+        x if x.len() <= GRAIN => part(x),
+        x => x.par_chunks(GRAIN).flat_map_iter(part).collect(),
+    }
 }
 
 fn pairs<T>(call: &Call, function: impl Fn(f32, f32) -> T) -> Vec<T> {

@@ -14,6 +14,7 @@ mod peers;
 mod reference;
 mod row_alone;
 mod rules;
+mod sweeps;
 mod tailoring;
 
 use congruence_numerics::{Call, Expected, Library, Op, Tensor, Tolerance};

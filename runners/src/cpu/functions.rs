@@ -7,6 +7,19 @@ use pulp::Simd;
 
 use super::lanes::Lanes;
 
+/// The two columns of `EXP_TABLE`.
+const ENTRIES: [f32; 32] = columns()[0];
+const CORRECTIONS: [f32; 32] = columns()[1];
+
+const fn columns() -> [[f32; 32]; 2] {
+    let (mut columns, mut row) = ([[0.0; 32]; 2], 0);
+    while row < EXP_TABLE.len() {
+        (columns[0][row], columns[1][row]) = EXP_TABLE[row];
+        row += 1;
+    }
+    columns
+}
+
 /// An exponential as 2^twos · entry · (1 + coarse + fine).
 struct Stepped<S: Simd> {
     twos: Lanes<S>,
@@ -192,8 +205,7 @@ impl<S: Simd> Lanes<S> {
     #[inline(always)]
     fn stepped(self, low: Self) -> Stepped<S> {
         let rounded = (self + low) * STEPS_PER_UNIT + ROUNDER;
-        let row = |rounded: f32| EXP_TABLE[rounded.to_bits() as usize % EXP_TABLE.len()];
-        let (entry, correction) = (rounded.each(|x| row(x).0), rounded.each(|x| row(x).1));
+        let (entry, correction) = (rounded.look_up(&ENTRIES), rounded.look_up(&CORRECTIONS));
         let steps = rounded - ROUNDER;
         let (coarse, fine) = (self - steps * STEP.0, low + correction - steps * STEP.1);
         let r = coarse + fine;

@@ -14,13 +14,22 @@ use super::prelude::Prelude;
 /// Columns of b that are packed together: two vectors of the widest kind.
 const PANEL: usize = 2 * WIDEST;
 
+/// Aligned, so that no load of a vector straddles two cache lines.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct PanelRow([f32; PANEL]);
+
 /// Rows per tile. Four rows by two vectors leaves registers over for b.
 const TILE_ROWS: usize = 4;
 
 pub(super) fn matmul(arch: Arch, prelude: Prelude, call: &Call, out: &mut [f32]) {
     let ([n, k], b) = (call.numbers(["n", "k"]), call.floats("b"));
-    let (down, across) = if call.find_number("transpose_b") == Some(1) { (1, k) } else { (n, 1) };
-    let product = Product { a: call.floats("a"), b: |row, col| b[row * down + col * across], n, k };
+    let transposed = call.find_number("transpose_b") == Some(1);
+    let part_of_b = |row: usize, first: usize, out: &mut [f32]| match transposed {
+        true => out.iter_mut().zip(first..).for_each(|(slot, col)| *slot = b[col * k + row]),
+        false => out.copy_from_slice(&b[row * n + first..][..out.len()]),
+    };
+    let product = Product { a: call.floats("a"), b: part_of_b, n, k };
     let bias = call.optional_floats("bias").map(Bias::PerColumn);
     product.multiply(arch, bias, (call.op() == Op::FusedMatmulBiasRelu).then_some(prelude), out);
 }
@@ -50,8 +59,11 @@ pub(super) fn convolve(arch: Arch, call: &Call, out: &mut [f32]) {
                 0.0
             }
         };
+        let patches = |tap: usize, first: usize, out: &mut [f32]| {
+            out.iter_mut().zip(first..).for_each(|(slot, place)| *slot = patch(tap, place));
+        };
         let bias = call.optional_floats("bias").map(Bias::PerRow);
-        Product { a: call.floats("weight"), b: patch, n, k }.multiply(arch, bias, None, out);
+        Product { a: call.floats("weight"), b: patches, n, k }.multiply(arch, bias, None, out);
     }
 }
 
@@ -61,7 +73,7 @@ enum Bias<'a> {
     PerColumn(&'a [f32]),
 }
 
-/// a [m, k] times b [k, n], whose elements a function of row and column gives.
+/// a [m, k] times b [k, n], of which a function copies out a row from some column on.
 struct Product<'a, B> {
     a: &'a [f32],
     b: B,
@@ -69,7 +81,7 @@ struct Product<'a, B> {
     k: usize,
 }
 
-impl<B: Fn(usize, usize) -> f32 + Sync> Product<'_, B> {
+impl<B: Fn(usize, usize, &mut [f32]) + Sync> Product<'_, B> {
     fn multiply(&self, arch: Arch, bias: Option<Bias>, relu: Option<Prelude>, out: &mut [f32]) {
         // Threads take whole panels, so that there is work to share even when m is 1.
         let (n, panel_length) = (self.n, out.len() / self.n * PANEL);
@@ -81,16 +93,14 @@ impl<B: Fn(usize, usize) -> f32 + Sync> Product<'_, B> {
 }
 
 /// Fills one panel of the product, as [m, PANEL].
-impl<B: Fn(usize, usize) -> f32 + Sync> Fill for Product<'_, B> {
+impl<B: Fn(usize, usize, &mut [f32]) + Sync> Fill for Product<'_, B> {
     #[inline(always)]
     fn fill<S: Simd>(&self, simd: S, start: usize, out: &mut [f32]) {
         let first = start / out.len() * PANEL;
         let columns = PANEL.min(self.n - first);
-        let mut packed = vec![[0.0; PANEL]; self.k];
-        for (row, packed) in packed.iter_mut().enumerate() {
-            for (col, slot) in packed[..columns].iter_mut().enumerate() {
-                *slot = (self.b)(row, first + col);
-            }
+        let mut packed = vec![PanelRow([0.0; PANEL]); self.k];
+        for (row, PanelRow(packed)) in packed.iter_mut().enumerate() {
+            (self.b)(row, first, &mut packed[..columns]);
         }
         for (a, out) in self.a.chunks(TILE_ROWS * self.k).zip(out.chunks_mut(TILE_ROWS * PANEL)) {
             for col in (0..columns).step_by(2 * S::F32_LANES) {
@@ -110,17 +120,20 @@ impl<B: Fn(usize, usize) -> f32 + Sync> Fill for Product<'_, B> {
 fn tile<S: Simd, const ROWS: usize>(
     simd: S,
     a: &[f32],
-    b: &[[f32; PANEL]],
+    b: &[PanelRow],
     col: usize,
     out: &mut [f32],
 ) {
-    let next = col + S::F32_LANES;
+    // Said this way, the loop needs no bounds check.
+    let col = col.min(PANEL - 2 * S::F32_LANES);
+    let (next, a): (_, [&[f32]; ROWS]) =
+        (col + S::F32_LANES, std::array::from_fn(|row| &a[row * b.len()..][..b.len()]));
     let mut sums = [[Lanes::splat(simd, 0.0); 2]; ROWS];
-    for (step, b_row) in b.iter().enumerate() {
+    for step in 0..b.len() {
+        let PanelRow(b_row) = &b[step];
         let (left, right) = (Lanes::load(simd, &b_row[col..]), Lanes::load(simd, &b_row[next..]));
-        for (row, sums) in sums.iter_mut().enumerate() {
-            let a = a[row * b.len() + step];
-            *sums = [sums[0] + left * a, sums[1] + right * a];
+        for (sums, a) in sums.iter_mut().zip(a) {
+            *sums = [sums[0] + left * a[step], sums[1] + right * a[step]];
         }
     }
     for ([left, right], out) in sums.into_iter().zip(out.chunks_mut(PANEL)) {

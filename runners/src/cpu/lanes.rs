@@ -78,6 +78,21 @@ impl<S: Simd> Lanes<S> {
         Self::gather(self.simd, |lane| function(self.as_slice()[lane], other.as_slice()[lane]))
     }
 
+    /// The element of a table that each lane's lowest five bits name.
+    #[inline(always)]
+    pub(super) fn look_up(self, table: &[f32; 32]) -> Self {
+        // With AVX-512 the table fits two registers, and one instruction picks from both.
+        #[cfg(target_arch = "x86_64")]
+        if let Ok(places) = bytemuck::try_cast(self.values)
+            && let Some(simd) = pulp::x86::V4::try_new()
+        {
+            let [low, high] = bytemuck::cast(*table);
+            return self
+                .with(bytemuck::cast(simd.avx512f._mm512_permutex2var_ps(low, places, high)));
+        }
+        self.each(|x| table[x.to_bits() as usize % table.len()])
+    }
+
     /// A constant in every lane.
     #[inline(always)]
     pub(super) fn all(self, value: f32) -> Self {

@@ -9,6 +9,7 @@ use sysinfo::{CpuRefreshKind, RefreshKind, System};
 use super::Cpu;
 use crate::backend::{Found, Ran, Runner};
 use crate::memory::Memory;
+use crate::stopwatch::Stopwatch;
 use crate::{Adapter, Program, Task};
 
 pub(crate) fn find() -> Found {
@@ -44,11 +45,12 @@ impl Runner for Cpu {
         program: &Program,
         task: &dyn Task,
         memory: &mut Memory,
+        watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
         let (variant, call) = match (program, task.known()) {
             (Program::Rust, Some(call)) => (Variant::Strict, call),
             (Program::RustNative, Some(call)) => (Variant::Native, call),
-            (Program::Library(program), _) => return program.call(task, memory),
+            (Program::Library(program), _) => return program.call(task, memory, watch),
             _ => return Err("The CPU backend runs only its own kernels and libraries.".to_owned()),
         };
         let out = memory.output().tensor_mut();
@@ -66,6 +68,7 @@ impl Runner for Cpu {
         } else {
             self.compute(call, variant, bytemuck::cast_slice_mut(out));
         }
+        watch.ran();
         // These kernels read the call's own tensors, so those are the ones to read back.
         for (name, tensor) in call.stored_inputs() {
             let copies = memory.buffers.iter_mut().filter(|buffer| buffer.name == name);

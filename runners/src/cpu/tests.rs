@@ -19,9 +19,18 @@ fn described(call: &Call) -> String {
     format!("{} {} {:?}", call.op(), call.shape_text(), call.attributes())
 }
 
+/// None, the widest, and AVX2 where the widest is AVX-512.
+fn instruction_sets() -> Vec<Arch> {
+    #[cfg(target_arch = "x86_64")]
+    if let Arch::V4(widest) = Arch::new() {
+        return vec![Arch::Scalar, Arch::V3(*widest), Arch::V4(widest)];
+    }
+    vec![Arch::Scalar, Arch::new()]
+}
+
 fn assert_same_bits(call: &Call) {
     let reference = call.reference();
-    for arch in [Arch::Scalar, Arch::new()] {
+    for arch in instruction_sets() {
         assert!(
             output(arch, call, Variant::Strict) == reference,
             "{} on {arch:?}",

@@ -2,6 +2,7 @@
 
 use congruence_schema::grouped;
 use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 use cudarc::driver::{CudaFunction, DevicePtr, DriverError, LaunchConfig, PushKernelArg};
 
@@ -13,6 +14,7 @@ use crate::Task;
 use crate::backend::Ran;
 use crate::launch::{self, Argument};
 use crate::memory::{MARGIN, Memory};
+use crate::stopwatch::Stopwatch;
 
 impl Cuda {
     pub(super) fn launch(
@@ -20,6 +22,7 @@ impl Cuda {
         program: &CudaProgram,
         task: &dyn Task,
         memory: &mut Memory,
+        watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
         let arguments = program.launch.arguments(task)?;
         let (grid, block) = (program.launch.groups(task)?, program.threads(task)?);
@@ -35,6 +38,8 @@ impl Cuda {
                 function.set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
             asked.map_err(failed("The device has too little shared memory"))?;
         }
+
+        watch.compiled();
 
         let stream = self.context.default_stream();
         let buffers = memory.buffers.iter().map(|buffer| stream.clone_htod(buffer.whole()));
@@ -56,6 +61,12 @@ impl Cuda {
         }
         let config =
             LaunchConfig { grid_dim: grid.into(), block_dim: block.into(), shared_mem_bytes };
+        stream.synchronize().map_err(failed("The tensors could not be copied to the device"))?;
+        watch.transferred();
+        // An event of cudarc's has no time unless it is asked for.
+        let timed = watch.wants_device_time;
+        let event = || timed.then(|| stream.record_event(Some(CU_EVENT_DEFAULT)).ok()).flatten();
+        let start = event();
         // SAFETY: `load` has checked that each parameter has an argument and is at most eight
         // bytes, and the buffers outlive the wait below. The kernel itself is not trusted: it is
         // given only device memory, which comes back as plain bytes, and it has a worker process to
@@ -63,8 +74,13 @@ impl Cuda {
         #[allow(unsafe_code)]
         let launched = unsafe { builder.launch(config) };
         launched.map_err(failed("The driver refused the launch"))?;
-        // The collector keeps the time.
+        let end = event();
+        // The collector keeps the time limit.
         stream.synchronize().map_err(failed("The kernel failed on the device"))?;
+        watch.ran();
+        if let Some(Ok(milliseconds)) = start.zip(end).map(|(start, end)| start.elapsed_ms(&end)) {
+            watch.device_says(f64::from(milliseconds) * 1e6);
+        }
 
         for (buffer, into) in buffers.iter().zip(&mut memory.buffers) {
             let copied = stream.memcpy_dtoh(buffer, into.whole_mut());
@@ -72,6 +88,7 @@ impl Cuda {
                 .and(stream.synchronize())
                 .map_err(failed("The tensors could not be read back"))?;
         }
+        watch.transferred();
         Ok(Ran { compilation: Some(compilation), ..Ran::default() })
     }
 

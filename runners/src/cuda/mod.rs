@@ -22,6 +22,7 @@ use crate::Program;
 use crate::Task;
 use crate::backend::{Ran, Runner};
 use crate::memory::Memory;
+use crate::stopwatch::Stopwatch;
 
 /// A release of CUDA, or a compute capability.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,9 +72,10 @@ impl Runner for Cuda {
         program: &Program,
         task: &dyn Task,
         memory: &mut Memory,
+        watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
         match program {
-            Program::Cuda(program) => self.launch(program, task, memory),
+            Program::Cuda(program) => self.launch(program, task, memory, watch),
             _ => Err("The CUDA backend runs only CUDA C++.".to_owned()),
         }
     }

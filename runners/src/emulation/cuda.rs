@@ -8,6 +8,7 @@ use crate::backend::{Ran, Runner};
 use crate::kernel::storage_code;
 use crate::launch;
 use crate::memory::{Buffer, MARGIN, Memory};
+use crate::stopwatch::Stopwatch;
 use crate::{CudaProgram, Program};
 
 /// A runner for these programs in these dtypes.
@@ -34,6 +35,7 @@ impl Runner for Emulated {
         program: &Program,
         task: &dyn Task,
         memory: &mut Memory,
+        _: &mut Stopwatch,
     ) -> Result<Ran, String> {
         let program = cuda(program);
         let grid = [program.launch.groups(task)?, program.threads(task)?];

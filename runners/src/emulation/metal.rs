@@ -7,6 +7,7 @@ use crate::backend::Runner;
 use crate::metal::msl::Lowered;
 use crate::metal::plan::{Plan, Slot};
 use crate::metal::runner::{Gpu, Metal};
+use crate::stopwatch::Stopwatch;
 use crate::{MathMode, Program};
 
 const DIALECT: &[&str] = &[
@@ -59,7 +60,12 @@ impl Gpu for Emulated {
         Ok((Function { text: self.0.find(&text), attributes }, Compilation::default()))
     }
 
-    fn dispatch(&mut self, function: &Function, plan: &mut Plan) -> Result<(), String> {
+    fn dispatch(
+        &mut self,
+        function: &Function,
+        plan: &mut Plan,
+        _: &mut Stopwatch,
+    ) -> Result<(), String> {
         let pass = |attribute: &String| {
             let names = |slot: &&Slot| *attribute == format!("buffer({})", slot.index);
             match plan.slots.iter().find(names) {

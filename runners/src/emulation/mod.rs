@@ -17,6 +17,7 @@ use rayon::prelude::*;
 use self::host::have_compiler;
 use crate::backend::Runner;
 use crate::memory::Memory;
+use crate::stopwatch::Stopwatch;
 use crate::{Kernel, Program};
 
 const DTYPES: [Dtype; 3] = [Dtype::Float32, Dtype::Float16, Dtype::Bfloat16];
@@ -164,7 +165,7 @@ fn run(runner: &mut dyn Runner, program: &Program, call: &Call) -> Result<Tensor
     let mut output = call.poisoned_output();
     let mut memory = Memory::new(call, &output);
     let inputs = memory.input_hashes();
-    runner.run(program, call, &mut memory)?;
+    runner.run(program, call, &mut memory, &mut Stopwatch::start(false))?;
     if let Some(breach) = memory.breaches().first() {
         return Err(breach.to_string());
     }

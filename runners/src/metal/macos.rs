@@ -20,6 +20,7 @@ use super::plan::{Plan, SLOTS, Slot};
 use super::runner::{Gpu, Metal};
 use crate::Adapter;
 use crate::backend::Found;
+use crate::stopwatch::Stopwatch;
 
 // Metal may offer no device to a program that does not link CoreGraphics, as only an app does
 // unasked.
@@ -99,12 +100,20 @@ impl Gpu for Opened {
         })
     }
 
-    fn dispatch(&mut self, pipeline: &Self::Pipeline, plan: &mut Plan) -> Result<(), String> {
+    fn dispatch(
+        &mut self,
+        pipeline: &Self::Pipeline,
+        plan: &mut Plan,
+        watch: &mut Stopwatch,
+    ) -> Result<(), String> {
         autoreleasepool(|_| {
             self.check_limits(pipeline, plan)?;
             let buffers = plan.buffers().map(|bytes| self.upload(bytes));
             let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
-            self.execute(pipeline, plan, &buffers)?;
+            watch.transferred();
+            let seconds = self.execute(pipeline, plan, &buffers)?;
+            watch.ran();
+            watch.device_says(seconds * 1e9);
             for (buffer, into) in buffers.iter().zip(plan.buffers()) {
                 let Some(buffer) = buffer else { continue };
                 let contents = buffer.contents().cast().as_ptr();
@@ -115,6 +124,7 @@ impl Gpu for Opened {
                     std::slice::from_raw_parts(contents, buffer.length())
                 });
             }
+            watch.transferred();
             Ok(())
         })
     }
@@ -161,12 +171,13 @@ impl Opened {
         buffer.map(Some).ok_or_else(|| format!("The device has no room for {length} more bytes."))
     }
 
+    /// Returns the seconds that the GPU spent on it.
     fn execute(
         &self,
         pipeline: &ProtocolObject<dyn MTLComputePipelineState>,
         plan: &Plan,
         buffers: &[Option<Object<dyn MTLBuffer>>],
-    ) -> Result<(), String> {
+    ) -> Result<f64, String> {
         let commands = self.queue.commandBuffer().ok_or("Metal gave no command buffer.")?;
         let encoder = commands.computeCommandEncoder().ok_or("Metal gave no encoder.")?;
         encoder.setComputePipelineState(pipeline);
@@ -188,10 +199,12 @@ impl Opened {
         encoder.dispatchThreadgroups_threadsPerThreadgroup(size(plan.groups), size(plan.threads));
         encoder.endEncoding();
         commands.commit();
-        // The collector keeps the time.
+        // The collector keeps the time limit.
         commands.waitUntilCompleted();
         match (commands.status(), commands.error()) {
-            (MTLCommandBufferStatus::Completed, None) => Ok(()),
+            (MTLCommandBufferStatus::Completed, None) => {
+                Ok(commands.GPUEndTime() - commands.GPUStartTime())
+            }
             (_, Some(error)) => Err(format!("The device did not finish the kernel: {error}.")),
             (MTLCommandBufferStatus(status), None) => {
                 Err(format!("The device did not finish the kernel: its status is {status}."))

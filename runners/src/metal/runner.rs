@@ -12,6 +12,7 @@ use crate::Program;
 use crate::Task;
 use crate::backend::{Ran, Runner};
 use crate::memory::Memory;
+use crate::stopwatch::Stopwatch;
 
 /// The part of the backend that needs a device. An error is a sentence for the cell's `reason`.
 pub(crate) trait Gpu {
@@ -27,7 +28,12 @@ pub(crate) trait Gpu {
     ) -> Result<(Self::Pipeline, Compilation), String>;
 
     /// Copies the plan's buffers in, runs its grid, waits, and copies them back.
-    fn dispatch(&mut self, pipeline: &Self::Pipeline, plan: &mut Plan) -> Result<(), String>;
+    fn dispatch(
+        &mut self,
+        pipeline: &Self::Pipeline,
+        plan: &mut Plan,
+        watch: &mut Stopwatch,
+    ) -> Result<(), String>;
 }
 
 pub(crate) struct Metal<G: Gpu> {
@@ -55,6 +61,7 @@ impl<G: Gpu> Runner for Metal<G> {
         program: &Program,
         task: &dyn Task,
         memory: &mut Memory,
+        watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
         let (source, launch, math, own) = match program {
             Program::Metal(MetalProgram { source, launch, math }) => (source, launch, *math, None),
@@ -86,9 +93,10 @@ impl<G: Gpu> Runner for Metal<G> {
             Some(known) => known,
             None => compiled.insert(self.gpu.compile(text, own.is_none(), plan.entry, math)?),
         };
+        watch.compiled();
         // WebGPU takes an empty grid for nothing to do, and Metal for a mistake.
         if !plan.groups.contains(&0) {
-            self.gpu.dispatch(pipeline, &mut plan)?;
+            self.gpu.dispatch(pipeline, &mut plan, watch)?;
         }
         plan.confirm_loops()?;
         Ok(Ran { compilation: Some(compilation.clone()), ..Ran::default() })

@@ -10,10 +10,12 @@ use wgpu::util::{BufferInitDescriptor, DeviceExt};
 
 use super::WebGpu;
 use super::bindings::{Binding, Holds};
+use super::timer::Timer;
 use crate::Launch;
 use crate::Task;
 use crate::backend::Ran;
 use crate::memory::{MARGIN, Memory};
+use crate::stopwatch::Stopwatch;
 
 /// The loop guard's number of turns, and its unraised flag.
 pub(crate) const LOOP_GUARD: [u32; 2] = [3, 0];
@@ -27,9 +29,11 @@ impl WebGpu {
         launch: &Launch,
         task: &dyn Task,
         memory: &mut Memory,
+        watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
         let ((tensors, scalars), [x, y, z]) = (launch.bindings(task)?, launch.groups(task)?);
         let compiled = self.pipeline(source, launch, task)?;
+        watch.compiled();
 
         let buffers = memory.buffers.iter().map(|buffer| self.upload(STORED, buffer.whole()));
         let buffers: Vec<wgpu::Buffer> = buffers.collect::<Result<_, _>>()?;
@@ -60,7 +64,10 @@ impl WebGpu {
         let groups = [arguments.collect(), vec![(0, guard.as_entire_buffer_binding())]];
 
         let mut encoder = self.device.create_command_encoder(&Default::default());
-        let mut pass = encoder.begin_compute_pass(&Default::default());
+        let timer = watch.wants_device_time.then(|| Timer::new(&self.device)).flatten();
+        let timestamp_writes = timer.as_ref().map(Timer::writes);
+        let mut pass = encoder
+            .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
         pass.set_pipeline(&compiled.pipeline);
         for (index, group) in (0..).zip(groups) {
             let entry = |(binding, buffer)| wgpu::BindGroupEntry {
@@ -74,7 +81,14 @@ impl WebGpu {
         }
         pass.dispatch_workgroups(x, y, z);
         drop(pass);
-        self.queue.submit([encoder.finish()]);
+        let commands = encoder.finish();
+        // The uploads wait for a submission, and must not be charged to the kernel's.
+        self.queue.submit([]);
+        self.wait()?;
+        watch.transferred();
+        self.queue.submit([commands]);
+        self.wait()?;
+        watch.ran();
 
         let mut guard_after = LOOP_GUARD;
         self.download(&guard, bytemuck::cast_slice_mut(&mut guard_after))?;
@@ -87,6 +101,10 @@ impl WebGpu {
         }
         for (buffer, into) in buffers.iter().zip(&mut memory.buffers) {
             self.download(buffer, into.whole_mut())?;
+        }
+        watch.transferred();
+        if let Some(timer) = timer {
+            watch.device_says(timer.read(self)?);
         }
         Ok(Ran { fenced: compiled.measures_arrays, ..Ran::default() })
     }
@@ -102,7 +120,7 @@ impl WebGpu {
         Ok(self.device.create_buffer_init(&BufferInitDescriptor { label: None, contents, usage }))
     }
 
-    fn download(&self, buffer: &wgpu::Buffer, into: &mut [u8]) -> Result<(), String> {
+    pub(super) fn download(&self, buffer: &wgpu::Buffer, into: &mut [u8]) -> Result<(), String> {
         let staging = self.device.create_buffer(&wgpu::BufferDescriptor {
             label: None,
             size: buffer.size(),
@@ -113,17 +131,23 @@ impl WebGpu {
         encoder.copy_buffer_to_buffer(buffer, 0, &staging, 0, None);
         self.queue.submit([encoder.finish()]);
 
-        let unreadable =
-            |error: &dyn std::error::Error| format!("The output could not be read: {error}.");
         let (sender, mapped) = std::sync::mpsc::channel();
         staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
-        // The collector keeps the time.
-        self.device
-            .poll(wgpu::PollType::wait_indefinitely())
-            .map_err(|error| unreadable(&error))?;
-        self.check()?;
+        self.wait()?;
         mapped.recv().map_err(|error| unreadable(&error))?.map_err(|error| unreadable(&error))?;
         into.copy_from_slice(&staging.get_mapped_range(..).map_err(|error| unreadable(&error))?);
         Ok(())
     }
+
+    /// Waits for all that was submitted. The collector keeps the time limit.
+    fn wait(&self) -> Result<(), String> {
+        self.device
+            .poll(wgpu::PollType::wait_indefinitely())
+            .map_err(|error| unreadable(&error))?;
+        self.check()
+    }
+}
+
+fn unreadable(error: &dyn std::error::Error) -> String {
+    format!("The output could not be read: {error}.")
 }

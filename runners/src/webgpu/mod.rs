@@ -5,6 +5,7 @@ mod bindings;
 pub(crate) mod dispatch;
 mod pipeline;
 pub(crate) mod shader;
+mod timer;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -14,6 +15,7 @@ use crate::Program;
 use crate::Task;
 use crate::backend::{Ran, Runner};
 use crate::memory::Memory;
+use crate::stopwatch::Stopwatch;
 
 struct WebGpu {
     device: wgpu::Device,
@@ -27,8 +29,9 @@ struct WebGpu {
 
 impl WebGpu {
     fn open(adapter: &wgpu::Adapter) -> Result<Self, String> {
-        // A user's shader may enable these.
-        let wanted = wgpu::Features::SHADER_F16 | wgpu::Features::SUBGROUP;
+        // A user's shader may enable the first two.
+        let wanted =
+            wgpu::Features::SHADER_F16 | wgpu::Features::SUBGROUP | wgpu::Features::TIMESTAMP_QUERY;
         let request = wgpu::DeviceDescriptor {
             required_features: adapter.features() & wanted,
             required_limits: adapter.limits(),
@@ -58,9 +61,10 @@ impl Runner for WebGpu {
         program: &Program,
         task: &dyn Task,
         memory: &mut Memory,
+        watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
         match program {
-            Program::Wgsl { source, launch } => self.dispatch(source, launch, task, memory),
+            Program::Wgsl { source, launch } => self.dispatch(source, launch, task, memory, watch),
             _ => Err("The WebGPU backend runs only WGSL.".to_owned()),
         }
     }

@@ -12,13 +12,13 @@ pub(crate) mod serve;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use congruence_numerics::{Call, Tensor};
-use congruence_schema::{Backend, Compilation, Device, Unavailable};
+use congruence_numerics::{Call, Patterns, Tensor};
+use congruence_schema::{Backend, Compilation, Device, Guard, Unavailable};
 
 use self::invocation::Invocation;
 use self::process::Process;
-use self::protocol::{Hello, Reply, Request};
-use crate::{Adapter, Breach, Program, Task};
+use self::protocol::{Described, Hello, Reply, Request};
+use crate::{Adapter, Breach, Program, Spent, Task};
 
 /// After so many failed restarts in a row, the remaining cases fail at once instead of each waiting
 /// for its time-out.
@@ -118,6 +118,20 @@ pub struct Observed {
     pub breaches: Option<Vec<Breach>>,
     /// How it was compiled, if the worker says.
     pub compilation: Option<Compilation>,
+    /// Where the time went, if the worker says.
+    pub spent: Option<Spent>,
+}
+
+impl Observed {
+    /// Nothing if a guard of memory did not watch this run, and otherwise the first thing that it saw.
+    pub fn seen_by(&self, guard: Guard) -> Option<Option<String>> {
+        let changed = |name| format!("The input {name} was changed by the run.");
+        match guard {
+            Guard::Canaries => Some(self.breaches.as_ref()?.first().map(Breach::to_string)),
+            Guard::InputHashes => Some(self.changed_inputs.as_ref()?.first().map(changed)),
+            _ => None,
+        }
+    }
 }
 
 /// A worker for one device.
@@ -127,6 +141,7 @@ pub struct Worker {
     device: Device,
     process: Option<Process>,
     failed_restarts: u32,
+    makes_patterns: bool,
 }
 
 impl Worker {
@@ -146,8 +161,8 @@ impl Worker {
 
     /// Starts any worker, and waits for it to name its device.
     pub fn invoke(invocation: Invocation) -> Result<Self, StartError> {
-        let (process, device) = open(&invocation)?;
-        Ok(Self { invocation, device, process: Some(process), failed_restarts: 0 })
+        let (process, device, makes_patterns) = open(&invocation)?;
+        Ok(Self { invocation, device, process: Some(process), failed_restarts: 0, makes_patterns })
     }
 
     /// Ends its process, to free its memory. The next run starts another.
@@ -177,10 +192,50 @@ impl Worker {
         task: &dyn Task,
         initial: &Tensor,
     ) -> Result<Observed, Fault> {
+        self.send_tensors(Request::new(program, task), task, initial)
+    }
+
+    /// The same, by the device's own timer where it has one.
+    pub fn time_task(
+        &mut self,
+        program: &Program,
+        task: &dyn Task,
+        initial: &Tensor,
+    ) -> Result<Observed, Fault> {
+        self.send_tensors(Request { timed: true, ..Request::new(program, task) }, task, initial)
+    }
+
+    /// Runs a task of one input on bit patterns in that input's place, into a poisoned output. Nothing,
+    /// if this worker cannot make them itself and must be sent them.
+    pub fn observe_patterns(
+        &mut self,
+        program: &Program,
+        task: &dyn Task,
+        patterns: Patterns,
+    ) -> Option<Result<Observed, Fault>> {
+        let request = Request { patterns: Some(patterns), ..Request::new(program, task) };
+        self.makes_patterns.then(|| self.exchange(&request, task, Vec::new()))
+    }
+
+    fn send_tensors(
+        &mut self,
+        request: Request,
+        task: &dyn Task,
+        initial: &Tensor,
+    ) -> Result<Observed, Fault> {
+        let tensors = task.given().into_iter().map(|it| it.1).chain([initial]).collect();
+        self.exchange(&Request { output: Described::new("out", initial), ..request }, task, tensors)
+    }
+
+    fn exchange(
+        &mut self,
+        request: &Request,
+        task: &dyn Task,
+        tensors: Vec<&Tensor>,
+    ) -> Result<Observed, Fault> {
         let mut process = self.process.take().map_or_else(|| self.restart(), Ok)?;
-        let (request, inputs) = (Request::new(program, task, initial), task.given());
         let (output, reply) = process.exchange(self.invocation.timeout, |channel| {
-            protocol::send(channel, &request, inputs.iter().map(|it| it.1).chain([initial]))?;
+            protocol::send(channel, request, tensors.iter().map(|tensor| tensor.bytes()))?;
             let mut reply: Reply = protocol::receive(channel)?;
             match (reply.error.take(), &reply.output) {
                 (Some(reason), _) => Ok((Err(Fault::new(reason)), reply)),
@@ -195,13 +250,14 @@ impl Worker {
         if output.is_ok() || reply.healthy {
             self.process = Some(process);
         }
-        let Reply { input_sha256, breaches, compilation, .. } = reply;
-        let changed_inputs = input_sha256.map(|after| {
-            let changed = (inputs.into_iter())
-                .filter(|(name, tensor)| after.get(*name) != Some(&tensor.sha256().to_string()));
-            changed.map(|(name, _)| name).collect()
-        });
-        Ok(Observed { output: output?, changed_inputs, breaches, compilation })
+        let Reply { input_sha256, patterns_kept, breaches, compilation, spent, .. } = reply;
+        let is_changed = |&(name, tensor): &(&str, &Tensor)| match &input_sha256 {
+            Some(after) => after.get(name) != Some(&tensor.sha256().to_string()),
+            None => patterns_kept == Some(false),
+        };
+        let changed_inputs = (input_sha256.is_some() || patterns_kept.is_some())
+            .then(|| task.given().into_iter().filter(is_changed).map(|(name, _)| name).collect());
+        Ok(Observed { output: output?, changed_inputs, breaches, compilation, spent })
     }
 
     fn restart(&mut self) -> Result<Process, Fault> {
@@ -212,21 +268,24 @@ impl Worker {
         }
         self.failed_restarts += 1;
         match open(&self.invocation) {
-            Ok((process, device)) if device == self.device => {
+            Ok((process, device, _)) if device == self.device => {
                 self.failed_restarts = 0;
                 Ok(process)
             }
             // A GPU that has dropped out must not be stood in for by a software adapter.
-            Ok((_, other)) => Err(Fault::new(format!("The worker restarted on {}.", other.model))),
+            Ok((_, other, _)) => {
+                Err(Fault::new(format!("The worker restarted on {}.", other.model)))
+            }
             Err(error) => Err(Fault::new(error.to_string())),
         }
     }
 }
 
-fn open(invocation: &Invocation) -> Result<(Process, Device), StartError> {
+/// The last says whether it makes patterns.
+fn open(invocation: &Invocation) -> Result<(Process, Device, bool), StartError> {
     let (process, hello) = greet(invocation)?;
     let nameless = || Fault::new("The worker broke the protocol: it named no device.".to_owned());
-    Ok((process, hello.device.ok_or_else(nameless)?))
+    Ok((process, hello.device.ok_or_else(nameless)?, hello.makes_patterns))
 }
 
 fn greet(invocation: &Invocation) -> Result<(Process, Hello), StartError> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
-use congruence_numerics::Tensor;
+use congruence_numerics::{Patterns, Tensor};
 use congruence_schema::{Attributes, Compilation, Device, Dtype, Unavailable};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Adapter, Breach, Program, Task};
+use crate::{Adapter, Breach, Program, Spent, Task};
 
 pub(super) const VERSION: u32 = 1;
 
@@ -22,6 +22,9 @@ pub(super) struct Hello {
     /// When it was asked for the list.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub adapters: Vec<Adapter>,
+    /// Whether it takes a request's `patterns`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub makes_patterns: bool,
     #[serde(flatten)]
     pub device: Option<Device>,
     #[serde(flatten)]
@@ -37,17 +40,26 @@ pub(super) struct Request {
     pub sizes: BTreeMap<String, usize>,
     pub inputs: Vec<Described>,
     pub output: Described,
+    /// With these no bytes follow: the worker makes the one input of them, and poisons the output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patterns: Option<Patterns>,
+    /// Whether the run is for its time, so that the device's timer is wanted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub timed: bool,
 }
 
 impl Request {
-    pub(super) fn new(program: &Program, task: &dyn Task, output: &Tensor) -> Self {
+    pub(super) fn new(program: &Program, task: &dyn Task) -> Self {
+        let (dtype, shape) = (task.dtype(), task.output_shape().to_vec());
         Self {
             program: program.clone(),
             op: task.op_name().to_owned(),
             attributes: task.attributes().clone(),
             sizes: task.sizes().iter().map(|&(name, size)| (name.to_owned(), size)).collect(),
             inputs: task.given().into_iter().map(|(name, x)| Described::new(name, x)).collect(),
-            output: Described::new("out", output),
+            output: Described { name: "out".to_owned(), dtype, shape },
+            patterns: None,
+            timed: false,
         }
     }
 }
@@ -65,6 +77,11 @@ pub(super) struct Reply {
     /// The hash of each input, read back after the run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_sha256: Option<BTreeMap<String, String>>,
+    /// In its place after `patterns`, whether the input still holds them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patterns_kept: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent: Option<Spent>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breaches: Option<Vec<Breach>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +96,7 @@ pub(super) struct Described {
 }
 
 impl Described {
-    fn new(name: &str, tensor: &Tensor) -> Self {
+    pub(super) fn new(name: &str, tensor: &Tensor) -> Self {
         Self { name: name.to_owned(), dtype: tensor.dtype(), shape: tensor.shape().to_vec() }
     }
 
@@ -93,12 +110,12 @@ impl Described {
 pub(super) fn send<'a>(
     channel: &mut impl Write,
     header: &impl Serialize,
-    tensors: impl IntoIterator<Item = &'a Tensor>,
+    tensors: impl IntoIterator<Item = &'a [u8]>,
 ) -> io::Result<()> {
     let header = serde_json::to_vec(header)?;
     channel.write_all(&u32::try_from(header.len()).map_err(invalid)?.to_le_bytes())?;
     channel.write_all(&header)?;
-    tensors.into_iter().try_for_each(|tensor| channel.write_all(tensor.bytes()))?;
+    tensors.into_iter().try_for_each(|bytes| channel.write_all(bytes))?;
     channel.flush()
 }
 

@@ -12,6 +12,7 @@ use super::Choice;
 use super::protocol::{self, Hello, Reply, Request};
 use crate::backend::{self, Runner};
 use crate::memory::Memory;
+use crate::stopwatch::Stopwatch;
 use crate::{Foreign, Task};
 
 /// Turns this process into the worker for a built-in backend's first adapter, on the socket that is
@@ -37,7 +38,7 @@ pub fn serve_choice(backend: Backend, choice: Choice) -> io::Result<()> {
         }
     });
 
-    let mut hello = Hello { protocol: protocol::VERSION, ..Hello::default() };
+    let mut hello = Hello { protocol: protocol::VERSION, makes_patterns: true, ..Hello::default() };
     let runner = open(backend, choice, &mut hello).unwrap_or_else(|why| {
         hello.unavailable = Some(why);
         None
@@ -45,31 +46,46 @@ pub fn serve_choice(backend: Backend, choice: Choice) -> io::Result<()> {
     protocol::send(&mut socket, &hello, [])?;
     let Some(mut runner) = runner else { return Ok(()) };
     for job in jobs {
-        let (request, task, mut output) = job?;
-        let mut memory = Memory::new(&*task, &output);
-        match runner.run(&request.program, &*task, &mut memory) {
-            Ok(ran) => {
-                output.bytes_mut().copy_from_slice(memory.output().tensor());
-                let reply = Reply {
-                    output: Some(request.output),
-                    input_sha256: (!ran.widened).then(|| memory.input_hashes()),
-                    breaches: Some(memory.breaches())
-                        .filter(|seen| !((ran.fenced || ran.widened) && seen.is_empty())),
-                    compilation: ran.compilation,
-                    ..Reply::default()
-                };
-                protocol::send(&mut socket, &reply, [&output])?;
-            }
-            Err(reason) => {
-                protocol::send(
-                    &mut socket,
-                    &Reply { error: Some(reason), ..Reply::default() },
-                    [],
-                )?;
-            }
-        }
+        let (request, tensors) = job?;
+        answer(&mut *runner, request, tensors, &mut socket)?;
     }
     Ok(())
+}
+
+/// `tensors` are the inputs and then the output, unless the request has patterns.
+fn answer(
+    runner: &mut dyn Runner,
+    request: Request,
+    mut tensors: Vec<Tensor>,
+    socket: &mut UnixStream,
+) -> io::Result<()> {
+    if let (Some(patterns), [input]) = (request.patterns, &request.inputs[..]) {
+        tensors.push(patterns.tensor(&input.shape).map_err(protocol::invalid)?);
+        tensors.extend(Tensor::poisoned(request.output.dtype, &request.output.shape));
+    }
+    let output = tensors.pop().ok_or_else(|| protocol::invalid("patterns make one input"))?;
+    let task = task_of(&request, tensors)?;
+    let mut memory = Memory::new(&*task, &output);
+    let mut watch = Stopwatch::start(request.timed);
+    let ran = match runner.run(&request.program, &*task, &mut memory, &mut watch) {
+        Ok(ran) => ran,
+        Err(why) => {
+            return protocol::send(socket, &Reply { error: Some(why), ..Reply::default() }, []);
+        }
+    };
+    let (watched, made) = (!ran.widened, request.patterns.is_some());
+    let is_kept = |input: &Tensor| memory.buffers[0].tensor() == input.bytes();
+    let reply = Reply {
+        output: Some(request.output),
+        input_sha256: (watched && !made).then(|| memory.input_hashes()),
+        patterns_kept: (watched && made).then(|| task.given().iter().all(|it| is_kept(it.1))),
+        breaches: Some(memory.breaches())
+            .filter(|seen| !((ran.fenced || ran.widened) && seen.is_empty())),
+        compilation: ran.compilation,
+        spent: Some(watch.spent),
+        ..Reply::default()
+    };
+    protocol::send(socket, &reply, [memory.output().tensor()])
 }
 
 /// Opens the chosen adapter, if one is chosen, and says in `hello` what there is.
@@ -92,24 +108,26 @@ fn open(
     Ok(Some(runner))
 }
 
-fn read_job(socket: &mut UnixStream) -> io::Result<(Request, Box<dyn Task + Send>, Tensor)> {
+fn read_job(socket: &mut UnixStream) -> io::Result<(Request, Vec<Tensor>)> {
     let request: Request = protocol::receive(socket)?;
-    let mut inputs = Vec::new();
-    for input in &request.inputs {
-        inputs.push((input.name.clone(), input.read(socket)?));
-    }
-    let output = request.output.read(socket)?;
-    let Request { op, attributes, sizes, .. } = &request;
-    let task: Box<dyn Task + Send> = match op.parse() {
+    let sent =
+        request.inputs.iter().chain([&request.output]).filter(|_| request.patterns.is_none());
+    let tensors = sent.map(|tensor| tensor.read(socket)).collect::<io::Result<_>>()?;
+    Ok((request, tensors))
+}
+
+fn task_of(request: &Request, tensors: Vec<Tensor>) -> io::Result<Box<dyn Task>> {
+    let Request { op, attributes, sizes, inputs, output, .. } = request;
+    let inputs = inputs.iter().map(|input| input.name.clone()).zip(tensors);
+    Ok(match op.parse() {
         Ok(op) => Box::new(
-            Call::of_stored(op, inputs.into_iter().collect(), attributes)
-                .and_then(|call| call.stored_as(output.dtype()))
+            Call::of_stored(op, inputs.collect(), attributes)
+                .and_then(|call| call.stored_as(output.dtype))
                 .map_err(protocol::invalid)?,
         ),
         Err(_) => {
-            let form = (output.dtype(), output.shape().to_vec());
+            let (inputs, form) = (inputs.collect(), (output.dtype, output.shape.clone()));
             Box::new(Foreign::new(op.clone(), inputs, attributes.clone(), sizes.clone(), form))
         }
-    };
-    Ok((request, task, output))
+    })
 }

@@ -46,7 +46,16 @@ fn every_page_is_accessible_and_fits_a_desk_and_a_phone_in_both_themes() {
     lab.write("status.json", crate::import::LLAMATOV);
     lab.json("import status.json");
     lab.json("waive --kernel sum --suite normal --owner ops --reason known --expires 30d");
-    let queries = ["kernel=sum", "axis=migration&claimed=false", "claimed=true", "outcome=skipped"];
+    lab.json("sweep --config built-in.toml --kernel tanh_cpu_native --dtype f16");
+    lab.json("collect --config built-in.toml --kernel neg_cpu --timing");
+    let queries = [
+        "kernel=sum",
+        "axis=migration&claimed=false",
+        "claimed=true",
+        "outcome=skipped",
+        "op=tanh",
+        "op=neg",
+    ];
     let (vacant, mut urls) = (Scratch::new(), pages(&server, &queries));
     let empty = vacant.serve();
     urls = urls.into_iter().map(|page| server.url.clone() + &page).collect();

@@ -4,6 +4,7 @@ mod history;
 mod migration;
 mod record;
 mod runtime;
+mod timing;
 
 use axum::extract::{self, Path};
 use congruence_schema::{Finding, Id, RecordedCell, Timeline};
@@ -28,8 +29,7 @@ pub(crate) async fn page(state: extract::State<State>, Path(typed): Path<String>
     let ledger = &state.ledger;
     let id = ledger.id_of(&typed).await.map_err(Failure::missing)?;
     let Some(recorded) = ledger.cell(id).await? else { return Err(no_cell(id, &state).await) };
-    let (board, timeline) =
-        (Board::read(&state).await?, ledger.timeline(recorded.key, HISTORY).await?);
+    let (board, timeline) = (state.board().await?, ledger.timeline(recorded.key, HISTORY).await?);
     let (finding, record) = (&recorded.cell.finding, Record::read(&recorded, ledger).await?);
     let (map, emitted) = match finding {
         Finding::Runtime(cell) => (runtime::map(cell, ledger).await?, None),
@@ -76,6 +76,7 @@ fn lead(recorded: &RecordedCell, timeline: &Timeline, board: &Board) -> AnyView 
     let software = finding.runtime().is_some_and(|cell| cell.software_device).then(|| {
         view! { <p class="notice quiet">"This ran on a software device, and says nothing of any GPU."</p> }
     });
+    let timed = finding.runtime().and_then(|cell| cell.verdict.timing.as_ref());
     let op = finding.op().map(|op| view! { <li>"all cells of "{links::op(op)}</li> });
     view! {
         <section class="lead" data-key="lead">
@@ -88,6 +89,7 @@ fn lead(recorded: &RecordedCell, timeline: &Timeline, board: &Board) -> AnyView 
                 <li>"by "<b>{recorded.cell.collector.clone()}</b>" in run "{links::run(recorded.cell.run)}</li>
                 {op}
                 <li><a href="#history">{history::in_short(timeline)}</a></li>
+                {timed.map(|it| view! { <li><a href="#timing">{it.sentence().trim_end_matches('.').to_owned()}</a></li> })}
                 <li><a href="#replay">"replay"</a></li>
             </ul>
             <div class="notices">

@@ -1,13 +1,13 @@
 //! A runtime cell's causes, charts and figures.
 
 use congruence_ledger::{Error, Ledger};
-use congruence_numerics::ErrorMap;
-use congruence_schema::{Compilation, Entry, RuntimeCell, Timeline};
+use congruence_numerics::{ErrorMap, element_value};
+use congruence_schema::{Compilation, Entry, RuntimeCell, Timeline, WorstInput};
 use leptos::prelude::*;
 
 use crate::charts;
 use crate::components::evidence;
-use crate::components::table::{attributes, device, facts, or_dash};
+use crate::components::table::{attributes, device, facts, or_dash, table};
 
 /// The map that is kept with its sample, if there is one.
 pub(super) async fn map(cell: &RuntimeCell, ledger: &Ledger) -> Result<Option<ErrorMap>, Error> {
@@ -31,6 +31,7 @@ pub(super) fn evidence(cell: &RuntimeCell, map: Option<&ErrorMap>, timeline: &Ti
     });
     view! {
         {evidence::causes(verdict)}
+        {worst_inputs(cell)}
         <div class="panels charts">
             {charts::histogram(&verdict.ulp_histogram)}
             {map.map(|map| charts::error_map(map, true))}
@@ -38,9 +39,23 @@ pub(super) fn evidence(cell: &RuntimeCell, map: Option<&ErrorMap>, timeline: &Ti
             {charts::history(timeline)}
         </div>
         {evidence::elements(cell)}
+        {verdict.timing.as_deref().map(super::timing::timing)}
         <div class="panels">{measured}{case(cell)}{verdict.compilation.as_ref().map(compilation)}</div>
     }
     .into_any()
+}
+
+/// Those of a sweep.
+fn worst_inputs(cell: &RuntimeCell) -> Option<AnyView> {
+    let (sweep, dtype) = (cell.verdict.sweep.as_ref()?, cell.dtype?);
+    let row = |WorstInput { input, ours, truth, error_ulp }: &WorstInput| {
+        let [x, y] = [input, ours].map(|bits| or_dash(element_value(dtype, bits)));
+        let texts =
+            [error_ulp.to_string(), x, input.clone(), y, ours.clone(), format!("{:?}", truth.0)];
+        Vec::from(texts.map(|text| view! { <samp>{text}</samp> }.into_any()))
+    };
+    let headings = ["ULP from truth", "Input", "Bits", "Kernel", "Bits", "Truth"];
+    table("Worst inputs of the sweep", &headings, sweep.worst_inputs.iter().map(row).collect())
 }
 
 fn case(cell: &RuntimeCell) -> AnyView {

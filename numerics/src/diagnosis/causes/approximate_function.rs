@@ -4,11 +4,11 @@ use congruence_schema::CauseName::ApproximateFunction;
 
 use super::tail;
 use crate::Library;
+use crate::diagnosis::Inquiry;
 use crate::diagnosis::finding::{Finding, Side};
 use crate::diagnosis::replay::{Account, Choice, Traits};
 use crate::diagnosis::scene::Scene;
 use crate::diagnosis::{counted, spread};
-use crate::judge::Pair;
 
 const REMEDY: &str = "Math libraries differ in their last bits. For the same bits, use one implementation on both sides.";
 const FAST_REMEDY: &str = "Use the precise function in place of the fast one (no --use_fast_math, __expf or low-order polynomial), or state the tolerance that its maker promises.";
@@ -45,21 +45,21 @@ pub(super) fn choices(traits: &Traits) -> Vec<Choice> {
     all.into_iter().filter(|_| traits.functions).map(Choice::Functions).collect()
 }
 
-pub(super) fn presumed(pair: Pair) -> Finding {
+pub(super) fn presumed(inquiry: &Inquiry) -> Finding {
     let evidence = format!(
         "{}, as two math libraries would. None of those that were tried gives both.",
-        super::unexplained::extent(pair)
+        super::unexplained::extent(inquiry)
     );
     Finding::likely(ApproximateFunction, Side::Candidate, 0.0, evidence, REMEDY)
 }
 
 /// The same, where a recipe does give both sides, and may do so by chance.
-pub(in crate::diagnosis) fn guessed(pair: Pair) -> Finding {
+pub(in crate::diagnosis) fn guessed(inquiry: &Inquiry) -> Finding {
     let evidence = format!(
         "{}, as two math libraries would. Too few elements differ to tell that from any other cause.",
-        super::unexplained::extent(pair)
+        super::unexplained::extent(inquiry)
     );
-    Finding { evidence, ..presumed(pair) }
+    Finding { evidence, ..presumed(inquiry) }
 }
 
 /// A function that is further off than the bound allows, and is still that function.

@@ -59,8 +59,9 @@ pub(super) fn choices() -> Vec<Choice> {
 /// The baseline with its subnormals flushed is the suspect.
 pub(super) fn inspect_whole(scene: &Scene) -> Option<Finding> {
     let format = scene.format?;
-    let test =
-        |keeps_sign| scene.test(|at| Some(flushed(format, scene.baseline.value(at), keeps_sign)));
+    let test = |keeps_sign| {
+        scene.gives_exactly(|at| flushed(format, scene.baseline.value(at), keeps_sign))
+    };
     let found = [true, false].into_iter().filter_map(test).find(|found| found.proves)?;
     Some(scene.matched(DenormalFlush, "with every subnormal made zero", found, REMEDY))
 }

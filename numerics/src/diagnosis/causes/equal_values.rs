@@ -2,9 +2,8 @@
 
 use congruence_schema::CauseName;
 
-use crate::diagnosis::counted;
 use crate::diagnosis::finding::{Finding, Side};
-use crate::judge::Pair;
+use crate::diagnosis::{Inquiry, counted};
 use crate::tensor::index_of;
 
 const ZERO_REMEDY: &str = "It matters only to a division, copysign, atan2 or a hash. To match, turn off fast math, start sums from the same zero, and use the same form of max or select.";
@@ -12,8 +11,11 @@ const NAN_REMEDY: &str =
     "Hardware picks a NaN's sign and payload. To match, store one canonical NaN on both sides.";
 
 /// Each is proven where these are the only differences, since nothing is then left to reproduce.
-pub(in crate::diagnosis) fn inspect(pair: Pair) -> Vec<Finding> {
-    let alone = pair.differing().all(|at| pair.gap(at) == 0.0);
+pub(in crate::diagnosis) fn inspect(&Inquiry { pair, survey, .. }: &Inquiry) -> Vec<Finding> {
+    if survey.difference.diverged == survey.apart.len() as u64 {
+        return Vec::new();
+    }
+    let alone = survey.apart.is_empty();
     let find = |cause, nan: bool, what: &str, remedy| {
         let places = || {
             pair.differing()

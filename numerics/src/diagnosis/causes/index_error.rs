@@ -148,6 +148,7 @@ pub(super) fn inspect_neighbours(scene: &Scene) -> Option<Finding> {
 
 /// The wrong elements hold values that belong somewhere else, in the output or in an input.
 pub(super) fn inspect_elsewhere(scene: &Scene) -> Option<Finding> {
+    (!scene.is_faint()).then_some(())?;
     let inputs = scene.inquiry.call.into_iter().flat_map(|call| call.stored_inputs()).take(1);
     let mut homes = [(scene.against, scene.baseline)].into_iter().chain(inputs);
     let (name, found) = homes.find_map(|(name, home)| {
@@ -179,8 +180,7 @@ pub(super) fn inspect_elsewhere(scene: &Scene) -> Option<Finding> {
         "The wrong elements of the {} hold values that {name} has in other places; {found} were looked up.{example}",
         scene.side
     );
-    (!scene.is_faint())
-        .then(|| Finding::likely(IndexError, scene.side, scene.largest_error(), evidence, REMEDY))
+    Some(Finding::likely(IndexError, scene.side, scene.largest_error(), evidence, REMEDY))
 }
 
 /// A sentence on where one wrong element's value belongs.
@@ -191,12 +191,12 @@ pub(super) fn example(scene: &Scene) -> Option<String> {
 
 /// For a few wrong elements, the place in the baseline whose value is nearest, if that explains it.
 fn sources(scene: &Scene) -> Vec<(usize, usize)> {
-    // A shift further than this is not looked for.
-    const REACH: usize = 1 << 20;
+    // A shift further than this is not looked for. One that changes so little is not far.
+    let reach = if scene.is_faint() { 1 << 12 } else { 1 << 20 };
     let home = scene.baseline;
     let source = |at: usize| {
         let (value, near) =
-            (scene.suspect.value(at), at.saturating_sub(REACH)..home.len().min(at + REACH));
+            (scene.suspect.value(at), at.saturating_sub(reach)..home.len().min(at + reach));
         let source = near.min_by_key(|&source| {
             ((home.value(source) - value).abs().to_bits(), source.abs_diff(at))
         })?;

@@ -21,10 +21,10 @@ pub(super) mod wrong_variant;
 
 use congruence_schema::{CauseName, Value};
 
+use super::Inquiry;
 use super::finding::Finding;
 use super::replay::{Choice, Replayed, Traits};
 use super::scene::Scene;
-use crate::judge::Pair;
 use crate::{Call, Format};
 
 /// Causes that predict every element from the baseline.
@@ -76,9 +76,7 @@ pub(super) fn inspect(scene: &mut Scene) -> Vec<Finding> {
         let mut reversed = scene.reversed();
         last = denormal_flush::inspect_whole(&reversed)
             .or_else(|| reduced_precision::inspect_copy(&reversed));
-        last = last.or_else(|| {
-            unwritten_output::inspect(&mut reversed).filter(|_| reversed.wrong.is_empty())
-        });
+        last = last.or_else(|| unwritten_output::inspect_all(&mut reversed));
     }
     if let Some(last) = last {
         findings.extend(tail::behind(scene, &last));
@@ -91,8 +89,7 @@ pub(super) fn inspect(scene: &mut Scene) -> Vec<Finding> {
 /// Causes at the ends of the range, if they take every wrong element between them. There a few
 /// elements lose all their digits, which the search would take for many a fault that comes near.
 pub(super) fn at_the_ends(scene: &Scene) -> Option<Vec<Finding>> {
-    let is_unary = |call: &&Call| call.inputs().count() == 1 && call.find_number("n").is_some();
-    let x = scene.inquiry.call.filter(is_unary)?.input("x")?;
+    let x = scene.inquiry.call.filter(|call| call.is_unary())?.input("x")?;
     let mut scene = scene.clone();
     let loose = approximate_function::inspect_loose(&mut scene);
     let first = overflow::inspect_divisor(&mut scene, x)
@@ -139,9 +136,9 @@ pub(super) fn are_symptoms(findings: &[Finding]) -> bool {
 
 /// What an op's formula leaves room for, when the sides differ by no more than rounding and
 /// neither structure nor replay says how.
-pub(super) fn presume(pair: Pair, replayed: Option<&Replayed>) -> Vec<Finding> {
+pub(super) fn presume(inquiry: &Inquiry, replayed: Option<&Replayed>) -> Vec<Finding> {
     let Some(Replayed { traits, candidate, reference, .. }) = replayed else {
-        return vec![unexplained::faint(pair, false)];
+        return vec![unexplained::faint(inquiry, false)];
     };
     let unusual = [candidate, reference].into_iter().filter(|fit| !fit.ordinary);
     let hunches: Vec<Finding> = unusual.filter_map(|fit| fit.hunch.clone()).collect();
@@ -150,19 +147,19 @@ pub(super) fn presume(pair: Pair, replayed: Option<&Replayed>) -> Vec<Finding> {
     }
     let is_softmax = traits.functions && traits.unit == traits.terms && !traits.fuses;
     let other_exp = is_softmax
-        && Format::of(pair.ours.dtype()).is_some_and(|format| {
-            !reduction_order::differ_by_row_factors(pair, traits.unit, format)
+        && Format::of(inquiry.pair.ours.dtype()).is_some_and(|format| {
+            !reduction_order::differ_by_row_factors(inquiry.pair, traits.unit, format)
         });
     let mut findings = Vec::new();
     // Other exponentials give another sum in any order, so then nothing shows the order.
     if traits.sums && candidate.ordinary && reference.ordinary && !other_exp {
-        findings.push(reduction_order::presumed(pair));
+        findings.push(reduction_order::presumed(inquiry));
     }
     if traits.functions || (traits.divides && !traits.sums) {
-        findings.push(approximate_function::presumed(pair));
+        findings.push(approximate_function::presumed(inquiry));
     }
     if findings.is_empty() {
-        findings.push(unexplained::faint(pair, true));
+        findings.push(unexplained::faint(inquiry, true));
     }
     findings
 }

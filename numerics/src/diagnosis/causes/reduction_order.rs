@@ -3,6 +3,7 @@
 use congruence_schema::CauseName::{ApproximateFunction, ReductionOrder};
 
 use crate::Format;
+use crate::diagnosis::Inquiry;
 use crate::diagnosis::finding::{Finding, Side};
 use crate::diagnosis::replay::order::Fold::{self, Halving, InOrder, Pairs};
 use crate::diagnosis::replay::order::{Bundle, Cut, Lanes, Odd, Order};
@@ -211,10 +212,10 @@ pub(super) fn differ_by_row_factors(pair: Pair, unit: usize, format: Format) -> 
     })
 }
 
-pub(super) fn presumed(pair: Pair) -> Finding {
+pub(super) fn presumed(inquiry: &Inquiry) -> Finding {
     let evidence = format!(
         "{}, as two orders of one sum would. None of the orders that were tried gives both.",
-        super::unexplained::extent(pair)
+        super::unexplained::extent(inquiry)
     );
     Finding::likely(ReductionOrder, Side::Candidate, 0.0, evidence, REMEDY)
 }

@@ -42,9 +42,8 @@ type Leans = fn(f64, f64) -> bool;
 /// Differences of one step, all in one direction.
 pub(super) fn inspect_bias(scene: &Scene) -> Option<Finding> {
     let format = scene.format?;
-    let differing = || {
-        (0..scene.len()).filter(|&at| scene.gap(at) > 0.0 && !scene.is_excused(at)).take(1 << 16)
-    };
+    let differing = (0..scene.len()).filter(|&at| scene.gap(at) > 0.0 && !scene.is_excused(at));
+    let differing: Vec<usize> = differing.take(1 << 16).collect();
     let one_step = |&at: &usize| {
         format.ulp_distance(scene.suspect.bits(at), scene.baseline.bits(at)) == Some(1)
     };
@@ -54,7 +53,9 @@ pub(super) fn inspect_bias(scene: &Scene) -> Option<Finding> {
         ("upward", |suspect, baseline| suspect > baseline),
         ("downward", |suspect, baseline| suspect < baseline),
     ];
-    let count = differing().count();
+    let count = differing.len();
+    let steps: Vec<_> =
+        differing.iter().copied().filter(one_step).map(|at| scene.values(at)).collect();
     // Another direction moves about half of all results. Ties alone move few, and with an op replay
     // has tried those; what is left is a function that errs to one side.
     if scene.inquiry.call.is_some() && count < 1 << 16 && 5 * count < scene.len() {
@@ -62,13 +63,11 @@ pub(super) fn inspect_bias(scene: &Scene) -> Option<Finding> {
     }
     let (way, leaning) = ways
         .into_iter()
-        .map(|(way, leans)| {
-            let leans = |&at: &usize| leans(scene.values(at).0, scene.values(at).1);
-            (way, differing().filter(one_step).filter(leans).count())
-        })
+        .map(|(way, leans)| (way, steps.iter().filter(|step| leans(step.0, step.1)).count()))
         .find(|&(_, leaning)| count >= 16 && 50 * leaning >= 49 * count)?;
     // Where a row shares one sum or one factor, its elements lean together.
-    let rows = differing().map(|at| at / scene.cols()).collect::<std::collections::BTreeSet<_>>();
+    let rows =
+        differing.iter().map(|at| at / scene.cols()).collect::<std::collections::BTreeSet<_>>();
     (rows.len() >= 8.min(scene.len() / scene.cols())).then(|| {
         let evidence = format!(
             "Of {} looked at, the {} is one step {way} in {}.",

@@ -67,7 +67,9 @@ impl Line {
 }
 
 pub(super) fn inspect_overall(scene: &Scene) -> Option<Finding> {
-    let line = Line::through(scene, spread(scene.len(), 1 << 16));
+    // Only noise calls for many points, and each is a cache miss in a large tensor.
+    let points = if scene.is_faint() { 1 << 12 } else { 1 << 16 };
+    let line = Line::through(scene, spread(scene.len(), points));
     FORMS.into_iter().find_map(|form| {
         let (scale, offset) = line.solve(form)?;
         // A factor this near to one is a rounding of some constant.

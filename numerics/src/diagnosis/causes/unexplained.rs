@@ -4,8 +4,7 @@ use congruence_schema::CauseName::Unexplained;
 
 use crate::diagnosis::finding::{Finding, Side};
 use crate::diagnosis::scene::Scene;
-use crate::diagnosis::{counted, spread};
-use crate::judge::Pair;
+use crate::diagnosis::{Inquiry, counted, spread};
 
 const WITHOUT_OP: &str =
     "Name the op and give its inputs, so that each side can be held against truth and replayed.";
@@ -16,20 +15,19 @@ pub(in crate::diagnosis) fn is(finding: &Finding) -> bool {
 }
 
 /// The start of a sentence on how far two sides are apart.
-pub(super) fn extent(pair: Pair) -> String {
-    let size = pair.differing().map(|at| pair.gap(at)).fold(0.0, f64::max);
-    format!("The sides differ by at most {size:.2e}")
+pub(super) fn extent(inquiry: &Inquiry) -> String {
+    format!("The sides differ by at most {:.2e}", inquiry.survey.difference.widest_gap())
 }
 
-pub(super) fn faint(pair: Pair, has_op: bool) -> Finding {
+pub(super) fn faint(inquiry: &Inquiry, has_op: bool) -> Finding {
     let (more, remedy) = if has_op {
         ("inside the bound, but by more than the order of a sum accounts for", WITH_OP)
-    } else if pair.ours.dtype().is_float() {
+    } else if inquiry.pair.ours.dtype().is_float() {
         ("which is the size of rounding", WITHOUT_OP)
     } else {
         ("which is small beside these values", "Look at the first element that differs.")
     };
-    let evidence = format!("{}, {more}, and no pattern fits.", extent(pair));
+    let evidence = format!("{}, {more}, and no pattern fits.", extent(inquiry));
     Finding::likely(Unexplained, Side::Candidate, 0.0, evidence, remedy)
 }
 

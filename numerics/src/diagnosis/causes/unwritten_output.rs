@@ -61,6 +61,13 @@ pub(super) fn inspect(scene: &mut Scene) -> Option<Finding> {
     Some(Finding::likely(UnwrittenOutput, scene.side, size, evidence, REMEDY).proven_if(proven))
 }
 
+/// The same, if it takes every wrong element.
+pub(super) fn inspect_all(scene: &mut Scene) -> Option<Finding> {
+    let some: Vec<u64> = scene.some_wrong(256).map(|at| scene.suspect.bits(at)).collect();
+    some.iter().all(|&bits| bits == some[0]).then_some(())?;
+    inspect(scene).filter(|_| scene.wrong.is_empty())
+}
+
 /// The output is the first input, as a kernel that works in place leaves it if it never runs.
 pub(super) fn inspect_unchanged(scene: &Scene) -> Option<Finding> {
     let (name, input) = scene

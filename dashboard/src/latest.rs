@@ -1,0 +1,130 @@
+//! The one reading of the ledger that all viewers share, and when it is taken again.
+//!
+//! Whatever was finished before a request is in its answer. While cells are still arriving, a viewer
+//! does not wait for them: it gets the last reading, and the next is taken in the background.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use congruence_ledger::Error;
+use tokio::runtime::Handle;
+use tokio::sync::OwnedMutexGuard;
+
+use crate::board::Board;
+use crate::state::State;
+
+/// At this age a reading is taken again in the background, if anyone is looking.
+const RENEWED_AFTER: Duration = Duration::from_secs(1);
+
+/// At this age it is shown to nobody.
+const SHOWN_FOR: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub(crate) struct Latest {
+    held: Mutex<Option<Held>>,
+    /// Whoever has it is reading.
+    turn: Arc<tokio::sync::Mutex<()>>,
+    /// The pushes that are being taken in, and have not been answered.
+    pushes: AtomicUsize,
+}
+
+#[derive(Clone)]
+struct Held {
+    board: Arc<Board>,
+    begun: Instant,
+    /// Whether a heartbeat has come since.
+    outdated: bool,
+}
+
+/// A push, until it is answered.
+pub(crate) struct Pushing<'a>(&'a State);
+
+impl State {
+    pub(crate) async fn board(&self) -> Result<Arc<Board>, Error> {
+        let size = self.ledger.size().await?;
+        let Some(held) = self.shown() else { return self.renewed(size).await };
+        let is_behind = held.board.current.snapshot.size < size;
+        let is_pushed_to = self.latest.pushes.load(Ordering::SeqCst) > 0;
+        if is_behind && !is_pushed_to && !self.ledger.is_in_mid_run().await? {
+            return self.renewed(size).await;
+        }
+        if held.begun.elapsed() > RENEWED_AFTER
+            && let Ok(turn) = self.latest.turn.clone().try_lock_owned()
+        {
+            // If it fails, this reading soon expires, and the next viewer is told why.
+            drop(self.read(turn));
+        }
+        Ok(held.board)
+    }
+
+    pub(crate) fn pushing(&self) -> Pushing<'_> {
+        self.latest.pushes.fetch_add(1, Ordering::SeqCst);
+        Pushing(self)
+    }
+
+    /// Says that something has changed beside the ledger's entries.
+    pub(crate) async fn outdate(&self) {
+        // A reading that is under way may have missed it too.
+        let _turn = self.latest.turn.lock().await;
+        self.held().iter_mut().for_each(|held| held.outdated = true);
+    }
+
+    fn held(&self) -> MutexGuard<'_, Option<Held>> {
+        self.latest.held.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+
+    /// The last reading, if it may still be shown.
+    fn shown(&self) -> Option<Held> {
+        let held = self.held().clone()?;
+        let is_recent = !held.outdated && held.begun.elapsed() < SHOWN_FOR;
+        (is_recent && held.board.refused == self.refused()).then_some(held)
+    }
+
+    /// A reading of at least so many entries.
+    async fn renewed(&self, size: u64) -> Result<Arc<Board>, Error> {
+        let (asked, turn) = (Instant::now(), self.latest.turn.clone().lock_owned().await);
+        // On a ledger that takes long to read, those who waited together share the next reading.
+        let since = self.held().clone().filter(|held| held.begun > asked && !held.outdated);
+        match since.or_else(|| self.shown().filter(|it| it.board.current.snapshot.size >= size)) {
+            Some(held) => Ok(held.board),
+            None => self
+                .read(turn)
+                .await
+                .unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic())),
+        }
+    }
+
+    /// It is mostly computing, so it has a thread of its own, and ends even if its viewer has left.
+    fn read(
+        &self,
+        turn: OwnedMutexGuard<()>,
+    ) -> tokio::task::JoinHandle<Result<Arc<Board>, Error>> {
+        let (state, runtime) = (self.clone(), Handle::current());
+        tokio::task::spawn_blocking(move || {
+            let (begun, last) = (Instant::now(), state.held().clone().map(|held| held.board));
+            let board = Arc::new(runtime.block_on(Board::read(&state, last.as_deref()))?);
+            last.iter().for_each(|last| board.walls.prepare_like(&last.walls, &board));
+            *state.held() = Some(Held { board: board.clone(), begun, outdated: false });
+            drop(turn);
+            Ok(board)
+        })
+    }
+}
+
+impl Pushing<'_> {
+    /// Where there are viewers, the collector waits for the reading that has its run, and they do not.
+    pub(crate) async fn settle(self) -> Result<(), Error> {
+        let state = self.0;
+        if state.shown().is_some() && !state.ledger.is_in_mid_run().await? {
+            state.renewed(state.ledger.size().await?).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Pushing<'_> {
+    fn drop(&mut self) {
+        self.0.latest.pushes.fetch_sub(1, Ordering::SeqCst);
+    }
+}
