@@ -16,8 +16,8 @@ use crate::run::RunArgs;
     mut_arg("fail_on", |it| it.default_value("fail")),
     mut_arg("dtype", |it| it.help("Only this element type: f32, f16 or bf16 [default: each that a kernel takes]")),
     after_help = "\
-A filter may be repeated, or take several values between commas. All of f32 takes from 20 s to a
-few minutes for each op on two cores, and f16 and bf16 a moment.
+A filter may be repeated, or take several values between commas. All of f32 takes up to a few
+minutes for each op on two CPU cores, and f16 and bf16 a moment.
 
 Examples:
   congruence sweep --kernel exp_cpu
