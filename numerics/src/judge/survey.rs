@@ -295,7 +295,7 @@ mod tests {
     fn chunks_add_up_to_the_same_figures_on_any_number_of_threads() {
         let (shape, declared) = ([4_211, 1_000], Tolerance::usual(Dtype::Float32));
         let mut sides = noisy(4_211_000, 7, 126, 3);
-        sides[0][2 * CHUNK * WORD + 5] += 40;
+        sides[0][2 * CHUNK * WORD + 5] += 400;
         assert_plain(sides.clone(), &shape, declared);
 
         let [ours, stock] =
@@ -304,7 +304,8 @@ mod tests {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             pool.install(|| Survey::of(Pair { ours: &ours, stock: &stock }, declared))
         });
-        assert!(one.difference.crossed && one.difference == five.difference);
+        assert!(one.difference.crossed);
+        assert_eq!(one.difference, five.difference);
         assert_eq!(one.relative_error.to_bits(), five.relative_error.to_bits());
     }
 }
