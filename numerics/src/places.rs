@@ -5,25 +5,39 @@ use rayon::prelude::*;
 /// The positions in one word.
 pub(crate) const WORD: usize = 64;
 
+/// The words in one block.
+pub(crate) const BLOCK: usize = 1 << 15;
+
 /// How many words share one running count.
 const SPAN: usize = 64;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Places {
+    blocks: Vec<Block>,
+    /// How many positions there are up to the end of each block.
+    counts: Vec<usize>,
+}
+
+/// A stretch that one thread makes. It takes no memory if it has no position.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Block {
     words: Vec<u64>,
     /// How many positions there are up to the end of each span.
     counts: Vec<usize>,
 }
 
-impl Places {
-    /// Bit b of word w stands for position 64w + b.
+impl Block {
+    /// Bit b of word w stands for position 64w + b. Words that are missing at the end are zero.
     pub(crate) fn new(words: Vec<u64>) -> Self {
         let ones = |span: &[u64]| span.iter().map(|word| word.count_ones() as usize).sum();
-        let mut counts: Vec<usize> = words.par_chunks(SPAN).with_min_len(256).map(ones).collect();
-        for at in 1..counts.len() {
-            counts[at] += counts[at - 1];
-        }
-        Self { words, counts }
+        let counts = running(words.chunks(SPAN).map(ones));
+        if total(&counts) == 0 { Self::default() } else { Self { words, counts } }
+    }
+}
+
+impl Places {
+    pub(crate) fn new(blocks: Vec<Block>) -> Self {
+        Self { counts: running(blocks.iter().map(|block| total(&block.counts))), blocks }
     }
 
     /// Every position under `len` that passes a test.
@@ -32,36 +46,46 @@ impl Places {
             let places = word * WORD..len.min((word + 1) * WORD);
             places.rev().fold(0, |mask, at| mask << 1 | u64::from(test(at)))
         };
-        Self::new((0..len.div_ceil(WORD)).into_par_iter().map(word).collect())
+        let words = len.div_ceil(WORD);
+        let block = |first: usize| {
+            Block::new((first..words.min(first + BLOCK)).into_par_iter().map(word).collect())
+        };
+        Self::new((0..words).step_by(BLOCK).map(block).collect())
     }
 
     /// Those of its positions that pass a test.
     pub(crate) fn filter(&self, test: impl Fn(usize) -> bool + Sync) -> Self {
-        let word = |(word, &mask): (usize, &u64)| {
-            let kept = ones(mask).filter(|bit| test(word * WORD + bit));
-            kept.fold(0, |mask, bit| mask | 1 << bit)
+        let block = |(nth, block): (usize, &Block)| {
+            let words = (nth * BLOCK..nth * BLOCK + block.words.len()).into_par_iter();
+            Block::new(words.map(|word| self.kept(word, &test)).collect())
         };
-        Self::new(self.words.par_iter().enumerate().map(word).collect())
+        Self::new(self.blocks.iter().enumerate().map(block).collect())
     }
 
-    /// From positions in ascending order.
-    pub(crate) fn listed(places: impl IntoIterator<Item = usize>) -> Self {
-        let mut words = Vec::new();
-        for at in places {
-            words.resize(at / WORD + 1, 0);
-            words[at / WORD] |= 1 << (at % WORD);
+    /// The same, within some words in ascending order.
+    pub(crate) fn filter_in(&self, words: &[usize], test: impl Fn(usize) -> bool) -> Self {
+        let mut blocks = vec![Vec::new(); self.blocks.len()];
+        for &word in words {
+            if let mask @ 1.. = self.kept(word, &test) {
+                blocks[word / BLOCK].resize(word % BLOCK, 0);
+                blocks[word / BLOCK].push(mask);
+            }
         }
-        Self::new(words)
+        Self::new(blocks.into_iter().map(Block::new).collect())
     }
 
     /// The positions that are in one of the two, and not in both.
     pub(crate) fn toggled(&self, other: &Self) -> Self {
-        let count = self.words.len().max(other.words.len());
-        Self::new((0..count).map(|word| self.word(word) ^ other.word(word)).collect())
+        let block = |nth: usize| {
+            let count = self.words_of(nth).len().max(other.words_of(nth).len());
+            let words = nth * BLOCK..nth * BLOCK + count;
+            Block::new(words.map(|word| self.word(word) ^ other.word(word)).collect())
+        };
+        Self::new((0..self.blocks.len().max(other.blocks.len())).map(block).collect())
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.counts.last().copied().unwrap_or(0)
+        total(&self.counts)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -73,31 +97,59 @@ impl Places {
         self.word(at / WORD) >> (at % WORD) & 1 == 1
     }
 
-    /// Its positions in one word, in order.
-    pub(crate) fn in_word(&self, word: usize) -> impl Iterator<Item = usize> + Clone + use<> {
-        ones(self.word(word)).map(move |bit| word * WORD + bit)
-    }
-
     /// In order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = usize> + Clone {
-        (0..self.words.len()).flat_map(|word| self.in_word(word))
+        let words = |nth: usize| self.words_of(nth).iter().zip(nth * BLOCK..);
+        let places = |(&mask, word): (&u64, usize)| ones(mask).map(move |bit| word * WORD + bit);
+        (0..self.blocks.len()).flat_map(words).flat_map(places)
     }
 
     /// The position that has so many before it, which must be fewer than there are.
     pub(crate) fn nth(&self, rank: usize) -> usize {
-        let span = self.counts.partition_point(|&count| count <= rank);
-        let mut left = rank - span.checked_sub(1).map_or(0, |before| self.counts[before]);
+        let (block, left) = locate(&self.counts, rank);
+        let Block { words, counts } = &self.blocks[block];
+        let (span, mut left) = locate(counts, left);
         let mut word = span * SPAN;
-        while let Some(rest) = left.checked_sub(self.words[word].count_ones() as usize) {
+        while let Some(rest) = left.checked_sub(words[word].count_ones() as usize) {
             (left, word) = (rest, word + 1);
         }
-        self.in_word(word).nth(left).expect("the word has more than are left")
+        let bit = ones(words[word]).nth(left).expect("the word has more than are left");
+        (block * BLOCK + word) * WORD + bit
+    }
+
+    fn kept(&self, word: usize, test: impl Fn(usize) -> bool) -> u64 {
+        let kept = ones(self.word(word)).filter(|bit| test(word * WORD + bit));
+        kept.fold(0, |mask, bit| mask | 1 << bit)
     }
 
     #[inline]
     fn word(&self, word: usize) -> u64 {
-        self.words.get(word).copied().unwrap_or(0)
+        self.words_of(word / BLOCK).get(word % BLOCK).copied().unwrap_or(0)
     }
+
+    #[inline]
+    fn words_of(&self, block: usize) -> &[u64] {
+        self.blocks.get(block).map_or(&[], |block| &block.words)
+    }
+}
+
+fn running(counts: impl Iterator<Item = usize>) -> Vec<usize> {
+    let mut so_far = 0;
+    let add = |count| {
+        so_far += count;
+        so_far
+    };
+    counts.map(add).collect()
+}
+
+fn total(running: &[usize]) -> usize {
+    running.last().copied().unwrap_or(0)
+}
+
+/// Which of some running counts holds a rank, and the rank within it.
+fn locate(running: &[usize], rank: usize) -> (usize, usize) {
+    let part = running.partition_point(|&count| count <= rank);
+    (part, rank - total(&running[..part]))
 }
 
 /// The bits that are set, lowest first.
@@ -116,12 +168,17 @@ mod tests {
 
     #[test]
     fn it_behaves_as_the_list_of_its_positions() {
-        let test = |at: usize| at % 7 == 3 && !(5_000..14_000).contains(&at);
-        let list: Vec<usize> = (0..20_001).filter(|&at| test(at)).collect();
-        for places in [Places::under(20_001, test), Places::listed(list.clone())] {
+        // The second of three blocks is empty.
+        let (len, hole) = (2 * BLOCK * WORD + 20_001, 15_000..2 * BLOCK * WORD + 9_000);
+        let test = |at: usize| at % 7 == 3 && !hole.contains(&at);
+        let list: Vec<usize> = (0..len).filter(|&at| test(at)).collect();
+        let words = Vec::from_iter(0..len.div_ceil(WORD));
+        let wider = Places::under(len, |at| at % 7 == 3);
+        for places in [Places::under(len, test), wider.filter(test), wider.filter_in(&words, test)]
+        {
             assert_eq!(Vec::from_iter(places.iter()), list);
             assert_eq!(Vec::from_iter((0..places.len()).map(|rank| places.nth(rank))), list);
-            assert!((0..30_000).all(|at| places.contains(at) == list.contains(&at)));
+            assert!((0..len + 9_000).all(|at| places.contains(at) == (at < len && test(at))));
             let odd = places.toggled(&places.filter(|at| at % 2 == 0));
             assert!(odd.iter().eq(list.iter().copied().filter(|at| at % 2 == 1)));
         }

@@ -63,3 +63,29 @@ pub(crate) fn add_to<T: Copy>(sums: &mut [f64; LANES], terms: &[T], value: impl 
         }
     }
 }
+
+/// The same for their squares. Those are exact in f64, so fusing changes no bit.
+#[inline(always)]
+pub(crate) fn add_squares_to(sums: &mut [f64; LANES], terms: &[f32]) {
+    for terms in terms.as_chunks::<LANES>().0 {
+        for lane in 0..LANES {
+            let term = f64::from(terms[lane]);
+            sums[lane] = term.mul_add(term, sums[lane]);
+        }
+    }
+}
+
+/// Asks for what lies a little beyond some values, since the processor's own prefetcher stops at each page.
+#[inline(always)]
+pub(crate) fn prefetch_beyond(values: &[f32]) {
+    const AHEAD: usize = 512;
+    for line in values.as_chunks::<LANES>().0 {
+        let _address = line.as_ptr().wrapping_add(AHEAD);
+        // SAFETY: every x86-64 has SSE, and a prefetch of any address reads nothing and cannot fault.
+        #[cfg(target_arch = "x86_64")]
+        #[allow(unsafe_code)]
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
+        }
+    }
+}

@@ -96,10 +96,7 @@ impl<'a> Scene<'a> {
             (Some(bound), ..) => Places::under(len, |at| !bound.at(at).admits(suspect.value(at))),
             (None, Some(_), _) => Places::under(len, is_gross),
             (None, None, None) => apart.filter(is_gross),
-            (None, None, Some(words)) => {
-                let doubtful = words.iter().flat_map(|&word| apart.in_word(word));
-                Places::listed(doubtful.filter(|&at| is_gross(at)))
-            }
+            (None, None, Some(words)) => apart.filter_in(words, is_gross),
         });
         if scene.wrong.is_empty() {
             scene.faint = true;
@@ -111,9 +108,9 @@ impl<'a> Scene<'a> {
 
     /// The only words in which the two sides can be further apart than noise, if the survey tells.
     fn doubtful_words(&self) -> Option<&'a [usize]> {
-        // No gap is over this and f32's usual relative tolerance, which is under half of the noise's.
+        // No finite gap is over this and f32's usual relative tolerance, which is under half of the noise's.
         let survey = self.inquiry.survey;
-        survey.examined.as_deref().filter(|_| 2.0 * survey.difference.rest_max <= self.noise(0.0))
+        survey.extreme.as_deref().filter(|_| 2.0 * survey.difference.rest_max <= self.noise(0.0))
     }
 
     /// The same two outputs, with the other one as the suspect.

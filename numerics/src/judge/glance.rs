@@ -21,8 +21,8 @@ pub(super) struct Limits {
     steps: u32,
     gap: f32,
     rel: f32,
-    /// The absolute and the relative part of each.
-    lines: [[f32; 2]; 2],
+    /// The absolute and the relative part of each, unless `rel` keeps a gap under both.
+    lines: Option<[[f32; 2]; 2]>,
 }
 
 /// One word.
@@ -42,39 +42,45 @@ impl Limits {
         let declared = terms.line.filter(|_| !so_far.crossed).unwrap_or(rest);
         // The margin covers the roundings of a line, here in f32 and in the exact code in f64.
         let safely = |x: f64| at_most(x * (1.0 - 1e-6));
+        let rel = safely(so_far.rel_max);
+        let lines = [rest, declared].map(|line| [safely(line.abs), safely(line.rel)]);
         Self {
             steps: so_far.max_ulp.min(NEAR) as u32,
             gap: at_most(so_far.least_kept().min(so_far.abs_max)),
-            rel: safely(so_far.rel_max),
-            lines: [rest, declared].map(|line| [safely(line.abs), safely(line.rel)]),
+            rel,
+            lines: lines.iter().any(|&[_, slope]| slope < rel).then_some(lines),
         }
     }
 
     /// Also holds every gap to `most`. What it finds is of use only if the word is not loud.
     #[inline(always)]
     pub(super) fn glance(&self, [ours, stock]: [&[f32; WORD]; 2], most: f32) -> Glance {
-        let (most, [first, second]) = (if most < self.gap { most } else { self.gap }, self.lines);
-        let (mut differs, mut gaps, mut loud, mut far) = ([0_u8; WORD], [0.0; WORD], false, false);
-        for at in 0..WORD {
-            let (steps, size) = (steps(ours[at], stock[at]), stock[at].abs());
-            let gap = if steps == 0 { 0.0 } else { (ours[at] - stock[at]).abs() };
-            // A NaN fails each of these.
-            let is_quiet = (steps <= self.steps)
-                & (gap >= TINY)
-                & (gap <= most)
-                & (gap <= self.rel * size)
-                & (gap <= first[0] + first[1] * size)
-                & (gap <= second[0] + second[1] * size);
-            loud |= (steps != 0) & !is_quiet;
-            far |= steps > 1;
-            (differs[at], gaps[at]) = (u8::from(steps != 0), gap);
+        let most = lesser(most, self.gap);
+        let (mut gaps, mut stray, mut furthest, mut mask) = ([0.0; WORD], 0, 0, 0);
+        // By halves, so that a lane of the mask is as wide as an element.
+        for from in [0, WORD / 2] {
+            let mut half = 0_u32;
+            for bit in 0..WORD / 2 {
+                let (ours, stock) = (ours[from + bit], stock[from + bit]);
+                let (steps, gap) = (steps(ours, stock), (ours - stock).abs());
+                // A NaN, an infinity and a zero fail this.
+                let is_quiet = (gap >= TINY) & (gap <= lesser(self.rel * stock.abs(), most));
+                stray |= if is_quiet { 0 } else { steps };
+                half |= if steps == 0 { 0 } else { 1 << bit };
+                furthest = steps.max(furthest);
+                gaps[from + bit] = if is_quiet { gap } else { 0.0 };
+            }
+            mask |= u64::from(half) << from;
         }
-        // The product gathers the lowest bit of each of eight bytes in the highest byte.
-        let mut mask = 0;
-        for (at, &bytes) in differs.as_chunks().0.iter().enumerate() {
-            mask |= u64::from_le_bytes(bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56 << (8 * at);
+        let mut loud = (stray != 0) | (furthest > self.steps);
+        if let Some([first, second]) = self.lines {
+            for at in 0..WORD {
+                let size = stock[at].abs();
+                let limit = lesser(first[0] + first[1] * size, second[0] + second[1] * size);
+                loud |= gaps[at] > limit;
+            }
         }
-        Glance { loud, far, mask, gaps }
+        Glance { loud, far: furthest > 1, mask, gaps }
     }
 }
 
@@ -90,6 +96,12 @@ pub(super) fn count([ours, stock]: [&[f32; WORD]; 2], differing: u32, into: &mut
         into[bucket % STEP_BITS] += u64::from(left - further);
         (left, bucket) = (further, bucket + 1);
     }
+}
+
+/// `b` if either is NaN, which makes it one instruction.
+#[inline(always)]
+fn lesser(a: f32, b: f32) -> f32 {
+    if a < b { a } else { b }
 }
 
 #[inline(always)]

@@ -9,12 +9,12 @@ use super::difference::{Difference, Line, Terms};
 use super::glance::{self, Glance, Limits, STEP_BITS, at_most};
 use super::{ErrorMap, Pair, Tolerance};
 use crate::Tensor;
-use crate::places::{Places, WORD, ones};
-use crate::simd::{LANES, add_to, widest};
+use crate::places::{BLOCK, Block, Places, WORD, ones};
+use crate::simd::{LANES, add_squares_to, add_to, prefetch_beyond, widest};
 use crate::tensor::poison;
 
 /// The words that one thread takes at a time.
-const CHUNK: usize = 1 << 15;
+const CHUNK: usize = BLOCK;
 
 /// The most elements that the control copies.
 const CONTROLLED: usize = 1 << 16;
@@ -30,8 +30,8 @@ pub(crate) struct Survey {
     /// The root mean square of the difference, over that of the oracle. It is infinite if a NaN or an
     /// infinity stands on one side only.
     pub relative_error: f64,
-    /// For f32, the words that were examined one element at a time. Any other gap is a normal number.
-    pub examined: Option<Vec<usize>>,
+    /// For f32, the words that hold a gap which is subnormal or infinite, in order.
+    pub extreme: Option<Vec<usize>>,
 }
 
 /// One chunk, part of the way through.
@@ -40,7 +40,7 @@ struct Scan<'a> {
     terms: Terms,
     difference: Difference,
     map: Option<ErrorMap>,
-    examined: Vec<usize>,
+    extreme: Vec<usize>,
     /// The sum of the squares of the oracle's finite values, for f32.
     sizes: f64,
 }
@@ -57,20 +57,22 @@ impl Survey {
             usual_rel: Tolerance::usual(dtype).line().map_or(0.0, |Line { rel, .. }| rel),
             poison: poison(dtype).map(u64::from),
         };
-        let mut apart = vec![0; pair.len().div_ceil(WORD)];
-        let scan = |(chunk, apart): (usize, &mut [u64])| {
-            let (difference, examined) = Default::default();
-            let mut scan = Scan { pair, terms, difference, map: map.clone(), examined, sizes: 0.0 };
-            scan.run(chunk * CHUNK, apart);
-            scan
+        let words = pair.len().div_ceil(WORD);
+        let scan = |first: usize| {
+            let (difference, extreme) = Default::default();
+            let mut scan = Scan { pair, terms, difference, map: map.clone(), extreme, sizes: 0.0 };
+            let mut apart = vec![0; CHUNK.min(words - first)];
+            scan.run(first, &mut apart);
+            (scan, Block::new(apart))
         };
-        let scans: Vec<Scan> = apart.par_chunks_mut(CHUNK).enumerate().map(scan).collect();
+        let (scans, apart): (Vec<Scan>, _) =
+            (0..words).into_par_iter().step_by(CHUNK).map(scan).unzip();
 
-        let (mut difference, mut examined, mut sizes) = (Difference::default(), Vec::new(), 0.0);
+        let (mut difference, mut extreme, mut sizes) = (Difference::default(), Vec::new(), 0.0);
         for mut scan in scans {
             difference.append(&scan.difference, 0);
             map.iter_mut().zip(&scan.map).for_each(|(map, part)| map.absorb(part));
-            examined.append(&mut scan.examined);
+            extreme.append(&mut scan.extreme);
             sizes += scan.sizes;
         }
         let is_f32 = dtype == Dtype::Float32;
@@ -82,7 +84,7 @@ impl Survey {
         Self {
             map: map.filter(|_| difference.diverged > 0),
             apart: Arc::new(Places::new(apart)),
-            examined: is_f32.then_some(examined),
+            extreme: is_f32.then_some(extreme),
             difference,
             relative_error,
         }
@@ -122,6 +124,9 @@ impl Scan<'_> {
                 #[inline(always)]
                 || self.glance_through(first, [ours, stock], &mut apart[..ours.len()]),
             );
+            if !self.sizes.is_finite() {
+                self.sizes = finite_squares(stock.as_flattened());
+            }
             self.sizes += tail.iter().map(|&x| square(x)).sum::<f64>();
             done = ours.len();
         }
@@ -159,12 +164,14 @@ impl Scan<'_> {
         let (mut done, mut adjacent) = (0, 0);
         for ((ours, stock), apart) in sides[0].iter().zip(sides[1]).zip(apart) {
             let floor = map.map_or(f64::INFINITY, |map| map.floor(row, col, WORD));
-            add_to(&mut sizes, stock, square);
+            prefetch_beyond(ours);
+            prefetch_beyond(stock);
+            add_squares_to(&mut sizes, stock);
             let Glance { loud, far, mask, gaps } = limits.glance([ours, stock], at_most(floor));
             if loud {
                 break;
             }
-            add_to(&mut squares, &gaps, |gap| f64::from(gap) * f64::from(gap));
+            add_squares_to(&mut squares, &gaps);
             match far {
                 true => glance::count([ours, stock], mask.count_ones(), &mut counts),
                 false => adjacent += u64::from(mask.count_ones()),
@@ -189,13 +196,15 @@ impl Scan<'_> {
     #[inline(never)]
     fn examine(&mut self, word: usize) -> u64 {
         let (Pair { ours, stock }, from, mut apart) = (self.pair, word * WORD, 0);
+        let mut is_extreme = false;
         for bit in ones(ours.differences(stock, from)) {
             let gap = self.difference.note(self.pair, from + bit, self.terms);
             self.map.iter_mut().for_each(|map| map.raise_at(from + bit, gap));
             apart |= u64::from(gap > 0.0) << bit;
+            is_extreme |= gap > 0.0 && !(gap as f32).is_normal();
         }
         self.difference.len += WORD.min(ours.len() - from) as u64;
-        self.examined.extend((apart != 0 && ours.dtype() == Dtype::Float32).then_some(word));
+        self.extreme.extend((is_extreme && ours.dtype() == Dtype::Float32).then_some(word));
         apart
     }
 }
@@ -204,6 +213,15 @@ impl Scan<'_> {
 fn square(x: f32) -> f64 {
     let finite = f64::from(if x.abs() <= f32::MAX { x } else { 0.0 });
     finite * finite
+}
+
+fn finite_squares(values: &[f32]) -> f64 {
+    let mut sums = [0.0; LANES];
+    widest(
+        #[inline(always)]
+        || add_to(&mut sums, values, square),
+    );
+    sums.iter().sum()
 }
 
 fn squares_of(tensor: &Tensor) -> f64 {
@@ -246,7 +264,14 @@ mod tests {
         assert!(found == squares || (found / squares - 1.0).abs() < 1e-9, "{found} {squares}");
         assert_eq!(Difference { squares, ..survey.difference }, due);
         assert_eq!(survey.map, map);
-        assert!(survey.apart.iter().eq(apart));
+        assert!(survey.apart.iter().eq(apart.iter().copied()));
+
+        let (found, due) = (survey.relative_error, (squares / squares_of(&stock)).sqrt());
+        assert!(found == due || (found / due - 1.0).abs() < 1e-9, "{found} {due}");
+        let extreme = apart.iter().filter(|&&at| !(pair.gap(at) as f32).is_normal());
+        let mut words: Vec<usize> = extreme.map(|at| at / WORD).collect();
+        words.dedup();
+        assert_eq!(survey.extreme, Some(words));
     }
 
     fn mixed(at: usize, seed: u32) -> u32 {

@@ -14,11 +14,6 @@ use super::prelude::Prelude;
 /// Columns of b that are packed together: two vectors of the widest kind.
 const PANEL: usize = 2 * WIDEST;
 
-/// Aligned, so that no load of a vector straddles two cache lines.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct PanelRow([f32; PANEL]);
-
 /// Rows per tile. Four rows by two vectors leaves registers over for b.
 const TILE_ROWS: usize = 4;
 
@@ -98,17 +93,24 @@ impl<B: Fn(usize, usize, &mut [f32]) + Sync> Fill for Product<'_, B> {
     fn fill<S: Simd>(&self, simd: S, start: usize, out: &mut [f32]) {
         let first = start / out.len() * PANEL;
         let columns = PANEL.min(self.n - first);
-        let mut packed = vec![PanelRow([0.0; PANEL]); self.k];
-        for (row, PanelRow(packed)) in packed.iter_mut().enumerate() {
-            (self.b)(row, first, &mut packed[..columns]);
+        // Each strip of two vectors' width lies in one piece, so that it can stay in the cache.
+        let width = 2 * S::F32_LANES;
+        let mut strips = vec![[Lanes::splat(simd, 0.0); 2]; columns.div_ceil(width) * self.k];
+        let mut b = [0.0; PANEL];
+        for row in 0..self.k {
+            (self.b)(row, first, &mut b[..columns]);
+            for (strip, b) in strips.chunks_mut(self.k).zip(b.chunks(width)) {
+                strip[row] = [Lanes::load(simd, b), Lanes::load(simd, &b[S::F32_LANES..])];
+            }
         }
-        for (a, out) in self.a.chunks(TILE_ROWS * self.k).zip(out.chunks_mut(TILE_ROWS * PANEL)) {
-            for col in (0..columns).step_by(2 * S::F32_LANES) {
+        for (strip, col) in strips.chunks(self.k).zip((0..).step_by(width)) {
+            let tiles = self.a.chunks(TILE_ROWS * self.k).zip(out.chunks_mut(TILE_ROWS * PANEL));
+            for (a, out) in tiles {
                 if a.len() == TILE_ROWS * self.k {
-                    tile::<S, TILE_ROWS>(simd, a, &packed, col, out);
+                    tile::<S, TILE_ROWS>(simd, a, strip, &mut out[col..]);
                 } else {
                     for (a, out) in a.chunks(self.k).zip(out.chunks_mut(PANEL)) {
-                        tile::<S, 1>(simd, a, &packed, col, out);
+                        tile::<S, 1>(simd, a, strip, &mut out[col..]);
                     }
                 }
             }
@@ -117,28 +119,22 @@ impl<B: Fn(usize, usize, &mut [f32]) + Sync> Fill for Product<'_, B> {
 }
 
 #[inline(always)]
-fn tile<S: Simd, const ROWS: usize>(
-    simd: S,
-    a: &[f32],
-    b: &[PanelRow],
-    col: usize,
-    out: &mut [f32],
-) {
-    // Said this way, the loop needs no bounds check.
-    let col = col.min(PANEL - 2 * S::F32_LANES);
-    let (next, a): (_, [&[f32]; ROWS]) =
-        (col + S::F32_LANES, std::array::from_fn(|row| &a[row * b.len()..][..b.len()]));
+fn tile<S: Simd, const ROWS: usize>(simd: S, a: &[f32], b: &[[Lanes<S>; 2]], out: &mut [f32]) {
+    // `array::from_fn` may not be inlined, and would hide the lengths that spare the loop its bounds checks.
+    let mut rows = [&a[..b.len()]; ROWS];
+    for (nth, row) in rows.iter_mut().enumerate() {
+        *row = &a[nth * b.len()..][..b.len()];
+    }
     let mut sums = [[Lanes::splat(simd, 0.0); 2]; ROWS];
     for step in 0..b.len() {
-        let PanelRow(b_row) = &b[step];
-        let (left, right) = (Lanes::load(simd, &b_row[col..]), Lanes::load(simd, &b_row[next..]));
-        for (sums, a) in sums.iter_mut().zip(a) {
+        let [left, right] = b[step];
+        for (sums, a) in sums.iter_mut().zip(&rows) {
             *sums = [sums[0] + left * a[step], sums[1] + right * a[step]];
         }
     }
     for ([left, right], out) in sums.into_iter().zip(out.chunks_mut(PANEL)) {
-        left.store(&mut out[col..]);
-        right.store(&mut out[next..]);
+        left.store(out);
+        right.store(&mut out[S::F32_LANES..]);
     }
 }
 

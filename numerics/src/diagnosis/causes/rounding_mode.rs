@@ -41,33 +41,41 @@ type Leans = fn(f64, f64) -> bool;
 
 /// Differences of one step, all in one direction.
 pub(super) fn inspect_bias(scene: &Scene) -> Option<Finding> {
+    const SAMPLE: usize = 1 << 16;
     let format = scene.format?;
     let differing = (0..scene.len()).filter(|&at| scene.gap(at) > 0.0 && !scene.is_excused(at));
-    let differing: Vec<usize> = differing.take(1 << 16).collect();
-    let one_step = |&at: &usize| {
-        format.ulp_distance(scene.suspect.bits(at), scene.baseline.bits(at)) == Some(1)
-    };
+    let differing = differing.take(SAMPLE);
+    let one_step =
+        |at: usize| format.ulp_distance(scene.suspect.bits(at), scene.baseline.bits(at)) == Some(1);
     let ways: [(&str, Leans); 4] = [
         ("toward zero", |suspect, baseline| suspect.abs() < baseline.abs()),
         ("away from zero", |suspect, baseline| suspect.abs() > baseline.abs()),
         ("upward", |suspect, baseline| suspect > baseline),
         ("downward", |suspect, baseline| suspect < baseline),
     ];
-    let count = differing.len();
-    let steps: Vec<_> =
-        differing.iter().copied().filter(one_step).map(|at| scene.values(at)).collect();
+    let (mut count, mut leaning) = (0, [0; 4]);
+    for at in differing.clone() {
+        let (suspect, baseline) = scene.values(at);
+        count += 1;
+        for (leaning, (_, leans)) in leaning.iter_mut().zip(ways) {
+            *leaning += usize::from(one_step(at) && leans(suspect, baseline));
+        }
+        // No way can catch up in what is left of the sample.
+        if leaning.iter().all(|leaning| 50 * (count - leaning) > SAMPLE) {
+            return None;
+        }
+    }
     // Another direction moves about half of all results. Ties alone move few, and with an op replay
     // has tried those; what is left is a function that errs to one side.
-    if scene.inquiry.call.is_some() && count < 1 << 16 && 5 * count < scene.len() {
+    if scene.inquiry.call.is_some() && count < SAMPLE && 5 * count < scene.len() {
         return None;
     }
-    let (way, leaning) = ways
+    let ((way, _), leaning) = ways
         .into_iter()
-        .map(|(way, leans)| (way, steps.iter().filter(|step| leans(step.0, step.1)).count()))
+        .zip(leaning)
         .find(|&(_, leaning)| count >= 16 && 50 * leaning >= 49 * count)?;
     // Where a row shares one sum or one factor, its elements lean together.
-    let rows =
-        differing.iter().map(|at| at / scene.cols()).collect::<std::collections::BTreeSet<_>>();
+    let rows = differing.map(|at| at / scene.cols()).collect::<std::collections::BTreeSet<_>>();
     (rows.len() >= 8.min(scene.len() / scene.cols())).then(|| {
         let evidence = format!(
             "Of {} looked at, the {} is one step {way} in {}.",
