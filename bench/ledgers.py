@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import os
 import random
 import re
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -28,12 +30,15 @@ def profiles() -> None:
         report("collect", f"{profile}: {took.seconds:.0f} s")
 
 
-def serve() -> None:
-    for cells in (200_000, 2_000_000):
-        ledger = _history(cells)
+def serve(sizes: Sequence[int] = (200_000, 2_000_000)) -> None:
+    for cells in sizes:
+        kept, ledger = _history(cells), fresh("served.db")
+        for suffix in ("", ".key"):
+            shutil.copy(SCRATCH / f"{kept}{suffix}", SCRATCH / f"{ledger}{suffix}")
         token = timed(CONGRUENCE, "token", "create", f"t{time.time_ns()}", "--ledger", ledger)
         secret = {"CONGRUENCE_TOKEN": token.output.strip()}
         queues = [_copies(fresh(f"queue-{nth}.db"), 5_000, "queued") for nth in range(PUSHES + 3)]
+        os.sync()
         with _server(ledger) as (port, pid):
             pushes = [
                 (CONGRUENCE, "push", f"http://127.0.0.1:{port}", "--ledger", it) for it in queues
@@ -41,7 +46,7 @@ def serve() -> None:
             alone = median(timed(*push, env=secret).seconds for push in pushes[:3])
             times = asyncio.run(_watch(port, pushes[3:], secret))
             status = Path(f"/proc/{pid}/status").read_text()
-        size = (SCRATCH / ledger).stat().st_size / cells
+        size = (SCRATCH / kept).stat().st_size / cells
         report("ingest", f"{cells:,} cells, {size:.0f} bytes each: 5,000 more in {alone:.2f} s")
         for name, seconds in times.items():
             middle, p99 = median(seconds) * 1e3, quantiles(seconds, n=100)[98] * 1e3

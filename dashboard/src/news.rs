@@ -1,6 +1,7 @@
 //! What has changed since last night.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
 
 use congruence_ledger::{Error, KnownCells, Ledger};
 use congruence_schema::{
@@ -18,8 +19,8 @@ const RERUNS: u32 = 30;
 pub(crate) struct News {
     /// By the id of the later cell.
     changes: HashMap<Id, Change>,
-    /// The earlier cells, by id. The next reading needs nearly all of them again.
-    before: HashMap<Id, RecordedCell>,
+    /// The earlier cells, by id. They are kept only for the next reading, which takes nearly all of them.
+    before: Mutex<HashMap<Id, RecordedCell>>,
     /// What the changes are counted from, unless nothing has been measured twice.
     pub since: Option<Since>,
     /// The cells whose backend has gone since they were measured.
@@ -78,7 +79,7 @@ impl News {
         let runs = ledger.runs_of(Vec::from_iter(before.iter().chain(current))).await?;
         let changes = changes(&before, current, &runs).into_iter();
         let changes = changes.filter_map(|it| Some((it.after.as_ref()?.id, it))).collect();
-        let before = before.into_iter().map(|it| (it.id, it)).collect();
+        let before = Mutex::new(before.into_iter().map(|it| (it.id, it)).collect());
         Ok(Self { changes, before, since, left_behind, runs })
     }
 
@@ -89,8 +90,12 @@ impl News {
 }
 
 impl KnownCells for News {
-    fn cell(&self, id: Id) -> Option<&RecordedCell> {
-        self.before.get(&id)
+    fn cell(&self, _: Id) -> Option<&RecordedCell> {
+        None
+    }
+
+    fn hand_over(&self, id: Id) -> Option<RecordedCell> {
+        self.before.lock().ok()?.remove(&id)
     }
 }
 

@@ -18,6 +18,7 @@ use crate::Settings;
 use crate::components::mark::Tally;
 use crate::failure::Failure;
 use crate::latest::Latest;
+use crate::pages::cell::Pasts;
 
 /// How many cells of a key's history are shown.
 const HISTORY: u32 = 50;
@@ -29,6 +30,7 @@ const TALLIES: usize = 10_000;
 pub(crate) struct State {
     pub ledger: Ledger,
     pub latest: Arc<Latest>,
+    pub pasts: Arc<Pasts>,
     /// The verdicts of each run that has been counted, and how many cells it had then.
     tallies: Arc<Mutex<HashMap<Id, (u64, Tally)>>>,
     pub settings: Arc<Settings>,
@@ -67,6 +69,7 @@ impl State {
         Self {
             ledger,
             latest: Arc::default(),
+            pasts: Arc::default(),
             tallies: Arc::default(),
             settings: Arc::new(settings),
             exports,

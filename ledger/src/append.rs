@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use congruence_schema::{Entry, Id};
+use rayon::prelude::*;
 use sqlx::{QueryBuilder, Sqlite, Transaction};
 use tokio::sync::MutexGuard;
 
@@ -18,6 +19,9 @@ use crate::{Error, Ledger, RecentRuns, query};
 
 /// How often a reader is waited for, 20 ms at a time, before a run is left in the write-ahead log.
 const FOLD_ATTEMPTS: u32 = 50;
+
+/// Fewer entries are not worth another thread's while, and do not wait for one that a kernel keeps busy.
+pub(crate) const SHARED: usize = 256;
 
 /// One write, under the key that signs it. Dropping it undoes everything.
 pub(crate) struct Writer<'a> {
@@ -138,10 +142,13 @@ impl Writer<'_> {
         }
         let db = &mut *self.db;
         let mut index = Index::touched_by(db, &new).await?;
+        let codec = &self.ledger.codec;
+        let packed = new.par_iter().with_min_len(SHARED).map(|it| codec.pack(&it.bytes));
+        let packed: Vec<_> = packed.collect::<Result<_, _>>()?;
         let (mut rows, mut hashes) = (Vec::new(), Vec::new());
-        for Incoming { entry, hash, bytes } in new {
+        for (Incoming { entry, hash, .. }, packed) in new.into_iter().zip(packed) {
             let seq = self.frontier.size as i64;
-            rows.push((seq, hash, self.ledger.codec.pack(bytes)?));
+            rows.push((seq, hash, packed));
             index.add(seq, hash.id(), entry)?;
             hashes.extend(self.frontier.push(*hash));
         }

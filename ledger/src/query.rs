@@ -93,6 +93,12 @@ impl Ledger {
         self.guarded(async { cells(&self.codec, &rows.await?) }).await
     }
 
+    /// How many cells a key has had. It tells when a [`history`](Self::history) is out of date.
+    pub async fn history_length(&self, key: Id) -> Result<u64, Error> {
+        let query = sqlx::query_scalar("SELECT count(*) FROM history WHERE key = ?");
+        self.guarded(async { Ok(query.bind(&key.0[..]).fetch_one(&self.pool).await?) }).await
+    }
+
     /// The run with this id.
     pub async fn run(&self, id: Id) -> Result<Option<Run>, Error> {
         let query = sqlx::query(

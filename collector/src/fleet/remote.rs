@@ -111,7 +111,8 @@ impl Remote {
     }
 
     async fn send(&self, parcel: &Parcel) -> Result<String, Failure> {
-        let body = self.request("runs", json!(parcel.push).to_string().into()).await?;
+        let push = serde_json::to_vec(&parcel.push).expect("a push is only strings");
+        let body = self.request("runs", push).await?;
         match serde_json::from_str::<Acknowledgement>(&body) {
             Ok(said) if said.digest == parcel.push.digest() => Ok(said.checkpoint),
             // A proxy's login page has status 200 too.

@@ -4,9 +4,11 @@ use std::collections::HashSet;
 
 use congruence_schema::{Entry, Finding, Hash, Id, Shard, Status};
 use jiff::{SignedDuration, Timestamp};
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::{Manifest, Push};
+use crate::append::SHARED;
 use crate::codec::MAX_ENTRY;
 use crate::json::first_untrue;
 
@@ -28,12 +30,14 @@ pub(super) fn read(push: &Push, now: Timestamp) -> Result<(Id, Vec<Entry>), Stri
         return Err(format!("the push has {count} entries, and its note lists {}", leaves.len()));
     }
     let mut seen = HashSet::new();
-    let mut read = |text: &String, leaf: Hash| {
+    let repeats: Vec<bool> = leaves.iter().map(|leaf| !seen.insert(leaf)).collect();
+    let read = |at: usize| {
+        let (text, leaf) = (&push.entries[at], leaves[at]);
         if text.len() > MAX_ENTRY {
             return Err(format!("is over the limit of {MAX_ENTRY} bytes"));
         } else if Hash::of_leaf(text.as_bytes()) != leaf {
             return Err("is not the one that was signed".to_owned());
-        } else if !seen.insert(leaf) {
+        } else if repeats[at] {
             return Err("repeats an earlier one".to_owned());
         }
         let entry = faithful(text)?;
@@ -42,9 +46,10 @@ pub(super) fn read(push: &Push, now: Timestamp) -> Result<(Id, Vec<Entry>), Stri
         }
         check(&entry, now).map(|()| entry)
     };
-    let entries = push.entries.iter().zip(leaves).enumerate().map(|(at, (text, leaf))| {
-        read(text, leaf).map_err(|why| format!("entry {at} of the push {why}"))
-    });
+    // All are read before any is refused, so that the first at fault is the one that is named.
+    let entries: Vec<_> = (0..count).into_par_iter().with_min_len(SHARED).map(read).collect();
+    let entries = (entries.into_iter().enumerate())
+        .map(|(at, entry)| entry.map_err(|why| format!("entry {at} of the push {why}")));
     Ok((run, entries.collect::<Result<_, _>>()?))
 }
 
@@ -52,8 +57,12 @@ pub(super) fn read(push: &Push, now: Timestamp) -> Result<(Id, Vec<Entry>), Stri
 fn faithful(text: &str) -> Result<Entry, String> {
     let unreadable = |error| format!("cannot be read: {error}");
     let entry = Entry::from_bytes(text.as_bytes()).map_err(unreadable)?;
+    let written = entry.to_bytes();
+    if written == text.as_bytes() {
+        return Ok(entry);
+    }
     let mut sent: Value = serde_json::from_str(text).map_err(unreadable)?;
-    let read: Value = serde_json::from_slice(&entry.to_bytes()).map_err(unreadable)?;
+    let read: Value = serde_json::from_slice(&written).map_err(unreadable)?;
     let fields = sent.as_object_mut().ok_or("is not a JSON object")?;
     fields.remove("format");
     match first_untrue(&sent, &read) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use congruence_ledger::{Error, Ledger};
-use congruence_schema::{Id, MigrationCell, Outcome, RecordedCell, Timeline};
+use congruence_schema::{Id, MigrationCell, Outcome, RecordedCell};
 use jiff::Timestamp;
 use leptos::prelude::*;
 
@@ -42,7 +42,7 @@ impl<'a> Emitted<'a> {
     pub(super) async fn read(
         recorded: &'a RecordedCell,
         cell: &'a MigrationCell,
-        timeline: &Timeline,
+        history: &[RecordedCell],
         board: &'a Board,
         ledger: &Ledger,
     ) -> Result<Self, Error> {
@@ -51,7 +51,7 @@ impl<'a> Emitted<'a> {
             it.cell.finding.runtime().is_some_and(|it| same_op || cell.is_text_of(it))
         };
         let runtime: Vec<_> = board.cells().iter().filter(is_related).collect();
-        let (history, count) = (&timeline.cells, timeline.cells.len());
+        let count = history.len();
         let emits = |at: usize, hash: &Option<String>| {
             hash.is_some() && history[at].cell.finding.output_sha256() == hash.as_deref()
         };

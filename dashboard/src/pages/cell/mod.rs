@@ -2,15 +2,18 @@
 
 mod history;
 mod migration;
+mod past;
 mod record;
 mod runtime;
 mod timing;
 
 use axum::extract::{self, Path};
-use congruence_schema::{Finding, Id, RecordedCell, Timeline};
+use congruence_schema::{Finding, Id, RecordedCell};
 use leptos::prelude::*;
 
 use self::migration::Emitted;
+use self::past::Past;
+pub(crate) use self::past::Pasts;
 use self::record::Record;
 use super::Answer;
 use crate::board::Board;
@@ -22,27 +25,24 @@ use crate::components::{claims, evidence, links};
 use crate::failure::Failure;
 use crate::state::State;
 
-/// How many of a key's runs its history reaches back.
-const HISTORY: u32 = 365;
-
 pub(crate) async fn page(state: extract::State<State>, Path(typed): Path<String>) -> Answer {
     let ledger = &state.ledger;
     let id = ledger.id_of(&typed).await.map_err(Failure::missing)?;
     let Some(recorded) = ledger.cell(id).await? else { return Err(no_cell(id, &state).await) };
-    let (board, timeline) = (state.board().await?, ledger.timeline(recorded.key, HISTORY).await?);
+    let (board, past) = (state.board().await?, state.pasts.of(&recorded, ledger).await?);
     let (finding, record) = (&recorded.cell.finding, Record::read(&recorded, ledger).await?);
     let (map, emitted) = match finding {
         Finding::Runtime(cell) => (runtime::map(cell, ledger).await?, None),
         Finding::Migration(cell) => {
-            (None, Some(Emitted::read(&recorded, cell, &timeline, &board, ledger).await?))
+            (None, Some(Emitted::read(&recorded, cell, &past.emitted, &board, ledger).await?))
         }
     };
     Ok(Page::new(&finding.subject(), Refresh::Steady).render(|| {
         view! {
-            {lead(&recorded, &timeline, &board)}
-            {finding.runtime().map(|cell| runtime::evidence(cell, map.as_ref(), &timeline))}
+            {lead(&recorded, &past, &board)}
+            {finding.runtime().map(|cell| runtime::evidence(cell, map.as_ref(), &past))}
             {emitted.as_ref().map(Emitted::view)}
-            {history::history(&timeline, id)}
+            {past.section()}
             {record.view(&recorded)}
         }
     }))
@@ -58,7 +58,7 @@ async fn no_cell(id: Id, state: &State) -> Failure {
     }
 }
 
-fn lead(recorded: &RecordedCell, timeline: &Timeline, board: &Board) -> AnyView {
+fn lead(recorded: &RecordedCell, past: &Past, board: &Board) -> AnyView {
     let (finding, outcome) = (&recorded.cell.finding, recorded.outcome);
     let replaced = board.current.cell(recorded.id).is_none().then(|| {
         let now = board.cells().iter().find(|it| it.key == recorded.key);
@@ -88,7 +88,7 @@ fn lead(recorded: &RecordedCell, timeline: &Timeline, board: &Board) -> AnyView 
                 <li>{recorded.cell.time().map(|_| "measured ")}{age_of(recorded, board)}</li>
                 <li>"by "<b>{recorded.cell.collector.clone()}</b>" in run "{links::run(recorded.cell.run)}</li>
                 {op}
-                <li><a href="#history">{history::in_short(timeline)}</a></li>
+                <li><a href="#history">{past.in_short.clone()}</a></li>
                 {timed.map(|it| view! { <li><a href="#timing">{it.sentence().trim_end_matches('.').to_owned()}</a></li> })}
                 <li><a href="#replay">"replay"</a></li>
             </ul>

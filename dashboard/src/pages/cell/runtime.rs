@@ -2,9 +2,10 @@
 
 use congruence_ledger::{Error, Ledger};
 use congruence_numerics::{ErrorMap, element_value};
-use congruence_schema::{Compilation, Entry, RuntimeCell, Timeline, WorstInput};
+use congruence_schema::{Compilation, Entry, RuntimeCell, WorstInput};
 use leptos::prelude::*;
 
+use super::past::Past;
 use crate::charts;
 use crate::components::evidence;
 use crate::components::table::{attributes, device, facts, or_dash, table};
@@ -16,7 +17,7 @@ pub(super) async fn map(cell: &RuntimeCell, ledger: &Ledger) -> Result<Option<Er
     Ok(sample.map.as_ref().and_then(ErrorMap::from_sketch))
 }
 
-pub(super) fn evidence(cell: &RuntimeCell, map: Option<&ErrorMap>, timeline: &Timeline) -> AnyView {
+pub(super) fn evidence(cell: &RuntimeCell, map: Option<&ErrorMap>, past: &Past) -> AnyView {
     let verdict = &cell.verdict;
     // A claim may have figures and no population.
     let has_figures =
@@ -36,7 +37,7 @@ pub(super) fn evidence(cell: &RuntimeCell, map: Option<&ErrorMap>, timeline: &Ti
             {charts::histogram(&verdict.ulp_histogram)}
             {map.map(|map| charts::error_map(map, true))}
             {charts::against_truth(verdict)}
-            {charts::history(timeline)}
+            {past.chart()}
         </div>
         {evidence::elements(cell)}
         {verdict.timing.as_deref().map(super::timing::timing)}
