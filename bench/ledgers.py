@@ -49,7 +49,8 @@ def serve(sizes: Sequence[int] = (200_000, 2_000_000)) -> None:
         size = (SCRATCH / kept).stat().st_size / cells
         report("ingest", f"{cells:,} cells, {size:.0f} bytes each: 5,000 more in {alone:.2f} s")
         for name, seconds in times.items():
-            middle, p99 = median(seconds) * 1e3, quantiles(seconds, n=100)[98] * 1e3
+            middle = median(seconds) * 1e3
+            p99 = quantiles(seconds, n=100, method="inclusive")[98] * 1e3
             text = f"{name}: median {middle:.1f} ms, p99 {p99:.1f} ms, of {len(seconds)}"
             report("serve", f"{cells:,} cells, {text}")
         peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
@@ -100,11 +101,16 @@ def _server(ledger: str) -> Iterator[tuple[int, int]]:
 async def _watch(
     port: int, pushes: Sequence[tuple[object, ...]], secret: dict[str, str]
 ) -> dict[str, list[float]]:
-    """Each viewer has the wall, the matrix and a cell of its own open, while runs are pushed."""
+    """Each viewer opens a cell of its own, and watches it, the wall and the matrix during pushes."""
     connection = await asyncio.open_connection("127.0.0.1", port)
     ids = sorted(set(re.findall(r"/cell/\w+", (await _get(connection, "/wall")).decode())))
+    dice, opening = random.Random(0), []
+    cells = dice.sample(ids, VIEWERS)
+    for cell in cells:
+        asked = time.perf_counter()
+        await _get(connection, cell)
+        opening.append(time.perf_counter() - asked)
     connection[1].close()
-    dice = random.Random(0)
     times: dict[str, list[float]] = {"/wall": [], "/api/v1/matrix": [], "a cell's page": []}
     began = time.perf_counter()
 
@@ -125,11 +131,11 @@ async def _watch(
 
     viewers = [
         view(name if name.startswith("/") else cell, into)
-        for cell in dice.sample(ids, VIEWERS)
+        for cell in cells
         for name, into in times.items()
     ]
     await asyncio.gather(push(), *viewers)
-    return times
+    return times | {"a cell's page, first opened": opening}
 
 
 async def _get(connection: tuple[asyncio.StreamReader, asyncio.StreamWriter], path: str) -> bytes:

@@ -1,5 +1,6 @@
 //! The `congruence` command: a thin door to the libraries.
 
+mod allocator;
 mod choice;
 mod cli;
 mod context;
@@ -18,11 +19,6 @@ use clap::Parser;
 use crate::cli::{Cli, Verb};
 use crate::context::Context;
 
-/// glibc's hands large buffers back at once, and a sweep would spend a third of its time on faulting
-/// them in again.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// The job was done, and the outputs diverged or a gate failed.
 const GATE_FAILED: u8 = 1;
 
@@ -30,7 +26,11 @@ const GATE_FAILED: u8 = 1;
 const COULD_NOT: u8 = 2;
 
 fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    let cli = Cli::parse();
+    if matches!(cli.verb, Verb::Serve(_)) {
+        allocator::keep_little();
+    }
+    match run(cli) {
         Ok(code) => code,
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

@@ -17,8 +17,11 @@ use crate::state::State;
 /// At this age a reading is taken again in the background, if anyone is looking.
 const RENEWED_AFTER: Duration = Duration::from_secs(1);
 
+/// The same while a run is being pushed, whose last part will bring a reading of its own.
+const RENEWED_UNDER_A_PUSH_AFTER: Duration = Duration::from_secs(3);
+
 /// At this age it is shown to nobody.
-const SHOWN_FOR: Duration = Duration::from_secs(3);
+const SHOWN_FOR: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
 pub(crate) struct Latest {
@@ -35,6 +38,8 @@ struct Held {
     begun: Instant,
     /// Whether a heartbeat has come since.
     outdated: bool,
+    /// Whether a push has begun since.
+    pushed_to: bool,
 }
 
 /// A push, until it is answered.
@@ -49,7 +54,8 @@ impl State {
         if is_behind && !is_pushed_to && !self.ledger.is_in_mid_run().await? {
             return self.renewed(size).await;
         }
-        if held.begun.elapsed() > RENEWED_AFTER
+        let due = if held.pushed_to { RENEWED_UNDER_A_PUSH_AFTER } else { RENEWED_AFTER };
+        if held.begun.elapsed() > due
             && let Ok(turn) = self.latest.turn.clone().try_lock_owned()
         {
             // If it fails, this reading soon expires, and the next viewer is told why.
@@ -60,6 +66,7 @@ impl State {
 
     pub(crate) fn pushing(&self) -> Pushing<'_> {
         self.latest.pushes.fetch_add(1, Ordering::SeqCst);
+        self.held().iter_mut().for_each(|held| held.pushed_to = true);
         Pushing(self)
     }
 
@@ -105,7 +112,8 @@ impl State {
             let (begun, last) = (Instant::now(), state.held().clone().map(|held| held.board));
             let board = Arc::new(runtime.block_on(Board::read(&state, last.as_deref()))?);
             last.iter().for_each(|last| board.walls.prepare_like(&last.walls, &board));
-            *state.held() = Some(Held { board: board.clone(), begun, outdated: false });
+            *state.held() =
+                Some(Held { board: board.clone(), begun, outdated: false, pushed_to: false });
             drop(turn);
             Ok(board)
         })

@@ -135,8 +135,12 @@ impl Writer<'_> {
     /// Appends those that are new, and signs the longer log.
     pub(crate) async fn add(&mut self, entries: &[Incoming<'_>]) -> Result<(), Problem> {
         let mut held = self.places(entries.iter().map(|it| it.hash.id()).collect()).await?;
-        let new: Vec<&Incoming> =
-            entries.iter().filter(|it| held.insert(it.hash.id(), 0).is_none()).collect();
+        self.add_new(entries.iter().filter(|it| held.insert(it.hash.id(), 0).is_none()).collect())
+            .await
+    }
+
+    /// The same, for distinct entries of which the ledger is known to hold none.
+    pub(crate) async fn add_new(&mut self, new: Vec<&Incoming<'_>>) -> Result<(), Problem> {
         if new.is_empty() {
             return Ok(());
         }

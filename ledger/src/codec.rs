@@ -64,6 +64,7 @@ impl Codec {
             zlib.set_dictionary(dictionary).ok()?;
             let mut body = Vec::with_capacity(2 * bytes.len() + 64);
             let status = zlib.compress_vec(bytes, &mut body, FlushCompress::Finish).ok()?;
+            body.shrink_to_fit();
             (status == Status::StreamEnd).then_some((id, body))
         });
         packed.ok_or_else(|| Problem::Damaged("it has no dictionary".to_owned()))

@@ -12,6 +12,7 @@ use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
 use crate::codec::Codec;
 use crate::error::Problem;
+use crate::index::ROWS;
 use crate::{Error, Ledger, head};
 
 const APPLICATION_ID: i64 = u32::from_be_bytes(*b"CNGR") as i64;
@@ -46,7 +47,7 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
     let file = std::path::absolute(path).map_err(unwritable)?;
     // A commit that has returned must survive a power cut: a push is acknowledged on its word.
     let options = SqliteConnectOptions::new().synchronous(SqliteSynchronous::Full);
-    let mut options = options.filename(&file).busy_timeout(PATIENCE);
+    let mut options = options.filename(&file).busy_timeout(PATIENCE).row_buffer_size(ROWS);
     let format = match std::fs::metadata(&file) {
         Ok(found) if found.is_file() && found.len() == 0 && writing => 0,
         // SQLite takes a file of one byte for an empty one, and would write over it.
@@ -88,7 +89,8 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
     let codec = prepared?;
     // One connection stays open, so that the file's inode cannot pass to another.
     let pool = SqlitePoolOptions::new().max_connections(8).idle_timeout(None).max_lifetime(None);
-    let pool = pool.connect_with(options).await?;
+    // A connection is a thread of this process, so a ping would only cost each query a round trip.
+    let pool = pool.test_before_acquire(false).connect_with(options).await?;
     let (identity, turn) = (identity(path), Default::default());
     Ok(Ledger { codec, pool, path: path.to_owned(), identity, turn, queues: false })
 }

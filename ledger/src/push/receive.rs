@@ -43,7 +43,7 @@ impl Ledger {
                 writer.check_run(run, &new).await?;
                 writer.check_references(&new).await?;
                 new.insert(0, Incoming::of(&received));
-                writer.add(&new).await?;
+                writer.add_new(Vec::from_iter(&new)).await?;
             }
             let head = Head::read(&mut writer.db).await?.ok_or(Problem::Unsigned)?;
             writer.commit().await?;
