@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use congruence_ledger::Error;
-use tokio::runtime::Handle;
 use tokio::sync::OwnedMutexGuard;
 
+use crate::aside::aside;
 use crate::board::Board;
 use crate::state::State;
 
@@ -95,25 +95,21 @@ impl State {
         let since = self.held().clone().filter(|held| held.begun > asked && !held.outdated);
         match since.or_else(|| self.shown().filter(|it| it.board.current.snapshot.size >= size)) {
             Some(held) => Ok(held.board),
-            None => self
-                .read(turn)
-                .await
-                .unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic())),
+            None => self.read(turn).await,
         }
     }
 
-    /// It is mostly computing, so it has a thread of its own, and ends even if its viewer has left.
     fn read(
         &self,
         turn: OwnedMutexGuard<()>,
-    ) -> tokio::task::JoinHandle<Result<Arc<Board>, Error>> {
-        let (state, runtime) = (self.clone(), Handle::current());
-        tokio::task::spawn_blocking(move || {
+    ) -> impl Future<Output = Result<Arc<Board>, Error>> + use<> {
+        let state = self.clone();
+        aside(async move {
             let (begun, last) = (Instant::now(), state.held().clone().map(|held| held.board));
-            let board = Arc::new(runtime.block_on(Board::read(&state, last.as_deref()))?);
+            let board = Arc::new(Board::read(&state, last.as_deref()).await?);
             last.iter().for_each(|last| board.walls.prepare_like(&last.walls, &board));
-            *state.held() =
-                Some(Held { board: board.clone(), begun, outdated: false, pushed_to: false });
+            let held = Held { board: board.clone(), begun, outdated: false, pushed_to: false };
+            *state.held() = Some(held);
             drop(turn);
             Ok(board)
         })

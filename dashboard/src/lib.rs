@@ -3,6 +3,7 @@
 
 mod access;
 mod api;
+mod aside;
 mod assets;
 mod board;
 mod charts;

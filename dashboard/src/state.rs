@@ -37,6 +37,10 @@ pub(crate) struct State {
     /// A place for each export and each check that may be under way at once.
     pub exports: Arc<Semaphore>,
     pub checks: Arc<Semaphore>,
+    /// The same for pushes and cells' pages. Each takes a thread, and may wait for a reading that
+    /// needs one too.
+    pub pushes: Arc<Semaphore>,
+    pub cell_pages: Arc<Semaphore>,
 }
 
 /// The current cells and their join.
@@ -74,6 +78,8 @@ impl State {
             settings: Arc::new(settings),
             exports,
             checks,
+            pushes: Arc::new(Semaphore::new(4)),
+            cell_pages: Arc::new(Semaphore::new(8)),
         }
     }
 

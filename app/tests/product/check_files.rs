@@ -161,7 +161,7 @@ fn text_with_too_few_digits_is_never_green_and_gives_no_ulp() {
 #[test]
 fn large_files_are_compared_in_place_with_the_same_result_as_from_a_pipe() {
     let (scratch, x) = (Scratch::new(), samples(&[1_100, 1_001], 0));
-    let nudged = |at: usize, x: f32| if at % 3 == 0 { x.next_up() } else { x };
+    let nudged = |at: usize, x: f32| if at.is_multiple_of(3) { x.next_up() } else { x };
     let y = changed(&x, |at, x| if at == 777_777 { 0.0 } else { nudged(at, x) });
     scratch.save("r.npy", &x);
     scratch.save("c.npy", &y);

@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{count, upload};
+use crate::aside::aside;
 use crate::failure::{Failure, JsonFailure};
 use crate::state::State;
 
@@ -42,18 +43,19 @@ pub(crate) async fn push(
     Extension(token): Extension<Token>,
     request: Request,
 ) -> Result<Json<Acknowledgement>, JsonFailure> {
-    let push: Push = upload::parse(&upload::read(request, Push::MAX_BYTES).await?, "a push")?;
-    // Checking and packing thousands of cells would hold up the viewers that share its thread.
-    let (state, runtime) = (state.0, tokio::runtime::Handle::current());
+    let body = upload::read(request, Push::MAX_BYTES).await?;
+    let place = state.pushes.clone().acquire_owned().await;
     let take_in = async move {
+        let _place = place;
+        let push: Push = upload::parse(&body, "a push")?;
+        drop(body);
         let pushing = state.pushing();
         let acknowledgement = state.ledger.receive(&push, &token).await?;
         // The run is safe, whether or not the pages can be read.
         let _ = pushing.settle().await;
         Ok(Json(acknowledgement))
     };
-    let taken = tokio::task::spawn_blocking(move || runtime.block_on(take_in)).await;
-    taken.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    aside(take_in).await
 }
 
 pub(crate) async fn heartbeat(

@@ -16,6 +16,7 @@ use self::past::Past;
 pub(crate) use self::past::Pasts;
 use self::record::Record;
 use super::Answer;
+use crate::aside::aside;
 use crate::board::Board;
 use crate::components::age::age_of;
 use crate::components::mark::{self, Mark};
@@ -26,6 +27,15 @@ use crate::failure::Failure;
 use crate::state::State;
 
 pub(crate) async fn page(state: extract::State<State>, Path(typed): Path<String>) -> Answer {
+    let place = state.cell_pages.clone().acquire_owned().await;
+    aside(async move {
+        let _place = place;
+        drawn(state.0, typed).await
+    })
+    .await
+}
+
+async fn drawn(state: State, typed: String) -> Answer {
     let ledger = &state.ledger;
     let id = ledger.id_of(&typed).await.map_err(Failure::missing)?;
     let Some(recorded) = ledger.cell(id).await? else { return Err(no_cell(id, &state).await) };
