@@ -61,6 +61,18 @@ fn a_cells_page_goes_from_verdict_to_cause_to_a_replay_line_that_runs() {
 }
 
 #[test]
+fn a_page_that_is_open_takes_in_each_run_of_its_key_though_it_comes_late() {
+    let ([good, bad], scratch) = (sums([FORWARD, SHORT]), Scratch::new());
+    let path = format!("/cell/{}", good.hours_ago(25).into_ledger(&scratch)[2]);
+    let server = scratch.serve();
+    assert_has(&words(&server.page(&path)), &["its first run"]);
+    bad.hours_ago(1).into_ledger(&scratch);
+    assert_has(&words(&server.page(&path)), &["regressed (2 runs)", "First bad run"]);
+    good.hours_ago(49).into_ledger(&scratch);
+    assert_has(&words(&server.page(&path)), &["regressed (3 runs)", "same bits 2 runs"]);
+}
+
+#[test]
 fn history_rolls_up_equal_runs_and_tells_flaky_from_regressed() {
     let [good, amber, bad] = sums([FORWARD, BACKWARD, SHORT]);
     let (said, runs) = history(&[&good, &good, &good, &amber, &amber, &bad, &bad]);
