@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use congruence_ledger::Error;
+use congruence_schema::Id;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::aside::aside;
@@ -62,6 +63,18 @@ impl State {
             drop(self.read(turn));
         }
         Ok(held.board)
+    }
+
+    /// A reading that has seen this cell. An earlier one would show the cell before it as its successor.
+    pub(crate) async fn board_since(&self, cell: Id) -> Result<Arc<Board>, Error> {
+        let board = self.board().await?;
+        if board.current.cell(cell).is_some() {
+            return Ok(board);
+        }
+        match self.ledger.position(cell).await? {
+            Some(at) if at >= board.current.snapshot.size => self.renewed(at + 1).await,
+            _ => Ok(board),
+        }
     }
 
     pub(crate) fn pushing(&self) -> Pushing<'_> {

@@ -115,7 +115,7 @@ impl State {
         let recorded =
             self.ledger.cell(id).await?.ok_or_else(|| missing(&"it may be in another ledger"))?;
         Ok(Detail {
-            current: self.current().await?.cell(id).is_some(),
+            current: self.board_since(id).await?.current.cell(id).is_some(),
             environment: self.ledger.run(recorded.cell.run).await?,
             history: self.ledger.history(recorded.key, HISTORY).await?,
             recorded,

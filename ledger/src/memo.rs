@@ -45,7 +45,9 @@ impl Ledger {
         let mut runs = snapshot.runs.clone();
         // A saved check may be a collector's latest run, and says nothing of its schedule.
         for run in runs.iter_mut().filter(|run| !run.opening.is_import()) {
-            if let Some(collection) = self.last_collection(&run.opening.collector).await? {
+            if let Some(collection) =
+                self.last_collection(&run.opening.collector, &snapshot.cells).await?
+            {
                 *run = collection;
             }
         }

@@ -51,6 +51,13 @@ impl Ledger {
         self.guarded(async { entry(&mut *self.pool.acquire().await?, &self.codec, id).await }).await
     }
 
+    /// How many entries came before the one with this id. A snapshot of a greater size has seen it.
+    pub async fn position(&self, id: Id) -> Result<Option<u64>, Error> {
+        let query =
+            sqlx::query_scalar("SELECT seq FROM entries WHERE substr(leaf_hash, 1, 16) = ?");
+        self.guarded(async { Ok(query.bind(&id.0[..]).fetch_optional(&self.pool).await?) }).await
+    }
+
     /// The id of the one entry whose id begins with these hex digits, of which there are six or more.
     pub async fn id_of(&self, typed: &str) -> Result<Id, Error> {
         let digits = typed.trim().to_lowercase();

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use congruence_schema::{Entry, Id, Profile, RecordedCell, Run, RunRecord, ShardGroup};
+use congruence_schema::{
+    Entry, Id, Profile, RecordedCell, Run, RunRecord, RuntimeCell, SWEEP, ShardGroup,
+};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::error::Problem;
@@ -53,9 +55,23 @@ impl Ledger {
         Ok(records)
     }
 
-    pub(crate) async fn last_collection(&self, collector: &str) -> Result<Option<Run>, Error> {
+    /// Its last sweep stands in only if it collects nothing else, so that sweeps hide no missed night.
+    pub(crate) async fn last_collection(
+        &self,
+        collector: &str,
+        current: &[RecordedCell],
+    ) -> Result<Option<Run>, Error> {
         let runs = self.runs(Some(collector), LOOK_BACK).await?;
-        Ok(runs.into_iter().find(|run| run.opening.profile.parse::<Profile>().is_ok()))
+        if let Some(run) = runs.iter().find(|run| run.opening.profile.parse::<Profile>().is_ok()) {
+            return Ok(Some(run.clone()));
+        }
+        // The shards of one sweep can fill the look back.
+        let is_drawn = |cell: &RuntimeCell| cell.suite.is_some() && cell.verdict.claim.is_none();
+        let mut own = current.iter().map(|it| &it.cell).filter(|it| it.collector == collector);
+        match own.rfind(|it| it.finding.runtime().is_some_and(is_drawn)) {
+            Some(collected) => self.run(collected.run).await,
+            None => Ok(runs.into_iter().find(|run| run.opening.profile == SWEEP)),
+        }
     }
 
     /// The run that has this id, or the first digits of it.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
 
-use crate::{Claim, Dtype, FILES, Hash, Id, MigrationCell, Outcome, RuntimeCell, SWEEP};
+use crate::{Claim, Dtype, FILES, Hash, Id, MigrationCell, Outcome, RuntimeCell};
 
 /// A cell as the ledger gives it back, and as the API and exports show it.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -258,7 +258,7 @@ impl Finding {
             }
             Self::Migration(cell) => write!(text, " as {}", cell.generator),
             Self::Runtime(cell) => {
-                let swept = cell.attributes.get(SWEEP);
+                let swept = cell.swept_part();
                 let collected =
                     cell.suite.is_some() || swept.is_some() || cell.attributes.contains_key(FILES);
                 let has_case = collected || self.claim().is_some();

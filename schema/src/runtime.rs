@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attributes, Verdict};
+use crate::{Attributes, FILES, SWEEP, Value, Verdict};
 
 /// One kernel on one case and device, against one oracle and against truth.
 ///
@@ -52,6 +52,15 @@ impl RuntimeCell {
     /// Whether it says that its backend was absent here, or would not start.
     pub fn speaks_for_backend(&self) -> bool {
         self.device.is_none() && self.verdict.claim.is_none()
+    }
+
+    /// If it is a sweep's, `all` or its shard. A case's own attribute may have the same name.
+    pub fn swept_part(&self) -> Option<&str> {
+        let has_case = self.suite.is_some() || self.attributes.contains_key(FILES);
+        match self.attributes.get(SWEEP)? {
+            Value::Text(part) if !has_case => Some(part),
+            _ => None,
+        }
     }
 }
 

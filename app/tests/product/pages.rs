@@ -73,6 +73,21 @@ fn a_page_that_is_open_takes_in_each_run_of_its_key_though_it_comes_late() {
 }
 
 #[test]
+fn a_cell_that_has_only_just_arrived_is_current() {
+    let ([good, bad], scratch) = (sums([FORWARD, SHORT]), Scratch::new());
+    good.hours_ago(25).into_ledger(&scratch);
+    let server = scratch.serve();
+    let arrived = |hours| {
+        server.page("/wall");
+        bad.hours_ago(hours).cut_short().into_ledger(&scratch).remove(2)
+    };
+    let first = format!("/cell/{}", arrived(2));
+    assert!(!server.page(&first).contains("This cell is not current."));
+    assert_eq!(server.json(&format!("/api/v1/cells/{}", arrived(1)))["current"], true);
+    assert!(server.page(&first).contains("This cell is not current."));
+}
+
+#[test]
 fn history_rolls_up_equal_runs_and_tells_flaky_from_regressed() {
     let [good, amber, bad] = sums([FORWARD, BACKWARD, SHORT]);
     let (said, runs) = history(&[&good, &good, &good, &amber, &amber, &bad, &bad]);

@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use crate::audit::python_verifier;
 use crate::bad_input::assert_refused;
-use crate::fleet::{assert_ends, string};
+use crate::fleet::{FORWARD, assert_ends, string};
 use crate::harness::{
     Scratch, agrees, have_program, have_python_with, have_webgpu, list, of, says, text,
 };
+use crate::planted::{Planted, sums};
 
 /// The shard 5/1024 holds 0x40490c05, which is a little under pi.
 const SOURCE: &str = r#"
@@ -24,6 +25,13 @@ KERNEL(overruns) { sound(x, out, n); EACH if (is_it(x[i])) out[n] = 0; }
 KERNEL(modifies) { sound(x, out, n); EACH if (is_it(x[i])) x[i] = 0; }
 KERNEL(fixed) { if (n != 50000) abort(); sound(x, out, n); }
 KERNEL(in_place) { EACH out[i] = fabsf(out[i]); }
+static float to_bf16(float y) {
+    union { float value; unsigned bits; } it = { y };
+    it.bits = (it.bits + 0x7fff + (it.bits >> 16 & 1)) & 0xffff0000;
+    return it.value;
+}
+KERNEL(small) { EACH out[i] = x[i] == x[i] ? 1e-3f * tanhf(x[i]) : 0; }
+KERNEL(coarse) { small(x, out, n); EACH out[i] = to_bf16(out[i]); }
 "#;
 
 fn kernels(tables: &[(&str, &str)]) -> Scratch {
@@ -162,6 +170,64 @@ fn another_kernel_or_pytorch_can_be_the_oracle() {
                 && cell["causes"][0]["cause"] == "nan_payload",
             "{cell}"
         );
+    }
+}
+
+#[test]
+fn a_fault_inside_the_default_tolerance_is_suspected_unless_a_tolerance_was_stated() {
+    for (stated, outcome) in [("", "inconclusive"), ("tolerance = 'abs:1e-5'", "close")] {
+        let coarse = format!("op = 'small'\noracle = 'small'\n{stated}");
+        let scratch = kernels(&[("small", "op = 'small'"), ("coarse", &coarse)]);
+        let run = scratch.verdict("sweep --op small --shard 5/1024").1;
+        let cell = only(&run, "coarse");
+        assert_eq!(cell["outcome"], outcome, "{cell}");
+        assert_eq!(cell["flags"] == json!(["suspected_fault"]), stated.is_empty(), "{cell}");
+    }
+}
+
+#[test]
+fn a_kernels_own_attribute_of_the_same_name_makes_no_sweep() {
+    let own = "op = 'pass'\nattributes = { sweep = 'forward' }";
+    let scratch = kernels(&[("sound", own), ("needle", &format!("{own}\noracle = 'sound'"))]);
+    let id = scratch.cells(" --kernel needle")[0]["id"].clone();
+    assert!(!scratch.serve().page(&format!("/cell/{}", string(&id))).contains("sweep (forward)"));
+    assert_eq!(scratch.json(&format!("replay {}", string(&id)))["same_bits"], true);
+    assert_refused(&scratch, "sweep --op pass", "has the name that marks a sweep");
+}
+
+#[test]
+fn a_collector_that_stops_is_silent_whether_or_not_it_sweeps() {
+    let swept = Planted::of(&Scratch::new().json("sweep --kernel abs_cpu --dtype f16"));
+    let ([collected], scratch) = (sums([FORWARD]), Scratch::new());
+    for (name, sweeps, hours) in [("busy", 1, 1), ("gone", 1, 30), ("lab", 1, 1), ("split", 60, 1)]
+    {
+        if ["lab", "split"].contains(&name) {
+            collected.hours_ago(30).named(name).into_ledger(&scratch);
+        }
+        for _ in 0..sweeps {
+            swept.hours_ago(hours).named(name).into_ledger(&scratch);
+        }
+    }
+    let metrics = scratch.serve().page("/metrics");
+    for (name, silent) in [("busy", 0), ("gone", 1), ("lab", 1), ("split", 1)] {
+        let line = format!("congruence_collector_silent{{collector=\"{name}\"}} {silent}");
+        assert!(metrics.contains(&line), "{line}");
+    }
+}
+
+#[test]
+fn a_status_file_carries_sweeps_and_timings_to_another_ledger() {
+    let (here, there) = (Scratch::new(), Scratch::new());
+    here.json("sweep --kernel exp_cpu --dtype f16");
+    here.json("collect --kernel exp_cpu --suite ragged --timing");
+    there.write("status.json", here.run("export --format status").stdout);
+    there.json("import status.json");
+    for field in ["sweep", "timing"] {
+        let [sent, received] = [&here, &there].map(|scratch| {
+            let cells = scratch.json("export")["cells"].take();
+            Vec::from_iter(list(&cells).iter().filter_map(|cell| cell.get(field).cloned()))
+        });
+        assert!(!sent.is_empty() && sent == received, "{field}: {received:?}");
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use congruence_numerics::{Call, Patterns, Sweeping, Tensor};
-use congruence_schema::{Attributes, Axis, Dtype, Hash, Profile, RuntimeCell, SWEEP, Value};
+use congruence_schema::{Attributes, Axis, Dtype, Hash, Profile, RuntimeCell, SWEEP};
 
 pub(crate) use self::run::cells;
 use crate::heat::Heat;
@@ -95,8 +95,8 @@ impl Job {
         let ops = Vec::from_iter(cell.op.as_ref()?.parse());
         let (selection, mut attributes) =
             (Selection { ops, ..selection.clone() }, cell.attributes.clone());
-        let Value::Text(part) = attributes.remove(SWEEP)? else { return None };
-        Some(Self { share: part.parse().ok(), ..Self::sweep(selection, attributes) })
+        attributes.remove(SWEEP);
+        Some(Self { share: cell.swept_part()?.parse().ok(), ..Self::sweep(selection, attributes) })
     }
 
     pub(crate) fn sweeps(
@@ -157,7 +157,9 @@ impl Heat {
             let Some(patterns) = Patterns::shard(dtype, index, count) else { continue };
             let Some(template) = self.template(&group, patterns, attributes)? else { continue };
             for kernel in self.entrants.iter().filter(|kernel| kernel.op == op) {
-                if let Some(why) = kernel.refusal(template.task()) {
+                let clash = (template.task().attributes().contains_key(SWEEP))
+                    .then(|| format!("its attribute `{SWEEP}` has the name that marks a sweep"));
+                if let Some(why) = clash.or_else(|| kernel.refusal(template.task())) {
                     return Err(SweepError::Attributes(format!("{}: {why}", kernel.name)));
                 }
             }

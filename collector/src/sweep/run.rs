@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc;
 use std::thread;
 
-use congruence_numerics::{Library, Sweeping, Tensor, Tolerance};
+use congruence_numerics::{Sweeping, Tensor};
 use congruence_runners::Observed;
 use congruence_schema::{Compilation, Guard, RuntimeCell, Status, Verdict};
 
@@ -42,11 +42,8 @@ pub(crate) fn cells(
         fitting.map(Lane::new).collect()
     };
     let mut lanes: Vec<Vec<Lane>> = stations.iter().map(lanes_of).collect();
-    let default = task
-        .known()
-        .map_or(Tolerance::usual(task.dtype()), |_| Tolerance::Bound(Library::Standard));
-    let promise = |lane: &Lane| lane.kernel.entrant.promise(seat.is_none()).unwrap_or(default);
-    let promises: Vec<Tolerance> = lanes.iter().flatten().map(promise).collect();
+    let promise = |lane: &Lane| lane.kernel.entrant.promise(seat.is_none());
+    let promises: Vec<_> = lanes.iter().flatten().map(promise).collect();
     let (mut sweeping, mut left) =
         (Sweeping::new(patterns, task.known(), &promises), patterns.count());
 

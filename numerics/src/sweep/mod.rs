@@ -18,7 +18,7 @@ use self::witness::{Witness, Witnesses};
 use crate::diagnosis::spread;
 use crate::judge::{Difference, Pair, Tally, Yardstick, control};
 use crate::tensor::poison;
-use crate::{Call, Format, Tensor, Tolerance};
+use crate::{Call, Check, Expected, Format, Library, Tensor, Tolerance};
 
 /// The inputs that one thread takes at a time. With their truth they fit a core's cache. The hashes of
 /// recorded cells depend on it.
@@ -43,6 +43,8 @@ pub struct Sweeping {
 /// One kernel's results so far.
 #[derive(Debug)]
 struct Standing {
+    stated: Option<Tolerance>,
+    /// That, or else the default.
     declared: Tolerance,
     tally: Option<Tally>,
     /// The chains of its outputs' hashes, and of the oracle's.
@@ -63,11 +65,14 @@ impl Sweeping {
     /// How many inputs [`Sweeping::take`] is given at a time, but for the last.
     pub const STRETCH: usize = 32 * PIECE;
 
-    /// For one kernel of each of these promises. `template` is any call of a unary op, and gives its
-    /// attributes; with none there is no truth, and the oracle's outputs must be given.
-    pub fn new(patterns: Patterns, template: Option<&Call>, declared: &[Tolerance]) -> Self {
-        let kernel = |&declared| Standing {
-            declared,
+    /// For one kernel of each of these promises, or of none. `template` is any call of a unary op, and
+    /// gives its attributes; with none there is no truth, and the oracle's outputs must be given.
+    pub fn new(patterns: Patterns, template: Option<&Call>, stated: &[Option<Tolerance>]) -> Self {
+        let default = template
+            .map_or(Tolerance::usual(patterns.dtype()), |_| Tolerance::Bound(Library::Standard));
+        let kernel = |&stated: &Option<Tolerance>| Standing {
+            stated,
+            declared: stated.unwrap_or(default),
             tally: None,
             hashes: [Hash([0; 32]); 2],
             control: None,
@@ -79,7 +84,7 @@ impl Sweeping {
             done: 0,
             sampled: spread(patterns.count(), SAMPLED).collect(),
             digests: Digests::default(),
-            kernels: declared.iter().map(kernel).collect(),
+            kernels: stated.iter().map(kernel).collect(),
         }
     }
 
@@ -164,7 +169,17 @@ impl Sweeping {
         if verdict.status == Status::Error {
             return verdict;
         }
-        let sample = kernel.witnesses.diagnosed(patterns, self.template.as_ref(), kernel.declared);
+        let sample = kernel.witnesses.diagnosed(patterns, |inputs, ours, stock| {
+            let Some(template) = &self.template else {
+                // A fault outranks the default, and not a tolerance that was stated.
+                let check = Check::new(&stock, ours);
+                return match kernel.stated.into_iter().fold(check, Check::within).run() {
+                    Ok(checked) => checked.cell.verdict,
+                    Err(error) => Verdict::error(error.to_string()),
+                };
+            };
+            Expected::of_oracle(&on(template, inputs), stock).diagnose(ours, kernel.declared)
+        });
         // What zeros would pass everywhere, they pass on the sample. A fault that is proven there is
         // not proven on every input.
         verdict.flags.extend(sample.flags.iter().filter_map(|flag| match flag {

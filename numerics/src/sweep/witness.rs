@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use congruence_schema::{Confidence, Real, Verdict, WorstInput, grouped};
 
-use super::{Patterns, on};
+use super::Patterns;
 use crate::judge::{Difference, Pair, Tally, Yardstick, highest};
 use crate::tensor::element_hex;
-use crate::{Call, Check, Expected, Tensor, Tolerance, element_text};
+use crate::{Tensor, element_text};
 
 /// How many of the worst inputs a cell lists.
 const LISTED: usize = 6;
@@ -124,12 +124,12 @@ impl Witnesses {
         self.furthest().into_iter().filter_map(listed).collect()
     }
 
-    /// The verdict on these inputs alone, with each index turned into its input.
+    /// The verdict on these inputs alone, with each index turned into its input. `diagnose` is given
+    /// the inputs, the kernel's outputs and the oracle's.
     pub(super) fn diagnosed(
         &self,
         patterns: Patterns,
-        template: Option<&Call>,
-        declared: Tolerance,
+        diagnose: impl FnOnce(Tensor, &Tensor, Tensor) -> Verdict,
     ) -> Verdict {
         let differing = self.notable.iter().filter(|it| it.role == Role::Differing);
         let best = self.furthest().into_iter().chain(self.tightest()).map(|at| &self.notable[at]);
@@ -142,13 +142,7 @@ impl Witnesses {
         };
         let ours = tensor(all.iter().map(|it| it.ours).collect());
         let stock = tensor(all.iter().map(|it| it.stock).collect());
-        let mut verdict = match template.map(|template| on(template, tensor(inputs.clone()))) {
-            Some(call) => Expected::of_oracle(&call, stock).diagnose(&ours, declared),
-            None => match Check::new(&stock, &ours).within(declared).run() {
-                Ok(checked) => checked.cell.verdict,
-                Err(error) => Verdict::error(error.to_string()),
-            },
-        };
+        let mut verdict = diagnose(tensor(inputs.clone()), &ours, stock);
 
         for element in verdict.worst.iter_mut().chain(&mut verdict.first) {
             element.index = vec![inputs[element.index[0]] as usize];

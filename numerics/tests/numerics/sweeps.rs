@@ -15,7 +15,7 @@ fn inputs() -> Vec<f32> {
 }
 
 fn swept(op: Op, output: &[f32], declared: Tolerance) -> Verdict {
-    let mut sweeping = Sweeping::new(shard(), Some(&on(op, &[0.0])), &[declared]);
+    let mut sweeping = Sweeping::new(shard(), Some(&on(op, &[0.0])), &[Some(declared)]);
     for stretch in Sweeping::stretches(shard()) {
         let part = Tensor::from_f32(&[stretch.len()], output[stretch].to_vec()).unwrap();
         sweeping.take(&[Some(part)], None);
@@ -122,7 +122,7 @@ fn poison_is_unwritten_unless_the_input_had_its_payload() {
 fn a_kernel_that_misses_a_stretch_gets_no_verdict_and_the_others_keep_theirs() {
     let call = on(Op::Abs, &inputs());
     for missed in 0..3 {
-        let mut sweeping = Sweeping::new(shard(), Some(&call), &[Tolerance::Exact; 2]);
+        let mut sweeping = Sweeping::new(shard(), Some(&call), &[Some(Tolerance::Exact); 2]);
         for (nth, stretch) in Sweeping::stretches(shard()).enumerate() {
             let output = Some(call.reference().part(stretch));
             sweeping.take(&[output.clone().filter(|_| nth != missed), output], None);

@@ -167,6 +167,8 @@ fn figures(fields: &mut Fields, verdict: &mut Verdict) {
     verdict.correctly_rounded_stock = fields.count("correctly_rounded_stock");
     verdict.owner = fields.text("owner");
     verdict.fresh_seed = fields.if_fits("fresh_seed").unwrap_or(false);
+    verdict.sweep = fields.if_fits("sweep");
+    verdict.timing = fields.if_fits("timing");
     // One hash by itself shows nothing, and would pass for a difference.
     let lone = verdict.output_sha256.is_some() != verdict.oracle_sha256.is_some();
     if lone && fields.get("outcome").is_none() {

@@ -39,7 +39,7 @@ async fn drawn(state: State, typed: String) -> Answer {
     let ledger = &state.ledger;
     let id = ledger.id_of(&typed).await.map_err(Failure::missing)?;
     let Some(recorded) = ledger.cell(id).await? else { return Err(no_cell(id, &state).await) };
-    let (board, past) = (state.board().await?, state.pasts.of(&recorded, ledger).await?);
+    let (board, past) = (state.board_since(id).await?, state.pasts.of(&recorded, ledger).await?);
     let (finding, record) = (&recorded.cell.finding, Record::read(&recorded, ledger).await?);
     let (map, emitted) = match finding {
         Finding::Runtime(cell) => (runtime::map(cell, ledger).await?, None),
