@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Id, Profile, Run, STALE_AFTER, SWEEP};
+use crate::{Id, Run, STALE_AFTER};
 
 /// How many heartbeats may be missed before a collector is silent.
 const MISSED_BEATS: i64 = 3;
@@ -150,8 +150,7 @@ impl CollectorState {
     pub fn of(runs: &[Run], beats: &[(Heartbeat, Timestamp)], now: Timestamp) -> Vec<Self> {
         type Heard<'a> = (Option<&'a Run>, Option<&'a (Heartbeat, Timestamp)>);
         let mut heard = BTreeMap::<&str, Heard>::new();
-        let recurs = |profile: &str| profile == SWEEP || profile.parse::<Profile>().is_ok();
-        for run in runs.iter().filter(|run| recurs(&run.opening.profile)) {
+        for run in runs.iter().filter(|run| run.opening.runs_kernels()) {
             heard.entry(&run.opening.collector).or_default().0 = Some(run);
         }
         for beat in beats {

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Id, Shard};
+use crate::{Backend, Id, SWEEP, Shard};
 
 /// A run as the ledger gives it back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,7 +28,7 @@ impl Run {
     /// Whether it is under way. An open run that has been silent for a minute was cut short, or for
     /// half an hour if it is a sweep, whose every cell takes minutes.
     pub fn is_collecting(&self, now: Timestamp) -> bool {
-        let minutes = if self.opening.profile == crate::SWEEP { 30 } else { 1 };
+        let minutes = if self.opening.profile == SWEEP { 30 } else { 1 };
         self.finished_at.is_none()
             && now.duration_since(self.active_at) < SignedDuration::from_mins(minutes)
     }
@@ -84,6 +84,11 @@ impl RunOpening {
     /// Whether its cells come from a status file. Its host and build then only read the file.
     pub fn is_import(&self) -> bool {
         self.profile.starts_with(Self::IMPORT)
+    }
+
+    /// Whether it is a collection or a sweep, and not an import or a saved check.
+    pub fn runs_kernels(&self) -> bool {
+        self.profile == SWEEP || self.profile.parse::<Profile>().is_ok()
     }
 }
 

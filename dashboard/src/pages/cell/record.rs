@@ -1,7 +1,7 @@
 //! Where a cell came from, the proof that the ledger holds it, and how to measure it again.
 
 use congruence_ledger::{Error, Inclusion, Ledger};
-use congruence_schema::{Profile, RecordedCell, Run, RuntimeCell, SWEEP, grouped};
+use congruence_schema::{RecordedCell, Run, RuntimeCell, grouped};
 use leptos::prelude::*;
 
 use crate::components::links::downloads;
@@ -70,8 +70,7 @@ impl Record {
     }
 
     fn replay(&self, recorded: &RecordedCell) -> AnyView {
-        let profile = self.run.as_ref().map_or("", |run| &run.opening.profile);
-        let has_case = profile == SWEEP || profile.parse::<Profile>().is_ok();
+        let has_case = self.run.as_ref().is_some_and(|run| run.opening.runs_kernels());
         let why_not = match recorded.cell.finding.runtime() {
             _ if !has_case => {
                 "It was imported or checked from files, so the ledger does not hold its case."
