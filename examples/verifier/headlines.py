@@ -15,10 +15,12 @@ FAILING = {
     "outside_bound",
     "unwritten_output",
     "proven_fault",
+    "excess_error",
+    "attribute_in_doubt",
     "out_of_bounds_write",
     "input_modified",
 }
-BLINDING = {"vacuous", "suspected_fault", "coarse_text"}
+BLINDING = {"vacuous", "suspected_fault", "no_content", "coarse_text"}
 VARYING = {"nondeterminism", "batch_dependent"}
 GUARDED = VARYING | {"out_of_bounds_write", "input_modified"}
 CASE = ["dtype", "shape", "inputs", "attributes", "suite"]

@@ -19,7 +19,7 @@ import headlines
 from headlines import Cell, Json, Real
 from signed_log import Untrue, fingerprint, leaf_hash, require, root_by_proof, root_of, signed_lines
 
-FORMAT = 5
+FORMATS = (5, 6)
 
 
 def main() -> int:
@@ -33,8 +33,8 @@ def main() -> int:
         parser.error(f"{args.export} cannot be read as JSON: {error}")
     if not isinstance(export, dict) or export.get("format") != "congruence-audit":
         parser.error(f"{args.export} is not an audit export")
-    if export.get("format_version") != FORMAT or not export.get("checkpoint"):
-        parser.error(f"{args.export} is not a signed export of format {FORMAT}")
+    if export.get("format_version") not in FORMATS or not export.get("checkpoint"):
+        parser.error(f"{args.export} is not a signed export of one of the formats {FORMATS}")
     try:
         print(json.dumps(verify(export, args.key and args.key.strip()), indent=2))
     except Untrue as why:

@@ -173,7 +173,7 @@ async fn assert_upgraded(fixture: &[u8], counts @ [runs, cells, entries, current
     assert_eq!((verified.root.is_some(), verified.signed_later), (true, entries as u64));
     ledger.close().await;
     // The header's user_version.
-    assert_eq!(std::fs::read(ledger.path()).unwrap()[60..64], [0, 0, 0, 5]);
+    assert_eq!(std::fs::read(ledger.path()).unwrap()[60..64], [0, 0, 0, 6]);
 }
 
 /// Given its numbers of runs, cells, entries and current cells.

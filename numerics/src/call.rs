@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use congruence_schema::{Attributes, Dtype, Hash, Op, UnknownName, Value};
 
+use crate::noise::Noise;
 use crate::ops::{Geometry, definition};
-use crate::{CANONICAL_NAN, Kind, Library, Tensor, Truth, element_count, shape_text};
+use crate::rules::Rules;
+use crate::{Attribute, CANONICAL_NAN, Kind, Library, Tensor, Truth, element_count, shape_text};
 
 /// Inputs or attributes that do not fit an op.
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +26,8 @@ pub struct Call {
     op: Op,
     pub(crate) inputs: Vec<(&'static str, Tensor)>,
     attributes: Attributes,
+    /// Those that the caller gave.
+    given: Attributes,
     geometry: Geometry,
     /// The inputs as they were given, where that was not in the signature's dtype.
     pub(crate) stored: BTreeMap<String, Tensor>,
@@ -42,6 +46,7 @@ impl Call {
                 op,
                 inputs: ordered_inputs(op, inputs)?,
                 attributes: complete_attributes(op, attributes)?,
+                given: attributes.clone(),
                 geometry: Geometry::default(),
                 stored: BTreeMap::new(),
                 dtype: Dtype::Float32,
@@ -179,9 +184,37 @@ impl Call {
         if self.dtype == Dtype::Float32 { output } else { output.cast(self.dtype) }
     }
 
-    /// The true value of each element, with its allowance given that library's functions.
+    /// The true value of each element, with its allowance in f32 given that library's functions.
     pub fn truth(&self, library: Library) -> Vec<Truth> {
-        (definition(self.op).truth)(self, library)
+        self.truth_under(Rules::in_f32(library))
+    }
+
+    pub(crate) fn truth_under(&self, rules: Rules) -> Vec<Truth> {
+        (definition(self.op).truth)(self, rules)
+    }
+
+    /// Whether its bound allows for the worst order of a sum, and so is far wider than real errors are.
+    pub(crate) fn has_noise(&self) -> bool {
+        definition(self.op).noise.is_some()
+    }
+
+    /// How far correct kernels land from each element's truth, if [`Call::has_noise`].
+    pub(crate) fn noise(&self, rules: Rules) -> Option<Vec<Noise>> {
+        definition(self.op).noise.map(|noise| noise(self, rules))
+    }
+
+    /// The attributes that were left out, and so have their defaults.
+    pub(crate) fn defaulted(&self) -> impl Iterator<Item = &'static Attribute> {
+        definition(self.op).attributes.iter().filter(|known| !self.given.contains_key(known.name))
+    }
+
+    /// The same call with one more attribute given.
+    pub(crate) fn with_attribute(&self, name: &str, value: Value) -> Result<Self, CallError> {
+        let inputs = self.inputs().map(|(name, x)| (name.to_owned(), x.clone())).collect();
+        let mut given = self.given.clone();
+        given.insert(name.to_owned(), value);
+        let call = Self::new(self.op, inputs, &given)?;
+        Ok(Self { stored: self.stored.clone(), dtype: self.dtype, ..call })
     }
 
     /// Whether the op sums, and every one of its sums comes to the same bits in any order.

@@ -6,6 +6,9 @@ use std::fmt;
 
 use congruence_schema::Dtype;
 
+/// Adding and subtracting this rounds to a whole number, with no call into a library.
+const ROUNDER: f64 = (3_u64 << 51) as f64;
+
 /// A binary floating-point format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Format {
@@ -121,7 +124,14 @@ impl Format {
         match self {
             Self::F64 => x,
             Self::F32 => (x as f32).into(),
-            _ => self.round_by(x, Rounding::NearestEven),
+            _ => {
+                let rounder = ROUNDER * self.spacing(x);
+                let nearest = (x + rounder) - rounder;
+                match nearest.abs() <= self.greatest() {
+                    true => nearest.copysign(x),
+                    false => self.round_by(x, Rounding::NearestEven),
+                }
+            }
         }
     }
 
@@ -148,8 +158,6 @@ impl Format {
 
     /// Rounds as if the exponent had no upper limit.
     fn on_grid(self, x: f64, rounding: Rounding) -> f64 {
-        // Adding and subtracting this rounds to a whole number, with no call into a library.
-        const ROUNDER: f64 = (3_u64 << 51) as f64;
         let spacing = self.spacing(x);
         let steps = x / spacing;
         spacing

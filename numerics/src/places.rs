@@ -133,6 +133,15 @@ impl Places {
     }
 }
 
+/// At most `count` positions under `len`, in order, and in step with no period of the data.
+pub(crate) fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
+    let count = count.min(len);
+    (0..count).map(move |at| {
+        let (from, to) = (at * len / count, (at + 1) * len / count);
+        from + (at.wrapping_mul(0x9e37_79b9) >> 8) % (to - from)
+    })
+}
+
 fn running(counts: impl Iterator<Item = usize>) -> Vec<usize> {
     let mut so_far = 0;
     let add = |count| {

@@ -4,6 +4,8 @@ use rayon::prelude::*;
 
 use crate::Truth;
 use crate::bound::{ROUNDOFF, UNDERFLOW};
+use crate::noise::{Noise, PartialSums, rounding_variance};
+use crate::rules::Rules;
 
 /// The reference's order for every sum: from +0, first term to last.
 pub(crate) fn in_order(terms: impl IntoIterator<Item = f32>) -> f32 {
@@ -47,6 +49,11 @@ impl WideSum {
 
     pub(crate) fn value(self) -> f64 {
         if self.high.is_finite() { self.high + self.low } else { self.high }
+    }
+
+    /// The sum of the terms' sizes.
+    pub(crate) fn magnitude(self) -> f64 {
+        self.magnitude
     }
 
     /// When the terms are f32 values. Only additions round, and a zero term costs none.
@@ -117,8 +124,37 @@ pub(crate) trait Dots: Sync {
         (0..self.count()).map(dot).collect()
     }
 
-    fn truth(&self) -> Vec<Truth> {
-        (0..self.count()).into_par_iter().map(|at| WideSum::of(self.terms(at)).as_dot()).collect()
+    /// The values that mainstream kernels store on the way to one output, whose truth is given. A
+    /// framework stores a product, and then adds its bias.
+    fn stored_steps(&self, at: usize, truth: f64) -> impl Iterator<Item = f64> {
+        self.bias(at).map(|bias| truth - f64::from(bias)).into_iter()
+    }
+
+    fn truth(&self, rules: Rules) -> Vec<Truth> {
+        let truth = |at| {
+            let sum = WideSum::of(self.terms(at)).as_dot();
+            let Some(format) = rules.steps else { return sum };
+            self.stored_steps(at, sum.value).fold(sum, |sum, stored| {
+                sum.widened(format.spacing(stored.abs() + sum.allowance) / 2.0)
+            })
+        };
+        (0..self.count()).into_par_iter().map(truth).collect()
+    }
+
+    /// `truncating` says whether a tensor core may have computed it.
+    fn noise(&self, rules: Rules, truncating: bool) -> Vec<Noise> {
+        let noise = |at| {
+            let sums = PartialSums::of(self.terms(at));
+            // A kernel may start from the bias.
+            let bias = self.bias(at).map_or(0.0, f64::from);
+            let noise = sums.noise(truncating).plus(sums.variance_from(bias));
+            if rules.steps.is_none() {
+                return noise;
+            }
+            let stored = self.stored_steps(at, sums.sum);
+            noise.plus(stored.map(|x| rounding_variance(rules.steps, x)).sum())
+        };
+        (0..self.count()).into_par_iter().map(noise).collect()
     }
 
     fn order_blind(&self) -> bool {

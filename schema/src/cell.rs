@@ -222,9 +222,10 @@ impl Finding {
         }
     }
 
-    /// Whether it is flagged as a suspected fault, whatever its colour.
+    /// Whether a flag keeps it from passing, whatever its colour.
     pub fn is_suspected(&self) -> bool {
-        self.runtime().is_some_and(|cell| cell.verdict.flags.contains(&crate::Flag::SuspectedFault))
+        self.runtime()
+            .is_some_and(|cell| cell.verdict.flags.iter().any(|flag| flag.withholds_a_pass()))
     }
 
     /// Who claims it, unless it was measured here.

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The version of the ledger and export formats that this release writes.
-pub const FORMAT_VERSION: u32 = 5;
+pub const FORMAT_VERSION: u32 = 6;
 
 /// One leaf of the ledger. Each cell is its own, so that it can be shown without its neighbours.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

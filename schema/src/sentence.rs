@@ -41,14 +41,20 @@ pub(crate) fn runtime(cell: &RuntimeCell) -> String {
         (Status::Fail, _) if verdict.tripped().is_some() => {
             format!("{differing} differ from {oracle}")
         }
-        (status, _) => format!(
-            "{differing} differ from {oracle}, {} {tolerance}",
-            if status == Status::Fail && !has(Flag::ProvenFault) {
-                "outside"
-            } else {
-                "all within"
-            },
-        ),
+        (Status::Fail, _) if has(Flag::AttributeInDoubt) => {
+            format!("{differing} differ from {oracle}")
+        }
+        (Status::Fail, total) if !has(Flag::ProvenFault) && !has(Flag::ExcessError) => {
+            match verdict.failed_count.zip(total) {
+                Some((failed, total)) if verdict.diverged_count != Some(failed) => format!(
+                    "{} of {} floats are outside {tolerance}",
+                    grouped(failed),
+                    grouped(total)
+                ),
+                _ => format!("{differing} differ from {oracle}, outside {tolerance}"),
+            }
+        }
+        _ => format!("{differing} differ from {oracle}, all within {tolerance}"),
     };
 
     let caveat = if let Some(guard) = verdict.tripped() {
@@ -60,8 +66,14 @@ pub(crate) fn runtime(cell: &RuntimeCell) -> String {
         }
     } else if has(Flag::UnwrittenOutput) {
         "; part of the output was never written"
+    } else if has(Flag::AttributeInDoubt) {
+        "; the oracle fits an attribute that was not given"
     } else if has(Flag::ProvenFault) {
         ", but a fault is proven"
+    } else if has(Flag::ExcessError) {
+        ", but the errors as a whole are not those of a correct kernel"
+    } else if has(Flag::NoContent) {
+        ", but all are NaN or have overflowed, so nothing was checked"
     } else if has(Flag::SuspectedFault) {
         ", but they are much further off than rounding goes"
     } else if has(Flag::OutsideBound) && has(Flag::OracleOutsideBound) {

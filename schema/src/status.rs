@@ -19,7 +19,7 @@ vocabulary! {
         PassUlpTolerance = "PASS_ULP_TOLERANCE": "Other bits, within the named number of ULP of the oracle.",
         PassAbsTolerance = "PASS_ABS_TOLERANCE": "Other bits, within the named absolute or relative distance of the oracle.",
         PassErrorBound = "PASS_ERROR_BOUND": "Other bits, with every element within its derived allowance of truth.",
-        Fail = "FAIL": "At least one element is outside the named tolerance, a fault is proven, or a guard tripped.",
+        Fail = "FAIL": "The named tolerance is missed, a fault is proven, or a guard tripped.",
         Error = "ERROR": "The kernel crashed, hung or gave no result.",
         Skipped = "SKIPPED": "The kernel could not run on this host.",
     }
@@ -48,7 +48,10 @@ vocabulary! {
         UnwrittenOutput = "unwritten_output": "Part of the output still holds the poison that it was filled with.",
         BrokenMeasurement = "broken_measurement": "The cell contradicts itself.",
         ProvenFault = "proven_fault": "Every element is within the bound or the default tolerance, but a fault was reproduced bit for bit, and a proof outranks those.",
-        SuspectedFault = "suspected_fault": "The bound or the default tolerance is too wide here to fail this output, which is much further off than rounding goes.",
+        ExcessError = "excess_error": "Every element is within the bound, but the errors as a whole are larger than correct kernels give, or have a direction.",
+        AttributeInDoubt = "attribute_in_doubt": "The reference does not fit the default of an attribute that was left out, and fits another value.",
+        NoContent = "no_content": "Both outputs hold only NaN or overflowed values, and no truth says that they should.",
+        SuspectedFault = "suspected_fault": "A fault seems to be there, but the evidence cannot tell it from rounding.",
         CoarseText = "coarse_text": "A text file has too few digits to say which bits were computed.",
         OutOfBoundsWrite = "out_of_bounds_write": "The kernel wrote beside one of its tensors.",
         InputModified = "input_modified": "The kernel changed one of its inputs.",
@@ -63,7 +66,13 @@ impl Flag {
         use Flag::*;
         matches!(
             self,
-            OutsideBound | UnwrittenOutput | ProvenFault | OutOfBoundsWrite | InputModified
+            OutsideBound
+                | UnwrittenOutput
+                | ProvenFault
+                | ExcessError
+                | AttributeInDoubt
+                | OutOfBoundsWrite
+                | InputModified
         )
     }
 
@@ -74,7 +83,12 @@ impl Flag {
 
     /// Whether this flag means that agreement shows nothing.
     pub fn blinds(self) -> bool {
-        matches!(self, Self::Vacuous | Self::SuspectedFault | Self::CoarseText)
+        matches!(self, Self::Vacuous | Self::CoarseText) || self.withholds_a_pass()
+    }
+
+    /// Whether this flag keeps a cell that is not red from passing a check or a gate.
+    pub fn withholds_a_pass(self) -> bool {
+        matches!(self, Self::SuspectedFault | Self::NoContent)
     }
 }
 

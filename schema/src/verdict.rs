@@ -33,6 +33,9 @@ pub struct Verdict {
     pub total_floats: Option<u64>,
     /// How many elements have other bits than the oracle's.
     pub diverged_count: Option<u64>,
+    /// How many elements made it fail. A cell that passed, or that only its whole output fails, lacks the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_count: Option<u64>,
     /// The most steps between kernel and oracle, over pairs with no NaN.
     pub max_ulp: Option<u64>,
     /// The largest difference between kernel and oracle, over pairs with no NaN.
@@ -53,6 +56,9 @@ pub struct Verdict {
     pub outside_bound_count: Option<u64>,
     /// The kernel's largest error as a share of its allowance under the default bound.
     pub max_bound_ratio: Option<Real>,
+    /// The kernel's RMS error over that of the correctly rounded result. A cell with no truth or no difference lacks the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rounding_cost: Option<Real>,
     /// The hash of the input bytes, in the op's order.
     pub input_sha256: Option<String>,
     /// The hash of the kernel's output bytes.
@@ -182,7 +188,7 @@ impl Verdict {
     /// Whether the output met its tolerance, and nothing shows or suggests that it is wrong.
     pub fn agrees(&self) -> bool {
         (Outcome::Identical..=Outcome::Inconclusive).contains(&self.outcome())
-            && !self.flags.contains(&Flag::SuspectedFault)
+            && !self.flags.iter().any(|flag| flag.withholds_a_pass())
     }
 
     /// The first way in which the verdict disagrees with its own figures.
@@ -237,6 +243,7 @@ impl Verdict {
             reason,
             total_floats: None,
             diverged_count: None,
+            failed_count: None,
             max_ulp: None,
             abs_max: None,
             ulp_histogram: Vec::new(),
@@ -247,6 +254,7 @@ impl Verdict {
             correctly_rounded_stock: None,
             outside_bound_count: None,
             max_bound_ratio: None,
+            rounding_cost: None,
             input_sha256: None,
             output_sha256: None,
             oracle_sha256: None,

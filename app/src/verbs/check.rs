@@ -46,7 +46,8 @@ pub struct Args {
     /// The shape of outputs that are raw or flat, such as 16x96
     #[arg(long, value_parser = parse_shape)]
     shape: Option<Shape>,
-    /// exact, ulp:N, abs:A, rel:R, abs:A,rel:R or bound [default: bound with inputs, else PyTorch's]
+    /// exact, ulp:N, abs:A, rel:R, abs:A,rel:R, rms:R, scaled, bound or bound:once [default: bound with
+    /// inputs, else scaled]
     #[arg(long)]
     tolerance: Option<Tolerance>,
     /// Of many tensors, only those whose names begin so; may be repeated

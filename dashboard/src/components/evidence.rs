@@ -65,6 +65,7 @@ pub(crate) fn against_oracle(verdict: &Verdict) -> AnyView {
         vec![
             ("Floats compared", or_dash(verdict.total_floats.map(grouped))),
             ("With other bits", or_dash(verdict.diverged_count.map(grouped))),
+            ("That made it fail", or_dash(verdict.failed_count.map(grouped))),
             ("Max ULP", or_dash(verdict.max_ulp.map(grouped))),
             ("Max difference", or_dash(verdict.abs_max)),
             (
@@ -147,6 +148,7 @@ pub(crate) fn against_truth(verdict: &Verdict) -> AnyView {
             ),
             ("Outside default bound", rounded(verdict.outside_bound_count)),
             ("Max error ÷ allowance", or_dash(verdict.max_bound_ratio)),
+            ("RMS error ÷ one rounding’s", or_dash(verdict.rounding_cost)),
         ],
     )
 }

@@ -223,9 +223,12 @@ impl FileCheck {
             [std::mem::take(&mut reference.notes), std::mem::take(&mut candidate.notes)].concat();
         let mut rerun = self.second_run(files, ours, &candidate.tensor)?;
         let floats = candidate.tensor.dtype().is_float();
+        let mut printed_inputs = String::new();
         let call = match self.op {
             Some(op) if floats && !self.inputs.is_empty() => {
-                Some(self.call(op, &candidate.tensor, &mut notes)?)
+                let (call, coarse) = self.call(op, &candidate.tensor, &mut notes)?;
+                printed_inputs = coarse.join(", and ");
+                Some(call)
             }
             Some(_) if floats => {
                 notes.push(
@@ -268,15 +271,18 @@ impl FileCheck {
 
         let printed = [reference.coarse, candidate.coarse];
         let check = Check::new(&reference.tensor, &candidate.tensor);
-        let mut checked = Check {
+        let check = Check {
             call: call.as_ref(),
             tolerance: self.tolerance,
             rerun: rerun.as_ref(),
             printed,
             hashed: !self.unhashed,
             ..check
-        }
-        .run()?;
+        };
+        let mut checked = match printed_inputs.is_empty() {
+            true => check.run()?,
+            false => check.run_on_printed_inputs(&printed_inputs)?,
+        };
         let mut seen = BTreeSet::new();
         notes.append(&mut checked.cell.verdict.notes);
         notes.retain(|note| seen.insert(note.clone()));

@@ -83,13 +83,15 @@ impl Opened {
 }
 
 impl FileCheck {
-    /// Reads the inputs of a call whose result is like `output`.
+    /// Reads the inputs of a call whose result is like `output`. With it come those inputs that were
+    /// printed with too few digits, in words.
     pub(super) fn call(
         &self,
         op: Op,
         output: &Tensor,
         notes: &mut Vec<String>,
-    ) -> Result<Call, CheckError> {
+    ) -> Result<(Call, Vec<String>), CheckError> {
+        let mut coarse = Vec::new();
         let (known, mut inputs) = (Signature::of(op).inputs, BTreeMap::new());
         let names = || known.iter().map(|input| input.name);
         let order = format!(
@@ -155,12 +157,7 @@ impl FileCheck {
                 };
                 let mut loaded = opened.read(at, &hints)?;
                 notes.append(&mut loaded.notes);
-                let taken = "truth is that of the printed values";
-                notes.extend(
-                    loaded
-                        .coarse
-                        .map(|coarse| format!("The input {} has {coarse}; {taken}.", input.name)),
-                );
+                coarse.extend(loaded.coarse.map(|it| format!("the input {} has {it}", input.name)));
                 let (unstated, flat) =
                     (opened.entry(at).dtype.is_none(), loaded.tensor.shape().len() == 1);
                 let like_output = unstated
@@ -183,7 +180,7 @@ impl FileCheck {
                 }
             }
         }
-        Ok(Call::of_stored(op, inputs, &self.attributes)?)
+        Ok((Call::of_stored(op, inputs, &self.attributes)?, coarse))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Any two tensors: the verdict, and the causes of their difference.
 
+mod attributes;
 mod checked;
 mod dump;
 mod error;
@@ -10,7 +11,7 @@ mod text;
 
 use std::borrow::Cow;
 
-use congruence_schema::{Dtype, Flag, grouped};
+use congruence_schema::{Dtype, grouped};
 
 pub use self::checked::Checked;
 pub use self::dump::Dump;
@@ -20,7 +21,7 @@ pub use self::from_files::{FileCheck, FilesChecked};
 pub use self::loading::read_inputs;
 use crate::diagnosis::{self, Inquiry};
 use crate::files::Coarse;
-use crate::judge::{self, Pair, Survey, Yardstick};
+use crate::judge::{self, Pair, Yardstick};
 use crate::{Call, Format, Library, Op, Tensor, Tolerance, shape_text};
 
 /// The most operations that an op may take for its truth to be worked out.
@@ -52,13 +53,15 @@ pub struct Check<'a> {
     /// How coarsely the reference and the candidate were printed.
     printed: [Option<Coarse>; 2],
     hashed: bool,
+    /// Whether a reference that seems wrong puts the attributes that were left out in doubt.
+    doubts: bool,
 }
 
 impl<'a> Check<'a> {
     /// Two tensors of one shape. A wider reference is rounded once to the candidate's dtype.
     pub fn new(reference: &'a Tensor, candidate: &'a Tensor) -> Self {
         let (call, tolerance, rerun, printed) = Default::default();
-        Self { reference, candidate, call, tolerance, rerun, printed, hashed: true }
+        Self { reference, candidate, call, tolerance, rerun, printed, hashed: true, doubts: true }
     }
 
     /// The op and inputs that both came from. They give truth, the bound, and replay.
@@ -66,7 +69,7 @@ impl<'a> Check<'a> {
         Self { call: Some(call), ..self }
     }
 
-    /// In place of the default: the bound where there is a truth, else [`Tolerance::usual`].
+    /// In place of the default: the bound where there is a truth, else [`Tolerance::Scaled`].
     pub fn within(self, tolerance: Tolerance) -> Self {
         Self { tolerance: Some(tolerance), ..self }
     }
@@ -99,8 +102,7 @@ impl<'a> Check<'a> {
         let (dtype, mut notes) = (self.candidate.dtype(), Vec::new());
         let reference = self.in_candidate_dtype(&mut notes)?;
         let pair = Pair { ours: self.candidate, stock: &reference };
-        let mut truth = self.truth(&mut notes)?;
-        self.allow_for_printing(truth.as_mut());
+        let truth = self.truth(&mut notes)?;
         let tolerance = match (self.tolerance, &truth) {
             (Some(Tolerance::Bound(_)), None) => {
                 let help = "give --op and its inputs, or name another tolerance";
@@ -112,34 +114,33 @@ impl<'a> Check<'a> {
             }
             (Some(stated), _) => stated,
             (None, Some(_)) => Tolerance::Bound(Library::Standard),
-            (None, None) => Tolerance::usual(dtype),
+            (None, None) => Tolerance::without_truth(dtype),
         };
-        let (mut verdict, survey) = judge::judged(pair, truth.as_ref(), tolerance);
+        let (mut verdict, survey) = judge::judged(pair, truth.as_ref(), tolerance, self.blur());
         if self.hashed {
             judge::hash(pair, &mut verdict);
             verdict.input_sha256 = self.call.map(|call| call.input_sha256().to_string());
         }
-        verdict.notes = notes;
+        verdict.notes.splice(..0, notes);
         let unrounded =
             Some(self.reference).filter(|wide| wide.dtype() != dtype && dtype.is_float());
         let call = self.call.filter(|_| dtype.is_float());
-        Inquiry {
+        let inquiry = Inquiry {
             pair,
             survey: &survey,
             call,
             truth: truth.as_ref(),
             unrounded,
             rerun: self.rerun,
+            declared: tolerance,
+            is_built_in: false,
+        };
+        let reference_seems_wrong = inquiry.explain(&mut verdict);
+        if let Some(call) = call.filter(|_| reference_seems_wrong && self.doubts && truth.is_some())
+        {
+            self.doubt_the_call(call, &reference, &mut verdict);
         }
-        .explain(&mut verdict, self.tolerance);
-        let Survey { map, relative_error, .. } = survey;
-        // A default that zeros would meet says nothing of values that are plainly different.
-        let rounding = Format::of(dtype).map_or(0.0, |format| (8.0 * format.epsilon()).max(0.05));
-        let blind =
-            self.tolerance.is_none() && truth.is_none() && verdict.flags.contains(&Flag::Vacuous);
-        if blind && verdict.agrees() && relative_error.is_finite() && relative_error > rounding {
-            verdict.flags.insert(Flag::SuspectedFault);
-        }
+        let (relative_error, map) = (survey.difference.relative_error(), survey.map);
         self.qualify_by_printing(pair, &mut verdict)?;
 
         let mut checked = Checked::unmeasured(verdict);
@@ -282,12 +283,11 @@ impl<'a> Check<'a> {
         notes.extend(wide.map(|(name, _)| {
             format!("The input {name} is float64, and was rounded once to float32.")
         }));
-        let mut truth = Yardstick::new(call, format);
         // A factor of 0.3 is an f32 to a kernel and an f64 to NumPy, and neither is wrong.
-        if let (Some(truth), Op::Scale | Op::LeakyRelu | Op::Clamp) = (&mut truth, call.op()) {
-            truth
-                .also_admit(&diagnosis::f64_truth(call, format == Format::F64).unwrap_or_default());
-        }
+        let has_two_readings = matches!(call.op(), Op::Scale | Op::LeakyRelu | Op::Clamp);
+        let readings = has_two_readings.then(|| diagnosis::f64_truth(call, format == Format::F64));
+        let truth = Yardstick::new(call, format)
+            .map(|it| it.allowing(self.blur(), readings.flatten().unwrap_or_default()));
         if truth.is_none() {
             notes.push(format!("In float64 there is no truth for {}, and so no bound.", call.op()));
         }

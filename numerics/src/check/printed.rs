@@ -1,26 +1,41 @@
 //! What a check may claim of text that was printed with too few digits.
 
-use congruence_schema::{Cause, CauseName, Confidence, Flag, Outcome, Verdict};
+use congruence_schema::{Cause, CauseName, Confidence, Flag, Outcome, RuntimeCell, Verdict};
 
-use super::{Check, CheckError, refuse};
-use crate::Format;
-use crate::judge::{Pair, Yardstick};
+use super::{Check, CheckError, Checked, refuse};
+use crate::judge::{Blur, Pair};
+use crate::{Format, Tolerance};
 
 const HELP: &str =
     "print nine significant digits for f32 (%.9g) and seventeen for f64, or save a binary file";
 
 impl Check<'_> {
-    /// How far printing, and reading back, may have moved the two sides apart around a value.
-    fn blur(&self, value: f64) -> f64 {
-        let read_back =
-            Format::of(self.candidate.dtype()).map_or(0.0, |format| format.spacing(value));
-        self.printed.iter().flatten().map(|coarse| coarse.resolution(value) + read_back).sum()
+    pub(super) fn blur(&self) -> Blur {
+        Blur { printed: self.printed, format: Format::of(self.candidate.dtype()) }
     }
 
-    pub(super) fn allow_for_printing(&self, truth: Option<&mut Yardstick>) {
-        if let Some(truth) = truth.filter(|_| self.printed.iter().any(Option::is_some)) {
-            truth.widen(|value| self.blur(value));
-        }
+    /// Truth is that of the printed inputs. If the reference does not fit it, the kernels had more
+    /// digits, and then there is no truth. `how` says which inputs, and how coarsely.
+    pub(super) fn run_on_printed_inputs(self, how: &str) -> Result<Checked, CheckError> {
+        let mut checked = Self { doubts: false, ..self }.run()?;
+        let note = if checked.verdict().flags.contains(&Flag::OracleOutsideBound) {
+            if matches!(self.tolerance, Some(Tolerance::Bound(_))) {
+                return refuse(
+                    format!("a bound needs truth, and there is none, since {how}"),
+                    HELP,
+                );
+            }
+            let cell = checked.cell;
+            checked = Self { call: None, ..self }.run()?;
+            checked.cell = RuntimeCell { verdict: checked.cell.verdict, ..cell };
+            format!(
+                "There is no truth, since {how}, and the reference does not fit those values. To have one, {HELP}."
+            )
+        } else {
+            format!("Truth is that of the printed values, although {how}.")
+        };
+        checked.cell.verdict.notes.push(note);
+        Ok(checked)
     }
 
     /// Takes back what the digits cannot support.
@@ -43,16 +58,22 @@ impl Check<'_> {
         let only_blur = differs
             && pair
                 .differing()
-                .all(|at| pair.gap(at).is_finite() && pair.gap(at) <= self.blur(size(at)));
+                .all(|at| pair.gap(at).is_finite() && pair.gap(at) <= self.blur().at(size(at)));
+        let against_truth = [Flag::OutsideBound, Flag::OracleOutsideBound];
         if only_blur
             && verdict.outcome() == Outcome::Failed
-            && !verdict.flags.contains(&Flag::OutsideBound)
+            && !against_truth.iter().any(|it| verdict.flags.contains(it))
         {
             let tolerance = verdict.tolerance.as_deref().unwrap_or_default();
             return refuse(
                 format!("{how}, which is too coarse to decide the tolerance {tolerance}"),
                 HELP,
             );
+        }
+        // A last digit that is as large as the values leaves nothing to compare.
+        let is_lost = |at: usize| size(at) <= 4.0 * self.blur().at(size(at));
+        if verdict.outcome() != Outcome::Failed && (0..pair.len()).all(is_lost) {
+            return refuse(format!("{how}, which leaves no digit of these values"), HELP);
         }
         if only_blur {
             verdict.causes = vec![Cause {

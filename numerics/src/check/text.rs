@@ -40,16 +40,51 @@ impl Checked {
             .first()
             .map(|worst| format!(", worst at {:?}", worst.index))
             .unwrap_or_default();
-        match verdict.diverged_count.unwrap_or(0) {
-            0 if verdict.outcome() == Outcome::Failed => format!(
-                "{subject}: all {total} have the same bits, and both sides are wrong{worst}"
-            ),
-            0 if verdict.flags.contains(&Flag::CoarseText) => {
-                format!("{subject}: all {total} print alike, which does not show their bits")
+        let (has, same) = (|flag| verdict.flags.contains(&flag), verdict.diverged_count == Some(0));
+        let failed = verdict.failed_count.map(|count| format!("{} of {total}", grouped(count)));
+        let tolerance = match verdict.tolerance.as_deref() {
+            Some("bound") => "the bound".to_owned(),
+            other => format!("the tolerance {}", other.unwrap_or_default()),
+        };
+        let found = match failed {
+            _ if has(Flag::AttributeInDoubt) => {
+                "the reference fits an attribute that was not given".to_owned()
             }
-            0 => format!("{subject}: all {total} have the same bits"),
-            count => format!("{subject}: {} of {total} differ{worst}", grouped(count)),
-        }
+            _ if same && verdict.outcome() == Outcome::Failed => {
+                format!("all {total} have the same bits, and both sides are wrong{worst}")
+            }
+            _ if has(Flag::NoContent) => {
+                format!("all {total} are NaN or have overflowed, so nothing was checked")
+            }
+            _ if same && has(Flag::CoarseText) => {
+                format!("all {total} print alike, which does not show their bits")
+            }
+            _ if same => format!("all {total} have the same bits"),
+            Some(failed) if has(Flag::ExcessError) || has(Flag::ProvenFault) => {
+                format!("{failed} further off than rounding explains{worst}")
+            }
+            None if has(Flag::ExcessError) || has(Flag::ProvenFault) => {
+                format!("all {total} within {tolerance}, but they show a fault{worst}")
+            }
+            Some(failed) if has(Flag::UnwrittenOutput) && verdict.max_ulp == Some(0) => {
+                format!("{failed} never written{worst}")
+            }
+            Some(failed) if verdict.status != Status::Fail => {
+                format!("{failed} outside the bound{worst}")
+            }
+            Some(failed) if verdict.tolerance.as_deref() == Some("exact") => {
+                format!("{failed} differ{worst}")
+            }
+            Some(failed) => format!("{failed} outside {tolerance}{worst}"),
+            None if verdict.status == Status::Fail => {
+                format!(
+                    "the RMS difference of all {total} is {}, outside {tolerance}{worst}",
+                    Real(self.relative_error)
+                )
+            }
+            None => format!("all {total} within {tolerance}"),
+        };
+        format!("{subject}: {found}")
     }
 
     /// Which side truth finds wrong, in a sentence.
@@ -58,17 +93,23 @@ impl Checked {
         let ours = verdict.outside_bound_count?;
         let outside =
             format!("{} of the candidate's elements lie outside the bound", grouped(ours));
-        Some(match (ours > 0, verdict.flags.contains(&Flag::OracleOutsideBound)) {
-            (true, true) => format!("Both sides are wrong: {outside}, and so do some of the reference's. Check the op, its inputs and its attributes."),
-            (true, false) => format!("The candidate is the wrong side: {outside}, and none of the reference's."),
-            (false, true) => "The reference is the wrong side: it leaves the bound around truth, and the candidate does not.".to_owned(),
-            (false, false) if verdict.flags.contains(&Flag::ProvenFault) => {
-                "The candidate is the wrong side. It is inside the bound on these inputs, but a proven fault outranks that.".to_owned()
-            }
-            (false, false) if verdict.flags.contains(&Flag::SuspectedFault) => {
+        let has = |flag| verdict.flags.contains(&flag);
+        let fault = match (has(Flag::ProvenFault), has(Flag::ExcessError)) {
+            _ if ours > 0 => Some(outside),
+            (true, _) => Some("the candidate is inside the bound on these inputs, but a proven fault outranks that".to_owned()),
+            (_, true) => Some("the candidate is inside the worst-case bound, but its errors are not those of a correct kernel".to_owned()),
+            _ => None,
+        };
+        Some(match (fault, has(Flag::OracleOutsideBound)) {
+            _ if has(Flag::AttributeInDoubt) => "Neither side is blamed, since the call itself is in doubt.".to_owned(),
+            (Some(fault), true) => format!("Both sides are wrong: {fault}, and the reference is too far from truth too. Check the op, its inputs and its attributes."),
+            (Some(fault), false) if ours > 0 => format!("The candidate is the wrong side: {fault}, and none of the reference's."),
+            (Some(fault), false) => format!("The candidate is the wrong side: {fault}."),
+            (None, true) => "The reference is the wrong side: it is further from truth than a correct kernel is, and the candidate is not.".to_owned(),
+            (None, false) if has(Flag::SuspectedFault) => {
                 "The candidate looks wrong, but on sums this long the bound is too wide to say so. Check a shorter or a sparser case.".to_owned()
             }
-            (false, false) => "Both sides are inside the bound around truth.".to_owned(),
+            (None, false) => "Both sides are inside the default bound around truth.".to_owned(),
         })
     }
 
@@ -121,6 +162,9 @@ impl fmt::Display for Checked {
             }
         }
         if differs {
+            let [differing, all] =
+                [verdict.diverged_count, verdict.total_floats].map(|it| grouped(it.unwrap_or(0)));
+            line(f, "other bits", format_args!("{differing} of {all} differ"))?;
             let ulp =
                 verdict.max_ulp.filter(|_| self.cell.dtype.is_some_and(|dtype| dtype.is_float()));
             let ulp = ulp.map(|ulp| format!("{} ULP, ", grouped(ulp))).unwrap_or_default();
@@ -130,6 +174,7 @@ impl fmt::Display for Checked {
                 format_args!("{ulp}{} absolute", verdict.abs_max.unwrap_or(Real(f64::NAN))),
             )?;
             let met = match verdict.status {
+                _ if verdict.flags.contains(&Flag::AttributeInDoubt) => "not decided",
                 _ if verdict.flags.contains(&Flag::ProvenFault) => "outranked",
                 Status::Fail => "missed",
                 _ => "met",
@@ -139,7 +184,10 @@ impl fmt::Display for Checked {
                 "tolerance",
                 format_args!("{}, {met}", verdict.tolerance.as_deref().unwrap_or_default()),
             )?;
-            let none = "none: a NaN or an infinity stands on one side only";
+            let none = match verdict.flags.contains(&Flag::AttributeInDoubt) {
+                true => "none, until the attribute is given",
+                false => "none: a NaN or an infinity stands on one side only",
+            };
             line(
                 f,
                 "would pass",
@@ -169,7 +217,15 @@ impl fmt::Display for Checked {
                 line(f, "accuracy", text)?;
             }
         }
-        let told = [Flag::OutsideBound, Flag::OracleOutsideBound, Flag::ProvenFault];
+        if let Some(cost) = verdict.rounding_cost {
+            line(f, "rounding cost", format_args!("{cost} times the RMS error of one rounding"))?;
+        }
+        let told = [
+            Flag::OutsideBound,
+            Flag::OracleOutsideBound,
+            Flag::ProvenFault,
+            Flag::AttributeInDoubt,
+        ];
         for flag in verdict.flags.iter().filter(|flag| !told.contains(flag)) {
             line(f, "flag", format_args!("{flag}: {}", flag.meaning()))?;
         }
@@ -181,12 +237,15 @@ impl Dump {
     /// The verdict in a word: that of the worst tensor.
     pub fn word(&self) -> &'static str {
         let badness = |checked: &&Checked| {
-            (checked.verdict().flags.contains(&Flag::SuspectedFault), checked.map.is_some())
+            (
+                checked.verdict().flags.iter().any(|flag| flag.withholds_a_pass()),
+                checked.map.is_some(),
+            )
         };
         match (self.outcome(), self.tensors.iter().max_by_key(badness)) {
             (Outcome::Failed, _) => Status::Fail.as_str(),
             (Outcome::Error, _) => Status::Error.as_str(),
-            (_, Some(worst)) if worst.map.is_some() => worst.word(),
+            (_, Some(worst)) if badness(&worst) != (false, false) => worst.word(),
             _ => Status::BitIdentical.as_str(),
         }
     }

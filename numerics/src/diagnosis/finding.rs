@@ -35,6 +35,8 @@ pub(super) struct Finding {
     pub size: f64,
     /// Whether it rests on a replay that so few elements show that it may fit by chance.
     pub by_chance: bool,
+    /// Whether correct kernels do the same, although its cause is a fault elsewhere.
+    pub allowed: bool,
 }
 
 impl Finding {
@@ -53,6 +55,7 @@ impl Finding {
             remedy: remedy.to_owned(),
             size,
             by_chance: false,
+            allowed: false,
         }
     }
 
@@ -64,11 +67,8 @@ impl Finding {
     pub(super) fn is_fault(&self) -> bool {
         use CauseName::*;
         let structural = [UnwrittenOutput, WrongVariant, Layout, IndexError, Tail, ScaleOrOffset];
-        self.cause == ReducedPrecision || structural.contains(&self.cause)
-    }
-
-    pub(super) fn convicts(&self) -> bool {
-        self.is_fault() && self.proven && self.side == Side::Candidate
+        let narrow = [ReducedPrecision, RoundingMode];
+        !self.allowed && (narrow.contains(&self.cause) || structural.contains(&self.cause))
     }
 }
 

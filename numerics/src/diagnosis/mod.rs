@@ -6,19 +6,24 @@
 
 mod causes;
 mod finding;
+mod location;
 mod replay;
+mod ruling;
 mod scene;
+mod screen;
 mod view;
 
-use congruence_schema::{CauseName, Flag, Status, Verdict, grouped};
+use congruence_schema::{CauseName, Flag, Outcome, Verdict, grouped};
 
 use self::causes::{approximate_function, equal_values, nondeterminism, unexplained};
 use self::finding::{Finding, Side};
 use self::replay::{Fit, Replayed};
 pub(crate) use self::replay::{f64_truth, work};
 use self::scene::Scene;
+use self::screen::Screen;
 use crate::judge::{Pair, Survey, Yardstick};
-use crate::{Call, Tensor, Tolerance};
+use crate::places::spread;
+use crate::{Call, Library, Tensor, Tolerance};
 
 /// A match counts once chance would give it less often than one time in two to this power.
 const ENOUGH_BITS: f64 = 18.0;
@@ -36,59 +41,89 @@ pub(crate) struct Inquiry<'a> {
     pub unrounded: Option<&'a Tensor>,
     /// A second run of the candidate.
     pub rerun: Option<&'a Tensor>,
+    /// What the candidate is held to.
+    pub declared: Tolerance,
+    /// Whether the reference is the built-in one, whose errors are a correct kernel's.
+    pub is_built_in: bool,
 }
 
-impl Inquiry<'_> {
-    /// Fills in the causes. A proven fault fails a verdict that only met a bound or a default.
-    pub(crate) fn explain(&self, verdict: &mut Verdict, stated: Option<Tolerance>) {
+/// How each side stands once the bound and the noise have judged it.
+struct Standing<'a> {
+    /// Whether the candidate, and the reference, are further from truth than correct kernels are.
+    outside: [bool; 2],
+    /// Whether the candidate meets the default that holds where there is no truth.
+    meets_default: bool,
+    screens: [Option<Screen<'a>>; 2],
+}
+
+impl<'a> Inquiry<'a> {
+    /// Fills in the causes, and fails a verdict that a fault or an excess of error outranks. Returns
+    /// whether anything speaks against the reference.
+    pub(crate) fn explain(&self, verdict: &mut Verdict) -> bool {
         if verdict.diverged_count.is_none() {
-            return;
+            return false;
         }
-        let outside = [
-            verdict.outside_bound_count.is_some_and(|count| count > 0),
-            verdict.flags.contains(&Flag::OracleOutsideBound),
-        ];
+        let misses_bound =
+            self.library() == Library::Precise && verdict.flags.contains(&Flag::OutsideBound);
+        let mut standing = Standing {
+            outside: [
+                misses_bound || verdict.outside_bound_count.is_some_and(|count| count > 0),
+                verdict.flags.contains(&Flag::OracleOutsideBound),
+            ],
+            meets_default: self.declared == Tolerance::Scaled && verdict.outcome() < Outcome::Error,
+            screens: [Side::Candidate, Side::Reference].map(|side| self.screen(side)),
+        };
         let mut findings = Vec::from_iter(nondeterminism::inspect(self));
-        let in_value = outside[0] || !self.survey.apart.is_empty();
-        let replayed = in_value.then(|| replay::replay(self)).flatten();
-        if in_value {
-            findings.extend(self.findings(replayed.as_ref(), outside, !findings.is_empty()));
+        let differs = !self.survey.apart.is_empty();
+        let alarmed = standing.screens.iter().flatten().any(|screen| !screen.alarms.is_empty());
+        let replayed = (differs || alarmed || standing.outside[0])
+            .then(|| replay::replay(self, &standing))
+            .flatten();
+        for side in [Side::Candidate, Side::Reference] {
+            standing.outside[side as usize] |=
+                replayed.as_ref().is_some_and(|it| it.of(side).excess.is_some());
+        }
+        if differs || standing.outside[0] {
+            findings.extend(self.findings(replayed.as_ref(), &standing, !findings.is_empty()));
         }
         findings.extend(equal_values::inspect(self));
-        let outranks = |finding: &Finding| match (verdict.status, stated) {
-            (Status::PassErrorBound, _) => true,
-            // With no truth, a factor this near to one may be a constant that was rounded.
-            (Status::PassAbsTolerance, None) => finding.cause != CauseName::ScaleOrOffset,
-            _ => false,
-        };
-        if findings.iter().any(|finding| finding.convicts() && outranks(finding)) {
-            verdict.status = Status::Fail;
-            verdict.flags.insert(Flag::ProvenFault);
-            verdict.tightest.retain(|tolerance| !tolerance.starts_with("bound"));
-        } else if verdict.status == Status::PassErrorBound
-            && replayed.is_some_and(|replayed| replayed.candidate.implausible)
-        {
-            verdict.flags.insert(Flag::SuspectedFault);
-        }
-        verdict.causes = findings.into_iter().take(LISTED).map(Into::into).collect();
+        self.rule(verdict, findings, replayed.as_ref());
+        standing.outside[1]
+            || replayed.is_some_and(|replayed| !replayed.reference.faults.is_empty())
     }
 
-    /// `outside` says whether the candidate, and the reference, leave the bound.
+    /// Whose promises the candidate is held to, or else is measured against.
+    fn library(&self) -> Library {
+        if let Tolerance::Bound(library) = self.declared { library } else { Library::Standard }
+    }
+
+    fn screen(&self, side: Side) -> Option<Screen<'a>> {
+        let is_built_in =
+            self.is_built_in && (side == Side::Reference || self.survey.apart.is_empty());
+        let library = if side == Side::Candidate { self.library() } else { Library::Standard };
+        Screen::of(self.truth.filter(|_| !is_built_in)?, self.output(side), library)
+    }
+
     fn findings(
         &self,
         replayed: Option<&Replayed>,
-        outside: [bool; 2],
+        standing: &Standing,
         erratic: bool,
     ) -> Vec<Finding> {
+        let outside = standing.outside;
         let (mut findings, mut symptoms) = (Vec::new(), Vec::new());
         for side in [Side::Candidate, Side::Reference] {
-            let (found, signs) = self.faults_of(side, replayed, outside);
+            let (found, signs) = self.faults_of(side, replayed, standing);
             findings.extend(found);
             symptoms.extend(signs);
         }
         // Beside a fault, an innocent difference is worth telling only if it is certain.
         let alone = findings.is_empty();
-        let differences = replayed.iter().flat_map(|replayed| &replayed.differences);
+        let differences = replayed.iter().flat_map(|replayed| {
+            let roundings =
+                replayed.candidate.roundings.iter().chain(&replayed.reference.roundings);
+            roundings.chain(&replayed.differences)
+        });
         let mut innocent: Vec<_> = differences.filter(|it| alone || it.proven).cloned().collect();
         // Whatever its size, it is not why the candidate leaves the bound.
         if !outside[0] || alone {
@@ -127,28 +162,39 @@ impl Inquiry<'_> {
         &self,
         side: Side,
         replayed: Option<&Replayed>,
-        outside: [bool; 2],
+        standing: &Standing,
     ) -> (Vec<Finding>, Vec<Finding>) {
+        let outside = standing.outside;
         // With no truth, or with both sides inside the bound, it is the candidate's to answer.
         let suspected = outside[side as usize] || (side == Side::Candidate && !outside[1]);
         let fit = replayed.map(|replayed| replayed.of(side));
         let faults = fit.map(|fit| fit.faults.clone()).unwrap_or_default();
         let exact = fit.is_some_and(|fit| fit.exact);
-        if !suspected || (exact && !(faults.is_empty() && outside[side as usize])) {
+        let is_told = !faults.is_empty()
+            || fit.is_some_and(|fit| fit.excess.is_none()) && !outside[side as usize];
+        if !suspected || (exact && is_told) {
             return (faults, Vec::new());
         }
         let truth = self
             .truth
-            .filter(|_| outside[side.other() as usize])
+            .filter(|_| {
+                outside[side.other() as usize] || standing.rounds_between_steps(side.other())
+            })
             .map(|truth| truth.rounded(self.pair.ours.dtype()));
-        // Where the bound is too wide to mark the wrong elements, the other side marks them.
-        let unbounded = !outside[side as usize] && fit.is_some_and(|fit| fit.implausible);
-        let mut scene = Scene::new(self, side, truth.as_ref(), self.truth.filter(|_| !unbounded));
+        let excess = fit.and_then(|fit| fit.excess.as_ref());
+        let screen = standing.screens[side as usize].as_ref().filter(|_| excess.is_some());
+        let mut scene = Scene::new(self, side, truth.as_ref(), screen.map(|screen| &screen.errors));
+        scene.meets_default = standing.meets_default;
         let at_the_ends = outside[side as usize].then(|| causes::at_the_ends(&scene)).flatten();
         if exact {
             return (at_the_ends.unwrap_or_default(), Vec::new());
         }
         let mut seen = causes::inspect(&mut scene);
+        if standing.meets_default {
+            // What is no larger than rounding and is only fitted, rounding may have made.
+            seen.retain(|finding| finding.proven || causes::is_pattern(finding));
+            return (seen, Vec::new());
+        }
         let is_proven = seen.iter().any(|finding| finding.proven);
         if let Some(found) = at_the_ends.filter(|_| !is_proven) {
             return (found, Vec::new());
@@ -158,6 +204,10 @@ impl Inquiry<'_> {
         if is_blank && !seen.is_empty() {
             return (seen, Vec::new());
         }
+        // Under one rounding, a correct kernel's steps are the whole of its fault.
+        if !is_proven && faults.is_empty() && fit.is_some_and(|fit| !fit.roundings.is_empty()) {
+            return (Vec::new(), Vec::new());
+        }
         if !faults.is_empty() && !is_proven {
             return (faults, seen);
         }
@@ -166,13 +216,25 @@ impl Inquiry<'_> {
         if let Some(hunch) = hunch.filter(|_| !scene.is_faint() && causes::are_symptoms(&seen)) {
             return (vec![hunch], seen);
         }
-        let traits = replayed.filter(|_| !unbounded).map(|replayed| &replayed.traits);
-        seen.extend(causes::last_resort(&scene, traits));
+        let traits = replayed.map(|replayed| &replayed.traits);
+        // An error can be too large or lean as a whole, with no element that stands out.
+        let miss = self.survey.miss.as_ref().map(|miss| (Some(&miss.sentence), miss.factor));
+        let as_a_whole = excess.map(|excess| (excess.sentence.as_ref(), None)).or(miss);
+        match as_a_whole.filter(|_| seen.is_empty() && scene.is_faint()) {
+            Some((sentence, factor)) => seen.push(causes::as_a_whole(&scene, sentence, factor)),
+            None => seen.extend(causes::last_resort(&scene, traits)),
+        }
         (seen, Vec::new())
     }
 
-    fn output(&self, side: Side) -> &Tensor {
+    fn output(&self, side: Side) -> &'a Tensor {
         if side == Side::Candidate { self.pair.ours } else { self.pair.stock }
+    }
+}
+
+impl Standing<'_> {
+    fn rounds_between_steps(&self, side: Side) -> bool {
+        self.screens[side as usize].as_ref().is_some_and(Screen::needs_steps)
     }
 }
 
@@ -187,15 +249,6 @@ impl Replayed {
 #[inline]
 fn same_bits(a: f64, b: f64) -> bool {
     a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan())
-}
-
-/// At most `count` positions under `len`, in order, and in step with no period of the data.
-pub(crate) fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
-    let count = count.min(len);
-    (0..count).map(move |at| {
-        let (from, to) = (at * len / count, (at + 1) * len / count);
-        from + (at.wrapping_mul(0x9e37_79b9) >> 8) % (to - from)
-    })
 }
 
 /// A count with its noun: `1 element`, `2,048 elements`.

@@ -1,13 +1,17 @@
 //! One output beside what it should have been, as the structural causes look at it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::finding::{Finding, Side};
 use super::{ENOUGH_BITS, Inquiry, counted, percent, same_bits, spread};
-use crate::judge::{Yardstick, gap};
+use crate::judge::{Errors, gap};
 use crate::places::Places;
 use crate::tensor::index_of;
-use crate::{Format, Tensor};
+use crate::{Format, Library, Tensor};
+
+/// With fewer distinct values, differences as small as rounding prove nothing.
+const FEWEST_VALUES: usize = 12;
 
 #[derive(Clone)]
 pub(super) struct Scene<'a> {
@@ -27,6 +31,10 @@ pub(super) struct Scene<'a> {
     excused: Places,
     /// The baseline's median size.
     pub typical: f64,
+    /// How far apart rounding leaves the two in a typical element, if that is all that most show.
+    background: f64,
+    /// Whether the suspect meets the default tolerance, so that only a plain pattern speaks against it.
+    pub meets_default: bool,
     /// The chance that two of the baseline's elements are equal.
     collision: f64,
 }
@@ -55,12 +63,13 @@ impl Match {
 }
 
 impl<'a> Scene<'a> {
-    /// `truth` stands in for the other side, and `bound` says which elements are wrong.
+    /// `truth` stands in for the other side. An element is wrong if it leaves the bound, or if it stands
+    /// out among `errors`.
     pub(super) fn new(
         inquiry: &'a Inquiry<'a>,
         side: Side,
         truth: Option<&'a Tensor>,
-        bound: Option<&Yardstick>,
+        errors: Option<&Errors>,
     ) -> Self {
         let (suspect, other) = (inquiry.output(side), inquiry.output(side.other()));
         let baseline = truth.unwrap_or(other);
@@ -88,15 +97,22 @@ impl<'a> Scene<'a> {
             faint: false,
             excused: Places::default(),
             typical: sizes.get(sizes.len() / 2).copied().unwrap_or(0.0),
+            background: 0.0,
+            meets_default: false,
             collision,
         };
         let (len, apart) = (suspect.len(), &inquiry.survey.apart);
+        scene.background = scene.background();
+        let is_once = side == Side::Candidate && inquiry.library() == Library::Precise;
+        let library = if is_once { Library::Precise } else { Library::Standard };
         let is_gross = |at| scene.gap(at) > scene.noise(baseline.value(at)) || scene.is_flushed(at);
-        scene.wrong = Arc::new(match (bound, truth, scene.doubtful_words()) {
-            (Some(bound), ..) => Places::under(len, |at| !bound.at(at).admits(suspect.value(at))),
-            (None, Some(_), _) => Places::under(len, is_gross),
-            (None, None, None) => apart.filter(is_gross),
-            (None, None, Some(words)) => apart.filter_in(words, is_gross),
+        scene.wrong = Arc::new(match (inquiry.truth, scene.doubtful_words()) {
+            (Some(bound), _) => Places::under(len, |at| {
+                !bound.under(library, at).admits(suspect.value(at))
+                    || errors.is_some_and(|it| it.stands_out(at))
+            }),
+            (None, None) => apart.filter(is_gross),
+            (None, Some(words)) => apart.filter_in(words, is_gross),
         });
         if scene.wrong.is_empty() {
             scene.faint = true;
@@ -104,6 +120,19 @@ impl<'a> Scene<'a> {
             scene.wrong = truth.map_or_else(|| apart.clone(), against_truth);
         }
         scene
+    }
+
+    /// A 16-bit kernel that rounds between steps errs by the size of the typical value everywhere.
+    fn background(&self) -> f64 {
+        let Some(format) = self.format.filter(|format| format.digits() < 12) else { return 0.0 };
+        let mut gaps: Vec<f64> = spread(self.len(), 512).map(|at| self.gap(at)).collect();
+        gaps.sort_by(f64::total_cmp);
+        let small = |at: &usize| self.baseline.value(*at).abs() <= self.typical;
+        let mut near_zero: Vec<f64> =
+            spread(self.len(), 512).filter(small).map(|at| self.gap(at)).collect();
+        near_zero.sort_by(f64::total_cmp);
+        let median = near_zero.get(near_zero.len() / 2).copied().unwrap_or(0.0);
+        if gaps[gaps.len() / 2] <= format.epsilon() * self.typical { 8.0 * median } else { 0.0 }
     }
 
     /// The only words in which the two sides can be further apart than noise, if the survey tells.
@@ -181,7 +210,7 @@ impl<'a> Scene<'a> {
             }
             Some(format) => (format.epsilon(), 64.0 * Format::F32.epsilon()),
         };
-        if x.is_finite() { own * x.abs() + typical * self.typical } else { 0.0 }
+        if x.is_finite() { own * x.abs() + typical * self.typical + self.background } else { 0.0 }
     }
 
     /// The nearest value that the outputs' dtype holds.
@@ -214,7 +243,10 @@ impl<'a> Scene<'a> {
         let mut all = self.tally(0..self.len(), &predict);
         let exact = all.inexact == 0;
         let bits = all.explained as f64 * self.bits_each(exact, 1);
-        all.proves = exact && bits >= ENOUGH_BITS;
+        // Equal values round alike, and are one piece of evidence against rounding.
+        let distinct =
+            || self.some_wrong(256).map(|at| self.baseline.bits(at)).collect::<HashSet<_>>().len();
+        all.proves = exact && bits >= ENOUGH_BITS && !(self.faint && distinct() < FEWEST_VALUES);
         let mostly =
             all.explained >= 9 * (all.missed + all.spoiled) && all.explained >= all.unknown;
         (mostly && bits >= 12.0 && (exact || !self.faint)).then_some(all)

@@ -16,6 +16,9 @@ const DEFAULT_DIGITS: usize = 6;
 /// Numbers with fewer digits or decimals than this are likelier typed than cut.
 const FEWEST_CUT: usize = 4;
 
+/// Unless at least so many are that long.
+const MOST_TYPED: usize = 16;
+
 /// Text is not shortest round-trip output if that would be so short less often than this.
 const UNLIKELY: f64 = 0.05;
 
@@ -74,15 +77,20 @@ impl Coarse {
             let mut values = numbers.map(|(_, value)| value);
             return values.any(|value| reach(precision, value) < 1.0).then(|| coarse(precision));
         }
-        if seen.inexact_digits < FEWEST_CUT {
+        // Small values have few digits however many decimals they get, and nobody types many numbers.
+        let is_short = seen.inexact_digits < FEWEST_CUT;
+        let has_decimals =
+            !seen.exponents && (decimals.most >= FEWEST_CUT || decimals.count >= MOST_TYPED);
+        if is_short && !has_decimals && digits.count < MOST_TYPED {
             return None;
         }
 
         // The limit that more numbers run into is the one that the format set.
-        let by_decimals =
-            !seen.exponents && (decimals.count > digits.count || fixed && seen.count > 1);
+        let by_decimals = !seen.exponents
+            && (decimals.count > digits.count || fixed && seen.count > 1)
+            || (has_decimals && is_short && decimals.count == digits.count);
         let precision = match digits.most {
-            _ if by_decimals && decimals.most >= FEWEST_CUT => Precision::Decimals(decimals.most),
+            _ if by_decimals && has_decimals => Precision::Decimals(decimals.most),
             // Among a few numbers the longest may well have lost zeros at its end.
             most if by_decimals || digits.count < 8 => Precision::Digits(most.max(DEFAULT_DIGITS)),
             most => Precision::Digits(most),
@@ -136,7 +144,7 @@ struct Survey {
 }
 
 impl Survey {
-    /// `None` if every number is exactly representable.
+    /// `None` if every number is exactly representable, and so is taken at its word.
     fn of<'a>(numbers: impl Iterator<Item = (Decimal<'a>, f64)>) -> Option<Self> {
         let mut seen = Self::default();
         for (decimal, value) in numbers {
@@ -151,7 +159,8 @@ impl Survey {
                 seen.inexact_digits = digits;
             }
         }
-        (seen.inexact_digits > 0).then_some(seen)
+        // Nothing but 0.0000 may stand for any small values.
+        (seen.inexact_digits > 0 || (seen.nonzero == 0 && seen.padded)).then_some(seen)
     }
 }
 

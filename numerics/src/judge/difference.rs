@@ -72,6 +72,13 @@ pub(super) struct Line {
     pub rel: f64,
 }
 
+impl Line {
+    #[inline]
+    pub(super) fn admits(self, gap: f64, oracle: f64) -> bool {
+        gap.is_finite() && gap <= self.abs + self.rel * oracle.abs()
+    }
+}
+
 /// The figures of a stretch of two outputs. Those of stretches in a row add up to the whole's.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Difference {
@@ -97,6 +104,9 @@ pub(crate) struct Difference {
     pub unwritten: u64,
     /// The sum of the squares of the gaps.
     pub squares: f64,
+    /// The same of the oracle's finite values. A stretch with no gap may leave it at zero, unless it is
+    /// held to `rms`.
+    pub sizes: f64,
 }
 
 /// What the figures of one pair are taken against.
@@ -114,6 +124,17 @@ impl Difference {
         self.widest.first().map_or(0.0, |&(gap, _)| gap)
     }
 
+    /// The root mean square of the difference, over that of the oracle. It is infinite if a NaN or an
+    /// infinity stands on one side only.
+    pub(crate) fn relative_error(&self) -> f64 {
+        // `min` passes over the NaN of two infinite sums.
+        if self.squares == 0.0 {
+            0.0
+        } else {
+            (self.squares / self.sizes).sqrt().min(f64::INFINITY)
+        }
+    }
+
     /// The gap that one more element must exceed to be among the widest.
     pub(super) fn least_kept(&self) -> f64 {
         self.widest.get(KEPT - 1).map_or(-1.0, |&(gap, _)| gap)
@@ -128,8 +149,7 @@ impl Difference {
         self.keep(gap, at);
         self.rel_max = self.rel_max.max(gap / size);
         self.rest_max = self.rest_max.max(gap - terms.usual_rel * size);
-        let is_within = |Line { abs, rel }| gap.is_finite() && gap <= abs + rel * size;
-        self.crossed |= gap > 0.0 && !terms.line.is_none_or(is_within);
+        self.crossed |= gap > 0.0 && !terms.line.is_none_or(|line| line.admits(gap, size));
         self.unwritten += u64::from(Some(pair.ours.bits(at)) == terms.poison);
         self.squares += gap * gap;
         if let Some(ulp) = pair.steps(at) {
@@ -159,6 +179,7 @@ impl Difference {
         self.crossed |= later.crossed;
         self.unwritten += later.unwritten;
         self.squares += later.squares;
+        self.sizes += later.sizes;
     }
 
     #[inline]

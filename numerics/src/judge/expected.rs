@@ -2,7 +2,7 @@
 
 use congruence_schema::{Hash, Verdict};
 
-use super::{Pair, Survey, Tolerance, Yardstick};
+use super::{Blur, Pair, Survey, Tolerance, Yardstick};
 use crate::diagnosis::Inquiry;
 use crate::{Call, Format, Tensor};
 
@@ -14,27 +14,29 @@ pub struct Expected<'a> {
     oracle: Tensor,
     truth: Option<Yardstick<'a>>,
     input_sha256: Hash,
+    is_built_in: bool,
 }
 
 impl<'a> Expected<'a> {
     /// With the built-in reference as the oracle.
     pub fn of_reference(call: &'a Call) -> Self {
         let (oracle, truth) = rayon::join(|| call.reference(), || yardstick(call));
-        Self { call, oracle, truth, input_sha256: call.input_sha256() }
+        Self { call, oracle, truth, input_sha256: call.input_sha256(), is_built_in: true }
     }
 
     /// With any other output as the oracle.
     pub fn of_oracle(call: &'a Call, oracle: Tensor) -> Self {
         let truth = yardstick(call);
-        Self { call, oracle, truth, input_sha256: call.input_sha256() }
+        Self { call, oracle, truth, input_sha256: call.input_sha256(), is_built_in: false }
     }
 
-    /// Judges the output of a kernel that promises `declared`.
+    /// Holds each element of a kernel's output to what it promises.
     pub fn judge(&self, output: &Tensor, declared: Tolerance) -> Verdict {
         self.surveyed(output, declared).0
     }
 
-    /// Judges it, and names the causes of any difference. A proven fault fails even inside a bound.
+    /// Judges it, and names the causes of any difference. Inside a bound, it fails for a proven fault, or
+    /// for errors that as a whole are not those of a correct kernel.
     pub fn diagnose(&self, output: &Tensor, declared: Tolerance) -> Verdict {
         self.explained(output, None, declared)
     }
@@ -58,8 +60,9 @@ impl<'a> Expected<'a> {
         let pair = Pair { ours: output, stock: &self.oracle };
         let (call, truth) = (Some(self.call), self.truth.as_ref());
         if let Some(survey) = &survey {
-            Inquiry { pair, survey, call, truth, unrounded: None, rerun }
-                .explain(&mut verdict, Some(declared));
+            let is_built_in = self.is_built_in;
+            Inquiry { pair, survey, call, truth, unrounded: None, rerun, declared, is_built_in }
+                .explain(&mut verdict);
         }
         verdict
     }
@@ -75,7 +78,8 @@ impl<'a> Expected<'a> {
             }
         }
         let pair = Pair { ours: output, stock: &self.oracle };
-        let (mut verdict, survey) = super::judged(pair, self.truth.as_ref(), declared);
+        let (mut verdict, survey) =
+            super::judged(pair, self.truth.as_ref(), declared, Blur::default());
         super::hash(pair, &mut verdict);
         verdict.input_sha256 = Some(self.input_sha256.to_string());
         (verdict, Some(survey))

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::difference::{Difference, Line, Terms};
 use super::glance::{self, Glance, Limits, STEP_BITS, at_most};
-use super::{ErrorMap, Pair, Tolerance};
+use super::{ErrorMap, Miss, Pair, Tolerance};
 use crate::Tensor;
 use crate::places::{BLOCK, Block, Places, WORD, ones};
 use crate::simd::{LANES, add_squares_to, add_to, prefetch_beyond, widest};
@@ -27,9 +27,8 @@ pub(crate) struct Survey {
     pub map: Option<ErrorMap>,
     /// The positions whose values differ.
     pub apart: Arc<Places>,
-    /// The root mean square of the difference, over that of the oracle. It is infinite if a NaN or an
-    /// infinity stands on one side only.
-    pub relative_error: f64,
+    /// Why the two miss the tolerance `scaled`, once they have been held to it.
+    pub miss: Option<Miss>,
     /// For f32, the words that hold a gap which is subnormal or infinite, in order.
     pub extreme: Option<Vec<usize>>,
 }
@@ -53,8 +52,8 @@ impl Survey {
     fn mapping(pair: Pair, declared: Tolerance, mut map: Option<ErrorMap>) -> Self {
         let dtype = pair.ours.dtype();
         let terms = Terms {
-            line: declared.line(),
-            usual_rel: Tolerance::usual(dtype).line().map_or(0.0, |Line { rel, .. }| rel),
+            line: declared.line(dtype),
+            usual_rel: Tolerance::usual(dtype).line(dtype).map_or(0.0, |Line { rel, .. }| rel),
             poison: poison(dtype).map(u64::from),
         };
         let words = pair.len().div_ceil(WORD);
@@ -76,17 +75,14 @@ impl Survey {
             sizes += scan.sizes;
         }
         let is_f32 = dtype == Dtype::Float32;
-        let relative_error = match difference.squares {
-            0.0 => 0.0,
-            squares if is_f32 => (squares / sizes).sqrt().min(f64::INFINITY),
-            squares => (squares / squares_of(pair.stock)).sqrt().min(f64::INFINITY),
-        };
+        let is_needed = difference.squares != 0.0 || matches!(declared, Tolerance::Rms(_));
+        difference.sizes = if is_f32 || !is_needed { sizes } else { squares_of(pair.stock) };
         Self {
             map: map.filter(|_| difference.diverged > 0),
             apart: Arc::new(Places::new(apart)),
             extreme: is_f32.then_some(extreme),
             difference,
-            relative_error,
+            miss: None,
         }
     }
 }
@@ -94,7 +90,7 @@ impl Survey {
 impl Difference {
     /// The figures alone.
     pub(crate) fn of(pair: Pair, declared: Tolerance) -> Self {
-        if pair.ours.bytes() == pair.stock.bytes() {
+        if pair.ours.bytes() == pair.stock.bytes() && !matches!(declared, Tolerance::Rms(_)) {
             return Self { len: pair.len() as u64, ..Self::default() };
         }
         Survey::mapping(pair, declared, None).difference
@@ -244,7 +240,7 @@ mod tests {
     /// The same survey with no glance and no chunks.
     fn plain(pair: Pair, declared: Tolerance) -> (Difference, Option<ErrorMap>, Vec<usize>) {
         let poison = Some(crate::POISON.into());
-        let terms = Terms { line: declared.line(), usual_rel: 1.3e-6, poison };
+        let terms = Terms { line: declared.line(Dtype::Float32), usual_rel: 1.3e-6, poison };
         let mut difference = Difference { len: pair.len() as u64, ..Difference::default() };
         let mut map = ErrorMap::covering(pair.ours.shape()).unwrap();
         for at in (0..pair.len()).filter(|&at| pair.differs(at)) {
@@ -262,11 +258,12 @@ mod tests {
         let (survey, (due, map, apart)) = (Survey::of(pair, declared), plain(pair, declared));
         let (found, squares) = (survey.difference.squares, due.squares);
         assert!(found == squares || (found / squares - 1.0).abs() < 1e-9, "{found} {squares}");
-        assert_eq!(Difference { squares, ..survey.difference }, due);
+        assert_eq!(Difference { squares, sizes: 0.0, ..survey.difference.clone() }, due);
         assert_eq!(survey.map, map);
         assert!(survey.apart.iter().eq(apart.iter().copied()));
 
-        let (found, due) = (survey.relative_error, (squares / squares_of(&stock)).sqrt());
+        let (found, due) =
+            (survey.difference.relative_error(), (squares / squares_of(&stock)).sqrt());
         assert!(found == due || (found / due - 1.0).abs() < 1e-9, "{found} {due}");
         let extreme = apart.iter().filter(|&&at| !(pair.gap(at) as f32).is_normal());
         let mut words: Vec<usize> = extreme.map(|at| at / WORD).collect();
@@ -331,6 +328,5 @@ mod tests {
         });
         assert!(one.difference.crossed);
         assert_eq!(one.difference, five.difference);
-        assert_eq!(one.relative_error.to_bits(), five.relative_error.to_bits());
     }
 }

@@ -17,6 +17,8 @@ pub(crate) struct Tally {
     declared: Tolerance,
     /// Whether every element meets that.
     within: bool,
+    /// Whether it is of one stretch only.
+    is_whole: bool,
 }
 
 impl Tally {
@@ -34,11 +36,19 @@ impl Tally {
         });
         let excess = truth.filter(|_| !same).map(|it| Excess::of(pair, it)).unwrap_or_default();
         let within = match (declared, standings) {
-            // No library is held to less than the default bound.
-            (Tolerance::Bound(_), Some([ours, _])) if ours.outside == 0 => true,
+            (Tolerance::Bound(Library::Standard | Library::Wgsl), Some([ours, _]))
+                if ours.outside == 0 =>
+            {
+                true
+            }
             _ => declared.passes(pair.ours, &difference, truth),
         };
-        Self { difference, standings, excess, declared, within }
+        Self { difference, standings, excess, declared, within, is_whole: true }
+    }
+
+    /// With a tolerance's verdict on the whole output, in place of that on each element.
+    pub(super) fn decided(self, within: bool) -> Self {
+        Self { within, ..self }
     }
 
     /// Takes in the stretch that follows.
@@ -49,6 +59,7 @@ impl Tally {
         sides.for_each(|(standing, later)| standing.append(later, start));
         self.excess.append(later.excess);
         self.within &= later.within;
+        self.is_whole = false;
     }
 
     /// The tolerance that the verdict names, and whether every element meets it.
@@ -56,9 +67,10 @@ impl Tally {
         match (self.declared, self.standings) {
             _ if self.difference.diverged == 0 => (Tolerance::Exact, true),
             // A vendor's wider bound is named only by the cells that need it.
-            (Tolerance::Bound(_), Some([ours, _])) if ours.outside == 0 => {
+            (Tolerance::Bound(Library::Wgsl), Some([ours, _])) if ours.outside == 0 => {
                 (Tolerance::Bound(Library::Standard), true)
             }
+            (Tolerance::Rms(most), _) => (self.declared, self.difference.relative_error() <= most),
             _ => (self.declared, self.within),
         }
     }
@@ -84,7 +96,9 @@ impl Tally {
             _ if !passed => Agreement::Fails(accuracy),
             Tolerance::Exact => Agreement::Identical(standings.map(|[ours, _]| ours.summary(len))),
             Tolerance::Ulp(_) => Agreement::WithinUlp(accuracy),
-            Tolerance::Close { .. } => Agreement::WithinAbs(accuracy),
+            Tolerance::Close { .. } | Tolerance::Rms(_) | Tolerance::Scaled => {
+                Agreement::WithinAbs(accuracy)
+            }
             Tolerance::Bound(_) => Agreement::WithinBound(accuracy),
         };
 
@@ -94,8 +108,9 @@ impl Tally {
             Tolerance::Bound(_) => within,
             _ => passed && stock_outside == 0,
         };
+        let outside_own = self.declared == Tolerance::Bound(Library::Precise) && !self.within;
         let flags = [
-            (Flag::OutsideBound, our_outside > 0 && !excused),
+            (Flag::OutsideBound, (our_outside > 0 && !excused) || outside_own),
             (Flag::OracleOutsideBound, stock_outside > 0),
             (Flag::UnwrittenOutput, unwritten),
         ];
@@ -112,7 +127,9 @@ impl Tally {
         verdict.max_bound_ratio = standings.map(|[ours, _]| Real(ours.max_ratio.height));
         verdict.control = Some(control);
         if difference.diverged > 0 && !unwritten {
-            let mut tightest = Tolerance::tightest(dtype, difference);
+            let mut tightest = Tolerance::tightest(dtype, difference, difference.relative_error());
+            // Stretches with no gap have not been summed.
+            tightest.retain(|it| self.is_whole || !matches!(it, Tolerance::Rms(_)));
             let bounded = standings.is_some() && our_outside == 0;
             tightest.extend(bounded.then_some(Tolerance::Bound(Library::Standard)));
             verdict.tightest = tightest.iter().map(Tolerance::to_string).collect();

@@ -6,14 +6,14 @@ use std::str::FromStr;
 use congruence_schema::Dtype;
 
 use super::difference::{Difference, Line};
-use super::{Pair, Yardstick};
-use crate::{Library, Tensor};
+use super::scaled::Limits;
+use super::{Pair, Survey, Yardstick};
+use crate::{Format, Library, Tensor};
 
 /// How many elements are held against zeros at a time.
 const FEW: usize = 1 << 12;
 
-/// What a kernel promises. Each is decided element by element, so a result that is further off
-/// everywhere can never pass where a nearer one failed.
+/// What a kernel promises.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Tolerance {
     /// The oracle's bits.
@@ -27,18 +27,28 @@ pub enum Tolerance {
         /// The relative part.
         rel: f64,
     },
-    /// Within each element's derived allowance of truth, given that library's functions.
+    /// The RMS difference is at most this share of the oracle's RMS.
+    Rms(f64),
+    /// As near to the oracle as two correct kernels are, for the dtype and the size of the data.
+    Scaled,
+    /// Each element is within its derived allowance of truth, given that library's promises, and the
+    /// errors as a whole are those of a correct kernel.
     Bound(Library),
 }
 
 /// Text that names no tolerance.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0:?} is no tolerance\nhelp: write exact, ulp:N, abs:A, rel:R, abs:A,rel:R, bound or bound:wgsl, with finite numbers that are not negative"
+    "{0:?} is no tolerance\nhelp: write exact, ulp:N, abs:A, rel:R, abs:A,rel:R, rms:R, scaled, bound, bound:once or bound:wgsl, with finite numbers that are not negative"
 )]
 pub struct InvalidTolerance(String);
 
 impl Tolerance {
+    /// The default where there is no truth.
+    pub(crate) fn without_truth(dtype: Dtype) -> Self {
+        if dtype.is_float() { Self::Scaled } else { Self::Exact }
+    }
+
     /// What `torch.testing.assert_close` allows a dtype. It holds fp8 and integers to equality.
     pub fn usual(dtype: Dtype) -> Self {
         match dtype {
@@ -57,15 +67,20 @@ impl Tolerance {
             .then_some("WGSL specification, Floating Point Accuracy")
     }
 
-    pub(super) fn line(self) -> Option<Line> {
+    /// The limit that the survey holds each gap to. `Scaled` is met wherever it is not crossed.
+    pub(super) fn line(self, dtype: Dtype) -> Option<Line> {
         match self {
             Self::Close { abs, rel } => Some(Line { abs, rel }),
+            Self::Scaled => {
+                let rel = Format::of(dtype).map_or(0.0, |format| Limits::of(format).harmless());
+                Some(Line { abs: 0.0, rel })
+            }
             _ => None,
         }
     }
 
     /// Whether every element passes, given the figures that were taken against this tolerance. With
-    /// no truth, no bound is met.
+    /// no truth, no bound is met. `Rms` and `Scaled` ask more of the whole.
     pub(super) fn passes(
         self,
         ours: &Tensor,
@@ -75,15 +90,42 @@ impl Tolerance {
         match self {
             Self::Exact => found.diverged == 0,
             Self::Ulp(most) => found.widest_gap().is_finite() && found.max_ulp <= most,
-            Self::Close { .. } => !found.crossed,
+            Self::Close { .. } | Self::Scaled => !found.crossed,
+            Self::Rms(_) => found.widest_gap().is_finite(),
             Self::Bound(library) => truth.is_some_and(|it| it.admits_all(library, ours.values())),
         }
     }
 
+    /// How many elements miss it, for one that is decided element by element.
+    pub(super) fn misses(
+        self,
+        pair: Pair,
+        survey: &Survey,
+        truth: Option<&Yardstick>,
+    ) -> Option<u64> {
+        let count = |misses: &(dyn Fn(usize) -> bool + Sync)| survey.apart.filter(misses).len();
+        let count = match self {
+            Self::Exact => return Some(survey.difference.diverged),
+            Self::Ulp(most) => count(&|at| {
+                pair.gap(at).is_infinite() || pair.steps(at).is_none_or(|steps| steps > most)
+            }),
+            Self::Close { abs, rel } => {
+                count(&|at| !Line { abs, rel }.admits(pair.gap(at), pair.stock.value(at)))
+            }
+            Self::Bound(library) => truth?.outside(library, pair.ours.values()).count(),
+            Self::Rms(_) | Self::Scaled => return None,
+        };
+        Some(count as u64)
+    }
+
     /// Whether an output of zeros would pass.
     pub(super) fn passes_zeros(self, stock: &Tensor, truth: Option<&Yardstick>) -> bool {
-        if let Self::Bound(library) = self {
-            return truth.is_some_and(|it| it.admits_all(library, stock.values().map(|_| 0.0)));
+        match self {
+            Self::Bound(library) => {
+                return truth.is_some_and(|it| it.admits_zeros(library));
+            }
+            Self::Rms(share) => return share >= 1.0 && stock.values().all(f64::is_finite),
+            _ => {}
         }
         // Nearly every output is told from zeros by its first few elements.
         (0..stock.len()).step_by(FEW).all(|from| {
@@ -95,8 +137,8 @@ impl Tolerance {
 
     /// The tightest tolerance of each kind that lets a pair pass. The one with both parts keeps
     /// the dtype's usual relative part.
-    pub(super) fn tightest(dtype: Dtype, found: &Difference) -> Vec<Self> {
-        let usual = Self::usual(dtype).line().map_or(0.0, |line| line.rel);
+    pub(super) fn tightest(dtype: Dtype, found: &Difference, rms: f64) -> Vec<Self> {
+        let usual = Self::usual(dtype).line(dtype).map_or(0.0, |line| line.rel);
         let (abs, rel, rest) = (found.widest_gap(), found.rel_max, found.rest_max);
         if abs.is_infinite() {
             return Vec::new();
@@ -105,6 +147,7 @@ impl Tolerance {
         let mut all = vec![Self::Ulp(found.max_ulp), close(abs, 0.0)];
         all.extend((rel > 0.0 && rounded_up(rel).is_finite()).then(|| close(0.0, rounded_up(rel))));
         all.extend((rest > 0.0 && usual > 0.0).then(|| close(rest, usual)));
+        all.extend((rms > 0.0 && rounded_up(rms).is_finite()).then(|| Self::Rms(rounded_up(rms))));
         all
     }
 }
@@ -130,6 +173,9 @@ impl FromStr for Tolerance {
         match parts[..] {
             ["exact"] => Some(Self::Exact),
             ["bound"] => Some(Self::Bound(Library::Standard)),
+            ["bound", "once"] => Some(Self::Bound(Library::Precise)),
+            ["scaled"] => Some(Self::Scaled),
+            ["rms", share] => amount(share).map(Self::Rms),
             ["bound", "wgsl"] => Some(Self::Bound(Library::Wgsl)),
             ["ulp", most] => most.parse().ok().map(Self::Ulp),
             ["abs", abs] => close(abs, "0"),
@@ -149,6 +195,9 @@ impl fmt::Display for Tolerance {
             Self::Close { abs, rel: 0.0 } => write!(f, "abs:{abs:e}"),
             Self::Close { abs: 0.0, rel } => write!(f, "rel:{rel:e}"),
             Self::Close { abs, rel } => write!(f, "abs:{abs:e},rel:{rel:e}"),
+            Self::Rms(share) => write!(f, "rms:{share:e}"),
+            Self::Scaled => f.write_str("scaled"),
+            Self::Bound(Library::Precise) => f.write_str("bound:once"),
             Self::Bound(Library::Standard) => f.write_str("bound"),
             Self::Bound(Library::Wgsl) => f.write_str("bound:wgsl"),
         }

@@ -1,9 +1,12 @@
 //! Truth as it judges an output that is stored in some format.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use congruence_schema::Dtype;
 
+use super::Blur;
+use crate::noise::Noise;
+use crate::rules::Rules;
 use crate::{Call, Format, Library, Tensor, Truth, diagnosis};
 
 /// One element's truth, and the format that the element is stored in.
@@ -80,8 +83,13 @@ pub(crate) struct Yardstick<'a> {
     pub format: Format,
     pub order_blind: bool,
     standard: Vec<Truth>,
-    /// The same values with WGSL's allowances, which most cells never need.
-    wgsl: OnceLock<Vec<Truth>>,
+    /// The same values with the allowances of each other library, which most cells never need.
+    others: [OnceLock<Vec<Truth>>; 3],
+    /// For each library, without roundings between steps and with them.
+    noise: [[OnceLock<Arc<[Noise]>>; 2]; 3],
+    blur: Blur,
+    /// Another reading of each element that is as right, if there is one.
+    readings: Vec<Truth>,
 }
 
 impl<'a> Yardstick<'a> {
@@ -95,7 +103,20 @@ impl<'a> Yardstick<'a> {
         };
         // Blindness is worked out for f32 sums.
         let order_blind = !wide && call.is_order_blind();
-        Some(Self { call, format, order_blind, standard, wgsl: OnceLock::new() })
+        let (others, noise, blur, readings) = Default::default();
+        Some(Self { call, format, order_blind, standard, others, noise, blur, readings })
+    }
+
+    /// Also admits what printing did, and the nearest value to another reading of each element.
+    pub(crate) fn allowing(mut self, blur: Blur, readings: Vec<Truth>) -> Self {
+        (self.blur, self.readings) = (blur, readings);
+        let standard = std::mem::take(&mut self.standard);
+        Self { standard: self.widened(standard), ..self }
+    }
+
+    #[inline]
+    pub(super) fn blur(&self, value: f64) -> f64 {
+        self.blur.at(value)
     }
 
     /// One element under the default bound.
@@ -111,7 +132,28 @@ impl<'a> Yardstick<'a> {
 
     /// Whether a library's bound admits each of an output's values.
     pub(super) fn admits_all(&self, library: Library, values: impl Iterator<Item = f64>) -> bool {
-        values.enumerate().all(|(at, x)| self.under(library, at).admits(x))
+        self.outside(library, values).next().is_none()
+    }
+
+    /// Whether an output of zeros would meet a library's bound, and seem no more than noise.
+    pub(super) fn admits_zeros(&self, library: Library) -> bool {
+        let stands_out = |(truth, noise): (&Truth, &Noise)| {
+            let random = noise.spread + noise.shared[0].abs() + noise.shared[1].abs();
+            let store = self.format.spacing(truth.value);
+            truth.value.abs() > store + noise.drift + 16.0 * random
+        };
+        self.admits_all(library, self.standard.iter().map(|_| 0.0))
+            && (self.noise(Rules::of(self.call, self.format, library)))
+                .is_none_or(|noise| !self.standard.iter().zip(noise.iter()).any(stands_out))
+    }
+
+    /// The positions of those that it does not admit.
+    pub(crate) fn outside(
+        &self,
+        library: Library,
+        values: impl Iterator<Item = f64>,
+    ) -> impl Iterator<Item = usize> {
+        values.enumerate().filter(move |&(at, x)| !self.under(library, at).admits(x)).map(|it| it.0)
     }
 
     /// One element under a library's bound.
@@ -119,8 +161,29 @@ impl<'a> Yardstick<'a> {
         if library == Library::Standard || self.format == Format::F64 {
             return self.at(at);
         }
-        let truth = self.wgsl.get_or_init(|| stored(self.call, library, self.format))[at];
-        Mark { truth, format: self.format }
+        let truths = || self.widened(stored(self.call, library, self.format));
+        Mark { truth: cached(&self.others[library as usize], truths)[at], format: self.format }
+    }
+
+    /// Each element's noise, unless the bound is as tight as that would be.
+    pub(super) fn noise(&self, rules: Rules) -> Option<Arc<[Noise]>> {
+        let has_steps = Rules::of(self.call, self.format, rules.library).steps.is_some();
+        (self.format != Format::F64 && (self.call.has_noise() || has_steps)).then_some(())?;
+        let noise =
+            || self.call.noise(rules).unwrap_or_else(|| noise_within(self.call, rules)).into();
+        let cache = &self.noise[rules.library as usize][usize::from(rules.steps.is_some())];
+        Some(cached(cache, noise).clone())
+    }
+
+    /// An output's RMS error over that of the correctly rounded result, if both are finite and not zero.
+    pub(crate) fn cost(&self, output: &Tensor) -> Option<f64> {
+        let (mut ours, mut least) = (0.0, 0.0);
+        for (at, x) in output.values().enumerate() {
+            let mark = self.at(at);
+            ours += mark.error(x).powi(2);
+            least += mark.error(mark.rounded()).powi(2);
+        }
+        Some((ours / least).sqrt()).filter(|cost| cost.is_normal())
     }
 
     /// The output that is nearest to truth.
@@ -129,25 +192,42 @@ impl<'a> Yardstick<'a> {
         Tensor::from_bits(dtype, self.call.output_shape(), bits).expect("truth fills the output")
     }
 
-    /// Also admits the nearest value to another reading of each element, and nothing beyond it.
-    pub(crate) fn also_admit(&mut self, others: &[Truth]) {
-        for (truth, other) in self.standard.iter_mut().zip(others) {
+    fn widened(&self, mut truths: Vec<Truth>) -> Vec<Truth> {
+        for (truth, other) in truths.iter_mut().zip(&self.readings) {
             let reach = (self.format.round(other.value) - truth.value).abs();
             if reach.is_finite() {
                 truth.allowance = truth.allowance.max(reach);
             }
         }
-    }
-
-    /// Adds to every allowance, given the element's value.
-    pub(crate) fn widen(&mut self, extra: impl Fn(f64) -> f64) {
-        self.standard.iter_mut().for_each(|truth| *truth = truth.widened(extra(truth.value)));
+        truths.iter_mut().for_each(|truth| *truth = truth.widened(self.blur(truth.value)));
+        truths
     }
 }
 
-/// Truth for f32 arithmetic, with one more rounding where the store is narrower.
+/// As `get_or_init`, but it never waits. `make` runs on the thread pool, where a waiting thread could be
+/// the one that is making the value.
+fn cached<T>(cache: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    cache.get().unwrap_or_else(|| {
+        let made = make();
+        cache.get_or_init(|| made)
+    })
+}
+
+/// The noise of an op with no sum, from its bound. Its few roundings between steps are its spread.
+fn noise_within(call: &Call, rules: Rules) -> Vec<Noise> {
+    // One rounding's deviation is 0.58 of its worst, and that of several is less.
+    const DEVIATION: f64 = 0.42;
+    let in_f32 = call.truth(rules.library);
+    let stepped = rules.steps.map(|_| call.truth_under(rules));
+    let noise = |(plain, stepped): (&Truth, &Truth)| {
+        Noise::new((DEVIATION * (stepped.allowance - plain.allowance)).powi(2), plain.allowance)
+    };
+    in_f32.iter().zip(stepped.as_ref().unwrap_or(&in_f32)).map(noise).collect()
+}
+
+/// Truth for a library, with one more rounding where the store is narrower.
 fn stored(call: &Call, library: Library, format: Format) -> Vec<Truth> {
-    let mut truths = call.truth(library);
+    let mut truths = call.truth_under(Rules::of(call, format, library));
     if format != Format::F32 {
         for Truth { value, allowance } in truths.iter_mut().filter(|truth| truth.value.is_finite())
         {

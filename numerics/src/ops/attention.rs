@@ -1,5 +1,7 @@
 //! Scaled dot-product attention. Each query gives one row of the output.
 
+mod noise;
+
 use congruence_schema::Suite::{self, Normal, Ragged, Sparse, Special};
 use rayon::prelude::*;
 
@@ -8,9 +10,10 @@ use crate::bound::{ROUNDOFF, UNDERFLOW};
 use crate::draw::{Fill, Lines, MASKED, special};
 use crate::layout::{Layout, VALUE_SUITES, edge_pairs};
 use crate::row::Row;
+use crate::rules::Rules;
 use crate::sum::{WideSum, any_order_agrees, growth, in_order};
 use crate::tensor::{index_of, strides};
-use crate::{Attribute, Call, Input, Kind, Library, Tensor, Truth, math};
+use crate::{Attribute, Call, Input, Kind, Tensor, Truth, math};
 
 pub(super) const ATTENTION: Definition = Definition {
     inputs: &[
@@ -25,10 +28,14 @@ pub(super) const ATTENTION: Definition = Definition {
     ],
     geometry,
     reference: |call| queries(call).flat_map(|at| Query::of(call, at).reference()).collect(),
-    truth: |call, library| {
-        let truth = |at| Query::of(call, at).truth(library);
+    truth: |call, rules| {
+        let truth = |at| Query::of(call, at).truth(rules);
         queries(call).into_par_iter().flat_map_iter(truth).collect()
     },
+    noise: Some(|call, rules| {
+        let noise = |at| Query::of(call, at).noise(rules);
+        queries(call).into_par_iter().flat_map_iter(noise).collect()
+    }),
     order_blind: |call| queries(call).all(|at| Query::of(call, at).order_blind()),
     row: |call| Row::last(call, &["q", "k", "v", "mask"], 2),
     quick,
@@ -42,6 +49,10 @@ const SCORE_ROUNDINGS: u32 = 10;
 /// What a weight meets besides additions and rescalings: its product with a value, and a division
 /// that may come first. That is one rounding and five, under the weakest promise.
 const TERM_ROUNDINGS: usize = 6;
+
+/// How often a weight's term may be stored in 16 bits: the weight, their sum, the probability, and the
+/// share of a block of keys before and after it is rescaled for a merge.
+const STORED_STEPS: f64 = 5.0;
 
 /// This far below the peak, a score's exponential is zero in f32.
 const NO_WEIGHT: f64 = 110.0;
@@ -187,28 +198,34 @@ impl<'a> Query<'a> {
             && (0..self.dim_v).map(mean).all(any_order_agrees)
     }
 
-    fn true_scores(&self) -> Vec<Truth> {
+    fn true_scores(&self, rules: Rules) -> Vec<Truth> {
         let scale = f64::from(self.scale);
         let size = |row: &[f32]| rows::widened(row).map(f64::abs).sum::<f64>() + row.len() as f64;
         let query_size = size(self.q);
         self.each_score(|key, mask| {
-            let dot =
-                WideSum::of(products(self.q, key.iter().copied())).as_scaled_dot(SCORE_ROUNDINGS);
+            let terms = WideSum::of(products(self.q, key.iter().copied()));
+            // Stored may be q and k once they are scaled, and the scale itself; then the product.
+            let dot = terms
+                .as_scaled_dot(SCORE_ROUNDINGS)
+                .widened(3.0 * rules.step() * terms.magnitude());
+            let dot = rules.stored_factors(dot, 2.0);
             let mask = mask.map_or(0.0, f64::from);
             // A factor that is scaled first may underflow, and its partner magnifies the loss.
             let underflow = UNDERFLOW * (1.0 + scale.abs()) * (query_size + size(key));
             // The mask is added, and may be changed to base 2.
             let allowance = dot.allowance * scale.abs() + underflow + 3.0 * ROUNDOFF * mask.abs();
-            Truth::exact(dot.value * scale + mask).widened(allowance)
+            let score = Truth::exact(dot.value * scale + mask).widened(allowance);
+            if mask == 0.0 { score } else { rules.stored(score) }
         })
     }
 
-    fn truth(&self, library: Library) -> Vec<Truth> {
-        let weights = Weight::of(&self.true_scores(), library);
+    fn truth(&self, rules: Rules) -> Vec<Truth> {
+        let weights = Weight::of(&self.true_scores(rules), rules);
         // Probabilities sum to one however wrong they are, so the sum's error is a mean of these.
         let roundings = weights.iter().map(|weight| weight.rounding).sum::<f64>();
         let most = growth((2 * self.seen + TERM_ROUNDINGS) as u32);
         let sum = Truth::exact(1.0).widened(roundings.min(most));
+        let least_weight = rules.steps.map_or(0.0, |format| format.spacing(0.0) / 2.0);
         let mean = |col| {
             let terms = || weights.iter().zip(self.column(col).map(f64::from));
             let value = WideSum::of(terms().map(|(weight, v)| weight.probability * v)).value();
@@ -218,9 +235,11 @@ impl<'a> Query<'a> {
             for (weight, v) in terms().filter(|(weight, _)| weight.rounding > 0.0) {
                 pulled += weight.error * (v - value).abs();
                 furthest = furthest.max((v - value).abs());
-                rounded += weight.rounding * v.abs() + 2.0 * UNDERFLOW;
+                let most = (weight.probability + weight.error).min(1.0);
+                let stored = STORED_STEPS * rules.step() * most + least_weight.min(most);
+                rounded += (weight.rounding + stored) * v.abs() + 2.0 * UNDERFLOW;
             }
-            library.divide(Truth::exact(value).widened(pulled.min(furthest) + rounded), sum)
+            rules.divide(Truth::exact(value).widened(pulled.min(furthest) + rounded), sum)
         };
         (0..self.dim_v).map(mean).collect()
     }
@@ -238,7 +257,7 @@ struct Weight {
 
 impl Weight {
     /// The softmax of the scores, with errors that hold for the plain form and for any streaming one.
-    fn of(scores: &[Truth], library: Library) -> Vec<Self> {
+    fn of(scores: &[Truth], rules: Rules) -> Vec<Self> {
         let hidden = |score: &Truth| score.value == f64::NEG_INFINITY;
         if scores.iter().all(hidden) {
             return vec![Self::default(); scores.len()];
@@ -260,10 +279,12 @@ impl Weight {
             // blocks, that is at most once for each other key that may score higher.
             let rescales = live.partition_point(|&top| top >= score.value - score.allowance);
             let rescales = rescales.saturating_sub(1);
-            let ulps = library.exp_ulps(gap) + rescales as f64 * library.exp_ulps(0.0);
+            let ulps = rules.exp_ulps(gap) + rescales as f64 * rules.exp_ulps(0.0);
             // The steps down from the peak add up to the gap. Each is rounded, and twice more in
             // base 2, where the running peak may also be rounded by itself.
-            let drift = score.allowance + ROUNDOFF * (4.0 * gap + peak.abs() + 2.0 * ulps);
+            let drift = score.allowance
+                + ROUNDOFF * (4.0 * gap + peak.abs() + 2.0 * ulps)
+                + rules.step() * gap;
             let additions = live.len().saturating_sub(1);
             (-gap, drift, growth((additions + rescales + TERM_ROUNDINGS) as u32), ulps)
         };
@@ -277,7 +298,7 @@ impl Weight {
         let weight = |(power, drift, growth, ulps): (f64, f64, f64, f64)| {
             let (weight, most) = (libm::exp(power), libm::exp(power + drift));
             // Among the subnormals, an exponential's and a quotient's errors are absolute.
-            let underflow = (2.0 * ulps + 5.0) * UNDERFLOW;
+            let underflow = (2.0 * ulps + 4.0) * UNDERFLOW + rules.weight_underflow();
             let share = |part: f64| if part == 0.0 { 0.0 } else { part / least_sum };
             let rounding = share(most).min(1.0) * growth + underflow;
             Self { probability: weight / sum, error: share(most - weight), rounding }

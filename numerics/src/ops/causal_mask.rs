@@ -21,6 +21,7 @@ pub(super) const CAUSAL_MASK: Definition = Definition {
         call.floats("x").iter().enumerate().map(masked).collect()
     },
     truth: no_arithmetic,
+    noise: None,
     order_blind: no_sum,
     row: |call| Row::last(call, &["x"], 2),
     quick: || {

@@ -1,6 +1,8 @@
 //! Convolutions. Each output sums over input channel and then kernel position, row by row, and adds
 //! its bias last.
 
+mod winograd;
+
 use std::ops::Range;
 
 use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse};
@@ -12,7 +14,10 @@ use crate::layout::{Layout, over_two_axes};
 use crate::row::Row;
 use crate::sum::Dots;
 use crate::tensor::coordinates;
-use crate::{Attribute, Call, Input, Kind};
+use crate::{Attribute, Call, Input, Kind, Truth};
+
+/// How many standard deviations of Winograd's transforms the bound allows for.
+const WINOGRAD_DEVIATIONS: f64 = 32.0;
 
 pub(super) const CONV2D: Definition = Definition {
     inputs: &[Input::required("x"), Input::required("weight"), Input::optional("bias")],
@@ -22,7 +27,19 @@ pub(super) const CONV2D: Definition = Definition {
     ],
     geometry: |call| planar_geometry(call, false),
     reference: |call| Convolution::<2>::of(call).reference(),
-    truth: |call, _| Convolution::<2>::of(call).truth(),
+    truth: |call, rules| {
+        let direct = Convolution::<2>::of(call).truth(rules);
+        let Some(deviations) = winograd::deviations(call) else { return direct };
+        let widened = |(truth, deviation): (Truth, f64)| {
+            truth.widened(rules.if_fast(WINOGRAD_DEVIATIONS * deviation))
+        };
+        direct.into_iter().zip(deviations).map(widened).collect()
+    },
+    noise: Some(|call, rules| {
+        let direct = Convolution::<2>::of(call).noise(rules, call.has_narrow_factors());
+        let Some(deviations) = winograd::deviations(call) else { return direct };
+        direct.into_iter().zip(deviations).map(|(noise, it)| noise.plus(it * it)).collect()
+    }),
     order_blind: |call| Convolution::<2>::of(call).order_blind(),
     row: |call| Row::last(call, &["x"], call.shape("x").len() - 1),
     quick: || {
@@ -44,7 +61,8 @@ pub(super) const CONV2D: Definition = Definition {
 pub(super) const CONV3D: Definition = Definition {
     geometry: volume_geometry,
     reference: |call| Convolution::<3>::of(call).reference(),
-    truth: |call, _| Convolution::<3>::of(call).truth(),
+    truth: |call, rules| Convolution::<3>::of(call).truth(rules),
+    noise: Some(|call, rules| Convolution::<3>::of(call).noise(rules, call.has_narrow_factors())),
     order_blind: |call| Convolution::<3>::of(call).order_blind(),
     quick: || {
         vec![
@@ -65,7 +83,10 @@ pub(super) const CONV3D: Definition = Definition {
 pub(super) const CONV_TRANSPOSE2D: Definition = Definition {
     geometry: |call| planar_geometry(call, true),
     reference: |call| Transposed(Convolution::of(call)).reference(),
-    truth: |call, _| Transposed(Convolution::of(call)).truth(),
+    truth: |call, rules| Transposed(Convolution::of(call)).truth(rules),
+    noise: Some(|call, rules| {
+        Transposed(Convolution::of(call)).noise(rules, call.has_narrow_factors())
+    }),
     order_blind: |call| Transposed(Convolution::of(call)).order_blind(),
     quick: || {
         // Where the windows do not overlap, each output has one term for each input channel.
@@ -193,6 +214,20 @@ impl Dots for Transposed<'_> {
 
     fn bias(&self, at: usize) -> Option<f32> {
         self.0.bias(at)
+    }
+
+    /// PyTorch stores one product over the channels for each kernel position, and adds those into the
+    /// output one by one.
+    fn stored_steps(&self, at: usize, _: f64) -> impl Iterator<Item = f64> {
+        let terms: Vec<f64> = self.factors(at).map(|(a, b)| f64::from(a) * f64::from(b)).collect();
+        let taps = terms.len() / self.0.channels;
+        let tap = |tap: usize| terms[tap..].iter().step_by(taps).sum::<f64>();
+        let mut sum = 0.0;
+        let steps = (0..taps).map(tap).flat_map(|product| {
+            sum += product;
+            [product, sum]
+        });
+        Vec::from_iter(steps).into_iter()
     }
 }
 

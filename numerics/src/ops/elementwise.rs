@@ -15,6 +15,7 @@ pub(super) const ABS: Definition = Definition {
     geometry: |call| Ok(like(call, "x")),
     reference: |call| each(call, f32::abs),
     truth: no_arithmetic,
+    noise: None,
     order_blind: no_sum,
     row: Row::tail,
     quick: || layouts(&["x"]),
@@ -76,13 +77,13 @@ pub(super) const MUL: Definition = Definition {
 
 pub(super) const DIV: Definition = Definition {
     reference: |call| pairs(call, |a, b| a / b),
-    truth: |call, library| pairs(call, |a, b| library.lone_divide(a.into(), b.into())),
+    truth: |call, rules| pairs(call, |a, b| rules.lone_divide(a.into(), b.into())),
     ..ADD
 };
 
 pub(super) const SQRT: Definition = Definition {
     reference: |call| each(call, f32::sqrt),
-    truth: |call, library| each_truth(call, |x| library.lone_sqrt(x.value)),
+    truth: |call, rules| each_truth(call, |x| rules.lone_sqrt(x.value)),
     quick: || filled_layouts(&["x"], |deviation| Fill::LogNormal { deviation }),
     nightly: || {
         nightly(&[Operand {
@@ -97,7 +98,7 @@ pub(super) const SQRT: Definition = Definition {
 
 pub(super) const LOG: Definition = Definition {
     reference: |call| each(call, math::log),
-    truth: |call, library| each_truth(call, |x| library.lone_log(x.value)),
+    truth: |call, rules| each_truth(call, |x| rules.lone_log(x.value)),
     ..SQRT
 };
 

@@ -22,6 +22,7 @@ pub(super) const EMBED: Definition = Definition {
         call.indices("ids").iter().flat_map(row).copied().collect()
     },
     truth: no_arithmetic,
+    noise: None,
     order_blind: no_sum,
     row: |call| Row::last(call, &["ids"], 0),
     quick: || vec![layout(Normal, 1_024, 256, 512), layout(Ragged, 257, 33, 67)],

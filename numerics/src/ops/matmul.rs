@@ -15,7 +15,8 @@ pub(super) const MATMUL: Definition = Definition {
     attributes: &[Attribute { name: "transpose_b", kind: Kind::Switch }],
     geometry,
     reference: |call| Product::of(call).reference(),
-    truth: |call, _| Product::of(call).truth(),
+    truth: |call, rules| Product::of(call).truth(rules),
+    noise: Some(|call, rules| Product::of(call).noise(rules, call.has_narrow_factors())),
     order_blind: |call| Product::of(call).order_blind(),
     row: |call| Row::last(call, &["a"], 1),
     quick: || {
@@ -67,9 +68,9 @@ pub(super) const FUSED_BIAS_RELU: Definition = Definition {
     inputs: &[Input::required("a"), Input::required("b"), Input::required("bias")],
     attributes: &[],
     reference: |call| Product::of(call).reference().into_iter().map(math::relu).collect(),
-    truth: |call, _| {
+    truth: |call, rules| {
         let relu = |sum: Truth| sum.through(|x| if x < 0.0 { 0.0 } else { x });
-        Product::of(call).truth().into_iter().map(relu).collect()
+        Product::of(call).truth(rules).into_iter().map(relu).collect()
     },
     quick: || {
         [(Normal, [256, 256, 256]), (Ragged, [33, 257, 65]), (Sparse, [33, 2_049, 35])]

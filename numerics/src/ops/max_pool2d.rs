@@ -21,6 +21,7 @@ pub(super) const MAX_POOL2D: Definition = Definition {
     geometry,
     reference,
     truth: no_arithmetic,
+    noise: None,
     order_blind: no_sum,
     row: |call| Row::last(call, &["x"], 3),
     quick: || {

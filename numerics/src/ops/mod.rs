@@ -19,8 +19,10 @@ mod window;
 use congruence_schema::{Attributes, Op};
 
 use crate::layout::Layout;
+use crate::noise::Noise;
 use crate::row::Row;
-use crate::{Attribute, Call, Input, Library, Truth};
+use crate::rules::Rules;
+use crate::{Attribute, Call, Input, Truth};
 
 pub(crate) fn definition(op: Op) -> &'static Definition {
     match op {
@@ -74,7 +76,9 @@ pub(crate) struct Definition {
     /// Checks the shapes. The call has no sizes yet when this runs.
     pub geometry: fn(&Call) -> Result<Geometry, String>,
     pub reference: fn(&Call) -> Vec<f32>,
-    pub truth: fn(&Call, Library) -> Vec<Truth>,
+    pub truth: fn(&Call, Rules) -> Vec<Truth>,
+    /// How far correct kernels land from truth, for an op whose bound allows for the worst order of a sum.
+    pub noise: Option<fn(&Call, Rules) -> Vec<Noise>>,
     pub order_blind: fn(&Call) -> bool,
     /// The last row of a call's batch.
     pub row: fn(&Call) -> Row,
@@ -104,7 +108,7 @@ impl Geometry {
 }
 
 /// The truth of an op that only selects, moves or negates values: its reference, with no allowance.
-fn no_arithmetic(call: &Call, _: Library) -> Vec<Truth> {
+fn no_arithmetic(call: &Call, _: Rules) -> Vec<Truth> {
     (definition(call.op()).reference)(call).into_iter().map(Truth::exact).collect()
 }
 

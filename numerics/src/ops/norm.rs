@@ -1,5 +1,7 @@
 //! Normalisation along the last axis, or over groups of channels.
 
+mod noise;
+
 use std::convert::identity;
 
 use congruence_schema::Dtype;
@@ -11,8 +13,13 @@ use crate::bound::ROUNDOFF;
 use crate::draw::{Fill, Lines};
 use crate::layout::{Layout, over_two_axes};
 use crate::row::Row;
+use crate::rules::Rules;
 use crate::sum::{WideSum, any_order_agrees, growth, in_order, total};
-use crate::{Attribute, Call, Input, Kind, Library, Truth};
+use crate::{Attribute, Call, Input, Kind, Truth};
+
+/// In standard deviations, the largest mean that a kernel may store in 16 bits, or subtract as
+/// mean(x²) − mean(x)². Past it, those lose the digits that the result consists of.
+const MOST_MEAN: f64 = 4.0;
 
 const EPS: Attribute =
     Attribute { name: "eps", kind: Kind::Real { least: 0.0, default: Some(1e-5) } };
@@ -24,11 +31,12 @@ pub(super) const LAYER_NORM: Definition = Definition {
     reference: |call| {
         rows::of(call).flat_map(|row| normalised(call, &centred(row), identity)).collect()
     },
-    truth: |call, library| {
-        rows::truth(call, |_, row| {
-            truly_normalised(call, &truly_centred(row, library), identity, library)
+    truth: |call, rules| {
+        rows::each(call, |_, row| {
+            truly_normalised(call, &truly_centred(row, rules), identity, rules)
         })
     },
+    noise: Some(noise::of),
     order_blind: |call| rows::of(call).all(blind_moments),
     row: |call| Row::last(call, &["x"], 1),
     quick,
@@ -38,10 +46,10 @@ pub(super) const LAYER_NORM: Definition = Definition {
 pub(super) const RMS_NORM: Definition = Definition {
     attributes: &[Attribute { name: "eps", kind: Kind::Real { least: 0.0, default: Some(1e-6) } }],
     reference: |call| rows::of(call).flat_map(|row| normalised(call, row, identity)).collect(),
-    truth: |call, library| {
-        rows::truth(call, |_, row| {
+    truth: |call, rules| {
+        rows::each(call, |_, row| {
             let row: Vec<Truth> = rows::widened(row).map(Truth::exact).collect();
-            truly_normalised(call, &row, identity, library)
+            truly_normalised(call, &row, identity, rules)
         })
     },
     order_blind: |call| rows::of(call).all(blind_squares),
@@ -55,9 +63,9 @@ pub(super) const GROUP_NORM: Definition = Definition {
         let group = |(at, x)| normalised(call, &centred(x), channel_in_group(call, at));
         groups(call).enumerate().flat_map(group).collect()
     },
-    truth: |call, library| {
+    truth: |call, rules| {
         let groups = call.floats("x").par_chunks(call.coupled()).enumerate();
-        groups.flat_map_iter(|(at, x)| true_group(call, at, x, library)).collect()
+        groups.flat_map_iter(|(at, x)| true_group(call, at, x, rules)).collect()
     },
     order_blind: |call| groups(call).all(blind_moments),
     row: |call| Row::last(call, &["x"], call.shape("x").len() - 1),
@@ -136,18 +144,18 @@ fn channel_in_group(call: &Call, group: usize) -> impl Fn(usize) -> usize + Copy
     move |at| (group * size + at) / spatial % channels
 }
 
-fn true_group(call: &Call, group: usize, x: &[f32], library: Library) -> Vec<Truth> {
+fn true_group(call: &Call, group: usize, x: &[f32], rules: Rules) -> Vec<Truth> {
     let (channel, bias) = (channel_in_group(call, group), call.optional_floats("bias"));
     // Kernels fold each channel into x·a + b. Then b = bias − mean·a is rounded, which costs one
     // more rounding of the mean and one of the bias.
-    let mut centred = truly_centred(x, library);
+    let mut centred = truly_centred(x, rules);
     for (centred, x) in centred.iter_mut().zip(rows::widened(x)) {
         *centred = centred.widened(ROUNDOFF * (x - centred.value).abs());
     }
     let folded = |(at, y): (usize, Truth)| {
         y.widened(bias.map_or(0.0, |bias| ROUNDOFF * f64::from(bias[channel(at)].abs())))
     };
-    truly_normalised(call, &centred, channel, library).into_iter().enumerate().map(folded).collect()
+    truly_normalised(call, &centred, channel, rules).into_iter().enumerate().map(folded).collect()
 }
 
 fn centred(row: &[f32]) -> Vec<f32> {
@@ -155,40 +163,30 @@ fn centred(row: &[f32]) -> Vec<f32> {
     row.iter().map(|x| x - mean).collect()
 }
 
+/// `channel` says which weight and bias apply at each place in the row.
 fn normalised(call: &Call, row: &[f32], channel: impl Fn(usize) -> usize) -> Vec<f32> {
     let mean_square = in_order(row.iter().map(|x| x * x)) / row.len() as f32;
     let spread = (mean_square + call.real("eps")).sqrt();
-    affine(call, row.iter().map(|x| x / spread), channel, |x| x)
-}
-
-/// Times the weight, then plus the bias, where they were given. `channel` says which of them
-/// applies at each place in the row.
-fn affine<T>(
-    call: &Call,
-    row: impl Iterator<Item = T>,
-    channel: impl Fn(usize) -> usize,
-    lift: impl Fn(f32) -> T,
-) -> Vec<T>
-where
-    T: std::ops::Mul<Output = T> + std::ops::Add<Output = T> + Copy,
-{
     let (weight, bias) = (call.optional_floats("weight"), call.optional_floats("bias"));
-    let transformed = row.enumerate().map(|(at, y)| {
-        let y = weight.map_or(y, |weight| y * lift(weight[channel(at)]));
-        bias.map_or(y, |bias| y + lift(bias[channel(at)]))
+    let transformed = row.iter().enumerate().map(|(at, x)| {
+        let y = weight.map_or(x / spread, |weight| x / spread * weight[channel(at)]);
+        bias.map_or(y, |bias| y + bias[channel(at)])
     });
     transformed.collect()
 }
 
-fn truly_centred(row: &[f32], library: Library) -> Vec<Truth> {
+fn truly_centred(row: &[f32], rules: Rules) -> Vec<Truth> {
     let count = row.len() as f64;
     // Every term is charged, zeros too, because a running mean rounds at each of them.
     let magnitude: f64 = rows::widened(row).map(f64::abs).sum();
     let sum = Truth::exact(WideSum::of(rows::widened(row)).value());
-    let mean =
-        library.divide(sum.widened(growth(row.len() as u32) * magnitude), Truth::exact(count));
+    let mean = rules.divide(sum.widened(growth(row.len() as u32) * magnitude), Truth::exact(count));
+    let variance = rows::widened(row).map(|x| (x - mean.value).powi(2)).sum::<f64>() / count;
+    let mean = mean.widened(2.0 * rules.step() * mean.value.abs().min(MOST_MEAN * variance.sqrt()));
     // Kernels also compute x·r − mean·r, which rounds both products before they cancel.
-    let centre = |x: f64| (Truth::exact(x) - mean).widened(ROUNDOFF * (x.abs() + mean.value.abs()));
+    let centre = |x: f64| {
+        rules.stored(Truth::exact(x) - mean).widened(ROUNDOFF * (x.abs() + mean.value.abs()))
+    };
     rows::widened(row).map(centre).collect()
 }
 
@@ -196,13 +194,21 @@ fn truly_normalised(
     call: &Call,
     row: &[Truth],
     channel: impl Fn(usize) -> usize,
-    library: Library,
+    rules: Rules,
 ) -> Vec<Truth> {
     let squares: Vec<Truth> = row.iter().map(|&x| x * x).collect();
-    let mean_square = library.divide(total(&squares), Truth::exact(row.len() as f64));
+    let mean_square = rules.divide(total(&squares), Truth::exact(row.len() as f64));
     let eps = Truth::exact(call.real("eps"));
-    let inverse = library.inverse_sqrt(mean_square + eps, eps.value);
-    affine(call, row.iter().map(|&x| x * inverse), channel, Truth::exact)
+    // Stored may be the squares, their sum, their mean and that plus eps; then the root and its reciprocal.
+    let inverse = rules.inverse_sqrt(rules.stored_factors(mean_square + eps, 4.0), eps.value);
+    let inverse = rules.stored_factors(inverse, 2.0);
+    let (weight, bias) = (call.optional_floats("weight"), call.optional_floats("bias"));
+    let transformed = row.iter().enumerate().map(|(at, &x)| {
+        let y = x * inverse;
+        let y = weight.map_or(y, |weight| rules.stored(y) * Truth::exact(weight[channel(at)]));
+        bias.map_or(y, |bias| rules.stored(y) + Truth::exact(bias[channel(at)]))
+    });
+    transformed.collect()
 }
 
 fn blind_moments(row: &[f32]) -> bool {

@@ -6,9 +6,11 @@ use congruence_schema::Suite::{Normal, Ragged, Sparse};
 use super::{Definition, Geometry, no_arithmetic, no_sum, rows};
 use crate::draw::{Fill, Lines, MASKED};
 use crate::layout::{Layout, over_two_axes, populous};
+use crate::noise::{Noise, PartialSums, rounding_variance};
 use crate::row::Row;
+use crate::rules::Rules;
 use crate::sum::{WideSum, any_order_agrees, compensated, in_order};
-use crate::{Input, Library, Truth, math};
+use crate::{Input, Truth, math};
 
 pub(super) const SUM: Definition = Definition {
     inputs: &[Input::required("x")],
@@ -18,7 +20,10 @@ pub(super) const SUM: Definition = Definition {
         Ok(Geometry::new(&output[..output.len() - 1], &sizes))
     },
     reference: |call| rows::of(call).map(|row| in_order(row.iter().copied())).collect(),
-    truth: |call, _| rows::truth(call, |_, row| vec![WideSum::of(rows::widened(row)).as_sum()]),
+    truth: |call, _| rows::each(call, |_, row| vec![WideSum::of(rows::widened(row)).as_sum()]),
+    noise: Some(|call, _| {
+        rows::each(call, |_, row| vec![PartialSums::of(rows::widened(row)).noise(false)])
+    }),
     order_blind: |call| rows::of(call).all(|row| any_order_agrees(rows::widened(row))),
     row: |call| Row::last(call, &["x"], 1),
     quick: || layouts(0.0),
@@ -28,10 +33,11 @@ pub(super) const SUM: Definition = Definition {
 pub(super) const COMPENSATED_SUM: Definition = Definition {
     reference: |call| rows::of(call).map(compensated).collect(),
     truth: |call, _| {
-        rows::truth(call, |_, row| {
+        rows::each(call, |_, row| {
             vec![WideSum::of(rows::widened(row)).as_compensated(row.len() as u32)]
         })
     },
+    noise: None,
     quick: || {
         // Around zero the partial sums stay small, and a plain sum is as good. So the terms are
         // mostly of one sign, or lie among others so small that a plain sum drops them.
@@ -55,7 +61,8 @@ pub(super) const COMPENSATED_SUM: Definition = Definition {
 
 pub(super) const MEAN: Definition = Definition {
     reference: |call| rows::of(call).map(mean).collect(),
-    truth: |call, library| rows::truth(call, |_, row| vec![true_mean(row, library)]),
+    truth: |call, rules| rows::each(call, |_, row| vec![true_mean(row, rules)]),
+    noise: Some(|call, rules| rows::each(call, |_, row| vec![mean_noise(row, rules)])),
     // A sum that overflows f32 has a mean that does not.
     nightly: || nightly_sums(Lines::of),
     ..SUM
@@ -64,6 +71,7 @@ pub(super) const MEAN: Definition = Definition {
 pub(super) const MAX: Definition = Definition {
     reference: |call| rows::of(call).map(max).collect(),
     truth: no_arithmetic,
+    noise: None,
     order_blind: no_sum,
     quick: || layouts(MASKED),
     nightly: || nightly(Lines::unlimited),
@@ -78,13 +86,19 @@ pub(super) fn max(row: &[f32]) -> f32 {
     row.iter().copied().fold(f32::NEG_INFINITY, math::larger)
 }
 
-fn true_mean(row: &[f32], library: Library) -> Truth {
+fn true_mean(row: &[f32], rules: Rules) -> Truth {
     let count = row.len() as f64;
-    let divided_last =
-        library.divide(WideSum::of(rows::widened(row)).as_sum(), Truth::exact(count));
+    let divided_last = rules.divide(WideSum::of(rows::widened(row)).as_sum(), Truth::exact(count));
     // A kernel may scale each term by a rounded 1/n instead.
     let divided_first = WideSum::of(rows::widened(row).map(|x| x / count)).as_dot().roundings(1.0);
-    divided_last.or_formula(divided_first)
+    // The sum may be stored before it is divided.
+    rules.stored_factors(divided_last, 1.0).or_formula(divided_first)
+}
+
+fn mean_noise(row: &[f32], rules: Rules) -> Noise {
+    let count = row.len() as f64;
+    let sums = PartialSums::of(rows::widened(row).map(|x| x / count));
+    sums.noise(false).plus(rounding_variance(rules.steps, sums.sum * count) / (count * count))
 }
 
 fn layouts(absent: f32) -> Vec<Layout> {

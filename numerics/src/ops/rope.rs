@@ -8,7 +8,8 @@ use super::{Definition, Geometry, no_sum};
 use crate::draw::{Fill, Lines, Stream};
 use crate::layout::{Layout, over_two_axes};
 use crate::row::Row;
-use crate::{Attribute, Call, Input, Kind, Library, Truth, math};
+use crate::rules::Rules;
+use crate::{Attribute, Call, Input, Kind, Truth, math};
 
 /// The largest angle that `math::sin_cos` takes, and so the largest position.
 const MAX_POSITION: usize = 1 << 22;
@@ -35,6 +36,7 @@ pub(super) const ROPE: Definition = Definition {
         rotated(call, |x| x, turn)
     },
     truth,
+    noise: None,
     order_blind: no_sum,
     row: |call| {
         let [offset, seq] = call.numbers(["offset", "seq"]);
@@ -78,16 +80,22 @@ fn geometry(call: &Call) -> Result<Geometry, String> {
     Ok(Geometry::new(&shape, &[("seq", seq), ("heads", heads), ("dim", dim)]))
 }
 
-fn truth(call: &Call, library: Library) -> Vec<Truth> {
+fn truth(call: &Call, rules: Rules) -> Vec<Truth> {
     let [dim] = call.numbers(["dim"]);
-    let log_base = library.log(Truth::exact(call.real("base")));
+    let log_base = rules.log(Truth::exact(call.real("base")));
     let turn = |position: usize, pair: usize| {
         // The frequency may come from exp and log, and as the reciprocal of a positive power.
-        let exponent = library.divide(Truth::exact(-2.0 * pair as f64), Truth::exact(dim as f64));
-        let frequency = library.exp(exponent * log_base).roundings(1.0);
-        library.sin_cos(Truth::exact(position as f64) * frequency)
+        let exponent = rules.divide(Truth::exact(-2.0 * pair as f64), Truth::exact(dim as f64));
+        let frequency = rules.exp(exponent * log_base).roundings(1.0);
+        // ggml multiplies each frequency by a rounded ratio to get the next.
+        let chained = Truth::exact(frequency.value).roundings(rules.if_fast(2.0 * pair as f64));
+        let (sin, cos) =
+            rules.sin_cos(Truth::exact(position as f64) * frequency.or_formula(chained));
+        // Each is stored, and so is its product.
+        (rules.stored_factors(rules.stored(sin), 1.0), rules.stored_factors(rules.stored(cos), 1.0))
     };
-    rotated(call, Truth::exact, turn)
+    let underflow = rules.steps.map_or(0.0, |format| format.spacing(0.0));
+    rotated(call, Truth::exact, turn).into_iter().map(|truth| truth.widened(underflow)).collect()
 }
 
 /// Turns each pair by the sine and cosine that `turn` gives for its position and number.

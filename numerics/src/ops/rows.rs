@@ -5,9 +5,9 @@ use congruence_schema::Suite::{self, Normal, Ragged, Sparse};
 use rayon::prelude::*;
 
 use super::Geometry;
+use crate::Call;
 use crate::draw::Lines;
 use crate::layout::{Layout, over_two_axes};
-use crate::{Call, Truth};
 
 /// The geometry of an op on the rows of x, whose output has the shape of x.
 pub(super) fn geometry(call: &Call) -> Result<Geometry, String> {
@@ -22,8 +22,8 @@ pub(super) fn of(call: &Call) -> std::slice::Chunks<'_, f32> {
     call.floats("x").chunks(cols)
 }
 
-/// The truth of each row in turn, given its number and its elements.
-pub(super) fn truth(call: &Call, row: impl Fn(usize, &[f32]) -> Vec<Truth> + Sync) -> Vec<Truth> {
+/// The results of each row in turn, given its number and its elements.
+pub(super) fn each<T: Send>(call: &Call, row: impl Fn(usize, &[f32]) -> Vec<T> + Sync) -> Vec<T> {
     let [cols] = call.numbers(["cols"]);
     call.floats("x").par_chunks(cols).enumerate().flat_map_iter(|(at, x)| row(at, x)).collect()
 }

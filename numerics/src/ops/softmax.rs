@@ -1,27 +1,37 @@
 //! Softmax and its logarithm along the last axis, with an additive mask.
 
+mod noise;
+
 use congruence_schema::Suite::{Cancelling, Normal, Ragged, Special, Wide};
 
 use super::{Definition, Geometry, reduce, rows};
+use crate::bound::ROUNDOFF;
 use crate::draw::{Fill, Lines, MASKED};
 use crate::layout::Layout;
 use crate::row::Row;
+use crate::rules::Rules;
 use crate::sum::{WideSum, any_order_agrees, in_order, total};
-use crate::{Call, Input, Library, Tensor, Truth, math};
+use crate::{Call, Input, Tensor, Truth, math};
+
+/// Past this size, a logit that is rounded before it is shifted has lost digits that matter.
+const MOST_UNSHIFTED: f64 = 256.0;
 
 pub(super) const SOFTMAX: Definition = Definition {
     inputs: &[Input::required("x"), Input::optional("mask")],
     attributes: &[],
     geometry,
     reference: |call| logits(call).flat_map(|logits| probabilities(&logits)).collect(),
-    truth: |call, library| {
-        rows::truth(call, |at, row| {
-            let (logits, peak) = true_logits(row, mask(call, at));
-            let weights = true_weights(&logits, peak, library);
-            let sum = total(&weights);
-            weights.into_iter().map(|weight| library.divide(weight, sum)).collect()
+    truth: |call, rules| {
+        rows::each(call, |at, row| {
+            let (logits, peak) = true_logits(row, mask(call, at), rules);
+            let weights = true_weights(&logits, peak, rules);
+            // The sum and its reciprocal may each be stored.
+            let sum = rules.stored_factors(total(&weights), 2.0);
+            let flushed = rules.if_fast(rules.weight_underflow());
+            weights.into_iter().map(|weight| rules.divide(weight, sum).widened(flushed)).collect()
         })
     },
+    noise: Some(noise::of_softmax),
     order_blind: |call| logits(call).all(|logits| blind_weights(&logits)),
     row: |call| Row::last(call, &["x", "mask"], 1),
     quick,
@@ -36,19 +46,22 @@ pub(super) const LOG_SOFTMAX: Definition = Definition {
         });
         normalised.collect()
     },
-    truth: |call, library| {
-        rows::truth(call, |at, row| {
-            let (logits, peak) = true_logits(row, mask(call, at));
-            let weights = true_weights(&logits, peak, library);
+    truth: |call, rules| {
+        rows::each(call, |at, row| {
+            let (logits, peak) = true_logits(row, mask(call, at), rules);
+            let weights = true_weights(&logits, peak, rules);
             // The peak's weight of 1 would swallow the others, and they are all of its own result.
             let others = WideSum::of(weights.iter().map(|weight| weight.value).chain([-1.0]));
-            let log_sum =
-                Truth { value: libm::log1p(others.value()), ..library.log(total(&weights)) };
+            let log_sum = rules.stored(rules.log(rules.stored(total(&weights))));
+            let log_sum = Truth { value: libm::log1p(others.value()), ..log_sum };
             // The second form rounds at the size of the peak, however small the result.
-            let either = |x: Truth| ((x - peak) - log_sum).or_formula(x - (peak + log_sum));
+            let either = |x: Truth| {
+                (rules.stored(x - peak) - log_sum).or_formula(x - rules.stored(peak + log_sum))
+            };
             logits.into_iter().map(either).collect()
         })
     },
+    noise: Some(noise::of_log_softmax),
     ..SOFTMAX
 };
 
@@ -94,19 +107,28 @@ fn weights(logits: &[f32]) -> Vec<f32> {
 }
 
 /// A row plus its mask, and the peak of that.
-fn true_logits(row: &[f32], mask: Option<&[f32]>) -> (Vec<Truth>, Truth) {
+fn true_logits(row: &[f32], mask: Option<&[f32]>, rules: Rules) -> (Vec<Truth>, Truth) {
     let logit = |at: usize| match mask.map(|mask| mask[at]) {
         None | Some(0.0) => Truth::exact(row[at]),
-        Some(mask) => Truth::exact(row[at]) + Truth::exact(mask),
+        Some(mask) => rules.stored(Truth::exact(row[at]) + Truth::exact(mask)),
     };
     let logits: Vec<Truth> = (0..row.len()).map(logit).collect();
     // Any shift cancels in the result, so the peak's own rounding costs nothing.
     let peak = logits.iter().map(|logit| logit.value).fold(f64::NEG_INFINITY, f64::max);
-    (logits, Truth::exact(peak))
+    // Kernels change a logit to base 2 before they shift it, or subtract the log of the sum from it.
+    // Either rounds at the size of the peak.
+    let unshifted = rules.if_fast(2.0 * ROUNDOFF * peak.abs().min(MOST_UNSHIFTED));
+    (logits.into_iter().map(|logit| logit.widened(unshifted)).collect(), Truth::exact(peak))
 }
 
-fn true_weights(logits: &[Truth], peak: Truth, library: Library) -> Vec<Truth> {
-    logits.iter().map(|&logit| library.exp(logit - peak)).collect()
+fn true_weights(logits: &[Truth], peak: Truth, rules: Rules) -> Vec<Truth> {
+    let weight = |&logit: &Truth| {
+        let shifted = logit - peak;
+        // A weight that is zero in f32 stays so, however coarsely its exponent is stored.
+        let shifted = if shifted.value < -200.0 { shifted } else { rules.stored(shifted) };
+        rules.stored(rules.exp(shifted))
+    };
+    logits.iter().map(weight).collect()
 }
 
 fn quick() -> Vec<Layout> {

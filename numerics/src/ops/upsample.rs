@@ -28,6 +28,7 @@ pub(super) const UPSAMPLE: Definition = Definition {
         enlarged.collect()
     },
     truth: no_arithmetic,
+    noise: None,
     order_blind: no_sum,
     row: |call| Row::last(call, &["x"], 3),
     quick: || {

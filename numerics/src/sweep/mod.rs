@@ -15,8 +15,8 @@ use rayon::prelude::*;
 use self::digest::Digests;
 pub use self::patterns::Patterns;
 use self::witness::{Witness, Witnesses};
-use crate::diagnosis::spread;
 use crate::judge::{Difference, Pair, Tally, Yardstick, control};
+use crate::places::spread;
 use crate::tensor::poison;
 use crate::{Call, Check, Expected, Format, Library, Tensor, Tolerance};
 
@@ -182,9 +182,11 @@ impl Sweeping {
         });
         // What zeros would pass everywhere, they pass on the sample. A fault that is proven there is
         // not proven on every input.
+        let passed = verdict.agrees();
         verdict.flags.extend(sample.flags.iter().filter_map(|flag| match flag {
             Flag::Vacuous => Some(Flag::Vacuous),
-            Flag::ProvenFault | Flag::SuspectedFault => Some(Flag::SuspectedFault),
+            Flag::NoContent => Some(Flag::NoContent),
+            Flag::ProvenFault | Flag::ExcessError if passed => Some(Flag::SuspectedFault),
             _ => None,
         }));
         (verdict.causes, verdict.worst, verdict.first) =

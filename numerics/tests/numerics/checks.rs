@@ -1,26 +1,9 @@
 //! What a check may claim: bounds in other dtypes, and the limits of a proof.
 
-use congruence_numerics::{Call, Case, Check, Checked, Dtype, Format, Op, Tensor, Tolerance};
+use congruence_numerics::{Case, Check, Dtype, Format, Op, Tensor, Tolerance};
 use congruence_schema::{Attributes, Confidence, Flag, Status, Suite};
 
-use crate::{on, tensor};
-
-fn normal(shape: &[usize], seed: u64) -> Tensor {
-    let call = Case::quick(Op::Abs, seed)[1].call();
-    tensor(shape, call.floats("x").iter().copied().take(shape.iter().product()))
-}
-
-fn stored<const N: usize>(op: Op, inputs: [(&str, Tensor); N], attributes: &Attributes) -> Call {
-    Call::of_stored(op, inputs.map(|(name, x)| (name.to_owned(), x)).into(), attributes).unwrap()
-}
-
-fn check(call: &Call, reference: &Tensor, candidate: &Tensor) -> Checked {
-    Check::new(reference, candidate).of(call).run().unwrap()
-}
-
-fn first(checked: &Checked) -> (&str, Confidence) {
-    checked.verdict().causes.first().map(|cause| (&*cause.cause, cause.confidence)).unwrap()
-}
+use crate::{check, first, normal, on, stored, tensor};
 
 /// One output with a single element moved by one step.
 fn nudged(output: &Tensor, place: usize, by: i64) -> Tensor {
@@ -170,11 +153,11 @@ fn values_that_fit_two_causes_prove_neither() {
 #[test]
 fn a_tolerance_reads_back_as_it_is_written() {
     for text in
-        ["exact", "ulp:3", "abs:1e-5", "rel:2.5e-3", "abs:1e-5,rel:1.3e-6", "bound", "bound:wgsl"]
+        "exact ulp:3 abs:1e-5 rel:2.5e-3 abs:1e-5,rel:1.3e-6 rms:1e-2 scaled bound bound:once bound:wgsl".split(' ')
     {
         assert_eq!(text.parse::<Tolerance>().unwrap().to_string(), text);
     }
-    for text in ["", "ulp:-1", "ulp:1.5", "abs:nan", "abs:inf", "rel:", "abs:1,abs:2", "close"] {
+    for text in ["", "ulp:-1", "ulp:1.5", "abs:nan", "abs:inf", "rel:", "abs:1,abs:2", "rms:-1", "close"] {
         assert!(text.parse::<Tolerance>().is_err(), "{text}");
     }
 }
@@ -189,7 +172,7 @@ fn a_second_run_is_judged_too() {
 }
 
 #[test]
-fn a_bound_that_is_too_wide_to_fail_a_wrong_sum_does_not_pass_it_either() {
+fn a_wrong_sum_fails_inside_the_bound_and_the_worst_correct_orders_do_not() {
     let x = normal(&[2, 100_000], 0);
     let call = stored(Op::ReduceSum, [("x", x.clone())], &Attributes::new());
     let reference = call.reference();
@@ -197,7 +180,7 @@ fn a_bound_that_is_too_wide_to_fail_a_wrong_sum_does_not_pass_it_either() {
         check(&call, &reference, &tensor(&[2], reference.values().map(|x| x as f32 + 50.0)));
     assert_eq!(
         (checked.verdict().outside_bound_count, checked.word()),
-        (Some(0), "INCONCLUSIVE"),
+        (Some(0), "FAIL"),
         "{checked}"
     );
 

@@ -5,6 +5,7 @@ mod attention;
 mod bounds;
 mod calls;
 mod cases;
+mod causes;
 mod checks;
 mod degenerate;
 mod ends;
@@ -14,11 +15,13 @@ mod peers;
 mod reference;
 mod row_alone;
 mod rules;
+mod scaled;
+mod shipped;
 mod sweeps;
 mod tailoring;
 
-use congruence_numerics::{Call, Expected, Library, Op, Tensor, Tolerance};
-use congruence_schema::{Attributes, Verdict};
+use congruence_numerics::{Call, Case, Check, Checked, Expected, Library, Op, Tensor, Tolerance};
+use congruence_schema::{Attributes, Confidence, Verdict};
 use proptest::test_runner::{Config, RngSeed};
 
 const BOUND: Tolerance = Tolerance::Bound(Library::Standard);
@@ -52,4 +55,21 @@ fn judge(call: &Call, output: impl IntoIterator<Item = f32>, tolerance: Toleranc
 
 fn reference(call: &Call) -> Vec<f32> {
     call.reference().as_f32().unwrap().to_vec()
+}
+
+fn normal(shape: &[usize], seed: u64) -> Tensor {
+    let call = Case::quick(Op::Abs, seed)[1].call();
+    tensor(shape, call.floats("x").iter().copied().take(shape.iter().product()))
+}
+
+fn stored<const N: usize>(op: Op, inputs: [(&str, Tensor); N], attributes: &Attributes) -> Call {
+    Call::of_stored(op, inputs.map(|(name, x)| (name.to_owned(), x)).into(), attributes).unwrap()
+}
+
+fn check(call: &Call, reference: &Tensor, candidate: &Tensor) -> Checked {
+    Check::new(reference, candidate).of(call).run().unwrap()
+}
+
+fn first(checked: &Checked) -> (&str, Confidence) {
+    checked.verdict().causes.first().map(|cause| (&*cause.cause, cause.confidence)).unwrap()
 }

@@ -3,7 +3,7 @@
 //! Values are held as f64 and rounded after each step. For one f32 operation that gives the bits
 //! of the hardware, so one body serves both widths.
 
-use congruence_numerics::{Format, math};
+use congruence_numerics::{Format, Rounding, math};
 
 use crate::random::Random;
 
@@ -14,7 +14,27 @@ pub struct Kernel {
     pub order: Order,
     pub fma: bool,
     pub library: Library,
+    pub stores: Stores,
     pub bug: Option<Bug>,
+}
+
+/// The values that a kernel stores in its 16-bit dtype between steps, as one bit for each [`Step`].
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Stores(pub Format, pub u64);
+
+#[derive(Clone, Copy)]
+pub enum Step {
+    /// A masked logit, a scaled score, or a norm's mean.
+    Argument,
+    /// That less its peak or its mean, or a score before it is scaled.
+    Shifted,
+    /// An exponential, a square, a sine, or any step of an activation.
+    Term,
+    Total,
+    /// A logarithm, a deviation, or a normalised weight.
+    Factor,
+    /// A result before its weight, or before it is added to.
+    Product,
 }
 
 /// Every one of these is correct.
@@ -38,6 +58,8 @@ pub enum Order {
     Streaming(usize),
     /// Attention as a softmax and then a product, each summed from first to last.
     ThreePass,
+    /// Exact groups of products, into an accumulator that cuts toward zero.
+    TensorCore(usize),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -47,8 +69,8 @@ pub enum Library {
     Libm,
     RoundedOnce,
     Reciprocal,
-    /// exp2(x · log2 e), whose error grows with x past what the bound allows.
-    FastExp,
+    /// A GPU's fast functions: exp2(x · log2 e), a reciprocal in place of a division, and x · rsqrt(x).
+    Fast,
 }
 
 /// A fault inside the kernel's body. Faults of loads and stores are applied around it.
@@ -79,7 +101,16 @@ pub type Term = (f64, f64);
 
 impl Kernel {
     pub fn plain(work: Format) -> Self {
-        Self { work, order: Order::Sequential, fma: false, library: Library::Reference, bug: None }
+        let (order, library, stores) = (Order::Sequential, Library::Reference, Stores(work, 0));
+        Self { work, order, fma: false, library, stores, bug: None }
+    }
+
+    pub fn stores(&self, step: Step) -> bool {
+        self.stores.1 >> step as u8 & 1 == 1
+    }
+
+    pub fn after(&self, step: Step, x: f64) -> f64 {
+        if self.stores(step) { self.stores.0.round(self.round(x)) } else { self.round(x) }
     }
 
     pub fn has(&self, bug: Bug) -> bool {
@@ -99,7 +130,7 @@ impl Kernel {
     }
 
     pub fn divide(&self, a: f64, b: f64) -> f64 {
-        self.round(if self.library == Library::Reciprocal {
+        self.round(if matches!(self.library, Library::Reciprocal | Library::Fast) {
             a * self.round(1.0 / b)
         } else {
             a / b
@@ -127,7 +158,7 @@ impl Kernel {
     }
 
     pub fn exp(&self, x: f64) -> f64 {
-        if self.library == Library::FastExp {
+        if self.library == Library::Fast {
             return libm::exp2f(x as f32 * std::f32::consts::LOG2_E).into();
         }
         self.function(x, math::exp, libm::expf, libm::exp)
@@ -182,13 +213,17 @@ impl Kernel {
                 let mut random = Random(seed);
                 self.tree(&terms, 1, &mut |count| random.between(1, count - 1))
             }
+            Order::TensorCore(group) => terms.chunks(group).fold(0.0, |sum, group| {
+                let exact = sum + group.iter().map(|(a, b)| a * b).sum::<f64>();
+                self.work.round_by(exact, Rounding::TowardZero)
+            }),
             Order::Shuffled(seed) => {
                 let mut random = Random(seed);
                 (1..terms.len()).for_each(|at| terms.swap(at, random.between(0, at)));
                 self.chain(&terms)
             }
         };
-        bias.map_or(total, |bias| self.round(total + bias))
+        bias.map_or(total, |bias| self.round(self.after(Step::Product, total) + bias))
     }
 
     pub fn held(&self, sum: f64) -> f64 {

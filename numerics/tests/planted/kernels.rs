@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use congruence_numerics::Op::*;
 use congruence_numerics::{Format, Op, math};
 
-use crate::arithmetic::{Bug, Kernel, Order};
+use crate::arithmetic::{Bug, Kernel, Library, Order, Step, Stores};
 use crate::problem::Problem;
 
 impl Kernel {
@@ -23,7 +23,9 @@ impl Kernel {
             }
             ReduceSum | ReduceMean | ReduceMax => self.reduce(p),
             Softmax | LogSoftmax => {
-                let masked = |(at, &x)| p.optional("mask", at).map_or(x, |mask| x + mask);
+                let masked = |(at, &x)| {
+                    p.optional("mask", at).map_or(x, |mask| self.after(Step::Argument, x + mask))
+                };
                 let x: Vec<f64> = p.values("x").iter().enumerate().map(masked).collect();
                 x.chunks(p.shape("x")[1]).flat_map(|row| self.softmax(row, p.op)).collect()
             }
@@ -45,6 +47,7 @@ impl Kernel {
     fn unary(&self, p: &Problem, x: f64) -> f64 {
         use libm::{erfc, erff, exp, expf, log1p, log1pf, tanh, tanhf};
         let (r, textbook) = (|x| self.round(x), self.has(Bug::Textbook));
+        let is_spelt_out = self.library == Library::Fast || self.stores(Step::Term);
         match p.op {
             Abs => x.abs(),
             Neg => -x,
@@ -53,12 +56,14 @@ impl Kernel {
             LeakyRelu => x * p.real("slope"),
             Clamp => -self.larger(-self.larger(x, p.real("min")), -p.real("max")),
             Scale => x * p.real("factor"),
+            Sqrt if self.library == Library::Fast && x > 0.0 => x * r(x.sqrt().recip()),
             Sqrt => x.sqrt(),
             Exp => self.exp(x),
             Log => self.log(x),
             Tanh if textbook => r(self.exp(2.0 * x) - 1.0) / r(self.exp(2.0 * x) + 1.0),
             Sigmoid if textbook => self.exp(x) / r(1.0 + self.exp(x)),
             Softplus if textbook => self.log(r(1.0 + self.exp(x))),
+            Sigmoid | Silu | Mish | GeluErf | GeluTanh if is_spelt_out => self.spelt_out(p.op, x),
             Tanh => self.function(x, math::tanh, tanhf, tanh),
             Sigmoid => self.function(
                 x,
@@ -90,8 +95,30 @@ impl Kernel {
         }
     }
 
+    /// An activation as model code writes it, one call for each step.
+    fn spelt_out(&self, op: Op, x: f64) -> f64 {
+        let s = |x| self.after(Step::Term, x);
+        let sigmoid = || s(self.divide(1.0, self.round(1.0 + self.exp(-x))));
+        let gated = |gate: f64| s(0.5 * x) * s(1.0 + s(gate));
+        match op {
+            Sigmoid => sigmoid(),
+            Silu => x * sigmoid(),
+            Mish => x * s(libm::tanh(s(if x > 20.0 { x } else { libm::log1p(self.exp(x)) }))),
+            GeluErf => gated(libm::erf(s(x * FRAC_1_SQRT_2))),
+            _ => gated(libm::tanh(s(FRAC_2_PI.sqrt() * s(x + s(0.044715 * s(x * x * x)))))),
+        }
+    }
+
     fn peak(&self, values: impl IntoIterator<Item = f64>) -> f64 {
         values.into_iter().fold(f64::NEG_INFINITY, |a, b| self.larger(a, b))
+    }
+
+    /// x · weight + rest, whose product may be stored.
+    fn weighted(&self, x: f64, weight: f64, rest: f64) -> f64 {
+        match self.stores(Step::Product) {
+            true => self.round(self.after(Step::Product, x * weight) + rest),
+            false => self.multiply_add(x, weight, rest),
+        }
     }
 
     fn reduce(&self, p: &Problem) -> Vec<f64> {
@@ -100,7 +127,7 @@ impl Kernel {
         let rows = (0..x.len()).step_by(cols).map(|at| &x[at..x.len().min(at + cols + extra)]);
         rows.map(|row| match p.op {
             ReduceSum => self.sum(row),
-            ReduceMean => self.divide(self.sum(row), cols as f64),
+            ReduceMean => self.divide(self.after(Step::Total, self.sum(row)), cols as f64),
             _ => self.peak(self.visited(row.to_vec())),
         })
         .collect()
@@ -108,11 +135,14 @@ impl Kernel {
 
     fn softmax(&self, row: &[f64], op: Op) -> Vec<f64> {
         let peak = if self.has(Bug::Textbook) { 0.0 } else { self.peak(row.iter().copied()) };
-        let shifted = row.iter().map(|x| self.round(x - peak));
-        let powers: Vec<f64> = shifted.clone().map(|x| self.exp(x)).collect();
-        let total = self.sum(&powers);
+        let shifted = row.iter().map(|x| self.after(Step::Shifted, x - peak));
+        let powers: Vec<f64> =
+            shifted.clone().map(|x| self.after(Step::Term, self.exp(x))).collect();
+        let total = self.after(Step::Total, self.sum(&powers));
         match op {
-            LogSoftmax => shifted.map(|x| self.round(x - self.log(total))).collect(),
+            LogSoftmax => {
+                shifted.map(|x| self.round(x - self.after(Step::Factor, self.log(total)))).collect()
+            }
             _ => powers.iter().map(|&power| self.divide(power, total)).collect(),
         }
     }
@@ -125,26 +155,35 @@ impl Kernel {
         };
         let square = |&x: &f64| match self.bug {
             Some(Bug::HalfSquares) => (Format::F16.round(x * x), 1.0),
+            _ if self.stores(Step::Term) => (self.after(Step::Term, x * x), 1.0),
             _ => (x, x),
         };
         let count = (cols - usize::from(self.has(Bug::UnbiasedVariance))) as f64;
-        let mean_square = |x: &[f64]| r(self.dot(x.iter().map(square).collect(), None) / count);
+        let mean_square = |x: &[f64]| {
+            self.after(Step::Total, self.dot(x.iter().map(square).collect(), None) / count)
+        };
         let normal = p.values("x").chunks(cols).flat_map(|row| {
-            let mean = if p.op == RmsNorm { 0.0 } else { r(self.sum(row) / cols as f64) };
-            let centred: Vec<f64> = row.iter().map(|x| r(x - mean)).collect();
+            let mean = if p.op == RmsNorm {
+                0.0
+            } else {
+                self.after(Step::Argument, self.sum(row) / cols as f64)
+            };
+            let centred: Vec<f64> =
+                row.iter().map(|x| self.after(Step::Shifted, x - mean)).collect();
             let variance = match self.bug {
                 Some(Bug::Textbook) => r(mean_square(row) - r(mean * mean)).max(0.0),
                 _ => mean_square(&centred),
             };
             let deviation = match self.bug {
                 Some(Bug::EpsOutsideRoot) => r(r(variance.sqrt()) + eps),
-                _ => r(r(variance + eps).sqrt()),
+                _ => self.after(Step::Factor, self.after(Step::Total, variance + eps).sqrt()),
             };
             centred.into_iter().map(move |x| self.divide(x, deviation))
         });
         let affine = |(at, y): (usize, f64)| {
             let weight = p.optional("weight", at / spatial).unwrap_or(1.0);
-            self.multiply_add(y, weight, p.optional("bias", at / spatial).unwrap_or(-0.0))
+            let bias = p.optional("bias", at / spatial).unwrap_or(-0.0);
+            self.weighted(self.after(Step::Product, y), weight, bias)
         };
         normal.enumerate().map(affine).collect()
     }
@@ -233,8 +272,9 @@ impl Kernel {
                 let (i, j) =
                     if interleaved { (2 * pair, 2 * pair + 1) } else { (pair, pair + dim / 2) };
                 let (a, b) = (y[i], y[j]);
-                y[i] = self.multiply_add(a, cos, -self.round(b * sin));
-                y[j] = self.multiply_add(a, sin, self.round(b * cos));
+                let [sin, cos] = [sin, cos].map(|wave| self.after(Step::Term, wave));
+                y[i] = self.weighted(a, cos, -self.after(Step::Product, b * sin));
+                y[j] = self.weighted(a, sin, self.after(Step::Product, b * cos));
             }
         }
         y
@@ -255,14 +295,17 @@ impl Kernel {
                 }
                 let dot = self.dot(query.iter().copied().zip(k.iter().copied()).collect(), None);
                 let mask = p.optional("mask", row * keys + key).unwrap_or(0.0);
-                self.round(dot * p.real("scale")) + mask
+                self.after(Step::Argument, self.after(Step::Shifted, dot) * p.real("scale")) + mask
             };
             let scores: Vec<f64> = head("k").enumerate().map(score).collect();
             let unseen = scores.iter().all(|&score| score == f64::NEG_INFINITY);
             if unseen && !self.has(Bug::MaskedRowDividesByZero) {
                 return vec![0.0; dim];
             }
-            let weights = rest.softmax(&scores, Softmax);
+            // Model code takes the softmax in f32, and stores its result.
+            let weights = Self { stores: Stores(self.work, 0), ..rest }.softmax(&scores, Softmax);
+            let weights: Vec<f64> =
+                weights.iter().map(|&it| self.after(Step::Factor, it)).collect();
             let mix = |column: usize| {
                 let values =
                     head("v").enumerate().map(|(key, v)| if hidden(key) { 0.0 } else { v[column] });
@@ -287,7 +330,8 @@ impl Kernel {
             for (score, value) in scores.iter().zip(&mut values) {
                 let weight = self.exp(self.round(score - peak));
                 total = self.held(self.round(total + weight));
-                mixed = self.held(self.multiply_add(weight, value, mixed));
+                mixed =
+                    self.held(self.multiply_add(self.after(Step::Factor, weight), value, mixed));
             }
         }
         self.divide(mixed, total)

@@ -5,6 +5,7 @@
 //! `PLANTED_SEED=N PLANTED_TRIALS=1` repeats one.
 
 mod arithmetic;
+mod correct;
 mod kernels;
 mod numerical;
 mod plant;
@@ -78,6 +79,22 @@ fn planted_causes_are_named_and_correct_kernels_agree() {
             assert!(trials.iter().any(scored), "{cause} was never planted");
         }
     }
+}
+
+#[test]
+fn correct_kernels_raise_no_alarm() {
+    let (first, count) = (setting("PLANTED_SEED", 0), setting("PLANTED_TRIALS", 1500));
+    let cells: Vec<_> = (first..first + count).into_par_iter().map(correct::run).collect();
+    let list = |kind: &str, alarm: fn(&correct::Cell) -> &Option<String>| {
+        cells.iter().flat_map(alarm).inspect(|line| println!("{kind}: {line}")).count()
+    };
+    let (with_op, bare) =
+        (list("alarm", |it| &it.with_op), list("alarm with no op", |it| &it.bare));
+    let differing = cells.iter().filter(|cell| cell.differs).count();
+    println!("{count} cells, {differing} with other bits: {with_op} alarms, and {bare} with no op");
+    assert_eq!(with_op, 0);
+    // With no truth, a sum that cancels can leave two correct kernels far apart.
+    assert!(50 * bare <= cells.len() + 50 && 2 * differing + 50 > cells.len());
 }
 
 fn print_row<'a>(name: &str, trials: impl Iterator<Item = &'a Trial> + Clone) {

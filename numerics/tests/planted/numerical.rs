@@ -148,8 +148,8 @@ pub fn plants() -> Vec<Plant> {
             linked(b, &[Library::Reciprocal])
         }).dtypes(WIDE).correct(),
         plant("approximate_function", "fast math", &[&[Exp, Softmax, Div]], |b| {
-            linked(b, &[if b.problem.op == Div { Library::Reciprocal } else { Library::FastExp }])
-        }).dtypes(SINGLE),
+            linked(b, &[Library::Fast])
+        }).dtypes(SINGLE).correct(),
 
         plant("signed_zero", "relu by a product", &[&[Relu, FusedMatmulBiasRelu]], |b| {
             b.then(|_, _, y| if y == 0.0 { -0.0 } else { y })

@@ -38,6 +38,29 @@ impl Problem {
         problem
     }
 
+    /// Gives its sums the length that they have in a model, and leaves few of them.
+    pub fn lengthen(&mut self, random: &mut Random) {
+        let long = random.pick(&[2048, 4096, 14_336]) - random.pick(&[0, 0, 3]);
+        let is_transposed = self.attributes["transpose_b"] == true;
+        for (name, Array { shape, values }) in &mut self.inputs {
+            *shape = match (self.op, *name) {
+                (ReduceSum | ReduceMean | Softmax | LogSoftmax | LayerNorm | RmsNorm, "x") => {
+                    vec![3, long]
+                }
+                (Softmax | LogSoftmax | LayerNorm | RmsNorm, _) => vec![long],
+                (Matmul, "a") => vec![4, long],
+                (Matmul, "b") if is_transposed => vec![shape[0], long],
+                (Matmul, "b") => vec![long, shape[1]],
+                (Attention, "q") => vec![1, 3, shape[2]],
+                (Attention, "k" | "v") => vec![1, long, shape[2]],
+                (Attention, _) => vec![3, long],
+                _ => continue,
+            };
+            values.resize(shape.iter().product(), 0.0);
+        }
+        self.refill(random);
+    }
+
     /// Fresh values in the same shapes, inside the op's domain.
     pub fn refill(&mut self, random: &mut Random) {
         let op = self.op;

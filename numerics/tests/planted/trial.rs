@@ -176,7 +176,7 @@ fn innocent_differences(op: Op, ours: Kernel, other: Kernel) -> Vec<&'static str
     INNOCENT.into_iter().zip(present).filter_map(|(cause, there)| there.then_some(cause)).collect()
 }
 
-fn among(families: Families, op: Op) -> bool {
+pub fn among(families: Families, op: Op) -> bool {
     families.iter().any(|family| family.contains(&op))
 }
 
@@ -203,9 +203,10 @@ fn leaves_the_bound(call: &Call, output: &Tensor) -> bool {
     })
 }
 
-fn describe(kernel: Kernel) -> String {
+pub fn describe(kernel: Kernel) -> String {
     let mut text = format!("{:?}", kernel.order);
     text.extend(kernel.fma.then_some("+fma"));
     text.extend((kernel.library != Library::Reference).then(|| format!("+{:?}", kernel.library)));
+    text.extend((kernel.stores.1 != 0).then(|| format!("+stores {:06b}", kernel.stores.1)));
     text
 }

@@ -28,8 +28,8 @@ pub struct Compare {
     dtype: Option<Dtype>,
     /// The shape of outputs that are raw or flat.
     shape: Option<Vec<usize>>,
-    /// exact, ulp:N, abs:A, rel:R, abs:A,rel:R or bound. The default is bound with inputs, and
-    /// otherwise PyTorch's for the dtype.
+    /// exact, ulp:N, abs:A, rel:R, abs:A,rel:R, rms:R, scaled, bound or bound:once. The default is bound
+    /// with inputs, and otherwise scaled, which takes its scale from the data.
     tolerance: Option<String>,
     /// Of many tensors, only those whose names begin with one of these.
     #[serde(default)]

@@ -17,13 +17,15 @@ pub(in crate::diagnosis) enum Formula {
     LogOfSoftmax,
     Streaming,
     ThreePass,
+    /// Attention that takes so many keys at a time.
+    Blocked(usize),
     OnePass,
     Welford,
 }
 
 impl Formula {
     pub(in crate::diagnosis) fn is_stable(self) -> bool {
-        matches!(self, Self::Streaming | Self::ThreePass | Self::Welford)
+        matches!(self, Self::Streaming | Self::ThreePass | Self::Blocked(_) | Self::Welford)
     }
 
     /// Where one overflows, that is its cause instead.
@@ -73,6 +75,10 @@ impl Formula {
             Self::Streaming => (ReductionOrder, "rescales a running sum at each new maximum", SAME),
             Self::ThreePass => {
                 (ReductionOrder, "takes the whole softmax before it weighs the values", SAME)
+            }
+            Self::Blocked(keys) => {
+                let does = format!("takes {keys} keys at a time");
+                return Account { cause: ReductionOrder, does, remedy: SAME };
             }
             Self::OnePass => (
                 Cancellation,

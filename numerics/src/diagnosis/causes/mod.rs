@@ -13,7 +13,7 @@ pub(super) mod overflow;
 pub(super) mod reduced_precision;
 pub(super) mod reduction_order;
 pub(super) mod rounding_mode;
-mod scale_or_offset;
+pub(super) mod scale_or_offset;
 pub(super) mod tail;
 pub(super) mod unexplained;
 mod unwritten_output;
@@ -49,9 +49,10 @@ const PARTIAL: [fn(&mut Scene) -> Option<Finding>; 5] = [
 ];
 
 /// Causes that are fitted, or known by a pattern, and so are never proven.
-const FITTED: [fn(&Scene) -> Option<Finding>; 8] = [
+const FITTED: [fn(&Scene) -> Option<Finding>; 9] = [
     index_error::inspect_neighbours,
     scale_or_offset::inspect_along_axes,
+    scale_or_offset::inspect_part,
     layout::inspect_permutation,
     index_error::inspect_elsewhere,
     wrong_variant::inspect,
@@ -119,12 +120,23 @@ fn whole(scene: &Scene) -> Option<Finding> {
 
 /// Accounts for wrong elements that neither structure nor replay explains.
 pub(super) fn last_resort(scene: &Scene, traits: Option<&Traits>) -> Option<Finding> {
-    let by_size = |traits| {
-        approximate_function::inspect(scene, traits)
-            .or_else(|| reduced_precision::inspect_steps(scene, traits))
-    };
-    (!scene.is_faint() && !scene.wrong.is_empty())
-        .then(|| traits.and_then(by_size).unwrap_or_else(|| unexplained::gross(scene)))
+    let by_size = || approximate_function::inspect(scene, traits?);
+    (!scene.is_faint() && !scene.wrong.is_empty()).then(|| {
+        (by_size().or_else(|| reduced_precision::inspect_cancelled(scene)))
+            .unwrap_or_else(|| unexplained::gross(scene))
+    })
+}
+
+/// Accounts for errors that are too large or lean as a whole. `factor` is their slope, if they lean.
+pub(super) fn as_a_whole(scene: &Scene, sentence: Option<&String>, factor: Option<f64>) -> Finding {
+    let scaled = factor.and_then(|factor| scale_or_offset::faint(scene, factor));
+    scaled.unwrap_or_else(|| unexplained::as_a_whole(scene, sentence.map_or("", String::as_str)))
+}
+
+/// Whether a cause is known by where the values lie, which rounding has no part in.
+pub(super) fn is_pattern(finding: &Finding) -> bool {
+    use CauseName::*;
+    [UnwrittenOutput, Layout, IndexError, DenormalFlush].contains(&finding.cause)
 }
 
 /// Whether all of these could be mere signs of an unstable formula or a narrow type.

@@ -10,10 +10,15 @@ use crate::diagnosis::scene::Scene;
 use crate::diagnosis::spread;
 use crate::stored::same_value;
 use crate::tensor::index_of;
-use crate::{Call, Format, Tensor};
+use crate::{Call, Format, Op, Tensor};
 
 const REMEDY: &str = "Compute in full precision and round once at the store, or state the tolerance that you accept.";
 const TF32_REMEDY: &str = "Turn TF32 off, or state the tolerance that you accept.";
+const ELEVEN_BITS_REMEDY: &str = "Keep the inputs in f32: remove any cast to f16, and on an NVIDIA GPU disable TF32. Or state the tolerance that you accept.";
+const SUM_REMEDY: &str = "Keep the terms, the accumulator and the partial sums in f32, or state the tolerance that you accept.";
+const PROMOTION_REMEDY: &str = "Add the matrix unit's result into an f32 every 128 terms or so, or state the tolerance that you accept.";
+const ANGLE_REMEDY: &str =
+    "Work the angles out in f32. A cast of the whole model also casts its table of frequencies.";
 const INPUT_REMEDY: &str = "If the kernel was meant to get narrower inputs, check it with those. Otherwise remove the cast, or state the tolerance that you accept.";
 
 /// Widest first.
@@ -46,14 +51,60 @@ impl Narrowing {
     }
 
     pub(in crate::diagnosis) fn account(self) -> Account {
-        let what = match self.which {
+        let remedy = if self.format == Format::Tf32 { TF32_REMEDY } else { INPUT_REMEDY };
+        Account {
+            cause: ReducedPrecision,
+            does: narrows(self.what(), self.format, self.rounding),
+            remedy,
+        }
+    }
+
+    /// The same, if these inputs cannot tell f16 from TF32. The two differ only in their range and in how
+    /// they break a tie, and only a replay that gives every bit shows those.
+    pub(in crate::diagnosis) fn account_as_either(
+        self,
+        call: &Call,
+        is_exact: bool,
+    ) -> Option<Account> {
+        let twin = match self.format {
+            Format::F16 if has_matrix_unit(call.op()) => Format::Tf32,
+            Format::Tf32 => Format::F16,
+            _ => return None,
+        };
+        let rounding = if self.rounding == NearestAway { NearestEven } else { self.rounding };
+        let inputs =
+            call.inputs().filter(|(name, x)| self.applies_to(name) && x.dtype().is_float());
+        let (mut count, mut apart) = (0, 0);
+        for x in inputs.flat_map(|(_, input)| input.values()) {
+            count += 1;
+            apart += usize::from(!same_value(
+                self.format.round_by(x, self.rounding),
+                twin.round_by(x, rounding),
+            ));
+        }
+        let verb = if self.rounding == TowardZero { "truncates" } else { "rounds" };
+        let does =
+            format!("{verb} {} to 11 significant bits, as both f16 and TF32 have", self.what());
+        let is_alike = if is_exact { apart == 0 } else { 20 * apart < count };
+        is_alike.then_some(Account { cause: ReducedPrecision, does, remedy: ELEVEN_BITS_REMEDY })
+    }
+
+    fn what(self) -> &'static str {
+        match self.which {
             Which::All => "its inputs",
             Which::Factors => "its factors",
             Which::Only(name) => name,
-        };
-        let remedy = if self.format == Format::Tf32 { TF32_REMEDY } else { INPUT_REMEDY };
-        Account { cause: ReducedPrecision, does: narrows(what, self.format, self.rounding), remedy }
+        }
     }
+}
+
+/// Whether an op runs on tensor cores, the only place where TF32 exists.
+fn has_matrix_unit(op: Op) -> bool {
+    use Op::*;
+    matches!(
+        op,
+        Matmul | Vecmat | FusedMatmulBiasRelu | Conv2d | Conv3d | ConvTranspose2d | Attention
+    )
 }
 
 /// What is held in a narrow format while the rest is not.
@@ -68,8 +119,18 @@ pub(in crate::diagnosis) enum Held {
     Partials,
     /// The total, after each partial sum is added to it.
     Carry,
+    /// Each partial sum, and not their total.
+    Splits,
+    /// The accumulator of each lane or block, and not their total.
+    Lanes,
+    /// An accumulator that keeps so many bits, and drops the rest.
+    Cut(u32),
     /// What one stage of the op hands to the next.
     Intermediates,
+    /// What rope multiplies to get its angles, and then all three.
+    Frequencies,
+    Positions,
+    Angles,
 }
 
 impl Held {
@@ -78,14 +139,27 @@ impl Held {
             Self::Accumulator => "its accumulator",
             Self::Terms => "each term and its accumulator",
             Self::Products => "each term of its sums",
-            Self::Partials => "its partial sums",
+            Self::Partials => "its partial sums and their total",
+            Self::Splits => "its partial sums",
+            Self::Lanes => "the accumulators of its partial sums",
+            Self::Cut(bits) => {
+                let does = format!("cuts its accumulator to {bits} bits");
+                return Account { cause: ReducedPrecision, does, remedy: PROMOTION_REMEDY };
+            }
             Self::Carry => "the total of its partial sums",
             Self::Intermediates => "its intermediate results",
+            Self::Frequencies => "its frequencies",
+            Self::Positions => "its positions",
+            Self::Angles => "its positions, frequencies and angles",
         };
         Account {
             cause: ReducedPrecision,
             does: format!("holds {what} in {format}"),
-            remedy: REMEDY,
+            remedy: match self {
+                Self::Intermediates => REMEDY,
+                Self::Frequencies | Self::Positions | Self::Angles => ANGLE_REMEDY,
+                _ => SUM_REMEDY,
+            },
         }
     }
 }
@@ -139,21 +213,38 @@ pub(super) fn choices(call: &Call, traits: &Traits, stored: Format) -> Vec<Choic
     );
     which.extend(names.iter().filter(|_| names.len() > 1).map(|name| Which::Only(name)));
     let mut all = Vec::new();
+    let is_narrow_already = |format: Format| {
+        call.stored_inputs().all(|(_, x)| Format::of(x.dtype()).is_none_or(|it| format.holds(it)))
+    };
     for which in which {
         all.extend(
             cuts(work)
+                .filter(|&(format, _)| !is_narrow_already(format))
                 .filter(|&(format, _)| format != Format::E4m3 || !infinite)
+                .filter(|&(format, _)| format != Format::Tf32 || has_matrix_unit(call.op()))
                 .map(|(format, rounding)| Choice::Inputs(Narrowing { format, rounding, which })),
         );
     }
     all.extend(
         cuts(stored)
-            .filter(|&(format, _)| stored.holds(format) || format.digits() < 12)
+            .filter(|&(format, _)| {
+                format != Format::Tf32 && (stored.holds(format) || format.digits() < 12)
+            })
             .map(|(format, rounding)| Choice::Through(format, rounding)),
     );
     let mut held = Vec::new();
     if traits.sums {
-        held.extend([Held::Accumulator, Held::Terms, Held::Products, Held::Partials, Held::Carry]);
+        held.extend([
+            Held::Accumulator,
+            Held::Terms,
+            Held::Products,
+            Held::Partials,
+            Held::Carry,
+            Held::Splits,
+        ]);
+    }
+    if call.op() == Op::Rope {
+        held.extend([Held::Frequencies, Held::Positions, Held::Angles]);
     }
     held.extend((traits.unit > 1 || (traits.fuses && !traits.sums)).then_some(Held::Intermediates));
     for format in [Format::F32, Format::F16, Format::Bf16]
@@ -214,15 +305,31 @@ pub(in crate::diagnosis) fn grid(tensor: &Tensor, stored: Format) -> Option<Form
     narrower.find(|format| tensor.values().all(|x| same_value(format.round(x), x)))
 }
 
-/// A narrow output of an op with several steps, a few of its own roundings from truth.
-pub(in crate::diagnosis) fn inspect_steps(scene: &Scene, traits: &Traits) -> Option<Finding> {
-    let format =
-        scene.format.filter(|format| format.digits() < 12 && (traits.sums || traits.functions))?;
-    let near = |at: usize| {
-        scene.gap(at) <= 4.0 * format.epsilon() * (scene.typical + scene.baseline.value(at).abs())
+/// A sum that cancels has all its digits if it was taken in f32. One of narrow partial sums has only
+/// the few that those leave, and so ends in zeros.
+pub(in crate::diagnosis) fn inspect_cancelled(scene: &Scene) -> Option<Finding> {
+    let format = scene.format.filter(|format| matches!(format, Format::F16 | Format::Bf16))?;
+    let is_small = |&at: &usize| {
+        let (suspect, baseline) = scene.values(at);
+        suspect != 0.0 && suspect.abs().max(baseline.abs()) < scene.typical / 4.0
     };
-    (scene.wrong().all(near) && 100 * scene.wrong.len() >= scene.len())
-        .then(|| steps(scene.side, format, scene.largest_error()))
+    let small: Vec<usize> = spread(scene.len(), 1 << 14).filter(is_small).collect();
+    let round = |side: &Tensor| {
+        small.iter().filter(|&&at| side.bits(at) % 2 == 0).count() as f64 - small.len() as f64 / 2.0
+    };
+    let near = |at: usize| {
+        scene.gap(at) <= 64.0 * format.epsilon() * (scene.typical + scene.baseline.value(at).abs())
+    };
+    // By chance half of them are even, give or take half the root of their count.
+    let is_coarse =
+        round(scene.suspect) >= (small.len() as f64 / 4.0).max(2.0 * (small.len() as f64).sqrt());
+    (is_coarse && small.len() >= 16 && round(scene.baseline) < round(scene.suspect) / 2.0 && scene.wrong().all(near)).then(|| {
+        let evidence = format!(
+            "Where the result is small, the values of the {} end in zero bits, as when larger {format} values cancel. Its errors are of that size.",
+            scene.side
+        );
+        Finding::likely(ReducedPrecision, scene.side, scene.largest_error(), evidence, SUM_REMEDY)
+    })
 }
 
 /// Steps are rounded to a narrow format, though replay cannot say which.

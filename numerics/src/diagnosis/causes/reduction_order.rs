@@ -88,7 +88,7 @@ pub(super) fn biases(traits: &Traits) -> Vec<Choice> {
 }
 
 /// A convolution's other walks: channels last, and channels in blocks.
-pub(super) fn walks(traits: &Traits) -> Vec<Choice> {
+pub(in crate::diagnosis) fn walks(traits: &Traits) -> Vec<Choice> {
     let blocks = [8, 16, 4, 32].into_iter().filter(|&block| block < traits.channels);
     [traits.channels]
         .into_iter()

@@ -4,10 +4,10 @@ use congruence_schema::CauseName::ScaleOrOffset;
 
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::scene::{Match, Scene};
-use crate::diagnosis::spread;
+use crate::diagnosis::{location, spread};
 use crate::tensor::strides;
 
-const REMEDY: &str = "Look for a factor, a bias or a normaliser that is missing, applied twice, or computed from the wrong count.";
+pub(in crate::diagnosis) const REMEDY: &str = "Look for a factor, a bias or a normaliser that is missing, applied twice, or computed from the wrong count.";
 
 /// Which parts of `suspect = scale · baseline + offset` are free.
 #[derive(Clone, Copy, PartialEq)]
@@ -167,4 +167,49 @@ pub(super) fn inspect_along_axes(scene: &Scene) -> Option<Finding> {
         // So many free constants can fit what they do not cause.
         Some(scene.matched(ScaleOrOffset, &how, found, REMEDY).proven_if(false))
     })
+}
+
+/// The wrong elements, in one part of the output, share a factor or an offset.
+pub(super) fn inspect_part(scene: &Scene) -> Option<Finding> {
+    (!scene.is_faint() && scene.wrong.len() >= 8).then_some(())?;
+    let line = Line::through(scene, scene.some_wrong(1 << 12));
+    [Form::Scale, Form::Offset].into_iter().find_map(|form| {
+        let (scale, offset) = line.solve(form)?;
+        let changed = |at: usize| scene.stored(scale * scene.baseline.value(at) + offset);
+        let found = scene.test(|at| scene.wrong.contains(at).then(|| changed(at)))?;
+        // The wrong elements were picked for their errors, so in a range of values any line fits.
+        let place = location::of(scene).filter(|place| place.starts_with("in "))?;
+        let how = match form {
+            Form::Scale => format!("times {} {place}", factor_text(scale)),
+            _ => format!("plus {:?} {place}", short(scene, offset, 4) as f32),
+        };
+        Some(scene.matched(ScaleOrOffset, &how, found, REMEDY).proven_if(false))
+    })
+}
+
+/// A factor so near to 1 that no element shows it, if it leaves little more than the stores' rounding.
+pub(super) fn faint(scene: &Scene, factor: f64) -> Option<Finding> {
+    let (format, mut left, mut rounding) = (scene.format?, 0.0, 0.0);
+    for (suspect, baseline) in spread(scene.len(), 1 << 14).map(|at| scene.values(at)) {
+        if (suspect + baseline).is_finite() {
+            left += (suspect - factor * baseline).powi(2);
+            rounding +=
+                format.spacing(baseline).powi(2) / 6.0 + ((factor - 1.0) * baseline / 4.0).powi(2);
+        }
+    }
+    let evidence = format!(
+        "The {} is {}, times {}. That leaves no more than rounding noise.",
+        scene.side,
+        scene.against,
+        factor_text(factor)
+    );
+    (left <= 4.0 * rounding).then(|| {
+        Finding::likely(ScaleOrOffset, scene.side, scene.largest_error(), evidence, REMEDY)
+    })
+}
+
+/// A fitted factor, with three digits of its distance from 1.
+pub(in crate::diagnosis) fn factor_text(factor: f64) -> String {
+    let decimals = (2.0 - (factor - 1.0).abs().log10().floor()).clamp(2.0, 15.0) as usize;
+    format!("{factor:.decimals$}")
 }

@@ -114,12 +114,19 @@ pub(super) fn choices(traits: &Traits) -> Vec<Choice> {
         all.extend(means.iter().map(|&counted| Tail::Short(count, counted)));
         all.extend(count.is_power_of_two().then_some(Tail::Gap(0, count)));
     }
+    all.extend(all_remainder(traits));
     for count in extra.into_iter().filter(|&count| count > 0 && len > 0) {
         all.extend(means.iter().map(|&counted| Tail::Zeros(count, counted)));
         all.extend([Tail::Overrun(count), Tail::Repeats(count)]);
         all.extend(traits.functions.then_some(Tail::ShiftedZeros(count)));
     }
     all.into_iter().map(Choice::Tail).collect()
+}
+
+/// Every term is left out, if a sum is so short that a loop over whole vectors or tiles never runs.
+pub(in crate::diagnosis) fn all_remainder(traits: &Traits) -> Option<Tail> {
+    let is_ragged = traits.terms < 64 && !traits.terms.is_multiple_of(8);
+    (traits.only_sums() && is_ragged).then_some(Tail::Short(traits.terms, false))
 }
 
 /// The runs of terms whose sums come nearest to what is missing: last terms, first terms, and

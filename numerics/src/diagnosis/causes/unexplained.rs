@@ -4,7 +4,7 @@ use congruence_schema::CauseName::Unexplained;
 
 use crate::diagnosis::finding::{Finding, Side};
 use crate::diagnosis::scene::Scene;
-use crate::diagnosis::{Inquiry, counted, spread};
+use crate::diagnosis::{Inquiry, counted, location, spread};
 
 const WITHOUT_OP: &str =
     "Name the op and give its inputs, so that each side can be held against truth and replayed.";
@@ -43,8 +43,15 @@ pub(in crate::diagnosis) fn gross(scene: &Scene) -> Finding {
         likeness if likeness.abs() < 0.2 && scene.len() >= 100 => " The two look unrelated.",
         _ => "",
     };
+    let place = match (scene.wrong.len(), location::of(scene)) {
+        (1..=4, _) => {
+            format!("at {}", Vec::from_iter(scene.wrong().map(|at| scene.place(at))).join(", "))
+        }
+        (_, Some(place)) => place,
+        _ => "all over the output".to_owned(),
+    };
     let evidence = format!(
-        "No known pattern fits {} of the {}. The median error is {:.2e}, on values of about {:.2e}.{relation}",
+        "No known cause fits {} of the {}. The error lies {place}. Its median is {:.2e}, on values of about {:.2e}.{relation}",
         counted(scene.wrong.len(), "wrong element"),
         scene.side,
         errors[errors.len() / 2],
@@ -52,4 +59,16 @@ pub(in crate::diagnosis) fn gross(scene: &Scene) -> Finding {
     );
     let remedy = if scene.inquiry.call.is_some() { WITH_OP } else { WITHOUT_OP };
     Finding::likely(Unexplained, scene.side, scene.largest_error(), evidence, remedy)
+}
+
+/// `sentence` says where the errors are too large, and by how much.
+pub(super) fn as_a_whole(scene: &Scene, sentence: &str) -> Finding {
+    let remedy = if scene.inquiry.call.is_some() { WITH_OP } else { WITHOUT_OP };
+    Finding::likely(
+        Unexplained,
+        scene.side,
+        scene.largest_error(),
+        format!("{sentence} No known cause fits."),
+        remedy,
+    )
 }

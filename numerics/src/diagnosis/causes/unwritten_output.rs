@@ -9,6 +9,7 @@ use crate::diagnosis::counted;
 use crate::diagnosis::finding::{Finding, Side};
 use crate::diagnosis::scene::Scene;
 use crate::element_text;
+use crate::regions::listed;
 use crate::tensor::{index_of, poison, strides};
 
 const REMEDY: &str = "Round the grid up, not down; check the loop bounds and the guard on the store; and wait for the kernel before the output is read.";
@@ -37,6 +38,10 @@ pub(super) fn inspect(scene: &mut Scene) -> Option<Finding> {
     };
     let scarce = filled.len() < RUN || 2 * filled.len() < scene.wrong.len();
     let computed = value.is_infinite() || (scarce && fill != 0) || monotone(1.0) || monotone(-1.0);
+    // Beside larger values, a correct kernel may round a few small ones to zero, or a function's whole tail.
+    if scene.meets_default && (filled.len() < RUN / 2 || monotone(1.0) || monotone(-1.0)) {
+        return None;
+    }
     let region = Region { scene, fill, filled: &filled };
     let place = match region.describe() {
         None if is_poison || (fill == 0 && region.is_indiscriminate()) => {
@@ -219,20 +224,4 @@ impl Region<'_> {
         self.covers(in_run)
             .then(|| format!("{count} elements, in runs of {RUN} or more, the first from {first}"))
     }
-}
-
-/// Ascending numbers, as their first few runs.
-fn listed(numbers: &[usize]) -> String {
-    let run = |run: &[usize]| {
-        if run.len() == 1 {
-            run[0].to_string()
-        } else {
-            format!("{} to {}", run[0], run[run.len() - 1])
-        }
-    };
-    let mut runs: Vec<String> = numbers.chunk_by(|a, b| a + 1 == *b).take(5).map(run).collect();
-    if runs.len() == 5 {
-        runs[4] = "…".to_owned();
-    }
-    runs.join(", ")
 }

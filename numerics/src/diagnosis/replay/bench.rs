@@ -10,7 +10,8 @@ use super::models::{self, Model, Staged, Traits};
 use super::recipe::Recipe;
 use crate::diagnosis::{Inquiry, same_bits, spread};
 use crate::judge::{Yardstick, gap, highest};
-use crate::{Call, Format, Tensor};
+use crate::rules::Rules;
+use crate::{Call, Format, Library, Tensor};
 
 /// The operations that the probes may take together, and the sample.
 const PROBE_WORK: usize = 1 << 17;
@@ -29,6 +30,8 @@ pub(super) struct Bench<'a> {
     pub call: &'a Call,
     pub model: Box<dyn Model + 'a>,
     pub format: Format,
+    /// The format that correct kernels round to between their steps.
+    pub steps: Option<Format>,
     pub truth: Option<&'a Yardstick<'a>>,
     pub reference: &'a Tensor,
     /// Where the candidate is furthest off.
@@ -44,10 +47,12 @@ pub(super) struct Bench<'a> {
 impl<'a> Bench<'a> {
     pub(super) fn new(inquiry: &Inquiry<'a>) -> Option<Self> {
         let (call, pair) = (inquiry.call?, inquiry.pair);
+        let format = Format::of(pair.ours.dtype())?;
         let mut bench = Self {
             call,
             model: models::of(call)?,
-            format: Format::of(pair.ours.dtype())?,
+            format,
+            steps: Rules::of(call, format, Library::Standard).steps,
             truth: inquiry.truth,
             reference: pair.stock,
             worst: 0,
@@ -110,6 +115,18 @@ impl<'a> Bench<'a> {
 
     pub(super) fn machine(&self, recipe: &Recipe) -> Machine<'a> {
         Machine::new(self.call, self.format, self.traits().order, recipe)
+    }
+
+    /// The same without the rounding at the store.
+    pub(super) fn unstored(&self, recipe: &Recipe) -> Machine<'a> {
+        let mut m = self.machine(recipe);
+        m.dials.stored = Format::F64;
+        m
+    }
+
+    /// The same with no rounding but what the recipe names.
+    pub(super) fn in_f64(&self, recipe: &Recipe) -> Machine<'a> {
+        Machine::new(self.call, Format::F64, self.traits().order, recipe)
     }
 
     pub(super) fn stage(&self, m: &Machine, window: &Window, staged: &mut Staged) {

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use congruence_schema::{CauseName, grouped};
 
 use super::bench::Bench;
+use super::machine::Machine;
 use super::recipe::{Account, Choice, Recipe};
 use super::search::Fitted;
+use super::steps;
 use crate::Tensor;
 use crate::diagnosis::causes::overflow;
 use crate::diagnosis::finding::{Finding, Side};
@@ -41,18 +43,19 @@ impl Bench<'_> {
                 .iter()
                 .filter(|_| doubt.is_empty() && choices.len() == 1)
                 .filter_map(|rival| rival.like(choices[0]));
-            let twin =
-                twins.map(|twin| self.account(twin).does).find(|does| *does != self.told(&choices));
+            let twin = twins
+                .map(|twin| self.told(&[twin], true))
+                .find(|does| *does != self.told(&choices, true));
             let twin = twin
                 .map(|does| format!(" On these inputs it is the same as a kernel that {does}."))
                 .unwrap_or_default();
             let evidence = format!(
                 "The {side} {}. Replaying that{rest} gives {}.{twin}{doubt}",
-                self.told(&choices),
+                self.told(&choices, true),
                 self.reach(&format!("the {side}")),
             );
             let proven = may_prove && self.confirmed && doubt.is_empty();
-            findings.extend(self.finding(side, choices[0], &effect, evidence, proven));
+            findings.extend(self.finding(side, recipe, &choices, &effect, evidence, proven));
         }
         findings
     }
@@ -75,12 +78,12 @@ impl Bench<'_> {
             if explained >= 0.875 && gain(&without) >= 0.5 {
                 let evidence = format!(
                     "It seems that the {side} {}. Replaying that{} removes {} of its error, but does not give every bit.",
-                    self.told(&choices),
+                    self.told(&choices, false),
                     self.besides(recipe.0.iter().filter(|choice| !choices.contains(choice))),
                     percent(explained),
                 );
                 let effect = self.effect(recipe, &choices, &Recipe::default());
-                findings.extend(self.finding(side, choices[0], &effect, evidence, false));
+                findings.extend(self.finding(side, recipe, &choices, &effect, evidence, false));
             }
         }
         findings
@@ -106,7 +109,10 @@ impl Bench<'_> {
             }
             let blames =
                 |rival| unshared(rival, theirs).any(|choice| self.account(choice).cause == cause);
-            let doubt = doubt(&effect, rivals.iter().all(blames));
+            let other_order =
+                self.rival_order(ours, rivals).filter(|_| cause == CauseName::ReductionOrder);
+            let doubt =
+                other_order.unwrap_or_else(|| doubt(&effect, rivals.iter().all(blames)).to_owned());
             let way = |recipe: &Recipe| {
                 let does = |kind: &&Choice| match recipe.like(kind) {
                     Some(choice) => self.account(choice).does,
@@ -144,7 +150,8 @@ impl Bench<'_> {
             if effect.size > 0.0 || findings.is_empty() {
                 findings.extend(self.finding(
                     Side::Candidate,
-                    kinds[0],
+                    ours,
+                    &kinds,
                     &Effect { overflow: None, ..effect },
                     evidence,
                     proven,
@@ -156,6 +163,27 @@ impl Bench<'_> {
 
     pub(super) fn account(&self, choice: &Choice) -> Account {
         choice.account(&*self.model)
+    }
+
+    /// The same for a fault, which names no format that these inputs do not show.
+    pub(super) fn account_of(&self, choice: &Choice, is_exact: bool) -> Account {
+        let either = match choice {
+            Choice::Inputs(narrowing) => narrowing.account_as_either(self.call, is_exact),
+            _ => None,
+        };
+        either.unwrap_or_else(|| self.account(choice))
+    }
+
+    /// Another order that gives the same bits here, and would not on other inputs.
+    fn rival_order(&self, recipe: &Recipe, rivals: &[Recipe]) -> Option<String> {
+        let order = |recipe: &Recipe| self.machine(recipe).dials.order;
+        let is_other = |rival: &&Recipe| {
+            let rest = |it: &Recipe| it.without(&Choice::Order(self.traits().order));
+            rest(rival) == rest(recipe)
+                && !Machine::are_one_order(self.traits().terms, [order(recipe), order(rival)])
+        };
+        let rival = rivals.iter().filter(|_| self.traits().only_sums()).find(is_other)?;
+        Some(format!(" These inputs cannot tell that from other orders, such as {}.", order(rival)))
     }
 
     fn by_cause<'c>(
@@ -172,8 +200,8 @@ impl Bench<'_> {
         groups
     }
 
-    fn told(&self, choices: &[&Choice]) -> String {
-        joined(choices.iter().map(|choice| self.account(choice).does).collect())
+    fn told(&self, choices: &[&Choice], is_exact: bool) -> String {
+        joined(choices.iter().map(|choice| self.account_of(choice, is_exact).does).collect())
     }
 
     /// The rest of a recipe, without which a reader could not repeat the replay.
@@ -182,7 +210,7 @@ impl Bench<'_> {
         if others.is_empty() {
             String::new()
         } else {
-            format!(", in a kernel that also {},", self.told(&others))
+            format!(", in a kernel that also {},", self.told(&others, true))
         }
     }
 
@@ -244,13 +272,19 @@ impl Bench<'_> {
     fn finding(
         &self,
         side: Side,
-        choice: &Choice,
+        recipe: &Recipe,
+        choices: &[&Choice],
         effect: &Effect,
         evidence: String,
         proven: bool,
     ) -> Vec<Finding> {
-        let Account { cause, remedy, .. } = self.account(choice);
+        let Account { cause, remedy, .. } = self.account_of(choices[0], proven);
+        let allowed =
+            effect.overflow.is_none() && choices.iter().all(|choice| self.allows(recipe, choice));
+        let remedy =
+            if allowed && cause == CauseName::ReducedPrecision { steps::REMEDY } else { remedy };
         let plain = Finding {
+            allowed,
             by_chance: effect.bits < ENOUGH_BITS,
             ..Finding::likely(cause, side, effect.size, evidence, remedy).proven_if(proven)
         };

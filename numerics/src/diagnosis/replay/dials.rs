@@ -2,6 +2,7 @@
 
 use super::order::Order;
 use super::recipe::{Choice, Recipe};
+use super::steps::Steps;
 use crate::diagnosis::causes::approximate_function::Functions;
 use crate::diagnosis::causes::cancellation::Formula;
 use crate::diagnosis::causes::denormal_flush::Flush;
@@ -21,6 +22,7 @@ pub(super) struct Dials {
     pub inputs: Option<Narrowing>,
     pub work: Format,
     pub held: Option<(Held, Format)>,
+    pub steps: Option<Steps>,
     pub through: Option<(Format, Rounding)>,
     pub stored: Format,
     pub store: Rounding,
@@ -47,6 +49,7 @@ impl Dials {
             inputs: None,
             work: if stored == Format::F64 { Format::F64 } else { Format::F32 },
             held: None,
+            steps: None,
             through: None,
             stored,
             store: Rounding::NearestEven,
@@ -79,6 +82,7 @@ impl Dials {
             Choice::Inputs(narrowing) => self.inputs = Some(narrowing),
             Choice::Arithmetic(format) => self.work = format,
             Choice::Held(held, format) => self.held = Some((held, format)),
+            Choice::Steps(steps) => self.steps = Some(steps),
             Choice::Through(format, rounding) => self.through = Some((format, rounding)),
             Choice::Store(rounding) => self.store = rounding,
             Choice::Saturating => self.saturating = true,

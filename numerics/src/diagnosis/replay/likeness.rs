@@ -4,7 +4,6 @@
 use congruence_schema::CauseName;
 
 use super::bench::Bench;
-use super::models::Staged;
 use super::order::{Fold, Lanes, Order};
 use super::recipe::{Account, Choice, Recipe};
 use crate::Tensor;
@@ -24,8 +23,8 @@ impl Bench<'_> {
         };
         let seen = errors(&mut plain.iter().map(|&(at, _)| target.value(at)));
         let size = plain.iter().map(|&(at, x)| gap(x, target.value(at))).fold(0.0, f64::max);
-        // A narrow type shows in the result only where the result is no wider.
-        let narrowest = reduced_precision::grid(target, self.format).unwrap_or(self.format);
+        // Many a mistake errs as much as a narrow type does, so the values must show that type too.
+        let narrowest = reduced_precision::grid(target, self.format);
         let faults = causes::faults(self.call, self.traits(), self.format);
         let chaotic = faults.iter().filter(|fault| fault.is_chaotic());
         chaotic.take(2 * self.affords(&self.sample)).find_map(|choice| {
@@ -33,7 +32,8 @@ impl Bench<'_> {
             let replayed = errors(&mut results.into_iter().map(|(_, x)| x));
             as_large(&seen, &replayed).then_some(())?;
             if let Choice::Arithmetic(format) | Choice::Held(_, format) = *choice {
-                return (format == narrowest).then(|| reduced_precision::steps(side, format, size));
+                return (Some(format) == narrowest)
+                    .then(|| reduced_precision::steps(side, format, size));
             }
             let Account { cause, does, remedy } = self.account(choice);
             let evidence = format!(
@@ -78,31 +78,6 @@ impl Bench<'_> {
         let usual = self.poor_orders().map(summed).fold(0.0, f64::max);
         plain.iter().map(|&(at, _)| error(at, target.value(at))).sum::<f64>()
             <= 4.0 * usual + plain.len() as f64
-    }
-
-    /// Whether an element is further from truth than real orders go. The bound allows a sum of n
-    /// terms n roundings all one way. They mostly come to about √n, and where they do line up, as
-    /// on equal terms, they do so in the poor orders too.
-    pub(super) fn errs_past_any_order(&self, target: &Tensor) -> bool {
-        const MARGIN: f64 = 8.0;
-        let (traits, Some(truth)) = (self.traits(), self.truth) else { return false };
-        // Attention's allowance is not that of one sum.
-        if !traits.sums || (traits.functions && traits.fuses) || traits.order != Order::Forward {
-            return false;
-        }
-        let usual =
-            self.poor_orders().flatten().map(|(at, x)| truth.at(at).ratio(x)).fold(0.0, f64::max);
-        let (m, mut staged) = (self.machine(&Recipe::default()), Staged::default());
-        self.sample.iter().any(|window| {
-            self.stage(&m, window, &mut staged);
-            let counts = |&at: &usize| staged.a[at] != 0.0 && staged.b.get(at) != Some(&0.0);
-            let terms = (0..staged.a.len()).filter(counts).count() as f64;
-            let share = MARGIN * usual.max(terms.sqrt().recip());
-            window.clone().any(|at| {
-                let (mark, x) = (truth.at(at), target.value(at));
-                mark.error(x) > share * mark.truth.allowance + 2.0 * self.format.spacing(x)
-            })
-        })
     }
 
     /// The sample, as the correct recipes with the largest errors give it.

@@ -1,5 +1,6 @@
 //! Arithmetic as a recipe has it. Values are held as f64, and rounded after every step.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::dials::Dials;
@@ -9,7 +10,7 @@ use crate::diagnosis::causes::fma_contraction::Fusion;
 use crate::diagnosis::causes::reduced_precision::Narrowing;
 use crate::diagnosis::causes::wrong_variant::Variant;
 use crate::diagnosis::view::View;
-use crate::{Call, Format, Rounding, Tensor};
+use crate::{Call, Dtype, Format, Rounding, Tensor};
 
 pub(super) struct Machine<'a> {
     call: &'a Call,
@@ -28,15 +29,27 @@ pub(super) struct Operand<'m> {
     view: Option<&'m View>,
     narrowing: Option<Narrowing>,
     loaded: Option<&'m [f64]>,
+    /// Its elements, if loading leaves them as they are.
+    plain: Option<&'m [f32]>,
 }
 
 impl Operand<'_> {
     /// What lies past the end reads as zero.
     #[inline]
     pub(super) fn at(&self, at: usize) -> f64 {
-        match self.loaded {
-            Some(loaded) => loaded.get(at).copied().unwrap_or(0.0),
-            None => self.load(at),
+        match (self.plain, self.loaded) {
+            (Some(plain), _) => plain.get(at).copied().unwrap_or(0.0).into(),
+            (_, Some(loaded)) => loaded.get(at).copied().unwrap_or(0.0),
+            _ => self.load(at),
+        }
+    }
+
+    /// Appends consecutive elements to a buffer.
+    #[inline]
+    pub(super) fn append(&self, places: Range<usize>, buffer: &mut Vec<f64>) {
+        match self.plain.and_then(|plain| plain.get(places.clone())) {
+            Some(plain) => buffer.extend(plain.iter().map(|&x| f64::from(x))),
+            None => buffer.extend(places.map(|at| self.at(at))),
         }
     }
 
@@ -99,18 +112,19 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn optional(&self, name: &str) -> Option<Operand<'_>> {
-        let stored = self.call.stored.get(name).filter(|stored| stored.dtype().is_float());
+        // Every input but an f64 has been widened exactly.
+        let wide = self.call.stored.get(name).filter(|stored| stored.dtype() == Dtype::Float64);
+        let tensor = wide.or(self.call.input(name))?;
+        let view = self.dials.misread.as_ref().filter(|it| it.input == name).map(|it| &it.view);
+        let narrowing = self.dials.inputs.filter(|narrowing| narrowing.applies_to(name));
+        let is_plain = view.is_none() && narrowing.is_none() && self.dials.flush.is_none();
         Some(Operand {
             machine: self,
-            tensor: stored.or(self.call.input(name))?,
-            view: self
-                .dials
-                .misread
-                .as_ref()
-                .filter(|wrong| wrong.input == name)
-                .map(|wrong| &wrong.view),
-            narrowing: self.dials.inputs.filter(|narrowing| narrowing.applies_to(name)),
+            tensor,
+            view,
+            narrowing,
             loaded: self.loaded.iter().find(|(known, _)| *known == name).map(|(_, x)| &x[..]),
+            plain: tensor.as_f32().filter(|_| is_plain && self.dials.work.holds(Format::F32)),
         })
     }
 

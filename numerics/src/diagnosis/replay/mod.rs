@@ -1,5 +1,6 @@
 //! Replay: find how each side was computed, and report how the two ways differ.
 
+mod appeal;
 mod bench;
 mod blame;
 mod dials;
@@ -7,11 +8,16 @@ mod functions;
 mod likeness;
 mod machine;
 mod models;
+mod narrow;
 pub(super) mod order;
 mod recipe;
+mod regression;
 mod search;
+mod steps;
 mod sums;
 mod wide_truth;
+
+use congruence_schema::CauseName;
 
 use self::bench::Bench;
 pub(super) use self::models::Traits;
@@ -19,9 +25,11 @@ use self::recipe::Recipe;
 pub(super) use self::recipe::{Account, Choice};
 use self::search::Fitted;
 pub(crate) use self::wide_truth::f64_truth;
-use super::Inquiry;
 use super::finding::{Finding, Side};
-use crate::{Call, Tensor};
+use super::screen::Screen;
+use super::{Inquiry, Standing};
+use crate::places::spread;
+use crate::{Call, Format, Library, Tensor};
 
 /// What replay makes of both sides.
 pub(super) struct Replayed {
@@ -42,35 +50,54 @@ pub(super) struct Fit {
     pub hunch: Option<Finding>,
     /// Whether its errors are no larger than another order would give.
     pub ordinary: bool,
-    /// Whether it is all but surely wrong, whatever the bound says.
-    pub implausible: bool,
+    /// Its roundings between steps, which correct kernels have too.
+    pub roundings: Vec<Finding>,
+    /// Why its errors are not those of a correct kernel, whatever the bound says.
+    pub excess: Option<Excess>,
 }
 
+/// Errors that are too large as a whole, or that have a direction.
+pub(super) struct Excess {
+    /// What a test found, unless it takes a fault's own direction to see it.
+    pub sentence: Option<String>,
+    /// How many elements that is about.
+    pub count: Option<u64>,
+}
+
+/// One side, as the search begins.
+struct Suspect<'a> {
+    side: Side,
+    target: &'a Tensor,
+    screen: Option<&'a Screen<'a>>,
+    leaves_bound: bool,
+    /// The kernel that rounds between steps which comes nearest.
+    stepwise: Option<Recipe>,
+}
+
+impl Suspect<'_> {
+    /// Whether neither the bound nor the noise speaks against it.
+    fn is_quiet(&self) -> bool {
+        !self.leaves_bound && self.screen.is_none_or(|screen| screen.alarms.is_empty())
+    }
+}
+
+/// Past this many terms the noise of an f32 sum is wide enough to hide a fault.
+const LONG_SUM: usize = 256;
+
 /// `None` without an op and its inputs, or for an output that is not of floats.
-pub(super) fn replay(inquiry: &Inquiry) -> Option<Replayed> {
+pub(super) fn replay(inquiry: &Inquiry, standing: &Standing) -> Option<Replayed> {
     let mut bench = Bench::new(inquiry)?;
-    let (candidate, reference) = (inquiry.pair.ours, inquiry.pair.stock);
-    let (ours, stock) = fit_both(&mut bench, candidate, reference);
-    let conclude = |side, fitted: &Fitted, target| {
-        let exact = fitted.exact.is_some();
-        let faults = if exact {
-            bench.faults(side, fitted, ours.exact.is_some())
-        } else {
-            bench.near_faults(side, &fitted.nearest, target)
-        };
-        let open = !exact && faults.is_empty();
-        let innocent = exact && faults.is_empty();
-        let ordinary = innocent || bench.errs_as_orders_do(target);
-        let hunch = (open && !ordinary).then(|| bench.errs_alike(side, target)).flatten();
-        let implausible = !innocent
-            && ((!ordinary && faults.iter().any(Finding::is_fault))
-                || bench.errs_past_any_order(target));
-        Fit { exact, faults, hunch, ordinary, implausible }
-    };
-    let (candidate, reference) = rayon::join(
-        || conclude(Side::Candidate, &ours, candidate),
-        || conclude(Side::Reference, &stock, reference),
-    );
+    let suspects = [Side::Candidate, Side::Reference].map(|side| {
+        let (target, screen) = (inquiry.output(side), standing.screens[side as usize].as_ref());
+        let stepwise =
+            screen.filter(|it| it.needs_steps() || inquiry.library() == Library::Precise);
+        let stepwise = stepwise.and_then(|_| bench.nearest_stepwise(target));
+        Suspect { side, target, screen, leaves_bound: standing.outside[side as usize], stepwise }
+    });
+    let (ours, stock) = fit_both(&mut bench, &suspects);
+    let conclude = |suspect, fitted| bench.conclude(suspect, fitted, ours.exact.is_some());
+    let (candidate, reference) =
+        rayon::join(|| conclude(&suspects[0], &ours), || conclude(&suspects[1], &stock));
     let differences = match (&ours.exact, &stock.exact) {
         (Some(recipe), Some(theirs)) => bench.differences(recipe, &ours.rivals, Some(theirs)),
         (Some(recipe), None)
@@ -83,6 +110,86 @@ pub(super) fn replay(inquiry: &Inquiry) -> Option<Replayed> {
     Some(Replayed { traits: bench.traits().clone(), candidate, reference, differences })
 }
 
+impl Bench<'_> {
+    /// `may_prove` says whether the candidate's bits were reproduced.
+    fn conclude(&self, suspect: &Suspect, fitted: &Fitted, may_prove: bool) -> Fit {
+        let Suspect { side, target, screen, leaves_bound, .. } = *suspect;
+        let exact = fitted.exact.is_some();
+        let found = match exact {
+            true => self.faults(side, fitted, may_prove && !search::is_blank(target)),
+            false => self.near_faults(side, &fitted.nearest, target),
+        };
+        // A mistake can look like a rounding between steps, so that is said only of an output that passes.
+        let is_rounding = |it: &Finding| it.allowed && it.cause == CauseName::ReducedPrecision;
+        let (mut roundings, mut faults): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(is_rounding);
+        let innocent = exact && faults.is_empty();
+        let is_benign = fitted.exact.as_ref().is_some_and(|it| it.0.iter().all(Choice::is_benign));
+        let is_mainstream = innocent && (is_benign || self.steps.is_none());
+
+        let upheld = screen.filter(|_| !is_mainstream).and_then(|screen| {
+            screen.alarms.iter().find(|alarm| leaves_bound || self.upholds(&screen.errors, alarm))
+        });
+        let mut excess = upheld.map(|alarm| Excess {
+            sentence: Some(alarm.sentence(&side.to_string())),
+            count: Some(alarm.count as u64),
+        });
+        let is_wrong = leaves_bound || excess.is_some();
+        let may_hide = |screen: &&Screen| {
+            let is_long = self.format == Format::F32 && self.traits().terms >= LONG_SUM;
+            is_wrong || (screen.alarms.is_empty() && (screen.needs_steps() || is_long))
+        };
+        let is_settled = exact && (innocent || faults.iter().any(|fault| fault.proven));
+        let screen = screen.filter(may_hide).filter(|_| !is_settled && !search::is_blank(target));
+        if let Some((screen, fitting)) =
+            screen.and_then(|it| Some((it, self.regress(side, &it.errors, is_wrong)?)))
+        {
+            let convicts =
+                !is_wrong && fitting.convicts && !self.lines_up(&screen.errors, &self.sample);
+            let is_named =
+                |it: &Finding| it.cause == fitting.finding.cause || it.cause == CauseName::Overflow;
+            let is_better = faults.is_empty()
+                || (fitting.is_complete && !exact && !faults.iter().any(is_named));
+            if convicts {
+                excess = Some(Excess { sentence: None, count: None });
+            }
+            if is_better && (is_wrong || convicts) {
+                faults = vec![fitting.finding];
+            }
+        }
+
+        if is_wrong || excess.is_some() {
+            roundings.retain(|_| exact);
+        }
+        let needs_steps =
+            suspect.screen.is_some_and(Screen::needs_steps) && !is_wrong && excess.is_none();
+        if !exact
+            && roundings.is_empty()
+            && (needs_steps || (suspect.stepwise.is_some() && self.is_once(suspect)))
+        {
+            let size = self.truth.map_or(0.0, |truth| {
+                spread(self.len(), 1 << 12)
+                    .map(|at| truth.at(at).error(target.value(at)))
+                    .fold(0.0, f64::max)
+            });
+            roundings.extend(self.rounds_between_steps(side, suspect.stepwise.as_ref(), size));
+        }
+        let ordinary = innocent || self.errs_as_orders_do(target);
+        let open = !exact && faults.is_empty() && roundings.is_empty();
+        let hunch = (open && !ordinary).then(|| self.errs_alike(side, target)).flatten();
+        Fit { exact, faults, hunch, ordinary, roundings, excess }
+    }
+
+    /// Whether an output fails only because it is held to one rounding.
+    fn is_once(&self, suspect: &Suspect) -> bool {
+        let is_held = suspect.screen.is_some_and(|it| it.errors.rules.library == Library::Precise);
+        is_held
+            && self.truth.is_some_and(|it| {
+                it.outside(Library::Standard, suspect.target.values()).next().is_none()
+            })
+    }
+}
+
 /// Roughly how many operations a call takes.
 pub(crate) fn work(call: &Call) -> usize {
     let Traits { unit, work, .. } =
@@ -92,15 +199,15 @@ pub(crate) fn work(call: &Call) -> usize {
 
 /// The recipes of the candidate and the reference. Those of a large op are found on a sample, which
 /// gains each place where one of them then fails.
-fn fit_both(bench: &mut Bench, candidate: &Tensor, reference: &Tensor) -> (Fitted, Fitted) {
-    let mut rounds = 0..2;
+fn fit_both(bench: &mut Bench, suspects: &[Suspect; 2]) -> (Fitted, Fitted) {
+    let (mut rounds, [candidate, reference]) = (0..2, suspects.each_ref().map(|it| it.target));
     loop {
-        let fit = |target| {
-            let mut fitted = search::fit(bench, target);
-            pare(bench, &mut fitted, target);
+        let fit = |suspect: &Suspect| {
+            let mut fitted = search::fit(bench, suspect);
+            pare(bench, &mut fitted, suspect.target);
             fitted
         };
-        let (mut ours, mut stock) = rayon::join(|| fit(candidate), || fit(reference));
+        let (mut ours, mut stock) = rayon::join(|| fit(&suspects[0]), || fit(&suspects[1]));
         if let (Some(our_recipe), Some(stock_recipe)) = (&mut ours.exact, &mut stock.exact) {
             harmonise(bench, our_recipe, stock_recipe, candidate);
             harmonise(bench, stock_recipe, our_recipe, reference);

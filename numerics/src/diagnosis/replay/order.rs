@@ -28,7 +28,11 @@ pub(super) trait Terms {
     /// Adds two partial sums.
     fn join(&self, a: Self::Sum, b: Self::Sum) -> Self::Sum;
 
-    fn outweighs(a: Self::Sum, b: Self::Sum) -> bool;
+    fn value(sum: Self::Sum) -> f64;
+
+    fn outweighs(a: Self::Sum, b: Self::Sum) -> bool {
+        Self::value(a).abs() >= Self::value(b).abs()
+    }
 
     /// Takes several terms into an accumulator with one rounding.
     fn gulp(&self, sum: Self::Sum, terms: Range<usize>) -> Self::Sum;
@@ -59,6 +63,10 @@ pub(in crate::diagnosis) enum Order {
     /// `size` terms at a time, with one rounding for each group, as matrix units work.
     Gulps {
         size: usize,
+    },
+    /// By the terms' values.
+    Sorted {
+        descending: bool,
     },
     Kahan,
     Neumaier,
@@ -137,6 +145,12 @@ impl Order {
             Self::Gulps { size } => Cut::Every(size)
                 .of(terms.len())
                 .fold(terms.start(), |sum, part| terms.gulp(sum, part)),
+            Self::Sorted { descending } => {
+                let sign = if descending { -1.0 } else { 1.0 };
+                let mut sorted: Vec<T::Sum> = all.map(|at| terms.step(T::ZERO, at)).collect();
+                sorted.sort_by(|&a, &b| (sign * T::value(a)).total_cmp(&(sign * T::value(b))));
+                sorted.into_iter().fold(terms.start(), |sum, term| terms.join(sum, term))
+            }
             Self::Kahan => kahan(terms),
             Self::Neumaier => neumaier(terms),
             Self::Exact => terms.gulp(terms.start(), all),
@@ -315,6 +329,8 @@ impl fmt::Display for Order {
             Self::Gulps { size } => {
                 write!(f, "{size} terms at a time, rounding once for each group")
             }
+            Self::Sorted { descending: false } => write!(f, "in ascending order"),
+            Self::Sorted { descending: true } => write!(f, "in descending order"),
             Self::Kahan => write!(f, "with Kahan's compensation"),
             Self::Neumaier => write!(f, "with Neumaier's compensation"),
             Self::Exact => write!(f, "in higher precision, rounding once"),

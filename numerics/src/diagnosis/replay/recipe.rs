@@ -6,6 +6,7 @@ use congruence_schema::CauseName;
 
 use super::models::Model;
 use super::order::Order;
+use super::steps::Steps;
 use crate::diagnosis::causes::approximate_function::{self, Functions};
 use crate::diagnosis::causes::cancellation::Formula;
 use crate::diagnosis::causes::denormal_flush::Flush;
@@ -30,6 +31,8 @@ pub(in crate::diagnosis) enum Choice {
     Arithmetic(Format),
     /// Something within a sum is rounded to this format.
     Held(Held, Format),
+    /// Some steps are stored in the 16-bit dtype, as mainstream kernels do.
+    Steps(Steps),
     /// The result passes through this format before it is stored.
     Through(Format, Rounding),
     /// The store rounds so.
@@ -72,6 +75,7 @@ impl Choice {
             Self::Arithmetic(Format::F64) => reduction_order::wide(model.traits()),
             Self::Arithmetic(format) => reduced_precision::arithmetic(format),
             Self::Held(held, format) => held.account(format),
+            Self::Steps(steps) => steps.account(),
             Self::Through(format, rounding) => reduced_precision::through(format, rounding),
             Self::Store(rounding) => rounding_mode::account("its store", rounding),
             Self::Saturating => overflow::saturating(),
@@ -108,6 +112,7 @@ impl Choice {
             Self::Arithmetic(format) => *format == Format::F64,
             Self::Grouping(_) | Self::Functions(_) | Self::Reciprocal | Self::Fused(_) => true,
             Self::Order(_) | Self::Channels(_) | Self::Bias(_) | Self::SingleAttributes => true,
+            Self::Steps(_) => true,
             _ => false,
         }
     }

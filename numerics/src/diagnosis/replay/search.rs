@@ -4,12 +4,14 @@
 //! such gradient, so they are enumerated, and nearly all fail on the first element. Effort is
 //! counted in operations, not seconds, so that every host gives the same answer.
 
+use super::Suspect;
 use super::bench::{Bench, PHASE_WORK, Window};
 use super::machine::Machine;
 use super::models::Staged;
 use super::recipe::{Choice, Recipe};
 use crate::diagnosis::causes::{self, reduced_precision, reduction_order, tail};
 use crate::diagnosis::same_bits;
+use crate::diagnosis::screen::Screen;
 use crate::{Format, Rounding, Tensor};
 
 /// The most faults in one recipe.
@@ -20,6 +22,9 @@ const RIVALS: usize = 8;
 
 /// The most recipes that may pass the probes and fail elsewhere.
 const LETDOWNS: usize = 24;
+
+/// Past this many operations in one unit, an output with no sign of a fault is not searched for one.
+const HEAVY_WORK: usize = 1 << 17;
 
 /// Positions, with what a recipe gives there.
 type Results = Vec<(usize, f64)>;
@@ -34,10 +39,18 @@ pub(super) struct Fitted {
     pub nearest: Recipe,
 }
 
-pub(super) fn fit(bench: &Bench, target: &Tensor) -> Fitted {
+pub(super) fn fit(bench: &Bench, suspect: &Suspect) -> Fitted {
+    let (target, stepwise) = (suspect.target, suspect.stepwise.as_ref());
     let found = Fitted { exact: None, rivals: Vec::new(), nearest: Recipe::default() };
-    let mut search =
-        Search { bench, target, probes: bench.probes.clone(), work: 0, letdowns: 0, found };
+    let mut search = Search {
+        bench,
+        target,
+        probes: bench.probes.clone(),
+        work: 0,
+        budget: PHASE_WORK,
+        letdowns: 0,
+        found,
+    };
     let (common, rare) = reduction_order::orders(bench.traits());
     // Innocent recipes go first, so that no fault is claimed where none is needed.
     if bench.format != Format::F64 && bench.traits().rounds {
@@ -50,14 +63,36 @@ pub(super) fn fit(bench: &Bench, target: &Tensor) -> Fitted {
             search.confirm(wide);
         }
     }
+    // Beside roundings to 16 bits the order hardly shows, so the first few are as good as all.
+    if suspect.screen.is_some_and(Screen::needs_steps) && suspect.is_quiet() {
+        search.budget = PHASE_WORK / 16;
+    }
     search.enumerate(&[Recipe::default()], &common);
+    if let Some(stepwise) = stepwise {
+        search.enumerate(std::slice::from_ref(stepwise), &common);
+    }
     if search.found.exact.is_none() {
+        // No replay gives the bits of so much work, and the regression looks for its faults.
+        if bench.traits().work > HEAVY_WORK && suspect.is_quiet() {
+            return search.found;
+        }
         let bases = search.approach();
+        // Errors that are those of a correct kernel seldom hide a narrow type in an unusual order.
+        if suspect.is_quiet() {
+            search.budget = PHASE_WORK / 16;
+        }
         search.enumerate(&bases[1..], &common);
+        if search.found.nearest.0.is_empty() && !suspect.screen.is_some_and(Screen::needs_steps) {
+            search.budget = PHASE_WORK;
+        }
         search.enumerate(&[search.found.nearest.clone()], &rare);
         let others: Vec<Recipe> =
             bases.into_iter().filter(|base| *base != search.found.nearest).collect();
-        search.enumerate(&others, &rare);
+        if !suspect.is_quiet() {
+            search.enumerate(&others, &rare);
+        }
+    } else if search.found.rivals.is_empty() && search.has_few_terms() {
+        search.seek_rivals(&rare);
     }
     search.found
 }
@@ -67,6 +102,8 @@ struct Search<'a> {
     target: &'a Tensor,
     probes: Vec<Window>,
     work: usize,
+    /// The most that one enumeration may take.
+    budget: usize,
     letdowns: usize,
     found: Fitted,
 }
@@ -79,6 +116,13 @@ impl Search<'_> {
         let mut faults = causes::faults(bench.call, bench.traits(), bench.format);
         faults.extend(self.suspect_terms());
         faults.extend(self.solved_attribute());
+        // Many a fault gives nothing but zeros, on some inputs, and zeros tell none of them apart.
+        if is_blank(self.target) {
+            faults.retain(|fault| match fault {
+                Choice::Tail(tail) => Some(*tail) == tail::all_remainder(bench.traits()),
+                other => matches!(other, Choice::Flush(_) | Choice::Held(..) | Choice::Formula(_)),
+            });
+        }
         // fp8 makes zeros of small values, and so would mimic an output that was never written.
         if 10 * self.target.values().filter(|&x| x == 0.0).count() > 9 * self.target.len() {
             faults.retain(|fault| !reduced_precision::is_fp8(fault));
@@ -229,6 +273,34 @@ impl Search<'_> {
         Some(found)
     }
 
+    /// Whether most terms of a sum are zero, so that many orders give the same bits.
+    fn has_few_terms(&self) -> bool {
+        let (bench, mut staged) = (self.bench, Staged::default());
+        bench.traits().only_sums() && {
+            bench.stage(
+                &bench.machine(&Recipe::default()),
+                &bench.around(bench.worst, 1),
+                &mut staged,
+            );
+            let counts = |&at: &usize| staged.a[at] != 0.0 && staged.b.get(at) != Some(&0.0);
+            2 * (0..staged.a.len()).filter(counts).count() < staged.a.len()
+        }
+    }
+
+    /// Tries the recipe that was found in those orders.
+    fn seek_rivals(&mut self, orders: &[Choice]) {
+        let Some(found) = self.found.exact.clone() else { return };
+        let others =
+            Vec::from_iter(orders.iter().filter(|order| !found.0.contains(order)).cloned());
+        let sums = found.0.iter().filter(|it| matches!(it, Choice::Fused(_) | Choice::Bias(_)));
+        self.work = 0;
+        self.try_sums(
+            &found.without(&Choice::Order(self.bench.traits().order)),
+            &others,
+            &[sums.cloned().collect()],
+        );
+    }
+
     /// Tries every innocent way to compute each base, with those orders.
     fn enumerate(&mut self, bases: &[Recipe], orders: &[Choice]) {
         if self.found.exact.is_some() {
@@ -238,6 +310,9 @@ impl Search<'_> {
         let (styles, sums) =
             causes::styles(self.bench.call, self.bench.traits(), self.bench.format);
         for style in &styles {
+            if self.work > self.budget {
+                return;
+            }
             for base in
                 bases.iter().filter(|base| style.iter().all(|choice| base.like(choice).is_none()))
             {
@@ -261,7 +336,7 @@ impl Search<'_> {
         let per_try = 16 + per_try * if m.sums_plainly() { 1 } else { 4 };
         for order in [None].into_iter().chain(orders.iter().map(Some)) {
             for sum in sums {
-                let spent = self.work > PHASE_WORK || self.letdowns > LETDOWNS;
+                let spent = self.work > self.budget || self.letdowns > LETDOWNS;
                 if spent || self.found.rivals.len() >= RIVALS {
                     return;
                 }
@@ -312,4 +387,8 @@ impl Search<'_> {
 
 fn total(misfits: &[f64]) -> f64 {
     misfits.iter().sum()
+}
+
+pub(super) fn is_blank(output: &Tensor) -> bool {
+    output.values().all(|x| x == 0.0)
 }

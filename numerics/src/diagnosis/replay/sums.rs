@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use super::dials::Dials;
 use super::machine::Machine;
 use super::order::{Order, Terms};
+use super::steps::Step;
 use crate::diagnosis::causes::fma_contraction::Fusion;
 use crate::diagnosis::causes::reduced_precision::Held;
 use crate::diagnosis::causes::reduction_order::Bias;
@@ -19,7 +21,7 @@ impl Machine<'_> {
         let mut factors = Factors { a, b: Some(b), start: 0.0, carry: 0.0 };
         let Some(bias) = bias else { return self.add_up(factors) };
         match (self.dials.bias, self.dials.order) {
-            (None, _) => return self.add(self.add_up(factors), bias),
+            (None, _) => return self.add(self.stored(Step::Main, self.add_up(factors)), bias),
             (Some(Bias::BeforeBlocks), Order::Blocks { .. }) => factors.carry = bias,
             _ => factors.start = bias,
         }
@@ -37,7 +39,23 @@ impl Machine<'_> {
         })
     }
 
+    /// That step for a row of sums, each with its own `b`.
+    pub(super) fn rescale_and_add_row(&self, sums: &mut [f64], rescale: f64, a: f64, row: &[f64]) {
+        let pairs = sums.iter_mut().zip(row);
+        match (self.plain_format(), self.dials.fused) {
+            (Some(Format::F32), None) => {
+                let (rescale, a) = (rescale as f32, a as f32);
+                pairs.for_each(|(sum, &b)| *sum = (*sum as f32 * rescale + a * b as f32).into());
+            }
+            (Some(Format::F64), None) => pairs.for_each(|(sum, &b)| *sum = *sum * rescale + a * b),
+            _ => pairs.for_each(|(sum, &b)| *sum = self.rescale_and_add(*sum, rescale, a, Some(b))),
+        }
+    }
+
     fn accumulated(&self, sum: f64) -> f64 {
+        if let Some((Held::Cut(bits), _)) = self.dials.held {
+            return f64::from_bits(sum.to_bits() & u64::MAX << (f64::MANTISSA_DIGITS - bits));
+        }
         self.held_if(|held| matches!(held, Held::Accumulator | Held::Terms), sum)
     }
 
@@ -48,12 +66,31 @@ impl Machine<'_> {
     }
 
     /// A value that one stage of the op hands to the next.
-    pub(super) fn between_steps(&self, x: f64) -> f64 {
-        self.held_if(|held| held == Held::Intermediates, x)
+    #[inline]
+    pub(super) fn stored(&self, step: Step, x: f64) -> f64 {
+        match self.dials.steps.filter(|steps| steps.places.contains(&step)) {
+            Some(steps) => self.round_to(steps.format, x, Rounding::NearestEven),
+            None => self.held_if(
+                |held| held == Held::Intermediates && matches!(step, Step::Main | Step::Sum),
+                x,
+            ),
+        }
+    }
+
+    /// What an accumulator holds after a block of terms has joined it.
+    pub(super) fn carried(&self, sum: f64, is_total: bool) -> f64 {
+        self.accumulated(self.held_if(|held| held == Held::Carry && !is_total, sum))
+    }
+
+    /// A block's dot product, in a kernel whose narrow accumulator takes whole blocks.
+    pub(super) fn wide_dot(&self, a: &[f64], b: Option<&[f64]>) -> f64 {
+        self.fit(
+            Order::Forward.sum(&Single::<false>(Factors { a, b, start: 0.0, carry: 0.0 })).into(),
+        )
     }
 
     #[inline]
-    fn held_if(&self, applies: impl Fn(Held) -> bool, x: f64) -> f64 {
+    pub(super) fn held_if(&self, applies: impl Fn(Held) -> bool, x: f64) -> f64 {
         match self.dials.held {
             Some((held, format)) if applies(held) => {
                 self.round_to(format, x, Rounding::NearestEven)
@@ -62,16 +99,45 @@ impl Machine<'_> {
         }
     }
 
+    /// Whether two orders are one under two names: they agree on terms that are all nonzero.
+    pub(super) fn are_one_order(len: usize, orders: [Order; 2]) -> bool {
+        (0..16).all(|seed| {
+            let terms: Vec<f64> = (0..len)
+                .map(|at| f64::from(libm::sin((at * 16 + seed + 1) as f64 * 12.9898) as f32))
+                .collect();
+            let [a, b] = orders.map(|order| {
+                order.sum(&Single::<false>(Factors { a: &terms, b: None, start: 0.0, carry: 0.0 }))
+            });
+            a == b
+        })
+    }
+
     /// Whether sums take the fast path.
     pub(super) fn sums_plainly(&self) -> bool {
-        let dials = &self.dials;
-        (dials.work, dials.rounding) == (Format::F32, Rounding::NearestEven)
-            && dials.held.is_none()
-            && dials.flush.is_none()
+        self.plain_format() == Some(Format::F32)
+    }
+
+    /// The format of its sums, if they round to that and do nothing else.
+    fn plain_format(&self) -> Option<Format> {
+        let Dials { work, rounding, held, flush, .. } = self.dials;
+        (rounding == Rounding::NearestEven && held.is_none() && flush.is_none()).then_some(work)
     }
 
     fn add_up(&self, factors: Factors) -> f64 {
         let order = self.dials.order;
+        if (self.plain_format(), order, self.dials.fused)
+            == (Some(Format::F64), Order::Forward, None)
+        {
+            let Factors { a, b, start, .. } = factors;
+            let sum = match b {
+                Some(b) => a.iter().zip(b).fold(start, |sum, (a, b)| sum + a * b),
+                None => a.iter().fold(start, |sum, a| sum + a),
+            };
+            // The general path notes an overflow.
+            if sum.is_finite() {
+                return sum;
+            }
+        }
         if !self.sums_plainly() {
             return order.sum(&General { machine: self, factors });
         }
@@ -153,8 +219,8 @@ impl<const FUSED: bool> Terms for Single<'_, FUSED> {
         a + b
     }
 
-    fn outweighs(a: f32, b: f32) -> bool {
-        a.abs() >= b.abs()
+    fn value(sum: f32) -> f64 {
+        sum.into()
     }
 
     fn gulp(&self, sum: f32, terms: Range<usize>) -> f32 {
@@ -186,23 +252,24 @@ impl Terms for General<'_> {
 
     fn step(&self, sum: f64, at: usize) -> f64 {
         let (m, a) = (self.machine, self.factors.a[at]);
-        m.accumulated(match (self.factors.b, m.dials.held) {
+        let sum = m.accumulated(match (self.factors.b, m.dials.held) {
             (None, _) => m.add(sum, m.held_if(|held| held == Held::Terms, a)),
             (Some(b), Some((Held::Products | Held::Terms, _))) => {
                 m.add(sum, m.term(m.mul(a, b[at])))
             }
             (Some(b), _) => m.mul_add_if(m.fuses_sums(), a, b[at], sum),
-        })
+        });
+        m.held_if(|held| held == Held::Lanes, sum)
     }
 
     fn join(&self, a: f64, b: f64) -> f64 {
         let m = self.machine;
-        let sum = m.add(a, m.held_if(|held| held == Held::Partials, b));
+        let sum = m.add(a, m.held_if(|held| matches!(held, Held::Partials | Held::Splits), b));
         m.accumulated(m.held_if(|held| matches!(held, Held::Partials | Held::Carry), sum))
     }
 
-    fn outweighs(a: f64, b: f64) -> bool {
-        a.abs() >= b.abs()
+    fn value(sum: f64) -> f64 {
+        sum
     }
 
     fn gulp(&self, sum: f64, terms: Range<usize>) -> f64 {

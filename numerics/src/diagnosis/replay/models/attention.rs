@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::select::hides;
 use super::softmax::weight;
-use super::{Formula, Machine, Model, Staged, Traits, Variant, fill, larger, peak, real};
+use super::{Formula, Machine, Model, Staged, Step, Traits, Variant, fill, larger, peak, real};
 use crate::Call;
 use crate::diagnosis::causes::tail;
 use crate::tensor::{index_of, strides};
@@ -85,11 +85,19 @@ impl Model for Attention<'_> {
             _ => [1.0, 1.0, scale],
         }
         .map(|factor| m.attribute(factor));
-        fill(&mut staged.a, (0..dim).map(|at| m.mul(q.at(unit * dim + at), on_q)));
+        fill(
+            &mut staged.a,
+            (0..dim).map(|at| m.stored(Step::Factors, m.mul(q.at(unit * dim + at), on_q))),
+        );
         staged.b.clear();
         for key in tail::kept(m.dials.tail, keys) {
-            let element = |at| key.map_or(0.0, |key| m.mul(k.at((first + key) * dim + at), on_k));
-            staged.b.extend((0..dim).map(element));
+            match key {
+                Some(key) => k.append((first + key) * dim..(first + key + 1) * dim, &mut staged.b),
+                None => staged.b.resize(staged.b.len() + dim, 0.0),
+            }
+        }
+        if on_k != 1.0 {
+            staged.b.iter_mut().for_each(|k| *k = m.stored(Step::Factors, m.mul(*k, on_k)));
         }
         staged.extra = Some(after);
     }
@@ -104,24 +112,40 @@ impl Model for Attention<'_> {
         let taken =
             if let Some(Variant::ShortScores(rest)) = m.dials.variant { dim - rest } else { dim };
         let (v, first) = (m.input("v"), staged.unit / queries * keys);
+        let block =
+            if let Some(Formula::Blocked(block)) = m.dials.formula { Some(block) } else { None };
         let scored = |(key, row): (Option<usize>, &[f64])| {
             if causal && hides(m, [staged.unit % queries, key.unwrap_or(keys)], [queries, keys]) {
                 return None;
             }
-            let score =
-                m.mul(m.dot(&staged.a[..taken], &row[..taken], None), staged.extra.unwrap_or(1.0));
+            let (q, k) = (&staged.a[..taken], &row[..taken]);
+            let product = if block.is_some() { m.wide_dot(q, Some(k)) } else { m.dot(q, k, None) };
+            let score = m.stored(
+                Step::Logit,
+                m.mul(m.stored(Step::Product, product), staged.extra.unwrap_or(1.0)),
+            );
             let mask = mask.as_ref().zip(key);
             let mask = mask.map(|((mask, (first, step)), key)| mask.at(first + key * step));
-            Some(Key { score: mask.map_or(score, |mask| m.add(score, mask)), place: key })
+            Some(Key {
+                score: mask.map_or(score, |mask| m.stored(Step::Logit, m.add(score, mask))),
+                place: key,
+            })
         };
         let kept = tail::kept(m.dials.tail, keys);
         let scored: Vec<Option<Key>> = kept.zip(staged.b.chunks(dim)).map(scored).collect();
-        let value =
-            |key: &Key, col| key.place.map_or(0.0, |place| v.at((first + place) * dim_v + col));
-        if m.dials.formula.is_none() && m.dials.grouping != Some(DIVIDES_LAST) {
-            out.extend(streamed(m, &scored, span, value));
+        let values = |key: &Key, row: &mut Vec<f64>| {
+            row.clear();
+            match key.place.map(|place| (first + place) * dim_v) {
+                Some(start) => v.append(start + span.start..start + span.end, row),
+                None => row.resize(span.len(), 0.0),
+            }
+        };
+        if let Some(block) = block {
+            out.extend(in_blocks(m, &scored, block, span.len(), values));
+        } else if m.dials.formula.is_none() && m.dials.grouping != Some(DIVIDES_LAST) {
+            out.extend(streamed(m, &scored, span.len(), values));
         } else {
-            out.extend(in_passes(m, &scored, span, value));
+            out.extend(in_passes(m, &scored, span.len(), values));
         }
     }
 }
@@ -140,18 +164,50 @@ struct Key {
 fn streamed(
     m: &Machine,
     keys: &[Option<Key>],
-    cols: Range<usize>,
-    value: impl Fn(&Key, usize) -> f64,
+    cols: usize,
+    values: impl Fn(&Key, &mut Vec<f64>),
 ) -> Vec<f64> {
-    let (mut top, mut total, mut sums) = (f64::NEG_INFINITY, 0.0, vec![0.0; cols.len()]);
+    let (mut top, mut total, mut sums) = (f64::NEG_INFINITY, 0.0, vec![0.0; cols]);
+    let mut row = Vec::new();
     for key in keys.iter().flatten() {
         let next = larger(top, key.score);
         let shift = if next == f64::NEG_INFINITY { 0.0 } else { next };
         let (rescale, weight) = (weight(m, top, shift), weight(m, key.score, shift));
         total = m.rescale_and_add(total, rescale, weight, None);
-        let weight = m.between_steps(weight);
-        for (sum, col) in sums.iter_mut().zip(cols.clone()) {
-            *sum = m.rescale_and_add(*sum, rescale, weight, Some(value(key, col)));
+        values(key, &mut row);
+        m.rescale_and_add_row(&mut sums, rescale, m.stored(Step::Main, weight), &row);
+        top = next;
+    }
+    if top == f64::NEG_INFINITY && !m.is(Variant::MaskedRowIsNan) {
+        return sums;
+    }
+    sums.into_iter().map(|sum| m.div(sum, total)).collect()
+}
+
+/// FlashAttention's form: a block of keys at a time, whose weights join the total before they are stored.
+fn in_blocks(
+    m: &Machine,
+    keys: &[Option<Key>],
+    block: usize,
+    cols: usize,
+    values: impl Fn(&Key, &mut Vec<f64>),
+) -> Vec<f64> {
+    let (mut top, mut total, mut sums) = (f64::NEG_INFINITY, 0.0, vec![0.0; cols]);
+    let (mut weights, mut row, mut parts) = (Vec::new(), Vec::new(), vec![0.0; cols]);
+    for keys in keys.chunks(block) {
+        let next = keys.iter().flatten().map(|key| key.score).fold(top, larger);
+        let shift = if next == f64::NEG_INFINITY { 0.0 } else { next };
+        let rescale = weight(m, top, shift);
+        fill(&mut weights, keys.iter().flatten().map(|key| weight(m, key.score, shift)));
+        total = m.carried(m.add(m.mul(total, rescale), m.wide_dot(&weights, None)), true);
+        parts.fill(0.0_f32);
+        for (key, &weight) in keys.iter().flatten().zip(&weights) {
+            values(key, &mut row);
+            let weight = m.stored(Step::Main, weight) as f32;
+            parts.iter_mut().zip(&row).for_each(|(part, &value)| *part += weight * value as f32);
+        }
+        for (sum, &part) in sums.iter_mut().zip(&parts) {
+            *sum = m.carried(m.add(m.mul(*sum, rescale), m.fit(part.into())), false);
         }
         top = next;
     }
@@ -166,29 +222,35 @@ fn streamed(
 fn in_passes(
     m: &Machine,
     keys: &[Option<Key>],
-    cols: Range<usize>,
-    value: impl Fn(&Key, usize) -> f64,
+    cols: usize,
+    values: impl Fn(&Key, &mut Vec<f64>),
 ) -> Vec<f64> {
     let score = |key: &Option<Key>| key.as_ref().map_or(f64::NEG_INFINITY, |key| key.score);
     let mut weights: Vec<f64> = keys.iter().map(score).collect();
     let top = peak(&weights);
     if top == f64::NEG_INFINITY && !m.is(Variant::MaskedRowIsNan) {
-        return vec![0.0; cols.len()];
+        return vec![0.0; cols];
     }
     let shift = if m.dials.formula == Some(Formula::NoShift) { 0.0 } else { top };
     weights.iter_mut().for_each(|logit| *logit = weight(m, *logit, shift));
-    let (sum, divides_last) = (m.sum(&weights), m.dials.grouping == Some(DIVIDES_LAST));
+    let (sum, divides_last) =
+        (m.stored(Step::Sum, m.sum(&weights)), m.dials.grouping == Some(DIVIDES_LAST));
     if sum == 0.0 {
         m.note_left_range();
     }
     for weight in &mut weights {
-        *weight = m.between_steps(if divides_last { *weight } else { m.div(*weight, sum) });
+        *weight = m.stored(Step::Main, if divides_last { *weight } else { m.div(*weight, sum) });
     }
-    let mut column = Vec::new();
-    let mix = |col| {
-        fill(&mut column, keys.iter().map(|key| key.as_ref().map_or(0.0, |key| value(key, col))));
-        let mixed = m.dot(&weights, &column, None);
+    // The padding keeps the columns out of one another's cache sets.
+    let pitch = keys.len() + 8;
+    let (mut columns, mut row) = (vec![0.0; cols * pitch], Vec::new());
+    for (at, key) in keys.iter().enumerate().filter_map(|(at, key)| Some((at, key.as_ref()?))) {
+        values(key, &mut row);
+        row.iter().enumerate().for_each(|(col, &value)| columns[col * pitch + at] = value);
+    }
+    let mix = |column: &[f64]| {
+        let mixed = m.dot(&weights, &column[..keys.len()], None);
         if divides_last { m.div(mixed, sum) } else { mixed }
     };
-    cols.map(mix).collect()
+    columns.chunks(pitch).map(mix).collect()
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use congruence_schema::Op::{self, *};
 
 use super::window::{PADDINGS, Window};
-use super::{Machine, Model, Order, Staged, Traits, Variant, fill};
+use super::{Machine, Model, Order, Staged, Step, Traits, Variant, fill};
 use crate::Call;
 use crate::diagnosis::causes::tail;
 
@@ -113,6 +113,10 @@ impl Model for Dots {
                 return loaded.clone_into(buffer);
             }
             let (input, places) = (m.input(name), tail::places(m.dials.tail, k));
+            if step == 1 && m.dials.tail.is_none() {
+                buffer.clear();
+                return input.append(first..first + k, buffer);
+            }
             fill(buffer, places.map(|term| term.map_or(0.0, |term| input.at(first + term * step))));
         };
         let bias_at = match self.walk {
@@ -149,7 +153,7 @@ impl Model for Dots {
         let sum = if self.traits.fuses { m.dot(a, b, *bias) } else { m.sum(a) };
         let sum = bias.filter(|_| m.is(Variant::BiasTwice)).map_or(sum, |bias| m.add(sum, bias));
         out.push(match op {
-            ReduceMean if m.dials.grouping.is_none() => m.div(sum, count),
+            ReduceMean if m.dials.grouping.is_none() => m.div(m.stored(Step::Main, sum), count),
             FusedMatmulBiasRelu => relu(sum),
             _ => sum,
         });

@@ -15,6 +15,7 @@ use congruence_schema::{Op, Value};
 
 use super::machine::Machine;
 use super::order::Order;
+use super::steps::Step;
 use crate::Call;
 use crate::diagnosis::causes::cancellation::Formula;
 use crate::diagnosis::causes::wrong_variant::Variant;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use congruence_schema::Op;
 
-use super::{Formula, Machine, Model, Staged, Traits, Variant, fill, real};
+use super::{Formula, Machine, Model, Staged, Step, Traits, Variant, fill, real};
 use crate::Call;
 use crate::diagnosis::causes::tail;
 
@@ -62,7 +62,8 @@ impl Norm {
     fn moments(&self, m: &Machine, terms: &[f64]) -> (f64, f64) {
         let count = tail::count(m.dials.tail, self.traits.terms);
         let unbiased = m.is(Variant::Unbiased) || m.is(Variant::UnbiasedEpsOutside);
-        let spread = |squares: f64| m.div(squares, count - f64::from(unbiased));
+        let spread =
+            |squares: f64| m.stored(Step::Moments, m.div(squares, count - f64::from(unbiased)));
         if self.centred == matches!(m.dials.variant, Some(Variant::OtherOp(_))) {
             return (0.0, spread(m.dot(terms, terms, None)));
         }
@@ -75,11 +76,12 @@ impl Norm {
                 });
             return (mean, spread(squares));
         }
-        let mean = m.div(m.sum(terms), count);
+        let mean = m.stored(Step::Moments, m.div(m.sum(terms), count));
         if m.dials.formula == Some(Formula::OnePass) {
             return (mean, m.mul_add(-mean, mean, spread(m.dot(terms, terms, None))));
         }
-        let centred: Vec<f64> = terms.iter().map(|&x| m.add(x, -mean)).collect();
+        let centred: Vec<f64> =
+            terms.iter().map(|&x| m.stored(Step::Shifted, m.add(x, -mean))).collect();
         (mean, spread(m.dot(&centred, &centred, None)))
     }
 }
@@ -101,12 +103,16 @@ impl Model for Norm {
         let eps =
             m.attribute(if let Some(Variant::Eps(eps)) = m.dials.variant { eps } else { self.eps });
         let outside = m.is(Variant::EpsOutside) || m.is(Variant::UnbiasedEpsOutside);
-        let spread =
-            if outside { m.add(m.sqrt(variance), eps) } else { m.sqrt(m.add(variance, eps)) };
+        let padded = m.stored(Step::Moments, m.add(variance, eps));
+        let spread = m.stored(
+            Step::Inverse,
+            if outside { m.add(m.sqrt(variance), eps) } else { m.sqrt(padded) },
+        );
         let inverse = match m.dials.grouping {
-            Some(1) if !outside => m.fit(m.add(variance, eps).sqrt().recip()),
+            Some(1) if !outside => m.fit(padded.sqrt().recip()),
             _ => m.fit(spread.recip()),
         };
+        let inverse = m.stored(Step::Inverse, inverse);
         let x = m.input("x");
         let weights = m.optional("weight").filter(|_| !m.is(Variant::NoWeight));
         let biases = m.optional("bias").filter(|_| !m.is(Variant::NoBias));
@@ -117,16 +123,21 @@ impl Model for Norm {
             let weight = if m.is(Variant::OnePlusWeight) { m.add(1.0, weight) } else { weight };
             // Adding −0 changes nothing, not even a zero's sign.
             let bias = biases.as_ref().map_or(-0.0, |biases| biases.at(channel));
+            let centred = m.stored(Step::Shifted, m.add(x, -mean));
             let normalised = match m.dials.grouping {
-                None => m.fit(m.add(x, -mean) / spread),
-                Some(0 | 1) => m.mul(m.add(x, -mean), inverse),
+                None => m.fit(centred / spread),
+                Some(0 | 1) => m.mul(centred, inverse),
                 Some(2) => m.mul_add(x, inverse, -m.mul(mean, inverse)),
                 Some(_) => {
                     let scale = m.mul(inverse, weight);
                     return m.mul_add(x, scale, m.mul_add(-scale, mean, bias));
                 }
             };
-            m.mul_add(m.between_steps(normalised), weight, bias)
+            let normalised = m.stored(Step::Main, normalised);
+            match m.dials.steps {
+                Some(_) => m.add(m.stored(Step::Product, m.mul(normalised, weight)), bias),
+                None => m.mul_add(normalised, weight, bias),
+            }
         }));
     }
 }

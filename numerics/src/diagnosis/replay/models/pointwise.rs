@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use congruence_schema::Op::{self, *};
 
-use super::{Formula, Machine, Model, Staged, Traits, Variant, fill, real};
+use super::{Formula, Machine, Model, Staged, Step, Traits, Variant, fill, real};
 use crate::{Call, math};
 
 pub(super) struct Pointwise<'a> {
@@ -87,6 +87,9 @@ impl<'a> Pointwise<'a> {
             Some(_) => return x.min(attribute("max")).max(attribute("min")),
         };
         let plain = m.has_reference_functions() && m.dials.formula.is_none();
+        if op == Silu && m.dials.steps.is_some() {
+            return m.mul(x, m.stored(Step::Main, sigmoid(m, x)));
+        }
         match (op, reference(op).filter(|_| plain)) {
             (_, Some(function)) => m.fit(function(x as f32).into()),
             (Abs, _) => x.abs(),

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Machine, Model, Staged, Traits, Variant, fill, real};
+use super::{Machine, Model, Staged, Step, Traits, Variant, fill, real};
 use crate::Call;
 use crate::diagnosis::causes::fma_contraction::Fusion;
+use crate::diagnosis::causes::reduced_precision::Held;
 
 pub(super) struct Rope<'a> {
     call: &'a Call,
@@ -65,11 +66,14 @@ impl Model for Rope<'_> {
             Some(0) => m.fit(m.power(base, exponent).recip()),
             Some(_) => m.exp(m.mul(-exponent, m.log(base))),
         };
-        let (sin, cos) = m.sin_cos(m.mul(m.fit(position), frequency));
+        let held = |what: Held, x: f64| m.held_if(|held| held == what, x);
+        let position = held(Held::Angles, held(Held::Positions, m.fit(position)));
+        let frequency = held(Held::Angles, held(Held::Frequencies, frequency));
+        let (sin, cos) = m.sin_cos(held(Held::Angles, m.mul(position, frequency)));
         let (x, first) = (m.input("x"), unit - second * gap);
         fill(&mut staged.a, [x.at(first), x.at(first + gap)].into_iter());
         let factors = if second == 0 { [cos, -sin] } else { [sin, cos] };
-        fill(&mut staged.b, factors.into_iter().map(|factor| m.between_steps(factor)));
+        fill(&mut staged.b, factors.into_iter().map(|factor| m.stored(Step::Main, factor)));
     }
 
     fn finish(
@@ -80,7 +84,7 @@ impl Model for Rope<'_> {
         out: &mut Vec<f64>,
     ) {
         let (fused, rounded) = if m.dials.fused == Some(Fusion::Second) { (1, 0) } else { (0, 1) };
-        let product = |at: usize| m.term(m.between_steps(m.mul(a[at], b[at])));
+        let product = |at: usize| m.term(m.stored(Step::Main, m.mul(a[at], b[at])));
         out.push(match m.dials.fused {
             None => m.add(product(0), product(1)),
             Some(_) => m.mul_add(a[fused], b[fused], product(rounded)),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use congruence_schema::Op;
 
-use super::{Formula, Machine, Model, Staged, Traits, Variant, fill, larger, peak};
+use super::{Formula, Machine, Model, Staged, Step, Traits, Variant, fill, larger, peak};
 use crate::diagnosis::causes::tail::{self, Tail};
 use crate::{Call, Tensor};
 
@@ -58,7 +58,9 @@ impl Model for Softmax {
         let mask = m.optional("mask").filter(|_| !m.is(Variant::NoMask));
         let logit = |col: usize| {
             let at = unit * cols + col;
-            mask.as_ref().map_or(x.at(at), |mask| m.add(x.at(at), mask.at(at % self.mask_len)))
+            mask.as_ref().map_or(x.at(at), |mask| {
+                m.stored(Step::Logit, m.add(x.at(at), mask.at(at % self.mask_len)))
+            })
         };
         fill(&mut staged.a, (0..cols).map(logit));
         let shift = if m.dials.formula == Some(Formula::NoShift) { 0.0 } else { peak(&staged.a) };
@@ -78,11 +80,11 @@ impl Model for Softmax {
     }
 
     fn finish(&self, m: &Machine, staged: &Staged, span: Range<usize>, out: &mut Vec<f64>) {
-        let (sum, shift) = (m.between_steps(m.sum(&staged.b)), staged.extra.unwrap_or(0.0));
+        let (sum, shift) = (m.stored(Step::Sum, m.sum(&staged.b)), staged.extra.unwrap_or(0.0));
         if sum == 0.0 {
             m.note_left_range();
         }
-        let (logits, log) = (staged.a[span].iter(), m.between_steps(m.log(sum)));
+        let (logits, log) = (staged.a[span].iter(), m.stored(Step::Main, m.log(sum)));
         let share = |logit: f64| m.div(weight(m, logit, shift), sum);
         if self.logarithmic == matches!(m.dials.variant, Some(Variant::OtherOp(_))) {
             out.extend(logits.map(|&logit| share(logit)));
@@ -94,14 +96,19 @@ impl Model for Softmax {
                 m.log(share(logit))
             }));
         } else if m.dials.grouping.is_some() {
-            out.extend(logits.map(|&logit| m.add(logit, -m.add(shift, log))));
+            out.extend(
+                logits.map(|&logit| m.add(logit, -m.stored(Step::Inverse, m.add(shift, log)))),
+            );
         } else {
-            out.extend(logits.map(|&logit| m.add(m.add(logit, -shift), -log)));
+            out.extend(
+                logits.map(|&logit| m.add(m.stored(Step::Shifted, m.add(logit, -shift)), -log)),
+            );
         }
     }
 }
 
 pub(super) fn weight(m: &Machine, logit: f64, shift: f64) -> f64 {
-    let shifted = m.add(logit, -shift);
-    m.term(if m.is(Variant::BaseTwo) { m.fit(libm::exp2(shifted)) } else { m.exp(shifted) })
+    let shifted = m.stored(Step::Shifted, m.add(logit, -shift));
+    let power = if m.is(Variant::BaseTwo) { m.fit(libm::exp2(shifted)) } else { m.exp(shifted) };
+    m.term(m.stored(Step::Shifted, power))
 }
