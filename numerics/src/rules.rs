@@ -165,14 +165,18 @@ impl Rules {
         self.if_fast(SATURATING_ERROR)
     }
 
-    /// The same for tanh(x) in a kernel that may use the hardware's, which is ±1 once it has saturated.
+    /// The same for tanh, in a kernel that may use the hardware's.
     #[inline(always)]
-    pub(crate) fn tanh_error(self, x: f64) -> f64 {
-        if self.steps.is_some() && x.abs() < 9.0 {
-            HARDWARE_TANH_ERROR
-        } else {
-            self.saturating_error()
-        }
+    pub(crate) fn tanh_error(self) -> f64 {
+        if self.steps.is_some() { HARDWARE_TANH_ERROR } else { self.saturating_error() }
+    }
+
+    /// `x` times an attribute, which packed 16-bit arithmetic holds in its own format.
+    #[inline(always)]
+    pub(crate) fn scaled(self, product: Truth, x: f64, factor: f64) -> Truth {
+        let held = self.steps.map(|format| format.round(factor)).filter(|held| held.is_normal());
+        let is_near = |held: &f64| (held - factor).abs() <= self.step() * factor.abs();
+        held.filter(is_near).map_or(product, |held| product.widened(((held - factor) * x).abs()))
     }
 
     /// The absolute error of a softmax's weight that is too small to be normal. Vectorised
@@ -211,7 +215,7 @@ fn steps(call: &Call, output: Format) -> Option<Format> {
         // These round to the model's dtype even where their output is wider.
         Attention | LayerNorm | RmsNorm | GroupNorm => stored.or(input.filter(sixteen_bits)),
         Sigmoid | Tanh | Silu | Mish | Softplus | GeluErf | GeluTanh | Div => stored,
-        Softmax | LogSoftmax | ReduceMean | Rope | ConvTranspose2d => stored,
+        Scale | LeakyRelu | Softmax | LogSoftmax | ReduceMean | Rope | ConvTranspose2d => stored,
         Matmul | FusedMatmulBiasRelu | Conv2d | Conv3d => call.input("bias").and(stored),
         _ => None,
     }

@@ -4,7 +4,7 @@ use congruence_numerics::{Dtype, Tensor};
 use serde_json::json;
 
 use crate::bad_input::assert_refused;
-use crate::harness::{Scratch, changed, list, samples, text};
+use crate::harness::{Scratch, changed, list, samples, says, text};
 
 const PRODUCT: &str = "check r.npy c.npy --op matmul --input a.npy --input b.npy";
 
@@ -60,7 +60,7 @@ fn the_verdict_comes_first_and_then_the_first_and_worst_elements() {
     let lines: Vec<&str> = text(&output.stdout).lines().collect();
     assert_eq!(
         (output.status.code(), lines[0]),
-        (Some(1), "FAIL  4x5 float32: 2 of 20 differ, worst at [2, 3]")
+        (Some(1), "FAIL  4x5 float32: 2 of 20 outside the tolerance scaled, worst at [2, 3]")
     );
     for start in ["first           [1, 2] ", "worst           [2, 3] ", "would pass      ulp:"] {
         assert!(lines.iter().any(|line| line.starts_with(start)), "{start} in {lines:#?}");
@@ -219,4 +219,32 @@ fn a_recorded_check_is_in_the_ledger_with_its_cause() {
     assert_eq!(server.json("/api/v1/matrix")["ops"][0]["runtime"]["cuda"]["outcome"], "failed");
     let page = server.page(&format!("/cell/{}", cell["id"].as_str().unwrap()));
     assert!(page.contains("times 2.0") && page.contains(&format!(">{:?}<", x.value(0) as f32)));
+}
+
+#[test]
+fn outputs_that_are_all_nan_exit_2() {
+    let nans = changed(&samples(&[2000], 0), |_, _| f32::NAN);
+    let (code, cell) = pair(&nans, &nans).verdict("check r.npy c.npy");
+    assert_eq!(
+        (code, &cell["outcome"], &cell["flags"]),
+        (2, &json!("inconclusive"), &json!(["no_content"]))
+    );
+}
+
+#[test]
+fn a_forgotten_attribute_is_named_and_the_check_that_it_suggests_decides() {
+    let x = samples(&[40, 50], 0);
+    let leaky = |slope: f32| changed(&x, |_, x| if x > 0.0 { x } else { x * slope });
+    let scratch = pair(&leaky(0.15), &leaky(0.01));
+    scratch.save("x.npy", &x);
+    let exit =
+        |args: &str| scratch.verdict(&format!("check r.npy {args} --op leaky_relu --input x.npy"));
+    for candidate in ["c.npy", "r.npy"] {
+        let (code, cell) = exit(candidate);
+        assert!(
+            code == 1 && says(&cell["causes"][0]["remedy"], "with --attr slope=0.15."),
+            "{cell}"
+        );
+    }
+    assert_eq!([exit("c.npy --attr slope=0.15").0, exit("r.npy --attr slope=0.15").0], [1, 0]);
 }

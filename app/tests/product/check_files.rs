@@ -159,6 +159,28 @@ fn text_with_too_few_digits_is_never_green_and_gives_no_ulp() {
 }
 
 #[test]
+fn small_values_match_their_own_printout_and_two_printouts_are_not_green() {
+    let (scratch, x) = (Scratch::new(), changed(&samples(&[128], 0), |_, x| 0.03 + x.abs() / 50.0));
+    let print = |name, x: &Tensor| {
+        scratch.write(name, x.values().map(|x| format!("{x:.4}\n")).collect::<String>())
+    };
+    scratch.save("x.npy", &x);
+    print("x.txt", &x);
+    print("large.txt", &changed(&x, |_, x| 1.028 * x));
+    let verdict = |args| {
+        let (code, cell) = scratch.verdict(args);
+        (code, cell["outcome"].as_str().unwrap().to_owned())
+    };
+    assert_eq!(verdict("check x.npy x.txt"), (0, "inconclusive".to_owned()));
+    assert_eq!(verdict("check x.txt x.txt --dtype f32"), (0, "inconclusive".to_owned()));
+    assert_eq!(verdict("check x.txt large.txt --dtype f32"), (1, "failed".to_owned()));
+
+    // Truth from a printed input would blame two right outputs.
+    scratch.save("y.npy", &changed(&x, |_, x| x.exp()));
+    assert_eq!(verdict("check y.npy y.npy --op exp --input x.txt").0, 0);
+}
+
+#[test]
 fn large_files_are_compared_in_place_with_the_same_result_as_from_a_pipe() {
     let (scratch, x) = (Scratch::new(), samples(&[1_100, 1_001], 0));
     let nudged = |at: usize, x: f32| if at.is_multiple_of(3) { x.next_up() } else { x };

@@ -26,11 +26,7 @@ fn the_reference_follows_pytorch_on_every_op() {
     let cells = scratch.cells(" --kernel torch");
     assert_eq!(BTreeSet::from_iter(cells.iter().map(|it| it["op"].as_str().unwrap())), ops);
     for cell in &cells {
-        // Some of its builds miss the bound of sqrt and of gelu by a hair. Another convention would
-        // miss it a thousand times over.
-        let near = cell["causes"][0]["cause"] == "approximate_function"
-            && cell["max_bound_ratio"].as_f64().unwrap() < 4.0;
-        assert!(cell["oracle"] == "reference" && (agrees(cell) || near), "{cell}");
+        assert!(cell["oracle"] == "reference" && agrees(cell), "{cell}");
     }
 }
 

@@ -15,7 +15,9 @@ mod view;
 
 use congruence_schema::{CauseName, Flag, Outcome, Verdict, grouped};
 
-use self::causes::{approximate_function, equal_values, nondeterminism, unexplained};
+use self::causes::{
+    approximate_function, equal_values, nondeterminism, scale_or_offset, unexplained,
+};
 use self::finding::{Finding, Side};
 use self::replay::{Fit, Replayed};
 pub(crate) use self::replay::{f64_truth, work};
@@ -215,6 +217,11 @@ impl<'a> Inquiry<'a> {
         let hunch = fit.and_then(|fit| fit.hunch.clone());
         if let Some(hunch) = hunch.filter(|_| !scene.is_faint() && causes::are_symptoms(&seen)) {
             return (vec![hunch], seen);
+        }
+        if seen.is_empty()
+            && screen.is_some_and(|it| !it.alarms.is_empty() && it.errors.lie_in_whole_rows())
+        {
+            return (vec![scale_or_offset::in_rows(&scene)], seen);
         }
         let traits = replayed.map(|replayed| &replayed.traits);
         // An error can be too large or lean as a whole, with no element that stands out.

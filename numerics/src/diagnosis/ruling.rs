@@ -73,7 +73,9 @@ impl Inquiry<'_> {
             // With truth, the bound says whether these matter.
             DenormalFlush | Overflow => self.truth.is_none() && finding.proven,
             // With none, a pattern is all the evidence that there can be.
-            UnwrittenOutput | Layout | IndexError if self.truth.is_none() => !finding.by_chance,
+            UnwrittenOutput | Layout | IndexError | RoundingMode if self.truth.is_none() => {
+                !finding.by_chance
+            }
             _ => finding.is_fault() && finding.proven,
         };
         is_fault && finding.side == Side::Candidate

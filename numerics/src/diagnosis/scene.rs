@@ -341,6 +341,8 @@ impl<'a> Scene<'a> {
         };
         let evidence = format!("The {} is {}, {how}. {reach}.", self.side, self.against);
         let proves = found.proves && self.side == Side::Candidate;
-        Finding::likely(cause, self.side, found.size, evidence, remedy).proven_if(proves)
+        let by_chance = self.meets_default && !proves;
+        Finding { by_chance, ..Finding::likely(cause, self.side, found.size, evidence, remedy) }
+            .proven_if(proves)
     }
 }

@@ -164,6 +164,11 @@ impl Errors<'_> {
         alarms.sort_by(|a, b| b.strength.total_cmp(&a.strength));
         alarms.into_iter().filter_map(move |alarm| population(alarm.shared).confirmed(alarm))
     }
+
+    /// Whether nothing but noise is left once each row has a factor and an offset of its own.
+    pub(crate) fn lie_in_whole_rows(&self) -> bool {
+        !self.rows.is_empty() && self.alarms().all(|alarm| alarm.shared.is_some())
+    }
 }
 
 impl Population<'_> {

@@ -37,8 +37,8 @@ impl Limits {
             Format::F32 | Format::Tf32 => [2048.0, 256.0, 32.0, 32.0],
             // Solvers and iterations lose many digits, and f32 arithmetic loses more.
             Format::F64 => [2048.0, 256.0, 32.0, 32.0].map(|it| it * 65_536.0),
-            // Roundings between steps decide.
-            Format::F16 | Format::Bf16 => [20.0, 2.4, 0.3, 0.6],
+            // Roundings between steps leave two kernels up to 0.7 apart, and narrow sums twice that.
+            Format::F16 | Format::Bf16 => [16.0, 1.05, 0.3, 0.6],
             // Nothing is stored in fp8 between steps.
             Format::E4m3 | Format::E5m2 => [3.0, 0.5, 0.1, 0.05],
         };

@@ -25,9 +25,10 @@ pub(super) const LEAKY_RELU: Definition = Definition {
         let slope = call.real("slope");
         each(call, |x| if x > 0.0 { x } else { x * slope })
     },
-    truth: |call, _| {
+    truth: |call, rules| {
         let slope = f64::from(call.real("slope"));
-        each_truth(call, |x| if x.value > 0.0 { x } else { one_rounding(x.value * slope) })
+        let leak = |x: f64| rules.scaled(one_rounding(x * slope), x, slope);
+        each_truth(call, |x| if x.value > 0.0 { x } else { leak(x.value) })
     },
     // With a slope over 1, max(x, x · slope) is another function.
     quick: || {
@@ -196,7 +197,7 @@ fn sigmoid(x: Truth, rules: Rules) -> Truth {
     let e = rules.stored(rules.exp_by(wide::exp, if x.value < 0.0 { x } else { -x }));
     let quotient = rules.divide(if x.value < 0.0 { e } else { ONE }, rules.stored(ONE + e));
     // Inference runtimes take it as a rational function, or as (1 + tanh(x/2)) / 2.
-    quotient.or_formula(Truth::exact(quotient.value).widened(rules.tanh_error(x.value / 2.0) / 2.0))
+    quotient.or_formula(Truth::exact(quotient.value).widened(rules.tanh_error() / 2.0))
 }
 
 /// Truth from the stable `weight`, and room for the textbook x · (1 + `odd`) / 2.
@@ -204,8 +205,7 @@ fn gelu(x: Truth, weight: Truth, odd: Truth, rules: Rules) -> Truth {
     let stable = weighted(x, rules.stored(weight));
     // The textbook form's allowance grows with |x|. Far out it must have cancelled to zero, or nearly.
     stable.or_formula(if x.value < -10.0 {
-        let residue =
-            if x.value < SATURATED { 0.0 } else { -x.value * rules.saturating_error() / 2.0 };
+        let residue = if x.value < SATURATED { 0.0 } else { -x.value * rules.tanh_error() / 2.0 };
         Truth::exact(0.0).widened(stable.value.abs() + residue)
     } else {
         let odd = rules.stored(odd.widened(rules.saturating_error()));

@@ -30,9 +30,9 @@ pub(super) const SCALE: Definition = Definition {
         let factor = call.real("factor");
         each(call, |x| x * factor)
     },
-    truth: |call, _| {
+    truth: |call, rules| {
         let factor = f64::from(call.real("factor"));
-        each_truth(call, |x| one_rounding(x.value * factor))
+        each_truth(call, |x| rules.scaled(one_rounding(x.value * factor), x.value, factor))
     },
     // A power of two would never round.
     quick: || {

@@ -192,13 +192,14 @@ proptest! {
 }
 
 #[test]
-fn the_textbook_gelu_passes_where_it_cancels_and_a_residue_does_not() {
+fn the_textbook_gelu_passes_where_it_cancels_and_a_large_residue_does_not() {
     let x: Vec<f32> = (0..2_000).map(|step| step as f32 / -100.0).collect();
     let textbook =
         x.iter().map(|x| 0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044_715 * x * x * x)).tanh()));
     assert_eq!(judge(&on(Op::GeluTanh, &x), textbook, BOUND).status, Status::PassErrorBound);
-    // A tanh that stops one step short of −1 leaves this much.
-    assert_eq!(judge(&on(Op::GeluTanh, &[-100.0]), [-3e-6], BOUND).status, Status::Fail);
+    // A rational tanh that stops one step short of −1 leaves the first.
+    let statuses = [-3e-6, -3e-4].map(|y| judge(&on(Op::GeluTanh, &[-100.0]), [y], BOUND).status);
+    assert_eq!(statuses, [Status::PassErrorBound, Status::Fail]);
 }
 
 #[test]
@@ -330,7 +331,12 @@ fn formulas_that_cancel_or_overflow_fail() {
     };
     assert!(!softplus(|x| if x > 20.0 { x } else { x.exp().ln_1p() }));
     assert!(softplus(|x| if x > 10.0 { x } else { x.exp().ln_1p() }));
-    assert!(softplus(|x| if x > 20.0 { x } else { (1.0 + x.exp()).ln() }));
+    // Without log1p the error is absolute, which matters only where many results are small.
+    let plain = |x: f32| if x > 20.0 { x } else { (1.0 + x.exp()).ln() };
+    let low = Vec::from_iter((0..2000).map(|step| -8.0 - step as f32 / 200.0));
+    assert!(
+        !softplus(plain) && outside(&on(Op::Softplus, &low), low.iter().copied().map(plain)) > 0.9
+    );
     assert!(softplus(|x| x.exp().ln_1p()));
 
     // The logarithm of a softmax that has underflowed.
@@ -353,15 +359,13 @@ fn formulas_that_cancel_or_overflow_fail() {
 }
 
 #[test]
-fn a_reciprocal_passes_for_a_quotient_or_a_root_only_under_the_wgsl_bound() {
+fn a_reciprocal_passes_for_a_quotient_or_a_root_unless_one_rounding_is_asked_for() {
     let (div, sqrt) = (case(Op::Div, Suite::Normal), case(Op::Sqrt, Suite::Normal));
     let quotients = div.floats("a").iter().zip(div.floats("b")).map(|(a, b)| a * b.recip());
     let roots = sqrt.floats("x").iter().map(|x| x.sqrt().recip().recip());
     for (call, output) in [(&div, Vec::from_iter(quotients)), (&sqrt, Vec::from_iter(roots))] {
-        assert_eq!(judge(call, output.clone(), BOUND).status, Status::Fail);
-        assert_eq!(
-            judge(call, output, Tolerance::Bound(Library::Wgsl)).status,
-            Status::PassErrorBound
-        );
+        let tolerances = [BOUND, Tolerance::Bound(Library::Precise)];
+        let statuses = tolerances.map(|tolerance| judge(call, output.clone(), tolerance).status);
+        assert_eq!(statuses, [Status::PassErrorBound, Status::Fail]);
     }
 }

@@ -13,7 +13,10 @@ fn sums(x: Tensor) -> Call {
 fn an_output_of_zeros_is_unwritten_and_proves_no_tail() {
     let call = sums(normal(&[16, 65_536], 0));
     let checked = check(&call, &call.reference(), &tensor(&[16], [0.0; 16]));
-    assert_eq!((checked.word(), first(&checked)), ("FAIL", ("unwritten_output", Confidence::Likely)));
+    assert_eq!(
+        (checked.word(), first(&checked)),
+        ("FAIL", ("unwritten_output", Confidence::Likely))
+    );
 }
 
 #[test]
@@ -26,11 +29,13 @@ fn a_row_that_is_all_remainder_and_is_dropped_is_a_tail() {
 #[test]
 fn five_terms_cannot_prove_a_count_of_lanes() {
     let x = normal(&[500, 1024], 0);
-    let kept = |at: usize| if [0, 1, 2, 3, 64].contains(&(at % 1024)) { x.value(at) as f32 } else { 0.0 };
+    let kept =
+        |at: usize| if [0, 1, 2, 3, 64].contains(&(at % 1024)) { x.value(at) as f32 } else { 0.0 };
     let call = sums(tensor(&[500, 1024], (0..x.len()).map(kept)));
-    let in_lanes = call.floats("x").chunks(1024).map(|row| {
-        (0..64).map(|lane| row[lane..].iter().step_by(64).sum::<f32>()).sum()
-    });
+    let in_lanes = call
+        .floats("x")
+        .chunks(1024)
+        .map(|row| (0..64).map(|lane| row[lane..].iter().step_by(64).sum::<f32>()).sum());
     let checked = check(&call, &call.reference(), &tensor(&[500], in_lanes));
     assert_eq!(first(&checked), ("reduction_order", Confidence::Likely), "{checked}");
 }
@@ -54,10 +59,12 @@ fn f16_is_not_called_tf32() {
 #[test]
 fn what_nothing_explains_is_placed_and_is_not_called_precision() {
     let inputs = [("q", 1), ("k", 2), ("v", 3)];
-    let inputs = inputs.map(|(name, seed)| (name, normal(&[4, 32, 32], seed).cast(Dtype::Bfloat16)));
+    let inputs =
+        inputs.map(|(name, seed)| (name, normal(&[4, 32, 32], seed).cast(Dtype::Bfloat16)));
     let call = stored(Op::Attention, inputs, &Attributes::new());
     let (reference, noise) = (call.reference(), normal(&[4, 32, 32], 4));
-    let spoilt = |at: usize| reference.value(at) + if at / 1024 == 2 { 0.05 * noise.value(at) } else { 0.0 };
+    let spoilt =
+        |at: usize| reference.value(at) + if at / 1024 == 2 { 0.05 * noise.value(at) } else { 0.0 };
     let output = tensor(&[4, 32, 32], (0..4096).map(|at| spoilt(at) as f32)).cast(Dtype::Bfloat16);
     let checked = check(&call, &reference, &output);
     assert_eq!((checked.word(), first(&checked).0), ("FAIL", "unexplained"), "{checked}");

@@ -157,7 +157,9 @@ fn a_tolerance_reads_back_as_it_is_written() {
     {
         assert_eq!(text.parse::<Tolerance>().unwrap().to_string(), text);
     }
-    for text in ["", "ulp:-1", "ulp:1.5", "abs:nan", "abs:inf", "rel:", "abs:1,abs:2", "rms:-1", "close"] {
+    for text in
+        ["", "ulp:-1", "ulp:1.5", "abs:nan", "abs:inf", "rel:", "abs:1,abs:2", "rms:-1", "close"]
+    {
         assert!(text.parse::<Tolerance>().is_err(), "{text}");
     }
 }

@@ -1,7 +1,7 @@
 //! Tiny shapes, special values and outputs that mean nothing: a check gives an answer, and a cause.
 
 use congruence_numerics::{Call, Check, Dtype, Op, Signature, Tensor};
-use congruence_schema::{Attributes, Outcome};
+use congruence_schema::{Attributes, Flag, Outcome};
 use proptest::prelude::*;
 
 use crate::seeded;
@@ -43,7 +43,8 @@ fn assert_answered(check: Check, reference: &Tensor, candidate: &Tensor) {
     let (verdict, text) = (checked.verdict(), checked.to_string());
     assert_eq!(verdict.contradiction(), None, "{text}");
     assert!(reference == candidate || verdict.outcome() != Outcome::Identical, "{text}");
-    assert!(!verdict.causes.is_empty() || (reference == candidate && checked.agrees()), "{text}");
+    let needs_no_cause = checked.agrees() || verdict.flags.contains(&Flag::NoContent);
+    assert!(!verdict.causes.is_empty() || (reference == candidate && needs_no_cause), "{text}");
 }
 
 proptest! {

@@ -10,9 +10,9 @@ fn case(op: Op, suite: Suite, dtype: Dtype) -> Call {
     all.find(|case| case.suite() == suite && case.dtype() == dtype).unwrap().call()
 }
 
-fn diagnosed(call: &Call, kernel: impl Fn(f32) -> f32) -> Verdict {
+fn diagnosed(call: &Call, library: Library, kernel: impl Fn(f32) -> f32) -> Verdict {
     let output = tensor(call.output_shape(), call.floats("x").iter().map(|&x| kernel(x)));
-    let (output, promise) = (output.cast(call.dtype()), Tolerance::Bound(Library::Wgsl));
+    let (output, promise) = (output.cast(call.dtype()), Tolerance::Bound(library));
     Expected::of_reference(call).diagnose(&output, promise)
 }
 
@@ -22,11 +22,13 @@ fn vendor_exp(x: f32) -> f32 {
 }
 
 #[test]
-fn a_textbook_sigmoid_that_gives_zero_too_early_has_overflowed() {
+fn a_textbook_sigmoid_gives_zero_a_little_early_which_only_one_rounding_forbids() {
     for dtype in [Dtype::Float32, Dtype::Bfloat16] {
         for exp in [f32::exp, vendor_exp] {
             let call = case(Op::Sigmoid, Suite::Wide, dtype);
-            let verdict = diagnosed(&call, |x| 1.0 / (1.0 + exp(-x)));
+            let [usual, verdict] = [Library::Standard, Library::Precise]
+                .map(|library| diagnosed(&call, library, |x| 1.0 / (1.0 + exp(-x))));
+            assert_eq!(usual.status, Status::PassErrorBound);
             assert_eq!((verdict.status, &*verdict.causes[0].cause), (Status::Fail, "overflow"));
         }
     }
@@ -43,7 +45,7 @@ fn a_log_that_misreads_subnormals_is_blamed_for_those() {
             x.ln()
         }
     };
-    let verdict = diagnosed(&case(Op::Log, Suite::Wide, Dtype::Float32), by_fields);
+    let verdict = diagnosed(&case(Op::Log, Suite::Wide, Dtype::Float32), Library::Wgsl, by_fields);
     assert_eq!((verdict.status, &*verdict.causes[0].cause), (Status::Fail, "denormal_flush"));
 }
 

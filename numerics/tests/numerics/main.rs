@@ -58,8 +58,8 @@ fn reference(call: &Call) -> Vec<f32> {
 }
 
 fn normal(shape: &[usize], seed: u64) -> Tensor {
-    let call = Case::quick(Op::Abs, seed)[1].call();
-    tensor(shape, call.floats("x").iter().copied().take(shape.iter().product()))
+    let draw = |part: u64| Case::quick(Op::Abs, seed + (part << 32))[1].call().floats("x").to_vec();
+    tensor(shape, (0..).flat_map(draw).take(shape.iter().product()))
 }
 
 fn stored<const N: usize>(op: Op, inputs: [(&str, Tensor); N], attributes: &Attributes) -> Call {

@@ -18,7 +18,7 @@ fn each_function_is_inside_a_narrow_bound_across_all_floats() {
     let x = everywhere();
     for op in FUNCTIONS {
         let call = on(op, &x);
-        for ((x, y), truth) in x.iter().zip(reference(&call)).zip(call.truth(Library::Standard)) {
+        for ((x, y), truth) in x.iter().zip(reference(&call)).zip(call.truth(Library::Precise)) {
             assert!(truth.admits(y), "{op}({x:e}) = {y:e} against {truth:?}");
             let widest = 4e-6 * truth.value.abs().max(1.0);
             assert!(truth.allowance <= widest, "{op}({x:e}) is allowed {truth:?}");

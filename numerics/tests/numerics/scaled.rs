@@ -25,7 +25,10 @@ fn the_verdict_is_the_same_at_any_scale() {
     for scale in [1e-12, 1.0, 1e12] {
         for (dtype, rounding) in [(Dtype::Float32, 1e-6), (Dtype::Bfloat16, 3e-3)] {
             let noisy = |size: f64| bare(&pair(dtype, scale, |_, x, noise| x + size * noise));
-            assert_eq!([noisy(rounding).word(), noisy(100.0 * rounding).word()], ["PASS_ABS_TOLERANCE", "FAIL"]);
+            assert_eq!(
+                [noisy(rounding).word(), noisy(100.0 * rounding).word()],
+                ["PASS_ABS_TOLERANCE", "FAIL"]
+            );
         }
     }
 }
@@ -59,7 +62,8 @@ fn rms_holds_the_whole_difference_to_a_share_of_the_reference() {
         Check::new(&reference, candidate).within(Tolerance::Rms(share)).run().unwrap().agrees()
     };
     assert_eq!([passes(&candidate, 0.0095), passes(&candidate, 0.0105)], [false, true]);
-    let holed = candidate.values().enumerate().map(|(at, x)| if at == 9 { f32::NAN } else { x as f32 });
+    let holed =
+        candidate.values().enumerate().map(|(at, x)| if at == 9 { f32::NAN } else { x as f32 });
     assert!(!passes(&tensor(&SHAPE, holed), 0.5));
 }
 

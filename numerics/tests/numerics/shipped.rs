@@ -102,7 +102,8 @@ fn part_of_a_vocabulary_that_is_a_little_too_large_fails() {
     let call = on(Op::Softmax, normal(&[151_936], 0).as_f32().unwrap());
     let reference = call.reference();
     let scaled = |(at, y): (usize, f64)| (y * if at < 131_072 { 1.0 } else { 1.002 }) as f32;
-    let checked = check(&call, &reference, &tensor(&[151_936], reference.values().enumerate().map(scaled)));
+    let checked =
+        check(&call, &reference, &tensor(&[151_936], reference.values().enumerate().map(scaled)));
     assert_fails_by(&checked, "scale_or_offset");
     assert_eq!(checked.verdict().outside_bound_count, Some(0));
 }
@@ -170,8 +171,12 @@ fn tf32_fails_on_a_long_product_and_the_tolerance_that_it_names_accepts_it() {
     let [call, narrowed] = [inputs, narrowed].map(|it| stored(Op::Matmul, it, &Attributes::new()));
     let (reference, candidate) = (call.reference(), narrowed.reference());
     let checked = check(&call, &reference, &candidate);
-    assert_eq!((checked.word(), first(&checked)), ("FAIL", ("reduced_precision", Confidence::Proven)));
+    assert_eq!(
+        (checked.word(), first(&checked)),
+        ("FAIL", ("reduced_precision", Confidence::Proven))
+    );
     let named = checked.verdict().causes[0].remedy.split(' ').find(|it| it.starts_with("rms:"));
-    let stated = Check::new(&reference, &candidate).of(&call).within(named.unwrap().parse().unwrap());
+    let stated =
+        Check::new(&reference, &candidate).of(&call).within(named.unwrap().parse().unwrap());
     assert!(stated.run().unwrap().agrees());
 }

@@ -41,8 +41,10 @@ fn its_figures_are_those_of_one_judgement_of_every_input() {
         let figures = |it: &Verdict| {
             let counts = [it.total_floats, it.diverged_count, it.max_ulp, it.outside_bound_count];
             let rounded = [it.correctly_rounded_ours, it.correctly_rounded_stock];
-            let sizes =
-                (it.abs_max, it.max_bound_ratio, it.ulp_histogram.clone(), it.tightest.clone());
+            // A sweep does not sum the values where the bits agree, so it names no RMS.
+            let tightest =
+                Vec::from_iter(it.tightest.iter().filter(|it| !it.starts_with("rms")).cloned());
+            let sizes = (it.abs_max, it.max_bound_ratio, it.ulp_histogram.clone(), tightest);
             (it.status, it.accuracy_class, it.flags.clone(), counts, rounded, sizes)
         };
         assert_eq!((figures(&sweep), sweep.status), (figures(&whole), status), "{op}");

@@ -93,8 +93,8 @@ fn correct_kernels_raise_no_alarm() {
     let differing = cells.iter().filter(|cell| cell.differs).count();
     println!("{count} cells, {differing} with other bits: {with_op} alarms, and {bare} with no op");
     assert_eq!(with_op, 0);
-    // With no truth, a sum that cancels can leave two correct kernels far apart.
-    assert!(50 * bare <= cells.len() + 50 && 2 * differing + 50 > cells.len());
+    // With no truth, stored scores or a stored mean can leave two correct kernels as far apart as a fault.
+    assert!(100 * bare <= cells.len() + 100 && 3 * differing + 50 > cells.len());
 }
 
 fn print_row<'a>(name: &str, trials: impl Iterator<Item = &'a Trial> + Clone) {

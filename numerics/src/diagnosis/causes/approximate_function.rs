@@ -77,9 +77,11 @@ pub(in crate::diagnosis) fn inspect(scene: &Scene, traits: &Traits) -> Option<Fi
             scene.wrong().all(|at| truth.under(library, at).ratio(scene.suspect.value(at)) <= slack)
         })
     };
-    let sign = if within(Library::Standard, 16.0) && scene.format?.digits() > 20 {
+    // Attention's bound is so wide that any faint fault is within a few times it.
+    let is_telling = !within(Library::Standard, 1.0) && !(traits.sums && traits.fuses);
+    let sign = if is_telling && within(Library::Standard, 16.0) && scene.format?.digits() > 20 {
         "That is a few times what a precise library is allowed"
-    } else if within(Library::Wgsl, 1.0) {
+    } else if is_telling && within(Library::Wgsl, 1.0) {
         "That is within what WGSL promises of its functions"
     } else if traits.unit == 1 && call.inputs().count() == 1 && is_smooth(scene) {
         "The error is a smooth function of x"
@@ -89,10 +91,7 @@ pub(in crate::diagnosis) fn inspect(scene: &Scene, traits: &Traits) -> Option<Fi
         return None;
     };
     let (side, size) = (scene.side, scene.largest_error());
-    let evidence = format!(
-        "The {side} leaves the bound, and is up to {size:.2e} from {}. {sign}.",
-        scene.against
-    );
+    let evidence = format!("The {side} is up to {size:.2e} from {}. {sign}.", scene.against);
     Some(Finding::likely(ApproximateFunction, side, size, evidence, FAST_REMEDY))
 }
 

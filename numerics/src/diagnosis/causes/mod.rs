@@ -69,7 +69,10 @@ pub(super) fn inspect(scene: &mut Scene) -> Vec<Finding> {
         findings.extend(PARTIAL.iter().filter_map(|inspect| inspect(scene)));
         last = (!findings.is_empty()).then(|| whole(scene)).flatten();
     }
-    if last.is_none() && !scene.wrong.is_empty() {
+    if last.is_none() && scene.meets_default {
+        // What is no larger than rounding fits the others by chance.
+        last = rounding_mode::inspect_bias(scene);
+    } else if last.is_none() && !scene.wrong.is_empty() {
         last = FITTED.iter().find_map(|inspect| inspect(scene));
     }
     // With no truth to say which side is wrong, it may be the reference.
@@ -133,10 +136,11 @@ pub(super) fn as_a_whole(scene: &Scene, sentence: Option<&String>, factor: Optio
     scaled.unwrap_or_else(|| unexplained::as_a_whole(scene, sentence.map_or("", String::as_str)))
 }
 
-/// Whether a cause is known by where the values lie, which rounding has no part in.
+/// Whether a cause is known by a pattern that rounding to nearest has no part in.
 pub(super) fn is_pattern(finding: &Finding) -> bool {
     use CauseName::*;
-    [UnwrittenOutput, Layout, IndexError, DenormalFlush].contains(&finding.cause)
+    [UnwrittenOutput, Layout, IndexError, DenormalFlush, RoundingMode].contains(&finding.cause)
+        && !finding.by_chance
 }
 
 /// Whether all of these could be mere signs of an unstable formula or a narrow type.

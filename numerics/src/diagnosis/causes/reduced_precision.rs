@@ -38,6 +38,9 @@ enum Which {
     All,
     /// All but the bias and the mask, which matrix units never see.
     Factors,
+    /// Attention's q and k, and its k and v.
+    Scores,
+    Cache,
     Only(&'static str),
 }
 
@@ -46,6 +49,8 @@ impl Narrowing {
         match self.which {
             Which::All => true,
             Which::Factors => !matches!(input, "bias" | "mask"),
+            Which::Scores => matches!(input, "q" | "k"),
+            Which::Cache => matches!(input, "k" | "v"),
             Which::Only(name) => name == input,
         }
     }
@@ -93,6 +98,8 @@ impl Narrowing {
         match self.which {
             Which::All => "its inputs",
             Which::Factors => "its factors",
+            Which::Scores => "q and k",
+            Which::Cache => "k and v",
             Which::Only(name) => name,
         }
     }
@@ -211,6 +218,9 @@ pub(super) fn choices(call: &Call, traits: &Traits, stored: Format) -> Vec<Choic
     which.extend(
         names.iter().any(|name| matches!(*name, "bias" | "mask")).then_some(Which::Factors),
     );
+    if call.op() == Op::Attention {
+        which.extend([Which::Scores, Which::Cache]);
+    }
     which.extend(names.iter().filter(|_| names.len() > 1).map(|name| Which::Only(name)));
     let mut all = Vec::new();
     let is_narrow_already = |format: Format| {

@@ -5,10 +5,10 @@ use congruence_schema::grouped;
 
 use crate::Format;
 use crate::Rounding::{self, Down, NearestAway, TowardZero, Up};
-use crate::diagnosis::counted;
 use crate::diagnosis::finding::{Finding, Side};
 use crate::diagnosis::replay::{Account, Choice, Traits};
 use crate::diagnosis::scene::Scene;
+use crate::diagnosis::{counted, spread};
 
 const REMEDY: &str = "Round to nearest, ties to even. A bf16 that is made by dropping 16 bits needs 0x7fff, and its own last bit, added first.";
 
@@ -83,6 +83,26 @@ pub(super) fn inspect_bias(scene: &Scene) -> Option<Finding> {
             scene.side,
             grouped(leaning as u64)
         );
-        Finding::likely(RoundingMode, scene.side, scene.largest_error(), evidence, REMEDY)
+        let size = scene.largest_error();
+        let by_chance = scene.meets_default && !moves_half(scene);
+        Finding { by_chance, ..Finding::likely(RoundingMode, scene.side, size, evidence, REMEDY) }
     })
+}
+
+/// Whether half the values of a narrow type differ, early in a binade and late. A directed store does
+/// that. A factor moves more of the late ones, and an approximate function moves few.
+fn moves_half(scene: &Scene) -> bool {
+    let Some(format) = scene.format.filter(|format| format.digits() < 12) else { return false };
+    let mut halves = [[0.0; 2]; 2];
+    for at in spread(scene.len(), 1 << 16) {
+        let size = scene.baseline.value(at).abs();
+        if size >= format.least_normal() && size.is_finite() {
+            let is_late = size * format.epsilon() >= 1.5 * format.spacing(size);
+            let [moved, all] = &mut halves[usize::from(is_late)];
+            (*moved, *all) = (*moved + f64::from(scene.gap(at) > 0.0), *all + 1.0);
+        }
+    }
+    let [early, late] = halves.map(|[moved, all]| moved / all);
+    let doubt = halves.iter().map(|[_, all]| 0.25 / all).sum::<f64>().sqrt();
+    doubt < 0.04 && (0.35..0.6).contains(&early) && late - early < 0.04 + 1.5 * doubt
 }

@@ -213,3 +213,12 @@ pub(in crate::diagnosis) fn factor_text(factor: f64) -> String {
     let decimals = (2.0 - (factor - 1.0).abs().log10().floor()).clamp(2.0, 15.0) as usize;
     format!("{factor:.decimals$}")
 }
+
+/// Each row has a normaliser of its own, where the noise shows that and no single element does.
+pub(in crate::diagnosis) fn in_rows(scene: &Scene) -> Finding {
+    let evidence = format!(
+        "Rows of the {} are each off by a factor or an offset of their own, as a wrong or narrow sum, mean or variance gives. That leaves no more than rounding noise.",
+        scene.side
+    );
+    Finding::likely(ScaleOrOffset, scene.side, scene.largest_error(), evidence, REMEDY)
+}

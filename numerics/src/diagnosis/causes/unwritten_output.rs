@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use congruence_schema::CauseName::UnwrittenOutput;
 use congruence_schema::grouped;
 
-use crate::diagnosis::counted;
 use crate::diagnosis::finding::{Finding, Side};
 use crate::diagnosis::scene::Scene;
+use crate::diagnosis::{counted, location, same_bits};
 use crate::element_text;
 use crate::regions::listed;
 use crate::tensor::{index_of, poison, strides};
@@ -73,7 +73,7 @@ pub(super) fn inspect_all(scene: &mut Scene) -> Option<Finding> {
     inspect(scene).filter(|_| scene.wrong.is_empty())
 }
 
-/// The output is the first input, as a kernel that works in place leaves it if it never runs.
+/// The output or a part of it is the first input, as a kernel that works in place leaves what it skips.
 pub(super) fn inspect_unchanged(scene: &Scene) -> Option<Finding> {
     let (name, input) = scene
         .inquiry
@@ -81,7 +81,21 @@ pub(super) fn inspect_unchanged(scene: &Scene) -> Option<Finding> {
         .stored_inputs()
         .next()
         .filter(|(_, input)| input.len() == scene.len())?;
-    let found = scene.gives_exactly(|at| input.value(at))?;
+    let Some(found) = scene.gives_exactly(|at| input.value(at)) else {
+        let is_input = |at: usize| same_bits(input.value(at), scene.suspect.value(at));
+        (!scene.is_faint() && scene.wrong.len() >= RUN && scene.wrong().all(is_input))
+            .then_some(())?;
+        // A function that is left out for some range of x is another mistake.
+        let place = location::of(scene).filter(|place| place.starts_with("in "))?;
+        let evidence = format!("The {} is its input {name}, unchanged, {place}.", scene.side);
+        return Some(Finding::likely(
+            UnwrittenOutput,
+            scene.side,
+            scene.largest_error(),
+            evidence,
+            REMEDY,
+        ));
+    };
     let evidence = format!("The {} is its input {name}, unchanged in every element.", scene.side);
     Some(Finding::likely(
         UnwrittenOutput,

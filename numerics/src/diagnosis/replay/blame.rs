@@ -36,7 +36,14 @@ impl Bench<'_> {
             let effect = self.effect(recipe, &choices, &Recipe::default());
             let blames =
                 |rival: &Recipe| rival.0.iter().any(|choice| self.account(choice).cause == cause);
-            let doubt = doubt(&effect, fitted.rivals.iter().all(blames));
+            let is_mimicked =
+                |it: &&Choice| !self.allows(recipe, it) && self.may_only_store_sums(recipe, it);
+            let doubt = match choices.iter().all(is_mimicked) {
+                true => {
+                    " These few sums cannot tell that from a correct kernel that stores its steps."
+                }
+                false => doubt(&effect, fitted.rivals.iter().all(blames)),
+            };
             let rest = self.besides(recipe.0.iter().filter(|choice| !choices.contains(choice)));
             let twins = fitted
                 .rivals

@@ -1,6 +1,8 @@
 //! Arithmetic as a recipe has it. Values are held as f64, and rounded after every step.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::dials::Dials;
@@ -20,6 +22,8 @@ pub(super) struct Machine<'a> {
     /// A product's second factor, column by column, once it is loaded.
     columns: Vec<f64>,
     left_range: AtomicBool,
+    /// If it is kept, how many steps each sum was from the rounded exact one, by the bits of that.
+    pub misrounded: Option<Mutex<BTreeMap<u64, f64>>>,
 }
 
 /// One input, as the machine loads it.
@@ -77,6 +81,7 @@ impl<'a> Machine<'a> {
             loaded: Vec::new(),
             columns: Vec::new(),
             left_range: AtomicBool::new(false),
+            misrounded: None,
         }
     }
 

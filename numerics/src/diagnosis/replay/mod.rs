@@ -46,7 +46,7 @@ pub(super) struct Fit {
     pub exact: bool,
     /// The faults in that recipe, or else in one that comes near.
     pub faults: Vec<Finding>,
-    /// Failing those, a fault whose errors look like its own.
+    /// Failing those, a fault that a part of it has, or whose errors look like its own.
     pub hunch: Option<Finding>,
     /// Whether its errors are no larger than another order would give.
     pub ordinary: bool,
@@ -176,7 +176,10 @@ impl Bench<'_> {
         }
         let ordinary = innocent || self.errs_as_orders_do(target);
         let open = !exact && faults.is_empty() && roundings.is_empty();
-        let hunch = (open && !ordinary).then(|| self.errs_alike(side, target)).flatten();
+        let local = screen
+            .filter(|_| open && is_wrong)
+            .and_then(|it| self.regress_locally(side, &it.errors));
+        let hunch = local.or_else(|| (open && !ordinary).then(|| self.errs_alike(side, target))?);
         Fit { exact, faults, hunch, ordinary, roundings, excess }
     }
 

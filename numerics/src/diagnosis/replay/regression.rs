@@ -14,9 +14,10 @@ use super::{narrow, steps};
 use crate::Format;
 use crate::diagnosis::causes::{self, scale_or_offset};
 use crate::diagnosis::finding::{Finding, Side};
-use crate::diagnosis::percent;
+use crate::diagnosis::{counted, percent};
 use crate::judge::{Errors, RowFit, Sample, highest};
 use crate::places::spread;
+use crate::tensor::index_of;
 
 /// The operations that every fault is tried on, and those that the best few are.
 const PROBE_WORK: usize = 1 << 17;
@@ -76,14 +77,7 @@ impl Bench<'_> {
 
         let mut faults = self.simple_faults(is_wrong);
         faults.extend(narrow::recipes(self, is_wrong));
-        faults.truncate((32 * SAMPLE_WORK / (probes.windows.len() * work)).max(KEPT));
-        let unexplained = probes.left(&[]);
-        let mut tried: Vec<Trial> =
-            faults.into_par_iter().map(|recipe| probes.trial(recipe)).collect();
-        tried.retain(|trial| trial.left < unexplained);
-        tried.sort_by(|a, b| a.left.total_cmp(&b.left));
-        let best: Vec<Recipe> =
-            tried.into_iter().take(KEPT).filter_map(|trial| trial.recipe).collect();
+        let best = probes.best(faults);
         let mut trials: Vec<Trial> =
             best.into_par_iter().map(|recipe| sample.trial(recipe)).collect();
 
@@ -96,6 +90,31 @@ impl Bench<'_> {
         let fitted = fitted.filter_map(|(odds, trial)| trial.map(|it| (handicap(&it, odds), it)));
         let (_, best) = known.chain(fitted).min_by(|a, b| a.0.total_cmp(&b.0))?;
         sample.fitting(side, errors, best, factor, is_wrong)
+    }
+
+    /// A fault that only some rows or elements have, such as those of a last, ragged tile.
+    pub(super) fn regress_locally(&self, side: Side, errors: &Errors) -> Option<Finding> {
+        let (unit, work) = (self.traits().unit, self.traits().work);
+        let is_wrong =
+            |number: &usize| (number * unit..(number + 1) * unit).any(|at| errors.stands_out(at));
+        let wrong: Vec<usize> = (0..self.len() / unit).into_par_iter().filter(is_wrong).collect();
+        (wrong.len() * unit >= 8 && 2 * wrong.len() <= self.len() / unit).then_some(())?;
+        let points = |work_in_all: usize| {
+            let some = spread(wrong.len(), (work_in_all / work).clamp(1, 4096));
+            Points::new(self, errors, some.map(|at| wrong[at]))
+        };
+        let (probes, sample) = (points(PROBE_WORK), points(SAMPLE_WORK));
+        let best =
+            probes.best(self.simple_faults(false)).into_iter().map(|recipe| sample.trial(recipe));
+        let best = best.min_by(|a, b| a.left.total_cmp(&b.left))?;
+        // These were picked for their errors, so nothing less than nearly all of those will do.
+        (best.left <= sample.left(&[]) / 16.0).then_some(())?;
+        let mut finding = sample.fitting(side, errors, best, 0.0, true)?.finding;
+        let first = index_of(wrong[0] * unit, self.reference.shape());
+        let part = counted(wrong.len(), if unit > 1 { "row" } else { "element" });
+        finding.evidence +=
+            &format!(" That holds only in {part}, from {first:?} on, and the rest is right.");
+        Some(finding)
     }
 
     /// The faults that change what is computed, and those of the store. A misread input is too gross to
@@ -165,6 +184,17 @@ impl<'a> Points<'a> {
     fn trial(&self, recipe: Recipe) -> Trial {
         let effect = self.effect(&recipe);
         Trial { left: self.left(&effect), effect, recipe: Some(recipe) }
+    }
+
+    /// The few faults that leave the least.
+    fn best(&self, mut faults: Vec<Recipe>) -> Vec<Recipe> {
+        let work = self.windows.len() * self.bench.traits().work;
+        faults.truncate((32 * SAMPLE_WORK / work).max(KEPT));
+        let unexplained = self.left(&[]);
+        let mut tried: Vec<Trial> = faults.into_par_iter().map(|it| self.trial(it)).collect();
+        tried.retain(|trial| trial.left < unexplained);
+        tried.sort_by(|a, b| a.left.total_cmp(&b.left));
+        tried.into_iter().take(KEPT).filter_map(|trial| trial.recipe).collect()
     }
 
     /// Each element with its share of an effect. An empty effect is zero everywhere.

@@ -21,7 +21,7 @@ pub(in crate::diagnosis) enum Step {
     /// before its bias, a logarithm, a gate, or rope's factors and products.
     Main,
     Sum,
-    /// q and k, once they are scaled.
+    /// q and k once they are scaled, or the attribute that x is multiplied by.
     Factors,
     /// A score before it is scaled, or a norm before its bias.
     Product,
@@ -49,6 +49,10 @@ impl Steps {
         Account { cause: ReducedPrecision, does, remedy: REMEDY }
     }
 }
+
+/// So many steps in all between some sums and the exact ones show a narrow accumulator. Other places of
+/// rounding can mimic fewer.
+const TELLING_STEPS: f64 = 8.0;
 
 /// The blocks of keys that fused attention kernels take.
 pub(super) const KEY_BLOCKS: [usize; 6] = [128, 64, 512, 32, 256, 16];
@@ -122,6 +126,7 @@ pub(super) fn recipes(op: Op, format: Format) -> Vec<Recipe> {
             ]
         }
         Rope => vec![only(&[Main], "the sines, the cosines and both products")],
+        Scale | LeakyRelu => vec![only(&[Factors], "its factor")],
         ReduceMean => vec![only(&[Main], "the sum before it divides")],
         Matmul | FusedMatmulBiasRelu | Conv2d | Conv3d | ConvTranspose2d => {
             vec![only(&[Main], "the product before its bias")]
@@ -169,6 +174,21 @@ impl Bench<'_> {
             allowed: true,
             ..Finding::likely(ReducedPrecision, side, size, evidence, REMEDY)
         })
+    }
+
+    /// Whether the few sums of some rows are too near the exact ones to tell a narrow accumulator from a
+    /// wide one whose result is stored.
+    pub(super) fn may_only_store_sums(&self, recipe: &Recipe, choice: &Choice) -> bool {
+        let (Choice::Arithmetic(format) | Choice::Held(_, format)) = *choice else { return false };
+        if self.steps != Some(format) || self.traits().unit == 1 || self.call.op() == Attention {
+            return false;
+        }
+        let mut m = self.machine(recipe);
+        m.misrounded = Some(Default::default());
+        self.run(&m, &self.sample).for_each(drop);
+        let is_in_range = !m.has_left_range();
+        let misrounded = m.misrounded.and_then(|it| it.into_inner().ok()).unwrap_or_default();
+        is_in_range && misrounded.values().sum::<f64>() < TELLING_STEPS
     }
 
     /// Whether a choice in a recipe does no more than correct kernels may.

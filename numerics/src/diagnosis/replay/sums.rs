@@ -9,6 +9,7 @@ use super::steps::Step;
 use crate::diagnosis::causes::fma_contraction::Fusion;
 use crate::diagnosis::causes::reduced_precision::Held;
 use crate::diagnosis::causes::reduction_order::Bias;
+use crate::judge::gap;
 use crate::sum::WideSum;
 use crate::{Format, Rounding};
 
@@ -123,6 +124,19 @@ impl Machine<'_> {
         (rounding == Rounding::NearestEven && held.is_none() && flush.is_none()).then_some(work)
     }
 
+    fn note_misrounding(&self, Factors { a, b, .. }: Factors, sum: f64) {
+        let Some(mut misrounded) = self.misrounded.as_ref().and_then(|it| it.lock().ok()) else {
+            return;
+        };
+        let format = self.dials.held.map_or(self.dials.work, |(_, format)| format);
+        let terms = (0..a.len()).map(|at| b.map_or(a[at], |b| self.term(self.mul(a[at], b[at]))));
+        let exact = format.round(terms.clone().sum());
+        // A sum that cancels is measured in the steps of its partial sums.
+        let size = exact.abs().max(terms.map(|term| term * term).sum::<f64>().sqrt());
+        let steps = misrounded.entry(exact.to_bits()).or_default();
+        *steps = steps.max(gap(sum, exact) / format.spacing(size));
+    }
+
     fn add_up(&self, factors: Factors) -> f64 {
         let order = self.dials.order;
         if (self.plain_format(), order, self.dials.fused)
@@ -139,7 +153,9 @@ impl Machine<'_> {
             }
         }
         if !self.sums_plainly() {
-            return order.sum(&General { machine: self, factors });
+            let sum = order.sum(&General { machine: self, factors });
+            self.note_misrounding(factors, sum);
+            return sum;
         }
         let sum = match self.fuses_sums() {
             true => order.sum(&Single::<true>(factors)),

@@ -33,7 +33,11 @@ impl<'a> Attention<'a> {
                 Variant::MasksThePast,
             ]);
         }
-        variants.extend(call.input("mask").map(|_| Variant::NoMask));
+        if call.input("mask").is_some() {
+            let edges =
+                [1, -1].map(|by| [true, false].map(|shows| Variant::MaskEdge { by, shows }));
+            variants.extend([Variant::NoMask].iter().chain(edges.as_flattened()));
+        }
         let traits = Traits {
             unit: dim_v,
             terms: keys,
@@ -125,7 +129,12 @@ impl Model for Attention<'_> {
                 m.mul(m.stored(Step::Product, product), staged.extra.unwrap_or(1.0)),
             );
             let mask = mask.as_ref().zip(key);
-            let mask = mask.map(|((mask, (first, step)), key)| mask.at(first + key * step));
+            let mask = mask.map(|((mask, (first, step)), key)| {
+                let at = |key: usize| mask.at(first + key * step);
+                let Some(Variant::MaskEdge { by, shows }) = m.dials.variant else { return at(key) };
+                let other = at(key.saturating_add_signed(by).min(keys - 1));
+                if shows { at(key).max(other) } else { at(key).min(other) }
+            });
             Some(Key {
                 score: mask.map_or(score, |mask| m.stored(Step::Logit, m.add(score, mask))),
                 place: key,

@@ -101,13 +101,13 @@ impl<'a> Pointwise<'a> {
                     x
                 }
             }
-            (LeakyRelu, _) => leaky(attribute("slope")),
+            (LeakyRelu, _) => leaky(m.stored(Step::Factors, attribute("slope"))),
             (Clamp, _) => {
                 let limit = |name| Some(attribute(name)).filter(|x| x.abs() < f32::MAX.into());
                 let x = limit("min").filter(|&min| x < min).unwrap_or(x);
                 limit("max").filter(|&max| x > max).unwrap_or(x)
             }
-            (Scale, _) => m.mul(x, attribute("factor")),
+            (Scale, _) => m.mul(x, m.stored(Step::Factors, attribute("factor"))),
             (Add, _) => m.add(x, y),
             (Mul, _) => m.mul(x, y),
             (Div, _) => m.div(x, y),

@@ -15,8 +15,8 @@ pub(super) struct Window {
 }
 
 /// The ways to pad that a convolution is mistaken for.
-pub(super) const PADDINGS: [Variant; 3] =
-    [Variant::EdgePadding, Variant::ReflectedPadding, Variant::WrappedPadding];
+pub(super) const PADDINGS: [Variant; 4] =
+    [Variant::EdgePadding, Variant::ReflectedPadding, Variant::WrappedPadding, Variant::RowsRunOn];
 
 impl Window {
     pub(super) fn new(call: &Call, size: &[usize], transposed: bool) -> Self {
@@ -39,8 +39,12 @@ impl Window {
     pub(super) fn over(&self, m: &Machine, output: usize) -> (usize, Vec<Option<usize>>) {
         let place = index_of(output, &self.output);
         let source = |tap: &Vec<usize>| {
-            let mut axes = place.iter().zip(tap).zip(&self.image);
-            axes.try_fold(0, |at, ((&place, &tap), &length)| {
+            let mut axes = place.iter().zip(tap).zip(&self.image).enumerate();
+            axes.try_fold(0, |at, (axis, ((&place, &tap), &length))| {
+                if axis + 1 == self.image.len() && m.is(Variant::RowsRunOn) && !self.transposed {
+                    let at = (at * length + place * self.stride + tap).checked_sub(self.padding);
+                    return at.filter(|&at| at < self.plane());
+                }
                 Some(at * length + self.along(m, place, tap, length)?)
             })
         };
