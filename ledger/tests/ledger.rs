@@ -18,6 +18,7 @@ const FORMAT_2: &[u8] = include_bytes!("fixtures/format-2.db");
 const FORMAT_3: &[u8] = include_bytes!("fixtures/format-3.db");
 const FORMAT_4: &[u8] = include_bytes!("fixtures/format-4.db");
 const FORMAT_5: &[u8] = include_bytes!("fixtures/format-5.db");
+const FORMAT_6: &[u8] = include_bytes!("fixtures/format-6.db");
 
 /// A copy of the released ledger, with one more run open in it.
 struct Scratch {
@@ -97,6 +98,7 @@ async fn a_released_ledger_opens_whole_and_is_left_as_it_is_by_a_reader() {
         (FORMAT_3, [2, 24, 28, 12]),
         (FORMAT_4, [3, 7, 19, 5]),
         (FORMAT_5, [5, 11, 42, 6]),
+        (FORMAT_6, [3, 3, 10, 3]),
     ] {
         let (ledger, _folder) = copy_of(fixture).await;
         assert_whole(&ledger, counts).await;
@@ -115,7 +117,9 @@ async fn a_writer_upgrades_each_older_format_and_keeps_every_entry() {
 
 #[tokio::test]
 async fn a_released_export_verifies_and_gives_what_its_ledger_gives() {
-    for (format, fixture, is_signed) in [(4, FORMAT_4, false), (5, FORMAT_5, true)] {
+    for (format, fixture, is_signed) in
+        [(4, FORMAT_4, false), (5, FORMAT_5, true), (6, FORMAT_6, true)]
+    {
         let path = format!("{}/tests/fixtures/format-{format}.json", env!("CARGO_MANIFEST_DIR"));
         let exported = verify_file(&std::fs::File::open(path).unwrap(), &Trust::default()).unwrap();
         let (ledger, _folder) = copy_of(fixture).await;
@@ -134,6 +138,9 @@ async fn a_signed_ledger_takes_no_entry_without_its_key_until_the_key_is_changed
     let entries = [Entry::RunOpened(Box::new(opening))];
     assert!(ledger.append(&entries).await.unwrap_err().to_string().contains(".key is missing"));
 
+    ledger.close().await;
+    let ledger = Ledger::open_or_create(ledger.path()).await.unwrap();
+    assert_whole(&ledger, [5, 11, 42, 6]).await;
     ledger.change_key("lost").await.unwrap();
     ledger.append(&entries).await.unwrap();
     let verified =

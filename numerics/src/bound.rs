@@ -24,6 +24,14 @@ pub struct Truth {
 }
 
 impl Truth {
+    /// An element that is NaN in some correct kernels and a number in others.
+    pub(crate) const UNDEFINED: Self = Self { value: f64::NAN, allowance: f64::INFINITY };
+
+    #[inline(always)]
+    pub(crate) fn is_undefined(self) -> bool {
+        self.value.is_nan() & (self.allowance == f64::INFINITY)
+    }
+
     /// The nearest f32.
     pub fn rounded(self) -> f32 {
         self.value as f32

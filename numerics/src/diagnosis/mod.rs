@@ -16,7 +16,7 @@ mod view;
 use congruence_schema::{CauseName, Flag, Outcome, Verdict, grouped};
 
 use self::causes::{
-    approximate_function, equal_values, nondeterminism, scale_or_offset, unexplained,
+    approximate_function, equal_values, nan, nondeterminism, scale_or_offset, unexplained,
 };
 use self::finding::{Finding, Side};
 use self::replay::{Fit, Replayed};
@@ -130,6 +130,9 @@ impl<'a> Inquiry<'a> {
         // Whatever its size, it is not why the candidate leaves the bound.
         if !outside[0] || alone {
             findings.append(&mut innocent);
+        }
+        if findings.is_empty() {
+            findings.extend(nan::undefined(self));
         }
         if findings.is_empty() {
             findings = causes::presume(self, replayed);

@@ -137,7 +137,7 @@ mod tests {
         (ours[0], ours[99 * 200 + 199], ours[50 * 200], ours[199]) = (3.0, 0.25, f32::NAN, -0.0);
         let [ours, stock] = [ours, stock].map(|it| Tensor::from_f32(&[100, 200], it).unwrap());
         let pair = Pair { ours: &ours, stock: &stock };
-        let (verdict, _) = judged(pair, None, Tolerance::Exact);
+        let (verdict, _) = judged(pair, None, Tolerance::Exact, Default::default());
         let sketch = verdict.excerpt.unwrap().map.unwrap();
 
         let map = ErrorMap::from_sketch(&sketch).unwrap();

@@ -6,16 +6,19 @@ use std::collections::HashSet;
 use congruence_schema::Real;
 use rayon::prelude::*;
 
-use super::{Blur, Pair, Survey};
-use crate::Format;
+use super::{Blur, Pair, Survey, Tolerance};
 use crate::places::{Places, spread};
 use crate::regions::{self, summable};
+use crate::{Format, Tensor};
 
 /// How many standard errors make a lean certain. Chance gets there less than once in a billion times.
 const CERTAIN: f64 = 6.5;
 
 /// A row or a column needs this many nonzero values to have a scale of its own.
 const FEWEST: usize = 16;
+
+/// About so many values give the scales, and as many show a lean, however large the output is.
+const SAMPLE: usize = 1 << 19;
 
 /// What two correct kernels of one dtype stay within, as shares of an element's size.
 #[derive(Debug, Clone, Copy)]
@@ -63,12 +66,20 @@ pub(crate) struct Miss {
 }
 
 /// The size of the reference's values around each element. A sum that cancels has the error of those.
-pub(crate) struct Scales {
+struct Scales {
     rows: Vec<f64>,
     /// How many times the usual size each column is. It is empty if the rows are too few to tell.
     columns: Vec<f64>,
     cols: usize,
     format: Format,
+}
+
+/// The values of a sample lie in runs of this many, which share a cache line.
+const RUN: usize = 16;
+
+/// So many runs from all over a row.
+fn sampled(cols: usize, runs: usize) -> impl Iterator<Item = usize> {
+    spread(cols.div_ceil(RUN), runs).flat_map(move |run| run * RUN..cols.min((run + 1) * RUN))
 }
 
 summable! {
@@ -96,11 +107,12 @@ impl Sizes {
 }
 
 impl Scales {
-    pub(crate) fn of(Pair { stock, .. }: Pair, format: Format) -> Self {
+    /// With every column as large as the others.
+    fn of(stock: &Tensor, format: Format) -> Self {
         let (len, cols) = (stock.len(), stock.shape().last().copied().unwrap_or(1));
-        // A few thousand values give a mean, however long the row.
+        let runs = (SAMPLE / (len / cols) / RUN).max(2 * FEWEST / RUN);
         let row =
-            |row: usize| Sizes::over(spread(cols, 4096).map(|col| stock.value(row * cols + col)));
+            |row: usize| Sizes::over(sampled(cols, runs).map(|col| stock.value(row * cols + col)));
         let sizes: Vec<Sizes> = (0..len / cols).into_par_iter().map(row).collect();
         let mut all = Sizes::default();
         sizes.iter().for_each(|&row| all += row);
@@ -108,27 +120,31 @@ impl Scales {
         let mut rows: Vec<f64> =
             sizes.into_iter().map(|row| row.mean().unwrap_or(overall)).collect();
 
-        let relative = |at: usize| stock.value(at).abs() / rows[at / cols];
-        let column = |col: usize| {
-            let values = spread(len / cols, 64).map(|row| relative(row * cols + col));
-            Sizes::over(values).mean().unwrap_or(1.0)
-        };
-        let tall = len / cols >= FEWEST;
-        let mut columns: Vec<f64> =
-            (0..if tall { cols } else { 0 }).into_par_iter().map(column).collect();
-
         // A few huge values must not set the scale of the rest.
+        let relative = |at: usize| stock.value(at).abs() / rows[at / cols];
         let mut sample = Vec::from_iter(spread(len, 4096).map(relative).filter(|x| x.is_normal()));
         sample.sort_by(f64::total_cmp);
         let usual = sample.get(sample.len() * 9 / 10).map_or(1.0, |high| high.min(1.0));
         rows.iter_mut().for_each(|row| *row *= usual);
-        columns.iter_mut().for_each(|column| *column = (*column / usual).max(1.0));
-        Self { rows, columns, cols, format }
+        Self { rows, columns: Vec::new(), cols, format }
+    }
+
+    /// Finds the columns that are larger than the others, if the rows are enough to tell.
+    fn measure_columns(&mut self, stock: &Tensor) {
+        let (rows, cols) = (&self.rows, self.cols);
+        let column = |col: usize| {
+            let values =
+                spread(rows.len(), 64).map(|row| stock.value(row * cols + col) / rows[row]);
+            Sizes::over(values).mean().map_or(1.0, |size| size.max(1.0))
+        };
+        if rows.len() >= FEWEST {
+            self.columns = (0..cols).into_par_iter().map(column).collect();
+        }
     }
 
     /// What a gap at this element, whose reference value is given, is measured against.
     #[inline]
-    pub(crate) fn size(&self, at: usize, value: f64) -> f64 {
+    fn size(&self, at: usize, value: f64) -> f64 {
         let around = self.rows[at / self.cols] * self.columns.get(at % self.cols).unwrap_or(&1.0);
         // Subnormals round as the least normal value does.
         value.abs().max(around).max(self.format.least_normal())
@@ -140,7 +156,12 @@ summable! {
     Gaps {
         count,
         squares,
-        /// Their products with the reference's values, the squares of those, and the values' own squares.
+    }
+}
+
+summable! {
+    /// The products of those with the reference's values, their squares, and the values' own squares.
+    Products {
         along,
         along_squares,
         information,
@@ -153,13 +174,34 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
     if !survey.difference.crossed {
         return None;
     }
-    let scales = Scales::of(pair, format);
+    let mut scales = Scales::of(pair.stock, format);
+    // The survey's figures bound every gap, which spares two outputs that nearly agree any further pass.
+    let least = scales.rows.iter().fold(f64::INFINITY, |least, &row| row.min(least));
+    let usual =
+        Tolerance::usual(pair.ours.dtype()).line(pair.ours.dtype()).map_or(0.0, |line| line.rel);
+    let rest_max = survey.difference.rest_max;
+    let widest = if survey.difference.widest_gap().is_finite() {
+        usual + rest_max / least
+    } else {
+        f64::INFINITY
+    };
+    if widest <= limits.lean {
+        return None;
+    }
+    let is_near = widest <= limits.rms;
+    if !is_near {
+        scales.measure_columns(pair.stock);
+    }
     let gap = |at: usize| {
         let value = pair.stock.value(at);
         (pair.gap(at) - blur.at(value)).max(0.0)
             / if value.is_finite() { scales.size(at, value) } else { 1.0 }
     };
-    let far: Places = survey.apart.filter(|at| gap(at) > limits.element);
+    let far = if is_near {
+        Places::default()
+    } else {
+        survey.apart.filter(|at| gap(at) > limits.element)
+    };
     if !far.is_empty() {
         let sentence = format!(
             "A difference may be {} of the size of the values around it.",
@@ -168,23 +210,16 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
         return Some(Miss { count: far.len(), sentence, factor: None });
     }
 
-    let gaps = |at: usize| {
+    let products = |at: usize| {
         let (ours, stock) = (pair.ours.value(at), pair.stock.value(at));
-        // Exact zeros, as a mask or a relu leaves, would thin the errors out.
-        if !stock.is_finite() || (stock == 0.0 && ours == 0.0) {
-            return Gaps::default();
+        if !stock.is_finite() {
+            return Products::default();
         }
-        let (gap, value) = (gap(at).copysign(ours - stock), stock / scales.size(at, stock));
-        let along = gap * value;
-        Gaps {
-            count: 1.0,
-            squares: gap * gap,
-            along,
-            along_squares: along * along,
-            information: value * value,
-        }
+        let value = stock / scales.size(at, stock);
+        let along = gap(at).copysign(ours - stock) * value;
+        Products { along, along_squares: along * along, information: value * value }
     };
-    if let Some(factor) = lean(pair, limits, gaps) {
+    if let Some(factor) = lean(pair, limits, products) {
         let sentence = format!(
             "The candidate is too {} by {} of its size, throughout. Rounding has no such direction.",
             if factor > 1.0 { "large" } else { "small" },
@@ -192,6 +227,12 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
         );
         return Some(Miss { count: pair.len(), sentence, factor: Some(factor) });
     }
+    (!is_near).then_some(())?;
+    let gaps = |at: usize| match survey.apart.contains(at) {
+        true => Gaps { count: 1.0, squares: gap(at).powi(2) },
+        // Exact zeros, as a mask or a relu leaves, would thin the errors out.
+        false => Gaps { count: Sizes::of(pair.stock.value(at)).count, squares: 0.0 },
+    };
     let sums = regions::sums(pair.ours.shape(), gaps);
     // Few elements can all be unlucky.
     let over = |gaps: &Gaps| gaps.squares / (limits.rms * limits.rms * (gaps.count + 16.0));
@@ -210,22 +251,24 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
 }
 
 /// The factor between the two sides, if it is certain to be further from 1 than rounding leaves it.
-fn lean(pair: Pair, limits: Limits, gaps: impl Fn(usize) -> Gaps + Sync) -> Option<f64> {
+fn lean(pair: Pair, limits: Limits, products: impl Fn(usize) -> Products + Sync) -> Option<f64> {
     let (len, cols) = (pair.len(), pair.stock.shape().last().copied().unwrap_or(1));
-    let row = |row: usize| {
-        let mut sums = Gaps::default();
-        (row * cols..(row + 1) * cols).for_each(|at| sums += gaps(at));
+    let rows = Vec::from_iter(spread(len / cols, (SAMPLE / cols).max(256)));
+    let runs = (SAMPLE / rows.len()).div_ceil(RUN);
+    let row = |&row: &usize| {
+        let mut sums = Products::default();
+        sampled(cols, runs).for_each(|col| sums += products(row * cols + col));
         sums
     };
-    let rows: Vec<Gaps> = (0..len / cols).into_par_iter().map(row).collect();
-    let mut all = Gaps::default();
+    let rows: Vec<Products> = rows.par_iter().map(row).collect();
+    let mut all = Products::default();
     rows.iter().for_each(|&row| all += row);
     let slope = all.along / all.information;
 
     // Equal values round alike, and are one piece of evidence.
     let sample = spread(len, 4096).map(|at| [pair.ours.bits(at), pair.stock.bits(at)]);
     let distinct = sample.collect::<HashSet<_>>().len();
-    let repeats = if distinct < 256 { len / distinct } else { 1 } as f64;
+    let repeats = if distinct < 256 { len.min(SAMPLE) / distinct } else { 1 } as f64;
     // A flat output has no rows, unless it is one row of probabilities.
     let is_flat = rows.len() == 1 && pair.stock.shape().len() < 2;
     let has_rows = !is_flat || (pair.stock.values().sum::<f64>() - 1.0).abs() < 0.05;

@@ -46,7 +46,8 @@ impl Mark {
         let finite = (x.abs() < f64::INFINITY) & (nearest.abs() < f64::INFINITY);
         let otherwise = if rounded { 0.0 } else { f64::INFINITY };
         let error = if finite { (x - value).abs() } else { otherwise };
-        let admitted = rounded | ((error < f64::INFINITY) & (error <= allowance));
+        let is_near = (error < f64::INFINITY) & (error <= allowance);
+        let admitted = rounded | is_near | self.truth.is_undefined();
 
         // Each `at_most` passes over the NaN of an undefined quotient.
         let at_most = |limit: f64, x: f64| if x < limit { x } else { limit };
@@ -199,7 +200,9 @@ impl<'a> Yardstick<'a> {
                 truth.allowance = truth.allowance.max(reach);
             }
         }
-        truths.iter_mut().for_each(|truth| *truth = truth.widened(self.blur(truth.value)));
+        for truth in truths.iter_mut().filter(|truth| truth.value.is_finite()) {
+            *truth = truth.widened(self.blur(truth.value));
+        }
         truths
     }
 }

@@ -12,9 +12,10 @@ use super::{Definition, Geometry};
 use crate::draw::{Fill, Lines};
 use crate::layout::{Layout, over_two_axes};
 use crate::row::Row;
+use crate::rules::Rules;
 use crate::sum::Dots;
 use crate::tensor::coordinates;
-use crate::{Attribute, Call, Input, Kind, Truth};
+use crate::{Attribute, Call, Input, Kind, Library, Truth};
 
 /// How many standard deviations of Winograd's transforms the bound allows for.
 const WINOGRAD_DEVIATIONS: f64 = 32.0;
@@ -28,12 +29,14 @@ pub(super) const CONV2D: Definition = Definition {
     geometry: |call| planar_geometry(call, false),
     reference: |call| Convolution::<2>::of(call).reference(),
     truth: |call, rules| {
-        let direct = Convolution::<2>::of(call).truth(rules);
-        let Some(deviations) = winograd::deviations(call) else { return direct };
-        let widened = |(truth, deviation): (Truth, f64)| {
-            truth.widened(rules.if_fast(WINOGRAD_DEVIATIONS * deviation))
-        };
-        direct.into_iter().zip(deviations).map(widened).collect()
+        let convolution = Convolution::<2>::of(call);
+        let mut truths = convolution.truth(rules);
+        for (truth, deviation) in
+            truths.iter_mut().zip(winograd::deviations(call).unwrap_or_default())
+        {
+            *truth = truth.widened(rules.if_fast(WINOGRAD_DEVIATIONS * deviation));
+        }
+        convolution.with_padding_skipped(truths, rules)
     },
     noise: Some(|call, rules| {
         let direct = Convolution::<2>::of(call).noise(rules, call.has_narrow_factors());
@@ -61,7 +64,10 @@ pub(super) const CONV2D: Definition = Definition {
 pub(super) const CONV3D: Definition = Definition {
     geometry: volume_geometry,
     reference: |call| Convolution::<3>::of(call).reference(),
-    truth: |call, rules| Convolution::<3>::of(call).truth(rules),
+    truth: |call, rules| {
+        let convolution = Convolution::<3>::of(call);
+        convolution.with_padding_skipped(convolution.truth(rules), rules)
+    },
     noise: Some(|call, rules| Convolution::<3>::of(call).noise(rules, call.has_narrow_factors())),
     order_blind: |call| Convolution::<3>::of(call).order_blind(),
     quick: || {
@@ -167,6 +173,24 @@ impl<'a, const N: usize> Convolution<'a, N> {
             places: window::spatial(output),
             output: [output[0], output[1], output[2..].iter().product()],
         }
+    }
+
+    /// A kernel may skip its padding or multiply by zeros, which differ only for a weight that is not finite.
+    fn with_padding_skipped(&self, mut truths: Vec<Truth>, rules: Rules) -> Vec<Truth> {
+        let is_nan = |(_, truth): &(usize, &mut Truth)| {
+            truth.value.is_nan() && rules.library != Library::Precise
+        };
+        for (at, truth) in truths.iter_mut().enumerate().filter(is_nan) {
+            let (planes, _, place) = self.locate(at);
+            let patch = planes.flat_map(|plane| self.window.over(self.x, plane, place));
+            let terms = patch
+                .zip(self.factors(at))
+                .filter_map(|(x, (_, weight))| Some(f64::from(x?) * f64::from(weight)));
+            if !terms.chain(self.bias(at).map(f64::from)).sum::<f64>().is_nan() {
+                *truth = Truth::UNDEFINED;
+            }
+        }
+        truths
     }
 
     /// The planes of x that one output reads, its filter, and its place.

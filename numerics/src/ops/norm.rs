@@ -9,7 +9,7 @@ use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse, Special
 use rayon::prelude::*;
 
 use super::{Definition, Geometry, reduce, rows};
-use crate::bound::ROUNDOFF;
+use crate::bound::{ROUNDOFF, UNDERFLOW};
 use crate::draw::{Fill, Lines};
 use crate::layout::{Layout, over_two_axes};
 use crate::row::Row;
@@ -152,8 +152,13 @@ fn true_group(call: &Call, group: usize, x: &[f32], rules: Rules) -> Vec<Truth> 
     for (centred, x) in centred.iter_mut().zip(rows::widened(x)) {
         *centred = centred.widened(ROUNDOFF * (x - centred.value).abs());
     }
+    let mean = f64::from(x[0]) - centred[0].value;
     let folded = |(at, y): (usize, Truth)| {
-        y.widened(bias.map_or(0.0, |bias| ROUNDOFF * f64::from(bias[channel(at)].abs())))
+        // The factor a may underflow, and x and the mean magnify the loss.
+        let underflow = rules.if_fast(UNDERFLOW * (f64::from(x[at].abs()) + mean.abs()));
+        y.widened(
+            underflow + bias.map_or(0.0, |bias| ROUNDOFF * f64::from(bias[channel(at)].abs())),
+        )
     };
     truly_normalised(call, &centred, channel, rules).into_iter().enumerate().map(folded).collect()
 }

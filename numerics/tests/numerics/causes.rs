@@ -70,3 +70,28 @@ fn what_nothing_explains_is_placed_and_is_not_called_precision() {
     assert_eq!((checked.word(), first(&checked).0), ("FAIL", "unexplained"), "{checked}");
     assert!(checked.verdict().causes[0].evidence.contains("index 2 of axis 0"), "{checked}");
 }
+
+#[test]
+fn two_wrong_sums_are_too_few_to_be_fitted_to_a_narrow_accumulator() {
+    for seed in 0..4 {
+        let call = sums(normal(&[2, 30_000], seed));
+        let reference = call.reference();
+        let off = tensor(&[2], reference.values().zip([3.0, -2.0]).map(|(x, by)| x as f32 + by));
+        let checked = check(&call, &reference, &off);
+        assert!(checked.word() == "FAIL" && first(&checked).0 != "reduced_precision", "{checked}");
+    }
+}
+
+#[test]
+fn squares_that_overflow_f16_are_no_mainstream_rounding() {
+    let x = tensor(&[8, 128], normal(&[8, 128], 0).values().map(|x| 100.0 * x as f32));
+    let call = stored(Op::RmsNorm, [("x", x.cast(Dtype::Float16))], &Attributes::new());
+    let half = |x: f32| Format::F16.round(x.into()) as f32;
+    let output = call.floats("x").chunks(128).flat_map(|row| {
+        let mean_square = half(row.iter().map(|x| half(x * x)).sum::<f32>() / 128.0);
+        row.iter().map(move |x| x / half(half(mean_square + 1e-6).sqrt()))
+    });
+    let checked = check(&call, &call.reference(), &tensor(&[8, 128], output).cast(Dtype::Float16));
+    assert_eq!((checked.word(), first(&checked).0), ("FAIL", "overflow"), "{checked}");
+    assert!(!checked.to_string().contains("no bug"), "{checked}");
+}

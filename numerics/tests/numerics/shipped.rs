@@ -180,3 +180,15 @@ fn tf32_fails_on_a_long_product_and_the_tolerance_that_it_names_accepts_it() {
         Check::new(&reference, &candidate).of(&call).within(named.unwrap().parse().unwrap());
     assert!(stated.run().unwrap().agrees());
 }
+
+#[test]
+fn a_convolution_may_skip_its_padding_beside_an_infinite_weight() {
+    let weight = tensor(&[1, 1, 3, 3], (0..9).map(|at| if at == 0 { f32::INFINITY } else { 0.0 }));
+    let inputs = [("x", tensor(&[1, 1, 2, 2], [1.0; 4])), ("weight", weight)];
+    let call = stored(Op::Conv2d, inputs, &[("padding".to_owned(), 1.into())].into());
+    let with =
+        |last: f32| check(&call, &call.reference(), &tensor(&[1, 1, 2, 2], [0.0, 0.0, 0.0, last]));
+    let skipping = with(f32::INFINITY);
+    assert_eq!((skipping.agrees(), first(&skipping).0), (true, "nan_dropped"), "{skipping}");
+    assert_eq!(with(0.0).word(), "FAIL");
+}

@@ -78,7 +78,7 @@ pub(in crate::diagnosis) fn inspect(scene: &Scene, traits: &Traits) -> Option<Fi
         })
     };
     // Attention's bound is so wide that any faint fault is within a few times it.
-    let is_telling = !within(Library::Standard, 1.0) && !(traits.sums && traits.fuses);
+    let is_telling = !(traits.sums && traits.fuses || within(Library::Standard, 1.0));
     let sign = if is_telling && within(Library::Standard, 16.0) && scene.format?.digits() > 20 {
         "That is a few times what a precise library is allowed"
     } else if is_telling && within(Library::Wgsl, 1.0) {

@@ -7,7 +7,7 @@ pub(super) mod equal_values;
 pub(super) mod fma_contraction;
 mod index_error;
 pub(super) mod layout;
-mod nan;
+pub(super) mod nan;
 pub(super) mod nondeterminism;
 pub(super) mod overflow;
 pub(super) mod reduced_precision;

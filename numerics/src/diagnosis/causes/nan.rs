@@ -2,9 +2,9 @@
 
 use congruence_schema::CauseName;
 
-use crate::diagnosis::counted;
-use crate::diagnosis::finding::Finding;
+use crate::diagnosis::finding::{Finding, Side};
 use crate::diagnosis::scene::Scene;
+use crate::diagnosis::{Inquiry, counted};
 use crate::element_text;
 
 const INTRODUCED_REMEDY: &str = "Look at what that element is computed from, for 0/0, ∞ − ∞, ∞/∞, 0 · ∞, the root or log of a negative, or a read outside an input.";
@@ -34,4 +34,18 @@ pub(super) fn dropped(scene: &mut Scene) -> Option<Finding> {
         scene.place(at),
     );
     Some(Finding::likely(CauseName::NanDropped, scene.side, size, evidence, DROPPED_REMEDY))
+}
+
+/// One side is NaN where correct kernels may be either.
+pub(in crate::diagnosis) fn undefined(inquiry: &Inquiry) -> Option<Finding> {
+    let (truth, pair) = (inquiry.truth?, inquiry.pair);
+    let open = inquiry.survey.apart.filter(|at| truth.at(at).truth.is_undefined());
+    let skips = pair.stock.value(open.iter().next()?).is_nan();
+    let evidence = format!(
+        "In {}, a weight that is not finite meets the padding. The candidate {}, and the reference does not.",
+        counted(open.len(), "element"),
+        if skips { "skips the padding" } else { "multiplies it by zero" }
+    );
+    let cause = if skips { CauseName::NanDropped } else { CauseName::NanIntroduced };
+    Some(Finding::likely(cause, Side::Candidate, 0.0, evidence, "Correct kernels do either."))
 }

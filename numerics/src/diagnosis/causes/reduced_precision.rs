@@ -325,7 +325,8 @@ pub(in crate::diagnosis) fn inspect_cancelled(scene: &Scene) -> Option<Finding> 
     };
     let small: Vec<usize> = spread(scene.len(), 1 << 14).filter(is_small).collect();
     let round = |side: &Tensor| {
-        small.iter().filter(|&&at| side.bits(at) % 2 == 0).count() as f64 - small.len() as f64 / 2.0
+        small.iter().filter(|&&at| side.bits(at).is_multiple_of(2)).count() as f64
+            - small.len() as f64 / 2.0
     };
     let near = |at: usize| {
         scene.gap(at) <= 64.0 * format.epsilon() * (scene.typical + scene.baseline.value(at).abs())

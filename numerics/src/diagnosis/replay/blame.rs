@@ -27,12 +27,20 @@ struct Effect {
 }
 
 impl Bench<'_> {
-    /// The faults of a side whose bits were reproduced.
-    pub(super) fn faults(&self, side: Side, fitted: &Fitted, may_prove: bool) -> Vec<Finding> {
+    /// The faults of a side whose bits were reproduced. If it `is_outside` the default bound, its roundings
+    /// between steps have done more than a correct kernel's may.
+    pub(super) fn faults(
+        &self,
+        side: Side,
+        fitted: &Fitted,
+        may_prove: bool,
+        is_outside: bool,
+    ) -> Vec<Finding> {
         let Some(recipe) = &fitted.exact else { return Vec::new() };
+        let is_fault =
+            |it: &&Choice| !it.is_benign() || (is_outside && matches!(it, Choice::Steps(_)));
         let mut findings = Vec::new();
-        for (cause, choices) in self.by_cause(recipe.0.iter().filter(|choice| !choice.is_benign()))
-        {
+        for (cause, choices) in self.by_cause(recipe.0.iter().filter(is_fault)) {
             let effect = self.effect(recipe, &choices, &Recipe::default());
             let blames =
                 |rival: &Recipe| rival.0.iter().any(|choice| self.account(choice).cause == cause);

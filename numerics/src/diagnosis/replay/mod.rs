@@ -98,7 +98,7 @@ pub(super) fn replay(inquiry: &Inquiry, standing: &Standing) -> Option<Replayed>
     let conclude = |suspect, fitted| bench.conclude(suspect, fitted, ours.exact.is_some());
     let (candidate, reference) =
         rayon::join(|| conclude(&suspects[0], &ours), || conclude(&suspects[1], &stock));
-    let differences = match (&ours.exact, &stock.exact) {
+    let mut differences = match (&ours.exact, &stock.exact) {
         (Some(recipe), Some(theirs)) => bench.differences(recipe, &ours.rivals, Some(theirs)),
         (Some(recipe), None)
             if candidate.faults.is_empty() && reference.faults.is_empty() && reference.ordinary =>
@@ -107,6 +107,13 @@ pub(super) fn replay(inquiry: &Inquiry, standing: &Standing) -> Option<Replayed>
         }
         _ => Vec::new(),
     };
+    if [&candidate, &reference]
+        .iter()
+        .flat_map(|fit| &fit.faults)
+        .any(|it| it.remedy == steps::LOSSY_REMEDY)
+    {
+        differences.retain(|it| it.remedy != steps::REMEDY);
+    }
     Some(Replayed { traits: bench.traits().clone(), candidate, reference, differences })
 }
 
@@ -115,10 +122,19 @@ impl Bench<'_> {
     fn conclude(&self, suspect: &Suspect, fitted: &Fitted, may_prove: bool) -> Fit {
         let Suspect { side, target, screen, leaves_bound, .. } = *suspect;
         let exact = fitted.exact.is_some();
-        let found = match exact {
-            true => self.faults(side, fitted, may_prove && !search::is_blank(target)),
+        let is_outside = leaves_bound && !self.is_once(suspect);
+        let mut found = match exact {
+            true => self.faults(side, fitted, may_prove && !search::is_blank(target), is_outside),
             false => self.near_faults(side, &fitted.nearest, target),
         };
+        if exact
+            && is_outside
+            && found.iter().all(|it| it.remedy == steps::REMEDY || it.cause == CauseName::Overflow)
+        {
+            for finding in found.iter_mut().filter(|it| it.remedy == steps::REMEDY) {
+                (finding.allowed, finding.remedy) = (false, steps::LOSSY_REMEDY.to_owned());
+            }
+        }
         // A mistake can look like a rounding between steps, so that is said only of an output that passes.
         let is_rounding = |it: &Finding| it.allowed && it.cause == CauseName::ReducedPrecision;
         let (mut roundings, mut faults): (Vec<_>, Vec<_>) =

@@ -30,6 +30,9 @@ const KEPT: usize = 6;
 /// reaches them less than once in 10^12 times.
 const CERTAIN: f64 = 35.0;
 
+/// How surprising it must be that a fault leaves so little of the errors, whatever the noise is.
+const FEWEST_BITS: f64 = 14.0;
+
 /// A fault that accounts for an output's errors.
 pub(super) struct Fitting {
     pub finding: Finding,
@@ -322,6 +325,10 @@ impl<'a> Points<'a> {
         let odds = (before - after) / (2.0 * scale);
         let unexplained = rivals.iter().map(|rival| self.left(rival)).fold(f64::INFINITY, f64::min);
         let share = trial.left / unexplained;
+
+        // Of hundreds of faults, one will come near to a few errors by chance.
+        let free = count - f64::from(trial.recipe.is_none());
+        (-free / 2.0 * share.log2() >= FEWEST_BITS).then_some(())?;
 
         let slope = self.slope(&trial.effect, &[]);
         let is_complete = own <= 1.5 && (0.75..1.33).contains(&slope);

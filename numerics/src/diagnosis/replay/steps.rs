@@ -14,6 +14,9 @@ use crate::{Format, Tensor};
 
 pub(super) const REMEDY: &str = "Mainstream kernels round there too, so it is no bug. To allow only the rounding at the store, state the tolerance bound:once.";
 
+pub(super) const LOSSY_REMEDY: &str =
+    "On inputs like these, that rounding loses the result. Keep those steps in f32.";
+
 /// A value that a kernel may store.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(in crate::diagnosis) enum Step {

@@ -52,7 +52,8 @@ fn of_row(call: &Call, x: &[f32], channel: impl Fn(usize) -> usize, rules: Rules
         // Kernels also compute x·a + b, which rounds both products before they cancel.
         let size = (x.abs() + mean.abs()) * (inverse * gain).abs() + bias.unwrap_or(0.0).abs();
         let own = own + 2.0 * F32_VARIANCE * size * size;
-        let drift = ROUNDOFF * size + 8.0 * UNDERFLOW * (1.0 + inverse) * (1.0 + gain.abs());
+        let drift = ROUNDOFF * size
+            + UNDERFLOW * (8.0 * (1.0 + inverse) * (1.0 + gain.abs()) + x.abs() + mean.abs());
         Noise { shared: [normal * gain * scale, inverse * gain * shift], ..Noise::new(own, drift) }
     };
     rows::widened(x).enumerate().map(noise).collect()
