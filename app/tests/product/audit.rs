@@ -168,7 +168,7 @@ fn what_cannot_be_verified_is_neither_passed_nor_failed() {
     let export = scratch.run("export").stdout;
     scratch.write("half.json", &export[..export.len() / 2]);
     scratch.write("status.json", scratch.run("export --format status").stdout);
-    scratch.write("newer.json", text(&export).replacen(r#"version": 5"#, r#"version": 99"#, 1));
+    scratch.write("newer.json", text(&export).replacen(r#"version": 6"#, r#"version": 99"#, 1));
     for (args, cause) in [
         ("half.json", "cut short"),
         ("status.json", "neither an audit export nor a receipt"),

@@ -71,7 +71,7 @@ fn the_verdict_comes_first_and_then_the_first_and_worst_elements() {
 fn each_tightest_tolerance_passes_and_a_slightly_tighter_one_fails() {
     let scratch = product(PLAIN, BF16_FACTOR);
     let (_, cell) = scratch.verdict("check r.npy c.npy");
-    assert_eq!(list(&cell["tightest"]).len(), 4);
+    assert_eq!(list(&cell["tightest"]).len(), 5);
     for tolerance in list(&cell["tightest"]).iter().map(|tolerance| tolerance.as_str().unwrap()) {
         let (first, rest) = tolerance.split_at(tolerance.find(',').unwrap_or(tolerance.len()));
         let tighter = match first.split_once(':').unwrap() {

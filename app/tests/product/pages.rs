@@ -34,7 +34,7 @@ fn a_cells_page_goes_from_verdict_to_cause_to_a_replay_line_that_runs() {
     let page = server.page(&format!("/cell/{}", &id[..8]));
     let (said, checkpoint) = (words(&page), lab.json("checkpoint"));
     let in_order = [
-        "floats differ from the reference, outside the tolerance",
+        "floats are outside the tolerance",
         "tail proven",
         string(&cell["causes"][0]["evidence"]),
         "Remedy.",

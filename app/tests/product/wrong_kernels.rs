@@ -79,7 +79,11 @@ fn tf32_inputs_are_found_by_the_sparse_suite() {
         let cells = planted("k_matmul", "a[word(left)]", cut, &[Suite::Sparse]);
         let first = &verdict(&cells[0]).causes[0];
         assert_eq!((cells[0].outcome, first.confidence), (Outcome::Failed, Confidence::Proven));
-        assert!(first.evidence.contains("rounds a to TF32"), "{first:?}");
+        // So few terms hold no tie, which alone tells TF32 from f16.
+        assert!(
+            first.evidence.contains("rounds a to 11 significant bits, as both f16 and TF32"),
+            "{first:?}"
+        );
     }
 }
 

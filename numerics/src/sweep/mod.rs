@@ -9,7 +9,7 @@ mod witness;
 
 use std::ops::Range;
 
-use congruence_schema::{Control, Flag, Hash, Status, Sweep, Verdict};
+use congruence_schema::{Control, Flag, Hash, Outcome, Status, Sweep, Verdict};
 use rayon::prelude::*;
 
 use self::digest::Digests;
@@ -180,15 +180,14 @@ impl Sweeping {
             };
             Expected::of_oracle(&on(template, inputs), stock).diagnose(ours, kernel.declared)
         });
-        // What zeros would pass everywhere, they pass on the sample. A fault that is proven there is
-        // not proven on every input.
-        let passed = verdict.agrees();
-        verdict.flags.extend(sample.flags.iter().filter_map(|flag| match flag {
-            Flag::Vacuous => Some(Flag::Vacuous),
-            Flag::NoContent => Some(Flag::NoContent),
-            Flag::ProvenFault | Flag::ExcessError if passed => Some(Flag::SuspectedFault),
-            _ => None,
-        }));
+        // What zeros would pass everywhere, they pass on the sample. A fault that shows there is not
+        // proven on every input, and the RMS of the worst inputs says nothing of the whole.
+        let is_telling = sample.outcome() == Outcome::Failed
+            && !matches!(kernel.stated, Some(Tolerance::Rms(_)));
+        let suspected = (is_telling && verdict.agrees()).then_some(Flag::SuspectedFault);
+        let blind =
+            sample.flags.iter().filter(|flag| matches!(flag, Flag::Vacuous | Flag::NoContent));
+        verdict.flags.extend(blind.copied().chain(suspected));
         (verdict.causes, verdict.worst, verdict.first) =
             (sample.causes, sample.worst, sample.first);
         [verdict.output_sha256, verdict.oracle_sha256] =

@@ -154,6 +154,8 @@ impl Witnesses {
             cause.evidence =
                 format!("On a sample of {count} inputs, the worst among them: {evidence}");
             cause.confidence = Confidence::Likely;
+            // The RMS of the worst inputs says nothing of the whole.
+            cause.remedy.truncate(cause.remedy.find(" The tolerance rms:").unwrap_or(usize::MAX));
         }
         verdict
     }

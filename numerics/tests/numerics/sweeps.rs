@@ -30,7 +30,7 @@ fn its_figures_are_those_of_one_judgement_of_every_input() {
     type Kernel = fn(f32) -> f32;
     let kernels: [(Op, Kernel, Status); 3] = [
         (Op::Exp, libm::expf, Status::PassErrorBound),
-        (Op::Sigmoid, |x| 1.0 / (1.0 + libm::expf(-x)), Status::Fail),
+        (Op::Sigmoid, |x| libm::expf(x) / (1.0 + libm::expf(x)), Status::Fail),
         (Op::Relu, |x| x.max(0.0), Status::Fail),
     ];
     for (op, kernel, status) in kernels {

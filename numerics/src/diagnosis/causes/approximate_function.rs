@@ -100,7 +100,9 @@ pub(in crate::diagnosis) fn inspect(scene: &Scene, traits: &Traits) -> Option<Fi
 pub(super) fn inspect_loose(scene: &mut Scene) -> Option<Finding> {
     let truth = scene.inquiry.truth?;
     let admitted = |&at: &usize| truth.under(Library::Wgsl, at).admits(scene.suspect.value(at));
-    let loose: Vec<usize> = scene.wrong().filter(admitted).collect();
+    // A zero has lost every digit, however small the true value is.
+    let loose =
+        Vec::from_iter(scene.wrong().filter(|&at| scene.suspect.value(at) != 0.0).filter(admitted));
     let (count, ..) = scene.excuse(|_, at| loose.binary_search(&at).is_ok())?;
     let evidence = format!(
         "In {} more, the {} leaves the bound and stays within what WGSL promises of its functions.",

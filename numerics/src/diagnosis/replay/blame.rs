@@ -1,6 +1,6 @@
 //! From fitted recipes to causes: what each choice changes, and whether these inputs show it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use congruence_schema::{CauseName, grouped};
 
@@ -258,9 +258,15 @@ impl Bench<'_> {
         // Much else gives a NaN too, so it speaks only for a choice that is about NaN.
         let counts_nan = matches!(kinds[0], Choice::Variant(_) | Choice::Formula(_));
         let (mut size, mut worst, mut bits) = (0.0, None, BTreeMap::new());
+        let mut seen = BTreeSet::new();
         for ((at, a), (_, b)) in both {
             if gap(a, b) > size {
                 (size, worst) = (gap(a, b), Some(at));
+            }
+            // Between a kernel's steps, values that are nearly equal round alike, and are one piece too.
+            let is_faint = self.steps.is_some() && self.distance(at, a, b) <= 4.0;
+            if is_faint && !seen.insert([a, b].map(f64::to_bits)) {
+                continue;
             }
             let steps = self.format.ulp_distance(self.format.encode(a), self.format.encode(b));
             let steps = match steps {
