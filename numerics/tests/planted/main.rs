@@ -97,6 +97,15 @@ fn correct_kernels_raise_no_alarm() {
     assert!(100 * bare <= cells.len() + 100 && 3 * differing + 50 > cells.len());
 }
 
+/// Near-equal values and short rows, on which a fault gives the same bits by chance, and a row whose
+/// shifted logits all round one way.
+#[test]
+fn correct_kernels_that_look_like_faults_raise_no_alarm() {
+    for seed in [536, 11_267, 11_283, 16_460, 19_590, 1_007_011, 1_061_457] {
+        assert_eq!(correct::run(seed).with_op, None);
+    }
+}
+
 fn print_row<'a>(name: &str, trials: impl Iterator<Item = &'a Trial> + Clone) {
     let scores = trials.clone().filter_map(|trial| trial.score.as_ref());
     let scored = scores.clone().count();

@@ -83,7 +83,10 @@ pub(super) fn of_log_softmax(call: &Call, rules: Rules) -> Vec<Noise> {
         let logarithm = ROUNDOFF * (4.0 + 2.0 * log + (peak + log).abs());
         let shared = (variance + stored + logarithm * logarithm).sqrt();
         let noise = |weight: &Weight| {
-            let drift = weight.drift + 2.0 * ROUNDOFF * (weight.shifted - log).abs();
+            // Logits lie on a coarse grid, so the peak's last bits round a whole row the same way.
+            let stored =
+                rules.steps.map_or(0.0, |it| (it.round(weight.shifted) - weight.shifted).abs());
+            let drift = weight.drift + stored + 2.0 * ROUNDOFF * (weight.shifted - log).abs();
             Noise { shared: [shared, 0.0], ..Noise::new(weight.variance, drift) }
         };
         weights.iter().map(noise).collect()
