@@ -37,6 +37,8 @@ pub(super) struct Finding {
     pub by_chance: bool,
     /// Whether correct kernels do the same, although its cause is a fault elsewhere.
     pub allowed: bool,
+    /// Whether it is a rounding between steps, which is a fault only where it loses the result.
+    pub between_steps: bool,
 }
 
 impl Finding {
@@ -56,6 +58,7 @@ impl Finding {
             size,
             by_chance: false,
             allowed: false,
+            between_steps: false,
         }
     }
 

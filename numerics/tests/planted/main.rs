@@ -97,13 +97,21 @@ fn correct_kernels_raise_no_alarm() {
     assert!(100 * bare <= cells.len() + 100 && 3 * differing + 50 > cells.len());
 }
 
-/// Near-equal values and short rows, on which a fault gives the same bits by chance, and a row whose
-/// shifted logits all round one way.
+/// Near-equal values and short rows, on which a fault gives the same bits by chance, and rows whose
+/// shifted logits or centred values all round one way.
 #[test]
 fn correct_kernels_that_look_like_faults_raise_no_alarm() {
-    for seed in [536, 11_267, 11_283, 16_460, 19_590, 1_007_011, 1_061_457] {
+    for seed in [536, 11_267, 11_283, 16_460, 19_590, 1_007_011, 1_061_457, 1_075_526] {
         assert_eq!(correct::run(seed).with_op, None);
     }
+}
+
+/// An f16 accumulator is finer than a bf16 output, and still too narrow for a sum.
+#[test]
+fn an_accumulator_finer_than_the_output_is_still_a_fault() {
+    let plants: Vec<_> = structural::plants().into_iter().chain(numerical::plants()).collect();
+    let score = trial::run(2_004_450, &plants).score.unwrap();
+    assert!(score.proven && !score.faulty_but_agreed, "{}", score.line);
 }
 
 fn print_row<'a>(name: &str, trials: impl Iterator<Item = &'a Trial> + Clone) {

@@ -302,10 +302,12 @@ impl Bench<'_> {
         let Account { cause, remedy, .. } = self.account_of(choices[0], proven);
         let allowed =
             effect.overflow.is_none() && choices.iter().all(|choice| self.allows(recipe, choice));
-        let remedy =
-            if allowed && cause == CauseName::ReducedPrecision { steps::REMEDY } else { remedy };
+        let between_steps = matches!(choices[0], Choice::Steps(_))
+            || (allowed && cause == CauseName::ReducedPrecision);
+        let remedy = if between_steps { steps::REMEDY } else { remedy };
         let plain = Finding {
             allowed,
+            between_steps,
             by_chance: effect.bits < ENOUGH_BITS,
             ..Finding::likely(cause, side, effect.size, evidence, remedy).proven_if(proven)
         };

@@ -110,9 +110,9 @@ pub(super) fn replay(inquiry: &Inquiry, standing: &Standing) -> Option<Replayed>
     if [&candidate, &reference]
         .iter()
         .flat_map(|fit| &fit.faults)
-        .any(|it| it.remedy == steps::LOSSY_REMEDY)
+        .any(|it| it.between_steps && !it.allowed)
     {
-        differences.retain(|it| it.remedy != steps::REMEDY);
+        differences.retain(|it| !it.between_steps);
     }
     Some(Replayed { traits: bench.traits().clone(), candidate, reference, differences })
 }
@@ -127,13 +127,8 @@ impl Bench<'_> {
             true => self.faults(side, fitted, may_prove && !search::is_blank(target), is_outside),
             false => self.near_faults(side, &fitted.nearest, target),
         };
-        if exact
-            && is_outside
-            && found.iter().all(|it| it.remedy == steps::REMEDY || it.cause == CauseName::Overflow)
-        {
-            for finding in found.iter_mut().filter(|it| it.remedy == steps::REMEDY) {
-                (finding.allowed, finding.remedy) = (false, steps::LOSSY_REMEDY.to_owned());
-            }
+        if exact && is_outside {
+            steps::blame_if_alone(&mut found);
         }
         // A mistake can look like a rounding between steps, so that is said only of an output that passes.
         let is_rounding = |it: &Finding| it.allowed && it.cause == CauseName::ReducedPrecision;

@@ -1,6 +1,6 @@
 //! Where mainstream 16-bit kernels round between their steps.
 
-use congruence_schema::CauseName::ReducedPrecision;
+use congruence_schema::CauseName::{Overflow, ReducedPrecision};
 use congruence_schema::Op::{self, *};
 
 use super::bench::Bench;
@@ -14,7 +14,7 @@ use crate::{Format, Tensor};
 
 pub(super) const REMEDY: &str = "Mainstream kernels round there too, so it is no bug. To allow only the rounding at the store, state the tolerance bound:once.";
 
-pub(super) const LOSSY_REMEDY: &str =
+const LOSSY_REMEDY: &str =
     "On inputs like these, that rounding loses the result. Keep those steps in f32.";
 
 /// A value that a kernel may store.
@@ -141,6 +141,15 @@ pub(super) fn recipes(op: Op, format: Format) -> Vec<Recipe> {
     }
 }
 
+/// Makes faults of the roundings between steps, where nothing else took an output outside its bound.
+pub(super) fn blame_if_alone(findings: &mut [Finding]) {
+    if findings.iter().all(|it| it.between_steps || it.cause == Overflow) {
+        for finding in findings.iter_mut().filter(|it| it.between_steps && it.cause != Overflow) {
+            (finding.allowed, finding.remedy) = (false, LOSSY_REMEDY.to_owned());
+        }
+    }
+}
+
 impl Bench<'_> {
     /// The usual kernels that round between steps, if this op and dtype have any.
     pub(super) fn stepwise(&self) -> Vec<Recipe> {
@@ -175,6 +184,7 @@ impl Bench<'_> {
         };
         Some(Finding {
             allowed: true,
+            between_steps: true,
             ..Finding::likely(ReducedPrecision, side, size, evidence, REMEDY)
         })
     }
@@ -183,7 +193,8 @@ impl Bench<'_> {
     /// wide one whose result is stored.
     pub(super) fn may_only_store_sums(&self, recipe: &Recipe, choice: &Choice) -> bool {
         let (Choice::Arithmetic(format) | Choice::Held(_, format)) = *choice else { return false };
-        if self.steps != Some(format) || self.traits().unit == 1 || self.call.op() == Attention {
+        let may_store = self.steps.is_some_and(|steps| format.digits() >= steps.digits());
+        if !may_store || self.traits().unit == 1 || self.call.op() == Attention {
             return false;
         }
         let mut m = self.machine(recipe);
@@ -208,7 +219,7 @@ impl Bench<'_> {
         match held {
             _ if format.digits() < steps.digits() => false,
             Some(Held::Frequencies | Held::Positions | Held::Angles) => false,
-            _ if format != steps || !traits.sums => true,
+            _ if format.digits() >= Format::F32.digits() || !traits.sums => true,
             Some(Held::Intermediates) => true,
             // A square or an exponential is a step of its own. A dot product's terms are not.
             Some(Held::Products | Held::Terms) | None if traits.unit == 1 && traits.fuses => false,

@@ -37,7 +37,11 @@ fn of_row(call: &Call, x: &[f32], channel: impl Fn(usize) -> usize, rules: Rules
     let of_variance = (of_squares + 4.0 * of_mean * variance / count) / (variance * variance);
     // Stored are the sum, the mean square, that plus eps, and the root or its reciprocal.
     let scale = (of_variance / 4.0 + 1.75 * step + (2.0 * ROUNDOFF).powi(2)).sqrt();
-    let shift = (of_mean + rounding_variance(rules.steps.filter(|_| centres), modest_mean)).sqrt();
+    let centring = |x| rounding_variance(rules.steps.filter(|_| centres), x);
+    // x is on the format's grid, so every x − mean of one binade is rounded alike, by no more than the
+    // mean. The row shares that error, and each binade departs from it by as much.
+    let alike = rows::widened(x).map(|x| centring(x - mean).min(mean * mean)).sum::<f64>() / count;
+    let shift = (of_mean + centring(modest_mean) + alike).sqrt();
 
     let (weights, biases) = (call.optional_floats("weight"), call.optional_floats("bias"));
     let noise = |(at, x): (usize, f64)| {
@@ -45,7 +49,7 @@ fn of_row(call: &Call, x: &[f32], channel: impl Fn(usize) -> usize, rules: Rules
         let (centred, gain) = (x - mean, weight.unwrap_or(1.0));
         let (normal, stored_if) =
             (centred * inverse, |is: bool, x| rounding_variance(rules.steps.filter(|_| is), x));
-        let own = (stored_if(centres, centred) * inverse * inverse
+        let own = (centring(centred).max(alike) * inverse * inverse
             + stored_if(weight.or(bias).is_some(), normal))
             * (gain * gain)
             + stored_if(weight.and(bias).is_some(), normal * gain);
