@@ -41,6 +41,15 @@ pub struct ChoiceArgs {
     /// Those whose first cause is this
     #[arg(long, value_delimiter = ',')]
     cause: Vec<String>,
+    /// Those with this outcome: identical, close, inconclusive, failed, error or skipped
+    #[arg(long, value_delimiter = ',')]
+    outcome: Vec<String>,
+    /// Those that were held against this oracle
+    #[arg(long, value_name = "NAME")]
+    oracle: Vec<String>,
+    /// Those that were imported, or with `false` those that were measured
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    claimed: Vec<String>,
 }
 
 impl From<ChoiceArgs> for Choice {
@@ -57,6 +66,9 @@ impl From<ChoiceArgs> for Choice {
             ("axis", args.axis),
             ("status", args.status),
             ("cause", args.cause),
+            ("outcome", args.outcome),
+            ("oracle", args.oracle),
+            ("claimed", args.claimed),
         ];
         let each = |(field, values): (_, Vec<_>)| values.into_iter().map(move |it| (field, it));
         Self { cells: args.cells, filters: fields.into_iter().flat_map(each).collect() }

@@ -55,6 +55,10 @@ pub enum Verb {
     Mcp,
     /// Show what can run here, and how to get what cannot
     Backends,
+    /// List the current cells, worst first
+    Cells(verbs::cells::Args),
+    /// Print one cell with its causes and evidence
+    Show(verbs::show::Args),
     /// List the latest runs
     Runs(verbs::runs::Args),
     /// Show what changed between two runs: verdicts, output bits and environment

@@ -61,6 +61,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Replay(args) => return block_on(verbs::replay::run(&context()?, args)),
         // These need no config, so a mistake in one does not stop them.
         Verb::Push(args) => return block_on(verbs::push::run(&cli.shared, args)),
+        Verb::Cells(args) => block_on(verbs::cells::run(&cli.shared, args))?,
+        Verb::Show(args) => block_on(verbs::show::run(&cli.shared, args))?,
         Verb::Runs(args) => block_on(verbs::runs::run(&cli.shared, args))?,
         Verb::Diff(args) => return block_on(verbs::diff::run(&cli.shared, args)),
         Verb::Waive(args) => block_on(verbs::waive::run(&cli.shared, args))?,

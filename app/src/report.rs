@@ -1,10 +1,13 @@
 //! A run for a person: its counts, what it changed, and where it went.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
 
 use congruence_collector::{Collected, Delivered, Remote, Review};
 use congruence_numerics::element_value;
-use congruence_schema::{Change, Finding, Outcome, Pace, Summary, WaiverStanding, WaiverState};
+use congruence_schema::{
+    CLOCK_SKEW, Cell, Change, Finding, Id, Pace, Summary, WaiverStanding, WaiverState,
+};
 use serde::Serialize;
 
 use crate::output;
@@ -26,9 +29,24 @@ pub struct Report<'a> {
 
 impl Report<'_> {
     pub fn print(&self, json: bool) -> std::io::Result<()> {
+        let cells = self.collected.cells.iter().map(|it| &it.cell);
+        if let Some(at) =
+            cells.filter(|it| it.order() > it.measured_at + CLOCK_SKEW).map(Cell::order).max()
+        {
+            output::note(format_args!(
+                "warning: this run replaces cells that are dated as late as {at:.0}, so this host's clock is wrong, or was"
+            ));
+        }
         output::result(json, self, || {
             let mut lines = vec![run(self.collected).trim_end().to_owned()];
             lines.extend(listed(self.review.changes.iter().map(change)));
+            let changed: HashSet<Id> = self.review.changes.iter().map(|it| it.key).collect();
+            let broken = self
+                .review
+                .broken
+                .iter()
+                .filter(|it| it.before.is_some() && !changed.contains(&it.key));
+            lines.extend(listed(broken.map(|it| output::line("still broken", &it.sentence()))));
             lines.extend(listed(self.review.waivers.iter().map(waiver)));
             lines.join("\n")
         })
@@ -106,7 +124,8 @@ fn timed<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<String> {
 
 /// What is red, the counts, and what they were measured on.
 fn run(Collected { run, cells }: &Collected) -> String {
-    let red: Vec<_> = cells.iter().filter(|recorded| recorded.outcome >= Outcome::Error).collect();
+    let mut red: Vec<_> = cells.iter().filter(|recorded| recorded.is_alarming()).collect();
+    red.sort_by_cached_key(|recorded| Reverse(recorded.severity()));
     let mut lines = Vec::new();
     for recorded in red.iter().take(LISTED) {
         let finding = &recorded.cell.finding;
@@ -119,6 +138,20 @@ fn run(Collected { run, cells }: &Collected) -> String {
     if red.len() > LISTED {
         lines.push(format!("and {} more; --json lists every cell", red.len() - LISTED));
     }
+
+    lines.extend(red.first().map(|worst| {
+        output::line("evidence", &format!("congruence show {:.8}", worst.id.to_string()))
+    }));
+    let platform = cells.iter().filter(|recorded| recorded.is_platform_finding()).count();
+    lines.extend((platform > 0).then(|| {
+        let count = output::count(platform, "failing cell");
+        output::line(
+            "platform findings",
+            &format!(
+                "{count} of built-in native kernels; `congruence cells --variant native` lists them"
+            ),
+        )
+    }));
 
     let findings = || cells.iter().map(|recorded| &recorded.cell.finding);
     lines.extend(findings().filter_map(swept));

@@ -30,9 +30,9 @@ pub struct RunArgs {
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum FailOn {
-    /// A worse verdict than its key's last one in this ledger, or something that a filter names and that was not checked
+    /// A key that got worse or came in red and is not mended, or a kernel that was not checked
     Regression,
-    /// A red cell, an error, a suspected fault, or something that a filter names and that was not checked
+    /// A red cell, an error, a suspected fault, or a kernel that was not checked
     Fail,
     /// Those, and amber cells too
     Open,
@@ -45,6 +45,7 @@ pub async fn run(
     schedule: Option<&Schedule>,
 ) -> anyhow::Result<ExitCode> {
     let remote = push.as_deref().map(remote).transpose()?;
+    job.gated = fail_on.is_some();
     job.share = shard.map(|share| share.in_group(group));
     let collector = context.collector()?;
     let plan = job.plan(&context.config, &collector.worker)?;
@@ -91,17 +92,7 @@ pub async fn run(
         None => Vec::new(),
         Some(FailOn::Fail) => review.objections(Gate::Fail, cells, owed),
         Some(FailOn::Open) => review.objections(Gate::Open, cells, owed),
-        Some(FailOn::Regression) => {
-            if review.new_keys > 0 {
-                output::note(format_args!(
-                    "warning: this ledger has no earlier verdict for {} of the {}, and those cannot \
-                     regress\nhelp: keep the ledger between runs; --fail-on fail needs no history",
-                    review.new_keys,
-                    output::count(cells.len(), "cell")
-                ));
-            }
-            review.regressions(cells, owed)
-        }
+        Some(FailOn::Regression) => review.regressions(cells, owed),
     };
     if let Some((first, others)) = objections.split_first() {
         let more =

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use congruence_ledger::Ledger;
 use congruence_schema::{
-    Entry, Filter, Id, Outcome, RecordedCell, Retirement, UnknownName, Waiver, WaiverLift,
+    Entry, Extent, Filter, Id, Outcome, RecordedCell, Retirement, UnknownName, Waiver, WaiverLift,
     on_the_matrix,
 };
 use jiff::Timestamp;
@@ -64,6 +64,7 @@ impl Choice {
             subject: recorded.cell.finding.subject(),
             outcome: recorded.outcome,
             symptom: Waiver::symptom_of(recorded),
+            extent: Extent::of(recorded),
             owner: terms.owner.clone(),
             reason: terms.reason.clone(),
             waived_at: now(),
@@ -122,12 +123,21 @@ impl Choice {
 
     async fn among(
         &self,
-        mut cells: Vec<RecordedCell>,
+        cells: Vec<RecordedCell>,
         ledger: &Ledger,
     ) -> Result<Vec<RecordedCell>, ChoiceError> {
         if self.cells.is_empty() && self.filters.is_empty() {
             return Err(ChoiceError::Unbounded);
         }
+        self.admitted(cells, ledger).await
+    }
+
+    /// Those of some cells that it admits, which with no id and no filter is all of them.
+    pub async fn admitted(
+        &self,
+        mut cells: Vec<RecordedCell>,
+        ledger: &Ledger,
+    ) -> Result<Vec<RecordedCell>, ChoiceError> {
         let mut keys = HashSet::new();
         for typed in &self.cells {
             let cell = ledger.cell(ledger.id_of(typed).await?).await?;

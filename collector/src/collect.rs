@@ -75,8 +75,8 @@ impl Collector {
         ledger: &Ledger,
         mut progress: impl FnMut(Progress),
     ) -> Result<Collected, Error> {
-        let (seed, started_at, sweeps) =
-            (plan.seed, Timestamp::now(), Abandon(plan.sweep_progress()));
+        let (seed, gated, started_at, sweeps) =
+            (plan.seed, plan.gated, Timestamp::now(), Abandon(plan.sweep_progress()));
         let profile = if sweeps.0.is_some() { SWEEP } else { plan.profile.as_str() };
         if plan.fresh {
             let current = ledger.snapshot().await?.cells;
@@ -94,7 +94,8 @@ impl Collector {
         // Nothing arrives only if measuring has panicked, which is passed on below.
         let (backends, planned) = setup.recv().await.unwrap_or_default();
         let planned = planned + generated.cell_count();
-        let opening = self.opening(started_at, seed, profile, planned, backends);
+        let opening =
+            RunOpening { gated, ..self.opening(started_at, seed, profile, planned, backends) };
         let opened = Entry::RunOpened(Box::new(opening.clone()));
         let run = opened.id();
         let shard = share.map(|(Share { index, count, group }, plan)| {
@@ -105,15 +106,12 @@ impl Collector {
         let (mut done, mut batch) = (generated.record(run, &self.name, ledger).await?, Vec::new());
         progress(Progress { done: &done, planned });
         while findings.recv_many(&mut batch, BATCH).await > 0 {
-            let (mut entries, mut cells) = (Vec::new(), Vec::new());
+            let mut entries = Vec::new();
             for Found { measured_at, finding, named } in batch.drain(..) {
                 entries.extend(named);
-                cells.push(Cell { run, collector: self.name.clone(), measured_at, finding });
+                entries.push(Entry::Cell(Cell::new(run, self.name.clone(), measured_at, finding)));
             }
-            let first = entries.len();
-            entries.extend(cells.iter().cloned().map(Entry::Cell));
-            let ids = ledger.append(&entries).await?.split_off(first);
-            done.extend(ids.into_iter().zip(cells).map(|(id, cell)| RecordedCell::new(id, cell)));
+            done.extend(append(entries, ledger).await?);
             progress(Progress { done: &done, planned });
         }
         if let Err(error) = measuring.await {
@@ -149,6 +147,7 @@ impl Collector {
             host: environment::host(),
             build: self.build.clone(),
             backends,
+            gated: false,
         }
     }
 }
@@ -182,6 +181,19 @@ fn measure(
             emit(Finding::Runtime(Box::new(cell)), Vec::from_iter(sample))
         });
     }
+}
+
+/// Appends what has just been measured, and gives the cells among it.
+pub(crate) async fn append(
+    mut entries: Vec<Entry>,
+    ledger: &Ledger,
+) -> Result<Vec<RecordedCell>, Error> {
+    let ids = ledger.append_measured(&mut entries).await?;
+    let cell = |(id, entry)| match entry {
+        Entry::Cell(cell) => Some(RecordedCell::new(id, cell)),
+        _ => None,
+    };
+    Ok(ids.into_iter().zip(entries).filter_map(cell).collect())
 }
 
 /// The time, to the microsecond that the ledger orders by.

@@ -7,7 +7,7 @@ use congruence_numerics::{Library, Tensor, Tolerance};
 use congruence_runners::{Invocation, Kernel, Program, Task};
 use congruence_schema::{Backend, Hash, Variant};
 
-use crate::own::{Body, Initial, OwnKernel};
+use crate::own::{Body, Initial, OwnKernel, Provenance};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Entrant {
@@ -30,6 +30,8 @@ pub(crate) struct Ready<'a> {
     /// The error is the `reason` of each of its cells.
     pub program: Result<Cow<'a, Program>, String>,
     pub source_sha256: Option<Hash>,
+    /// Of a user's kernel.
+    pub provenance: Option<Provenance>,
 }
 
 impl Ready<'_> {
@@ -79,7 +81,9 @@ impl Entrant {
             Origin::Own(kernel) => kernel.body.load().map(|it| (Cow::Owned(it.0), it.1)),
         };
         let source_sha256 = loaded.as_ref().ok().and_then(|(_, hash)| *hash);
-        Ready { entrant: self, program: loaded.map(|(program, _)| program), source_sha256 }
+        let (program, provenance) =
+            (loaded.map(|(program, _)| program), self.own().map(OwnKernel::provenance));
+        Ready { entrant: self, program, source_sha256, provenance }
     }
 
     /// Why it cannot compute a task, if it cannot, as a clause.

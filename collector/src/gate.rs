@@ -1,6 +1,8 @@
 //! Whether a run should fail a CI job.
 
-use congruence_schema::{Axis, Finding, Op, Outcome, RecordedCell, RuntimeCell};
+use std::collections::{BTreeSet, HashSet};
+
+use congruence_schema::{Axis, Finding, Id, Op, Outcome, RecordedCell, RuntimeCell};
 
 use crate::Selection;
 use crate::generators::is_named;
@@ -12,6 +14,39 @@ pub enum Gate {
     Fail,
     /// No amber cell either.
     Open,
+}
+
+/// What a run must check, to pass any gate.
+#[derive(Debug)]
+pub struct Owed {
+    pub(crate) selection: Selection,
+    /// The kernels of the config that it was to run.
+    pub(crate) own_kernels: BTreeSet<String>,
+    /// Whether it has all their cases, and is no shard.
+    pub(crate) is_whole: bool,
+}
+
+impl Owed {
+    /// What was not checked, a sentence each. A host need not have every backend of the built-in
+    /// kernels, but whoever lists a kernel means it to run.
+    pub(crate) fn unmet(&self, cells: &[RecordedCell], waived: &HashSet<Id>) -> Vec<String> {
+        let mut unmet = unchecked(cells, &self.selection);
+        for name in &self.own_kernels {
+            let is_its = |it: &RuntimeCell| it.variant.is_none() && it.kernel == *name;
+            let own = || cells.iter().filter(|it| it.cell.finding.runtime().is_some_and(is_its));
+            let help = " To leave a kernel out on this host, choose the others with --backend or --kernel.";
+            unmet.extend(
+                own().filter(|it| it.outcome == Outcome::Skipped).map(|it| described(it) + help),
+            );
+            let is_blind =
+                |it: &RecordedCell| it.outcome == Outcome::Inconclusive && !waived.contains(&it.id);
+            let first = own().next().filter(|_| self.is_whole && own().all(is_blind));
+            unmet.extend(
+                first.map(|it| format!("No check of {name} could have failed. {}", described(it))),
+            );
+        }
+        unmet
+    }
 }
 
 impl Gate {
@@ -43,7 +78,7 @@ pub(crate) fn took_part(finding: &Finding, kernel: &str) -> bool {
         || finding.runtime().is_some_and(|cell| cell.oracle == kernel && is_foreign(cell))
 }
 
-pub(crate) fn unchecked(cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
+fn unchecked(cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
     // Comparing a kernel's text is no stand-in for running it.
     let findings = || cells.iter().map(|recorded| &recorded.cell.finding);
     let generated = |finding: &Finding| matches!(finding, Finding::Migration(it) if it.is_users());

@@ -24,6 +24,8 @@ pub struct Job {
     pub fresh: bool,
     /// Whether each kernel is also timed beside a baseline.
     pub timing: bool,
+    /// Whether a gate will judge it.
+    pub gated: bool,
     /// With these attributes, sweeps take the place of the cases.
     pub(crate) sweep: Option<Attributes>,
 }
@@ -43,8 +45,8 @@ pub enum JobError {
 impl Job {
     /// All that a selection admits, on the default devices and against each kernel's own oracle.
     pub fn new(selection: Selection, profile: Profile) -> Self {
-        let (oracle, devices, share, fresh, timing, sweep) = Default::default();
-        Self { selection, profile, oracle, devices, share, fresh, timing, sweep }
+        let (oracle, devices, share, fresh, timing, gated, sweep) = Default::default();
+        Self { selection, profile, oracle, devices, share, fresh, timing, gated, sweep }
     }
 
     /// Chooses the kernels, cases and devices, and starts the oracle if one is named.
@@ -60,6 +62,7 @@ impl Job {
             selection.seed = fresh_seed(Timestamp::now());
         }
         let mut plan = Plan::of_config(config, self.profile, self.oracle.as_deref(), &selection)?;
+        plan.gated = self.gated;
         if let Some(attributes) = &self.sweep {
             return Ok(self.sweeps(plan, attributes, config)?);
         }

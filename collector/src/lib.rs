@@ -37,6 +37,7 @@ mod timing;
 mod trial;
 mod tried;
 mod venue;
+mod walk;
 mod watch;
 
 pub use choice::{Choice, ChoiceError, Terms};
@@ -48,8 +49,8 @@ pub use fleet::{
     Daemon, DaemonError, Delivered, Event, InvalidUrl, Remote, Schedule, Webhook, announce,
 };
 pub use fresh::fresh_seed;
-pub use gate::Gate;
-pub use generators::{PinError, Pinning, SourceCheck, SourcesChecked, Unmet};
+pub use gate::{Gate, Owed};
+pub use generators::{PinError, Pinning, SourceCheck, SourcesChecked, Unmet, unified_diff};
 pub use import::{Import, ImportError, Imported};
 pub use init::{InitError, init};
 pub use job::{Job, JobError};

@@ -72,6 +72,7 @@ pub struct Plan {
     /// Whether its cells are marked as having a fresh seed.
     pub(crate) fresh: bool,
     pub(crate) timing: bool,
+    pub(crate) gated: bool,
     /// If its cases are sweeps.
     pub(crate) sweeping: Option<Arc<SweepProgress>>,
     pub(crate) named_backends: Vec<Backend>,
@@ -221,6 +222,7 @@ impl Plan {
             split: None,
             fresh: false,
             timing: false,
+            gated: false,
             sweeping: None,
             named_backends,
         }

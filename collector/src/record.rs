@@ -5,9 +5,9 @@ use congruence_schema::{Cell, Entry, Finding, Hash, RecordedCell, RunClosing, Ru
 use jiff::Timestamp;
 
 use crate::Collector;
-use crate::collect::now;
+use crate::collect::{append, now};
 
-/// A whole run that is not in any ledger yet. Its ids are the ones that it will have there.
+/// A whole run that is not in any ledger yet.
 #[derive(Debug)]
 pub struct LooseRun {
     entries: Vec<Entry>,
@@ -26,7 +26,7 @@ impl Collector {
         for mut cell in measured {
             entries.extend(cell.verdict.take_sample());
             let finding = Finding::Runtime(Box::new(cell));
-            let cell = Cell { run, collector: self.name.clone(), measured_at: now(), finding };
+            let cell = Cell::new(run, self.name.clone(), now(), finding);
             let entry = Entry::Cell(cell.clone());
             cells.push(RecordedCell::new(id(&entry), cell));
             entries.push(entry);
@@ -38,7 +38,8 @@ impl Collector {
 
 impl LooseRun {
     /// Appends all of it, or none.
-    pub async fn record(&self, ledger: &Ledger) -> Result<(), Error> {
-        ledger.append(&self.entries).await.map(drop)
+    pub async fn record(&mut self, ledger: &Ledger) -> Result<(), Error> {
+        self.cells = append(std::mem::take(&mut self.entries), ledger).await?;
+        Ok(())
     }
 }

@@ -1,16 +1,12 @@
 //! A run beside the cells that it replaced, and beside the waivers.
 
-use std::collections::HashSet;
-
 use congruence_ledger::{Error, Ledger};
-use congruence_schema::{
-    Change, ChangeKind, Id, RecordedCell, WaiverStanding, WaiverState, changes,
-};
+use congruence_schema::{Change, ChangeKind, RecordedCell, WaiverStanding, changes};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::gate::{described, unchecked};
-use crate::{Collected, Gate, Selection};
+use crate::gate::described;
+use crate::{Collected, Gate, Owed};
 
 /// What a run changed, and what excuses its open cells.
 #[derive(Debug, Serialize)]
@@ -20,6 +16,8 @@ pub struct Review {
     pub new_keys: usize,
     /// Each of its other keys that changed, most urgent first.
     pub changes: Vec<Change>,
+    /// Each of its keys that is broken and not waived, against its baseline, whichever run broke it.
+    pub broken: Vec<Change>,
     /// The waivers of its keys.
     pub waivers: Vec<WaiverStanding>,
 }
@@ -39,32 +37,36 @@ impl Review {
         changes.retain(|it| !matches!(it.kind, ChangeKind::Added | ChangeKind::Removed));
         let mut waivers = WaiverStanding::of(&ledger.waivers().await?, cells, Timestamp::now());
         waivers.retain(|it| it.cell.is_some());
-        Ok(Self { new_keys, changes, waivers })
+
+        let mut tracker = ledger.tracker_at(ledger.size().await?).await?;
+        ledger.keep(&mut tracker).await;
+        let waived = WaiverStanding::covered(&waivers);
+        let open = cells.iter().filter(|it| !waived.contains(&it.id));
+        let turns = open.filter_map(|it| tracker.breaks.of(it.key)).filter(|turn| turn.broke);
+        let broken = ledger.changes_of(&Vec::from_iter(turns)).await?;
+        let broken = broken.into_iter().map(|(change, _)| change).collect();
+        Ok(Self { new_keys, changes, broken, waivers })
     }
 
-    /// As [`Gate::objections`], but for the cells that are waived. `owed` is from [`Plan::owed`].
-    ///
-    /// [`Plan::owed`]: crate::Plan::owed
+    /// What keeps a run from passing a gate, a sentence each. Waived cells pass.
     pub fn objections(
         &self,
         gate: Gate,
         cells: &[RecordedCell],
-        owed: Option<&Selection>,
+        owed: Option<&Owed>,
     ) -> Vec<String> {
-        let waived = self.waived();
-        let offenders = cells.iter().filter(|it| gate.objects_to(it) && !waived.contains(&it.key));
-        offenders.map(described).chain(owed.iter().flat_map(|it| unchecked(cells, it))).collect()
+        let waived = WaiverStanding::covered(&self.waivers);
+        let offenders = cells.iter().filter(|it| gate.objects_to(it) && !waived.contains(&it.id));
+        offenders
+            .map(described)
+            .chain(owed.iter().flat_map(|it| it.unmet(cells, &waived)))
+            .collect()
     }
 
-    /// Each worse verdict that is not waived, and whatever was owed and not checked.
-    pub fn regressions(&self, cells: &[RecordedCell], owed: Option<&Selection>) -> Vec<String> {
-        let waived = self.waived();
-        let worse = self.changes.iter().filter(|it| it.is_worse() && !waived.contains(&it.key));
-        worse.map(Change::sentence).chain(owed.iter().flat_map(|it| unchecked(cells, it))).collect()
-    }
-
-    fn waived(&self) -> HashSet<Id> {
-        let active = self.waivers.iter().filter(|it| it.state == WaiverState::Active);
-        active.map(|it| it.waiver.key).collect()
+    /// The same for the gate on regressions.
+    pub fn regressions(&self, cells: &[RecordedCell], owed: Option<&Owed>) -> Vec<String> {
+        let waived = WaiverStanding::covered(&self.waivers);
+        let broken = self.broken.iter().map(Change::sentence);
+        broken.chain(owed.iter().flat_map(|it| it.unmet(cells, &waived))).collect()
     }
 }

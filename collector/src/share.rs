@@ -6,7 +6,7 @@ use std::str::FromStr;
 use congruence_schema::{Axis, Hash, Id, Shard};
 use jiff::Timestamp;
 
-use crate::{Plan, Selection};
+use crate::{Owed, Plan, Selection};
 
 /// One of several parts of a plan, typed as `I/N`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -100,9 +100,19 @@ impl Plan {
         reach
     }
 
-    /// What a gate must find checked: the selection, less what is left to other shards. A shard with
-    /// nothing to do owes nothing.
-    pub fn owed(&self, selection: &Selection) -> Option<Selection> {
+    /// What a gate must find checked. A shard with nothing to do owes nothing.
+    pub fn owed(&self, selection: &Selection) -> Option<Owed> {
+        let entrants = self.heats.iter().flat_map(|heat| &heat.entrants);
+        let own_kernels = entrants.filter_map(|it| Some(it.own()?.name.clone())).collect();
+        Some(Owed {
+            selection: self.own_part(selection)?,
+            own_kernels,
+            is_whole: self.split.is_none(),
+        })
+    }
+
+    /// The selection, less what is left to other shards.
+    fn own_part(&self, selection: &Selection) -> Option<Selection> {
         let mut owed = selection.clone();
         let Some(Split { whole, whole_has_generators, .. }) = &self.split else {
             return Some(owed);

@@ -74,6 +74,7 @@ pub(crate) fn on_device(
     mut verdict: Verdict,
 ) -> RuntimeCell {
     verdict.source_sha256 = kernel.source_sha256.map(|hash| hash.to_string());
+    kernel.provenance.iter().for_each(|it| it.record(None, &mut verdict));
     let mut cell = caseless(kernel.entrant, oracle, verdict);
     let is_library = kernel.entrant.own().is_some_and(|it| matches!(it.body, Body::Library(_)));
     cell.driver = Some(if is_library { "a shared library".to_owned() } else { device.driver });

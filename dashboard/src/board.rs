@@ -1,12 +1,11 @@
 //! The current cells as they stand at this moment: which are stale, waived or newly broken.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use congruence_ledger::Error;
 use congruence_schema::{
-    Change, CollectorState, Id, RecordedCell, Refusal, Run, STALE_AFTER, WaiverStanding,
-    WaiverState,
+    Change, CollectorState, Deadlines, Id, RecordedCell, Refusal, Run, WaiverStanding,
 };
 use jiff::Timestamp;
 
@@ -23,7 +22,7 @@ pub(crate) struct Board {
     pub refused: Vec<Refusal>,
     pub walls: Walls,
     news: Arc<News>,
-    stale_before: HashMap<String, Timestamp>,
+    deadlines: Deadlines,
     waived: HashSet<Id>,
 }
 
@@ -38,22 +37,22 @@ impl Board {
             }
             _ => {
                 let reader = last.map_or(ledger.clone(), |it| ledger.knowing(it.current.clone()));
-                let current = Current::read(&reader).await?;
-                let reader = last.map_or(ledger.clone(), |it| ledger.knowing(it.news.clone()));
-                let news = News::read(&current.snapshot.cells, &reader).await?;
-                (Arc::new(current), Arc::new(news))
+                let current = Arc::new(Current::read(&reader).await?);
+                let (reader, earlier) = (ledger.knowing(current.clone()), last.map(|it| &*it.news));
+                let news = News::read(&current.snapshot, earlier, &reader).await?;
+                (current, Arc::new(news))
             }
         };
         let collectors = ledger.collectors(&current.snapshot).await?;
         let waivers = current.waivers();
-        let active = waivers.iter().filter(|it| it.state == WaiverState::Active);
+        let now = Timestamp::now();
         Ok(Self {
             news,
             refused,
             walls: Walls::default(),
-            now: Timestamp::now(),
-            stale_before: collectors.iter().map(|it| (it.name.clone(), it.stale_before)).collect(),
-            waived: active.filter_map(|it| it.cell).collect(),
+            now,
+            deadlines: Deadlines::new(&collectors, now),
+            waived: WaiverStanding::covered(&waivers),
             current,
             collectors,
             waivers,
@@ -65,26 +64,45 @@ impl Board {
     }
 
     /// Whether its collector should have measured it again by now, or has tried and could not.
-    /// A claim follows no schedule.
     pub(crate) fn is_stale(&self, RecordedCell { id, cell, .. }: &RecordedCell) -> bool {
-        let due = self.stale_before.get(&cell.collector).filter(|_| cell.finding.claim().is_none());
-        cell.measured_at < due.copied().unwrap_or(self.now - STALE_AFTER)
-            || self.news.left_behind.contains_key(id)
+        self.deadlines.is_overdue(cell) || self.news.left_behind.contains(id)
     }
 
     pub(crate) fn is_waived(&self, recorded: &RecordedCell) -> bool {
         self.waived.contains(&recorded.id)
     }
 
-    /// How it differs from last night. A change is news until its cell is stale.
+    /// How it is broken, or else how it differs from last night. That is news until its cell is stale.
     pub(crate) fn change(&self, recorded: &RecordedCell) -> Option<&Change> {
-        self.news.of(recorded.id).filter(|_| !self.is_stale(recorded))
+        let item = self.news.of(recorded.id).filter(|it| it.broke || !self.is_stale(recorded));
+        item.map(|it| &it.change)
     }
 
-    /// Whether it got worse since last night or came in red, and nobody has waived it.
+    /// Whether it got worse or came in red, and has been neither mended nor waived.
+    pub(crate) fn is_broken(&self, recorded: &RecordedCell) -> bool {
+        self.news.of(recorded.id).is_some_and(|it| it.broke) && !self.is_waived(recorded)
+    }
+
+    /// Whether that happened since last night.
     pub(crate) fn broke(&self, recorded: &RecordedCell) -> bool {
-        let is_bad = |it: &Change| it.is_worse() || (it.before.is_none() && recorded.is_failing());
-        self.change(recorded).is_some_and(is_bad) && !self.is_waived(recorded)
+        self.news.of(recorded.id).is_some_and(|it| it.is_recent)
+            && self.is_broken(recorded)
+            && !self.deadlines.is_overdue(&recorded.cell)
+    }
+
+    /// Whether it fails, and is neither waived nor a standing finding about the platform.
+    pub(crate) fn is_loud(&self, recorded: &RecordedCell) -> bool {
+        (recorded.is_alarming() && !self.is_waived(recorded))
+            || (recorded.is_failing() && self.is_broken(recorded))
+    }
+
+    pub(crate) fn is_platform_finding(&self, recorded: &RecordedCell) -> bool {
+        recorded.is_platform_finding() && !self.is_broken(recorded)
+    }
+
+    /// Greatest for the cell that most needs looking at.
+    pub(crate) fn urgency(&self, it: &RecordedCell) -> impl Ord + use<> {
+        (self.broke(it), self.is_loud(it), self.is_broken(it), it.is_failing(), it.severity())
     }
 
     /// The runs without an end that are these cells' collectors' latest, or that measured a fresh one.

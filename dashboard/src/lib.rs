@@ -45,6 +45,8 @@ pub struct Settings {
     pub tls: Option<Tls>,
     /// The running program, which receipts name.
     pub build: Option<Build>,
+    /// The config file beside the ledger, which a cell's replay line names.
+    pub config: Option<std::path::PathBuf>,
 }
 
 /// Serves the ledger until the future is dropped.

@@ -22,7 +22,7 @@ pub(crate) struct Selection {
     pub search: String,
     /// Only cells that ran and are not green, or that have just been lost.
     pub open: bool,
-    /// Only cells that differ from last night's.
+    /// Only cells that are broken, or differ from last night's.
     pub changed: bool,
     pub sort: Sort,
     /// From 0.
@@ -101,7 +101,9 @@ impl Selection {
         };
         let admits = |recorded: &&RecordedCell| {
             Filter::all_admit(&self.filters, recorded)
-                && (!self.open || recorded.outcome > Outcome::Identical || board.broke(recorded))
+                && (!self.open
+                    || recorded.outcome > Outcome::Identical
+                    || board.is_broken(recorded))
                 && (!self.changed || board.change(recorded).is_some())
                 && (words.is_empty() || is_found(recorded))
         };
@@ -128,6 +130,16 @@ impl Selection {
     pub(crate) fn without(&self, pair: (&str, &str)) -> String {
         link("", self.pairs().filter(|&other| other != pair && other.0 != "page"))
     }
+}
+
+/// The parameters of a query that are not among those that a page takes.
+pub(crate) fn unknown_among(query: &[(String, String)], taken: &[&str]) -> Vec<UnknownName> {
+    let taken = || taken.iter().copied().chain(["theme"]);
+    let unknown = query.iter().filter(|(name, _)| taken().all(|it| it != name));
+    unknown
+        .take(MAX_PARAMETERS)
+        .map(|(name, _)| UnknownName::new("parameter", name, taken()))
+        .collect()
 }
 
 /// A path with a query.

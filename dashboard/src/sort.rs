@@ -73,14 +73,7 @@ impl Sort {
         match self.by {
             By::Kernel => self.by_key(cells, |it| Some(it.cell.finding.kernel())),
             By::Shape => self.by_key(cells, |it| runtime(it)?.shape.as_deref().map(lengths)),
-            By::Verdict => self.by_key(cells, |it| {
-                let ratio = runtime(it).and_then(|it| it.verdict.max_bound_ratio);
-                // A ratio is never negative, so its bits order as it does.
-                let ratio =
-                    ratio.filter(|_| it.outcome > Outcome::Identical).map(|it| it.0.to_bits());
-                let is_loud = it.is_failing() && !board.is_waived(it);
-                Some((board.broke(it), is_loud, it.is_failing(), it.outcome, ratio))
-            }),
+            By::Verdict => self.by_key(cells, |it| Some(board.urgency(it))),
             By::Ulp => self.by_key(cells, |it| runtime(it)?.verdict.max_ulp),
             By::Floats => self.by_key(cells, |it| runtime(it)?.verdict.total_floats),
             By::Oracle => self.by_key(cells, |it| Some(&runtime(it)?.oracle)),

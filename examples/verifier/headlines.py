@@ -150,9 +150,9 @@ def current(entries: list[Cell]) -> list[Cell]:
         else:
             key, at = entry.key, entry["measured_at"]
             attempted = entry.outcome != "skipped" and not entry.is_absence
-        rank = (attempted, nanoseconds(at) // 1000, entry.place)
-        if key not in latest or rank > latest[key][0]:
-            latest[key] = (rank, entry)
+        order = (attempted, nanoseconds(entry["ordered_at"] or at) // 1000, entry.place)
+        if key not in latest or order > latest[key][0]:
+            latest[key] = ((attempted, nanoseconds(at) // 1000, entry.place), entry)
     cells = sorted(
         (it for _, it in latest.values() if it["entry"] == "cell"), key=lambda c: c.place
     )
@@ -164,11 +164,13 @@ def without_answered_absences(cells: list[Cell]) -> list[Cell]:
         family = cell["kernel"].removesuffix(f"_{cell['variant']}" if cell["variant"] else "")
         return (*cell.values("collector", "backend", "op"), family)
 
-    def rank(cell: Cell) -> tuple[int, bool]:
-        return nanoseconds(cell["measured_at"]), not cell.is_absence
+    def rank(cell: Cell, at: str | None = None) -> tuple[int, bool]:
+        return nanoseconds(at or cell["measured_at"]), not cell.is_absence
 
-    measured = sorted((it for it in cells if it.is_runtime and not it["claim"]), key=rank)
-    last = {scope(it): rank(it) for it in measured}
+    last: dict[tuple[Any, ...], tuple[int, bool]] = {}
+    for it in (it for it in cells if it.is_runtime and not it["claim"]):
+        if scope(it) not in last or rank(it, it["ordered_at"]) > last[scope(it)]:
+            last[scope(it)] = rank(it)
     return [it for it in cells if not it.is_absence or last[scope(it)] == rank(it)]
 
 

@@ -43,8 +43,8 @@ impl Codec {
     pub(crate) fn cell(&self, row: &SqliteRow) -> Result<Option<RecordedCell>, Problem> {
         let hash: Option<&[u8]> = row.try_get("leaf_hash")?;
         let id = hash.and_then(|it| Some(Hash(it.try_into().ok()?).id()));
-        match self.known.as_ref().zip(id).and_then(|(known, id)| known.hand_over(id)) {
-            Some(known) => Ok(Some(known)),
+        match self.known.as_ref().zip(id).and_then(|(known, id)| known.cell(id)) {
+            Some(known) => Ok(Some(known.clone())),
             None => self.leaf(row)?.cell(),
         }
     }

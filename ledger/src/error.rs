@@ -34,6 +34,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn into_problem(self) -> Problem {
+        self.problem
+    }
+
     pub(crate) fn problem(&self) -> &Problem {
         &self.problem
     }

@@ -10,11 +10,6 @@ use crate::Ledger;
 pub trait KnownCells: Send + Sync {
     /// The one with this id.
     fn cell(&self, id: Id) -> Option<&RecordedCell>;
-
-    /// A copy of it, or the cell itself from a holder that is done with it.
-    fn hand_over(&self, id: Id) -> Option<RecordedCell> {
-        self.cell(id).cloned()
-    }
 }
 
 impl std::fmt::Debug for dyn KnownCells {

@@ -5,6 +5,8 @@
 mod append;
 mod audit;
 mod baseline;
+mod breaks;
+mod clock;
 mod codec;
 mod error;
 mod export;
@@ -23,6 +25,7 @@ mod query;
 mod receipt;
 mod recent;
 mod runs;
+mod standing;
 #[cfg(feature = "tables")]
 mod timeline;
 mod tokens;
@@ -35,6 +38,7 @@ use std::sync::Arc;
 use sqlx::SqlitePool;
 
 pub use self::audit::{Trust, Verified, VerifyError, verify_file};
+pub use self::breaks::Tracker;
 pub use self::error::Error;
 use self::error::Problem;
 pub use self::export::{ExportFilter, ExportFormat, LeftOut, export_schema};
@@ -46,6 +50,7 @@ pub use self::push::{Acknowledgement, Parcel, Push};
 pub use self::query::Snapshot;
 pub use self::receipt::Receipt;
 pub use self::recent::RecentRuns;
+pub use self::standing::Standing;
 
 /// An open ledger. Clones share its connections, and other processes may use the file meanwhile.
 #[derive(Debug, Clone)]

@@ -21,7 +21,7 @@ impl Ledger {
 
     /// Replaces what is remembered under this name.
     pub async fn remember(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        let value = serde_json::json!(value).to_string();
+        let value = serde_json::to_string(value).expect("every map in a memo has string keys");
         let query =
             sqlx::query("INSERT OR REPLACE INTO memos VALUES (?, ?)").bind(name).bind(value);
         self.guarded(async {

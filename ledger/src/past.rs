@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use congruence_schema::{Id, RecordedCell, Run};
+use congruence_schema::{Entry, Id, RecordedCell, Retirement, Run};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use sqlx::QueryBuilder;
 
 use crate::{Error, Ledger, query};
 
@@ -19,15 +18,16 @@ impl Ledger {
         &self,
         asked: impl IntoIterator<Item = (Id, Timestamp)>,
     ) -> Result<Vec<RecordedCell>, Error> {
-        self.one_of_each("measured_at DESC, seq DESC", asked).await
-    }
-
-    /// For each key, its first cell, if that was measured before the time given with it.
-    pub async fn first_cells(
-        &self,
-        asked: impl IntoIterator<Item = (Id, Timestamp)>,
-    ) -> Result<Vec<RecordedCell>, Error> {
-        self.one_of_each("measured_at, seq", asked).await
+        let asked = Vec::from_iter(asked.into_iter().map(|(key, at)| (key, at.as_microsecond())));
+        let query = sqlx::query(
+            "SELECT entries.* FROM json_each(?) JOIN entries ON entries.seq = (
+                 SELECT seq FROM history
+                 WHERE history.key = unhex(value ->> 0) AND measured_at < value ->> 1
+                 ORDER BY measured_at DESC, seq DESC LIMIT 1)
+             ORDER BY entries.seq",
+        );
+        let rows = query.bind(json!(asked).to_string()).fetch_all(&self.pool);
+        self.guarded(async { query::cells(&self.codec, &rows.await?) }).await
     }
 
     /// The run that last measured most of a run's keys before it. So a night is held against the night
@@ -52,22 +52,26 @@ impl Ledger {
         }
     }
 
-    /// The first in this order, of the cells of each key that were measured before its time.
-    async fn one_of_each(
-        &self,
-        order: &'static str,
-        asked: impl IntoIterator<Item = (Id, Timestamp)>,
-    ) -> Result<Vec<RecordedCell>, Error> {
-        let asked = Vec::from_iter(asked.into_iter().map(|(key, at)| (key, at.as_microsecond())));
-        let mut query = QueryBuilder::new("SELECT entries.* FROM json_each(");
-        query.push_bind(json!(asked).to_string()).push(format_args!(
-            ") JOIN entries ON entries.seq = (
-                 SELECT seq FROM history
-                 WHERE history.key = unhex(value ->> 0) AND measured_at < value ->> 1
-                 ORDER BY {order} LIMIT 1)
-             ORDER BY entries.seq"
-        ));
-        let rows = query.build().fetch_all(&self.pool);
-        self.guarded(async { query::cells(&self.codec, &rows.await?) }).await
+    /// The keys that are retired, each with its last cell.
+    pub async fn retired(&self) -> Result<Vec<(Retirement, RecordedCell)>, Error> {
+        // A retirement is the only current entry that `history` does not list.
+        let query = sqlx::query(
+            "SELECT entries.* FROM current JOIN entries USING (seq) WHERE NOT EXISTS (
+                 SELECT 1 FROM history WHERE history.key = current.key
+                 AND history.measured_at = current.measured_at AND history.seq = current.seq)",
+        );
+        let entries = self.guarded(async {
+            let rows = query.fetch_all(&self.pool).await?;
+            rows.iter().map(|row| self.codec.leaf(row)?.entry()).collect::<Result<Vec<_>, _>>()
+        });
+        let mut retirements = HashMap::new();
+        for entry in entries.await? {
+            if let Entry::Retired(retirement) = entry {
+                retirements.insert(retirement.key, retirement);
+            }
+        }
+        let asked = Vec::from_iter(retirements.keys().map(|&key| (key, Timestamp::MAX)));
+        let last = self.cells_before(asked).await?.into_iter();
+        Ok(last.filter_map(|it| Some((retirements.remove(&it.key)?, it))).collect())
     }
 }

@@ -1,6 +1,8 @@
 //! Reading cells and runs.
 
-use congruence_schema::{Entry, Hash, Id, RecordedCell, Run, on_the_matrix};
+use std::cmp::Reverse;
+
+use congruence_schema::{CLOCK_SKEW, Entry, Hash, Id, RecordedCell, Run, on_the_matrix};
 use jiff::Timestamp;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
@@ -96,8 +98,17 @@ impl Ledger {
             "SELECT entries.* FROM history JOIN entries USING (seq) WHERE key = ?
              ORDER BY measured_at DESC, history.seq DESC LIMIT ?",
         );
-        let rows = query.bind(&key.0[..]).bind(limit).fetch_all(&self.pool);
-        self.guarded(async { cells(&self.codec, &rows.await?) }).await
+        self.guarded(async {
+            let mut rows = query.bind(&key.0[..]).bind(limit).fetch_all(&self.pool).await?;
+            let by_date = cells(&self.codec, &rows)?;
+            if by_date.iter().all(|it| it.cell.ordered_at.is_none()) {
+                return Ok(by_date);
+            }
+            // A clock was wrong, so the dates do not give the order.
+            rows.sort_by_key(|row| Reverse(row.try_get::<i64, _>("seq").ok()));
+            cells(&self.codec, &rows)
+        })
+        .await
     }
 
     /// How many cells a key has had. It tells when a [`history`](Self::history) is out of date.
@@ -153,10 +164,15 @@ pub(crate) async fn snapshot(
     codec: &Codec,
 ) -> Result<Snapshot, Problem> {
     let current = latest(db, codec).await?;
-    // With max(), SQLite takes the other columns from the row that holds the maximum.
-    let latest = "SELECT * FROM (SELECT *, max(started_at) FROM runs GROUP BY collector)
-                  JOIN entries USING (seq) ORDER BY collector";
-    let latest = sqlx::query(latest).fetch_all(&mut *db).await?;
+    // With max(), SQLite takes the other columns from the row that holds the maximum. A run that is
+    // dated ahead of this clock comes before all the others.
+    let latest = sqlx::query(
+        "SELECT * FROM (SELECT *, max(iif(started_at > ?, seq - (1 << 62), started_at))
+                        FROM runs GROUP BY collector)
+         JOIN entries USING (seq) ORDER BY collector",
+    );
+    let horizon = (Timestamp::now() + CLOCK_SKEW).as_microsecond();
+    let latest = latest.bind(horizon).fetch_all(&mut *db).await?;
     Ok(Snapshot {
         size: size(db).await? as u64,
         cells: on_the_matrix(current),

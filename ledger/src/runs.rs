@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use congruence_schema::{
-    Entry, Id, Profile, RecordedCell, Run, RunRecord, RuntimeCell, SWEEP, ShardGroup,
+    CLOCK_SKEW, Entry, Id, Profile, RecordedCell, Run, RunRecord, RuntimeCell, SWEEP, ShardGroup,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -61,7 +61,9 @@ impl Ledger {
         collector: &str,
         current: &[RecordedCell],
     ) -> Result<Option<Run>, Error> {
-        let runs = self.runs(Some(collector), LOOK_BACK).await?;
+        let mut runs = self.runs(Some(collector), LOOK_BACK).await?;
+        let horizon = Timestamp::now() + CLOCK_SKEW;
+        runs.sort_by_key(|run| run.opening.started_at > horizon);
         if let Some(run) = runs.iter().find(|run| run.opening.profile.parse::<Profile>().is_ok()) {
             return Ok(Some(run.clone()));
         }

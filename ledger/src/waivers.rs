@@ -1,6 +1,8 @@
 //! The waivers that are in force.
 
-use congruence_schema::{Entry, Waiver};
+use std::collections::HashMap;
+
+use congruence_schema::{Entry, Extent, Id, Waiver};
 
 use crate::index::Topic;
 use crate::{Error, Ledger};
@@ -8,14 +10,22 @@ use crate::{Error, Ledger};
 impl Ledger {
     /// The last waiver of each key, unless it was lifted; oldest first. Expired ones are among them.
     pub async fn waivers(&self) -> Result<Vec<Waiver>, Error> {
-        self.guarded(async {
-            let entries =
-                Topic::Waivers.read(&mut *self.pool.acquire().await?, &self.codec).await?;
-            let mut waivers = Vec::new();
-            entries.iter().for_each(|(_, entry)| note_waiver(&mut waivers, entry));
-            Ok(waivers)
-        })
-        .await
+        let entries = self.guarded(async {
+            Topic::Waivers.read(&mut *self.pool.acquire().await?, &self.codec).await
+        });
+        let mut waivers = Vec::new();
+        entries.await?.iter().for_each(|(_, entry)| note_waiver(&mut waivers, entry));
+
+        // A waiver of ledger format 5 does not say how far wrong its cell was, and the cell does.
+        let unmeasured = waivers.iter().filter(|it| it.symptom.is_some() && it.extent.is_none());
+        let asked = Vec::from_iter(unmeasured.map(|it| (it.key, it.waived_at)));
+        let cells = self.cells_before(asked).await?;
+        let mut extents: HashMap<Id, Extent> =
+            cells.iter().filter_map(|it| Some((it.key, Extent::of(it)?))).collect();
+        for waiver in waivers.iter_mut().filter(|it| it.extent.is_none()) {
+            waiver.extent = extents.remove(&waiver.key);
+        }
+        Ok(waivers)
     }
 }
 

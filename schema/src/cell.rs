@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
 
-use crate::{Claim, Dtype, FILES, Hash, Id, MigrationCell, Outcome, RuntimeCell};
+use crate::{
+    Claim, Confidence, Dtype, FILES, Hash, Id, MigrationCell, Outcome, RuntimeCell, Variant,
+};
 
 /// A cell as the ledger gives it back, and as the API and exports show it.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -33,6 +35,33 @@ impl RecordedCell {
     pub fn is_failing(&self) -> bool {
         self.outcome >= Outcome::Error || self.cell.finding.is_suspected()
     }
+
+    /// Whether it is a built-in `native` kernel that ran and fails. That shows what the platform's own
+    /// functions do, and is nobody's bug to fix.
+    pub fn is_platform_finding(&self) -> bool {
+        let is_native =
+            |it: &RuntimeCell| it.variant == Some(Variant::Native) && it.verdict.claim.is_none();
+        self.is_failing()
+            && self.outcome != Outcome::Error
+            && self.cell.finding.runtime().is_some_and(is_native)
+    }
+
+    /// Whether it fails, and someone should see to it.
+    pub fn is_alarming(&self) -> bool {
+        self.is_failing() && !self.is_platform_finding()
+    }
+
+    /// Greatest for the cell to look at first: the worst verdict, and of those one that was measured
+    /// here, whose cause is proven, and that is furthest outside its bound.
+    pub fn severity(&self) -> impl Ord + use<> {
+        let verdict = self.cell.finding.runtime().map(|cell| &cell.verdict);
+        let cause = verdict.and_then(|it| it.causes.first()).filter(|_| self.is_failing());
+        let is_proven = cause.is_some_and(|it| it.confidence == Confidence::Proven);
+        // A ratio is never negative, so its bits order as it does.
+        let ratio = verdict.and_then(|it| it.max_bound_ratio).map(|ratio| ratio.0.to_bits());
+        let ratio = ratio.filter(|_| self.outcome > Outcome::Identical);
+        (self.outcome, self.is_alarming(), self.cell.finding.claim().is_none(), is_proven, ratio)
+    }
 }
 
 /// An entry needs a time to be ordered by, but nobody is shown one that the cell does not have.
@@ -46,12 +75,14 @@ impl Serialize for RecordedCell {
             run: Id,
             collector: &'a str,
             measured_at: Option<Timestamp>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            ordered_at: Option<Timestamp>,
             #[serde(flatten)]
             finding: &'a Finding,
         }
         let &Self { id, key, outcome, ref cell } = self;
-        let &Cell { run, ref collector, measured_at: _, ref finding } = cell;
-        Shown { id, key, outcome, run, collector, measured_at: cell.time(), finding }
+        let &Cell { run, ref collector, measured_at: _, ordered_at, ref finding } = cell;
+        Shown { id, key, outcome, run, collector, measured_at: cell.time(), ordered_at, finding }
             .serialize(serializer)
     }
 }
@@ -68,6 +99,10 @@ pub struct Cell {
     #[schemars(with = "Option<String>")]
     #[serde(deserialize_with = "time_or_null")]
     pub measured_at: Timestamp,
+    /// A time after that of the cells that it replaces, if a wrong clock dated them later than it. Other cells lack the field.
+    #[schemars(with = "Option<String>")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ordered_at: Option<Timestamp>,
     /// What was found.
     #[serde(flatten)]
     pub finding: Finding,
@@ -78,6 +113,16 @@ fn time_or_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp,
 }
 
 impl Cell {
+    /// One that is ordered by its own time.
+    pub fn new(run: Id, collector: String, measured_at: Timestamp, finding: Finding) -> Self {
+        Self { run, collector, measured_at, ordered_at: None, finding }
+    }
+
+    /// It replaces an earlier entry that is dated no later than this.
+    pub fn order(&self) -> Timestamp {
+        self.ordered_at.unwrap_or(self.measured_at)
+    }
+
     /// When it was measured, if that is known.
     pub fn time(&self) -> Option<Timestamp> {
         let unknown = self.finding.claim().is_some_and(|claim| claim.age_unknown);
@@ -272,6 +317,7 @@ impl Finding {
                     let dtype = narrow.map(|dtype| format!(" {dtype}")).unwrap_or_default();
                     let fresh = if cell.verdict.fresh_seed { " (fresh seed)" } else { "" };
                     text += &format!(" {shape}{dtype}{suite}{fresh}");
+                    text.extend(cell.settings().map(|settings| format!(" [{settings}]")));
                 }
                 let variant = cell.variant.map(|it| format!(", {it}")).unwrap_or_default();
                 let unknown = self.claim().and_then(|claim| claim.unknown_names.get("backend"));

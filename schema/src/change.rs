@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::circumstance::shortened;
-use crate::current::{Scope, ran, scope};
-use crate::{Difference, Id, Outcome, RecordedCell, Run, circumstances};
+use crate::grade::Grade;
+use crate::{Difference, Id, Outcome, RecordedCell, Run, Scope, circumstances};
 
 vocabulary! {
     /// How a key has changed, most urgent first.
     ChangeKind("change") {
-        Regression = "regression": "A worse verdict.",
+        Regression = "regression": "A worse verdict, or a failure that has become far larger.",
         Lost = "lost": "It had a verdict, and now it was skipped, or its failure became a crash.",
         Drift = "drift": "Other output bits or text, under the same verdict and inputs.",
         Recovery = "recovery": "A better verdict, that is not red.",
@@ -65,7 +65,7 @@ pub fn changes(
     let later: HashSet<Id> = after.iter().map(|it| it.key).collect();
     // A backend that goes or comes back does so under another key than those of its cases.
     let (ran_before, ran_after) = (worst_by_scope(before), worst_by_scope(after));
-    let absence = |cell: &RecordedCell| scope(cell).filter(|_| !ran(cell));
+    let absence = |cell: &RecordedCell| cell.cell.scope().filter(|_| cell.cell.is_absence());
     let absent_after: HashSet<Scope> = after.iter().filter_map(absence).collect();
 
     let mut found = Vec::new();
@@ -85,7 +85,7 @@ pub fn changes(
                 note(ChangeKind::Recovery, Some(old), Some(new));
             }
             // The absence has been reported once, for all its cases.
-            _ if scope(old).is_some_and(|scope| absent_after.contains(&scope)) => {}
+            _ if old.cell.scope().is_some_and(|scope| absent_after.contains(&scope)) => {}
             _ => note(ChangeKind::Removed, Some(old), None),
         }
     }
@@ -95,7 +95,8 @@ pub fn changes(
 
 fn worst_by_scope(cells: &[RecordedCell]) -> HashMap<Scope, &RecordedCell> {
     let mut worst = HashMap::new();
-    for (scope, cell) in cells.iter().filter(|it| ran(it)).filter_map(|it| Some((scope(it)?, it))) {
+    let ran = cells.iter().filter(|it| !it.cell.is_absence());
+    for (scope, cell) in ran.filter_map(|it| Some((it.cell.scope()?, it))) {
         let so_far = worst.entry(scope).or_insert(cell);
         *so_far = std::cmp::max_by_key(*so_far, cell, |it| it.outcome);
     }
@@ -103,31 +104,19 @@ fn worst_by_scope(cells: &[RecordedCell]) -> HashMap<Scope, &RecordedCell> {
 }
 
 pub(crate) fn kind(old: &RecordedCell, new: &RecordedCell) -> Option<ChangeKind> {
-    use Outcome::{Error, Failed, Skipped};
+    Grade::of(old).change_to(&Grade::of(new))
+}
 
-    let runtime = old.cell.finding.runtime().zip(new.cell.finding.runtime());
-    let same_seed = runtime.is_none_or(|(old, new)| old.seed == new.seed);
-    let same_inputs = same_seed
-        && runtime.is_none_or(|(old, new)| old.verdict.input_sha256 == new.verdict.input_sha256);
-    let outputs = old.cell.finding.output_sha256().zip(new.cell.finding.output_sha256());
-    match (old.outcome, new.outcome) {
-        (Skipped, Skipped) => None,
-        (Skipped, _) => Some(ChangeKind::Added),
-        (_, Skipped) | (Failed, Error) => Some(ChangeKind::Lost),
-        (Error, Failed) => Some(ChangeKind::Regression),
-        _ if new.is_failing() && !old.is_failing() => Some(ChangeKind::Regression),
-        _ if old.is_failing() && !new.is_failing() => Some(ChangeKind::Recovery),
-        (was, is) if is > was && is >= Error => Some(ChangeKind::Regression),
-        // Other inputs may well move a correct kernel between green and amber.
-        _ if !same_seed => None,
-        (was, is) if is > was => Some(ChangeKind::Regression),
-        (was, is) if is < was && !new.is_failing() => Some(ChangeKind::Recovery),
-        _ => (same_inputs && outputs.is_some_and(|(a, b)| a != b)).then_some(ChangeKind::Drift),
+impl ChangeKind {
+    /// Not run is not passed, so a lost verdict is worse too.
+    pub fn is_worse(self) -> bool {
+        matches!(self, Self::Regression | Self::Lost)
     }
 }
 
 impl Change {
-    fn new(
+    /// Between two cells, if either is given. `runs` gives their environments.
+    pub fn new(
         kind: ChangeKind,
         old: Option<&RecordedCell>,
         new: Option<&RecordedCell>,
@@ -157,23 +146,15 @@ impl Change {
         })
     }
 
-    /// Whether it fails `--fail-on regression`. Not run is not passed, so a lost verdict does.
-    pub fn is_worse(&self) -> bool {
-        matches!(self.kind, ChangeKind::Regression | ChangeKind::Lost)
-    }
-
-    /// Whether a key has come in red.
-    pub fn is_new_failure(&self) -> bool {
-        self.kind == ChangeKind::Added
-            && self.after.as_ref().is_some_and(|side| side.outcome >= Outcome::Error)
-    }
-
     /// What changed, and what changed around it, for a person.
     pub fn sentence(&self) -> String {
         let what = match (&self.before, &self.after) {
             (Some(old), Some(new)) if self.kind == ChangeKind::Drift => {
                 let [old_bits, new_bits] = [old, new].map(|side| shortened(&side.output_sha256));
                 format!("still {}, and its output went from {old_bits} to {new_bits}", new.status)
+            }
+            (Some(old), Some(new)) if old.outcome == new.outcome && old.status == new.status => {
+                format!("still {}, with far more elements wrong or far larger errors", new.status)
             }
             (Some(old), Some(new)) if old.status == new.status => {
                 format!("{} to {}, both {}", old.outcome, new.outcome, new.status)

@@ -21,10 +21,39 @@ pub struct Difference {
 /// What differs around two findings, and in their runs' hosts and builds where those are known.
 pub fn circumstances([old, new]: [&Finding; 2], runs: Option<[&RunOpening; 2]>) -> Vec<Difference> {
     let hosts = runs.map(|[old, new]| differences(host_facts(old), host_facts(new)));
-    [differences(cell_facts(old), cell_facts(new)), hosts.unwrap_or_default()].concat()
+    let mut own = differences(cell_facts(old), cell_facts(new));
+    // Another seed accounts for other inputs, and a cell that crashed may not know all its facts.
+    let has = |field| own.iter().any(|it| it.field == field);
+    let (is_reseeded, has_other_inputs) = (has("seed"), has("input_sha256"));
+    own.retain(|it| match it.field.as_str() {
+        "input_sha256" if is_reseeded => false,
+        "oracle_sha256" if is_reseeded || has_other_inputs => false,
+        "input_sha256"
+        | "oracle_sha256"
+        | "dependencies_sha256"
+        | "settings_sha256"
+        | "tolerance" => it.before.is_some() && it.after.is_some(),
+        _ => true,
+    });
+    [own, hosts.unwrap_or_default()].concat()
 }
 
+/// The facts that change when someone edits a kernel, its oracle, its inputs or its config.
+const EDITED: [&str; 7] = [
+    "source_sha256",
+    "dependencies_sha256",
+    "settings_sha256",
+    "tolerance",
+    "input_sha256",
+    "oracle_version",
+    "oracle_sha256",
+];
+
 impl Difference {
+    pub(crate) fn is_edit(&self) -> bool {
+        EDITED.contains(&self.field.as_str())
+    }
+
     /// What it was and what it is, with a hash cut to its first digits.
     pub fn shortened(&self) -> [&str; 2] {
         [&self.before, &self.after].map(shortened)
@@ -94,6 +123,11 @@ fn cell_facts(finding: &Finding) -> Facts {
                 ("seed", cell.seed.map(|seed| seed.to_string())),
                 ("oracle_version", cell.oracle_version.clone()),
                 ("source_sha256", cell.verdict.source_sha256.clone()),
+                ("dependencies_sha256", cell.verdict.dependencies_sha256.clone()),
+                ("settings_sha256", cell.verdict.settings_sha256.clone()),
+                ("tolerance", cell.verdict.declared_tolerance.clone()),
+                ("input_sha256", cell.verdict.input_sha256.clone()),
+                ("oracle_sha256", cell.verdict.oracle_sha256.clone()),
                 ("compiler", compilation.map(|it| it.compiler.clone())),
                 ("compiler options", compilation.map(|it| it.options.join(" "))),
             ])

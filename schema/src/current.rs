@@ -1,10 +1,17 @@
-//! Which of the latest cells the matrix shows.
+//! Which of the latest cells the matrix shows, and which of those are out of date.
 
 use std::collections::{HashMap, HashSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 
-use crate::{Backend, Id, RecordedCell, without_replaced_claims};
+use crate::{
+    Backend, Breaks, Cell, CollectorState, Hash, Id, Outcome, RecordedCell, STALE_AFTER,
+    without_replaced_claims,
+};
+
+/// How far one host's clock may be ahead of another's.
+pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
 /// Takes the latest cell of each key, in the order in which they were appended, and leaves out those
 /// that a later cell has replaced under another key.
@@ -12,36 +19,30 @@ pub fn on_the_matrix(latest: Vec<RecordedCell>) -> Vec<RecordedCell> {
     without_replaced_claims(without_answered_absences(latest))
 }
 
-/// The current cells whose kernel has been tried since and could not run, each with the id of the cell
-/// that says so. They stay on the matrix as the last that is known.
-pub fn left_behind(current: &[RecordedCell]) -> HashMap<Id, Id> {
-    let absences = current.iter().filter(|it| !ran(it));
-    let absences: HashMap<Scope, _> = absences.filter_map(|it| Some((scope(it)?, it))).collect();
-    let backends: HashSet<_> =
-        absences.keys().map(|(host, backend, ..)| (host, *backend)).collect();
-    let left = |it: &RecordedCell| {
-        backends.get(&(&it.cell.collector, it.cell.finding.runtime()?.backend))?;
-        let absence = absences.get(&scope(it)?)?;
-        let is_later =
-            absence.cell.run != it.cell.run && absence.cell.measured_at > it.cell.measured_at;
-        is_later.then_some((it.id, absence.id))
-    };
-    current.iter().filter_map(left).collect()
-}
-
 /// A collector, backend, op and kernel: what a cell with no device speaks for.
-pub(crate) type Scope = (String, Backend, Option<String>, String);
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Scope(String, Backend, Option<String>, String);
 
-pub(crate) fn scope(recorded: &RecordedCell) -> Option<Scope> {
-    let cell = recorded.cell.finding.runtime().filter(|cell| cell.verdict.claim.is_none())?;
-    // One absence stands for both variants of a built-in kernel.
-    let family = cell.variant.and_then(|it| cell.kernel.strip_suffix(&format!("_{it}")));
-    let kernel = family.unwrap_or(&cell.kernel).to_owned();
-    Some((recorded.cell.collector.clone(), cell.backend, cell.op.clone(), kernel))
+impl Scope {
+    pub(crate) fn id(&self) -> Id {
+        Hash::of(json!([self.0, self.1, self.2, self.3]).to_string()).id()
+    }
 }
 
-pub(crate) fn ran(recorded: &RecordedCell) -> bool {
-    recorded.cell.finding.runtime().is_some_and(|cell| cell.device.is_some())
+impl Cell {
+    /// Its scope, if it is a runtime cell that was measured here.
+    pub fn scope(&self) -> Option<Scope> {
+        let cell = self.finding.runtime().filter(|cell| cell.verdict.claim.is_none())?;
+        // One absence stands for both variants of a built-in kernel.
+        let family = cell.variant.and_then(|it| cell.kernel.strip_suffix(&format!("_{it}")));
+        let kernel = family.unwrap_or(&cell.kernel).to_owned();
+        Some(Scope(self.collector.clone(), cell.backend, cell.op.clone(), kernel))
+    }
+
+    /// Whether it says that its kernel reached no device.
+    pub fn is_absence(&self) -> bool {
+        self.finding.runtime().is_some_and(|cell| cell.speaks_for_backend())
+    }
 }
 
 /// A cell with no device says that a backend could not run an op. No later cell need share its key,
@@ -49,15 +50,58 @@ pub(crate) fn ran(recorded: &RecordedCell) -> bool {
 fn without_answered_absences(mut cells: Vec<RecordedCell>) -> Vec<RecordedCell> {
     // Of an absence and a run at the same moment, the run is the later.
     let mut latest = HashMap::new();
-    for recorded in &cells {
-        if let Some(scope) = scope(recorded) {
+    for RecordedCell { cell, .. } in &cells {
+        if let Some(scope) = cell.scope() {
             let so_far = latest.entry(scope).or_insert((Timestamp::MIN, false));
-            *so_far = (recorded.cell.measured_at, ran(recorded)).max(*so_far);
+            if (cell.order(), !cell.is_absence()) > *so_far {
+                *so_far = (cell.measured_at, !cell.is_absence());
+            }
         }
     }
-    cells.retain(|recorded| {
-        let absence = scope(recorded).filter(|_| !ran(recorded));
-        absence.is_none_or(|scope| latest[&scope] == (recorded.cell.measured_at, false))
+    cells.retain(|RecordedCell { cell, .. }| {
+        let absence = cell.scope().filter(|_| cell.is_absence());
+        absence.is_none_or(|scope| latest[&scope] == (cell.measured_at, false))
     });
     cells
+}
+
+/// The current cells whose kernel has been tried since and gave no verdict. They stay on the matrix as
+/// the last that is known.
+pub fn left_behind(current: &[RecordedCell], breaks: &Breaks) -> HashSet<Id> {
+    let absences = current.iter().map(|it| &it.cell).filter(|it| it.is_absence());
+    let absences: HashMap<Scope, _> = absences.filter_map(|it| Some((it.scope()?, it))).collect();
+    let backends: HashSet<_> = absences.keys().map(|it| (&it.0, it.1)).collect();
+    let absence_after = |cell: &Cell| {
+        backends.get(&(&cell.collector, cell.finding.runtime()?.backend))?;
+        let absence = absences.get(&cell.scope()?)?;
+        (absence.run != cell.run && absence.order() > cell.measured_at).then_some(())
+    };
+    let is_left = |it: &&RecordedCell| {
+        absence_after(&it.cell).is_some()
+            || (it.outcome != Outcome::Skipped && breaks.was_skipped(it.key))
+    };
+    current.iter().filter(is_left).map(|it| it.id).collect()
+}
+
+/// When each collector's cells fall due to be measured again.
+#[derive(Debug)]
+pub struct Deadlines {
+    stale_before: HashMap<String, Timestamp>,
+    now: Timestamp,
+}
+
+impl Deadlines {
+    /// As of one moment.
+    pub fn new(collectors: &[CollectorState], now: Timestamp) -> Self {
+        let stale_before = collectors.iter().map(|it| (it.name.clone(), it.stale_before));
+        Self { stale_before: stale_before.collect(), now }
+    }
+
+    /// Whether a cell should have been measured again by now. A claim follows no schedule, and a date
+    /// that is still to come vouches for nothing.
+    pub fn is_overdue(&self, cell: &Cell) -> bool {
+        let due = self.stale_before.get(&cell.collector).filter(|_| cell.finding.claim().is_none());
+        cell.measured_at < due.copied().unwrap_or(self.now - STALE_AFTER)
+            || cell.measured_at > self.now + CLOCK_SKEW
+    }
 }

@@ -135,14 +135,7 @@ impl Row {
 impl Tile {
     /// These cells as one tile, if there are any.
     pub fn of(cells: &[&RecordedCell]) -> Option<Self> {
-        let severity = |recorded: &RecordedCell| {
-            let verdict = recorded.cell.finding.runtime().map(|cell| &cell.verdict);
-            let ratio = verdict.and_then(|verdict| verdict.max_bound_ratio);
-            // A ratio is never negative, so its bits order as it does.
-            let ratio = ratio.map(|ratio| ratio.0.to_bits());
-            (recorded.outcome, recorded.cell.finding.claim().is_none(), ratio)
-        };
-        let worst = cells.iter().max_by_key(|recorded| severity(recorded))?;
+        let worst = cells.iter().max_by_key(|recorded| recorded.severity())?;
         let sharing = || cells.iter().filter(|recorded| recorded.outcome == worst.outcome);
         let runtime = || cells.iter().filter_map(|recorded| recorded.cell.finding.runtime());
         let all_flagged = |flag| {

@@ -75,6 +75,9 @@ pub struct RunOpening {
     pub build: Build,
     /// Each backend that it tried to use.
     pub backends: Vec<BackendReport>,
+    /// Whether `--fail-on` was to judge it. Other runs lack the field.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gated: bool,
 }
 
 impl RunOpening {
@@ -95,7 +98,7 @@ impl RunOpening {
 vocabulary! {
     /// A set of cases.
     Profile("profile") {
-        Quick = "quick": "The float32 cases of the normal, ragged and sparse suites.",
+        Quick = "quick": "The float32 cases of the normal, ragged and sparse suites, and for a user's kernel those of the special suite.",
         Nightly = "nightly": "Every suite in float32, float16 and bfloat16, with model-sized cases.",
     }
 }

@@ -54,6 +54,14 @@ impl RuntimeCell {
         self.device.is_none() && self.verdict.claim.is_none()
     }
 
+    /// What tells its case from another of the same shape: attributes, and inputs that may be left out.
+    pub fn settings(&self) -> Option<String> {
+        let optional = ["weight", "bias", "mask"].into_iter();
+        let inputs = optional.filter(|name| self.inputs.contains_key(*name)).map(str::to_owned);
+        let attributes = self.attributes.iter().map(|(name, value)| format!("{name}={value}"));
+        Some(Vec::from_iter(inputs.chain(attributes)).join(", ")).filter(|it| !it.is_empty())
+    }
+
     /// If it is a sweep's, `all` or its shard. A case's own attribute may have the same name.
     pub fn swept_part(&self) -> Option<&str> {
         let has_case = self.suite.is_some() || self.attributes.contains_key(FILES);

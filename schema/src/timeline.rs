@@ -62,7 +62,7 @@ impl Stretch {
     }
 
     fn is_worse(&self) -> bool {
-        matches!(self.change, Some(ChangeKind::Regression | ChangeKind::Lost))
+        self.change.is_some_and(ChangeKind::is_worse)
     }
 }
 
@@ -111,7 +111,8 @@ impl Timeline {
         let measured = self.cells.iter().all(|it| it.cell.finding.claim().is_none());
         let has_source = |it: &&Stretch| {
             self.cells[it.first].cell.finding.runtime().is_some_and(|cell| {
-                cell.verdict.source_sha256.is_some() && !it.has_changed("source_sha256")
+                cell.verdict.source_sha256.is_some()
+                    && !it.environment.iter().any(Difference::is_edit)
             })
         };
         let unexplained = recent().filter(|it| it.environment.is_empty()).count();

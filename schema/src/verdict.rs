@@ -90,6 +90,15 @@ pub struct Verdict {
     pub owner: Option<String>,
     /// The hash of the source file or library of a user's kernel.
     pub source_sha256: Option<String>,
+    /// A hash of what that file imports or includes, of the files that its command names, and of those under `watch`. A built-in kernel's cell lacks the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dependencies_sha256: Option<String>,
+    /// A hash of how the config launches a user's kernel. Other cells lack the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings_sha256: Option<String>,
+    /// The tolerance that a check was held to; or the one that the config gives a user's kernel, or `default`. Other cells lack the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared_tolerance: Option<String>,
     /// Who claims this result, if it was imported.
     pub claim: Option<Claim>,
     /// Whether the seed is the day's fresh one. Such a cell has a key of its own.
@@ -269,6 +278,9 @@ impl Verdict {
             compilation: None,
             owner: None,
             source_sha256: None,
+            dependencies_sha256: None,
+            settings_sha256: None,
+            declared_tolerance: None,
             claim: None,
             fresh_seed: false,
             sample: None,

@@ -1,13 +1,13 @@
 //! Known open cells. A waiver lets a gate pass, and never changes a colour or a count.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::circumstance::shortened;
-use crate::{Finding, Id, Outcome, RecordedCell};
+use crate::{Extent, Finding, Id, Outcome, RecordedCell};
 
 /// Someone's word that an open cell is known. The last waiver of a key is the one in force.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +20,9 @@ pub struct Waiver {
     pub outcome: Outcome,
     /// How it failed: a tripped guard, else its first cause; or the hash of a changed text.
     pub symptom: Option<String>,
+    /// How far wrong it was. Only the waiver of a failing comparison has the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extent: Option<Extent>,
     /// Who answers for it.
     pub owner: String,
     /// Why it is accepted.
@@ -46,7 +49,7 @@ vocabulary! {
     WaiverState("waiver state") {
         Active = "active": "It covers the cell.",
         Expired = "expired": "Its time is up, and the cell is still open.",
-        Exceeded = "exceeded": "The cell has gone wrong in another way than the one that was waived.",
+        Exceeded = "exceeded": "The cell has gone wrong in another way than the one that was waived, or far further.",
         Unneeded = "unneeded": "The cell has recovered, or has left the matrix.",
     }
 }
@@ -82,10 +85,14 @@ impl Waiver {
     pub fn state(&self, cell: Option<&RecordedCell>, now: Timestamp) -> WaiverState {
         let red = |outcome| outcome >= Outcome::Error;
         let symptom = cell.and_then(Self::symptom_of);
+        let extents = cell.and_then(Extent::of).zip(self.extent.as_ref());
+        let has_spread = extents.is_some_and(|(now, waived)| now.exceeds(waived));
         match cell.map(|it| it.outcome) {
             None | Some(Outcome::Identical) => WaiverState::Unneeded,
             Some(Outcome::Skipped) if self.outcome != Outcome::Skipped => WaiverState::Exceeded,
-            _ if symptom.is_some() && symptom != self.symptom => WaiverState::Exceeded,
+            _ if has_spread || (symptom.is_some() && symptom != self.symptom) => {
+                WaiverState::Exceeded
+            }
             Some(found) if red(self.outcome) && !red(found) => WaiverState::Unneeded,
             _ if self.expires_at <= now => WaiverState::Expired,
             Some(found) if found == self.outcome || (found < self.outcome && !red(found)) => {
@@ -108,6 +115,15 @@ impl WaiverStanding {
         waivers.iter().map(standing).collect()
     }
 
+    /// The ids of the cells that some of these cover.
+    pub fn covered(standings: &[Self]) -> HashSet<Id> {
+        standings
+            .iter()
+            .filter(|it| it.state == WaiverState::Active)
+            .filter_map(|it| it.cell)
+            .collect()
+    }
+
     /// The waiver and its state, for a person.
     pub fn sentence(&self) -> String {
         let Waiver { subject, outcome, symptom, owner, reason, expires_at, .. } = &self.waiver;
@@ -117,7 +133,8 @@ impl WaiverStanding {
             WaiverState::Expired => format!("had a waiver that expired at {until}"),
             WaiverState::Exceeded => {
                 let how = symptom.as_ref().map(|_| format!(" with {}", shortened(symptom)));
-                format!("is waived only while it is {outcome}{}", how.unwrap_or_default())
+                let far = if self.waiver.extent.is_some() { ", and no further wrong" } else { "" };
+                format!("is waived only while it is {outcome}{}{far}", how.unwrap_or_default())
             }
             WaiverState::Unneeded => "has a waiver that is no longer needed".to_owned(),
         };

@@ -90,7 +90,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     // Naming a run reads this whole program, which a plain check has no need of.
     let mut cells = Vec::new();
     if args.record || context.json {
-        let run = context
+        let mut run = context
             .collector()?
             .run_of(result.tensors().iter().map(|checked| checked.cell.clone()).collect());
         if args.record {

@@ -1,5 +1,6 @@
 //! `congruence diff`.
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use congruence_ledger::Ledger;
@@ -25,7 +26,7 @@ pub struct Args {
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum FailOn {
-    /// A worse verdict, or none where there was one
+    /// A worse verdict, a new key that fails, or no verdict where there was one
     Regression,
     /// Those, and other output bits under the same verdict and inputs
     Drift,
@@ -43,7 +44,7 @@ pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
     let changes = changes(&earlier, &later, &by_id);
     let [before, after] = &runs;
     let environment = environment_changes(&before.opening, &after.opening);
-    let changed: std::collections::HashSet<_> = changes.iter().map(|it| it.key).collect();
+    let changed: HashSet<_> = changes.iter().map(|it| it.key).collect();
     let unchanged = later.iter().filter(|it| !changed.contains(&it.key)).count();
 
     let result = json!({
@@ -67,7 +68,12 @@ pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
     }
 
     // A key that the later run lacks was not checked, and so has not passed.
-    let is_worse = |it: &Change| it.is_worse() || it.kind == ChangeKind::Removed;
+    let alarming: HashSet<_> =
+        later.iter().filter(|it| it.is_alarming()).map(|it| it.key).collect();
+    let is_worse = |it: &Change| match it.kind {
+        ChangeKind::Added => alarming.contains(&it.key),
+        kind => kind.is_worse() || kind == ChangeKind::Removed,
+    };
     let fails = |it: &Change| match args.fail_on {
         None => false,
         Some(FailOn::Regression) => is_worse(it),

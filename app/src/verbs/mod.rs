@@ -1,6 +1,7 @@
 //! One file per verb.
 
 pub mod backends;
+pub mod cells;
 pub mod check;
 pub mod check_source;
 pub mod checkpoint;
@@ -18,6 +19,7 @@ pub mod replay;
 pub mod retire;
 pub mod runs;
 pub mod serve;
+pub mod show;
 pub mod sweep;
 pub mod token;
 pub mod up;

@@ -57,6 +57,7 @@ pub async fn serve_beside(
     let webhook = webhook.transpose().context("the webhook cannot be used")?;
     let collector = context.collector()?;
     (settings.private, settings.build) = (args.private, Some(collector.build.clone()));
+    settings.config = context.config.file(context.config_file.as_deref());
     let mut watch = match &args.watch[..] {
         [] => None,
         folders => Some(Watch::new(folders, collector, context.config.aliases())?),

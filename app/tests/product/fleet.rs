@@ -15,7 +15,8 @@ pub const ROTATED: &str = "for (int i = 0; i < cols; i++) sum += x[(i + cols / 2
 pub const SHORT: &str = "for (int i = 1; i < cols; i++) sum += x[i];";
 
 pub const KERNEL: &str = "[[kernel]]\nname = 'sum'\nop = 'reduce_sum'\nlibrary = 'kernels.so'\n\
-                          args = ['x', 'out', 'i32:rows', 'i32:cols']\n";
+                          args = ['x', 'out', 'i32:rows', 'i32:cols']\n\
+                          suites = ['normal', 'ragged', 'sparse']\n";
 
 /// A folder whose config has the kernel `sum`, under a collector's name.
 pub fn collector(name: &str, way: &str) -> Scratch {

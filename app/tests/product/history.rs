@@ -25,18 +25,18 @@ fn gated(scratch: &Scratch, way: &str, gate: &str) -> (i32, Value) {
 fn a_worse_verdict_is_a_regression_and_other_bits_under_the_same_one_are_drift() {
     let scratch = collector("lab", FORWARD);
     let first = scratch.run("collect --suite normal --fail-on regression");
-    assert_ends(&first, 0, "has no earlier verdict");
+    assert_ends(&first, 0, "bit-identical");
     let mut last = scratch.json("runs")["runs"][0]["id"].take();
-    for (way, kinds, [regression, drift]) in [
-        (FORWARD, &[][..], [0, 0]),
-        (BACKWARD, &["regression"], [1, 1]),
-        (ROTATED, &["drift"], [0, 1]),
-        (SHORT, &["regression"], [1, 1]),
-        (SHORT, &[], [0, 0]),
-        (FORWARD, &["recovery"], [0, 0]),
+    for (way, kinds, [gate, regression, drift]) in [
+        (FORWARD, &[][..], [0, 0, 0]),
+        (BACKWARD, &["regression"], [1, 1, 1]),
+        (ROTATED, &["drift"], [1, 0, 1]),
+        (SHORT, &["regression"], [1, 1, 1]),
+        (SHORT, &[], [1, 0, 0]),
+        (FORWARD, &["recovery"], [0, 0, 0]),
     ] {
         let (code, mut run) = gated(&scratch, way, "regression");
-        assert_eq!((code, &each(&run["changes"], "kind")[..]), (regression, kinds), "{way}");
+        assert_eq!((code, &each(&run["changes"], "kind")[..]), (gate, kinds), "{way}");
         assert!(list(&run["changes"]).iter().all(|it| says(&it["environment"], "source")), "{run}");
 
         let diff = format!("diff {:.8} {}", string(&last), string(&run["run"]["id"]));

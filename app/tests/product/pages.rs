@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::fleet::{BACKWARD, FORWARD, KERNEL, SHORT, build, collector, string};
-use crate::harness::{Scratch, Server, have_program, list, text};
+use crate::fleet::{BACKWARD, FORWARD, KERNEL, SHORT, assert_ends, build, collector, string};
+use crate::harness::{BINARY, Scratch, Server, have_program, json_of, list, text};
 use crate::import::{assert_has, words};
 use crate::planted::{Planted, sums};
 
@@ -236,4 +236,37 @@ fn a_download_holds_what_its_page_shows_and_verifies() {
             assert!(second.status.success(), "{page}: {}", text(&second.stderr));
         }
     }
+}
+
+#[test]
+fn pages_name_what_they_ignore_tell_cases_apart_and_give_a_replay_line_that_works() {
+    let scratch = Scratch::new();
+    scratch.library(
+        "void mine(float *x, float *y, int n) { for (int i = 0; i < n; i++) y[i] = x[i]; }",
+    );
+    scratch.config(
+        "[[kernel]]\nname = 'mine'\nop = 'scale'\nlibrary = 'kernels.so'\nargs = ['x', 'out', 'i32:n']\n\
+         shapes = [2048]\nsuites = ['normal']\nattributes = { factor = [1.0, 2.5] }",
+    );
+    let ledger = ["--ledger", "the team's.db"];
+    let run = json_of(scratch.command("collect --json").args(ledger));
+    let [run, cell] = [&run["run"], &run["cells"][0]].map(|it| it["id"].as_str().unwrap());
+    let server = Server::start(scratch.command("serve --listen 127.0.0.1:0").args(ledger));
+    for path in
+        ["/op/scale", "/runs", &format!("/runs/{run}"), &format!("/cell/{cell}"), "/collectors"]
+    {
+        assert!(server.page(&format!("{path}?colector=x")).contains("colector"), "{path}");
+    }
+    assert!(
+        part(&server.page("/"), "<table class=\"list cells\"", "</table>").contains("factor=2.5")
+    );
+
+    let line = part(&server.page(&format!("/cell/{cell}")), "<code>congruence replay", "</code>");
+    let line = line.replacen("congruence", BINARY, 1);
+    let pasted =
+        std::process::Command::new("sh").args(["-c", &line]).current_dir("/").output().unwrap();
+    assert_ends(&pasted, 0, "the same bits");
+
+    json_of(scratch.command("retire --op scale --reason renamed --json").args(ledger));
+    assert_has(&server.page("/op/scale"), &["it was retired, with 2 keys", "renamed"]);
 }

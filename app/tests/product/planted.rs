@@ -69,9 +69,7 @@ impl Planted {
         let (at, collector, count) = (opening.started_at, opening.collector.clone(), cells.len());
         let opening = Entry::RunOpened(Box::new(opening));
         let run = opening.id();
-        let cell = |finding| {
-            Entry::Cell(Cell { run, collector: collector.clone(), measured_at: at, finding })
-        };
+        let cell = |finding| Entry::Cell(Cell::new(run, collector.clone(), at, finding));
         let closing = Entry::RunClosed(RunClosing { run, finished_at: at, cells: count as u64 });
         let entries = [opening].into_iter().chain(cells.into_iter().map(cell));
         let entries = Vec::from_iter(entries.chain(finishes.then_some(closing)));

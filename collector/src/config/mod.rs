@@ -113,7 +113,12 @@ impl Config {
 
     /// The same again. A file that was there and has gone is an error, and not an empty config.
     pub(crate) fn reloaded(&self, named: Option<&Path>) -> Result<Self, ConfigError> {
-        Self::load(named.or(self.folder.as_ref().map(|_| Path::new(DEFAULT_FILE))))
+        Self::load(self.file(named).as_deref())
+    }
+
+    /// The file that it was read from, given what [`Config::load`] was.
+    pub fn file(&self, named: Option<&Path>) -> Option<PathBuf> {
+        named.or(self.folder.as_ref().map(|_| Path::new(DEFAULT_FILE))).map(Path::to_owned)
     }
 
     fn read(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {

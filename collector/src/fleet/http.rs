@@ -31,6 +31,8 @@ pub(super) struct Endpoint {
 pub(super) struct Answer {
     pub status: u16,
     pub body: String,
+    /// How long its `Retry-After` asks to wait.
+    pub retry_after: Option<Duration>,
 }
 
 /// Why no answer came.
@@ -95,11 +97,26 @@ impl Endpoint {
         }
         let sent = tokio::task::spawn_blocking(move || {
             let mut response = request.send(&body[..])?;
+            let retry_after =
+                response.headers().get("retry-after").and_then(|it| wait(it.to_str().ok()?));
             let body = response.body_mut().with_config().limit(MAX_ANSWER).lossy_utf8(true);
-            Ok(Answer { body: body.read_to_string()?, status: response.status().as_u16() })
+            Ok(Answer {
+                body: body.read_to_string()?,
+                status: response.status().as_u16(),
+                retry_after,
+            })
         });
         sent.await.unwrap_or_else(|error| Err(std::io::Error::other(error).into())).map_err(explain)
     }
+}
+
+/// `Retry-After` is a number of seconds or a date (RFC 9110, section 10.2.3).
+fn wait(retry_after: &str) -> Option<Duration> {
+    if let Ok(seconds) = retry_after.trim().parse() {
+        return Duration::try_from_secs_f64(seconds).ok();
+    }
+    let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(retry_after).ok()?;
+    date.duration_since(jiff::Timestamp::now()).try_into().ok()
 }
 
 fn explain(error: ureq::Error) -> Unanswered {

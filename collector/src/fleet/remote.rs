@@ -133,7 +133,7 @@ impl Remote {
         loop {
             let left = PATIENCE.saturating_sub(began.elapsed()).max(Duration::from_secs(1));
             let why = match self.endpoint.post(&path, Some(token), body.clone(), left).await {
-                Ok(Answer { status: 200..=299, body }) => return Ok(body),
+                Ok(Answer { status: 200..=299, body, .. }) => return Ok(body),
                 Ok(answer) => match answer.status {
                     408 | 429 | 500.. => said(&answer),
                     400 | 409 | 413 | 422 => return Err(Failure::Refused(said(&answer))),
@@ -161,7 +161,7 @@ impl Remote {
     }
 }
 
-fn said(Answer { status, body }: &Answer) -> String {
+fn said(Answer { status, body, .. }: &Answer) -> String {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
     json["error"].as_str().map_or(format!("status {status}"), |it| format!("{it:.1000}"))
 }

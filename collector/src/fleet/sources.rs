@@ -4,8 +4,6 @@
 //! and a rebuild that gives the same bytes causes none.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,13 +13,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::stamp::Stamp;
+use crate::walk::{content, files_under};
 use crate::{Config, Job};
-
-/// The most files and folders that are followed for one kernel or generator.
-const MAX_FILES: usize = 10_000;
-
-/// A larger file counts as changed whenever it is written.
-const MAX_HASHED: u64 = 256 << 20;
 
 /// A digest of each kernel's and generator's table and files, by name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -61,12 +54,17 @@ impl Sources {
         let mut folders = BTreeSet::from([config.folder().to_owned()]);
         let (mut known, mut texts) =
             (std::mem::take(&mut self.hashes), BTreeMap::<_, String>::new());
+        let is_ledger = |path: &Path| {
+            path.as_os_str()
+                .as_encoded_bytes()
+                .starts_with(self.ledger.as_os_str().as_encoded_bytes())
+        };
         for (name, table, roots) in kernels.chain(generators) {
             // An editor or a linker replaces a file, which only its folder hears of.
             folders.extend(roots.iter().filter_map(|root| root.parent()).map(Path::to_owned));
             let text = texts.entry(name.to_owned()).or_default();
             *text += &table;
-            for (path, stamp) in self.files(roots, &mut folders) {
+            for (path, stamp) in files_under(roots, is_ledger, &mut folders) {
                 let seen = known.get(&path).filter(|(old, _)| *old == stamp).cloned();
                 let seen = seen.unwrap_or_else(|| (stamp, content(&path, stamp)));
                 *text += &format!("{path:?} {}", seen.1);
@@ -84,35 +82,6 @@ impl Sources {
         let named = texts.into_iter().map(|(name, text)| (name, Hash::of(text))).collect();
         Digests { settings: Hash::of(format!("{:?}", config.settings())), named }
     }
-
-    fn files(
-        &self,
-        mut paths: Vec<PathBuf>,
-        folders: &mut BTreeSet<PathBuf>,
-    ) -> BTreeMap<PathBuf, Stamp> {
-        let (mut files, mut seen) = (BTreeMap::new(), BTreeSet::new());
-        while seen.len() < MAX_FILES
-            && let Some(path) = paths.pop()
-        {
-            let Ok((found, real)) = path.metadata().and_then(|it| Ok((it, path.canonicalize()?)))
-            else {
-                continue;
-            };
-            let bytes = |path: &Path| path.as_os_str().as_encoded_bytes().to_vec();
-            if bytes(&real).starts_with(&bytes(&self.ledger)) || !seen.insert(real) {
-                continue;
-            }
-            if found.is_file() {
-                files.insert(path, Stamp::of(&found));
-            } else if let Ok(listing) = path.read_dir() {
-                let inside =
-                    listing.flatten().filter(|it| !is_litter(&it.file_name().to_string_lossy()));
-                paths.extend(inside.map(|it| it.path()).collect::<BTreeSet<_>>());
-                folders.insert(path);
-            }
-        }
-        files
-    }
 }
 
 /// The files that a config names, and that are not there.
@@ -120,19 +89,6 @@ pub(super) fn absent(config: &Config) -> BTreeSet<PathBuf> {
     let kernels = config.kernels().iter().flat_map(|it| it.sources());
     let generators = config.migrations().iter().flat_map(|it| it.sources(config.folder()));
     kernels.chain(generators).filter(|path| !path.exists()).collect()
-}
-
-/// What editors, version control and Python leave beside sources.
-fn is_litter(name: &str) -> bool {
-    name.starts_with(['.', '#']) || name.ends_with('~') || name == "__pycache__"
-}
-
-fn content(path: &Path, stamp: Stamp) -> String {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_HASHED).read_to_end(&mut bytes)) {
-        Ok(count) if (count as u64) < MAX_HASHED => Hash::of(bytes).to_string(),
-        _ => format!("{stamp:?}"),
-    }
 }
 
 impl Digests {

@@ -60,7 +60,7 @@ impl SourcesChecked {
         let Some(texts) = &cell.texts else { return String::new() };
         let part = |old, new, what: &str| {
             let labels = [&cell.before_label, &cell.after_label].map(|it| format!("{it}: {what}"));
-            diff::unified(&self.0.texts.text(old), &self.0.texts.text(new), &labels)
+            diff::unified_diff(&self.0.texts.text(old), &self.0.texts.text(new), &labels)
         };
         let needed = format!("what {} depends on", cell.kernel);
         part(&texts.before, &texts.after, &cell.kernel)
@@ -79,9 +79,7 @@ impl SourcesChecked {
         ledger: &Ledger,
     ) -> Result<Vec<RecordedCell>, Error> {
         self.0.succeed(&collector.name, &ledger.snapshot().await?.cells, |_| true);
-        let entries = self.entries(collector);
-        ledger.append(&entries).await?;
-        Ok(cells_among(&entries))
+        crate::collect::append(self.entries(collector), ledger).await
     }
 
     fn entries(&self, collector: &Collector) -> Vec<Entry> {

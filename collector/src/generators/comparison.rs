@@ -99,12 +99,7 @@ impl Comparison {
         let mut entries = self.texts.entries(parts.flatten());
         entries.extend(self.cells.iter().map(|cell| {
             let finding = Finding::Migration(Box::new(cell.clone()));
-            Entry::Cell(Cell {
-                run,
-                collector: collector.to_owned(),
-                measured_at: self.at,
-                finding,
-            })
+            Entry::Cell(Cell::new(run, collector.to_owned(), self.at, finding))
         }));
         entries.extend(self.gone.iter().map(|&key| {
             let reason = format!("The comparison {} no longer has this cell.", self.generator);

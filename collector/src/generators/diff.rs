@@ -10,8 +10,8 @@ const MAX_LINES: usize = 200;
 /// After this long the diff is finished roughly: still right, but not the shortest.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Nothing if they are the same.
-pub(super) fn unified(old: &str, new: &str, [before, after]: &[String; 2]) -> String {
+/// Two texts as a unified diff under their labels, or nothing if they are the same.
+pub fn unified_diff(old: &str, new: &str, [before, after]: &[String; 2]) -> String {
     // A line end that differs must be seen to.
     let [old, new] = [old, new].map(|text| text.replace('\r', "␍"));
     let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(&old, &new);

@@ -17,6 +17,7 @@ use congruence_schema::{Aliases, Axis, Cell, Entry, Finding, Id, MigrationCell, 
 
 pub use self::check::{SourceCheck, SourcesChecked};
 use self::comparison::Comparison;
+pub use self::diff::unified_diff;
 pub(crate) use self::migration::Migration;
 use self::output::Output;
 pub use self::pin::{PinError, Pinning};
@@ -137,10 +138,11 @@ impl Generated {
     ) -> Result<Vec<RecordedCell>, Error> {
         let entries = self.comparisons.iter().flat_map(|it| it.entries(run, collector));
         let entries: Vec<Entry> = entries.collect();
-        if !entries.is_empty() {
-            ledger.append(&entries).await?;
+        if entries.is_empty() {
+            Ok(Vec::new())
+        } else {
+            crate::collect::append(entries, ledger).await
         }
-        Ok(cells_among(&entries))
     }
 }
 

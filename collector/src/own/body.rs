@@ -11,7 +11,7 @@ use congruence_runners::{
 use congruence_schema::{Hash, grouped};
 
 /// A source goes whole into the header of each request.
-const MAX_SOURCE: u64 = 2 << 20;
+pub(super) const MAX_SOURCE: u64 = 2 << 20;
 
 const MAX_LIBRARY: u64 = 1 << 30;
 
@@ -98,7 +98,7 @@ fn check_block(source: &str, entry: &str, block: Option<[String; 3]>) -> Result<
     }
 }
 
-fn read(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
+pub(super) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
     let problem = |why: String| format!("{} cannot be read: {why}.", path.display());
     // Opening a pipe would wait for its writer.
     match path.metadata().map_err(|error| problem(error.to_string()))? {

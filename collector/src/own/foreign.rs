@@ -74,7 +74,7 @@ struct Layout {
 impl ForeignOp {
     pub(super) fn cases(&self, profile: Profile, seed: u64) -> Result<Vec<ForeignCase>, String> {
         let suites = match (&self.listed.suites[..], profile) {
-            ([], Profile::Quick) => &[Suite::Normal],
+            ([], Profile::Quick) => &[Suite::Normal, Suite::Special],
             ([], _) => &[Suite::Normal, Suite::Wide, Suite::Special, Suite::Cancelling][..],
             (listed, _) => listed,
         };

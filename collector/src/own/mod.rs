@@ -3,6 +3,7 @@
 mod body;
 mod files;
 mod foreign;
+mod provenance;
 
 use std::path::{Path, PathBuf};
 
@@ -13,6 +14,7 @@ use congruence_schema::{Backend, Op, Profile, UnknownName};
 pub(crate) use self::body::{Body, Language};
 pub(crate) use self::files::InputFiles;
 pub(crate) use self::foreign::{ForeignCase, ForeignOp, Form};
+pub(crate) use self::provenance::Provenance;
 use crate::sample::Sample;
 
 #[derive(Debug)]
@@ -89,15 +91,14 @@ impl OwnKernel {
 
     /// What it is known to read, and whatever files its command names.
     pub(crate) fn sources(&self) -> Vec<PathBuf> {
-        let mut paths = match &self.body {
-            Body::Library(program) => vec![program.path.clone()],
-            Body::Text { path, .. } | Body::Command { file: Some(path), .. } => vec![path.clone()],
-            Body::Command { invocation, .. } => files_among(invocation.words(), &self.folder),
+        let own = match &self.body {
+            Body::Library(program) => Some(&program.path),
+            Body::Text { path, .. } => Some(path),
+            Body::Command { file, .. } => file.as_ref(),
         };
-        let inputs = self.files.iter().flat_map(InputFiles::names).map(Path::new);
-        let named = inputs.chain(self.watch.iter().map(PathBuf::as_path));
-        paths.extend(named.map(|named| self.folder.join(named)));
-        paths
+        let inputs =
+            self.files.iter().flat_map(InputFiles::names).map(|name| self.folder.join(name));
+        own.cloned().into_iter().chain(inputs).chain(self.dependencies()).collect()
     }
 
     /// The cases of one of its jobs. This reads its input files.

@@ -24,7 +24,7 @@ pub(crate) fn banner(
     view! {
         <div class="banner" data-key="banner">
             {news(cells, selection, board)}
-            {headline(cells, board.cells(), summary)}
+            {headline(cells, board.cells(), summary, board)}
             {age(cells, summary, board)}
         </div>
     }
@@ -37,7 +37,7 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
         |admits: &dyn Fn(&RecordedCell) -> bool| cells.iter().filter(|it| admits(it)).count();
     let of_kind = |kind| count(&|it| board.change(it).is_some_and(|change| change.kind == kind));
     let broke: Vec<_> = cells.iter().filter(|it| board.broke(it)).collect();
-    let failing = count(&|it| it.is_failing() && !board.is_waived(it));
+    let (failing, broken) = (count(&|it| board.is_loud(it)), count(&|it| board.is_broken(it)));
     let (drifted, stale) = (of_kind(ChangeKind::Drift), count(&|it| board.is_stale(it)));
     let shown: BTreeSet<&str> = cells.iter().map(|it| &*it.cell.collector).collect();
     let silent =
@@ -53,14 +53,17 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
     let (tone, words) = match board.since() {
         _ if !broke.is_empty() => ("alarm", format!("▼ {} broke", number(broke.len()))),
         _ if cells.is_empty() => ("calm", "No cells".to_owned()),
+        _ if broken > 0 && stale < cells.len() => {
+            ("alarm", format!("{} still broken", number(broken)))
+        }
         _ if stale == cells.len() => ("doubt", "Out of date".to_owned()),
         _ if checked == 0 => ("doubt", "Nothing ran".to_owned()),
         _ if silent > 0 => ("doubt", format!("{} silent", counted(silent, "host"))),
         _ if unfinished.iter().any(|run| !run.is_collecting(board.now)) => {
             ("doubt", "Run cut short".to_owned())
         }
+        _ if failing > 0 => ("alarm", format!("{} failing", number(failing))),
         _ if drifted > 0 => ("doubt", format!("{} drifted", number(drifted))),
-        None if failing > 0 => ("alarm", format!("{} failing", number(failing))),
         _ if !unfinished.is_empty() => ("calm", "Collecting…".to_owned()),
         _ if !board.current.incomplete_groups.is_empty() => ("doubt", "Shards missing".to_owned()),
         None => ("calm", "First results".to_owned()),
@@ -73,13 +76,18 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
         Some(_) if cells.iter().all(is_old) || broke.iter().copied().any(is_old) => {
             "As of the last run"
         }
+        Some(_) if broke.is_empty() && broken + failing > 0 => "Not mended yet",
         Some(Since::LastNight) => "Since last night",
         Some(Since::FirstRun) => "Since the first run",
-        None if !broke.is_empty() => "Since last night",
+        None if !broke.is_empty() => "Since the first run",
         None => "No earlier run to compare",
     };
-    let names: BTreeSet<&str> =
-        broke.iter().map(|it| it.cell.finding.op().unwrap_or(it.cell.finding.kernel())).collect();
+    let is_named = |it: &&&RecordedCell| match broke.is_empty() {
+        true => tone == "alarm" && (board.is_broken(it) || (broken == 0 && board.is_loud(it))),
+        false => board.broke(it),
+    };
+    let names = cells.iter().filter(is_named).map(|it| &it.cell.finding);
+    let names: BTreeSet<&str> = names.map(|it| it.op().unwrap_or(it.kernel())).collect();
     let mut named = Vec::from_iter(names.iter().copied().take(NAMED)).join(", ");
     if names.len() > NAMED {
         named += &format!(" and {} more", names.len() - NAMED);
@@ -89,6 +97,7 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
         link("/", kept.chain([(name, "1")])) + "#cells"
     };
     let figures = [
+        (broken - broke.len(), "still broken", "failed", "changed"),
         (failing, "failing", "failed", "open"),
         (drifted, "drifted", "close", "changed"),
         (of_kind(ChangeKind::Recovery), "recovered", "", "changed"),
@@ -101,7 +110,8 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
         view! { <li><a class=class href=within(switch)>{text}</a></li> }
     });
     let figures = figures.collect_view();
-    let href = (!broke.is_empty() || drifted > 0).then(|| within("changed"));
+    let href = (broken + failing + drifted > 0)
+        .then(|| within(if broken == 0 && failing > 0 { "open" } else { "changed" }));
     view! {
         <section id="news" class=format!("news {tone}")>
             <h2>{since}{selection.narrows().then_some(", in this selection")}</h2>

@@ -9,7 +9,7 @@ use leptos::prelude::*;
 
 use super::age::age_of;
 use super::join::max_ulp;
-use super::table::{Window, attributes, figure, or_dash, row, scrolling, two_lines};
+use super::table::{Window, figure, or_dash, row, scrolling, two_lines};
 use super::{claims, links, mark};
 use crate::board::Board;
 use crate::selection::Selection;
@@ -114,9 +114,12 @@ fn entries(recorded: &RecordedCell, texts: &Texts, board: &Board) -> Vec<AnyView
 fn shape(cell: &RuntimeCell) -> AnyView {
     let fresh = cell.verdict.fresh_seed.then_some("fresh seed");
     let words = [cell.dtype.map(|it| it.as_str()), cell.suite.map(|it| it.as_str()), fresh];
-    let attributes = Some(attributes(cell)).filter(|it| !it.is_empty());
-    let shape = view! { <span title=attributes>{or_dash(cell.shape.as_ref())}</span> };
-    two_lines(shape, Vec::from_iter(words.into_iter().flatten()).join(" · "))
+    let case = two_lines(
+        or_dash(cell.shape.as_ref()),
+        Vec::from_iter(words.into_iter().flatten()).join(" · "),
+    );
+    view! { {case}{cell.settings().map(|it| view! { <small class="settings">{it}</small> })} }
+        .into_any()
 }
 
 pub(crate) fn device(cell: &RuntimeCell) -> AnyView {
@@ -128,13 +131,18 @@ pub(crate) fn device(cell: &RuntimeCell) -> AnyView {
 
 /// What has become of a current cell.
 fn standing(recorded: &RecordedCell, board: &Board) -> AnyView {
-    let change = board.change(recorded).map(|change| match board.broke(recorded) {
-        true => view! { <em title=change.sentence()>"▼ broke"</em>" " }.into_any(),
+    let change = board.change(recorded).map(|change| match board.is_broken(recorded) {
+        true => {
+            let words = if board.broke(recorded) { "▼ broke" } else { "▼ still broken" };
+            view! { <em title=change.sentence()>{words}</em>" " }.into_any()
+        }
         false => {
             view! { <span title=change.sentence()>{change.kind.as_str()}</span>" " }.into_any()
         }
     });
-    view! { {change}{board.is_waived(recorded).then(|| view! { <i>"waived"</i> })} }.into_any()
+    let platform = board.is_platform_finding(recorded).then(|| view! { <i>"platform"</i>" " });
+    view! { {change}{platform}{board.is_waived(recorded).then(|| view! { <i>"waived"</i> })} }
+        .into_any()
 }
 
 /// The class, with the four numbers that it rests on.

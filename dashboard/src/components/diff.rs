@@ -5,13 +5,16 @@ use std::time::Duration;
 use congruence_ledger::{Error, Ledger};
 use congruence_schema::{MigrationCell, Pin, RecordedCell, grouped};
 use leptos::prelude::*;
-use similar::{ChangeTag, TextDiff};
+use similar::{ChangeTag, DiffableStr, TextDiff};
 
+use super::long_lines::shortened;
 use super::table::{facts, scrolling};
 
-/// The most lines of one diff that a page shows, and the most characters of one line.
+/// The most lines of one diff that a page shows.
 const MAX_LINES: usize = 2_000;
-const MAX_WIDTH: usize = 2_000;
+
+/// How many lines before and after its own place a changed line looks for its counterpart.
+const NEARBY: usize = 8;
 
 /// The unchanged lines that are shown on each side of a change.
 const CONTEXT: usize = 5;
@@ -91,21 +94,33 @@ struct Line<'a> {
     /// From 0, on each side that has it.
     places: [Option<usize>; 2],
     text: &'a str,
+    /// The lines of the other side that it may have been, or have become.
+    others: Vec<&'a str>,
 }
 
 fn panel(title: String, [old, new]: &[String; 2]) -> Option<AnyView> {
     if old.is_empty() && new.is_empty() {
         return None;
     }
+    let sides = [old, new].map(|text| text.as_str().tokenize_lines());
     let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
     let hunks = if old == new { vec![diff.ops().to_vec()] } else { diff.grouped_ops(CONTEXT) };
     let mut lines = hunks.iter().enumerate().flat_map(|(nth, hunk)| {
-        let gap = (nth > 0).then_some(Line { tag: None, places: [None; 2], text: "⋯" });
-        let changes = hunk.iter().flat_map(|op| diff.iter_changes(op));
-        gap.into_iter().chain(changes.map(|change| Line {
-            tag: Some(change.tag()),
-            places: [change.old_index(), change.new_index()],
-            text: change.value(),
+        let gap = (nth > 0).then_some(Line {
+            tag: None,
+            places: [None; 2],
+            text: "⋯",
+            others: Vec::new(),
+        });
+        let changes = hunk.iter().flat_map(|op| diff.iter_changes(op).map(move |it| (op, it)));
+        gap.into_iter().chain(changes.map(|(op, change)| {
+            let places = [change.old_index(), change.new_index()];
+            let others = match places {
+                [Some(at), None] => nearby(&sides[1][op.new_range()], at - op.old_range().start),
+                [None, Some(at)] => nearby(&sides[0][op.old_range()], at - op.new_range().start),
+                _ => Vec::new(),
+            };
+            Line { tag: Some(change.tag()), places, text: change.value(), others }
         }))
     });
     let rows: Vec<AnyView> = lines.by_ref().take(MAX_LINES).map(row).collect();
@@ -124,7 +139,12 @@ fn panel(title: String, [old, new]: &[String; 2]) -> Option<AnyView> {
     Some(panel.into_any())
 }
 
-fn row(Line { tag, places, text }: Line) -> AnyView {
+fn nearby<'a>(lines: &[&'a str], at: usize) -> Vec<&'a str> {
+    let near = lines.iter().skip(at.min(lines.len()).saturating_sub(NEARBY)).take(2 * NEARBY + 1);
+    near.map(|line| line.strip_suffix('\n').unwrap_or(line)).collect()
+}
+
+fn row(Line { tag, places, text, others }: Line) -> AnyView {
     let (class, sign) = match tag {
         Some(ChangeTag::Delete) => ("removed", "−"),
         Some(ChangeTag::Insert) => ("added", "+"),
@@ -138,10 +158,7 @@ fn row(Line { tag, places, text }: Line) -> AnyView {
         _ if c.is_control() && c != '\t' => '\u{fffd}',
         _ => c,
     };
-    let mut shown: String = text.chars().take(MAX_WIDTH).map(visible).collect();
-    if text.chars().nth(MAX_WIDTH).is_some() {
-        shown += " [the rest is in the audit export]";
-    }
+    let shown: String = shortened(text, &others).chars().map(visible).collect();
     let [old, new] = places.map(|at| at.map(|at| at + 1));
     view! { <tr class=class><td>{old}</td><td>{new}</td><td>{sign}</td><td>{shown}</td></tr> }
         .into_any()

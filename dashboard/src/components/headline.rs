@@ -1,29 +1,43 @@
 //! The headline counts.
 
 use congruence_schema::{
-    JoinState, Outcome, RecordedCell, Summary, UNDER_EXERCISED_BELOW, grouped,
+    Flag, JoinState, Outcome, RecordedCell, Summary, UNDER_EXERCISED_BELOW, grouped,
 };
 use leptos::prelude::*;
 
 use super::join::states;
 use super::mark::sign;
+use crate::board::Board;
 
 /// A count, what it counts, and the outcome whose colour it takes when it is not zero.
 type Count = (u64, &'static str, Option<Outcome>);
 
 /// `counts` is of `cells`, which were chosen from `all`.
-pub(crate) fn headline(cells: &[&RecordedCell], all: &[RecordedCell], counts: &Summary) -> AnyView {
+pub(crate) fn headline(
+    cells: &[&RecordedCell],
+    all: &[RecordedCell],
+    counts: &Summary,
+    board: &Board,
+) -> AnyView {
     use Outcome::{Close, Error, Failed, Identical, Inconclusive, Skipped};
 
+    let platform = cells.iter().filter(|it| board.is_platform_finding(it));
+    let of_platform =
+        |is: fn(&RecordedCell) -> bool| platform.clone().filter(|it| is(it)).count() as u64;
+    let findings = of_platform(|it| it.outcome == Failed);
+    let outside = of_platform(|it| {
+        it.cell.finding.runtime().is_some_and(|it| it.verdict.flags.contains(&Flag::OutsideBound))
+    });
     let oracle = shown(
         [
             (counts.bit_identical, "bit-identical", Some(Identical)),
             (counts.within_tolerance, "within tolerance", Some(Close)),
-            (counts.failed, "failed", Some(Failed)),
+            (counts.failed - findings, "failed", Some(Failed)),
         ],
         [
             (counts.errors, "errors", Some(Error)),
             (counts.inconclusive, "inconclusive", Some(Inconclusive)),
+            (findings, "platform findings", None),
             (counts.skipped, "skipped", Some(Skipped)),
         ],
     );
@@ -36,7 +50,7 @@ pub(crate) fn headline(cells: &[&RecordedCell], all: &[RecordedCell], counts: &S
         ],
         [
             (counts.unmeasured, "unmeasured", None),
-            (counts.outside_bound, "outside bound", Some(Failed)),
+            (counts.outside_bound - outside, "outside bound", Some(Failed)),
         ],
     );
     let migration = shown(

@@ -13,6 +13,7 @@ pub(crate) mod grid;
 pub(crate) mod headline;
 pub(crate) mod join;
 pub(crate) mod links;
+mod long_lines;
 pub(crate) mod mark;
 pub(crate) mod notices;
 pub(crate) mod overview;

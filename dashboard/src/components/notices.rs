@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use congruence_schema::{RecordedCell, Run, Summary, WaiverState};
+use congruence_schema::{RecordedCell, Run, Summary, UnknownName, WaiverState};
 use leptos::prelude::*;
 
 use super::age::Age;
@@ -64,14 +64,22 @@ pub(crate) fn alerts(
     let groups = board.current.incomplete_groups.iter();
     all.extend(groups.map(|group| notice("A split run is incomplete.", group.sentence())));
     all.extend(waivers(board));
-    all.extend(selection.ignored.iter().map(|it| {
-        notice(
-            "Part of the URL was ignored:",
-            with_commands(&it.to_string().replace("\nhelp:", ";")),
-        )
-    }));
+    all.extend(selection.ignored.iter().map(ignored_one));
     all.extend(claims::notice(cells, summary));
     at_most(all, most, "alerts")
+}
+
+/// Names the parameters that mean nothing to a page.
+pub(crate) fn ignored(unknown: &[UnknownName]) -> Option<AnyView> {
+    (!unknown.is_empty())
+        .then(|| at_most(unknown.iter().map(ignored_one).collect(), usize::MAX, "alerts"))
+}
+
+fn ignored_one(unknown: &UnknownName) -> AnyView {
+    notice(
+        "Part of the URL was ignored:",
+        with_commands(&unknown.to_string().replace("\nhelp:", ";")),
+    )
 }
 
 /// The backends and kernels that did not run, with what to do about them.

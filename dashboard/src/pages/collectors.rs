@@ -2,22 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use axum::extract;
+use axum::extract::{self, Query};
 use congruence_schema::{CollectorState, RecordedCell, Run, WaiverStanding, WaiverState};
 use leptos::prelude::*;
 
-use super::Answer;
+use super::{Answer, Parameters};
 use crate::board::Board;
 use crate::components::age::{Age, exactly, span};
 use crate::components::join::grouped_by;
-use crate::components::notices::notice;
+use crate::components::notices::{ignored, notice};
 use crate::components::shell::{Page, lead, next_step};
 use crate::components::table::{list, table, two_lines};
 use crate::components::{links, mark, run};
-use crate::selection::link;
+use crate::selection::{link, unknown_among};
 use crate::state::State;
 
-pub(crate) async fn page(state: extract::State<State>) -> Answer {
+pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
     let board = state.board().await?;
     let runs = &board.current.snapshot.runs;
     let cells = grouped_by(&Vec::from_iter(board.cells()), |it| Some(&*it.cell.collector));
@@ -40,6 +40,7 @@ pub(crate) async fn page(state: extract::State<State>) -> Answer {
         let waivers = board.waivers.iter().map(waiver).collect();
         view! {
             {lead("Collectors".to_owned(), about, (!cells.is_empty()).then(|| links::downloads([])))}
+            {ignored(&unknown_among(&query, &[]))}
             <div class="notices">{groups.map(|it| notice("A split run is incomplete.", it.sentence())).collect_view()}</div>
             <section class="panel">{list("Collectors", &headings, names.iter().map(row).collect())}</section>
             <div id="waivers">{table("Waivers", &["Cell", "State", "Owner", "Reason", "Expires"], waivers)}</div>

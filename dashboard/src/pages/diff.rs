@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use axum::extract::{self, Query};
 use congruence_schema::{
-    Change, ChangeKind, Run, UnknownName, changes, environment_changes, grouped,
+    Change, ChangeKind, Outcome, Run, UnknownName, changes, environment_changes, grouped,
 };
 use leptos::prelude::*;
 
@@ -128,7 +128,10 @@ fn comparison([before, after]: [&Run; 2], changes: &[Change], unchanged: usize) 
         all.sort_by_key(|it| std::cmp::Reverse(it.after.as_ref().map(|side| side.outcome)));
         all
     };
-    let is_grave = |all: &[&Change]| all.iter().any(|it| it.is_worse() || it.is_new_failure());
+    let is_red = |it: &Change| it.after.as_ref().is_some_and(|side| side.outcome >= Outcome::Error);
+    let is_grave = |all: &[&Change]| {
+        all.iter().any(|it| it.kind.is_worse() || (it.kind == ChangeKind::Added && is_red(it)))
+    };
     let count = |&kind: &ChangeKind| {
         let all = of(kind);
         let class = match kind {

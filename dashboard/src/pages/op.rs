@@ -4,22 +4,27 @@ use std::collections::BTreeSet;
 
 use axum::extract::{self, Path, Query};
 use congruence_numerics::Signature;
-use congruence_schema::{Op, Outcome, RecordedCell};
+use congruence_schema::{Op, Outcome, RecordedCell, Retirement};
 use leptos::prelude::*;
 
 use super::{Answer, Parameters};
 use crate::board::Board;
+use crate::components::age::exactly;
 use crate::components::agreement::agreement;
 use crate::components::cells::{Texts, cell_table, device};
 use crate::components::filters::filters;
 use crate::components::join::{figures, grouped_by};
 use crate::components::links::{self, downloads};
 use crate::components::mark;
+use crate::components::notices::ignored;
 use crate::components::shell::{Page, Refresh, lead};
 use crate::components::table::{counted, or_dash, panel, table, two_lines};
 use crate::failure::Failure;
 use crate::selection::Selection;
 use crate::state::State;
+
+/// The most retired keys that are listed.
+const RETIRED: usize = 200;
 
 pub(crate) async fn page(
     state: extract::State<State>,
@@ -27,18 +32,22 @@ pub(crate) async fn page(
     Query(query): Parameters,
 ) -> Answer {
     let board = state.board().await?;
-    board.current.check_op(&op).map_err(Failure::not_found)?;
     let selection = Selection::parse(&query, board.cells())?;
     let all: Vec<RecordedCell> =
         board.cells().iter().filter(|it| it.cell.finding.op() == Some(&op)).cloned().collect();
     let cells = selection.among(&all, &board);
+    let mut retired = if all.is_empty() { state.ledger.retired().await? } else { Vec::new() };
+    retired.retain(|(_, last)| last.cell.finding.op() == Some(&op));
+    if retired.is_empty() {
+        board.current.check_op(&op).map_err(Failure::not_found)?;
+    }
     Ok(Page::new(&op, Refresh::Steady).render(|| {
         let chosen = selection.choices().filter(|(name, _)| *name != "op").chain([("op", &*op)]);
         let lead =
             lead(op.clone(), definition(&op), (!cells.is_empty()).then(|| downloads(chosen)));
+        let lead = view! { {lead}{ignored(&selection.ignored)} };
         if all.is_empty() {
-            return view! { {lead}<p class="panel nothing">"This ledger has no cells for it."</p> }
-                .into_any();
+            return view! { {lead}{retirements(&retired)} }.into_any();
         }
         view! {
             {lead}
@@ -49,6 +58,27 @@ pub(crate) async fn page(
         }
         .into_any()
     }))
+}
+
+/// In place of an op's current cells.
+fn retirements(retired: &[(Retirement, RecordedCell)]) -> AnyView {
+    let row = |(Retirement { retired_at, reason, .. }, last): &(Retirement, RecordedCell)| {
+        vec![
+            two_lines(last.cell.finding.subject(), last.cell.collector.clone()),
+            mark::link(last),
+            exactly(*retired_at).into_any(),
+            view! { <span class="notes">{reason.clone()}</span> }.into_any(),
+        ]
+    };
+    let words = match retired.len() {
+        0 => "This ledger has no cells for it.".to_owned(),
+        count => format!(
+            "It has no current cells: it was retired, with {}. Their history is kept.",
+            counted(count, "key")
+        ),
+    };
+    let rows = retired.iter().rev().take(RETIRED).map(row).collect();
+    view! { <p class="panel nothing">{words}</p>{table("Retired", &["Cell", "Last verdict", "Retired at", "Reason"], rows)} }.into_any()
 }
 
 fn definition(name: &str) -> AnyView {
@@ -72,7 +102,7 @@ fn kernels(cells: &[&RecordedCell], all: &[RecordedCell], board: &Board) -> Opti
     });
     let texts = Texts::new(all);
     let row = |cells: Vec<&RecordedCell>| {
-        let worst = *cells.iter().max_by_key(|it| it.outcome)?;
+        let worst = *cells.iter().max_by_key(|it| it.severity())?;
         let cell = worst.cell.finding.runtime()?;
         let verdicts = cells.iter().filter_map(|it| Some(&it.cell.finding.runtime()?.verdict));
         let causes: BTreeSet<&str> =

@@ -9,7 +9,7 @@ use crate::components::cells::cell_table;
 use crate::components::filters::filters;
 use crate::components::headline::headline;
 use crate::components::links::downloads;
-use crate::components::notices::with_commands;
+use crate::components::notices::{ignored, with_commands};
 use crate::components::run;
 use crate::components::shell::{Page, lead};
 use crate::components::table::{counted, definitions, facts, panel};
@@ -36,7 +36,8 @@ pub(crate) async fn page(
         let backends = run.opening.backends.iter().map(backend);
         view! {
             {lead(title.clone(), about, actions)}
-            <div class="banner alone">{headline(&cells, &all, &Summary::of(cells.iter().copied()))}</div>
+            {ignored(&selection.ignored)}
+            <div class="banner alone">{headline(&cells, &all, &Summary::of(cells.iter().copied()), &board)}</div>
             <div class="panels">
                 {run::environment(run)}
                 {(!run.opening.backends.is_empty()).then(|| panel("Backends", definitions(backends)))}

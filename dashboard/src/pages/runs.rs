@@ -9,10 +9,11 @@ use leptos::prelude::*;
 use super::{Answer, Parameters};
 use crate::components::age::{exactly, span};
 use crate::components::mark::{self, Tally};
+use crate::components::notices::ignored;
 use crate::components::shell::{Page, Refresh, lead, next_step};
 use crate::components::table::{Window, figure, list, two_lines};
 use crate::components::{links, run};
-use crate::selection::{Selection, link};
+use crate::selection::{Selection, link, unknown_among};
 use crate::state::State;
 
 const ROWS: usize = 30;
@@ -51,6 +52,7 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
         let downloads = (!ids.is_empty()).then(|| links::downloads(ids.iter().map(|id| ("run", &**id))));
         view! {
             {lead("Runs".to_owned(), about, downloads)}
+            {ignored(&unknown_among(&query, &["collector", "page"]))}
             <section class="panel">{list("Runs", &headings, shown.iter().map(row).collect())}{window.pager(&selection)}</section>
         }
         .into_any()

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use congruence_schema::{Entry, Id, Outcome};
+use congruence_schema::{Entry, Id, Outcome, Waiver, WaiverLift};
 
 use super::{ExportFilter, LeftOut};
 use crate::audit::Replay;
@@ -103,18 +103,23 @@ impl<'a> Extract<'a> {
         }
     }
 
-    /// A retirement or a waiver is of no run, so a filter on runs leaves it out.
+    /// A retirement is of no run, so a filter on runs leaves it out. A waiver goes with its key, however
+    /// long before the cells it was given.
     fn admits(&self, leaf: &Leaf, entry: &Entry) -> bool {
         let (Self { filter, needed, .. }, id) = (self, leaf.hash.id());
-        let of_key =
-            |key, at| filter.runs.is_empty() && needed.keys.contains(key) && filter.spans(at);
         filter.is_empty()
             || match entry {
                 Entry::Cell(cell) => filter.admits(cell),
                 Entry::Received(delivery) => needed.runs.contains(&delivery.run),
-                Entry::Retired(it) => of_key(&it.key, it.retired_at),
-                Entry::Waived(it) => of_key(&it.key, it.waived_at),
-                Entry::WaiverLifted(it) => of_key(&it.key, it.lifted_at),
+                Entry::Retired(it) => {
+                    filter.runs.is_empty()
+                        && needed.keys.contains(&it.key)
+                        && filter.spans(it.retired_at)
+                }
+                Entry::Waived(Waiver { key, waived_at: at, .. })
+                | Entry::WaiverLifted(WaiverLift { key, lifted_at: at }) => {
+                    needed.keys.contains(key) && filter.before.is_none_or(|end| *at < end)
+                }
                 Entry::SignerChanged(_) => true,
                 _ => entry
                     .run(id)

@@ -9,6 +9,7 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::extract::Extract;
+use crate::Standing;
 
 struct Case<'a> {
     recorded: &'a RecordedCell,
@@ -16,15 +17,16 @@ struct Case<'a> {
     remark: Option<(&'static str, String)>,
 }
 
-pub(super) fn write(extract: &Extract, output: impl Write) -> io::Result<()> {
-    let cells = extract.replay.cells();
-    let standings = WaiverStanding::of(&extract.replay.waivers, &cells, Timestamp::now());
+pub(super) fn write(extract: &Extract, standing: &Standing, output: impl Write) -> io::Result<()> {
+    let (cells, now) = (extract.replay.cells(), Timestamp::now());
+    let standings = WaiverStanding::of(&standing.waivers, &cells, now);
     let active = standings.iter().filter(|it| it.state == WaiverState::Active);
     let waived: HashMap<_, _> = active.map(|it| (it.waiver.key, it)).collect();
     let mut suites = BTreeMap::<String, Vec<Case>>::new();
     for recorded in &cells {
         let place = recorded.cell.finding.runtime().map_or("migration", |it| it.backend.as_str());
-        let case = Case::of(recorded, waived.get(&recorded.key).copied());
+        let is_stale = standing.is_stale(recorded);
+        let case = Case::of(recorded, waived.get(&recorded.key).copied(), is_stale);
         suites.entry(format!("{}.{place}", recorded.cell.collector)).or_default().push(case);
     }
 
@@ -64,9 +66,9 @@ fn counted<'a, W: Write>(
 }
 
 impl<'a> Case<'a> {
-    /// JUnit has no amber. A cell within its tolerance passes; one that could not have failed, or whose
-    /// failure is waived, is skipped and so never counted as passed.
-    fn of(recorded: &'a RecordedCell, waiver: Option<&WaiverStanding>) -> Self {
+    /// JUnit has no amber. A cell within its tolerance passes; one that could not have failed, that is
+    /// out of date, or whose failure is waived, is skipped and so never counted as passed.
+    fn of(recorded: &'a RecordedCell, waiver: Option<&WaiverStanding>, is_stale: bool) -> Self {
         let finding = &recorded.cell.finding;
         let element = match recorded.outcome {
             Outcome::Identical | Outcome::Close => None,
@@ -79,7 +81,11 @@ impl<'a> Case<'a> {
             Some(waiver) => ("skipped", waiver.sentence()),
             None => (element, finding.sentence()),
         });
-        Self { recorded, remark }
+        let doubt = match recorded.cell.time() {
+            Some(at) => is_stale.then(|| format!("It is stale: it was last measured at {at:.0}.")),
+            None => Some("Its age is unknown.".to_owned()),
+        };
+        Self { recorded, remark: remark.or(doubt.map(|why| ("skipped", why))) }
     }
 
     fn element(&self) -> Option<&str> {

@@ -98,7 +98,9 @@ impl Ledger {
                 #[cfg(feature = "tables")]
                 ExportFormat::Csv => tables::write_csv(&extract, &mut output).await?,
                 ExportFormat::Junit => {
-                    junit::write(&extract, &mut output).map_err(Problem::Output)?
+                    let standing = async { self.standing(&self.snapshot().await?).await };
+                    let standing = standing.await.map_err(Error::into_problem)?;
+                    junit::write(&extract, &standing, &mut output).map_err(Problem::Output)?
                 }
             }
             output.flush().map_err(Problem::Output)?;

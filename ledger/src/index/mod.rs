@@ -87,7 +87,11 @@ impl Index {
             Entry::Retired(retired) => {
                 let attempted = self.current.get(&retired.key).is_none_or(|it| it.attempted);
                 let measured_at = retired.retired_at.as_microsecond();
-                return Ok(self.offer(retired.key, Latest { attempted, measured_at, seq }));
+                return Ok(self.offer(
+                    retired.key,
+                    Latest { attempted, measured_at, seq },
+                    measured_at,
+                ));
             }
             Entry::RunOpened(run) => {
                 let (collector, at) = (run.collector.clone(), run.started_at.as_microsecond());
@@ -124,15 +128,17 @@ impl Index {
     fn add_cell(&mut self, seq: i64, cell: &Cell) -> Result<Option<Id>, Problem> {
         let (key, measured_at) = (cell.key(), cell.measured_at.as_microsecond());
         self.advance(cell.run, measured_at)?.cells += 1;
-        let attempted = cell.finding.outcome() != Outcome::Skipped
-            && cell.finding.runtime().is_none_or(|cell| !cell.speaks_for_backend());
+        let attempted = cell.finding.outcome() != Outcome::Skipped && !cell.is_absence();
         self.history.push((key, measured_at, seq));
-        Ok(self.offer(key, Latest { attempted, measured_at, seq }))
+        Ok(self.offer(key, Latest { attempted, measured_at, seq }, cell.order().as_microsecond()))
     }
 
-    fn offer(&mut self, key: Id, new: Latest) -> Option<Id> {
+    /// `order` is the time by which it is held against the entry before it.
+    fn offer(&mut self, key: Id, new: Latest, order: i64) -> Option<Id> {
         let latest = self.current.entry(key).or_insert(new);
-        *latest = new.max(*latest);
+        if (Latest { measured_at: order, ..new }) > *latest {
+            *latest = new;
+        }
         (*latest == new).then_some(key)
     }
 

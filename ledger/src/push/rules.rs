@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use congruence_schema::{Entry, Finding, Hash, Id, Shard, Status};
-use jiff::{SignedDuration, Timestamp};
+use congruence_schema::{CLOCK_SKEW, Entry, Finding, Hash, Id, Shard, Status};
+use jiff::Timestamp;
 use rayon::prelude::*;
 use serde_json::Value;
 
@@ -11,9 +11,6 @@ use super::{Manifest, Push};
 use crate::append::SHARED;
 use crate::codec::MAX_ENTRY;
 use crate::json::first_untrue;
-
-/// A cell from the future would hide every later one of its key until then.
-const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
 /// The most characters in a collector's name. An import's is the longest.
 const MAX_NAME: usize = 200;

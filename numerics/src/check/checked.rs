@@ -17,6 +17,13 @@ pub struct Checked {
     pub relative_error: f64,
 }
 
+/// A recorded cell, to be printed. It has no map, and its relative error is not known.
+impl From<RuntimeCell> for Checked {
+    fn from(cell: RuntimeCell) -> Self {
+        Self { cell, map: None, relative_error: f64::NAN }
+    }
+}
+
 impl Checked {
     /// A cell with a verdict, and as yet nothing on what was compared.
     pub(super) fn unmeasured(verdict: Verdict) -> Self {
@@ -38,7 +45,7 @@ impl Checked {
             oracle_version: None,
             verdict,
         };
-        Self { cell, map: None, relative_error: 0.0 }
+        Self { relative_error: 0.0, ..cell.into() }
     }
 
     /// The status, the figures and the causes.

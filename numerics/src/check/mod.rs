@@ -117,6 +117,7 @@ impl<'a> Check<'a> {
             (None, None) => Tolerance::without_truth(dtype),
         };
         let (mut verdict, survey) = judge::judged(pair, truth.as_ref(), tolerance, self.blur());
+        verdict.declared_tolerance = Some(tolerance.to_string());
         if self.hashed {
             judge::hash(pair, &mut verdict);
             verdict.input_sha256 = self.call.map(|call| call.input_sha256().to_string());

@@ -77,10 +77,9 @@ impl Checked {
             }
             Some(failed) => format!("{failed} outside {tolerance}{worst}"),
             None if verdict.status == Status::Fail => {
-                format!(
-                    "the RMS difference of all {total} is {}, outside {tolerance}{worst}",
-                    Real(self.relative_error)
-                )
+                let size = Some(self.relative_error).filter(|it| !it.is_nan());
+                let size = size.map(|it| format!("{}, ", Real(it))).unwrap_or_default();
+                format!("the RMS difference of all {total} is {size}outside {tolerance}{worst}")
             }
             None => format!("all {total} within {tolerance}"),
         };

@@ -139,7 +139,13 @@ impl Tailoring {
         let definition = ops::definition(op);
         let mut all = (definition.quick)();
         let quick: BTreeSet<Suite> = all.iter().map(|layout| layout.suite).collect();
-        let asked_for = |suite| self.suites.contains(&suite) && !quick.contains(&suite);
+        // Kernels go wrong on special values more often than anywhere else. Listed shapes lose the shifted
+        // rows of the ragged suite, and the cancelling suite has the like.
+        let is_default = |suite| {
+            suite == Suite::Special || (suite == Suite::Cancelling && !self.shapes.is_empty())
+        };
+        let asked_for =
+            |suite| (self.suites.contains(&suite) || is_default(suite)) && !quick.contains(&suite);
         let nightly = (definition.nightly)().into_iter();
         all.extend(nightly.filter(|it| profile == Profile::Nightly || asked_for(it.suite)));
         all.retain(|layout| match self.suites.as_slice() {

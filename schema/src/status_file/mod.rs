@@ -163,7 +163,7 @@ impl StatusFile {
             // A time that is still to come would outrank every later measurement.
             let believed = at.filter(|at| at.duration_since(now) <= CLOCK_SKEW);
             let (collector, measured_at) = (collector.to_owned(), believed.unwrap_or(now));
-            let mut cell = Cell { run, collector, measured_at, finding: finding.clone() };
+            let mut cell = Cell::new(run, collector, measured_at, finding.clone());
             let claim = claim_of(&mut cell.finding);
             claim.age_unknown = believed.is_none();
             claim.dated_ahead = at.filter(|_| believed.is_none());

@@ -45,7 +45,8 @@ impl<'a> Column<'a> {
         let ran: BTreeSet<Backend> =
             lanes.keys().filter(|it| !it.absence && !it.claimed).map(|it| it.backend).collect();
         let column = |(lane, cells): (Lane, Vec<&'a RecordedCell>)| {
-            let matters = |it: &&RecordedCell| it.outcome != Outcome::Skipped || board.broke(it);
+            let matters =
+                |it: &&RecordedCell| it.outcome != Outcome::Skipped || board.is_broken(it);
             if lane.absence && ran.contains(&lane.backend) && !cells.iter().any(matters) {
                 return None;
             }

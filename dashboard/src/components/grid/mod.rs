@@ -22,7 +22,8 @@ const ONE_TABLE: usize = 8;
 
 pub(crate) struct Grid<'a> {
     columns: Vec<Column<'a>>,
-    has_migration: bool,
+    /// For each column of emitted text, whether it holds claims.
+    emitted: Vec<bool>,
     rows: Vec<Row<'a>>,
 }
 
@@ -37,20 +38,21 @@ struct Row<'a> {
 impl<'a> Grid<'a> {
     pub(crate) fn of(cells: &[&'a RecordedCell], board: &Board) -> Self {
         let columns = Column::all(cells, board);
-        let has_migration = cells.iter().any(|it| it.cell.finding.migration().is_some());
+        let is_claimed =
+            |it: &RecordedCell| it.cell.finding.migration().map(|it| it.claim.is_some());
+        let emitted = Vec::from_iter(grouped_by(cells, is_claimed).into_keys());
         let row = |name, is_op, cells: Vec<&'a RecordedCell>| {
-            let mut lanes = grouped_by(&cells, |it| Some(Lane::of(it)));
-            let lanes_shown =
-                columns.iter().map(|it| Some(it.lane)).chain(has_migration.then_some(None));
-            let tile = |lane: Option<Lane>| Shown::of(&lanes.remove(&lane)?, board);
-            Row { name, is_op, tiles: lanes_shown.map(tile).collect() }
+            let (lanes, texts) = (grouped_by(&cells, Lane::of), grouped_by(&cells, is_claimed));
+            let groups = columns.iter().map(|it| lanes.get(&it.lane));
+            let groups = groups.chain(emitted.iter().map(|it| texts.get(it)));
+            Row { name, is_op, tiles: groups.map(|cells| Shown::of(cells?, board)).collect() }
         };
         let ops = by_op(cells).into_iter().map(|(op, cells)| row(op, true, cells));
         let unmapped = grouped_by(cells, |it| {
             it.cell.finding.op().is_none().then(|| it.cell.finding.kernel())
         });
         let rows = ops.chain(unmapped.into_iter().map(|(kernel, cells)| row(kernel, false, cells)));
-        Self { rows: rows.collect(), columns, has_migration }
+        Self { rows: rows.collect(), columns, emitted }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -63,7 +65,7 @@ impl<'a> Grid<'a> {
             let is_red = it.tile.outcome >= Outcome::Error;
             (
                 it.has(Look::Broke),
-                is_red && !it.has(Look::Waived),
+                is_red && !it.has(Look::Waived) && !it.has(Look::Platform),
                 is_red,
                 it.has(Look::Stale),
                 it.tile.outcome,
@@ -76,7 +78,9 @@ impl<'a> Grid<'a> {
     pub(crate) fn view(&self) -> AnyView {
         let halves = self.rows.chunks(self.rows.len().div_ceil(2).max(ONE_TABLE));
         // The style sheet gives a half more room as its columns grow.
-        let class = match self.columns.iter().filter(|it| !it.is_absent()).count() {
+        let class = match self.columns.iter().filter(|it| !it.is_absent()).count()
+            + self.emitted.len() / 2
+        {
             ..=4 => "grid",
             5..=6 => "grid broad",
             _ => "grid broad crowded",
@@ -97,7 +101,7 @@ impl<'a> Grid<'a> {
             let tile = |(nth, shown): (usize, &Option<Shown>)| {
                 let is_said = |look: Look| match look {
                     Look::Software => is_software.get(nth) == Some(&true),
-                    Look::Claimed => self.columns.get(nth).is_some_and(|it| it.lane.claimed),
+                    Look::Claimed => true,
                     _ => false,
                 };
                 let none = || {
@@ -123,17 +127,22 @@ impl<'a> Grid<'a> {
             .columns
             .iter()
             .map(|it| view! { <col class=it.is_absent().then_some("absent") /> });
-        let migration = self.has_migration.then(
-            || view! { <th scope="col" rowspan="2">"Migration"<small>"emitted text"</small></th> },
-        );
+        let migration = self.emitted.iter().map(|&is_claimed| {
+            let what = if is_claimed {
+                view! { <i>"claimed"</i> }.into_any()
+            } else {
+                "emitted text".into_any()
+            };
+            view! { <th scope="col" rowspan="2">"Migration"<small>{what}</small></th> }
+        });
         let table = view! {
             <table class="matrix">
-                <colgroup><col class="op" />{widths.collect_view()}{self.has_migration.then(|| view! { <col class="emitted" /> })}</colgroup>
+                <colgroup><col class="op" />{widths.collect_view()}{self.emitted.iter().map(|_| view! { <col class="emitted" /> }).collect_view()}</colgroup>
                 <thead>
                     <tr>
                         <th scope="col" rowspan="2">"Op"</th>
                         {backends().map(column::backend_heading).collect_view()}
-                        {migration}
+                        {migration.collect_view()}
                     </tr>
                     <tr class="lanes">{self.columns.iter().map(Column::heading).collect_view()}</tr>
                 </thead>

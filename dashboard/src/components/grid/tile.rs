@@ -1,6 +1,6 @@
 //! Several cells as one tile.
 
-use congruence_schema::{Outcome, RecordedCell, Tile};
+use congruence_schema::{Id, Outcome, RecordedCell, Tile};
 use leptos::prelude::*;
 
 use crate::board::Board;
@@ -11,6 +11,7 @@ use crate::components::mark;
 pub(super) enum Look {
     Broke,
     Waived,
+    Platform,
     Stale,
     Undated,
     Few,
@@ -20,9 +21,10 @@ pub(super) enum Look {
 }
 
 /// Each look's class, its word on a tile, and its meaning.
-pub(super) const LOOKS: [(Look, &str, &str, &str); 8] = [
-    (Look::Broke, "broke", "broke", "broke"),
+pub(super) const LOOKS: [(Look, &str, &str, &str); 9] = [
+    (Look::Broke, "broke", "broke", "broke, and is not mended"),
     (Look::Waived, "waived", "waived", "waived"),
+    (Look::Platform, "platform", "platform", "what the platform’s own functions do"),
     (Look::Stale, "stale", "stale", "stale"),
     (Look::Undated, "stale", "age ?", "age unknown"),
     (Look::Few, "few", "few", "under-exercised"),
@@ -35,6 +37,10 @@ pub(super) struct Shown<'a> {
     pub tile: Tile,
     /// The cell that it leads to.
     lead: &'a RecordedCell,
+    /// The one whose verdict it shows, which is another if a better cell has just broken.
+    worst: &'a RecordedCell,
+    /// Where a skip has broken `lead` and left it current, the cell of that skip.
+    skip: Option<Id>,
     looks: Vec<Look>,
 }
 
@@ -42,11 +48,19 @@ impl<'a> Shown<'a> {
     pub(super) fn of(cells: &[&'a RecordedCell], board: &Board) -> Option<Self> {
         let tile = Tile::of(cells)?;
         let sharing = cells.iter().copied().filter(|it| it.outcome == tile.outcome);
-        let lead =
-            sharing.max_by_key(|it| (board.broke(it), !board.is_waived(it), it.id == tile.cell))?;
+        let worst = sharing.max_by_key(|it| board.urgency(it))?;
+        let broken = cells.iter().copied().filter(|it| board.is_broken(it));
+        let lead = broken.max_by_key(|it| board.urgency(it)).unwrap_or(worst);
+        let skip = board
+            .change(lead)
+            .filter(|_| board.is_broken(lead))
+            .and_then(|it| Some(it.after.as_ref()?.id));
+        let mut red = cells.iter().filter(|it| it.is_failing()).peekable();
+        let is_platform = red.peek().is_some() && red.all(|it| board.is_platform_finding(it));
         let is_stale = cells.iter().any(|it| board.is_stale(it));
         let has = |look| match look {
-            Look::Broke => cells.iter().any(|it| board.broke(it)),
+            Look::Broke => board.is_broken(lead),
+            Look::Platform => is_platform && !board.is_broken(lead),
             // A waived failure must not quieten an error beside it.
             Look::Waived => {
                 let is_loud = |it: &&&RecordedCell| it.outcome >= tile.outcome.min(Outcome::Error);
@@ -60,7 +74,7 @@ impl<'a> Shown<'a> {
             Look::Software => tile.software_device,
         };
         let looks = LOOKS.iter().map(|it| it.0).filter(|&look| has(look)).collect();
-        Some(Self { tile, lead, looks })
+        Some(Self { tile, lead, worst, skip, looks })
     }
 
     pub(super) fn has(&self, look: Look) -> bool {
@@ -76,14 +90,14 @@ impl<'a> Shown<'a> {
             looks().filter(|it| !is_said(it.0)).map(|(_, _, word, _)| view! { <i>{word}</i> });
         let meanings: String = looks().map(|(.., meaning)| format!(" · {meaning}")).collect();
         let title = format!(
-            "{}: {}\n{count} of {total} cells share this verdict{meanings}",
+            "{}: {}\n{count} of {total} cells share the worst verdict{meanings}",
             finding.subject(),
             finding.sentence()
         );
         view! {
-            <a class=class(outcome, &self.looks) href=format!("/cell/{}", self.lead.id) title=title>
+            <a class=class(outcome, &self.looks) href=format!("/cell/{}", self.skip.unwrap_or(self.lead.id)) title=title>
                 <b aria-hidden="true">{mark::sign(outcome)}</b>
-                <span class="word">{mark::label(self.lead)}</span>
+                <span class="word">{mark::label(self.worst)}</span>
                 {words.collect_view()}
                 <small>{count}<span>{format!("/{total}")}</span></small>
             </a>

@@ -7,40 +7,45 @@ mod record;
 mod runtime;
 mod timing;
 
-use axum::extract::{self, Path};
-use congruence_schema::{Finding, Id, RecordedCell};
+use axum::extract::{self, Path, Query};
+use congruence_schema::{Finding, Id, RecordedCell, Side, UnknownName};
 use leptos::prelude::*;
 
 use self::migration::Emitted;
 use self::past::Past;
 pub(crate) use self::past::Pasts;
 use self::record::Record;
-use super::Answer;
+use super::{Answer, Parameters};
 use crate::aside::aside;
 use crate::board::Board;
 use crate::components::age::age_of;
 use crate::components::mark::{self, Mark};
-use crate::components::notices::{notice, with_commands};
+use crate::components::notices::{ignored, notice, with_commands};
 use crate::components::shell::{Page, Refresh};
 use crate::components::{claims, evidence, links};
 use crate::failure::Failure;
+use crate::selection::unknown_among;
 use crate::state::State;
 
-pub(crate) async fn page(state: extract::State<State>, Path(typed): Path<String>) -> Answer {
+pub(crate) async fn page(
+    state: extract::State<State>,
+    Path(typed): Path<String>,
+    Query(query): Parameters,
+) -> Answer {
     let place = state.cell_pages.clone().acquire_owned().await;
     aside(async move {
         let _place = place;
-        drawn(state.0, typed).await
+        drawn(state.0, typed, unknown_among(&query, &[])).await
     })
     .await
 }
 
-async fn drawn(state: State, typed: String) -> Answer {
+async fn drawn(state: State, typed: String, unknown: Vec<UnknownName>) -> Answer {
     let ledger = &state.ledger;
     let id = ledger.id_of(&typed).await.map_err(Failure::missing)?;
     let Some(recorded) = ledger.cell(id).await? else { return Err(no_cell(id, &state).await) };
     let (board, past) = (state.board_since(id).await?, state.pasts.of(&recorded, ledger).await?);
-    let (finding, record) = (&recorded.cell.finding, Record::read(&recorded, ledger).await?);
+    let (finding, record) = (&recorded.cell.finding, Record::read(&recorded, &state).await?);
     let (map, emitted) = match finding {
         Finding::Runtime(cell) => (runtime::map(cell, ledger).await?, None),
         Finding::Migration(cell) => {
@@ -49,6 +54,7 @@ async fn drawn(state: State, typed: String) -> Answer {
     };
     Ok(Page::new(&finding.subject(), Refresh::Steady).render(|| {
         view! {
+            {ignored(&unknown)}
             {lead(&recorded, &past, &board)}
             {finding.runtime().map(|cell| runtime::evidence(cell, map.as_ref(), &past))}
             {emitted.as_ref().map(Emitted::view)}
@@ -77,10 +83,18 @@ fn lead(recorded: &RecordedCell, past: &Past, board: &Board) -> AnyView {
         });
         notice("This cell is not current.", rest)
     });
-    let change = board.change(recorded).filter(|_| board.broke(recorded));
-    let change = change.and_then(|it| it.before.as_ref()).map(|was| {
-        let was = view! { <a class="plain" href=format!("/cell/{}", was.id)><Mark outcome=was.outcome label=mark::word(was.outcome) /></a> };
-        view! { <p class="notice grave"><b>"▼ This has just broken. "</b>"It was "{was}</p> }
+    let change = board.change(recorded).filter(|_| board.is_broken(recorded));
+    let change = change.map(|change| {
+        let side = |words: &'static str, it: &Side| {
+            view! { {words}<a class="plain" href=format!("/cell/{}", it.id)><Mark outcome=it.outcome label=mark::word(it.outcome) /></a> }
+        };
+        let lead = if board.broke(recorded) { "▼ This has just broken. " } else { "▼ This is still broken. " };
+        let was = change.before.as_ref().map_or("It has failed since it was added.".into_any(), |it| side("It was ", it).into_any());
+        let since = change.after.as_ref().filter(|it| it.id != recorded.id).map(|it| side(" and has since been ", it));
+        view! { <p class="notice grave"><b>{lead}</b>{was}{since}</p> }
+    });
+    let platform = board.is_platform_finding(recorded).then(|| {
+        view! { <p class="notice quiet">"A built-in native kernel is a plain port. This is a finding about the platform’s own functions, and no bug of yours."</p> }
     });
     let waiver = board.waivers.iter().find(|it| it.cell == Some(recorded.id));
     let software = finding.runtime().is_some_and(|cell| cell.software_device).then(|| {
@@ -105,6 +119,7 @@ fn lead(recorded: &RecordedCell, past: &Past, board: &Board) -> AnyView {
             <div class="notices">
                 {replaced}
                 {change}
+                {platform}
                 {waiver.map(|it| view! { <p class="notice">{it.sentence()}</p> })}
                 {finding.claim().map(claims::caveat)}
                 {finding.runtime().map(|cell| evidence::caveats(&cell.verdict))}

@@ -1,6 +1,8 @@
 //! Where a cell came from, the proof that the ledger holds it, and how to measure it again.
 
-use congruence_ledger::{Error, Inclusion, Ledger};
+use std::path::Path;
+
+use congruence_ledger::{Error, Inclusion};
 use congruence_schema::{RecordedCell, Run, RuntimeCell, grouped};
 use leptos::prelude::*;
 
@@ -8,18 +10,27 @@ use crate::components::links::downloads;
 use crate::components::shell::command;
 use crate::components::table::{counted, definitions, fact, facts, panel, scrolling};
 use crate::components::{claims, run};
+use crate::state::State;
 
 pub(super) struct Record {
     run: Option<Run>,
     inclusion: Option<Inclusion>,
+    /// The flags that name the files of this server, unless the cell was pushed from another host.
+    flags: Option<String>,
 }
 
 impl Record {
-    pub(super) async fn read(recorded: &RecordedCell, ledger: &Ledger) -> Result<Self, Error> {
-        Ok(Self {
-            run: ledger.run(recorded.cell.run).await?,
-            inclusion: ledger.inclusion(recorded.id).await?,
-        })
+    pub(super) async fn read(recorded: &RecordedCell, state: &State) -> Result<Self, Error> {
+        let (ledger, mut flags) = (&state.ledger, None);
+        let run = ledger.run(recorded.cell.run).await?;
+        if let Some(run) = &run
+            && ledger.record_of(run.clone()).await?.token.is_none()
+        {
+            let files =
+                [("ledger", Some(ledger.path())), ("config", state.settings.config.as_deref())];
+            flags = Some(files.into_iter().filter_map(|(name, path)| flag(name, path?)).collect());
+        }
+        Ok(Self { run, inclusion: ledger.inclusion(recorded.id).await?, flags })
     }
 
     pub(super) fn view(&self, recorded: &RecordedCell) -> AnyView {
@@ -77,15 +88,28 @@ impl Record {
             }
             Some(cell) if cell.speaks_for_backend() => "Nothing was run for it.",
             _ => {
+                let place = match self.flags {
+                    Some(_) => "on the host of this server".to_owned(),
+                    None => format!("beside the ledger and config of {}", recorded.cell.collector),
+                };
                 let about = format!(
-                    "Run it beside the ledger and config of {}. It measures the same case with today’s kernel, and records nothing.",
-                    recorded.cell.collector
+                    "Run it {place}. It measures the same case with today’s kernel, and records nothing."
                 );
-                return view! { {command(format!("congruence replay {}", recorded.id))}<p class="aside">{about}</p> }.into_any();
+                let line = format!(
+                    "congruence replay {}{}",
+                    recorded.id,
+                    self.flags.as_deref().unwrap_or_default()
+                );
+                return view! { {command(line)}<p class="aside">{about}</p> }.into_any();
             }
         };
         view! { <p>"This cell cannot be replayed. "{why_not}</p> }.into_any()
     }
+}
+
+/// A flag that names a file from any folder, as a shell takes it.
+fn flag(name: &str, path: &Path) -> Option<String> {
+    Some(format!(" --{name} {}", shlex::try_quote(std::path::absolute(path).ok()?.to_str()?).ok()?))
 }
 
 fn hashes(recorded: &RecordedCell) -> AnyView {
@@ -93,6 +117,8 @@ fn hashes(recorded: &RecordedCell) -> AnyView {
     if let Some(RuntimeCell { verdict, .. }) = recorded.cell.finding.runtime() {
         let hashes = [
             ("Kernel source", &verdict.source_sha256),
+            ("What it depends on", &verdict.dependencies_sha256),
+            ("Its launch", &verdict.settings_sha256),
             ("Inputs", &verdict.input_sha256),
             ("Kernel output", &verdict.output_sha256),
             ("Oracle output", &verdict.oracle_sha256),

@@ -1,0 +1,116 @@
+//! `congruence cells`.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use congruence_collector::Choice;
+use congruence_ledger::{Ledger, Standing};
+use congruence_schema::{Id, Outcome, RecordedCell, WaiverStanding};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::choice::ChoiceArgs;
+use crate::cli::Shared;
+use crate::context::closing;
+use crate::output;
+
+/// How many cells a person is shown by default.
+const LISTED: usize = 50;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "`congruence show CELL` prints a cell's causes and evidence.")]
+pub struct Args {
+    /// The cells of this run, current or not
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    /// How many [default: 50, or all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// How many of the first to pass over
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    offset: usize,
+    #[command(flatten)]
+    choice: ChoiceArgs,
+}
+
+/// What is said of cells beside their verdicts.
+pub struct Remarks {
+    standing: Standing,
+    waived: HashSet<Id>,
+    current: HashSet<Id>,
+}
+
+impl Remarks {
+    /// With the current cells.
+    pub async fn read(ledger: &Ledger) -> anyhow::Result<(Self, Vec<RecordedCell>)> {
+        let snapshot = ledger.snapshot().await?;
+        let (standing, cells) = (ledger.standing(&snapshot).await?, snapshot.cells);
+        let waived = WaiverStanding::covered(&WaiverStanding::of(
+            &standing.waivers,
+            &cells,
+            Timestamp::now(),
+        ));
+        Ok((Self { standing, waived, current: cells.iter().map(|it| it.id).collect() }, cells))
+    }
+
+    fn is_broken(&self, it: &RecordedCell) -> bool {
+        self.standing.breaks.of(it.key).is_some_and(|turn| turn.broke)
+            && self.current.contains(&it.id)
+            && !self.waived.contains(&it.id)
+    }
+
+    pub fn words(&self, it: &RecordedCell) -> Vec<&'static str> {
+        let is_current = self.current.contains(&it.id);
+        let all = [
+            ("broken", self.is_broken(it)),
+            ("waived", self.waived.contains(&it.id)),
+            ("platform finding", it.is_platform_finding()),
+            ("stale", is_current && self.standing.is_stale(it)),
+            ("not current", !is_current),
+        ];
+        all.into_iter().filter_map(|(word, holds)| holds.then_some(word)).collect()
+    }
+}
+
+pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<()> {
+    let read = async |ledger: &Ledger| {
+        let (remarks, mut cells) = Remarks::read(ledger).await?;
+        if let Some(typed) = &args.run {
+            cells = ledger.cells_of(&ledger.run_named(typed).await?).await?;
+        }
+        Ok((remarks, Choice::from(args.choice).admitted(cells, ledger).await?))
+    };
+    let (remarks, mut cells) = closing(Ledger::open(&shared.ledger).await?, read).await?;
+    cells.sort_by_cached_key(|it| {
+        let is_loud = it.is_alarming() && !remarks.waived.contains(&it.id);
+        Reverse((is_loud, remarks.is_broken(it), it.is_failing(), it.severity()))
+    });
+    let (total, offset) = (cells.len(), args.offset);
+    let limit = args.limit.unwrap_or(if shared.json { total } else { LISTED });
+    let shown: Vec<_> = cells.iter().skip(offset).take(limit).collect();
+    let result = json!({ "total": total, "offset": offset, "limit": limit, "cells": shown });
+    Ok(output::result(shared.json, &result, || {
+        let collectors: HashSet<_> = cells.iter().map(|it| &it.cell.collector).collect();
+        let mut lines =
+            Vec::from_iter(shown.iter().map(|it| row(it, &remarks, collectors.len() > 1)));
+        let all = output::count(total, "cell");
+        lines.push(match shown.len() {
+            count if count == total => format!("{all}."),
+            count => format!("{count} of {all}; --limit and --offset give others."),
+        });
+        lines.join("\n")
+    })?)
+}
+
+fn row(recorded: &RecordedCell, remarks: &Remarks, names_collector: bool) -> String {
+    let RecordedCell { id, outcome, cell, .. } = recorded;
+    let collector = if names_collector { format!("{}: ", cell.collector) } else { String::new() };
+    let why = match cell.finding.runtime().and_then(|it| it.verdict.causes.first()) {
+        Some(first) => format!("  {} ({})", first.cause, first.confidence),
+        None if *outcome == Outcome::Identical => String::new(),
+        None => format!("  {}", cell.finding.sentence()),
+    };
+    let words: String = remarks.words(recorded).iter().map(|it| format!("  [{it}]")).collect();
+    let title = format!("{:.8}  {:<12}", id.to_string(), outcome.as_str());
+    output::line(&title, &format!("{collector}{}{why}{words}", cell.finding.subject()))
+}

@@ -1,0 +1,237 @@
+//! Telling a URL of regressions, recoveries and silent collectors.
+//!
+//! Messages are made from the ledger's entries, run by run, and wait in a queue that the ledger keeps. So
+//! none is lost while either side is down, and one that was accepted is not sent again.
+
+mod message;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::time::Duration;
+
+use congruence_ledger::{Error, Ledger, Snapshot, Tracker};
+use congruence_schema::{Hash, Id, Turn, WaiverStanding};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use self::message::Alert;
+use super::http::{Answer, Endpoint, InvalidUrl, backoff};
+
+/// How often the ledger is looked at.
+const LOOK: Duration = Duration::from_secs(1);
+
+/// The longest wait between attempts, and the longest that a receiver may ask for.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(150);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+/// The most messages that wait. Past that the oldest go.
+const MAX_QUEUED: usize = 1_000;
+
+/// A URL that hears of each change, through restarts of either side.
+#[derive(Clone)]
+pub struct Webhook {
+    endpoint: Endpoint,
+}
+
+/// What the URL has been told, and what it is owed.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Outbox {
+    /// How many of the ledger's entries have been looked through.
+    size: Option<u64>,
+    /// The changes of runs that are under way. A run is one message of each event.
+    waiting: BTreeMap<Id, Vec<(Alert, Turn)>>,
+    messages: Vec<Value>,
+    silent: BTreeSet<String>,
+}
+
+/// A webhook, and what it knows of one ledger.
+struct Listening<'a> {
+    hook: &'a Webhook,
+    ledger: &'a Ledger,
+    outbox: Outbox,
+    tracker: Tracker,
+    snapshot: Snapshot,
+    since: Instant,
+}
+
+/// Why a message was not accepted.
+struct Refused {
+    why: String,
+    retry_after: Duration,
+    /// Whether the receiver objects to this message, and may well take the next.
+    is_about_message: bool,
+}
+
+impl Webhook {
+    /// Checks the URL, and sends nothing.
+    pub fn new(url: &str) -> Result<Self, InvalidUrl> {
+        Ok(Self { endpoint: Endpoint::new(url)? })
+    }
+
+    /// Reads what the URL was last told, which the first time is the ledger as it stands. The future
+    /// that it gives then posts changes for as long as it is polled.
+    pub async fn listen<'a>(
+        &'a self,
+        ledger: &'a Ledger,
+        warn: impl Fn(String) + 'a,
+    ) -> Result<impl Future<Output = Infallible> + 'a, Error> {
+        let snapshot = ledger.snapshot().await?;
+        let mut outbox: Outbox = ledger.memo(&self.memo()).await?.unwrap_or_default();
+        let tracker = ledger.tracker_at(*outbox.size.get_or_insert(snapshot.size)).await?;
+        let since = Instant::now();
+        let mut listening = Listening { hook: self, ledger, outbox, tracker, snapshot, since };
+        listening.remember().await?;
+        let warn = move |what| warn(format!("the webhook at {} {what}", self.endpoint.origin()));
+        Ok(async move {
+            let retries = || backoff(LOOK, LONGEST_BACKOFF);
+            let (mut waits, mut next_attempt, mut last_problem) = (retries(), since, None);
+            loop {
+                let problem = listening.look(&warn).await.err().map(|it| it.to_string());
+                if let Some(why) = problem.as_ref().filter(|_| problem != last_problem) {
+                    warn(format!("is held up: {why}"));
+                }
+                last_problem = problem;
+                if Instant::now() >= next_attempt {
+                    match listening.deliver().await {
+                        Ok(()) => waits = retries(),
+                        Err(Refused { why, retry_after, .. }) => {
+                            warn(format!("will be tried again: {why}"));
+                            next_attempt =
+                                Instant::now() + waits.next().unwrap_or(LOOK).max(retry_after);
+                        }
+                    }
+                }
+                tokio::time::sleep(LOOK).await;
+            }
+        })
+    }
+
+    /// The URL is a secret, and a ledger is handed around.
+    fn memo(&self) -> String {
+        format!("webhook/{}", Hash::of(self.endpoint.uri.to_string()))
+    }
+
+    async fn post(&self, message: &Value) -> Result<(), Refused> {
+        let path = self.endpoint.uri.path_and_query().map_or("/", |it| it.as_str());
+        let patience = Duration::from_secs(10);
+        match self.endpoint.post(path, None, message.to_string().into(), patience).await {
+            Ok(Answer { status: 200..=299, .. }) => Ok(()),
+            Ok(Answer { status, retry_after, .. }) => Err(Refused {
+                why: format!("it answered with status {status}"),
+                retry_after: retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER),
+                is_about_message: matches!(status, 400 | 413 | 422),
+            }),
+            Err(unanswered) => Err(unanswered.why.into()),
+        }
+    }
+}
+
+/// Without the URL's secret.
+impl std::fmt::Debug for Webhook {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Webhook({})", self.endpoint.origin())
+    }
+}
+
+impl From<String> for Refused {
+    fn from(why: String) -> Self {
+        Self { why, retry_after: Duration::ZERO, is_about_message: false }
+    }
+}
+
+impl Listening<'_> {
+    async fn remember(&mut self) -> Result<(), Error> {
+        self.outbox.size = Some(self.tracker.size());
+        self.ledger.remember(&self.hook.memo(), &self.outbox).await
+    }
+
+    /// Queues a message for whatever has happened since the last look.
+    async fn look(&mut self, warn: &impl Fn(String)) -> Result<(), Error> {
+        if self.ledger.size().await? != self.snapshot.size {
+            self.snapshot = self.ledger.snapshot().await?;
+        }
+        let (waiting, queued) = (&mut self.outbox.waiting, self.outbox.messages.len());
+        let followed = self.ledger.follow(&mut self.tracker, self.snapshot.size, |turn, after| {
+            if let Some(alert) = Alert::of(turn, after) {
+                waiting.entry(after.cell.run).or_default().push((alert, turn));
+            }
+        });
+        followed.await?;
+        self.queue_runs().await?;
+        self.queue_silences().await?;
+        let is_changed =
+            self.outbox.messages.len() != queued || self.outbox.size != Some(self.tracker.size());
+        if let excess @ 1.. = self.outbox.messages.len().saturating_sub(MAX_QUEUED) {
+            self.outbox.messages.drain(..excess);
+            warn(format!("has {MAX_QUEUED} messages waiting, so the oldest are dropped"));
+        }
+        if is_changed { self.remember().await } else { Ok(()) }
+    }
+
+    /// The changes of each run that has ended or was cut short, in the order in which the runs came.
+    async fn queue_runs(&mut self) -> Result<(), Error> {
+        let (now, mut ended) = (Timestamp::now(), BTreeMap::new());
+        for &id in self.outbox.waiting.keys() {
+            let is_silent = self
+                .ledger
+                .run(id)
+                .await?
+                .is_none_or(|run| run.finished_at.is_none() && !run.is_collecting(now));
+            if is_silent || !self.tracker.breaks.is_under_way(id) {
+                ended.insert(self.ledger.position(id).await?, id);
+            }
+        }
+        for run in ended.into_values() {
+            let (waivers, mut messages) = (self.ledger.waivers().await?, Vec::new());
+            for alert in Alert::ALL {
+                let turns =
+                    self.outbox.waiting[&run].iter().filter(|it| it.0 == alert).map(|it| it.1);
+                let found = self.ledger.changes_of(&Vec::from_iter(turns)).await?;
+                let (mut changes, cells): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+                let waived = WaiverStanding::covered(&WaiverStanding::of(&waivers, &cells, now));
+                changes.retain(|it| {
+                    alert == Alert::Recovery || it.after.iter().all(|it| !waived.contains(&it.id))
+                });
+                messages.extend((!changes.is_empty()).then(|| alert.message(&changes)));
+            }
+            self.outbox.waiting.remove(&run);
+            self.outbox.messages.extend(messages);
+        }
+        Ok(())
+    }
+
+    async fn queue_silences(&mut self) -> Result<(), Error> {
+        for state in self.ledger.collectors(&self.snapshot).await? {
+            // No heartbeat can have come while this server was down.
+            let patience = state.heartbeat.as_ref().and_then(|it| it.patience());
+            let had_time = patience.is_none_or(|it| self.since.elapsed() > it.unsigned_abs());
+            let is_news = match state.silent {
+                true => had_time && self.outbox.silent.insert(state.name.clone()),
+                false => self.outbox.silent.remove(&state.name),
+            };
+            self.outbox.messages.extend(is_news.then(|| message::of_collector(&state)));
+        }
+        Ok(())
+    }
+
+    /// Sends the queue in order. A message that the receiver objects to holds up no other.
+    async fn deliver(&mut self) -> Result<(), Refused> {
+        let (mut at, mut objection) = (0, Ok(()));
+        while let Some(message) = self.outbox.messages.get(at) {
+            match self.hook.post(message).await {
+                Ok(()) => {
+                    self.outbox.messages.remove(at);
+                    self.remember().await.map_err(|error| error.to_string())?;
+                }
+                Err(refused) if refused.is_about_message => {
+                    (at, objection) = (at + 1, Err(refused))
+                }
+                Err(refused) => return Err(refused),
+            }
+        }
+        objection
+    }
+}
