@@ -93,6 +93,7 @@ fn many(dump: &Dump) -> AnyView {
     let unpaired = [
         ("Only in the reference", &dump.only_in_reference),
         ("Only in the candidate", &dump.only_in_candidate),
+        ("Not compared", &dump.not_compared),
     ];
     let unpaired = unpaired.into_iter().filter(|(_, names)| !names.is_empty());
     let unpaired = unpaired.map(
@@ -105,7 +106,7 @@ fn many(dump: &Dump) -> AnyView {
     });
     view! {
         <section class="lead">
-            <h1>{first.map_or("No tensor diverges".to_owned(), |first| format!("The error jumps at {}", first.cell.kernel))}</h1>
+            <h1>{first.map_or(if dump.outcome() < Outcome::Error { "No tensor diverges" } else { "Not every tensor was checked" }.to_owned(), |first| format!("The error jumps at {}", first.cell.kernel))}</h1>
             <p class="verdict verbatim"><Mark outcome=dump.outcome() label=dump.word().to_string() />" "{dump.headline()}</p>
             <div class="notices">{unpaired.collect_view()}</div>
         </section>

@@ -9,6 +9,7 @@ use congruence_ledger::Ledger;
 use congruence_schema::{MigrationCell, MigrationStatus, Outcome};
 use serde_json::json;
 
+use super::check::record::name_in;
 use crate::context::Context;
 use crate::{COULD_NOT, GATE_FAILED, block_on, output};
 
@@ -35,7 +36,8 @@ pub struct Args {
     /// Also append the cells and both texts to the ledger
     #[arg(long)]
     record: bool,
-    /// The comparison's name. Its cells replace the last ones of that name [default: AFTER]
+    /// The comparison's name. Its cells replace the last ones of that name [default: both
+    /// paths, from the ledger's folder]
     #[arg(long)]
     name: Option<String>,
 }
@@ -49,6 +51,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     if before.canonicalize().is_ok_and(|real| after.canonicalize().is_ok_and(|it| it == real)) {
         output::note(format_args!("warning: both sides are {}", after.display()));
     }
+    let name = name.unwrap_or_else(|| {
+        let [old, new] = [&before, &after].map(|path| name_in(&context.ledger, path));
+        format!("{new} against {old}")
+    });
     let mut checked = SourceCheck { before, after, language, name }.run(&context.config.aliases());
 
     let mut cells = Vec::new();
@@ -71,8 +77,11 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
         output::note(format_args!("error: {why}"));
         return Ok(ExitCode::from(COULD_NOT));
     }
-    let agreed = checked.cells().iter().all(|cell| cell.outcome() <= Outcome::Close);
-    Ok(if agreed { ExitCode::SUCCESS } else { ExitCode::from(GATE_FAILED) })
+    Ok(match checked.cells().iter().map(MigrationCell::outcome).max() {
+        Some(Outcome::Identical | Outcome::Close) => ExitCode::SUCCESS,
+        Some(Outcome::Failed) => ExitCode::from(GATE_FAILED),
+        _ => ExitCode::from(COULD_NOT),
+    })
 }
 
 /// The verdict and the counts, and then each cell that is not plainly green, worst first.
@@ -81,7 +90,8 @@ fn report(checked: &SourcesChecked) -> String {
     let verdict = match cells.iter().map(MigrationCell::outcome).max() {
         Some(Outcome::Identical) => MigrationStatus::ByteIdentical,
         Some(Outcome::Close) => MigrationStatus::Equivalent,
-        _ => MigrationStatus::Diverged,
+        Some(Outcome::Failed) => MigrationStatus::Diverged,
+        _ => MigrationStatus::Error,
     };
     let counts = MigrationStatus::ALL.iter().filter_map(|&status| {
         let count = cells.iter().filter(|cell| cell.status == status).count();

@@ -225,3 +225,93 @@ fn past_the_limit_of_memory_two_files_are_still_compared_but_not_converted() {
     let refused = scratch.run("check r.bin r.bin --dtype e4m3 --op abs --input x.npy");
     assert_ends(&refused, 2, "past 2^28");
 }
+
+#[test]
+fn a_second_run_is_not_rounded_until_it_agrees() {
+    let (scratch, x) =
+        (Scratch::new(), samples(&[64], 0).cast(Dtype::Bfloat16).cast(Dtype::Float32));
+    scratch.save("x.npy", &x);
+    scratch.save("again.npy", &changed(&x, |_, x| x * 1.0001));
+    assert_refused(&scratch, "check x.npy x.npy --dtype bf16 --rerun again.npy", "second run");
+}
+
+/// Stops a check of two equal files once it has mapped them, and does this to the candidate.
+#[cfg(target_os = "linux")]
+fn interfered_with(write: fn(&File)) -> std::process::Output {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let scratch = Scratch::new();
+    for name in ["r.bin", "c.bin"] {
+        let file = File::create(scratch.path(name)).unwrap();
+        file.write_all_at(&[0x38], 0).and(file.set_len(1 << 28)).unwrap();
+    }
+    let mut command = scratch.command("check r.bin c.bin --dtype e4m3");
+    let mut check = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (pid, maps) = (Pid::from_child(&check), format!("/proc/{}/maps", check.id()));
+    while !std::fs::read_to_string(&maps).unwrap().contains("c.bin") {
+        assert!(check.try_wait().unwrap().is_none(), "the candidate was never mapped");
+    }
+    kill_process(pid, Signal::STOP).unwrap();
+    write(&File::options().write(true).open(scratch.path("c.bin")).unwrap());
+    kill_process(pid, Signal::CONT).unwrap();
+    check.wait_with_output().unwrap()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_that_is_cut_short_or_rewritten_during_a_check_gives_a_message_and_no_verdict() {
+    let cut: fn(&File) = |file| file.set_len(64).unwrap();
+    let rewrite: fn(&File) = |file| file.write_all_at(&[0x38], 0).unwrap();
+    for write in [cut, rewrite] {
+        let output = interfered_with(write);
+        assert_ends(&output, 2, "c.bin was cut short");
+        assert_eq!(text(&output.stdout), "");
+    }
+}
+
+/// The kernel and the outcome of each current cell.
+fn current(scratch: &Scratch) -> Vec<String> {
+    let status = scratch.run("export --format status");
+    let status: Value = serde_json::from_slice(&status.stdout).unwrap();
+    let cells = list(&status["kernels"]).iter();
+    let mut cells = Vec::from_iter(cells.map(|it| format!("{} {}", it["kernel"], it["outcome"])));
+    cells.sort();
+    cells.iter().map(|cell| cell.replace('"', "")).collect()
+}
+
+#[test]
+fn recorded_checks_of_like_named_files_have_their_own_keys_from_any_folder() {
+    let (scratch, x) = (Scratch::new(), samples(&[64], 0));
+    for (folder, factor) in [("one", 2.0), ("two", 1.0)] {
+        std::fs::create_dir(scratch.path(folder)).unwrap();
+        scratch.save(&format!("{folder}/r.npy"), &x);
+        scratch.save(&format!("{folder}/c.npy"), &changed(&x, |_, x| factor * x));
+        let mut command = scratch.command("check r.npy c.npy --record --ledger ../congruence.db");
+        command.current_dir(scratch.path(folder)).output().unwrap();
+    }
+    assert_eq!(current(&scratch), ["one/c.npy failed", "two/c.npy identical"]);
+
+    scratch.save("one/c.npy", &x);
+    let absolute = scratch.path("one/c.npy");
+    scratch.json(&format!("check ./two/../one/r.npy {} --record", absolute.display()));
+    assert_eq!(current(&scratch), ["one/c.npy identical", "two/c.npy identical"]);
+}
+
+#[test]
+fn a_recorded_dump_keeps_its_candidate_apart_and_shows_what_it_lacks_until_it_has_it() {
+    let (scratch, x) = (Scratch::new(), samples(&[8], 0));
+    let whole = [("a", x.clone()), ("b", x.clone())];
+    dump(&scratch, "r", &whole);
+    dump(&scratch, "good", &whole);
+    dump(&scratch, "bad", &[("a", samples(&[8], 1))]);
+    scratch.run("check r bad --record");
+    scratch.run("check r good --record");
+    let good = ["good:a identical", "good:b identical"];
+    assert_eq!(current(&scratch), [["bad:a failed", "bad:b error"], good].concat());
+
+    dump(&scratch, "bad", &whole);
+    scratch.run("check r bad --record --only a");
+    assert_eq!(current(&scratch), [["bad:a identical", "bad:b error"], good].concat());
+    scratch.run("check r bad --record");
+    assert_eq!(current(&scratch), [["bad:a identical", "bad:b identical"], good].concat());
+}

@@ -65,6 +65,65 @@ fn a_header_beside_a_file_is_a_part_of_it() {
     }
 }
 
+/// The folders `old` and `new`, which both have these files.
+fn folders(files: &[(&str, &[u8])]) -> Scratch {
+    let scratch = Scratch::new();
+    for folder in ["old", "new"] {
+        std::fs::create_dir(scratch.path(folder)).unwrap();
+        files.iter().for_each(|(name, bytes)| scratch.write(&format!("{folder}/{name}"), bytes));
+    }
+    scratch
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_an_error_of_its_own_and_hides_no_other() {
+    for odd in [&b"void odd() {\n"[..], b"\n", b"/* open", b"// \xe9", b"\x7fELF\x02\x01\x01"] {
+        let scratch = folders(&[("plain.c", SOURCE.as_bytes()), ("odd.c", odd)]);
+        let cells = ["doubles", "(file) odd.c"];
+        assert_eq!(compared(&scratch, "old new", &cells), "2 BYTE_IDENTICAL ERROR");
+        scratch.write("new/plain.c", SOURCE.replace("x + x", "x * 2"));
+        assert_eq!(compared(&scratch, "old new", &cells), "1 DIVERGED ERROR");
+        scratch.write("old/odd.c", "void odd() {}");
+        assert_eq!(compared(&scratch, "old new", &["odd", "(file) odd.c"]), "1 ERROR ERROR");
+    }
+    let scratch = folders(&[("plain.c", SOURCE.as_bytes())]);
+    std::os::unix::fs::symlink("gone", scratch.path("new/link.c")).unwrap();
+    assert_eq!(
+        compared(&scratch, "old new", &["doubles", "(file) link.c"]),
+        "2 BYTE_IDENTICAL ERROR"
+    );
+    scratch.config("[[migration]]\nname = 'port'\nafter = { file = 'new' }\n");
+    assert_refused(&scratch, "pin port --reason reviewed", "link.c cannot be read");
+}
+
+#[test]
+fn a_kernel_that_needs_a_file_that_cannot_be_read_is_not_green() {
+    let scratch = folders(&[
+        ("odd.cuh", b"#define N 1\n{"),
+        ("odd.cu", b"__device__ int helper() { return 1;"),
+        ("a.cu", b"#include \"odd.cuh\"\n__global__ void includes() { f(N); }"),
+        ("b.cu", b"__device__ int helper();\n__global__ void links() { helper(); }\n__global__ void apart() {}"),
+    ]);
+    let found = compared(&scratch, "old new", &["includes", "links", "apart"]);
+    assert_eq!(found, "2 ERROR ERROR BYTE_IDENTICAL");
+}
+
+#[test]
+fn recorded_comparisons_of_like_named_files_do_not_replace_each_other() {
+    let scratch = folders(&[("a.c", SOURCE.as_bytes()), ("b.c", SOURCE.as_bytes())]);
+    scratch.write("old/b.c", SOURCE.replace("x + x", "x * 2"));
+    for folder in ["old", "new"] {
+        let mut command =
+            scratch.command("check-source a.c b.c --record --ledger ../congruence.db");
+        command.current_dir(scratch.path(folder)).output().unwrap();
+    }
+    scratch.json("check-source old/b.c old/b.c --record");
+    assert_eq!(scratch.json("export")["summary"]["migration_changed"], 1);
+    scratch.write("old/b.c", SOURCE);
+    scratch.json("check-source ./old/a.c old/b.c --record");
+    assert_eq!(scratch.json("export")["summary"]["migration_changed"], 0);
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn machine_code_is_compared_with_its_data_and_without_its_debug_sections() {

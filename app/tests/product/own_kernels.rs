@@ -95,6 +95,24 @@ fn a_kernel_runs_on_its_own_files_from_any_folder() {
 }
 
 #[test]
+fn a_cell_says_that_its_input_lost_its_strides_or_that_a_part_of_its_file_was_not_used() {
+    let scratch = Scratch::new();
+    scratch.library(LEAKY);
+    scratch.save("x.npy", &samples(&[3, 5], 1));
+    let mut fortran = std::fs::read(scratch.path("x.npy")).unwrap();
+    let at = fortran.windows(5).position(|word| word == b"False").unwrap();
+    fortran[at..at + 5].copy_from_slice(b"True ");
+    scratch.write("f.npy", fortran);
+    scratch.write("x.json", r#"{"x": [1.5, -2.5], "slope": 0.5}"#);
+    scratch.config(&format!("{LEAKY_TABLE}files = ['x.npy', 'f.npy', 'x.json']\n"));
+    let cells = scratch.cells("");
+    let notes =
+        |file: &str| &cells.iter().find(|it| it["attributes"]["files"] == file).unwrap()["notes"];
+    assert!(says(notes("f.npy"), "strides [1, 3]") && !says(notes("x.npy"), "strides"));
+    assert!(says(notes("x.json"), "not used") && says(notes("x.json"), "slope"));
+}
+
+#[test]
 fn an_op_outside_the_catalogue_is_held_against_another_kernel_and_has_no_truth() {
     let scratch = Scratch::new();
     scratch.library(

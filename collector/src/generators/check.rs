@@ -25,8 +25,8 @@ pub struct SourceCheck {
     pub after: PathBuf,
     /// The language of their text, where extensions and keywords should not decide it.
     pub language: Option<Language>,
-    /// What the comparison is called in a ledger. By default it is `after`'s path.
-    pub name: Option<String>,
+    /// What the comparison is called in a ledger.
+    pub name: String,
 }
 
 /// What a [`SourceCheck`] found.
@@ -36,9 +36,7 @@ pub struct SourcesChecked(Comparison);
 impl SourceCheck {
     /// Reads both sides and compares them.
     pub fn run(&self, aliases: &Aliases) -> SourcesChecked {
-        // `new`, `new/` and `./new` are one folder, and must not start new keys.
-        let path: PathBuf = self.after.strip_prefix(".").unwrap_or(&self.after).iter().collect();
-        let name = self.name.clone().unwrap_or_else(|| path.display().to_string());
+        let name = &self.name;
         let sides = [&self.before, &self.after].map(|path| Output::read(path, self.language));
         SourcesChecked(Comparison::new(&format!("{CHECKED} {name}"), sides, None, aliases))
     }

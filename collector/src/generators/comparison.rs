@@ -88,7 +88,8 @@ impl Comparison {
         // An error that no filter held back must not need a filter to go.
         let erred = earlier.iter().filter(|(_, old)| old.status == MigrationStatus::Error);
         let erred: HashSet<&String> = erred.map(|(_, old)| &old.kernel).collect();
-        self.cells.retain(|cell| admits(cell) || erred.contains(&cell.kernel));
+        let is_error = |cell: &MigrationCell| cell.status == MigrationStatus::Error;
+        self.cells.retain(|cell| admits(cell) || is_error(cell) || erred.contains(&cell.kernel));
     }
 
     /// Its texts, its cells as a run's, and its retirements.

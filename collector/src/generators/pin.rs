@@ -58,8 +58,9 @@ impl Pinning {
         }
         let output = Output::of(migration, &migration.after, &Setting::of(config)).await;
         let (files, side) = output.emitted.map_err(PinError::Failed)?;
+        side.first_fault().map_or(Ok(()), |why| Err(PinError::Failed(why)))?;
         let mut texts = TextStore::default();
-        let pinned = |File { name, extension, bytes }| {
+        let pinned = |File { name, extension, bytes, .. }| {
             let (text, hex) = match str::from_utf8(&bytes) {
                 Ok(text) => (texts.keep(text), false),
                 Err(_) => (texts.keep(&hex::encode(&bytes)), true),
@@ -105,7 +106,7 @@ pub(super) async fn baseline(
         let text = ledger.text(&text).await?;
         let bytes = if hex { hex::decode(text).ok() } else { Some(text.into_bytes()) };
         let bytes = bytes.filter(|bytes| Hash::of(bytes).to_string() == sha256);
-        files.push(bytes.map(|bytes| File { name, extension, bytes }));
+        files.push(bytes.map(|bytes| File { name, extension, bytes, unread: None }));
     }
     let files = Option::from_iter(files).ok_or_else(|| "does not match its hash".to_owned());
     let label = format!("pinned {}", pin.label);

@@ -93,6 +93,12 @@ impl InputFiles {
             let read = read_inputs(&folder.join(file), &wanted, unstated);
             for (name, loaded) in read.map_err(|error| error.to_string())? {
                 notes.extend(loaded.notes);
+                notes.extend(loaded.saved_strides.map(|strides| {
+                    format!(
+                        "The input {name} was saved with the strides {strides:?}, and the kernel got \
+                         a contiguous, row-major copy. So this cell does not test that layout."
+                    )
+                }));
                 inputs.insert(name, loaded.tensor);
             }
         }

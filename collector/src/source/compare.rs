@@ -1,11 +1,12 @@
 //! The verdict on each kernel of two sides, and on what lies outside them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use congruence_schema::MigrationStatus::{
-    self, Added, ByteIdentical, Diverged, Equivalent, Removed,
+    self, Added, ByteIdentical, Diverged, Equivalent, Error, Removed,
 };
 
+use super::faults::Faults;
 use super::names::{Pair, pairs};
 use super::pieces::{FileKind, Form, Graph, Piece, Place, Split};
 use super::{Side, bounded};
@@ -36,11 +37,15 @@ pub(crate) struct Unit {
 /// The kernels, and then the rest of each file. An error is a sentence.
 pub(crate) fn compare(before: &Side, after: &Side) -> Result<Vec<Unit>, String> {
     let graphs = [before, after].map(|side| Graph::new(&side.splits));
-    let (mut units, mut followed) = (Vec::new(), 0);
+    let (mut units, mut followed, faults) = (Vec::new(), 0, Faults::of([before, after]));
     for Pair { name, declared, places } in pairs([before, after]) {
         let forms = [0, 1].map(|side| places[side].map(|at| graphs[side].piece(at).form.clone()));
         let mut unit = Unit::new(name, Some(declared), forms);
-        if let [Some(old), Some(new)] = places {
+        let fault = |side: usize, file: usize| faults.about(&[before, after][side].names[file]);
+        let own = (0..2).find_map(|side| fault(side, places[side]?.0));
+        if let Some(why) = own {
+            unit.refuse(why.to_owned());
+        } else if let [Some(old), Some(new)] = places {
             let closures = [Closure::of(&graphs[0], old), Closure::of(&graphs[1], new)];
             followed += closures.iter().map(|it| it.pieces.len()).sum::<usize>();
             if followed > MAX_DEPENDENCIES {
@@ -50,7 +55,17 @@ pub(crate) fn compare(before: &Side, after: &Side) -> Result<Vec<Unit>, String> 
                 ));
             }
             let is_code = after.splits[new.0].kind == FileKind::MachineCode;
-            unit.weigh(&closures, if is_code { "code" } else { "text" });
+            match (0..2)
+                .find_map(|side| closures[side].files.iter().find_map(|&at| fault(side, at)))
+            {
+                Some(_) if unit.status == Diverged => {
+                    unit.reason = Some("Its text changed.".into())
+                }
+                Some(why) => {
+                    unit.refuse(format!("It depends on a file that was not compared. {why}"))
+                }
+                None => unit.weigh(&closures, if is_code { "code" } else { "text" }),
+            }
         }
         units.push(unit);
     }
@@ -61,16 +76,25 @@ pub(crate) fn compare(before: &Side, after: &Side) -> Result<Vec<Unit>, String> 
             files.entry(name).or_default()[side] = Some(split);
         }
     }
-    units.extend(files.into_iter().filter_map(|(name, splits)| outside(name, splits)));
+    units.extend(files.into_iter().filter_map(|(name, splits)| outside(name, splits, &faults)));
     Ok(units)
 }
 
-fn outside(file: &str, splits: [Option<&Split>; 2]) -> Option<Unit> {
+fn outside(file: &str, splits: [Option<&Split>; 2], faults: &Faults) -> Option<Unit> {
     let present = || splits.iter().flatten();
-    let kind = present().next()?.kind;
-    let title = if kind == FileKind::Opaque { "(file)" } else { "(outside kernels)" };
+    let (kind, fault) = (&present().next()?.kind, faults.about(file));
+    let is_whole = *kind == FileKind::Opaque || fault.is_some();
+    let title = if is_whole { "(file)" } else { "(outside kernels)" };
     let name = bounded(format!("{title} {file}").trim_end().to_owned());
     let mut unit = Unit::new(name, None, splits.map(|it| it.map(|split| split.outside.clone())));
+    if let Some(why) = fault {
+        // One side's whole text against the other's without its kernels would be no true diff.
+        if present().any(|split| !matches!(split.kind, FileKind::Faulty(_))) {
+            unit.forms = [None, None];
+        }
+        unit.refuse(why.to_owned());
+        return Some(unit);
+    }
     let reason = match (unit.status, kind) {
         // Nothing against nothing is no check, and must not be counted green.
         (ByteIdentical, _) if present().all(|it| it.outside.text.trim().is_empty()) => return None,
@@ -92,12 +116,15 @@ fn outside(file: &str, splits: [Option<&Split>; 2]) -> Option<Unit> {
 struct Closure<'a> {
     kernel: &'a Piece,
     pieces: Vec<&'a Piece>,
+    /// The files that those are in.
+    files: BTreeSet<usize>,
 }
 
 impl<'a> Closure<'a> {
     fn of(graph: &Graph<'a>, kernel: Place) -> Self {
-        let pieces = graph.needs(kernel).into_iter().map(|place| graph.piece(place)).collect();
-        Self { kernel: graph.piece(kernel), pieces }
+        let places = graph.needs(kernel);
+        let pieces = places.iter().map(|&place| graph.piece(place)).collect();
+        Self { kernel: graph.piece(kernel), pieces, files: places.iter().map(|it| it.0).collect() }
     }
 
     fn same(&self, other: &Self, key: fn(&Form) -> Key) -> bool {
@@ -137,14 +164,17 @@ impl Unit {
         Self { name, declared, status, reason: None, forms, context: Default::default() }
     }
 
+    fn refuse(&mut self, why: String) {
+        (self.status, self.reason) = (Error, Some(why));
+    }
+
     /// Makes the verdict as bad as that of anything that the kernel depends on.
     fn weigh(&mut self, [old, new]: &[Closure; 2], what: &str) {
         let own = self.status;
+        let unseen = listed(new.pieces.iter().filter_map(|piece| piece.unseen.as_deref()));
+        let unseen = unseen.map(|headers| format!(" Not at hand, and so not compared: {headers}."));
         if own == ByteIdentical && old.same(new, exactly) {
-            let unseen = listed(new.pieces.iter().filter_map(|piece| piece.unseen.as_deref()));
-            self.reason = unseen.map(|headers| {
-                format!("The same bytes. Not at hand, and so not compared: {headers}.")
-            });
+            self.reason = unseen.map(|unseen| format!("The same bytes.{unseen}"));
             return;
         }
         let equivalent = own != Diverged && old.same(new, in_meaning);
@@ -154,9 +184,10 @@ impl Unit {
         self.status = if equivalent { Equivalent } else { Diverged };
         self.context = changed.map(|pieces| shown(&pieces));
         let layout = "Only line ends, spacing, comments or debug data differ";
+        let unseen = unseen.unwrap_or_default();
         self.reason = Some(match (equivalent, own, names) {
-            (true, ByteIdentical, Some(names)) => format!("{layout}, in {names}."),
-            (true, ..) => format!("{layout}."),
+            (true, ByteIdentical, Some(names)) => format!("{layout}, in {names}.{unseen}"),
+            (true, ..) => format!("{layout}.{unseen}"),
             (_, Diverged, None) => format!("Its {what} changed."),
             (_, Diverged, Some(names)) => format!("Its {what} changed, and so did {names}."),
             (.., Some(names)) => format!("Its own {what} says the same, but {names} changed."),

@@ -21,6 +21,8 @@ pub(crate) struct File {
     /// In lower case.
     pub extension: String,
     pub bytes: Vec<u8>,
+    /// Why it has no bytes, as a clause. The name of such a folder ends with a slash.
+    pub unread: Option<String>,
 }
 
 impl File {
@@ -79,22 +81,32 @@ impl Reader {
     fn folder(&mut self, root: &Path) -> Result<(), String> {
         let mut open = vec![(root.to_owned(), String::new())];
         while let Some((folder, prefix)) = open.pop() {
-            let unreadable = |error| unreadable(&prefix, &error);
-            for entry in folder.read_dir().map_err(unreadable)? {
-                let entry = entry.map_err(unreadable)?;
+            let entries = match folder.read_dir() {
+                Ok(entries) => entries,
+                Err(error) => {
+                    self.unread(prefix, unreadable(&error))?;
+                    continue;
+                }
+            };
+            for entry in entries {
+                let entry = entry.map_err(|error| unreadable(&error))?;
                 let (path, own) = (entry.path(), entry.file_name());
-                let own = own.to_str().ok_or("has a file whose name is not UTF-8")?;
+                let (is_utf8, own) = (own.to_str().is_some(), own.to_string_lossy());
                 // Such as .git and .DS_Store, which no generator emitted.
                 if own.starts_with('.') {
                     continue;
                 }
                 self.count()?;
                 let name = format!("{prefix}{own}");
-                match path.metadata().map_err(|error| self::unreadable(&name, &error))? {
-                    found if found.is_dir() => open.push((path, name + "/")),
-                    found if found.is_file() => self.file(&path, name)?,
+                match path.metadata() {
+                    _ if !is_utf8 => {
+                        self.unread(name, "has a name that is not UTF-8".to_owned())?
+                    }
+                    Ok(found) if found.is_dir() => open.push((path, name + "/")),
+                    Ok(found) if found.is_file() => self.file(&path, name)?,
                     // Opening a pipe would wait for ever.
-                    _ => return Err(format!("holds {name}, which is no file or folder")),
+                    Ok(_) => self.unread(name, "is no file or folder".to_owned())?,
+                    Err(error) => self.unread(name, unreadable(&error))?,
                 }
             }
         }
@@ -105,13 +117,25 @@ impl Reader {
         let (mut bytes, room) = (Vec::new(), (MAX_BYTES - self.bytes) as u64);
         let read =
             std::fs::File::open(path).and_then(|it| it.take(room + 1).read_to_end(&mut bytes));
-        self.bytes += read.map_err(|error| unreadable(&name, &error))?;
+        self.seen.insert(path.to_owned());
+        match read {
+            Ok(length) => self.bytes += length,
+            Err(error) => return self.unread(name, unreadable(&error)),
+        }
         if self.bytes > MAX_BYTES {
             return Err(format!("is over the limit of {} MiB", MAX_BYTES >> 20));
         }
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        self.seen.insert(path.to_owned());
-        self.files.push(File { name, extension, bytes });
+        self.files.push(File { name, extension, bytes, unread: None });
+        Ok(())
+    }
+
+    /// One file that cannot be read must not hide what the others show.
+    fn unread(&mut self, name: String, why: String) -> Result<(), String> {
+        if name.is_empty() {
+            return Err(why);
+        }
+        self.files.push(File { name, unread: Some(why), ..File::default() });
         Ok(())
     }
 
@@ -124,9 +148,6 @@ impl Reader {
     }
 }
 
-fn unreadable(name: &str, error: &std::io::Error) -> String {
-    match name {
-        "" => format!("cannot be read: {error}"),
-        _ => format!("holds {name}, which cannot be read: {error}"),
-    }
+fn unreadable(error: &std::io::Error) -> String {
+    format!("cannot be read: {error}")
 }

@@ -2,6 +2,7 @@
 
 mod compare;
 mod elf;
+mod faults;
 mod files;
 mod names;
 mod pieces;
@@ -17,7 +18,7 @@ use serde::Deserialize;
 
 pub(crate) use self::compare::{Unit, compare};
 pub(crate) use self::files::{File, MAX_BYTES, read};
-use self::pieces::{FileKind, Form, Role, Split};
+use self::pieces::{FileKind, Form, Piece, Role, Split};
 
 /// The most kernels on one side.
 const MAX_KERNELS: usize = 5_000;
@@ -100,26 +101,17 @@ pub(crate) struct Side {
 }
 
 impl Side {
-    /// An error is a clause about the output, such as "holds no kernel".
+    /// An error is a clause about the output, such as "holds no kernel". A file of a folder that
+    /// cannot be split is no error here: it becomes one in its own cell.
     pub(crate) fn of(files: &[File], language: Option<Language>) -> Result<Self, String> {
-        let about = |(at, why): (usize, String)| match files[at].name.as_str() {
-            "" => why,
-            name => format!("has a file, {name}, that {why}"),
-        };
         let compiled = |file: &File| file.name.is_empty() || SOURCES.contains(&&*file.extension);
-        // One generator of a folder's many may have failed, and on both sides.
-        let blank = |file: &File| compiled(file) && file.bytes.trim_ascii().is_empty();
-        if let Some(at) = files.iter().position(blank) {
-            return Err(about((at, "is empty".to_owned())));
-        }
-
         let is_elf = |at: &usize| files[*at].bytes.starts_with(&object::elf::ELFMAG);
         let is_text =
             |&at: &usize| compiled(&files[at]) || HEADERS.contains(&&*files[at].extension);
         let mut wanted: Vec<usize> =
             (0..files.len()).filter(|at| is_text(at) && !is_elf(at)).collect();
         let mut texts = loop {
-            let splits = text::split_all(files, &wanted, language).map_err(about)?;
+            let splits = text::split_all(files, &wanted, language);
             // Whatever is included is source text, whatever it is called.
             let included = splits.iter().flat_map(|split| split.includes.iter().copied());
             let all: BTreeSet<usize> = included.chain(wanted.iter().copied()).collect();
@@ -128,19 +120,42 @@ impl Side {
             }
             wanted = Vec::from_iter(all);
         };
-        let split = |at: usize| match wanted.binary_search(&at).ok().and_then(|_| texts.next()) {
-            Some(split) => Ok(split),
-            None if is_elf(&at) => elf::split(&files[at].bytes).map_err(|why| about((at, why))),
-            None => Ok(opaque(&files[at].bytes)),
+        let split = |(at, file): (usize, &File)| {
+            match (wanted.binary_search(&at).ok().and_then(|_| texts.next()), &file.unread) {
+                (_, Some(why)) => faulty(file, why.clone()),
+                // One generator of a folder's many may have failed, and on both sides.
+                _ if compiled(file) && file.bytes.trim_ascii().is_empty() => {
+                    faulty(file, "is empty".to_owned())
+                }
+                (Some(split), _) => split,
+                _ if is_elf(&at) => elf::split(&file.bytes).unwrap_or_else(|why| faulty(file, why)),
+                _ => opaque(&file.bytes),
+            }
         };
-        let splits = (0..files.len()).map(split).collect::<Result<_, _>>()?;
+        let splits = files.iter().enumerate().map(split).collect();
 
         let side = Self { names: files.iter().map(|file| file.name.clone()).collect(), splits };
-        match side.kernel_count() {
-            0 => Err("holds no kernel".to_owned()),
-            1..=MAX_KERNELS => Ok(side),
+        let fault = side.faults().next().map(|(name, why)| (name.to_owned(), why.to_owned()));
+        match (side.kernel_count(), fault) {
+            (_, Some((name, why))) if name.is_empty() => Err(why),
+            (0, Some((name, why))) => Err(format!("has a file, {name}, that {why}")),
+            (0, None) => Err("holds no kernel".to_owned()),
+            (1..=MAX_KERNELS, _) => Ok(side),
             _ => Err(format!("has over {MAX_KERNELS} kernels, which is the limit")),
         }
+    }
+
+    /// Each file that could not be split, and a clause that says why.
+    fn faults(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.names.iter().zip(&self.splits).filter_map(|(name, split)| match &split.kind {
+            FileKind::Faulty(why) => Some((name.as_str(), why.as_str())),
+            _ => None,
+        })
+    }
+
+    /// The first of those, in a sentence.
+    pub(crate) fn first_fault(&self) -> Option<String> {
+        self.faults().next().map(|(name, why)| format!("The file {name} {why}."))
     }
 
     pub(crate) fn kernel_count(&self) -> usize {
@@ -153,6 +168,16 @@ fn opaque(bytes: &[u8]) -> Split {
     let text = str::from_utf8(bytes).map_or_else(|_| listing(bytes), str::to_owned);
     let outside = Form::of_bytes(bytes, text);
     Split { pieces: Vec::new(), outside, includes: Vec::new(), kind: FileKind::Opaque }
+}
+
+/// A file that could not be split. Whatever includes it, or may link with it, depends on all of it.
+fn faulty(file: &File, why: String) -> Split {
+    let text = String::from_utf8_lossy(&file.bytes);
+    let words = text.split(|it: char| !it.is_alphanumeric() && it != '_');
+    let names = BTreeSet::from_iter(words).into_iter().map(str::to_owned).collect();
+    let form = Form::of_bytes(&file.bytes, String::new());
+    let piece = Piece { names, global: true, ..Piece::new(file.name.clone(), form) };
+    Split { pieces: vec![piece], kind: FileKind::Faulty(why), ..opaque(&file.bytes) }
 }
 
 /// Bytes in hex, 16 to a line: one instruction of a recent CUDA device.

@@ -67,6 +67,8 @@ pub(super) struct Piece {
     pub global: bool,
     /// Other files can link with it.
     pub exported: bool,
+    /// It declares what another file may define.
+    pub is_prototype: bool,
     /// It may use anything, as a macro that pastes names together may.
     pub reaches_all: bool,
     /// The user's header that it includes, if that is not among the side's files.
@@ -84,6 +86,7 @@ impl Piece {
             links: Vec::new(),
             global: false,
             exported: false,
+            is_prototype: false,
             reaches_all: false,
             unseen: None,
         }
@@ -107,12 +110,14 @@ pub(super) struct Split {
     pub kind: FileKind,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) enum FileKind {
     Text,
     MachineCode,
     /// Any other file of a folder. Only its bytes are compared.
     Opaque,
+    /// It could not be split, for the reason in this clause. Its one piece stands for all of it.
+    Faulty(String),
 }
 
 /// A file, and a piece of it.
@@ -203,7 +208,13 @@ impl<'a> Graph<'a> {
         let (near, far): (Vec<_>, Vec<_>) =
             all.partition(|place| self.visible[unit].contains(&place.0));
         let defined = near.iter().any(|&place| self.piece(place).exported);
-        let linked = far.into_iter().filter(|&place| !defined && self.piece(place).exported);
+        // A file that could not be split may define any of its words.
+        let is_elsewhere = !near.is_empty() && near.iter().all(|&it| self.piece(it).is_prototype);
+        let may_define = |place: Place| {
+            let is_faulty = matches!(self.files[place.0].kind, FileKind::Faulty(_));
+            self.piece(place).exported || is_faulty && is_elsewhere
+        };
+        let linked = far.into_iter().filter(|&place| !defined && may_define(place));
         near.into_iter()
             .map(|place| (place, unit))
             .chain(linked.map(|place| (place, place.0)))

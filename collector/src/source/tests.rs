@@ -118,6 +118,26 @@ fn only_spacing_that_means_nothing_is_equivalent() {
     assert_change(commented, ["note", "note \\"], Diverged, &["f"]);
 }
 
+#[test]
+fn brackets_under_conditions_that_exclude_each_other_count_once() {
+    for [one, other] in [
+        ["ifdef WIDE", "ifndef WIDE"],
+        ["if !defined(WIDE)", "ifdef WIDE"],
+        ["if WIDTH > 4", "if WIDTH <= 4"],
+    ] {
+        let source = format!(
+            "void arms(int n) {{\n#{one}\nif (n > 1) {{\n#endif\n#{other}\nif (n > 2) {{\n#endif\n\
+             g(3); }} }}\nvoid next() {{ g(4); }}"
+        );
+        for change in [["> 1", "> 9"], ["> 2", "> 9"], ["(3)", "(9)"]] {
+            assert_change(&source, change, Diverged, &["arms"]);
+        }
+        assert_change(&source, ["(4)", "(9)"], Diverged, &["next"]);
+        let cut = source.replace("g(3); }", "g(3);");
+        assert!(units(cut.as_bytes(), cut.as_bytes()).is_err());
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 2_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -1,4 +1,4 @@
-//! Two files of many tensors, and the place where they part.
+//! Two files or folders of many tensors, and the place where they part.
 
 use congruence_schema::Outcome;
 
@@ -9,7 +9,7 @@ use crate::Format;
 const JUMP: f64 = 10.0;
 
 /// The tensors of two files, paired by name.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Dump {
     /// Each pair, in the order of saving if that is known. A cell's `kernel` is the tensor's name.
@@ -18,6 +18,10 @@ pub struct Dump {
     pub only_in_reference: Vec<String>,
     /// The names that the reference lacks.
     pub only_in_candidate: Vec<String>,
+    /// Those of them that are whole files of a folder.
+    pub files_only_in_candidate: Vec<String>,
+    /// The names of what holds no number to compare, such as strings and `None`.
+    pub not_compared: Vec<String>,
     /// Whether the pairs are sorted by name, because neither file keeps the order of saving.
     pub by_name: bool,
 }
@@ -43,9 +47,16 @@ impl Dump {
         self.tensors.iter().filter(jumps).find(failed).or(Some(first_failed))
     }
 
-    /// The worst outcome. A tensor that the candidate lacks was not checked, and so has not passed.
+    /// Each name that has no pair and needs one, and the side that lacks it.
+    pub fn unchecked(&self) -> impl Iterator<Item = (&String, &'static str)> {
+        let missing = self.only_in_reference.iter().map(|name| (name, "candidate"));
+        missing.chain(self.files_only_in_candidate.iter().map(|name| (name, "reference")))
+    }
+
+    /// The worst outcome. A tensor that the candidate lacks, or a file on one side only, was not
+    /// checked, and so has not passed.
     pub fn outcome(&self) -> Outcome {
-        let missing = (!self.only_in_reference.is_empty()).then_some(Outcome::Failed);
+        let missing = self.unchecked().next().map(|_| Outcome::Failed);
         let outcomes = self.tensors.iter().map(|checked| checked.verdict().outcome());
         outcomes
             .chain(missing)

@@ -1,16 +1,19 @@
 //! A check of two files, each of one tensor or of many.
 
 use std::collections::BTreeSet;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 
-use congruence_schema::{Attributes, Backend, Dtype, Op, Outcome, Verdict, grouped};
+use congruence_schema::{Attributes, Backend, Dtype, Op, Outcome, RuntimeCell, Verdict, grouped};
 
 use super::loading::{Opened, open_input, shaped};
-use super::{Check, CheckError, Checked, Dump, refuse};
-use crate::files::{Hints, Loaded};
+use super::pairing::Files;
+use super::{Check, CheckError, Checked, Dump, numbers, refuse};
+use crate::files::{Entry, Hints, Loaded, SavedAs, Stamp};
 use crate::{MAX_ELEMENTS, Tensor, Tolerance};
 
 /// What `congruence check` is given. Any file may be written `FILE:TENSOR`, to take one of many.
+/// The reference and the candidate may both be folders.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct FileCheck {
@@ -37,7 +40,7 @@ pub struct FileCheck {
     /// Whether to leave the hashes out of the cells. They take far longer than the comparison.
     pub unhashed: bool,
     /// Whether to map large outputs into memory instead of reading them. A process whose mapped file is
-    /// cut short meanwhile is killed, so this suits a command and not a server.
+    /// cut short meanwhile gets `SIGBUS`, so this suits a command and not a server.
     pub mapped: bool,
 }
 
@@ -75,6 +78,26 @@ impl FilesChecked {
         }
     }
 
+    /// Every cell, and an error for each name that lacks its pair, so that a ledger shows no pass
+    /// where the check gave none. They are called after the files that these two names stand for.
+    pub fn cells_to_record(
+        &mut self,
+        [oracle, kernel]: [&str; 2],
+        backend: Backend,
+    ) -> Vec<RuntimeCell> {
+        self.attribute_to(Some(kernel), backend);
+        let mut cells = Vec::from_iter(self.tensors().iter().map(|checked| checked.cell.clone()));
+        if let Self::Many(dump) = self {
+            cells.extend(dump.unchecked().map(|(name, side)| {
+                let why = format!("The {side} lacks it, so it was not checked.");
+                let cell = Checked::unmeasured(Verdict::error(why)).cell;
+                RuntimeCell { kernel: format!("{kernel}:{name}"), backend, ..cell }
+            }));
+        }
+        cells.iter_mut().for_each(|cell| oracle.clone_into(&mut cell.oracle));
+        cells
+    }
+
     /// Whether every tensor that was compared agrees, and none is missing.
     pub fn agrees(&self) -> bool {
         let mut compared =
@@ -91,20 +114,13 @@ impl FilesChecked {
     }
 }
 
-/// The open files of one check.
-struct Files {
-    reference: Opened,
-    candidate: Opened,
-    rerun: Option<Opened>,
-}
-
 impl FileCheck {
     /// Two files, with every option at its default.
     pub fn new(reference: impl Into<PathBuf>, candidate: impl Into<PathBuf>) -> Self {
         Self { reference: reference.into(), candidate: candidate.into(), ..Self::default() }
     }
 
-    /// Reads the files and compares them.
+    /// Reads the files and compares them. If one is written meanwhile, there is no result.
     pub fn run(&self) -> Result<FilesChecked, CheckError> {
         if self.op.is_none() && !(self.inputs.is_empty() && self.attributes.is_empty()) {
             return refuse("inputs and attributes mean nothing without an op", "add --op");
@@ -115,118 +131,37 @@ impl FileCheck {
                 "add --input for each",
             );
         }
-        let open = |path| Opened::new(path).map(|opened| opened.mapping(self.mapped));
-        let rerun = self.rerun.as_deref().map(open).transpose()?;
-        let mut files =
-            Files { reference: open(&self.reference)?, candidate: open(&self.candidate)?, rerun };
-        let both_single = files.reference.chosen.len() == 1 && files.candidate.chosen.len() == 1;
-        // A mistyped prefix must not quietly leave its tensors out.
-        let matches = |side: &Opened, at: usize, only: &String| side.name(at).starts_with(only);
-        let reference = &files.reference;
-        if let Some(only) = self
-            .only
-            .iter()
-            .find(|only| !reference.chosen.iter().any(|&at| matches(reference, at, only)))
-        {
-            return refuse(
-                format!("no name in {} begins with {only:?}", reference.path.display()),
-                reference.listing(),
-            );
-        }
-        for side in [&mut files.reference, &mut files.candidate] {
-            let wanted = |&at: &usize| {
-                self.only.is_empty() || self.only.iter().any(|only| matches(side, at, only))
-            };
-            side.chosen = side.chosen.iter().copied().filter(wanted).collect();
-        }
-        if !both_single || files.candidate.chosen.is_empty() {
-            return self.many(&mut files).map(FilesChecked::Many);
-        }
-        let (stock, ours) = (files.reference.chosen[0], files.candidate.chosen[0]);
-        let mut checked = self.one(&mut files, stock, ours)?;
-        let names = [files.reference.name(stock), files.candidate.name(ours)];
-        if names[0] != names[1] && !names.contains(&"") {
-            checked
-                .cell
-                .verdict
-                .notes
-                .push(format!("{:?} was compared with {:?}.", names[0], names[1]));
-        }
-        checked.cell.kernel = file_name(&self.candidate);
-        Ok(FilesChecked::One(Box::new(checked)))
+        let mut stamps = Vec::new();
+        // Mapped elements that change between two passes break what the second takes for granted.
+        let result = panic::catch_unwind(AssertUnwindSafe(|| {
+            match self.reference.is_dir() || self.candidate.is_dir() {
+                true => self.folders(&mut stamps).map(FilesChecked::Many),
+                false => self.files(&mut stamps),
+            }
+        }));
+        stamps.iter().try_for_each(Stamp::verify)?;
+        result.unwrap_or_else(|panic| panic::resume_unwind(panic))
     }
 
-    fn many(&self, files: &mut Files) -> Result<Dump, CheckError> {
-        let (in_reference, in_candidate) = (files.reference.by_name(), files.candidate.by_name());
-        let names = |side: &Opened| {
-            side.chosen.iter().map(|&at| side.name(at).to_owned()).collect::<Vec<_>>()
-        };
-        let (mut paired, only_in_reference): (Vec<_>, _) =
-            names(&files.reference).into_iter().partition(|name| in_candidate.contains_key(name));
-        let only_in_candidate = names(&files.candidate)
-            .into_iter()
-            .filter(|name| !in_reference.contains_key(name))
-            .collect();
-        let keeps_order = [&files.reference, &files.candidate].map(Opened::keeps_saved_order);
-        if keeps_order == [false, true] {
-            paired.sort_by_key(|name| in_candidate[name]);
-        }
-        if paired.is_empty() {
-            let problem = format!(
-                "no tensor has the same name in both files: {}; {}",
-                files.reference.listing(),
-                files.candidate.listing()
-            );
-            return refuse(
-                problem,
-                "save both under the same names, or pick one of each with FILE:NAME",
-            );
-        }
-        if paired.len() > 1 && (self.op.is_some() || self.shape.is_some()) {
-            return refuse(
-                "--op and --shape describe one tensor, and these files hold several",
-                "pick one of each with FILE:NAME",
-            );
-        }
-        let mut tensors = Vec::new();
-        for name in paired {
-            let (stock, ours) = (in_reference[&name], in_candidate[&name]);
-            let [stock_shape, our_shape] =
-                [files.reference.entry(stock), files.candidate.entry(ours)]
-                    .map(|entry| &entry.shape);
-            let mut checked = if stock_shape == our_shape
-                && our_shape.as_ref().is_some_and(|shape| shape.contains(&0))
-            {
-                Checked::unmeasured(Verdict::skipped(
-                    "It is empty in both files, so nothing was compared.",
-                ))
-            } else {
-                // One tensor that cannot be compared must not hide what the others show.
-                self.one(files, stock, ours)
-                    .unwrap_or_else(|error| Checked::unmeasured(Verdict::error(error.to_string())))
-            };
-            (checked.cell.kernel, checked.cell.oracle) = (name, file_name(&self.reference));
-            tensors.push(checked);
-        }
-        Ok(Dump {
-            tensors,
-            only_in_reference,
-            only_in_candidate,
-            by_name: keeps_order == [false; 2],
-        })
-    }
-
-    fn one(&self, files: &mut Files, stock: usize, ours: usize) -> Result<Checked, CheckError> {
+    /// Compares one entry of each file.
+    pub(super) fn one(
+        &self,
+        files: &mut Files,
+        stock: usize,
+        ours: usize,
+    ) -> Result<Checked, CheckError> {
+        let plain = [files.reference.is_plain(stock), files.candidate.is_plain(ours)];
         let (mut reference, mut candidate) = self.outputs(files, stock, ours)?;
         self.check_size(&reference.tensor, &candidate.tensor)?;
         let mut notes =
             [std::mem::take(&mut reference.notes), std::mem::take(&mut candidate.notes)].concat();
-        let mut rerun = self.second_run(files, ours, &candidate.tensor)?;
+        notes.extend(numbers::reconcile(&mut reference.tensor, &mut candidate.tensor, plain));
+        let mut rerun = self.second_run(files, ours, &candidate.tensor, &mut notes)?;
         let floats = candidate.tensor.dtype().is_float();
         let mut printed_inputs = String::new();
         let call = match self.op {
             Some(op) if floats && !self.inputs.is_empty() => {
-                let (call, coarse) = self.call(op, &candidate.tensor, &mut notes)?;
+                let (call, coarse) = self.call(op, &candidate.tensor, &mut notes, files.stamps)?;
                 printed_inputs = coarse.join(", and ");
                 Some(call)
             }
@@ -245,7 +180,9 @@ impl FileCheck {
         };
 
         // NumPy has no bf16 or fp8, so such tensors are often widened before they are saved.
-        if let Some(dtype) = self.dtype.filter(|&dtype| dtype != candidate.tensor.dtype()) {
+        if let Some(dtype) =
+            self.dtype.filter(|&dtype| dtype != candidate.tensor.dtype() && !plain[1])
+        {
             let stated = candidate.tensor.dtype();
             let narrowed = |wide: &Tensor| {
                 wide.exactly_as(dtype)
@@ -256,7 +193,15 @@ impl FileCheck {
                 inputs.chain([&reference.tensor]).any(|tensor| tensor.dtype() == dtype);
             if let Some(narrow) = narrowed(&candidate.tensor) {
                 notes.push(format!("The candidate is stored as {stated}, holds only {dtype} values, and was compared as {dtype}."));
-                (candidate.tensor, rerun) = (narrow, rerun.map(|rerun| rerun.cast(dtype)));
+                // Rounding a second run could give it the first one's bits.
+                let Some(second) = rerun.as_ref().map_or(Some(None), |it| narrowed(it).map(Some))
+                else {
+                    return refuse(
+                        format!("--dtype is {dtype}, but the second run holds {stated} values"),
+                        "save both runs the same way",
+                    );
+                };
+                (candidate.tensor, rerun) = (narrow, second);
             } else if !meant_for_another {
                 let problem = format!(
                     "--dtype is {dtype}, but {} holds {stated} values",
@@ -317,24 +262,24 @@ impl FileCheck {
     ) -> Result<(Loaded, Loaded), CheckError> {
         let [stock_entry, our_entry] =
             [files.reference.entry(stock), files.candidate.entry(ours)].map(Clone::clone);
-        // Of two texts, the one with rows gives the shape.
-        let shapes = [&our_entry, &stock_entry]
-            .into_iter()
-            .filter_map(|entry| Some((entry.dtype.is_some(), entry.shape.clone()?)));
-        let shape = self.shape.clone().or(shapes
-            .max_by_key(|(stated, shape)| (*stated, shape.len()))
-            .map(|(_, shape)| shape));
-        let read = |side: &mut Opened, at, fallback_dtype| {
+        let shape = self.shape.clone().or_else(|| shared_shape(&stock_entry, &our_entry));
+        // The dtype of a plain number says nothing of the other side's.
+        let lent = |entry: &Entry| entry.dtype.filter(|_| entry.saved_as == SavedAs::Tensor);
+        let read = |side: &mut Opened, at, other: &Entry| {
+            let (dtype, fallback_dtype) = match side.is_plain(at) {
+                true => (self.dtype.filter(|_| lent(other).is_none()), lent(other)),
+                false => (self.dtype, other.dtype),
+            };
             let mut loaded =
-                side.read(at, &Hints { dtype: self.dtype, fallback_dtype, shape: shape.clone() })?;
+                side.read(at, &Hints { dtype, fallback_dtype, shape: shape.clone() })?;
             if let Some(shape) = &self.shape {
                 loaded.tensor = shaped(loaded.tensor, shape, &side.path)?;
             }
             Ok::<_, CheckError>(loaded)
         };
         Ok((
-            read(&mut files.reference, stock, our_entry.dtype)?,
-            read(&mut files.candidate, ours, stock_entry.dtype)?,
+            read(&mut files.reference, stock, &our_entry)?,
+            read(&mut files.candidate, ours, &stock_entry)?,
         ))
     }
 
@@ -343,12 +288,13 @@ impl FileCheck {
         files: &mut Files,
         ours: usize,
         first: &Tensor,
+        notes: &mut Vec<String>,
     ) -> Result<Option<Tensor>, CheckError> {
         let Some(rerun) = &mut files.rerun else { return Ok(None) };
         let name = files.candidate.name(ours);
-        let Some(&at) =
-            rerun.chosen.iter().find(|&&at| rerun.chosen.len() == 1 || rerun.name(at) == name)
-        else {
+        let namesake = rerun.chosen.iter().copied().find(|&at| rerun.name(at) == name);
+        let alone = rerun.only_tensor().filter(|_| files.candidate.only_tensor() == Some(ours));
+        let Some(at) = namesake.or(alone) else {
             return refuse(format!("the second run lacks {name:?}"), rerun.listing());
         };
         let hints = Hints {
@@ -356,10 +302,31 @@ impl FileCheck {
             fallback_dtype: Some(first.dtype()),
             shape: Some(first.shape().to_vec()),
         };
-        shaped(rerun.read(at, &hints)?.tensor, first.shape(), &rerun.path).map(Some)
+        let Loaded { mut tensor, notes: assumed, .. } = rerun.read(at, &hints)?;
+        notes.extend(assumed);
+        if rerun.is_plain(at) {
+            tensor = tensor.exactly_as(first.dtype()).unwrap_or(tensor);
+        }
+        shaped(tensor, first.shape(), &rerun.path).map(Some)
     }
 }
 
-fn file_name(path: &std::path::Path) -> String {
+/// The shape that two outputs are read in, where one or both state none.
+fn shared_shape(stock: &Entry, ours: &Entry) -> Option<Vec<usize>> {
+    // A table whose first row or column may be labels has several readings, the likeliest first.
+    let readings = |entry: &Entry| {
+        let shapes = entry.shape.iter().chain(&entry.other_shapes);
+        Vec::from_iter(shapes.map(|shape| (entry.dtype.is_some(), shape.clone())))
+    };
+    let count = |(_, shape): &(bool, Vec<usize>)| shape.iter().product::<usize>();
+    let (stock, ours) = (readings(stock), readings(ours));
+    let mut pairs = ours.iter().flat_map(|a| stock.iter().map(move |b| [Some(a), Some(b)]));
+    let fitting = pairs.find(|[a, b]| a.map(count) == b.map(count));
+    // Of two texts, the one with rows gives the shape.
+    let shapes = fitting.unwrap_or([ours.first(), stock.first()]).into_iter().flatten();
+    shapes.max_by_key(|(stated, shape)| (*stated, shape.len())).map(|(_, shape)| shape.clone())
+}
+
+pub(super) fn file_name(path: &std::path::Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use congruence_schema::{Dtype, Op, UnknownName};
 
 use super::{CheckError, FileCheck, refuse};
-use crate::files::{Entry, Hints, Loaded, TensorFile};
+use crate::files::{Entry, Hints, Loaded, SavedAs, Stamp, TensorFile};
 use crate::{Call, Input, Signature, Tensor, parse_shape};
 
 /// An open file, and the entries that were asked for.
@@ -14,6 +14,8 @@ pub(super) struct Opened {
     pub path: PathBuf,
     file: TensorFile,
     pub chosen: Vec<usize>,
+    /// The names of the values that were asked for, and will not be read.
+    pub left_out: Vec<String>,
 }
 
 impl Opened {
@@ -24,8 +26,9 @@ impl Opened {
             text.match_indices(':').map(|(at, _)| (Path::new(&text[..at]), Some(&text[at + 1..])));
         let (path, name) = splits.find(|(path, _)| path.is_file()).unwrap_or((named, None));
         let file = TensorFile::open(path)?;
-        let mut opened =
-            Self { path: path.to_owned(), chosen: (0..file.entries().len()).collect(), file };
+        file.stamps().iter().for_each(Stamp::settle);
+        let (chosen, left_out) = ((0..file.entries().len()).collect(), file.left_out().to_vec());
+        let mut opened = Self { path: path.to_owned(), file, chosen, left_out };
         if let Some(name) = name {
             let Some(&found) = opened.chosen.iter().find(|&&at| opened.name(at) == name) else {
                 return refuse(
@@ -33,7 +36,7 @@ impl Opened {
                     opened.listing(),
                 );
             };
-            opened.chosen = vec![found];
+            (opened.chosen, opened.left_out) = (vec![found], Vec::new());
         }
         Ok(opened)
     }
@@ -54,6 +57,50 @@ impl Opened {
         self.entry(at).name.as_deref().unwrap_or_default()
     }
 
+    pub(super) fn is_plain(&self, at: usize) -> bool {
+        self.entry(at).saved_as != SavedAs::Tensor
+    }
+
+    /// Its only entry, or the only tensor among plain numbers.
+    pub(super) fn only_tensor(&self) -> Option<usize> {
+        let mut tensors = self.chosen.iter().filter(|&&at| !self.is_plain(at));
+        match (&self.chosen[..], tensors.next(), tensors.next()) {
+            (&[at], ..) | (_, Some(&at), None) => Some(at),
+            _ => None,
+        }
+    }
+
+    /// Keeps the entries that `wanted` picks, and adds the others' names to those left out.
+    pub(super) fn keep(&mut self, wanted: impl Fn(&Self, usize) -> bool) {
+        let (kept, others): (_, Vec<_>) = self.chosen.iter().partition(|&&at| wanted(self, at));
+        let names: Vec<_> = others.into_iter().map(|at| self.name(at).to_owned()).collect();
+        self.left_out.extend(names);
+        self.chosen = kept;
+    }
+
+    /// Of inputs, leaves out the plain numbers beside tensors, but for those that are `named`.
+    fn keep_inputs(&mut self, named: &[&str]) {
+        if self.chosen.len() > 1 {
+            self.keep(|opened, at| !opened.is_plain(at) || named.contains(&opened.name(at)));
+        }
+    }
+
+    /// A note that names what is left out. `fate` ends it, as in "not compared".
+    pub(super) fn note_left_out(&self, fate: &str) -> Option<String> {
+        const MOST: usize = 40;
+        let names: Vec<_> = self.left_out.iter().take(MOST).map(|it| format!("{it:?}")).collect();
+        let more = match self.left_out.len() - names.len() {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        let file = self.path.file_name().unwrap_or_default().display();
+        (!names.is_empty()).then(|| format!("In {file} and {fate}: {}{more}.", names.join(", ")))
+    }
+
+    pub(super) fn stamps(&self) -> &[Stamp] {
+        self.file.stamps()
+    }
+
     pub(super) fn keeps_saved_order(&self) -> bool {
         self.file.keeps_saved_order()
     }
@@ -71,9 +118,11 @@ impl Opened {
         } else {
             String::new()
         };
-        match self.entry(0).name {
-            None => format!("{} holds one tensor with no name", self.path.display()),
-            Some(_) => format!("{} holds {}{more}", self.path.display(), names.join(", ")),
+        match self.file.entries() {
+            [Entry { name: None, .. }] => {
+                format!("{} holds one tensor with no name", self.path.display())
+            }
+            _ => format!("{} holds {}{more}", self.path.display(), names.join(", ")),
         }
     }
 
@@ -90,6 +139,7 @@ impl FileCheck {
         op: Op,
         output: &Tensor,
         notes: &mut Vec<String>,
+        stamps: &mut Vec<Stamp>,
     ) -> Result<(Call, Vec<String>), CheckError> {
         let mut coarse = Vec::new();
         let (known, mut inputs) = (Signature::of(op).inputs, BTreeMap::new());
@@ -101,6 +151,9 @@ impl FileCheck {
         for given in &self.inputs {
             let (name, path, shape) = input_parts(given);
             let mut opened = Opened::new(&path)?;
+            stamps.extend_from_slice(opened.stamps());
+            opened.keep_inputs(&Vec::from_iter(names()));
+            notes.extend(opened.note_left_out("not used"));
             let wanted = |name: &str| known.iter().find(|input| input.name == name);
             let assigned: Vec<(&Input, usize)> = match (name, &opened.chosen[..]) {
                 (Some(name), &[at]) => match wanted(name) {
@@ -193,6 +246,7 @@ pub fn read_inputs(
 ) -> Result<BTreeMap<String, Loaded>, CheckError> {
     let (_, path, shape) = input_parts(given);
     let mut opened = Opened::new(&path)?;
+    opened.keep_inputs(wanted);
     let mut places = match (wanted, &opened.chosen[..]) {
         (&[name, ..], &[at]) if wanted.len() == 1 || opened.name(at).is_empty() => {
             BTreeMap::from([(name.to_owned(), at)])
@@ -204,9 +258,12 @@ pub fn read_inputs(
         let help = format!("give each of {} its own FILE or FILE:TENSOR", wanted.join(", "));
         return refuse(opened.listing(), help);
     }
+    opened.keep(|_, at| places.values().any(|&used| used == at));
+    let mut unused = opened.note_left_out("not used");
     let hints = Hints { dtype: None, fallback_dtype: Some(dtype), shape };
     let read = |(name, at)| {
         let mut loaded = opened.read(at, &hints)?;
+        loaded.notes.extend(unused.take());
         if let Some(shape) = &hints.shape {
             loaded.tensor = shaped(loaded.tensor, shape, &opened.path)?;
         }

@@ -4,8 +4,11 @@ mod attributes;
 mod checked;
 mod dump;
 mod error;
+mod folders;
 mod from_files;
 mod loading;
+mod numbers;
+mod pairing;
 mod printed;
 mod text;
 

@@ -263,6 +263,7 @@ impl Dump {
             (count(Outcome::Skipped), "empty"),
             (self.only_in_reference.len(), "missing from the candidate"),
             (self.only_in_candidate.len(), "only in the candidate"),
+            (self.not_compared.len(), "not compared"),
         ];
         let counts = counts
             .iter()
@@ -287,6 +288,7 @@ impl fmt::Display for Dump {
         for (label, names) in [
             ("reference only", &self.only_in_reference),
             ("candidate only", &self.only_in_candidate),
+            ("not compared", &self.not_compared),
         ] {
             if !names.is_empty() {
                 let more = if names.len() > LISTED { ", …" } else { "" };

@@ -40,6 +40,12 @@ impl Refusal {
         Self::new(format!("is too large: {detail}"), "save fewer tensors, or a slice of each")
     }
 
+    /// The same, said of the index that names this shard.
+    pub fn in_shard(self, shard: &str) -> Self {
+        let predicate = format!("has a shard, {}, that {}", quoted(shard), self.predicate);
+        Self { predicate, ..self }
+    }
+
     pub fn about(self, subject: String) -> FileError {
         FileError { subject, refusal: self }
     }

@@ -1,5 +1,6 @@
 //! JSON: an array, an object of named arrays, or an object that describes one.
 
+use congruence_schema::Dtype;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -10,28 +11,27 @@ use super::layout::check_shape;
 use super::members::Members;
 use super::number::Number;
 use super::printed::{Array, Printed, Span, line_of, span_of};
-use super::source::Source;
 
-const MAX_JSON_BYTES: u64 = 256 << 20;
+pub(super) const MAX_JSON_BYTES: u64 = 256 << 20;
 const MAX_DEPTH: usize = 32;
-const MAX_ARRAYS: usize = 100_000;
+const MAX_VALUES: usize = 500_000;
 const MAX_NAME_BYTES: usize = 1024;
+
+const BARE_WORDS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 
 /// Keys beside `data` that would change where its elements go.
 const LAYOUT_KEYS: &[&str] = &["stride", "strides", "offset", "order", "fortran_order"];
 
-pub(super) fn open(source: Source) -> Result<Printed> {
-    let text = quote_bare_words(&source.text(MAX_JSON_BYTES)?);
-    let mut walk = Walk { text: &text, arrays: Vec::new(), skipped: Vec::new(), skips: 0 };
+pub(super) fn open(text: String) -> Result<Printed> {
+    let text = quote_bare_words(text);
+    let mut walk = Walk { text: &text, arrays: Vec::new(), left_out: Vec::new() };
     walk.visit(parse(&text)?, None, 0)?;
-    let Walk { arrays, skipped, skips, .. } = walk;
-    let more = if skips > skipped.len() { ", …" } else { "" };
-    let note = format!("has members that are not arrays, left out: {}{more}", skipped.join(", "));
-    Ok(Printed { text, arrays, notes: Vec::from_iter((skips > 0).then_some(note)) })
+    let Walk { arrays, left_out, .. } = walk;
+    Ok(Printed { text, arrays, left_out })
 }
 
 /// Python writes `NaN`, `Infinity` and `-Infinity` bare, which JSON forbids. As strings they parse.
-fn quote_bare_words(text: &str) -> String {
+fn quote_bare_words(text: String) -> String {
     let mut valid = String::with_capacity(text.len());
     let (mut copied, mut in_string, mut escaped) = (0, false, false);
     for (at, byte) in text.bytes().enumerate() {
@@ -41,7 +41,7 @@ fn quote_bare_words(text: &str) -> String {
         } else if byte == b'"' {
             in_string = true;
         } else if at >= copied && matches!(byte, b'N' | b'I' | b'-') {
-            let mut words = ["NaN", "Infinity", "-Infinity"].into_iter();
+            let mut words = BARE_WORDS.into_iter();
             if let Some(word) = words.find(|word| text[at..].starts_with(word)) {
                 valid.extend([&text[copied..at], "\"", word, "\""]);
                 copied = at + word.len();
@@ -57,6 +57,21 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
             format!("is not valid JSON: {error}"),
             "write it with json.dump or JSON.stringify; if it is plain text, rename it to .txt",
         )
+    })
+}
+
+/// The dtype of one bare number. A string or a null has none.
+fn spelled_as(json: &str) -> Option<Dtype> {
+    Some(match json {
+        "true" | "false" => Dtype::Bool,
+        "-0" => Dtype::Float64,
+        _ if BARE_WORDS.contains(&json.trim_matches('"')) => Dtype::Float64,
+        _ if json.starts_with(['"', 'n']) => return None,
+        _ if json.parse::<i64>().is_ok() => Dtype::Int64,
+        _ if json.parse::<u64>().is_ok() => Dtype::Uint64,
+        _ if json.contains(['.', 'e', 'E']) => Dtype::Float64,
+        // As floats, two integers of over 64 bits could be one.
+        _ => return None,
     })
 }
 
@@ -116,17 +131,16 @@ impl<'a> Value<'a> {
 struct Walk<'a> {
     text: &'a str,
     arrays: Vec<Array>,
-    /// The first few names of what was left out, and how many there are in all.
-    skipped: Vec<String>,
-    skips: usize,
+    /// The names of strings and nulls.
+    left_out: Vec<String>,
 }
 
 impl<'a> Walk<'a> {
     fn visit(&mut self, raw: &'a RawValue, name: Option<String>, depth: usize) -> Result<()> {
         let long = name.as_ref().is_some_and(|name| name.len() > MAX_NAME_BYTES);
-        if depth > MAX_DEPTH || long || self.arrays.len() > MAX_ARRAYS {
+        if depth > MAX_DEPTH || long || self.arrays.len() + self.left_out.len() > MAX_VALUES {
             return Err(Refusal::too_large(format!(
-                "it has over {MAX_ARRAYS} arrays, {MAX_DEPTH} levels or \
+                "it has over {MAX_VALUES} named values, {MAX_DEPTH} levels or \
                  {MAX_NAME_BYTES} bytes in a name"
             )));
         }
@@ -134,8 +148,17 @@ impl<'a> Walk<'a> {
         let numeric = value.is_numeric(0)?;
         let members = match value {
             Value::Scalar(_) if name.is_some() => {
-                self.skips += 1;
-                self.skipped.extend(name.filter(|_| self.skips <= 5).as_deref().map(quoted));
+                match spelled_as(raw.get()) {
+                    None => self.left_out.extend(name),
+                    spelled_as => {
+                        let number = self.array(value)?;
+                        self.arrays.push(Array { name, spelled_as, ..number });
+                    }
+                }
+                return Ok(());
+            }
+            Value::Items(items) if !numeric && items.iter().all(|it| it.get().starts_with('"')) => {
+                self.left_out.extend(name);
                 return Ok(());
             }
             Value::Object(members) => self.take_described(members, &name)?,

@@ -30,7 +30,17 @@ impl Layout {
     }
 
     pub fn entry(&self, name: Option<String>) -> Entry {
-        Entry { name, dtype: self.element.stated(), shape: Some(self.shape.clone()) }
+        let (dtype, shape) = (self.element.stated(), Some(self.shape.clone()));
+        Entry { name, dtype, shape, ..Entry::default() }
+    }
+
+    /// Its strides, unless they are row-major. That of an axis of length one leads nowhere.
+    fn odd_strides(&self) -> Option<&Vec<usize>> {
+        let is_odd = |stored: &&Vec<usize>| {
+            let mut axes = stored.iter().zip(strides(&self.shape)).zip(&self.shape);
+            axes.any(|((&stored, plain), &length)| length > 1 && stored != plain)
+        };
+        self.strides.as_ref().filter(|_| !self.shape.contains(&0)).filter(is_odd)
     }
 
     /// The bytes from the first element to the end of the last, unless their size is unknown.
@@ -50,13 +60,12 @@ impl Layout {
     pub fn load_from(&self, source: &mut Source, start: u64, hints: &Hints) -> Result<Loaded> {
         let mut notes = Vec::new();
         let dtype = self.element.dtype(hints, &mut notes)?;
-        let is_plain = !self.big_endian
-            && self.strides.as_ref().is_none_or(|stored| *stored == strides(&self.shape));
+        let is_plain = !self.big_endian && self.odd_strides().is_none();
         let span =
             self.span().filter(|_| is_plain && self.shape.iter().product::<usize>() <= MAX_MAPPED);
         let map = span.and_then(|span| source.map(start, span));
         match map.and_then(|map| Tensor::mapped(dtype, &self.shape, map)) {
-            Some(tensor) => Ok(Loaded { tensor, notes, coarse: None }),
+            Some(tensor) => Ok(Loaded::new(tensor, notes)),
             None => self.load(hints, |span| source.bytes_at(start, span)),
         }
     }
@@ -69,20 +78,20 @@ impl Layout {
     ) -> Result<Loaded> {
         let mut notes = Vec::new();
         let dtype = self.element.dtype(hints, &mut notes)?;
-        let count = element_count(&self.shape)?;
+        element_count(&self.shape)?;
         let mut bytes = fetch(self.span().unwrap_or_default())?;
         if self.big_endian {
             bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
         }
-        let tensor = match &self.strides {
-            Some(stored) if count > 0 && *stored != strides(&self.shape) => {
+        let tensor = match self.odd_strides() {
+            Some(stored) => {
                 let mut tensor = Tensor::filled(dtype, &self.shape, 0)?;
                 gather(&bytes, stored, &mut tensor);
                 tensor
             }
-            _ => Tensor::from_bytes(dtype, &self.shape, &bytes)?,
+            None => Tensor::from_bytes(dtype, &self.shape, &bytes)?,
         };
-        Ok(Loaded { tensor, notes, coarse: None })
+        Ok(Loaded { saved_strides: self.odd_strides().cloned(), ..Loaded::new(tensor, notes) })
     }
 }
 

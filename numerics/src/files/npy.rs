@@ -53,8 +53,8 @@ impl Reader for Npy {
         self.header.layout.load_from(&mut self.source, self.header.data_start, hints)
     }
 
-    fn source(&mut self) -> Option<&mut Source> {
-        Some(&mut self.source)
+    fn map_large_tensors(&mut self) {
+        self.source.may_map = true;
     }
 }
 

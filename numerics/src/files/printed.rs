@@ -7,7 +7,7 @@ use congruence_schema::Dtype;
 use super::element::{self, Element};
 use super::error::{Refusal, Result, quoted};
 use super::number::{Magnitude, Number};
-use super::{Coarse, Entry, Hints, Loaded, Reader};
+use super::{Coarse, Entry, Hints, Loaded, Reader, SavedAs};
 use crate::tensor::index_of;
 use crate::{Format, Tensor};
 
@@ -17,7 +17,7 @@ pub(super) type Span = Range<u32>;
 pub(super) struct Printed {
     pub text: String,
     pub arrays: Vec<Array>,
-    pub notes: Vec<String>,
+    pub left_out: Vec<String>,
 }
 
 #[derive(Default)]
@@ -29,6 +29,12 @@ pub(super) struct Array {
     pub element: Option<Element>,
     /// Whether the file states the shape, which then takes no hint.
     pub shape_is_stated: bool,
+    /// For one number among named arrays, the dtype that its spelling suggests.
+    pub spelled_as: Option<Dtype>,
+    /// Predicates that say what this reading assumes.
+    pub notes: Vec<String>,
+    /// The less likely readings of the same table. One is taken if only it has the hinted shape.
+    pub others: Vec<Array>,
 }
 
 impl Reader for Printed {
@@ -37,16 +43,22 @@ impl Reader for Printed {
             name: array.name.clone(),
             dtype: array.element.as_ref().and_then(Element::stated),
             shape: Some(array.shape.clone()),
+            other_shapes: array.others.iter().map(|other| other.shape.clone()).collect(),
+            saved_as: array.spelled_as.map_or(SavedAs::Tensor, |_| SavedAs::Number),
         };
         self.arrays.iter().map(entry).collect()
     }
 
     fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded> {
-        let array = &self.arrays[position];
-        let mut notes = Vec::new();
-        let dtype = match &array.element {
-            Some(element) => element.dtype(hints, &mut notes)?,
-            None => element::unstated(hints, &mut notes)?,
+        let array = self.arrays[position].reading(hints.shape.as_deref());
+        let mut notes = array.notes.clone();
+        // A loss or a step count is not of the arrays' 16-bit or integer dtype.
+        let own = array.spelled_as.filter(|_| hints.fallback_dtype.is_none());
+        let dtype = match (&array.element, own) {
+            (Some(element), _) => element.dtype(hints, &mut notes)?,
+            (None, Some(Dtype::Float64)) if hints.dtype == Some(Dtype::Float32) => Dtype::Float32,
+            (None, Some(own)) => own,
+            (None, None) => element::unstated(hints, &mut notes)?,
         };
         let written = array.element.as_ref().and_then(Element::stated).unwrap_or(dtype);
         let words = array.numbers.iter().map(|span| word(&self.text, span));
@@ -72,21 +84,29 @@ impl Reader for Printed {
                     _ => None,
                 }
             });
-        let coarse = Format::of(written).and_then(|format| Coarse::of(format, decimals));
+        let format = Format::of(written).filter(|_| own.is_none());
+        let coarse = format.and_then(|format| Coarse::of(format, decimals));
 
         if let Some(shape) = hints.shape.as_ref().filter(|shape| array.can_become(shape)) {
             notes.push(format!("is laid out as {:?}, and is read as {shape:?}", array.shape));
             tensor = tensor.reshaped(shape)?;
         }
-        Ok(Loaded { tensor, notes, coarse })
+        Ok(Loaded { coarse, ..Loaded::new(tensor, notes) })
     }
 
-    fn notes(&self) -> &[String] {
-        &self.notes
+    fn left_out(&self) -> &[String] {
+        &self.left_out
     }
 }
 
 impl Array {
+    /// The likeliest reading that can have this shape, or else the likeliest of all.
+    fn reading(&self, shape: Option<&[usize]>) -> &Self {
+        let fits =
+            |it: &&Self| shape.is_some_and(|shape| it.shape == shape || it.can_become(shape));
+        [self].into_iter().chain(&self.others).find(fits).unwrap_or(self)
+    }
+
     /// Whether printing a tensor of that other shape could have given this one.
     fn can_become(&self, shape: &[usize]) -> bool {
         let loses_nothing = match self.shape[..] {

@@ -17,7 +17,7 @@ pub(super) struct Raw {
 
 impl Reader for Raw {
     fn entries(&self) -> Vec<Entry> {
-        vec![Entry { name: None, dtype: None, shape: None }]
+        vec![Entry::default()]
     }
 
     fn read(&mut self, _: usize, hints: &Hints) -> Result<Loaded> {
@@ -53,7 +53,7 @@ impl Reader for Raw {
         Ok(Loaded { notes, ..loaded })
     }
 
-    fn source(&mut self) -> Option<&mut Source> {
-        Some(&mut self.source)
+    fn map_large_tensors(&mut self) {
+        self.source.may_map = true;
     }
 }

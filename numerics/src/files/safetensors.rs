@@ -17,6 +17,8 @@ pub(super) struct Safetensors {
     source: Source,
     /// Each tensor's name, its layout, and where in the file it starts.
     tensors: Vec<(String, Layout, u64)>,
+    /// The names of the header's strings.
+    metadata: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -43,8 +45,14 @@ impl Safetensors {
         let header = source.bytes_at(8, size)?;
         let unreadable = |error| Refusal::damaged(format!("its header is not valid ({error})"));
         let Members(members) = serde_json::from_slice(&header).map_err(unreadable)?;
-        let (mut tensors, mut ranges) = (Vec::new(), Vec::new());
-        for (name, value) in members.into_iter().filter(|(name, _)| name != "__metadata__") {
+        let (mut tensors, mut ranges, mut metadata) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, value) in members {
+            if name == "__metadata__" {
+                let strings =
+                    serde_json::from_str(value.get()).map_or(Vec::new(), |Members(it)| it);
+                metadata.extend(strings.iter().map(|(key, _)| format!("{name}.{key}")));
+                continue;
+            }
             let Described { dtype, shape, data_offsets: (start, end) } =
                 serde_json::from_str(value.get()).map_err(unreadable)?;
             let layout = Layout::new(element(&dtype), shape)?;
@@ -67,7 +75,7 @@ impl Safetensors {
                 "its header promises {promised} bytes of data, and {held} follow"
             )));
         }
-        Ok(Self { source, tensors })
+        Ok(Self { source, tensors, metadata })
     }
 }
 
@@ -81,8 +89,16 @@ impl Reader for Safetensors {
         layout.load_from(&mut self.source, *start, hints)
     }
 
-    fn source(&mut self) -> Option<&mut Source> {
-        Some(&mut self.source)
+    fn map_large_tensors(&mut self) {
+        self.source.may_map = true;
+    }
+
+    fn left_out(&self) -> &[String] {
+        &self.metadata
+    }
+
+    fn keeps_saved_order(&self) -> bool {
+        false
     }
 }
 

@@ -33,7 +33,10 @@ pub(super) enum Kind {
     Npy,
     Zip,
     Safetensors,
-    Text,
+    Text {
+        /// Whether it is named as a table that pandas may have written.
+        is_csv: bool,
+    },
     Json,
     Raw {
         /// The dtype that an extension such as `.f32` suggests.
@@ -91,9 +94,9 @@ fn by_name(extension: &str, head: &[u8]) -> Result<Kind> {
                 "save it as UTF-8, or if it is raw bytes rename it to end in .bin",
             ));
         }
-        "txt" | "csv" | "tsv" if !like_json => Kind::Text,
+        "txt" | "csv" | "tsv" if !like_json => Kind::Text { is_csv: extension != "txt" },
         _ if like_text && like_json => Kind::Json,
-        _ if like_text => Kind::Text,
+        _ if like_text => Kind::Text { is_csv: false },
         "" | "dat" | "data" | "dump" | "out" | "buf" => Kind::Raw { named, like_text },
         _ => {
             return Err(Refusal::new(

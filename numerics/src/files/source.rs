@@ -63,8 +63,9 @@ impl Source {
         (start.checked_add(length)? <= file.metadata().ok()?.len()).then_some(())?;
         let mut options = MmapOptions::new();
         options.offset(start).len(usize::try_from(length).ok()?);
-        // SAFETY: the range is inside the file, and any bits are a valid element. It is sound while no
-        // other process writes the file, which whoever sets `FileCheck::mapped` takes on.
+        // SAFETY: the range is inside the file, and any bits are a valid element. Whoever sets
+        // `FileCheck::mapped` takes on the bus error of a cut, and `FileCheck::run` discards all that
+        // was worked out from a file that another process has written.
         #[allow(unsafe_code)]
         unsafe { options.map(file) }.ok()
     }

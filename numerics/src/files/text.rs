@@ -2,8 +2,9 @@
 
 use super::brackets;
 use super::error::{Refusal, Result, quoted};
+use super::labels::{Grid, Table, counts_from};
 use super::number::Number;
-use super::printed::{Array, Printed, Span, line_of, not_a_number, span_of, word};
+use super::printed::{Array, Printed, line_of, not_a_number, span_of};
 use super::source::Source;
 
 const MAX_TEXT_BYTES: u64 = 512 << 20;
@@ -14,15 +15,14 @@ const CELL_ERRORS: &[&str] = &["#N/A", "#NUM!", "#DIV/0!", "#VALUE!", "#NAME?", 
 /// What stands for a missing number, and must not pass for a column's name.
 const MISSING: &[&str] = &["na", "n/a", "null", "none", "nil", "undefined", "missing"];
 
-pub(super) fn open(source: Source) -> Result<Printed> {
+pub(super) fn open(source: Source, is_csv: bool) -> Result<Printed> {
     let text = source.text(MAX_TEXT_BYTES)?;
-    let mut notes = Vec::new();
     let array = match lines(&text).next() {
         None => return Err(no_numbers()),
         Some(first) if brackets::starts(first) => brackets::parse(&text, lines(&text))?,
-        Some(_) => table(&text, &mut notes)?,
+        Some(_) => table(&text, is_csv)?,
     };
-    Ok(Printed { text, arrays: vec![array], notes })
+    Ok(Printed { text, arrays: vec![array], left_out: Vec::new() })
 }
 
 fn no_numbers() -> Refusal {
@@ -58,7 +58,8 @@ fn fields(line: &str, separator: Option<char>) -> Vec<&str> {
     parts.map(unquoted).collect()
 }
 
-fn table(text: &str, notes: &mut Vec<String>) -> Result<Array> {
+fn table(text: &str, is_csv: bool) -> Result<Array> {
+    let mut notes = Vec::new();
     let place = |part| format!("on line {}", line_of(text, part));
     // The second line has a say before the first, which may be a heading with any punctuation.
     let sample = lines(text).take(2).last().unwrap_or_default();
@@ -67,7 +68,8 @@ fn table(text: &str, notes: &mut Vec<String>) -> Result<Array> {
         [';', ','].into_iter().find(|&mark| first.contains(mark) && !sample.trim().contains(' '))
     }));
     let mut rows = lines(text).map(|line| (line, fields(line, separator))).peekable();
-    let header = rows.next_if(|(_, names)| lines(text).nth(1).is_some() && is_header(names));
+    let second = lines(text).nth(1).map(|line| fields(line, separator));
+    let header = rows.next_if(|(_, names)| second.is_some_and(|below| is_header(names, &below)));
     let indexed = header.as_ref().is_some_and(|(_, names)| names[0].is_empty());
 
     // A separator at either end of every line is decoration. On only some it is a missing value.
@@ -118,7 +120,8 @@ fn table(text: &str, notes: &mut Vec<String>) -> Result<Array> {
     }
     if let Some((line, names)) = &header {
         let named = names.len() - usize::from(names.last() == Some(&""));
-        if named != columns {
+        // The name of a lone column may have spaces in it.
+        if named != columns && (columns > 1 || separator.is_some()) {
             let (heading, place) = (quoted(line.trim()), place(line));
             return Err(Refusal::new(
                 format!("has {heading} {place}, which does not name its {columns} columns"),
@@ -130,13 +133,6 @@ fn table(text: &str, notes: &mut Vec<String>) -> Result<Array> {
         notes.push(format!("is read without {skipped}: {heading} {}", place(line)));
         columns -= usize::from(indexed);
     }
-    let mut grid = Grid { text, numbers, columns };
-    if header.is_none() {
-        notes.extend(grid.settle_numbered_row(separator.is_some(), &place(first_line)));
-    }
-    if !indexed && grid.has_counting_column() {
-        notes.push("has a first column that counts the rows, and it is read as data".to_owned());
-    }
     if separator == Some(',') && columns == 2 && header.is_none() && lines(text).all(is_one_number)
     {
         notes.push(format!(
@@ -145,77 +141,41 @@ fn table(text: &str, notes: &mut Vec<String>) -> Result<Array> {
             place(first_line)
         ));
     }
-    Ok(grid.into_array())
+    let table = Table {
+        is_csv,
+        separated: separator.is_some(),
+        had_header: header.is_some(),
+        had_index: indexed,
+        place: &place(first_line),
+        notes,
+    };
+    Ok(Grid { text, numbers, columns }.into_array(&table))
 }
 
 /// Whether a row names the columns. pandas leaves the name of its index empty.
-fn is_header(names: &[&str]) -> bool {
+fn is_header(names: &[&str], below: &[&str]) -> bool {
     let is_name = |name: &&str| {
         name.starts_with(|first: char| first.is_alphabetic() || first == '_')
             && Number::parse(name).is_none()
             && !MISSING.iter().any(|missing| name.eq_ignore_ascii_case(missing))
     };
+    let has_index = below.first() == Some(&"0");
     match names {
         [] | [""] => false,
+        // A Series may have any name, such as `3` or `layer 1`, and its index may have one too.
+        ["", name] if has_index && !name.is_empty() && !name.contains('.') => true,
+        [index, rest @ ..]
+            if has_index && is_name(index) && counts_from(0, rest.iter().copied()) =>
+        {
+            true
+        }
+        [first, _, ..] if below.len() == 1 && is_name(first) => true,
         ["", rest @ ..] => rest.iter().all(is_name) || counts_from(0, rest.iter().copied()),
         [names @ .., ""] | names => names.iter().all(is_name),
     }
 }
 
-fn counts_from<'a>(start: usize, words: impl Iterator<Item = &'a str>) -> bool {
-    words.zip(start..).all(|(word, count)| word == count.to_string())
-}
-
 /// Whether a line of two fields would also do as one number with a decimal comma.
 fn is_one_number(line: &str) -> bool {
     !line.contains('.') && Number::parse(&line.trim().replace(',', ".")).is_some()
-}
-
-/// Rows of equal length, with at least one number.
-struct Grid<'a> {
-    text: &'a str,
-    numbers: Vec<Span>,
-    columns: usize,
-}
-
-impl Grid<'_> {
-    fn words(&self) -> impl Iterator<Item = &str> {
-        self.numbers.iter().map(|span| word(self.text, span))
-    }
-
-    /// Decides whether a first row of `0,1,2` is the header that pandas writes, and says so.
-    fn settle_numbered_row(&mut self, separated: bool, place: &str) -> Option<String> {
-        if self.numbers.len() == self.columns || !counts_from(0, self.words().take(self.columns)) {
-            return None;
-        }
-        // pandas prints a float with its point, so under such a row any bare integer leaves doubt.
-        let floats = !self.words().skip(self.columns).any(|word| word.parse::<i128>().is_ok());
-        if floats && separated && self.columns > 1 {
-            self.numbers.drain(..self.columns);
-            return Some(format!(
-                "is read without the row that counts from 0 {place}, taken for pandas' header; \
-                 if it is data, write it with decimal points"
-            ));
-        }
-        (floats || separated).then(|| {
-            format!(
-                "has a row that counts from 0 {place}, and it is read as data; \
-                 if it is pandas' header, save with header=False"
-            )
-        })
-    }
-
-    fn has_counting_column(&self) -> bool {
-        let counts = |start| counts_from(start, self.words().step_by(self.columns));
-        self.columns > 1 && self.numbers.len() > self.columns && (counts(0) || counts(1))
-    }
-
-    /// A single row or column is flat, as in `np.loadtxt`.
-    fn into_array(self) -> Array {
-        let shape = match (self.numbers.len() / self.columns, self.columns) {
-            (1, _) | (_, 1) => vec![self.numbers.len()],
-            (rows, columns) => vec![rows, columns],
-        };
-        Array { shape, numbers: self.numbers, ..Array::default() }
-    }
 }

@@ -27,10 +27,20 @@ fn numbers_are_not_rounded_on_the_way() {
 }
 
 #[test]
-fn named_arrays_keep_their_order_and_what_is_left_out_is_noted() {
+fn named_arrays_and_numbers_keep_their_order() {
     let tensors = all(r#"{"z \"NaN\"": [1], "loss": 0.5, "a": {"b": [2]}, "c": [{"d": [3]}]}"#);
-    assert_eq!(listed(&tensors), ["z \"NaN\" [1] [1.0]", "a.b [1] [2.0]", "c.0.d [1] [3.0]"]);
-    noted(&tensors[0].1, "left out: `loss`");
+    assert_eq!(
+        listed(&tensors),
+        ["z \"NaN\" [1] [1.0]", "loss [] [0.5]", "a.b [1] [2.0]", "c.0.d [1] [3.0]"]
+    );
+}
+
+#[test]
+fn a_named_number_keeps_its_own_dtype_and_what_is_no_number_is_named() {
+    let text = r#"{"step": 70000, "lr": 1e-9, "ok": true, "v": "1.5", "n": null, "s": ["a", "b"]}"#;
+    let tensors = read_all("a.json", text, &dtype(Dtype::Float16)).unwrap();
+    assert_eq!(listed(&tensors), ["step [] [70000.0]", "lr [] [1e-9]", "ok [] [1.0]"]);
+    assert_eq!(open("a.json", text).unwrap().0.left_out(), ["v", "n", "s"]);
 }
 
 #[test]

@@ -2,10 +2,14 @@
 
 mod coarse;
 mod corruption;
+mod folders;
 mod json;
 mod numpy;
+mod pandas;
+mod plain;
 mod recognition;
 mod safetensors;
+mod shards;
 mod text;
 mod torch;
 
@@ -14,7 +18,8 @@ use std::io::{Cursor, Read, Write};
 use std::path::{Path, PathBuf};
 
 use congruence_numerics::files::{FileError, Hints, Loaded, TensorFile};
-use congruence_numerics::{Dtype, Tensor};
+use congruence_numerics::{CheckError, Dtype, Dump, FileCheck, FilesChecked, Tensor};
+use congruence_schema::Outcome;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
@@ -100,6 +105,60 @@ fn holds_each_dtype(name: &str, count: usize) {
         let last = if name == "bool" { 1.0 } else { 96.0 };
         assert_eq!(loaded.tensor.values().collect::<Vec<_>>(), [0.0, 1.0, last], "{name}");
     }
+}
+
+/// A scratch folder with these files.
+fn folder_of(files: &[(&str, Vec<u8>)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+    folder
+}
+
+/// Checks the first two files, or the folders `r` and `c` if the files are in folders.
+fn check_with(
+    files: &[(&str, Vec<u8>)],
+    set: impl FnOnce(&mut FileCheck),
+) -> Result<FilesChecked, CheckError> {
+    let folder = folder_of(files);
+    let names = if files[0].0.contains('/') { ["r", "c"] } else { [files[0].0, files[1].0] };
+    let mut check = FileCheck::new(folder.path().join(names[0]), folder.path().join(names[1]));
+    set(&mut check);
+    check.run()
+}
+
+#[track_caller]
+fn dump_of(files: &[(&str, Vec<u8>)]) -> Dump {
+    match check_with(files, |_| {}).unwrap() {
+        FilesChecked::Many(dump) => dump,
+        one => panic!("{one}"),
+    }
+}
+
+/// Each tensor of a dump as `name outcome`.
+fn outcomes(dump: &Dump) -> Vec<String> {
+    let tensors = dump.tensors.iter();
+    tensors.map(|it| format!("{} {}", it.cell.kernel, it.verdict().outcome())).collect()
+}
+
+fn npy(values: &[f32]) -> Vec<u8> {
+    let (tensor, mut bytes) = (Tensor::from_f32(&[values.len()], values.to_vec()), Vec::new());
+    congruence_numerics::files::write_npy(&tensor.unwrap(), &mut bytes).unwrap();
+    bytes
+}
+
+/// A safetensors file of f32 scalars.
+fn scalars(tensors: &[(&str, f32)]) -> Vec<u8> {
+    let described = tensors.iter().enumerate().map(|(at, (name, _))| {
+        let offsets = [4 * at, 4 * at + 4];
+        format!(r#""{name}":{{"dtype":"F32","shape":[],"data_offsets":{offsets:?}}}"#)
+    });
+    let header = format!("{{{}}}", Vec::from_iter(described).join(","));
+    let data = Vec::from_iter(tensors.iter().flat_map(|(_, value)| value.to_le_bytes()));
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat()
 }
 
 fn replaced(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {

@@ -26,6 +26,10 @@ NUMPY_DTYPES = [
 TORCH_DTYPES = [*NUMPY_DTYPES, "bfloat16", "float8_e4m3fn", "float8_e5m2"]
 
 
+class Tagged(torch.Tensor):
+    """A subclass whose state is its attributes."""
+
+
 def numpy_files() -> None:
     np.save(OUT / "sample.npy", SAMPLE)
     np.save(OUT / "big_endian.npy", SAMPLE.astype(">f4"))
@@ -51,6 +55,19 @@ def numpy_files() -> None:
         structured=np.zeros(1, [("a", "f4"), ("b", "i2", (2,))]),
         string=np.array(["a"]),
     )
+
+
+def with_state() -> dict[str, Any]:
+    parameter: Any = torch.nn.Parameter(torch.tensor([2.0]))
+    parameter.gain, parameter.note = 0.5, "text"
+    tagged: Any = torch.tensor([3.0]).as_subclass(Tagged)
+    tagged.scale = torch.tensor(4.0)
+    return {
+        "buffer": torch.nn.Buffer(torch.tensor([1.0])),
+        "parameter": parameter,
+        "tagged": tagged,
+        "bare": torch.tensor([5.0]).as_subclass(Tagged),
+    }
 
 
 def torch_files() -> None:
@@ -84,6 +101,7 @@ def torch_files() -> None:
     for protocol in (2, 3, 4, 5):
         torch.save(nested, OUT / f"protocol{protocol}.pt", pickle_protocol=protocol)
 
+    torch.save(with_state(), OUT / "with_state.pt")
     torch.save(torch.tensor([1j]).conj(), OUT / "complex.pt")
     torch.save(linear, OUT / "module.pt")
     torch.save(torch.eye(2).to_sparse(), OUT / "sparse.pt")

@@ -53,8 +53,8 @@ fn a_header_or_an_empty_column_is_dropped_only_with_a_note() {
 fn what_may_be_a_label_is_kept_with_a_note() {
     for (text, count, phrase) in [
         ("0,1,2\n3,4,5\n", 6, "read as data"),
-        ("0\n1.5\n2.5\n", 3, "read as data"),
-        ("0,1.5\n1,2.5\n", 4, "counts the rows"),
+        ("0\n1.5\n2\n", 3, "read as data"),
+        ("0,1.5\n1,2\n", 4, "counts the rows"),
         ("1,5\n-2,25\n", 4, "decimal comma"),
     ] {
         assert_eq!(floats(text).tensor.len(), count, "{text}");

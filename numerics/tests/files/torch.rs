@@ -3,7 +3,7 @@
 use crate::*;
 
 /// A fixture with one member changed, and its checksum made right.
-fn edited(name: &str, member: &str, edit: impl Fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
+pub fn edited(name: &str, member: &str, edit: impl Fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
     let mut members = unzipped(&fixture(name));
     let (_, bytes) = members.iter_mut().find(|(path, _)| path.ends_with(member)).unwrap();
     *bytes = edit(bytes);
@@ -52,12 +52,42 @@ fn containers_flatten_to_dotted_names_in_every_protocol() {
     let expected = [
         "model.weight [1, 1] [2.0]",
         "model.bias [1] [3.0]",
+        "leaves.1 [] [1.5]",
+        "leaves.3 [] [-7.0]",
+        "leaves.6 [1] [1.0]",
+        "leaves.8 [3] [2.0, 3.0, 4.0]",
         "steps.0.0 [1, 1] [2.0]",
         "steps.1.7 [] [4.0]",
     ];
     for protocol in 2..=5 {
         assert_eq!(listed(&read_fixture(&format!("protocol{protocol}.pt"))), expected);
+        let (file, _folder) = open("a.pt", fixture(&format!("protocol{protocol}.pt"))).unwrap();
+        let others = ["leaves.0", "leaves.2", "leaves.4", "leaves.5", "leaves.7", "device"];
+        assert_eq!(file.left_out(), others);
     }
+}
+
+#[test]
+fn buffers_parameters_and_subclasses_are_read_with_their_attributes() {
+    let expected = [
+        "buffer [1] [1.0]",
+        "parameter [1] [2.0]",
+        "parameter.gain [] [0.5]",
+        "tagged [1] [3.0]",
+        "tagged.scale [] [4.0]",
+        "bare [1] [5.0]",
+    ];
+    assert_eq!(listed(&read_fixture("with_state.pt")), expected);
+    assert_eq!(open("a.pt", fixture("with_state.pt")).unwrap().0.left_out(), ["parameter.note"]);
+}
+
+#[test]
+fn only_a_layout_that_is_not_row_major_is_reported() {
+    let strides =
+        |name| Vec::from_iter(read_fixture(name).into_iter().map(|it| it.1.saved_strides));
+    assert_eq!(strides("views.pt"), [Some(vec![2, 4]), None, Some(vec![0, 1]), None, None, None]);
+    assert_eq!(strides("fortran.npy"), [Some(vec![1, 2, 6])]);
+    assert_eq!(strides("sample.npy"), [None]);
 }
 
 #[test]
@@ -123,5 +153,7 @@ fn cycles_depth_and_shared_growth_are_bounded() {
     pickle_is_refused(b"]q\x00h\x00a", "hold themselves");
     pickle_is_refused(&[&b"N"[..], &[0x85; 100_000]].concat(), "64 deep");
     pickle_is_refused(&[&b"N"[..], &b"2\x86".repeat(60)].concat(), "too large");
+    pickle_is_refused(&[&b"K\x01"[..], &b"2\x86".repeat(60)].concat(), "too large");
+    pickle_is_refused(b"}q\x00h\x00b", "hold themselves");
     pickle_is_refused(b"}", "holds no tensor");
 }

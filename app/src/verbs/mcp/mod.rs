@@ -75,7 +75,7 @@ impl Tools {
                 FilesChecked::One(checked) => (checked.headline(), Some(&**checked)),
                 FilesChecked::Many(dump) => (dump.headline(), dump.first_divergent()),
             };
-            let data = json!({
+            let mut data = json!({
                 "agrees": result.agrees(),
                 "verdict": headline,
                 "tensor": telling.map(|checked| &checked.cell.kernel),
@@ -84,6 +84,11 @@ impl Tools {
                 "worst": telling.and_then(|checked| checked.verdict().worst.first()),
                 "notes": telling.map_or(&[][..], |checked| &checked.verdict().notes),
             });
+            if let FilesChecked::Many(dump) = &result {
+                data["only_in_reference"] = json!(dump.only_in_reference);
+                data["only_in_candidate"] = json!(dump.only_in_candidate);
+                data["not_compared"] = json!(dump.not_compared);
+            }
             (None, data)
         }))
     }

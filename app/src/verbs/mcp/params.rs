@@ -12,7 +12,8 @@ use serde::Deserialize;
 #[serde(deny_unknown_fields)]
 pub struct Compare {
     /// The file that holds what the output should be: npy, npz, safetensors, torch.save, text, CSV,
-    /// JSON or raw bytes. `FILE:NAME` takes one tensor of many.
+    /// JSON, raw bytes or an index of shards. `FILE:NAME` takes one tensor of many. Two folders are
+    /// compared file by file.
     reference: PathBuf,
     /// The file that holds the output under test.
     candidate: PathBuf,

@@ -1,5 +1,6 @@
 //! The tokens that give a file its structure, with their brackets paired.
 
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Deref;
 
 use super::lexer::{Kind, Source, Token};
@@ -23,7 +24,9 @@ impl<'a> Deref for Code<'a> {
 }
 
 /// An `#if` that has not ended yet.
-struct Conditional {
+struct Conditional<'a> {
+    /// The directive that began this branch.
+    line: &'a [Token<'a>],
     /// How many tokens there were, and how many brackets were open, when this branch began.
     kept: usize,
     depth: isize,
@@ -36,7 +39,12 @@ struct Conditional {
 impl<'a> Code<'a> {
     /// An error is a clause that names the line.
     pub fn new(all: &[Token<'a>], source: &Source) -> Result<Self, String> {
-        let places = counted(all);
+        Self::of(all, counted(all, None), source).or_else(|why| {
+            Self::of(all, counted(all, Some(Assumed::default())), source).map_err(|_| why)
+        })
+    }
+
+    fn of(all: &[Token<'a>], places: Vec<usize>, source: &Source) -> Result<Self, String> {
         let tokens: Vec<Token> = places.iter().map(|&at| all[at]).collect();
         let (mut mates, mut open) = (Vec::from_iter(0..tokens.len()), Vec::new());
         let named =
@@ -102,8 +110,26 @@ fn step(token: &Token) -> isize {
     }
 }
 
+/// The condition that is taken to hold of each set of macros: the first that was met. So of a brace
+/// under `#ifdef WIDE` and another under `#ifndef WIDE`, only the first counts.
+#[derive(Default)]
+struct Assumed<'a>(HashMap<BTreeSet<&'a str>, Vec<&'a str>>);
+
+impl<'a> Assumed<'a> {
+    fn holds(&mut self, line: &[Token<'a>]) -> bool {
+        let [_, directive, condition @ .., _] = line else { return true };
+        let words = condition.iter().filter(|it| !it.is(&["defined", "(", ")"]));
+        let macros = words.clone().filter(|it| it.kind == Kind::Word).map(|it| it.text);
+        let negation = directive.text.ends_with("ndef").then_some("!");
+        let spelled: Vec<&str> = negation.into_iter().chain(words.map(|it| it.text)).collect();
+        directive.text == "else"
+            || *self.0.entry(macros.collect()).or_insert_with(|| spelled.clone()) == spelled
+    }
+}
+
 /// Every branch counts where each balances its own brackets, so a kernel is found in any of them.
-fn counted(all: &[Token]) -> Vec<usize> {
+/// With `assumed`, one that does not balance them counts only if its condition is taken to hold.
+fn counted<'a>(all: &'a [Token<'a>], mut assumed: Option<Assumed<'a>>) -> Vec<usize> {
     let (mut kept, mut open) = (Vec::new(), Vec::<Conditional>::new());
     let (mut at, mut depth) = (0, 0);
     while let Some(token) = all.get(at) {
@@ -117,17 +143,20 @@ fn counted(all: &[Token]) -> Vec<usize> {
         let dead = matches!(line, [_, _, zero, _] if zero.text == "0");
         match line.get(1).map_or("", |name| name.text) {
             "if" | "ifdef" | "ifndef" => {
-                open.push(Conditional { kept: kept.len(), depth, dead, spent: false });
+                open.push(Conditional { line, kept: kept.len(), depth, dead, spent: false });
             }
             name @ ("elif" | "elifdef" | "elifndef" | "else" | "endif") => {
                 let Some(ended) = open.pop() else { continue };
-                if ended.dead || ended.spent {
+                let mut is_excluded = || {
+                    depth != ended.depth && assumed.as_mut().is_some_and(|it| !it.holds(ended.line))
+                };
+                if ended.dead || ended.spent || is_excluded() {
                     kept.truncate(ended.kept);
                     depth = ended.depth;
                 }
                 let spent = ended.spent || depth != ended.depth;
                 if name != "endif" {
-                    open.push(Conditional { kept: kept.len(), depth, dead, spent });
+                    open.push(Conditional { line, kept: kept.len(), depth, dead, spent });
                 }
             }
             _ => {}

@@ -10,7 +10,7 @@ mod split;
 use self::lexer::{Kind, Source, Token};
 use self::macros::Macros;
 use super::pieces::Split;
-use super::{File, Language};
+use super::{File, Language, faulty};
 
 /// One top-level declaration, by its places in the file's code.
 struct Declaration<'a> {
@@ -61,29 +61,39 @@ impl Declaration<'_> {
 }
 
 /// Splits the files at these places, in that order. They are read together, since a header's macros
-/// decide what spacing means in the files that include it. An error is a file's place and a clause.
+/// decide what spacing means in the files that include it.
 pub(super) fn split_all(
     files: &[File],
     wanted: &[usize],
     language: Option<Language>,
-) -> Result<Vec<Split>, (usize, String)> {
-    let sources = wanted.iter().map(|&at| source(&files[at], language).map_err(|why| (at, why)));
-    let sources: Vec<Source> = sources.collect::<Result<_, _>>()?;
-    let malformed = |nth: usize, why| {
-        (wanted[nth], format!("cannot be read as {}: {why}", sources[nth].language.title()))
-    };
-    let lexed =
-        (0..sources.len()).map(|nth| tokens(&sources[nth]).map_err(|it| malformed(nth, it)));
-    let lexed: Vec<Vec<Token>> = lexed.collect::<Result<_, _>>()?;
-    let macros = Macros::of(lexed.iter().map(Vec::as_slice));
-    let split = |nth: usize| {
+) -> Vec<Split> {
+    let sources = Vec::from_iter(wanted.iter().map(|&at| source(&files[at], language)));
+    let malformed =
+        |source: &Source, why| format!("cannot be read as {}: {why}", source.language.title());
+    let lexed = sources.iter().map(|source| {
+        let source = source.as_ref().map_err(String::clone)?;
+        Ok((source, tokens(source).map_err(|why| malformed(source, why))?))
+    });
+    let lexed: Vec<Result<(&Source, Vec<Token>), String>> = lexed.collect();
+    let macros = Macros::of(lexed.iter().flatten().map(|(_, tokens)| tokens.as_slice()));
+    let split = |(&at, lexed): (&usize, &Result<(&Source, Vec<Token>), String>)| {
         let find = |header: Option<&str>| match header {
-            Some(header) => included(files, wanted[nth], header),
+            Some(header) => included(files, at, header),
             None => wanted.to_vec(),
         };
-        split::split(&sources[nth], &lexed[nth], &macros, &find).map_err(|why| malformed(nth, why))
+        let split = lexed.as_ref().map_err(String::clone).and_then(|(source, tokens)| {
+            split::split(source, tokens, &macros, &find).map_err(|why| malformed(source, why))
+        });
+        split.unwrap_or_else(|why| {
+            let text = String::from_utf8_lossy(&files[at].bytes);
+            let lines = text.lines().filter(|line| line.trim_start().starts_with('#'));
+            let headers = lines.filter_map(|line| line.split(['"', '<', '>']).nth(1));
+            let includes =
+                headers.filter(|it| !it.is_empty()).flat_map(|it| find(Some(it))).collect();
+            Split { includes, ..faulty(&files[at], why) }
+        })
     };
-    (0..sources.len()).map(split).collect()
+    wanted.iter().zip(&lexed).map(split).collect()
 }
 
 /// The names in a file's `#include "..."` lines. A file that is no source text has none.
@@ -100,6 +110,9 @@ pub(super) fn quoted_headers(file: &File) -> Vec<String> {
 }
 
 fn source(file: &File, language: Option<Language>) -> Result<Source<'_>, String> {
+    if let Some(why) = &file.unread {
+        return Err(why.clone());
+    }
     let not_text = |at: usize| {
         let line = file.bytes[..at].iter().filter(|&&byte| byte == b'\n').count() + 1;
         format!("is neither an ELF file nor UTF-8 text: line {line} has a byte that is not text")

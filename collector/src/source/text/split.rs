@@ -134,6 +134,11 @@ impl Cutter<'_> {
         piece.links.extend(heading);
         piece.global |= declaration.global;
         piece.exported = declaration.exported;
+        let text = &piece.form.text;
+        piece.is_prototype = !declaration.exported
+            && text.ends_with(';')
+            && (declaration.name_at.is_some()
+                || text.split_whitespace().any(|it| it.ends_with("extern")));
         piece.names.extend(declaration.names.iter().map(|&name| name.to_owned()));
         if let Some(name) =
             declaration.name_at.map(|at| code.text(at)).or(declaration.names.last().copied())

@@ -17,9 +17,16 @@ pub(super) enum Global {
     TensorV3,
     /// Wraps the tensor that is its first argument, and leaves the elements as they are.
     Wrapper,
+    /// The same, with attributes as its last argument.
+    WrapperWithState,
+    /// Calls its first argument on its third, and gives that tensor a class and attributes.
+    Retype,
     Storage(Element),
     Dtype(Element),
-    /// Builds a value that is not a tensor.
+    /// `torch.Size`, which is a tuple.
+    Size,
+    Set,
+    /// Builds a value that holds no number.
     Value,
     OrderedDict,
 }
@@ -36,18 +43,17 @@ impl Global {
         Some(match (module, name) {
             ("torch._utils", "_rebuild_tensor_v2") => Self::TensorV2,
             ("torch._utils", "_rebuild_tensor_v3") => Self::TensorV3,
-            (
-                "torch._utils",
-                "_rebuild_parameter"
-                | "_rebuild_parameter_with_state"
-                | "_rebuild_device_tensor_from_cpu_tensor",
-            ) => Self::Wrapper,
-            ("collections", "OrderedDict") => Self::OrderedDict,
-            ("torch", "Size" | "device")
-            | ("_codecs", "encode")
-            | ("builtins" | "__builtin__", "set" | "frozenset" | "bytes" | "bytearray") => {
-                Self::Value
+            ("torch._utils", "_rebuild_parameter" | "_rebuild_device_tensor_from_cpu_tensor") => {
+                Self::Wrapper
             }
+            ("torch._utils", "_rebuild_parameter_with_state") => Self::WrapperWithState,
+            ("torch._tensor", "_rebuild_from_type_v2") => Self::Retype,
+            ("torch", "Size") => Self::Size,
+            ("builtins" | "__builtin__", "set" | "frozenset") => Self::Set,
+            ("collections", "OrderedDict") => Self::OrderedDict,
+            ("torch", "device")
+            | ("_codecs", "encode")
+            | ("builtins" | "__builtin__", "bytes" | "bytearray") => Self::Value,
             ("torch" | "torch.storage", "UntypedStorage") => {
                 Self::Storage(Element::Stated(Dtype::Uint8))
             }
@@ -69,6 +75,9 @@ pub(super) fn admit(module: &str, name: &str) -> Result<()> {
         "_rebuild_sparse_tensor" => ("a sparse tensor", "save tensor.to_dense()"),
         "_rebuild_qtensor" => ("a quantised tensor", "save tensor.dequantize() or .int_repr()"),
         "_rebuild_meta_tensor_no_storage" => ("a meta tensor", "save a tensor that has data"),
+        "_rebuild_wrapper_subclass" => {
+            ("a tensor subclass that works out its elements", "save a plain tensor of its values")
+        }
         _ if module.starts_with("numpy") => {
             ("a pickled NumPy value", "convert it with torch.as_tensor, or use np.savez")
         }

@@ -11,15 +11,20 @@ pub(super) enum Op<'a> {
     PopToMark,
     Duplicate,
     Bool(bool),
-    Int(i64),
+    Int(i128),
+    Float(f64),
+    None,
     Str(&'a str),
-    /// A value that no tensor is built from: `None`, a float, bytes or a very long integer.
+    /// Bytes, or an integer of over 128 bits.
     Leaf,
     EmptyList,
     EmptyDict,
+    EmptySet,
+    /// A set of all the items since the mark.
+    FrozenSet,
     /// A tuple of so many items, or of all since the mark.
     Tuple(Option<usize>),
-    /// Adds so many items to a list, or all since the mark.
+    /// Adds so many items to a list or a set, or all since the mark.
     Append(Option<usize>),
     /// Adds so many keys and values to a dict, or all since the mark.
     SetItems(Option<usize>),
@@ -55,25 +60,26 @@ impl<'a> Opcodes<'a> {
             b'2' => Op::Duplicate,
             0x88 => Op::Bool(true),
             0x89 => Op::Bool(false),
-            b'K' => Op::Int(self.unsigned(1)? as i64),
-            b'M' => Op::Int(self.unsigned(2)? as i64),
+            b'K' => Op::Int(self.unsigned(1)?.into()),
+            b'M' => Op::Int(self.unsigned(2)?.into()),
             b'J' => signed(self.bytes(4)?),
             0x8a => signed(self.counted(1)?),
             0x8b => signed(self.counted(4)?),
             0x8c | b'U' => string(self.counted(1)?),
             b'X' | b'T' => string(self.counted(4)?),
             0x8d => string(self.counted(8)?),
-            b'N' => Op::Leaf,
-            b'G' => self.bytes(8).map(|_| Op::Leaf)?,
+            b'N' => Op::None,
+            b'G' => Op::Float(f64::from_bits(self.unsigned(8)?.swap_bytes())),
             b'C' => self.counted(1).map(|_| Op::Leaf)?,
             b'B' => self.counted(4).map(|_| Op::Leaf)?,
             0x8e | 0x96 => self.counted(8).map(|_| Op::Leaf)?,
-            // Sets are taken for lists, and frozen sets for tuples.
-            b']' | 0x8f => Op::EmptyList,
+            b']' => Op::EmptyList,
+            0x8f => Op::EmptySet,
+            0x91 => Op::FrozenSet,
             b'}' => Op::EmptyDict,
             b')' => Op::Tuple(Some(0)),
             code @ 0x85..=0x87 => Op::Tuple(Some(usize::from(code - 0x84))),
-            b't' | 0x91 => Op::Tuple(None),
+            b't' => Op::Tuple(None),
             b'a' => Op::Append(Some(1)),
             b'e' | 0x90 => Op::Append(None),
             b's' => Op::SetItems(Some(2)),
@@ -114,11 +120,11 @@ impl<'a> Opcodes<'a> {
 }
 
 fn signed(bytes: &[u8]) -> Op<'static> {
-    if bytes.len() > 8 {
+    if bytes.len() > 16 {
         return Op::Leaf;
     }
-    let sign = bytes.last().map_or(0, |&top| i64::from(top as i8) >> 7);
-    Op::Int(bytes.iter().rev().fold(sign, |value, &byte| value << 8 | i64::from(byte)))
+    let sign = bytes.last().map_or(0, |&top| i128::from(top as i8) >> 7);
+    Op::Int(bytes.iter().rev().fold(sign, |value, &byte| value << 8 | i128::from(byte)))
 }
 
 fn string(bytes: &[u8]) -> Op<'_> {

@@ -13,14 +13,20 @@ pub(super) type Id = usize;
 
 #[derive(Debug)]
 pub(super) enum Node<'a> {
+    /// Bytes, or an integer of over 128 bits.
     Leaf,
+    None,
     Bool(bool),
-    Int(i64),
+    Int(i128),
+    Float(f64),
     Str(&'a str),
     /// A list or a tuple.
     Sequence(Vec<Id>),
+    Set(Vec<Id>),
     /// Keys and values by turns.
     Dict(Vec<Id>),
+    /// The key under which a dict has its own attributes.
+    Attributes,
     /// A module and a name in it.
     Global(&'a str, &'a str),
     Call {
@@ -31,7 +37,8 @@ pub(super) enum Node<'a> {
     Persistent(Id),
 }
 
-/// The nodes of a pickle, and which is the root. `admit` may refuse each global as it is named.
+/// The nodes of a pickle, and which is the root. `admit` may refuse each global as it is named,
+/// but for the class of a tensor, which changes none of its elements.
 pub(super) fn parse<'a>(
     bytes: &'a [u8],
     admit: fn(&str, &str) -> Result<()>,
@@ -61,6 +68,7 @@ pub(super) fn parse<'a>(
         machine.step(op).ok_or_else(malformed)?;
         if let (Op::Global(..) | Op::StackGlobal, Some(Node::Global(module, name))) =
             (op, machine.nodes.last())
+            && !machine.names_a_subclass()
         {
             admit(module, name)?;
         }
@@ -89,7 +97,14 @@ impl<'a> Machine<'a> {
             Op::Bool(value) => self.push(Node::Bool(value)),
             Op::Int(value) => self.push(Node::Int(value)),
             Op::Str(value) => self.push(Node::Str(value)),
+            Op::Float(value) => self.push(Node::Float(value)),
+            Op::None => self.push(Node::None),
             Op::Leaf => self.push(Node::Leaf),
+            Op::EmptySet => self.push(Node::Set(Vec::new())),
+            Op::FrozenSet => {
+                let items = self.pop(None)?;
+                self.push(Node::Set(items));
+            }
             Op::EmptyList => self.push(Node::Sequence(Vec::new())),
             Op::EmptyDict => self.push(Node::Dict(Vec::new())),
             Op::Tuple(count) => {
@@ -99,7 +114,7 @@ impl<'a> Machine<'a> {
             Op::Append(count) | Op::SetItems(count) => {
                 let (items, top) = (self.pop(count)?, self.top()?);
                 match (op, &mut self.nodes[top]) {
-                    (Op::Append(_), Node::Sequence(all)) => all.extend(items),
+                    (Op::Append(_), Node::Sequence(all) | Node::Set(all)) => all.extend(items),
                     (Op::SetItems(_), Node::Dict(all)) if items.len() % 2 == 0 => all.extend(items),
                     _ => return None,
                 }
@@ -126,8 +141,10 @@ impl<'a> Machine<'a> {
             }
             // A state dict has its modules' versions as an attribute. Nothing else may have state.
             Op::Build => {
-                self.pop(Some(1))?;
-                matches!(self.nodes[self.top()?], Node::Dict(_)).then_some(())?;
+                let (state, top, key) = (self.pop(Some(1))?[0], self.top()?, self.nodes.len());
+                self.nodes.push(Node::Attributes);
+                let Node::Dict(items) = &mut self.nodes[top] else { return None };
+                items.extend([key, state]);
             }
             Op::PersistentId => {
                 let key = self.pop(Some(1))?[0];
@@ -135,6 +152,14 @@ impl<'a> Machine<'a> {
             }
         }
         Some(())
+    }
+
+    /// Whether the top of the stack is the second argument of the call that gives a tensor its class.
+    fn names_a_subclass(&self) -> bool {
+        let (height, retype) = (self.stack.len(), ("torch._tensor", "_rebuild_from_type_v2"));
+        height >= 3
+            && self.floor() == height - 2
+            && matches!(self.nodes[self.stack[height - 3]], Node::Global(module, name) if (module, name) == retype)
     }
 
     fn push(&mut self, node: Node<'a>) {

@@ -8,6 +8,9 @@ use crate::files::layout::{Layout, MAX_RANK};
 /// Storages are numbered, so a long key is damage.
 const MAX_KEY_BYTES: usize = 64;
 
+/// PyTorch wraps a tensor at most three times, and a pickle can wrap one in itself.
+const MAX_WRAPPERS: usize = 8;
+
 pub(super) struct View {
     /// The storage's key, which names its member of the archive.
     pub storage: String,
@@ -21,12 +24,29 @@ pub(super) struct View {
 }
 
 impl View {
-    /// The view that this call would build, if it is well-formed.
-    pub fn of(nodes: &[Node], id: Id) -> Option<Self> {
-        let (function, arguments) = match call(nodes, id)? {
-            (Global::Wrapper, [tensor, ..]) => call(nodes, *tensor)?,
-            unwrapped => unwrapped,
-        };
+    /// The view that this call would build, if it is well-formed, and the states that hold its attributes.
+    pub fn of(nodes: &[Node], id: Id) -> Option<(Self, Vec<Id>)> {
+        let (mut built, mut states) = (call(nodes, id)?, Vec::new());
+        for _ in 0..MAX_WRAPPERS {
+            built = match built {
+                (Global::Wrapper, &[tensor, ..]) => call(nodes, tensor)?,
+                (Global::WrapperWithState, &[tensor, _, _, state]) => {
+                    states.push(state);
+                    call(nodes, tensor)?
+                }
+                (Global::Retype, &[function, _class, arguments, state]) => {
+                    states.push(state);
+                    (Global::of(&nodes[function])?, sequence(nodes, arguments)?)
+                }
+                (function, arguments) => {
+                    return Some((Self::unwrapped(nodes, function, arguments)?, states));
+                }
+            };
+        }
+        None
+    }
+
+    fn unwrapped(nodes: &[Node], function: Global, arguments: &[Id]) -> Option<Self> {
         let (&[storage, offset, shape, strides, _, _], rest) = arguments.split_first_chunk()?;
         let Node::Persistent(storage) = nodes[storage] else { return None };
         let &[tag, kind, key, _device, length] = sequence(nodes, storage)? else { return None };
@@ -86,7 +106,7 @@ fn is_negated(nodes: &[Node], metadata: &[Id]) -> Option<bool> {
     let flags = match metadata {
         [] => return Some(false),
         [flags] => match &nodes[*flags] {
-            Node::Leaf => return Some(false),
+            Node::None => return Some(false),
             Node::Dict(flags) if flags.len() <= 4 => flags,
             _ => return None,
         },
@@ -107,7 +127,7 @@ fn call<'a>(nodes: &'a [Node], id: Id) -> Option<(Global, &'a [Id])> {
     Some((Global::of(&nodes[function])?, sequence(nodes, arguments)?))
 }
 
-fn sequence<'a>(nodes: &'a [Node], id: Id) -> Option<&'a [Id]> {
+pub(super) fn sequence<'a>(nodes: &'a [Node], id: Id) -> Option<&'a [Id]> {
     match &nodes[id] {
         Node::Sequence(items) => Some(items),
         _ => None,

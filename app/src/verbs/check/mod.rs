@@ -1,24 +1,28 @@
 //! `congruence check`.
 
+mod mapped;
+pub mod record;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, ensure};
-use congruence_ledger::Ledger;
 use congruence_numerics::{FileCheck, FilesChecked, Tolerance, parse_shape};
 use congruence_schema::{Backend, Dtype, Op, Outcome, RecordedCell, Value};
 use serde_json::json;
 
+use self::record::Recording;
 use crate::context::Context;
-use crate::{COULD_NOT, GATE_FAILED, block_on, cli, output};
+use crate::{COULD_NOT, GATE_FAILED, cli, output};
 
 /// An alias, so that clap takes it for one value and not for a repeated flag.
 type Shape = Vec<usize>;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
-A file is npy, npz, safetensors, torch.save, text, CSV, JSON or raw bytes. FILE:NAME takes one
-tensor of many; otherwise tensors are paired by name.
+A file is npy, npz, safetensors, torch.save, an index of shards, text, CSV, JSON or raw bytes.
+FILE:NAME takes one tensor of many; otherwise tensors are paired by name. Two folders are compared
+file by file.
 
 Examples:
   congruence check ref.npy out.npy
@@ -62,7 +66,7 @@ pub struct Args {
     /// Also append the result to the ledger
     #[arg(long)]
     record: bool,
-    /// The kernel's name in the cell [default: the candidate's file name]
+    /// The kernel's name in the cell [default: the candidate's file name, or with --record its path]
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
     /// Where the candidate ran, for the cell
@@ -77,10 +81,17 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     (check.op, check.inputs, check.tolerance) = (args.op, args.input, args.tolerance);
     (check.dtype, check.shape, check.only, check.rerun) =
         (args.dtype, args.shape, args.only, args.rerun);
-    (check.mapped, check.unhashed) =
-        (true, !(args.record || context.json || args.report.is_some()));
-    let mut result = check.run()?;
-    result.attribute_to(args.kernel.as_deref(), args.backend);
+    check.unhashed = !(args.record || context.json || args.report.is_some());
+    let recording = args.record.then(|| Recording::of(context, &check, args.kernel.as_deref()));
+    let recording = recording.transpose()?;
+    let mut result = mapped::run(check)?;
+    let measured = match &recording {
+        Some(recording) => result.cells_to_record(recording.names(), args.backend),
+        None => {
+            result.attribute_to(args.kernel.as_deref(), args.backend);
+            result.tensors().iter().map(|checked| checked.cell.clone()).collect()
+        }
+    };
 
     if let Some(path) = &args.report {
         let page = congruence_dashboard::report(&result);
@@ -90,16 +101,9 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     // Naming a run reads this whole program, which a plain check has no need of.
     let mut cells = Vec::new();
     if args.record || context.json {
-        let mut run = context
-            .collector()?
-            .run_of(result.tensors().iter().map(|checked| checked.cell.clone()).collect());
-        if args.record {
-            block_on(async {
-                let ledger = Ledger::open_or_create(&context.ledger).await?;
-                let recorded = run.record(&ledger).await;
-                ledger.close().await;
-                Ok(recorded?)
-            })?;
+        let mut run = context.collector()?.run_of(measured);
+        if let Some(recording) = &recording {
+            recording.append(context, &mut run)?;
             output::note(format_args!("Recorded in {}.", context.ledger.display()));
         }
         cells = run.cells;
@@ -122,6 +126,7 @@ pub fn as_json(result: &FilesChecked, cells: &[RecordedCell]) -> serde_json::Val
             "in_order_of_name": dump.by_name,
             "only_in_reference": dump.only_in_reference,
             "only_in_candidate": dump.only_in_candidate,
+            "not_compared": dump.not_compared,
         }),
     }
 }
