@@ -63,6 +63,11 @@ fn a_header_beside_a_file_is_a_part_of_it() {
     for args in ["old new", "old/k.cu new/k.cu"] {
         assert_eq!(compared(&scratch, args, &["a", "b"]), "1 DIVERGED BYTE_IDENTICAL");
     }
+    for folder in ["old", "new"] {
+        let source = "#include <tile.h>\n__global__ void a() { f(TILE); }";
+        scratch.write(&format!("{folder}/k.cu"), source);
+    }
+    assert_eq!(compared(&scratch, "old/k.cu new/k.cu", &["a"]), "1 DIVERGED");
 }
 
 /// The folders `old` and `new`, which both have these files.

@@ -55,7 +55,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<File>, String> {
     // A kernel must not be called the same while a helper in the header beside it has changed.
     let mut next = 0;
     while let Some(file) = reader.files.get(next) {
-        let relative = text::quoted_headers(file).into_iter().filter(|it| !it.starts_with('/'));
+        let relative = text::headers(file).into_iter().filter(|it| !it.starts_with('/'));
         for name in relative.map(|header| file.beside(&header)).collect::<Vec<_>>() {
             let header = folder.join(&name);
             if header.is_file() && !reader.seen.contains(&header) {

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 
-use congruence_schema::{Attributes, Backend, Dtype, Op, Outcome, RuntimeCell, Verdict, grouped};
+use congruence_schema::{
+    Attributes, Backend, Dtype, Flag, Op, Outcome, RuntimeCell, Verdict, grouped,
+};
 
 use super::loading::{Opened, open_input, shaped};
 use super::pairing::Files;
@@ -228,6 +230,10 @@ impl FileCheck {
             true => check.run()?,
             false => check.run_on_printed_inputs(&printed_inputs)?,
         };
+        // A tensor of zeros may never have been written, but a count of 0 or a `False` was.
+        if plain == [true; 2] && candidate.tensor.shape().is_empty() {
+            checked.cell.verdict.flags.remove(&Flag::Vacuous);
+        }
         let mut seen = BTreeSet::new();
         notes.append(&mut checked.cell.verdict.notes);
         notes.retain(|note| seen.insert(note.clone()));

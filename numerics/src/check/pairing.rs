@@ -140,8 +140,16 @@ impl FileCheck {
                     "It is empty in both files, so nothing was compared.",
                 ))
             } else {
+                // Token ids beside logits must get neither the logits' rounding nor their tolerance.
+                let exact = files.reference.entry(stock).exact_dtype;
+                let exact = exact.filter(|_| exact == files.candidate.entry(ours).exact_dtype);
+                let check = match exact {
+                    Some(_) if self.op.is_none() => &Self { dtype: exact, ..self.for_numbers() },
+                    _ if plain => &for_numbers,
+                    _ => self,
+                };
                 // One tensor that cannot be compared must not hide what the others show.
-                (if plain { &for_numbers } else { self })
+                check
                     .one(files, stock, ours)
                     .unwrap_or_else(|error| Checked::unmeasured(Verdict::error(error.to_string())))
             };

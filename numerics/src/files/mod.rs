@@ -66,6 +66,8 @@ pub struct Entry {
     pub shape: Option<Vec<usize>>,
     /// The shapes of a table's less likely readings, where a row or column may be labels or data.
     pub other_shapes: Vec<Vec<usize>>,
+    /// Int64 or bool, for a named JSON array that states no dtype and is all spelled so.
+    pub exact_dtype: Option<Dtype>,
     /// What was saved.
     pub saved_as: SavedAs,
 }

@@ -44,6 +44,7 @@ impl Reader for Printed {
             dtype: array.element.as_ref().and_then(Element::stated),
             shape: Some(array.shape.clone()),
             other_shapes: array.others.iter().map(|other| other.shape.clone()).collect(),
+            exact_dtype: array.exact_dtype(&self.text),
             saved_as: array.spelled_as.map_or(SavedAs::Tensor, |_| SavedAs::Number),
         };
         self.arrays.iter().map(entry).collect()
@@ -100,6 +101,15 @@ impl Reader for Printed {
 }
 
 impl Array {
+    fn exact_dtype(&self, text: &str) -> Option<Dtype> {
+        let all = |is: fn(&str) -> bool| self.numbers.iter().all(|span| is(word(text, span)));
+        match self.name.is_some() && self.element.is_none() {
+            true if all(|word| word != "-0" && word.parse::<i64>().is_ok()) => Some(Dtype::Int64),
+            true if all(|word| matches!(word, "true" | "false")) => Some(Dtype::Bool),
+            _ => None,
+        }
+    }
+
     /// The likeliest reading that can have this shape, or else the likeliest of all.
     fn reading(&self, shape: Option<&[usize]>) -> &Self {
         let fits =

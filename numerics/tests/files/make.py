@@ -26,7 +26,7 @@ NUMPY_DTYPES = [
 TORCH_DTYPES = [*NUMPY_DTYPES, "bfloat16", "float8_e4m3fn", "float8_e5m2"]
 
 
-class Tagged(torch.Tensor):
+class Tagged(torch.Tensor):  # type: ignore[misc]
     """A subclass whose state is its attributes."""
 
 

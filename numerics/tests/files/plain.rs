@@ -56,6 +56,7 @@ fn numbers_that_differ_fail_and_the_same_ones_are_identical() {
         }
     }
     assert_eq!(beside(&set(1, 2), &set(2, 1)).outcome(), Outcome::Identical);
+    assert_eq!(beside(&int(0), &int(0)).outcome(), Outcome::Identical);
     assert_eq!(beside(&int(2), &float(2.0)).outcome(), Outcome::Identical);
     assert_eq!(beside(&float(2.5), b"N").outcome(), Outcome::Failed);
     assert_eq!(beside(&list(&[int(1)]), &list(&[int(1), int(2)])).outcome(), Outcome::Error);
@@ -102,6 +103,16 @@ fn a_number_in_json_is_compared_with_another_or_with_a_tensor() {
     let tensors = || ("r.safetensors", scalars(&[("a", 1.5), ("loss", 2.31)]));
     assert_eq!(outcome(tensors(), "2.31"), Outcome::Identical);
     assert_eq!(outcome(tensors(), "3"), Outcome::Failed);
+}
+
+#[test]
+fn integers_in_a_json_dump_are_not_rounded_to_the_dtype_of_its_floats() {
+    let json = |id| format!(r#"{{"x": [1.5], "ids": [{id}], "mask": [true]}}"#).into_bytes();
+    let outcome = |id| {
+        let files = [("r.json", json(50_257)), ("c.json", json(id))];
+        check_with(&files, |check| check.dtype = Some(Dtype::Bfloat16)).unwrap().outcome()
+    };
+    assert_eq!([outcome(50_257), outcome(50_258)], [Outcome::Identical, Outcome::Failed]);
 }
 
 #[test]

@@ -96,13 +96,13 @@ pub(super) fn split_all(
     wanted.iter().zip(&lexed).map(split).collect()
 }
 
-/// The names in a file's `#include "..."` lines. A file that is no source text has none.
-pub(super) fn quoted_headers(file: &File) -> Vec<String> {
+/// The names in a file's `#include` lines. A file that is no source text has none.
+pub(super) fn headers(file: &File) -> Vec<String> {
     let Ok(source) = source(file, Some(Language::C)) else { return Vec::new() };
     let tokens = source.tokens().unwrap_or_default();
     let header = |line: &[Token]| match line {
         [_, word, name, ..] if word.is(&["include", "import"]) => {
-            Some(name.text.strip_prefix('"')?.strip_suffix('"')?.to_owned())
+            Some(name.text.strip_prefix(['"', '<'])?.strip_suffix(['"', '>'])?.to_owned())
         }
         _ => None,
     };
