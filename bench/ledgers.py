@@ -6,6 +6,7 @@ import os
 import random
 import re
 import shutil
+import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -35,7 +36,10 @@ def serve(sizes: Sequence[int] = (200_000, 2_000_000)) -> None:
         kept, ledger = _history(cells), fresh("served.db")
         for suffix in ("", ".key"):
             shutil.copy(SCRATCH / f"{kept}{suffix}", SCRATCH / f"{ledger}{suffix}")
-        token = timed(CONGRUENCE, "token", "create", f"t{time.time_ns()}", "--ledger", ledger)
+        token = timed(
+            *(CONGRUENCE, "token", "create", f"t{time.time_ns()}", "--ledger", ledger),
+            *("--collector", socket.gethostname()),
+        )
         secret = {"CONGRUENCE_TOKEN": token.output.strip()}
         queues = [_copies(fresh(f"queue-{nth}.db"), 5_000, "queued") for nth in range(PUSHES + 3)]
         os.sync()

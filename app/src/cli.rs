@@ -85,6 +85,9 @@ pub enum Verb {
         #[arg(default_value = "0")]
         adapter: congruence_runners::Choice,
     },
+    /// Clean up after the process that started this one, once that has ended
+    #[command(hide = true)]
+    Reaper,
 }
 
 #[derive(Debug, Args)]

@@ -34,6 +34,7 @@ impl Context {
             program: program.into(),
             args: vec!["worker".into()],
             timeout: self.config.timeout(),
+            memory_limit: self.config.memory_limit(),
         })
     }
 

@@ -9,12 +9,14 @@ mod meter;
 mod output;
 mod report;
 mod run;
+mod terminal;
 mod verbs;
 
 use std::io::ErrorKind;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use clap::Parser;
+use congruence_runners::Reaper;
 
 use crate::cli::{Cli, Verb};
 use crate::context::Context;
@@ -26,10 +28,25 @@ const GATE_FAILED: u8 = 1;
 const COULD_NOT: u8 = 2;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // Clap quotes an argument as it was given, among its own escape sequences for colour.
+        Err(error)
+            if error.use_stderr() && std::env::args_os().any(|it| terminal::acts_on(&it)) =>
+        {
+            output::note(error.to_string().trim_end());
+            return ExitCode::from(COULD_NOT);
+        }
+        Err(error) => error.exit(),
+    };
     if matches!(cli.verb, Verb::Serve(_)) {
         allocator::keep_little();
     }
+    let _reaper = std::env::current_exe().map(|program| {
+        let mut command = Command::new(program);
+        command.arg("reaper");
+        Reaper::enable(command)
+    });
     match run(cli) {
         Ok(code) => code,
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
@@ -71,6 +88,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Checkpoint(args) => block_on(verbs::checkpoint::run(&cli.shared, args))?,
         Verb::Token(action) => block_on(verbs::token::run(&cli.shared, action))?,
         Verb::Worker { backend, adapter } => congruence_runners::serve_choice(backend, adapter)?,
+        Verb::Reaper => Reaper::serve(),
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -78,7 +96,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(work);
-    // An interrupted run may be waiting on a hung worker, which exits when this process does.
+    // An interrupted run may be waiting on a hung worker, which the reaper will kill.
     runtime.shutdown_background();
     result
 }

@@ -8,7 +8,7 @@ use congruence_collector::{Progress, SweepProgress};
 use congruence_schema::grouped;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::output;
+use crate::{output, terminal};
 
 #[derive(Default)]
 pub struct Meter {
@@ -61,7 +61,7 @@ impl Meter {
             ProgressBar::new(planned).with_style(style)
         });
         bar.set_position(done);
-        bar.set_message(message);
+        bar.set_message(terminal::printable(&message).replace(['\n', '\t'], " "));
         let reached = (parts * done).checked_div(planned);
         bar.is_hidden() && self.part.replace(reached) != reached
     }

@@ -6,10 +6,16 @@ use std::io::{self, Write};
 use congruence_schema::grouped;
 use serde::Serialize;
 
+use crate::terminal::{printable, printable_json};
+
 /// Prints a result, as JSON or for a person. A reader that has gone is no error, so that a gate
 /// still decides the exit code.
 pub fn result(json: bool, value: &impl Serialize, text: impl FnOnce() -> String) -> io::Result<()> {
-    let text = if json { serde_json::to_string(value)? } else { printable(text().trim_end()) };
+    let text = if json {
+        printable_json(&serde_json::to_string(value)?)
+    } else {
+        printable(text().trim_end())
+    };
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
@@ -44,9 +50,4 @@ pub fn count(count: impl TryInto<u64>, noun: &str) -> String {
         (count, Some(stem)) if !stem.ends_with('e') => format!("{} {stem}ies", grouped(count)),
         (count, _) => format!("{} {noun}s", grouped(count)),
     }
-}
-
-/// A worker's last words may hold escape sequences, which must not reach a terminal.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }

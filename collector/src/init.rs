@@ -1,8 +1,9 @@
 //! A first config, with a kernel that works.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use congruence_ledger::Draft;
 
 use crate::config::DEFAULT_FILE;
 
@@ -28,7 +29,10 @@ pub fn init(named: Option<&Path>) -> Result<[PathBuf; 2], InitError> {
 }
 
 fn create(path: &Path, text: &str) -> Result<(), InitError> {
-    let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+    let written = Draft::of(path, 0o666).and_then(|draft| {
+        draft.file().write_all(text.as_bytes())?;
+        draft.create()
+    });
     written.map_err(|error| InitError {
         path: path.to_owned(),
         problem: match error.kind() {

@@ -20,6 +20,10 @@ pub(crate) async fn guard(
     next: Next,
 ) -> Response {
     let (writes, path) = (!request.method().is_safe(), request.uri().path().to_owned());
+    if let Err(failure) = state.settings.hosts.admit(&request) {
+        api::discard(request.into_body());
+        return failure.answering(&path);
+    }
     let is_public = !state.settings.private || path == "/healthz" || path.starts_with("/static/");
     if is_public && !writes {
         return next.run(request).await;

@@ -55,7 +55,9 @@ impl Failure {
 impl From<congruence_ledger::Error> for Failure {
     fn from(error: congruence_ledger::Error) -> Self {
         let unavailable = || Self::new(StatusCode::SERVICE_UNAVAILABLE, &error);
-        error.refusal().map_or_else(unavailable, Self::bad_request)
+        let status =
+            if error.is_forbidden() { StatusCode::FORBIDDEN } else { StatusCode::BAD_REQUEST };
+        error.refusal().map_or_else(unavailable, |why| Self::new(status, why))
     }
 }
 

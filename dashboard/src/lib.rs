@@ -8,7 +8,9 @@ mod assets;
 mod board;
 mod charts;
 mod components;
+mod connections;
 mod failure;
+mod hosts;
 mod latest;
 mod news;
 mod pages;
@@ -24,11 +26,11 @@ use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
 use congruence_ledger::Ledger;
 use congruence_schema::{Build, Refusal};
-use tls_listener::TlsListener;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
+pub use crate::hosts::Hosts;
 pub use crate::report::report;
 use crate::state::State;
 pub use crate::tls::Tls;
@@ -41,6 +43,8 @@ pub struct Settings {
     pub refusals: Option<watch::Receiver<Vec<Refusal>>>,
     /// Whether reading needs a token too.
     pub private: bool,
+    /// The names under which it answers.
+    pub hosts: Hosts,
     /// With it, the server speaks HTTPS alone.
     pub tls: Option<Tls>,
     /// The running program, which receipts name.
@@ -69,14 +73,11 @@ pub async fn serve_with(
     ledger: Ledger,
     mut settings: Settings,
 ) -> std::io::Result<()> {
-    let tls = settings.tls.take();
-    let routes = routes(State::new(ledger, settings));
-    match tls {
-        Some(Tls(config)) => {
-            axum::serve(TlsListener::new(TlsAcceptor::from(config), listener), routes).await
-        }
-        None => axum::serve(listener, routes).await,
-    }
+    let tls = settings.tls.take().map(|Tls(config)| TlsAcceptor::from(config));
+    // A browser checks the name of an HTTPS server itself.
+    let is_local = listener.local_addr()?.ip().to_canonical().is_loopback();
+    settings.hosts.only_local = is_local && tls.is_none();
+    match connections::accept(listener, tls, routes(State::new(ledger, settings))).await {}
 }
 
 /// Every route.

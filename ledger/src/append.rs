@@ -55,6 +55,7 @@ impl Ledger {
             {
                 return Ok(Vec::new());
             }
+            writer.check_own_runs(entries).await?;
             writer.add(&incoming).await?;
             if self.queues {
                 writer.queue(&incoming).await?;

@@ -28,7 +28,7 @@ impl Error {
     /// What is wrong with a request, if that and not the ledger is at fault.
     pub fn refusal(&self) -> Option<String> {
         match &self.problem {
-            Problem::Refused(why) => Some(why.clone()),
+            Problem::Refused(why) | Problem::Forbidden(why) => Some(why.clone()),
             Problem::Unknown(what) => Some(format!("the ledger {what}")),
             _ => None,
         }
@@ -36,6 +36,11 @@ impl Error {
 
     pub(crate) fn into_problem(self) -> Problem {
         self.problem
+    }
+
+    /// Whether a request was refused for who made it.
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self.problem, Problem::Forbidden(_))
     }
 
     pub(crate) fn problem(&self) -> &Problem {
@@ -90,6 +95,8 @@ pub(crate) enum Problem {
     Unknown(String),
     #[error("was left as it is: {0}")]
     Refused(String),
+    #[error("was left as it is: {0}")]
+    Forbidden(String),
     #[error("has no open run {0} for this entry to belong to")]
     NoOpenRun(Id),
     #[error("cannot take an entry of {0} bytes: the limit is {max}", max = crate::codec::MAX_ENTRY)]

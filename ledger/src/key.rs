@@ -12,8 +12,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use signed_note::{Note, StandardSigner, StandardVerifier, VerifierList};
 
-use crate::Ledger;
 use crate::error::Problem;
+use crate::head::Head;
+use crate::{Draft, Error, Ledger};
 
 /// A key file has two short lines.
 const MAX_KEY_FILE: u64 = 4096;
@@ -35,6 +36,15 @@ impl Ledger {
         let named = std::env::var_os("CONGRUENCE_KEY_FILE").filter(|name| !name.is_empty());
         let beside = || ledger.canonicalize().unwrap_or(ledger.into()).with_added_extension("key");
         named.map_or_else(beside, PathBuf::from)
+    }
+
+    /// Checks that the key which signed the ledger is at hand. Without it no entry can be added.
+    pub async fn check_key(&self) -> Result<(), Error> {
+        self.guarded(async {
+            let head = Head::read(&mut *self.pool.acquire().await?).await?;
+            head.map_or(Ok(()), |head| head.key(&self.path).map(drop))
+        })
+        .await
     }
 }
 
@@ -95,14 +105,12 @@ impl Key {
 
 /// The whole key or none of it, readable by its owner alone, and on disk before anything is signed.
 fn save(path: &Path, text: &str) -> std::io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().unwrap_or(&path);
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(&path) {
-        Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Err(lost.error),
-        _ => File::open(folder)?.sync_all(),
+    let draft = Draft::of(path, 0o600)?;
+    draft.file().write_all(text.as_bytes())?;
+    match draft.create() {
+        // Another process has just made one, and both go on with that.
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        created => created,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use congruence_schema::{CollectorState, Heartbeat};
+use congruence_schema::CollectorState;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,12 +29,6 @@ impl Ledger {
             Ok(query.execute(&self.pool).await.map(drop)?)
         })
         .await
-    }
-
-    /// Notes that a collector is there.
-    pub async fn beat(&self, heartbeat: &Heartbeat) -> Result<(), Error> {
-        let name = format!("heartbeat/{}", heartbeat.collector);
-        self.remember(&name, &(heartbeat, Timestamp::now())).await
     }
 
     /// Every collector that is expected to report again. One whose cells have all been retired is not.

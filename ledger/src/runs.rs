@@ -1,6 +1,6 @@
 //! Reading runs whole: their cells, where they came from, and their fellow shards.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use congruence_schema::{
     CLOCK_SKEW, Entry, Id, Profile, RecordedCell, Run, RunRecord, RuntimeCell, SWEEP, ShardGroup,
@@ -132,23 +132,30 @@ impl Ledger {
 
     /// The latest group of each recent plan that was split, if it lacks any of its shards.
     pub async fn incomplete_groups(&self) -> Result<Vec<ShardGroup>, Error> {
-        let (now, mut shards) = (Timestamp::now(), Vec::new());
+        // One collector's shard must not stand in for another's.
+        let (now, mut by_collector) = (Timestamp::now(), BTreeMap::<_, Vec<_>>::new());
         let entries = self.guarded(async {
             Topic::Shards.read_last(&mut *self.pool.acquire().await?, &self.codec, SHARDS).await
         });
         for (_, entry) in entries.await? {
-            if let Entry::Shard(shard) = entry {
-                shards.extend(self.run(shard.run).await?.map(|run| (shard, run)));
+            if let Entry::Shard(shard) = entry
+                && let Some(run) = self.run(shard.run).await?
+            {
+                by_collector.entry(run.opening.collector.clone()).or_default().push((shard, run));
             }
         }
-        let mut groups = ShardGroup::of(shards.iter().map(|(shard, run)| (shard, run)));
-        let latest: HashMap<Id, Timestamp> =
-            groups.iter().map(|it| (it.plan, it.started_at)).collect();
-        groups.retain(|it| {
-            let recent = now.duration_since(it.started_at) < MISSED_FOR;
-            recent && latest[&it.plan] == it.started_at && !it.missing.is_empty()
-        });
-        Ok(groups)
+        let mut incomplete = Vec::new();
+        for shards in by_collector.values() {
+            let groups = ShardGroup::of(shards.iter().map(|(shard, run)| (shard, run)));
+            let latest: HashMap<Id, Timestamp> =
+                groups.iter().map(|it| (it.plan, it.started_at)).collect();
+            incomplete.extend(groups.into_iter().filter(|it| {
+                let recent = now.duration_since(it.started_at) < MISSED_FOR;
+                recent && latest[&it.plan] == it.started_at && !it.missing.is_empty()
+            }));
+        }
+        incomplete.sort_by_key(|group| group.started_at);
+        Ok(incomplete)
     }
 }
 

@@ -81,7 +81,10 @@ impl Ledger {
     }
 }
 
-async fn tokens(db: &mut SqliteConnection, codec: &Codec) -> Result<Vec<Token>, Problem> {
+pub(crate) async fn tokens(
+    db: &mut SqliteConnection,
+    codec: &Codec,
+) -> Result<Vec<Token>, Problem> {
     let mut all: Vec<Token> = Vec::new();
     for (id, entry) in Topic::Tokens.read(db, codec).await? {
         match entry {

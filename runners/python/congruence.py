@@ -235,7 +235,8 @@ def _result_bytes(library: _NumPy | _Torch, result: Any, wanted: Header) -> byte
 def _described(error: Exception) -> str:
     frames = [it for it in traceback.extract_tb(error.__traceback__) if it.filename != __file__]
     where = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
-    return f"The function raised {type(error).__name__}{where}: {error}"[:4000]
+    # The collector keeps less, and takes out any secret before it makes its own cut.
+    return f"The function raised {type(error).__name__}{where}: {error}"[:100_000]
 
 
 def _imported(module: str, name: str) -> Any:

@@ -3,6 +3,7 @@
 
 mod backend;
 mod built_in;
+mod child;
 mod cpu;
 mod cuda;
 #[cfg(test)]
@@ -20,6 +21,10 @@ mod worker;
 
 pub use backend::Adapter;
 pub use built_in::{BUILT_IN_BACKENDS, BUILT_IN_OPS};
+pub use child::Supervised;
+pub use child::memory::{InvalidMemoryLimit, MemoryLimit};
+pub use child::reaper::{Cleanup, Reaper};
+pub use child::secrets::{keep_password_secret, keep_secret, redact, redact_output};
 pub use kernel::{CudaProgram, CudaText, Kernel, Program};
 pub use launch::Launch;
 pub use library::{LibraryProgram, Returns};

@@ -16,7 +16,8 @@ const PRELUDE: &str = r#"
 
 fn start(script: &str, timeout: Duration) -> Result<Worker, StartError> {
     let args = vec!["-c".into(), format!("{PRELUDE}{script}").into()];
-    Worker::start(&WorkerCommand { program: "sh".into(), args, timeout }, Backend::Cpu)
+    let (program, memory_limit) = ("sh".into(), Default::default());
+    Worker::start(&WorkerCommand { program, args, timeout, memory_limit }, Backend::Cpu)
 }
 
 const PATIENT: Duration = Duration::from_secs(60);

@@ -17,6 +17,10 @@ pub struct TokenGrant {
     pub expires_at: Option<Timestamp>,
     /// Whether it only opens a private server's pages and routes for reading.
     pub read_only: bool,
+    /// The only collectors that it speaks for, whoever else does. With none, it speaks for those
+    /// whose names it was the first to use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub collectors: Vec<String>,
 }
 
 /// A token's end.

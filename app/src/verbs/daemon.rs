@@ -35,8 +35,10 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     let stop = stop_signal()?;
+    // Preparing may start workers, so the URL's secret must be known by then.
+    let remote = args.push.as_deref().map(remote).transpose()?;
     let mut daemon = prepare(context, args.job.job(args.seed, context)?, &args.schedule)?;
-    daemon.remote = args.push.as_deref().map(remote).transpose()?;
+    daemon.remote = remote;
     (daemon.at_once, daemon.heartbeat_seconds) = (args.now, args.heartbeat);
     closing(Ledger::open_or_create(&context.ledger).await?, async |ledger| {
         tokio::select! {

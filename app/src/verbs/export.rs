@@ -1,16 +1,17 @@
 //! `congruence export`.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, ensure};
-use congruence_ledger::{ExportFormat, Ledger, LeftOut};
+use anyhow::{Context as _, bail, ensure};
+use congruence_ledger::{Draft, ExportFormat, Ledger, LeftOut};
+use congruence_runners::Cleanup;
 use congruence_schema::TypedTime;
 
-use crate::context::{Context, closing};
+use crate::context::{Context, closing, stop_signal};
 use crate::output::{self, count};
+use crate::terminal;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -69,7 +70,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
         };
         let left_out = match &file {
             Some(path) => to_file(ledger, path, write).await?,
-            None => write(&mut io::stdout()).await?,
+            None => write(&mut terminal::guarded(io::stdout())).await?,
         };
         if !filter.is_empty() {
             output::note(format_args!("Only {filter}. Left out: {}.", described(&left_out)));
@@ -94,8 +95,8 @@ async fn to_file(
     let descriptor =
         ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| named.starts_with(name));
     if descriptor || (named.exists() && !named.is_file()) {
-        let mut stream = File::options().append(true).open(named).with_context(unwritable)?;
-        return write(&mut stream).await;
+        let stream = File::options().append(true).open(named).with_context(unwritable)?;
+        return write(&mut terminal::guarded(stream)).await;
     }
     let path =
         named.canonicalize().or_else(|_| std::path::absolute(named)).with_context(unwritable)?;
@@ -117,17 +118,22 @@ async fn to_file(
         named.display()
     );
     let folder = path.parent().filter(|folder| folder.is_dir());
-    let folder = folder.context("its folder does not exist").with_context(unwritable)?;
+    folder.context("its folder does not exist").with_context(unwritable)?;
 
     // An earlier export is replaced only by a whole new one.
-    let mut builder = tempfile::Builder::new();
-    let draft = builder.permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-    let draft = draft.map_err(|error| io::Error::from(error.kind())).with_context(unwritable)?;
+    let stop = stop_signal()?;
+    let draft = Draft::of(&path, 0o666).with_context(unwritable)?;
+    let _cleanup = draft.temporary_name().map(Cleanup::of_path).transpose()?;
     if let Ok(old) = path.metadata() {
-        draft.as_file().set_permissions(old.permissions()).with_context(unwritable)?;
+        draft.file().set_permissions(old.permissions()).with_context(unwritable)?;
     }
-    let left_out = write(&mut draft.as_file()).await?;
-    draft.as_file().sync_all().with_context(unwritable)?;
-    draft.persist(&path).map_err(|error| error.error).with_context(unwritable)?;
+    let mut file = draft.file();
+    // Dying of the signal would leave SQLite's own files beside the ledger.
+    let left_out = tokio::select! {
+        biased;
+        () = stop => bail!("interrupted; {} was not written", named.display()),
+        written = write(&mut file) => written?,
+    };
+    draft.replace().with_context(unwritable)?;
     Ok(left_out)
 }

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, anyhow};
 use congruence_collector::{Sighting, Watch, Webhook};
-use congruence_dashboard::{Settings, Tls};
+use congruence_dashboard::{Hosts, Settings, Tls};
 use congruence_ledger::Ledger;
+use congruence_runners::keep_secret;
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 
@@ -20,6 +21,9 @@ pub struct Args {
     /// Where to serve. Port 0 takes any free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8477")]
     listen: String,
+    /// Also answer under this host name, such as a reverse proxy's. May be repeated [default: on a loopback address, only localhost]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Hosts::name)]
+    allow_host: Vec<String>,
     /// Import the status files in this folder, now and as they are written. May be repeated
     #[arg(long, value_name = "DIR")]
     watch: Vec<PathBuf>,
@@ -50,8 +54,10 @@ pub async fn serve_beside(
     // The port, the files and the folders come first, so that a bad one leaves no new ledger behind.
     let listener = listen(&args.listen).await?;
     let mut settings = Settings::default();
+    settings.hosts = Hosts::new(args.allow_host, &args.listen);
     let tls = args.tls_cert.zip(args.tls_key).map(|(chain, key)| Tls::read(&chain, &key));
     settings.tls = tls.transpose().map_err(|why| anyhow!(why))?;
+    args.webhook.iter().for_each(|url| keep_secret("--webhook", url));
     let from_environment = || std::env::var("CONGRUENCE_WEBHOOK").ok().filter(|it| !it.is_empty());
     let webhook = args.webhook.or_else(from_environment).map(|url| Webhook::new(&url));
     let webhook = webhook.transpose().context("the webhook cannot be used")?;
@@ -89,6 +95,9 @@ pub async fn serve_beside(
     if args.private && ledger.tokens().await?.iter().all(|it| it.ended(Timestamp::now()).is_some())
     {
         warn("no token is in force\nhelp: `congruence token create NAME` makes one".to_owned());
+    }
+    if let Err(error) = ledger.check_key().await {
+        warn(format!("it takes no push, and is not healthy: {error}"));
     }
 
     settings.refusals = watch.as_ref().map(Watch::refusals);

@@ -22,6 +22,9 @@ pub enum Action {
         /// Let it read a private server, and write nothing
         #[arg(long)]
         read_only: bool,
+        /// Let it speak for this collector, whoever else does, and for no other. May be repeated [default: any name that is not taken]
+        #[arg(long, value_name = "NAME", conflicts_with = "read_only", value_parser = cli::words::<200>)]
+        collector: Vec<String>,
     },
     /// List every token's name and state
     List,
@@ -38,8 +41,9 @@ pub async fn run(shared: &Shared, action: Action) -> anyhow::Result<()> {
         _ => Ledger::open(&shared.ledger).await?,
     };
     let (result, text) = closing(ledger, async |ledger| match action {
-        Action::Create { name, expires: expires_at, read_only } => {
-            let grant = TokenGrant { name, created_at: Timestamp::now(), expires_at, read_only };
+        Action::Create { name, expires: expires_at, read_only, collector: collectors } => {
+            let created_at = Timestamp::now();
+            let grant = TokenGrant { name, created_at, expires_at, read_only, collectors };
             let (mut result, secret) = (json!(grant), ledger.create_token(grant).await?);
             result["token"] = json!(secret);
             Ok((result, secret))
@@ -70,9 +74,10 @@ fn with_state(token: &Token) -> serde_json::Value {
 }
 
 fn row(token: &Token) -> String {
-    let TokenGrant { name, created_at, expires_at, read_only } = &token.grant;
+    let TokenGrant { name, created_at, expires_at, read_only, collectors } = &token.grant;
     let mut facts = vec![state(token).to_owned(), format!("made {created_at:.0}")];
     facts.extend(expires_at.map(|at| format!("until {at:.0}")));
     facts.extend(read_only.then(|| "read-only".to_owned()));
+    facts.extend(collectors.iter().map(|name| format!("for {name}")));
     output::line(name, &facts.join(", "))
 }

@@ -166,3 +166,35 @@ fn a_push_waits_for_a_locked_ledger() {
     assert_eq!(list(&finish(push)["delivered"]).len(), 1);
     hub.assert_holds(&[&lab]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_export_that_is_cut_short_leaves_its_folder_as_it_was() {
+    let (lab, exports) = (Scratch::new(), Scratch::new());
+    lab.json("collect --axis migration");
+    let path = exports.path("audit.json");
+    for signal in ["INT", "TERM", "KILL"] {
+        // An export that finishes before it is frozen shows nothing, and is tried again.
+        let mut export = wait_for("an export under way", || {
+            exports.write("audit.json", "earlier");
+            let mut export = spawn(lab.command("export --output").arg(&path));
+            let descriptors = format!("/proc/{}/fd", export.0.id());
+            let is_writing = || {
+                let open = std::fs::read_dir(&descriptors).into_iter().flatten().flatten();
+                let mut files = open.filter_map(|it| it.path().read_link().ok());
+                files.any(|file| file.parent() == path.parent() && file != path)
+            };
+            while !is_writing() {
+                export.0.try_wait().unwrap().is_none().then_some(())?;
+            }
+            export.signal("STOP");
+            (std::fs::read(&path).unwrap() == b"earlier").then_some(export)
+        });
+        export.signal(signal);
+        export.signal("CONT");
+        assert!(!export.0.wait().unwrap().success());
+        assert_eq!(exports.files(), ["audit.json"]);
+        assert_eq!(std::fs::read(&path).unwrap(), b"earlier");
+        assert!(signal == "KILL" || lab.files() == ["congruence.db", "congruence.db.key"]);
+    }
+}

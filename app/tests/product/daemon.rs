@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::bad_input::assert_refused;
+use crate::clock::faketime;
 use crate::fleet::{FORWARD, Hub, KERNEL, SHORT, assert_ends, build, collector, string};
 use crate::harness::{Running, Scratch, json_of, list, says, wait_for};
 
@@ -90,6 +91,28 @@ fn slots_that_pass_while_it_is_down_are_caught_up_once() {
         (Timestamp::now() > first.timestamp() + Duration::from_secs(3)).then_some(())
     });
     assert_eq!([start(&schedule), start(&schedule)], [2, 0]);
+}
+
+#[test]
+fn slots_go_on_after_the_clock_is_set_back() {
+    let (lab, Some(faketime)) = (collector("lab", FORWARD), faketime()) else { return };
+    lab.write("clock", "+365d");
+    let mut command = lab.command("daemon");
+    command.envs([faketime]).env("FAKETIME_TIMESTAMP_FILE", lab.path("clock"));
+    command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    let daemon = Daemon::start(&lab, command, "* * * * * *");
+    let tomorrow = Timestamp::now() + Duration::from_hours(24);
+    let is_ahead =
+        |it: &Value| string(&it["run"]["started_at"]).parse::<Timestamp>().unwrap() > tomorrow;
+    let before = daemon.runs(2);
+    assert!(before.iter().all(is_ahead));
+
+    lab.write("new", "+0");
+    std::fs::rename(lab.path("new"), lab.path("clock")).unwrap();
+    let later = || daemon.runs(0).iter().filter(|it| !is_ahead(it)).count();
+    wait_for("two more slots", || (later() >= 4).then_some(()));
+    daemon.stop();
+    assert!(!lab.files().iter().any(|name| name.ends_with(".lock")));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use serde_json::Value;
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, RefreshKind, System};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, RefreshKind, System, UpdateKind};
 
 use crate::harness::{Running, Scratch, list, signal, wait_for};
 
@@ -22,12 +22,13 @@ fn collecting(scratch: &Scratch) -> (Running, Pid) {
 
     let parent = Some(Pid::from_u32(run.0.id()));
     let processes = processes();
-    let worker = processes.processes().values().find(|process| process.parent() == parent);
-    (run, worker.unwrap().pid())
+    let children = processes.processes().values().filter(|process| process.parent() == parent);
+    let mut workers = children.filter(|process| process.cmd().iter().any(|word| word == "worker"));
+    (run, workers.next().unwrap().pid())
 }
 
 fn processes() -> System {
-    let plain = ProcessRefreshKind::nothing().without_tasks();
+    let plain = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always).without_tasks();
     System::new_with_specifics(RefreshKind::nothing().with_processes(plain)).unwrap()
 }
 

@@ -124,6 +124,7 @@ pub fn worker() -> WorkerCommand {
         program: BINARY.into(),
         args: vec!["worker".into()],
         timeout: Duration::from_secs(120),
+        memory_limit: Default::default(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use congruence_runners::{Invocation, Launch, LibraryProgram, MathMode, Task};
+use congruence_runners::{Launch, LibraryProgram, MathMode, Task};
 use congruence_schema::{Backend, UnknownName};
 use toml::Spanned;
 
@@ -59,8 +59,7 @@ impl Table {
             let words = value(&self.command).and_then(|words| words.split_first());
             let (program, args) = words.ok_or_else(|| self.name.refuse("its command is empty"))?;
             let args = args.iter().map(Into::into).collect();
-            let invocation =
-                Invocation::new(Path::new(program), args, config.folder(), config.timeout());
+            let invocation = config.invocation(Path::new(program), args);
             Ok((Body::Command { invocation, file: None }, stated(Backend::Cpu)))
         }
     }

@@ -6,6 +6,7 @@ mod mistake;
 mod table;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::num::NonZeroU32;
@@ -13,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use congruence_runners::Invocation;
+use congruence_runners::{Invocation, MemoryLimit};
 use congruence_schema::{Aliases, Op, UnknownName};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
@@ -72,6 +73,7 @@ struct Document {
 struct Settings {
     name: Option<Name>,
     timeout_seconds: Option<NonZeroU32>,
+    memory_limit: Option<MemoryLimit>,
     built_in: Option<bool>,
     python: Option<PathBuf>,
     torch_threads: Option<NonZeroU32>,
@@ -182,6 +184,11 @@ impl Config {
         Duration::from_secs(seconds.into())
     }
 
+    /// The most memory that each worker and each generator may use.
+    pub fn memory_limit(&self) -> MemoryLimit {
+        self.collector.memory_limit.unwrap_or_default()
+    }
+
     /// The names of its kernels that compute an op.
     pub fn kernels_of(&self, op: &str) -> Vec<String> {
         let computing = self.kernels.iter().filter(|kernel| kernel.ops().any(|it| it == op));
@@ -216,7 +223,13 @@ impl Config {
         });
         let python = named.or_else(|| self.collector.python.clone());
         let python = python.as_deref().unwrap_or(Path::new("python3"));
-        Invocation::new(python, Vec::new(), self.folder(), self.timeout())
+        self.invocation(python, Vec::new())
+    }
+
+    /// A user's worker, within this config's limits.
+    fn invocation(&self, program: &Path, args: Vec<OsString>) -> Invocation {
+        Invocation::new(program, args, self.folder(), self.timeout())
+            .limited_to(self.memory_limit())
     }
 
     /// A worker for `numpy` or `torch:DEVICE`. PyTorch's bits move with its threads, so by default

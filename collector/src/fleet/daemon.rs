@@ -2,20 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
-use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use congruence_ledger::Ledger;
-use congruence_schema::Hash;
 use jiff::Timestamp;
 use serde::Serialize;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::http::backoff;
+use super::lock::Lock;
 use super::sources::{self, Digests, Sources};
 use crate::{
     Collected, Collector, Config, Delivered, Job, JobError, PlanError, Progress, Remote, Review,
@@ -129,7 +128,7 @@ impl Daemon {
         let memo = format!("daemon/{}", self.collector.name);
         let (mut served, mut _lock) = (Timestamp::now(), None);
         if self.schedule.is_some() {
-            _lock = Some(self.lock(ledger)?);
+            _lock = Some(Lock::take(ledger.path(), &self.collector.name)?);
             // A clock that was set back must not put off the next run.
             served = ledger.memo(&memo).await?.unwrap_or(served).min(served);
             ledger.remember(&memo, &served).await?;
@@ -143,25 +142,17 @@ impl Daemon {
             never = running.push() => Ok(never),
         }
     }
-
-    /// The system lets go of it when the process ends, however it ends.
-    fn lock(&self, ledger: &Ledger) -> Result<File, DaemonError> {
-        let name = &self.collector.name;
-        let real = ledger.path().canonicalize().unwrap_or(ledger.path().to_owned());
-        let path = real.with_added_extension(format!("{:.8}.lock", Hash::of(name).to_string()));
-        let file = File::options().append(true).create(true).open(&path);
-        let file = file.map_err(|error| DaemonError::Lock(path.clone(), error))?;
-        match file.try_lock() {
-            Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => Err(DaemonError::Duplicate(name.clone())),
-            Err(TryLockError::Error(error)) => Err(DaemonError::Lock(path, error)),
-        }
-    }
 }
 
 impl Running<'_> {
+    /// A clock that was set back must not put off the next run.
+    fn served(&self) -> Timestamp {
+        self.served.update(|served| served.min(Timestamp::now()));
+        self.served.get()
+    }
+
     fn next_slot(&self) -> Option<Timestamp> {
-        self.daemon.schedule.as_ref()?.after(self.served.get())
+        self.daemon.schedule.as_ref()?.after(self.served())
     }
 
     async fn collect(&self) -> Infallible {
@@ -169,14 +160,16 @@ impl Running<'_> {
         let mut eyes = Eyes::new(Sources::new(self.ledger.path(), touched.clone()));
         let mut run_as = self.sources_at_start(eyes.look(self).await).await;
         let retries = || backoff(Duration::from_secs(30), Duration::from_secs(1800));
+        // Only slots go by the time of day. Every wait is on the clock that nobody sets.
         let (mut owed, mut waits, mut not_before) =
-            (self.daemon.at_once, retries(), Timestamp::MIN);
-        let (mut echoes, mut rest_until, mut announced) = (0, Timestamp::MIN, None);
+            (self.daemon.at_once, retries(), Instant::now());
+        let (mut echoes, mut rest_until, mut announced) = (0, Instant::now(), None);
         // The sources of a rerun that failed, and when to try those again.
-        let mut failed: Option<(Digests, Timestamp)> = None;
+        let mut failed: Option<(Digests, Instant)> = None;
         loop {
-            let (now, slot) = (Timestamp::now(), self.next_slot());
-            let due = if owed { Some(now) } else { slot }.map(|at| at.max(not_before));
+            let (slot, now) = (self.next_slot(), Timestamp::now());
+            let retry_at = now + not_before.saturating_duration_since(Instant::now());
+            let due = if owed { Some(now) } else { slot }.map(|at| at.max(retry_at));
             if due.is_some_and(|at| at <= now) {
                 let sources = eyes.look(self).await;
                 if self.run_job(&self.daemon.job).await {
@@ -186,11 +179,13 @@ impl Running<'_> {
                     self.remember(&self.memo, &now).await;
                     self.remember(&self.sources_memo(), &run_as).await;
                 } else {
-                    not_before = Timestamp::now() + waits.next().unwrap_or_default();
+                    not_before = Instant::now() + waits.next().unwrap_or_default();
                 }
                 continue;
             }
-            if let Some(at) = due.filter(|&at| announced.replace(at) != Some(at)) {
+            if let Some(at) = due
+                && announced.replace((slot, not_before)) != Some((slot, not_before))
+            {
                 (self.tell)(Event::Note(format!("The next run is at {at:.0}.")));
             }
             let left = due.map_or(LOOK, |at| at.duration_since(now).unsigned_abs());
@@ -204,11 +199,12 @@ impl Running<'_> {
                 continue;
             }
             sleep(SETTLE.min(left)).await;
+            let now = Instant::now();
             let is_early =
                 failed.as_ref().is_some_and(|(tried, at)| *tried == sources && now < *at);
             if now >= rest_until && !is_early && eyes.look(self).await == sources {
                 if !self.rerun(&sources, &run_as).await {
-                    failed = Some((sources, Timestamp::now() + waits.next().unwrap_or_default()));
+                    failed = Some((sources, Instant::now() + waits.next().unwrap_or_default()));
                     continue;
                 }
                 (run_as, waits) = (sources, retries());
@@ -216,7 +212,7 @@ impl Running<'_> {
                 echoes += 1;
                 if echoes > ECHOES {
                     let seconds = 1 << (echoes - ECHOES).min(10);
-                    rest_until = Timestamp::now() + Duration::from_secs(seconds);
+                    rest_until = Instant::now() + Duration::from_secs(seconds);
                     (self.tell)(Event::Note(format!(
                         "Sources keep changing; resting for {seconds} s."
                     )));
@@ -299,6 +295,7 @@ impl Running<'_> {
     fn collector(&self) -> Collector {
         let (config, mut collector) = (self.daemon.config.borrow(), self.daemon.collector.clone());
         (collector.name, collector.worker.timeout) = (config.name(), config.timeout());
+        collector.worker.memory_limit = config.memory_limit();
         collector
     }
 
@@ -310,7 +307,7 @@ impl Running<'_> {
         loop {
             ticks.tick().await;
             let name = self.collector().name;
-            let heartbeat = schedule.heartbeat(&name, self.served.get(), Some(every_seconds));
+            let heartbeat = schedule.heartbeat(&name, self.served(), Some(every_seconds));
             let problem =
                 announce(&heartbeat, &self.ledger, self.daemon.remote.as_ref()).await.err();
             if let Some(problem) = problem.as_ref().filter(|_| last_problem.is_none()) {

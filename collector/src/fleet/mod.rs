@@ -2,6 +2,7 @@
 
 mod daemon;
 mod http;
+mod lock;
 mod remote;
 mod schedule;
 mod sources;

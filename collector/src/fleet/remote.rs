@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use congruence_ledger::{Acknowledgement, Error, Ledger, Parcel};
+use congruence_runners::keep_password_secret;
 use congruence_schema::{Heartbeat, Id};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -17,6 +18,8 @@ const PATIENCE: Duration = Duration::from_secs(15);
 pub struct Remote {
     endpoint: Endpoint,
     token: Option<String>,
+    /// Whether its user lets the token cross a network unencrypted.
+    allows_http: bool,
 }
 
 /// What became of the queue.
@@ -36,6 +39,8 @@ pub struct Delivered {
 enum Failure {
     /// The server will not take this request, and may take another.
     Refused(String),
+    /// The token may not write this. It may write another collector's run.
+    Forbidden(String),
     /// It cannot be reached, or will take nothing.
     Closed(String),
 }
@@ -46,7 +51,7 @@ pub async fn announce(
     ledger: &Ledger,
     remote: Option<&Remote>,
 ) -> Result<(), String> {
-    let noted = ledger.beat(heartbeat).await.map_err(|error| error.to_string());
+    let noted = ledger.beat(heartbeat, None).await.map_err(|error| error.to_string());
     match remote {
         Some(remote) => remote.beat(heartbeat).await.and(noted),
         None => noted,
@@ -57,22 +62,36 @@ impl Remote {
     /// The variable that holds the token.
     pub const TOKEN: &str = "CONGRUENCE_TOKEN";
 
+    /// The variable that, set to 1, lets the token go to another host without TLS.
+    pub const ALLOW_HTTP: &str = "CONGRUENCE_ALLOW_HTTP";
+
     /// The server at a base URL, with the token that [`Remote::TOKEN`] holds.
     pub fn new(url: &str) -> Result<Self, InvalidUrl> {
         let token = std::env::var(Self::TOKEN).unwrap_or_default();
         let token = token.trim_start_matches('\u{feff}').trim();
-        Ok(Self { endpoint: Endpoint::new(url)?, token: (!token.is_empty()).then(|| token.into()) })
+        let token = (!token.is_empty()).then(|| token.into());
+        let allows_http = std::env::var_os(Self::ALLOW_HTTP).is_some_and(|it| it == "1");
+        keep_password_secret("--push", url);
+        Ok(Self { endpoint: Endpoint::new(url)?, token, allows_http })
     }
 
     /// What its user should know before a long run.
     pub fn warning(&self) -> Option<String> {
         match self.token {
             None => Some(format!("{} is not set, so runs will stay queued", Self::TOKEN)),
-            Some(_) if self.endpoint.is_exposed() => {
-                Some(format!("{self} is not HTTPS, so the token crosses the network unencrypted"))
-            }
-            Some(_) => None,
+            Some(_) => self.exposure(),
         }
+    }
+
+    /// Why the token must not be sent there, if it must not.
+    fn exposure(&self) -> Option<String> {
+        (self.endpoint.is_exposed() && !self.allows_http).then(|| {
+            format!(
+                "{self} is not HTTPS, so the token is not sent, and runs stay queued\nhelp: serve \
+                 with --tls-cert and --tls-key; on a network that you trust, set {}=1",
+                Self::ALLOW_HTTP
+            )
+        })
     }
 
     /// Sends every queued run, oldest first. An entry leaves the queue only on the server's word that
@@ -94,6 +113,12 @@ impl Remote {
                              stops offering it"
                         ));
                     }
+                    Err(Failure::Forbidden(why)) => {
+                        is_whole = false;
+                        if !done.problems.contains(&why) {
+                            done.problems.push(why);
+                        }
+                    }
                     Err(Failure::Closed(why)) => {
                         (is_whole, is_open) = (false, false);
                         done.problems.push(why);
@@ -107,7 +132,9 @@ impl Remote {
 
     async fn beat(&self, heartbeat: &Heartbeat) -> Result<(), String> {
         let answered = self.request("heartbeats", json!(heartbeat).to_string().into()).await;
-        answered.map(drop).map_err(|(Failure::Refused(why) | Failure::Closed(why))| why)
+        answered
+            .map(drop)
+            .map_err(|(Failure::Refused(why) | Failure::Forbidden(why) | Failure::Closed(why))| why)
     }
 
     async fn send(&self, parcel: &Parcel) -> Result<String, Failure> {
@@ -128,6 +155,9 @@ impl Remote {
                 Self::TOKEN
             )));
         };
+        if let Some(why) = self.exposure() {
+            return Err(Failure::Closed(why));
+        }
         let (path, began) = (format!("{}/api/v1/{route}", self.base_path()), Instant::now());
         let mut waits = backoff(Duration::from_millis(100), Duration::from_secs(2));
         loop {
@@ -137,7 +167,8 @@ impl Remote {
                 Ok(answer) => match answer.status {
                     408 | 429 | 500.. => said(&answer),
                     400 | 409 | 413 | 422 => return Err(Failure::Refused(said(&answer))),
-                    401 | 403 => return Err(Failure::Closed(format!("{self}: {}", said(&answer)))),
+                    401 => return Err(Failure::Closed(format!("{self}: {}", said(&answer)))),
+                    403 => return Err(Failure::Forbidden(format!("{self}: {}", said(&answer)))),
                     status => {
                         return Err(Failure::Closed(format!(
                             "{self} answers a push with status {status}\nhelp: give the server's \
@@ -176,5 +207,23 @@ impl std::fmt::Display for Remote {
 impl std::fmt::Debug for Remote {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Remote({self})")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_token_leaves_this_host_unencrypted_only_if_its_user_allows_that() {
+        let is_withheld = |url, allows_http| {
+            let endpoint = Endpoint::new(url).unwrap();
+            Remote { endpoint, token: None, allows_http }.exposure().is_some()
+        };
+        assert!(is_withheld("http://hub.invalid:8477", false));
+        assert!(!is_withheld("http://hub.invalid:8477", true));
+        for url in ["https://hub.invalid", "http://localhost:8477", "http://[::1]:8477"] {
+            assert!(!is_withheld(url, false), "{url}");
+        }
     }
 }

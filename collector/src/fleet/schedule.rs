@@ -2,6 +2,7 @@
 
 use congruence_schema::Heartbeat;
 use croner::Cron;
+use croner::parser::CronParser;
 use jiff::tz::TimeZone;
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
@@ -18,7 +19,8 @@ impl Schedule {
     /// in the host's. The error is a message.
     pub fn new(line: &str, zone: Option<&str>) -> Result<Self, String> {
         let line = Vec::from_iter(line.split_whitespace()).join(" ");
-        let cron = line.parse().map_err(|error| {
+        let parser = CronParser::builder().dom_and_dow(needs_both_days(&line)).build();
+        let cron = parser.parse(&line).map_err(|error| {
             format!(
                 "the schedule {line:?} cannot be read: {error}\nhelp: give minute, hour, day, month \
                  and weekday in quotes; \"0 2 * * *\" is every night at 02:00"
@@ -66,6 +68,18 @@ impl Schedule {
     }
 }
 
+/// Vixie cron takes a day that matches either of its two day fields, unless one of them begins with
+/// `*`. Then it must match both. croner asks for a bare `*`, and so differs on a step such as `*/2`.
+fn needs_both_days(line: &str) -> bool {
+    let fields = Vec::from_iter(line.split(' '));
+    match fields[..] {
+        [_, _, day, _, weekday] | [_, _, _, day, _, weekday, ..] => {
+            day.starts_with('*') || weekday.starts_with('*')
+        }
+        _ => false,
+    }
+}
+
 impl std::fmt::Display for Schedule {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} ({})", self.line, self.zone.iana_name().unwrap_or("local time"))
@@ -80,6 +94,22 @@ mod tests {
         let schedule = Schedule::new(line, Some("Europe/Berlin")).unwrap();
         let all = std::iter::successors(start.parse().ok(), |&at| schedule.after(at));
         all.skip(1).take(3).map(|at: Timestamp| at.to_string()).collect()
+    }
+
+    /// 1 January 2030 is a Tuesday.
+    #[test]
+    fn a_day_field_that_begins_with_a_star_narrows_the_other_as_in_vixie_cron() {
+        for (line, days) in [
+            ("0 12 */2 * 1", ["01-07", "01-21", "02-11"]),
+            ("0 0 12 */2 * MON", ["01-07", "01-21", "02-11"]),
+            ("0 12 1-9 * */6", ["01-05", "01-06", "02-02"]),
+            ("0 12 1-31/2 * 5", ["01-03", "01-04", "01-05"]),
+            ("0 12 */2 * *", ["01-03", "01-05", "01-07"]),
+            ("0 12 * * 1", ["01-07", "01-14", "01-21"]),
+        ] {
+            let expected = days.map(|day| format!("2030-{day}T11:00:00Z"));
+            assert_eq!(slots(line, "2030-01-02T00:00:00Z"), expected, "{line}");
+        }
     }
 
     /// Berlin has no 02:30 on 28 March 2027, and two on 31 October.

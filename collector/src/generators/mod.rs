@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use congruence_ledger::{Error, Ledger};
+use congruence_runners::MemoryLimit;
 use congruence_schema::{Aliases, Axis, Cell, Entry, Finding, Id, MigrationCell, RecordedCell};
 
 pub use self::check::{SourceCheck, SourcesChecked};
@@ -38,13 +39,19 @@ pub(crate) struct Generators {
 struct Setting {
     folder: PathBuf,
     timeout: Duration,
+    memory_limit: MemoryLimit,
     aliases: Aliases,
 }
 
 impl Setting {
     fn of(config: &Config) -> Self {
         let folder = config.folder().to_owned();
-        Self { folder, timeout: config.timeout(), aliases: config.aliases() }
+        Self {
+            folder,
+            timeout: config.timeout(),
+            memory_limit: config.memory_limit(),
+            aliases: config.aliases(),
+        }
     }
 }
 

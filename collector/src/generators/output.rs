@@ -31,7 +31,7 @@ impl Output {
         };
         let limit = migration.timeout().unwrap_or(setting.timeout);
         let process::Finished { stdout, stderr } =
-            process::run(program, args, &setting.folder, limit).await;
+            process::run(program, args, &setting.folder, limit, setting.memory_limit).await;
         let (subject, files) = match stdout {
             Ok(bytes) => ("The output of", Ok(vec![File { bytes, ..File::default() }])),
             Err(why) => ("The generator", Err(why)),

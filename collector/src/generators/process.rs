@@ -1,12 +1,11 @@
-//! Running a generator's command to its end, within limits of time and output.
+//! Running a generator's command to its end, within limits of time, memory and output.
 
 use std::io::{self, Read};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use congruence_runners::{MemoryLimit, Supervised, redact, redact_output};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
@@ -14,6 +13,9 @@ use crate::source::MAX_BYTES;
 
 /// How much of each end of a long stderr goes into a cell.
 const STDERR_KEPT: usize = 1_000;
+
+/// How much of each end is searched for secrets before that cut, which could leave a part of one.
+const STDERR_SEARCHED: usize = 16 << 10;
 
 /// How long a killed generator's last words are waited for.
 const GRACE: Duration = Duration::from_secs(1);
@@ -34,8 +36,9 @@ pub(super) async fn run(
     args: &[String],
     folder: &Path,
     limit: Duration,
+    memory_limit: MemoryLimit,
 ) -> Finished {
-    let mut running = match Running::start(program, args, folder) {
+    let mut running = match Running::start(program, args, folder, memory_limit) {
         Ok(running) => running,
         Err(error) => {
             let why = format!("could not be started, as {}: {error}", program.display());
@@ -43,7 +46,8 @@ pub(super) async fn run(
         }
     };
     let ended = timeout(limit, running.finish()).await;
-    running.kill();
+    let ended = running.child.memory_overrun().map_or(ended, |overrun| Ok(Err(overrun)));
+    running.child.kill();
     let _ = timeout(GRACE, running.drain()).await;
 
     let [stdout, stderr] = std::mem::take(&mut running.printed);
@@ -55,9 +59,10 @@ pub(super) async fn run(
         Ok(Ok(_)) if stderr.lines().any(reports_failure) => {
             Err("reported an error, though it exited with 0".to_owned())
         }
-        Ok(Ok(_)) => Ok(stdout),
+        Ok(Ok(_)) => Ok(redact_output(stdout)),
     };
-    Finished { stdout, stderr: both_ends(stderr.trim()) }
+    let stderr = redact(&both_ends(stderr.trim(), STDERR_SEARCHED));
+    Finished { stdout, stderr: both_ends(&stderr, STDERR_KEPT) }
 }
 
 /// Prolog reports a goal that raised or failed and then exits with 0, perhaps with half of its
@@ -69,24 +74,28 @@ fn reports_failure(line: &str) -> bool {
 }
 
 /// A compiler's first words say most, and a traceback's last.
-fn both_ends(text: &str) -> String {
-    if text.len() <= 2 * STDERR_KEPT {
+fn both_ends(text: &str, kept: usize) -> String {
+    if text.len() <= 2 * kept {
         return text.to_owned();
     }
-    let start = &text[..text.floor_char_boundary(STDERR_KEPT)];
-    format!("{start}\n[…]\n{}", &text[text.ceil_char_boundary(text.len() - STDERR_KEPT)..])
+    let start = &text[..text.floor_char_boundary(kept)];
+    format!("{start}\n[…]\n{}", &text[text.ceil_char_boundary(text.len() - kept)..])
 }
 
 struct Running {
-    /// Until it has been waited for. After that, its number may be a stranger's.
-    child: Option<Child>,
+    child: Supervised,
     /// What was read from stdout (0) or stderr (1).
     chunks: mpsc::Receiver<(usize, io::Result<Vec<u8>>)>,
     printed: [Vec<u8>; 2],
 }
 
 impl Running {
-    fn start(program: &Path, args: &[String], folder: &Path) -> io::Result<Self> {
+    fn start(
+        program: &Path,
+        args: &[String],
+        folder: &Path,
+        limit: MemoryLimit,
+    ) -> io::Result<Self> {
         let is_path = program.parent().is_some_and(|parent| parent != Path::new(""));
         let mut command = Command::new(if is_path { folder.join(program) } else { program.into() });
         let (sender, chunks) = mpsc::channel(16);
@@ -109,17 +118,17 @@ impl Running {
         };
         // With no input, an interpreter's prompt ends at once.
         command.args(args).current_dir(folder).stdin(Stdio::null());
-        let child = command.stdout(pipe(0)?).stderr(pipe(1)?).process_group(0).spawn()?;
-        Ok(Self { child: Some(child), chunks, printed: Default::default() })
+        command.stdout(pipe(0)?).stderr(pipe(1)?);
+        Ok(Self { child: Supervised::spawn(command, limit)?, chunks, printed: Default::default() })
     }
 
     /// The output is whole only when all that the generator started have closed it.
     async fn finish(&mut self) -> Result<ExitStatus, String> {
         self.drain().await?;
         loop {
-            let waited = self.child.as_mut().map_or(Ok(None), Child::try_wait);
-            if let Some(status) = waited.map_err(|error| format!("was lost: {error}"))? {
-                self.child = None;
+            if let Some(status) =
+                self.child.try_wait().map_err(|error| format!("was lost: {error}"))?
+            {
                 return Ok(status);
             }
             sleep(POLL).await;
@@ -135,20 +144,5 @@ impl Running {
             }
         }
         Ok(())
-    }
-
-    /// Kills it and whatever it started.
-    fn kill(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-            // A process that is stuck inside a driver can outlive SIGKILL.
-            std::thread::spawn(move || child.wait());
-        }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.kill();
     }
 }

@@ -36,6 +36,7 @@ pub(super) struct CellPage<'a> {
 }
 
 pub(crate) async fn health(state: extract::State<State>) -> Result<impl IntoResponse, JsonFailure> {
+    state.ledger.check_key().await?;
     Ok(Json(serde_json::json!({ "status": "ok", "entries": state.ledger.size().await? })))
 }
 

@@ -60,6 +60,7 @@ pub(crate) async fn push(
 
 pub(crate) async fn heartbeat(
     state: extract::State<State>,
+    Extension(token): Extension<Token>,
     request: Request,
 ) -> Result<StatusCode, JsonFailure> {
     let beat: Heartbeat = upload::parse(&upload::read(request, 4096).await?, "a heartbeat")?;
@@ -69,7 +70,7 @@ pub(crate) async fn heartbeat(
         let why = "a heartbeat needs a name of 1 to 100 characters, and a period of 1 to 86,400 s";
         return Err(Failure::bad_request(why).into());
     }
-    state.ledger.beat(&beat).await?;
+    state.ledger.beat(&beat, Some(&token)).await?;
     state.outdate().await;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -64,7 +64,8 @@ pub(crate) async fn document() -> Json<Value> {
         &[],
         content("application/openmetrics-text", json!({ "type": "string" })),
     );
-    api.get("/healthz", "Whether the ledger can be reached", &[], object)["security"] = json!([]);
+    api.get("/healthz", "Whether the ledger can be reached and signed", &[], object)["security"] =
+        json!([]);
 
     let answer = api.json::<Acknowledgement>();
     api.post::<Push>("/api/v1/runs", "Append a collector's signed entries", Some(answer));

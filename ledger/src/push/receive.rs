@@ -11,6 +11,7 @@ use crate::codec::Incoming;
 use crate::error::Problem;
 use crate::head::Head;
 use crate::index::{Index, Topic};
+use crate::owners::{self, Sender};
 use crate::{Error, Ledger, query};
 
 impl Ledger {
@@ -40,7 +41,11 @@ impl Ledger {
             let added = new.len() as u64;
             if added > 0 {
                 writer.check_continuation(&delivery).await?;
-                writer.check_run(run, &new).await?;
+                let collector = writer.check_run(run, &new).await?;
+                if let Some(name) = collector {
+                    let sender = Sender { token, signer: Some(&push.signer) };
+                    owners::check(&mut writer.db, &self.codec, &name, Some(sender)).await?;
+                }
                 writer.check_references(&new).await?;
                 new.insert(0, Incoming::of(&received));
                 writer.add_new(Vec::from_iter(&new)).await?;
@@ -74,7 +79,12 @@ impl Writer<'_> {
         Ok(())
     }
 
-    async fn check_run(&mut self, run: Id, new: &[Incoming<'_>]) -> Result<(), Problem> {
+    /// Returns the run's collector, unless the push has only texts, samples and pins.
+    async fn check_run(
+        &mut self,
+        run: Id,
+        new: &[Incoming<'_>],
+    ) -> Result<Option<String>, Problem> {
         let refuse = |why: String| Err(Problem::Refused(format!("run {run} {why}")));
         let mut index = Index::touched_by(&mut self.db, &Vec::from_iter(new)).await?;
         for Incoming { entry, hash, .. } in new {
@@ -109,7 +119,7 @@ impl Writer<'_> {
                 });
             }
         }
-        Ok(())
+        Ok(index.runs.remove(&run).map(|row| row.collector))
     }
 
     async fn collector_of(&mut self, key: Id) -> Result<Option<String>, Problem> {

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
+use crate::{Cleanup, MemoryLimit};
+
 /// The modules that every such worker can import.
 const MODULES: [(&str, &str); 2] = [
     ("congruence.py", include_str!("../../python/congruence.py")),
@@ -22,7 +24,11 @@ pub struct Invocation {
     /// Where it runs. A built-in worker has none, and gets no helper either.
     folder: Option<PathBuf>,
     pub(super) timeout: Duration,
+    pub(super) memory_limit: MemoryLimit,
 }
+
+/// The folder of helper modules, which must last as long as its process and no longer.
+pub(super) type Modules = (TempDir, Cleanup);
 
 impl Invocation {
     /// Its program and its arguments.
@@ -36,7 +42,12 @@ impl Invocation {
         // Links are not followed, since a virtual environment's Python is one.
         let is_path = program.parent().is_some_and(|parent| parent != Path::new(""));
         let program = if is_path { folder.join(program) } else { program.to_owned() };
-        Self { program: program.into(), args, folder: Some(folder.to_owned()), timeout }
+        Self { folder: Some(folder.to_owned()), ..Self::built_in(program.into(), args, timeout) }
+    }
+
+    /// The same, with another memory limit than the default.
+    pub fn limited_to(self, memory_limit: MemoryLimit) -> Self {
+        Self { memory_limit, ..self }
     }
 
     /// A Python that serves one function of a file. `arrays` is `numpy`, `torch` or `torch:DEVICE`.
@@ -61,15 +72,15 @@ impl Invocation {
     }
 
     pub(super) fn built_in(program: OsString, args: Vec<OsString>, timeout: Duration) -> Self {
-        Self { program, args, folder: None, timeout }
+        Self { program, args, folder: None, timeout, memory_limit: MemoryLimit::default() }
     }
 
-    /// The command, and the folder of helper modules that must last as long as its process.
-    pub(super) fn command(&self) -> io::Result<(Command, Option<TempDir>)> {
+    pub(super) fn command(&self) -> io::Result<(Command, Option<Modules>)> {
         let mut command = Command::new(&self.program);
         command.args(&self.args);
         let Some(folder) = &self.folder else { return Ok((command, None)) };
         let modules = TempDir::with_prefix("congruence-")?;
+        let cleanup = Cleanup::of_path(modules.path())?;
         for (name, text) in MODULES {
             std::fs::write(modules.path().join(name), text)?;
         }
@@ -80,6 +91,6 @@ impl Invocation {
         command.env("CONGRUENCE_CPU", crate::cpu::model());
         // With this set, there would be no working folder on the path to take off it.
         command.env_remove("PYTHONSAFEPATH");
-        Ok((command, Some(modules)))
+        Ok((command, Some((modules, cleanup))))
     }
 }

@@ -18,11 +18,14 @@ use congruence_schema::{Backend, Compilation, Device, Guard, Unavailable};
 use self::invocation::Invocation;
 use self::process::Process;
 use self::protocol::{Described, Hello, Reply, Request};
-use crate::{Adapter, Breach, Program, Spent, Task};
+use crate::{Adapter, Breach, MemoryLimit, Program, Spent, Task, redact};
 
 /// After so many failed restarts in a row, the remaining cases fail at once instead of each waiting
 /// for its time-out.
 const RESTARTS: u32 = 3;
+
+/// The most bytes of one of a worker's texts that are kept. A cell must fit in an entry of the ledger.
+const TEXT_KEPT: usize = 16 << 10;
 
 /// Why a case gave no output, as a sentence.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -33,7 +36,8 @@ pub struct Fault {
 }
 
 impl Fault {
-    fn new(sentence: String) -> Self {
+    fn new(mut sentence: String) -> Self {
+        make_recordable(&mut sentence);
         Self { sentence, timed_out: false }
     }
 
@@ -41,6 +45,13 @@ impl Fault {
     pub fn timed_out(&self) -> bool {
         self.timed_out
     }
+}
+
+/// Takes the secrets out of a worker's text, and shortens it.
+fn make_recordable(text: &mut String) {
+    // A cut that came first could leave a part of a secret that is too short to recognise.
+    *text = redact(&text[..text.floor_char_boundary(2 * TEXT_KEPT)]);
+    text.truncate(text.floor_char_boundary(TEXT_KEPT));
 }
 
 /// Why a backend has no worker.
@@ -63,6 +74,8 @@ pub struct WorkerCommand {
     pub args: Vec<OsString>,
     /// How long it may take to start, and then for each case.
     pub timeout: Duration,
+    /// The most memory that it may use.
+    pub memory_limit: MemoryLimit,
 }
 
 impl WorkerCommand {
@@ -86,6 +99,7 @@ impl WorkerCommand {
         };
         let args = self.args.iter().cloned().chain([backend.as_str().into()]).chain(choice);
         Invocation::built_in(self.program.clone(), args.collect(), self.timeout)
+            .limited_to(self.memory_limit)
     }
 }
 
@@ -250,7 +264,10 @@ impl Worker {
         if output.is_ok() || reply.healthy {
             self.process = Some(process);
         }
-        let Reply { input_sha256, patterns_kept, breaches, compilation, spent, .. } = reply;
+        let Reply { input_sha256, patterns_kept, breaches, mut compilation, spent, .. } = reply;
+        for Compilation { compiler, options, .. } in compilation.iter_mut() {
+            options.iter_mut().chain([compiler]).for_each(make_recordable);
+        }
         let is_changed = |&(name, tensor): &(&str, &Tensor)| match &input_sha256 {
             Some(after) => after.get(name) != Some(&tensor.sha256().to_string()),
             None => patterns_kept == Some(false),
@@ -303,6 +320,9 @@ fn greet(invocation: &Invocation) -> Result<(Process, Hello), StartError> {
             }
             hello => Ok(hello),
         })?;
+    let devices = hello.adapters.iter_mut().map(|it| &mut it.device).chain(&mut hello.device);
+    let absence = hello.unavailable.iter_mut().flat_map(|it| [&mut it.reason, &mut it.help]);
+    devices.flat_map(|it| [&mut it.model, &mut it.driver]).chain(absence).for_each(make_recordable);
     match hello.unavailable.take() {
         Some(why) => Err(StartError::Unavailable(why)),
         None => Ok((process, hello)),

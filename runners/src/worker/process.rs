@@ -5,32 +5,33 @@ use std::io::{self, ErrorKind, Read};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, ExitStatus};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
-use tempfile::TempDir;
-
 use super::Fault;
 use super::channel::Channel;
-use super::invocation::Invocation;
+use super::invocation::{Invocation, Modules};
+use crate::{Supervised, redact};
 
 /// How much of a worker's last output goes into a fault.
 const OUTPUT_KEPT: usize = 800;
+
+/// How much is searched for secrets before that cut, which could leave a part of one.
+const OUTPUT_SEARCHED: usize = 16 << 10;
 
 /// How long a dying worker gets to finish doing so.
 const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Process {
-    child: Child,
+    child: Supervised,
     socket: UnixStream,
     /// Yields the end of what it printed, once it has closed its output.
     printed: mpsc::Receiver<String>,
     stopped: bool,
-    _modules: Option<TempDir>,
+    _modules: Option<Modules>,
 }
 
 impl Process {
@@ -41,9 +42,7 @@ impl Process {
         let (socket, theirs) = UnixStream::pair()?;
         let (output, output_end) = io::pipe()?;
         command.stdin(OwnedFd::from(theirs)).stdout(output_end.try_clone()?).stderr(output_end);
-        // Ctrl-C goes to the terminal's process group. A worker that died of it would be recorded
-        // as a kernel's crash.
-        let child = command.process_group(0).spawn()?;
+        let child = Supervised::spawn(command, invocation.memory_limit)?;
         let (sender, printed) = mpsc::channel();
         std::thread::spawn(move || sender.send(last_words(output)));
         Ok(Self { child, socket, printed, stopped: false, _modules })
@@ -55,20 +54,22 @@ impl Process {
         limit: Duration,
         talk: impl FnOnce(&mut Channel) -> io::Result<T>,
     ) -> Result<T, Fault> {
-        let error = match talk(&mut Channel::new(&self.socket, limit)) {
-            Ok(answer) => return Ok(answer),
-            Err(error) => error,
-        };
-        let timed_out = matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock);
-        let what = match error.kind() {
-            _ if timed_out => {
-                format!("timed out: it gave no answer in {} s", limit.as_secs_f64())
-            }
-            ErrorKind::InvalidData => format!("broke the protocol: {error}"),
-            _ => match self.exit_status() {
-                Some(status) if status.signal().is_some() => format!("crashed ({status})"),
-                Some(status) => format!("ended early ({status})"),
-                None => format!("closed its channel: {error}"),
+        let answer = talk(&mut Channel::new(&self.socket, limit));
+        let mut timed_out = false;
+        let what = match (answer, self.child.memory_overrun()) {
+            (_, Some(overrun)) => overrun,
+            (Ok(answer), None) => return Ok(answer),
+            (Err(error), None) => match error.kind() {
+                ErrorKind::TimedOut | ErrorKind::WouldBlock => {
+                    timed_out = true;
+                    format!("timed out: it gave no answer in {} s", limit.as_secs_f64())
+                }
+                ErrorKind::InvalidData => format!("broke the protocol: {error}"),
+                _ => match self.exit_status() {
+                    Some(status) if status.signal().is_some() => format!("crashed ({status})"),
+                    Some(status) => format!("ended early ({status})"),
+                    None => format!("closed its channel: {error}"),
+                },
             },
         };
         self.stop();
@@ -76,7 +77,7 @@ impl Process {
             "" => format!("The worker {what}."),
             printed => format!("The worker {what}. It last printed: {printed}"),
         };
-        Err(Fault { sentence, timed_out })
+        Err(Fault { timed_out, ..Fault::new(sentence) })
     }
 
     fn exit_status(&mut self) -> Option<ExitStatus> {
@@ -90,14 +91,9 @@ impl Process {
         None
     }
 
-    /// Kills it and whatever it started. A process stuck inside a driver can outlive SIGKILL, so
-    /// this never waits for long.
     fn stop(&mut self) {
-        // A second signal could reach a stranger that has since been given the same number.
-        if !std::mem::replace(&mut self.stopped, true) {
-            let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
-            self.exit_status();
-        }
+        self.stopped = true;
+        self.child.kill();
     }
 }
 
@@ -115,7 +111,8 @@ fn last_words(mut output: impl Read) -> String {
     let (mut kept, mut chunk) = (VecDeque::new(), [0; 4096]);
     while let Ok(length @ 1..) = output.read(&mut chunk) {
         kept.extend(&chunk[..length]);
-        kept.drain(..kept.len().saturating_sub(OUTPUT_KEPT));
+        kept.drain(..kept.len().saturating_sub(OUTPUT_SEARCHED));
     }
-    String::from_utf8_lossy(kept.make_contiguous()).into_owned()
+    let text = redact(&String::from_utf8_lossy(kept.make_contiguous()));
+    text[text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_KEPT))..].to_owned()
 }
