@@ -1,6 +1,6 @@
 //! Whom the server answers, how long it waits, and when it is healthy.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
@@ -65,6 +65,13 @@ fn a_connection_that_is_silent_stalled_or_idle_is_closed() {
     let [silent, stalled, idle] = ["", head, &format!("{head}\r\n")].map(|it| sending(&plain, it));
     assert!(answer(idle).starts_with("HTTP/1.1 200"));
     assert_eq!([answer(silent), answer(stalled)], ["", ""]);
+
+    // This one asks and asks, and takes no answer.
+    let mut deaf = sending(&plain, "");
+    deaf.set_write_timeout(Some(Duration::from_secs(300))).unwrap();
+    let request = b"GET /static/base.css HTTP/1.1\r\nHost: localhost\r\n\r\n";
+    let error = std::iter::repeat_with(|| deaf.write_all(request)).find_map(Result::err).unwrap();
+    assert!(matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe), "{error}");
 
     if have_program("openssl") {
         let mut openssl = std::process::Command::new("openssl");
