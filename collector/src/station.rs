@@ -27,6 +27,12 @@ pub(crate) struct Station {
     compiled_ns: HashMap<(String, String, Dtype), u64>,
 }
 
+/// Where a kernel has run.
+pub(crate) struct Place {
+    pub device: Device,
+    pub modules_sha256: Option<String>,
+}
+
 impl Station {
     pub(crate) fn new(backend: Backend, device: Device, worker: Result<Worker, String>) -> Self {
         Self { backend, device, worker, time_outs: HashMap::new(), compiled_ns: HashMap::new() }
@@ -63,6 +69,12 @@ impl Station {
     pub(crate) fn report(&self) -> BackendReport {
         let found = self.worker.as_ref().map(|_| self.device.clone());
         BackendReport::new(self.backend, found.map_err(|why| broken(why.clone())))
+    }
+
+    /// Its device, and what its worker has loaded so far.
+    pub(crate) fn place(&self) -> Place {
+        let modules_sha256 = self.worker.as_ref().ok().and_then(Worker::modules_sha256);
+        Place { device: self.device.clone(), modules_sha256: modules_sha256.map(str::to_owned) }
     }
 
     /// Ends its worker's process. The next run starts another.

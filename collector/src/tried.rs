@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::thread;
 
 use congruence_numerics::{REFERENCE_VERSION, Tensor};
-use congruence_schema::{Device, RuntimeCell, Verdict};
+use congruence_schema::{RuntimeCell, Verdict};
 
 use crate::entrant::{Entrant, Ready};
 use crate::oracle::Seat;
 use crate::own::Body;
 use crate::roster::Oracle;
 use crate::sample::{Given, Sample};
-use crate::station::Station;
+use crate::station::{Place, Station};
 use crate::trial::{Standard, Trial};
 
 /// A case that every device has run, and that is yet to be judged.
@@ -21,7 +21,7 @@ pub(crate) struct Tried<'a> {
     pub given: Arc<Given>,
     /// The oracle's output, unless it is the reference, which the judge computes.
     stock: Result<Option<Tensor>, Box<Verdict>>,
-    trials: Vec<(Device, &'a Ready<'a>, Result<Trial, String>)>,
+    trials: Vec<(Place, &'a Ready<'a>, Result<Trial, String>)>,
 }
 
 impl<'a> Tried<'a> {
@@ -42,7 +42,7 @@ impl<'a> Tried<'a> {
                     Ok(_) => Trial::run(station, kernel, &given),
                     Err(_) => Err(String::new()),
                 };
-                (station.device.clone(), kernel, trial)
+                (station.place(), kernel, trial)
             });
             each.collect()
         };
@@ -52,13 +52,13 @@ impl<'a> Tried<'a> {
 
     pub(crate) fn cells(self, oracle: &Oracle, version: &Option<String>) -> Vec<RuntimeCell> {
         let standard = self.stock.map(|stock| Standard::new(&self.given, stock));
-        let cell = |(device, kernel, trial): (Device, &Ready, Result<Trial, String>)| {
+        let cell = |(place, kernel, trial): (Place, &Ready, Result<Trial, String>)| {
             let verdict = match (&standard, trial) {
                 (Err(verdict), _) => (**verdict).clone(),
                 (_, Err(reason)) => Verdict::error(reason),
                 (Ok(standard), Ok(trial)) => trial.verdict(kernel.entrant, &self.given, standard),
             };
-            let mut cell = on_device(kernel, device, (oracle, version), verdict);
+            let mut cell = on_device(kernel, place, (oracle, version), verdict);
             self.sample.describe(&self.given, &mut cell);
             cell
         };
@@ -69,12 +69,12 @@ impl<'a> Tried<'a> {
 /// A cell that is yet to be told its case.
 pub(crate) fn on_device(
     kernel: &Ready,
-    device: Device,
+    Place { device, modules_sha256 }: Place,
     (oracle, version): (&Oracle, &Option<String>),
     mut verdict: Verdict,
 ) -> RuntimeCell {
     verdict.source_sha256 = kernel.source_sha256.map(|hash| hash.to_string());
-    kernel.provenance.iter().for_each(|it| it.record(None, &mut verdict));
+    kernel.provenance.iter().for_each(|it| it.record(modules_sha256.as_deref(), &mut verdict));
     let mut cell = caseless(kernel.entrant, oracle, verdict);
     let is_library = kernel.entrant.own().is_some_and(|it| matches!(it.body, Body::Library(_)));
     cell.driver = Some(if is_library { "a shared library".to_owned() } else { device.driver });

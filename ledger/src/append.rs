@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use congruence_schema::{Entry, Id};
+use congruence_schema::{Entry, FORMAT_VERSION, Id};
 use rayon::prelude::*;
 use sqlx::{QueryBuilder, Sqlite, Transaction};
 use tokio::sync::MutexGuard;
@@ -95,7 +95,8 @@ impl Ledger {
     ) -> Result<Writer<'_>, Problem> {
         let _turn = self.turn.lock().await;
         let mut db = self.pool.begin_with("BEGIN IMMEDIATE").await?;
-        if !head::is_upgraded(&mut db).await? {
+        let format: u32 = sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut *db).await?;
+        if format < FORMAT_VERSION || !head::is_upgraded(&mut db).await? {
             head::upgrade(&mut db, &self.path).await?;
         }
         let head = Head::read(&mut db).await?.ok_or(Problem::Unsigned)?;

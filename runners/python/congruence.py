@@ -10,17 +10,21 @@ standard library, and NumPy or PyTorch for the arrays.
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import importlib
+import importlib.machinery
 import inspect
 import json
 import math
 import os
 import platform
 import queue
+import site
 import socket
 import struct
 import sys
+import sysconfig
 import threading
 import time
 import traceback
@@ -99,7 +103,7 @@ class _Channel:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def send(self, header: Header, contents: bytes = b"") -> None:
-        text = json.dumps(header).encode()
+        text = json.dumps({**header, "modules_sha256": _modules_sha256(len(sys.modules))}).encode()
         self.socket.sendall(struct.pack("<I", len(text)) + text)
         self.socket.sendall(contents)
 
@@ -112,6 +116,44 @@ class _Channel:
                 self.requests.put((request, [stream.read(_length(it)) for it in tensors]))
         finally:
             os._exit(0)
+
+
+@functools.cache
+def _installed_folders() -> tuple[str, ...]:
+    paths = [sysconfig.get_path(it) for it in ("stdlib", "platstdlib", "purelib", "platlib")]
+    paths += [*site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parent)]
+    return tuple(os.path.realpath(it) + os.sep for it in paths)
+
+
+def _is_users(file: object) -> bool:
+    """Tell a file that the user edits from Python's own, an installed package's, and this one."""
+    return isinstance(file, str) and not os.path.realpath(file).startswith(_installed_folders())
+
+
+_HASHES: dict[str, bytes] = {}
+
+
+@functools.lru_cache(maxsize=1)
+def _modules_sha256(_count: int) -> str:
+    """Hash the user's modules that are loaded. Their count says when to look again."""
+    for name, module in list(sys.modules.items()):
+        if name not in _HASHES:
+            # Asking a lazy module for an attribute would load it.
+            file = inspect.getattr_static(module, "__file__", None)
+            is_source = _is_users(file) and os.path.isfile(str(file))
+            _HASHES[name] = (
+                hashlib.sha256(Path(str(file)).read_bytes()).digest() if is_source else b""
+            )
+    return hashlib.sha256(b"".join(_HASHES[name] for name in sorted(_HASHES))).hexdigest()
+
+
+class _FreshLoader(importlib.machinery.SourceFileLoader):
+    """Python's cache goes by a file's length and second, and so can hold code from before an edit."""
+
+    def get_code(self, fullname: str) -> types.CodeType | None:
+        if _is_users(self.path):
+            return self.source_to_code(self.get_data(self.path), self.path)
+        return super().get_code(fullname)
 
 
 def _item_size(tensor: Header) -> int:
@@ -375,10 +417,19 @@ def main() -> None:
     file, name, arrays = sys.argv[1:]
     sys.argv = [file]
     sys.path.insert(0, str(Path(file).parent))
+    machinery = importlib.machinery
+    loaders = [
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (_FreshLoader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    ]
+    sys.path_hooks.insert(0, machinery.FileFinder.path_hook(*loaders))
+    sys.path_importer_cache.clear()
     module = types.ModuleType(Path(file).stem)
     module.__file__ = file
     sys.modules.setdefault(module.__name__, module)
-    # An import could take a cached copy of the file as it was a second ago.
+    # The collector hashes this file itself.
+    _HASHES[module.__name__] = b""
     code = compile(Path(file).read_bytes(), file, "exec", dont_inherit=True)
     exec(code, module.__dict__)  # noqa: S102
     if not callable(getattr(module, name, None)):

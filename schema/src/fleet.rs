@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Id, Run, STALE_AFTER};
+use crate::{CLOCK_SKEW, Id, Run, STALE_AFTER};
 
 /// How many heartbeats may be missed before a collector is silent.
 const MISSED_BEATS: i64 = 3;
@@ -153,7 +153,7 @@ impl CollectorState {
         for run in runs.iter().filter(|run| run.opening.runs_kernels()) {
             heard.entry(&run.opening.collector).or_default().0 = Some(run);
         }
-        for beat in beats {
+        for beat in beats.iter().filter(|(_, heard)| *heard <= now + CLOCK_SKEW) {
             heard.entry(&beat.0.collector).or_default().1 = Some(beat);
         }
         let state = |(name, (run, beat)): (&str, Heard)| {
@@ -164,7 +164,8 @@ impl CollectorState {
             let last_seen = run.map(|run| run.active_at).max(beat.map(|(_, at)| *at))?;
             let (heartbeat, last_night) = (beat.map(|(beat, _)| beat.clone()), now - STALE_AFTER);
             let lapsed = heartbeat.as_ref().map(|beat| beat.has_lapsed(last_seen, now));
-            let silent = lapsed.unwrap_or(last_seen < last_night);
+            // A time that is still to come would vouch for a dead host until then.
+            let silent = lapsed.unwrap_or(last_seen < last_night) || last_seen > now + CLOCK_SKEW;
             let due = heartbeat.as_ref().and_then(|beat| beat.last_due(silent, now));
             Some(Self {
                 name: name.to_owned(),

@@ -1,10 +1,7 @@
 //! `daemon`, and the webhook that tells of what it finds.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
 use std::process::Command;
-use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,6 +11,7 @@ use crate::bad_input::assert_refused;
 use crate::clock::faketime;
 use crate::fleet::{FORWARD, Hub, KERNEL, SHORT, assert_ends, build, collector, string};
 use crate::harness::{Running, Scratch, json_of, list, says, wait_for};
+use crate::receiver::Receiver;
 
 /// A slot that no test will see.
 const LEAP_DAY: &str = "0 0 29 2 *";
@@ -174,39 +172,9 @@ fn a_schedule_that_cannot_be_kept_is_refused() {
     assert_refused(&scratch, "daemon --schedule @daily --push hub:8477", "begins with http://");
 }
 
-/// A webhook's URL, and the messages that it accepts. It fails the first request.
-fn listener() -> (String, Receiver<Value>) {
-    let (socket, (sender, messages)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
-    let url = format!("http://{}/hook", socket.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for (at, stream) in socket.incoming().enumerate() {
-            let mut stream = BufReader::new(stream.unwrap());
-            let head = stream.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty());
-            let length = head
-                .filter_map(|it| it.strip_prefix("content-length: ")?.parse::<u64>().ok())
-                .sum();
-            let message = serde_json::from_reader(stream.by_ref().take(length)).unwrap();
-            let status = if at == 0 { 503 } else { 204 };
-            write!(
-                stream.get_mut(),
-                "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
-            )
-            .unwrap();
-            if at > 0 && sender.send(message).is_err() {
-                return;
-            }
-        }
-    });
-    (url, messages)
-}
-
-fn next(messages: &Receiver<Value>) -> Value {
-    wait_for("a message", || messages.try_recv().ok())
-}
-
 #[test]
 fn the_webhook_hears_of_a_regression_and_a_recovery_even_across_a_restart() {
-    let (hub, lab, (url, messages)) = (Hub::new(), collector("<!channel>", FORWARD), listener());
+    let (hub, lab, receiver) = (Hub::new(), collector("<!channel>", FORWARD), Receiver::shaky());
     let collect = |way| {
         build(&lab, way);
         list(&json_of(&mut hub.client(&lab, "collect --push URL --json"))["cells"]).len()
@@ -214,13 +182,13 @@ fn the_webhook_hears_of_a_regression_and_a_recovery_even_across_a_restart() {
     let server = hub.start("");
     collect(FORWARD);
     drop(server);
-    drop(hub.start(&format!(" --webhook {url}")));
+    drop(hub.start(&format!(" --webhook {}", receiver.url)));
     let server = hub.start("");
     let count = collect(SHORT);
     drop(server);
 
-    let _server = hub.start(&format!(" --webhook {url}"));
-    let worse = next(&messages);
+    let _server = hub.start(&format!(" --webhook {}", receiver.url));
+    let worse = receiver.next();
     assert!(worse["event"] == "regression" && worse["count"] == count, "{worse}");
     assert!(
         says(&worse["text"], "&lt;!channel&gt;")
@@ -228,12 +196,12 @@ fn the_webhook_hears_of_a_regression_and_a_recovery_even_across_a_restart() {
     );
     collect(SHORT);
     collect(FORWARD);
-    assert_eq!(next(&messages)["event"], "recovery");
+    assert_eq!(receiver.next()["event"], "recovery");
 }
 
 #[test]
 fn a_daemon_delivers_its_backlog_and_is_missed_when_it_falls_silent() {
-    let (hub, lab, (url, messages)) = (Hub::new(), collector("gpu-1", FORWARD), listener());
+    let (hub, lab, receiver) = (Hub::new(), collector("gpu-1", FORWARD), Receiver::shaky());
     let start = |more: &str| {
         Daemon::start(
             &lab,
@@ -243,16 +211,16 @@ fn a_daemon_delivers_its_backlog_and_is_missed_when_it_falls_silent() {
     };
     let daemon = start(" --now");
     daemon.runs(2);
-    let server = hub.start(&format!(" --webhook {url}"));
+    let server = hub.start(&format!(" --webhook {}", receiver.url));
     wait_for("the backlog", || (lab.json("runs")["queued"] == json!([])).then_some(()));
     hub.assert_holds(&[&lab]);
     let state = || server.json("/api/v1/collectors")["collectors"][0].take();
     wait_for("a heartbeat", || says(&state()["heartbeat"]["schedule"], LEAP_DAY).then_some(()));
 
     daemon.stop();
-    let missed = next(&messages);
+    let missed = receiver.next();
     assert!(missed["event"] == "silent" && missed["collector"]["name"] == "gpu-1", "{missed}");
     assert!(server.page("/metrics").contains("congruence_collector_silent{collector=\"gpu-1\"} 1"));
     let _daemon = start("");
-    assert_eq!(next(&messages)["event"], "heard");
+    assert_eq!(receiver.next()["event"], "heard");
 }

@@ -92,9 +92,9 @@ pub(crate) fn cells(
     let placed = stations
         .iter()
         .zip(lanes)
-        .flat_map(|(station, lanes)| lanes.into_iter().map(|lane| (station.device.clone(), lane)));
-    let cell = |((device, lane), verdict): ((_, Lane), _)| {
-        let mut cell = on_device(lane.kernel, device, (oracle, version), lane.verdict(verdict));
+        .flat_map(|(station, lanes)| lanes.into_iter().map(|lane| (station.place(), lane)));
+    let cell = |((place, lane), verdict): ((_, Lane), _)| {
+        let mut cell = on_device(lane.kernel, place, (oracle, version), lane.verdict(verdict));
         swept.describe(&mut cell);
         cell
     };

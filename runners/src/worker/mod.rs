@@ -156,6 +156,7 @@ pub struct Worker {
     process: Option<Process>,
     failed_restarts: u32,
     makes_patterns: bool,
+    modules_sha256: Option<String>,
 }
 
 impl Worker {
@@ -175,8 +176,15 @@ impl Worker {
 
     /// Starts any worker, and waits for it to name its device.
     pub fn invoke(invocation: Invocation) -> Result<Self, StartError> {
-        let (process, device, makes_patterns) = open(&invocation)?;
-        Ok(Self { invocation, device, process: Some(process), failed_restarts: 0, makes_patterns })
+        let (process, device, Hello { makes_patterns, modules_sha256, .. }) = open(&invocation)?;
+        Ok(Self {
+            invocation,
+            device,
+            process: Some(process),
+            failed_restarts: 0,
+            makes_patterns,
+            modules_sha256,
+        })
     }
 
     /// Ends its process, to free its memory. The next run starts another.
@@ -187,6 +195,11 @@ impl Worker {
     /// The device that every output of this worker comes from.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// Its last word on the user's code that it has loaded.
+    pub fn modules_sha256(&self) -> Option<&str> {
+        self.modules_sha256.as_deref()
     }
 
     /// Runs a program on one call, into a poisoned output.
@@ -264,7 +277,16 @@ impl Worker {
         if output.is_ok() || reply.healthy {
             self.process = Some(process);
         }
-        let Reply { input_sha256, patterns_kept, breaches, mut compilation, spent, .. } = reply;
+        let Reply {
+            input_sha256,
+            patterns_kept,
+            breaches,
+            mut compilation,
+            spent,
+            modules_sha256,
+            ..
+        } = reply;
+        self.modules_sha256 = modules_sha256.or(self.modules_sha256.take());
         for Compilation { compiler, options, .. } in compilation.iter_mut() {
             options.iter_mut().chain([compiler]).for_each(make_recordable);
         }
@@ -298,11 +320,10 @@ impl Worker {
     }
 }
 
-/// The last says whether it makes patterns.
-fn open(invocation: &Invocation) -> Result<(Process, Device, bool), StartError> {
-    let (process, hello) = greet(invocation)?;
+fn open(invocation: &Invocation) -> Result<(Process, Device, Hello), StartError> {
+    let (process, mut hello) = greet(invocation)?;
     let nameless = || Fault::new("The worker broke the protocol: it named no device.".to_owned());
-    Ok((process, hello.device.ok_or_else(nameless)?, hello.makes_patterns))
+    Ok((process, hello.device.take().ok_or_else(nameless)?, hello))
 }
 
 fn greet(invocation: &Invocation) -> Result<(Process, Hello), StartError> {

@@ -25,6 +25,9 @@ pub(super) struct Hello {
     /// Whether it takes a request's `patterns`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub makes_patterns: bool,
+    /// A hash of the user's code that it has loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modules_sha256: Option<String>,
     #[serde(flatten)]
     pub device: Option<Device>,
     #[serde(flatten)]
@@ -86,6 +89,9 @@ pub(super) struct Reply {
     pub breaches: Option<Vec<Breach>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compilation: Option<Compilation>,
+    /// As in the greeting, now that the kernel has run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modules_sha256: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
