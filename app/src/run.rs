@@ -98,6 +98,11 @@ pub async fn run(
         let more =
             if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
         output::note(format_args!("The gate failed. {first}{more}"));
+        if matches!(fail_on, Some(FailOn::Regression)) && !review.broken.is_empty() {
+            output::note(
+                "help: a key stays broken until it is mended or waived. `congruence retire` makes its next cell its baseline",
+            );
+        }
     }
     Ok(match pushed {
         Some(pushed) if !pushed.queued.is_empty() => ExitCode::from(COULD_NOT),

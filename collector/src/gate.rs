@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use congruence_schema::{Axis, Finding, Id, Op, Outcome, RecordedCell, RuntimeCell};
+use congruence_schema::{Axis, Finding, Id, Op, Outcome, RecordedCell, RuntimeCell, Suite};
 
 use crate::Selection;
 use crate::generators::is_named;
@@ -22,11 +22,24 @@ pub struct Owed {
     pub(crate) selection: Selection,
     /// The kernels of the config that it was to run.
     pub(crate) own_kernels: BTreeSet<String>,
+    /// Those of them whose NaNs may have any bits.
+    pub(crate) free_in_nans: BTreeSet<String>,
     /// Whether it has all their cases, and is no shard.
     pub(crate) is_whole: bool,
 }
 
 impl Owed {
+    /// Whether a cell is amber only for bits of NaNs that its kernel never promised.
+    pub(crate) fn excuses(&self, recorded: &RecordedCell) -> bool {
+        recorded.cell.finding.runtime().is_some_and(|cell| {
+            (recorded.outcome, cell.suite, cell.variant)
+                == (Outcome::Close, Some(Suite::Special), None)
+                && self.free_in_nans.contains(&cell.kernel)
+                && cell.verdict.differs_only_at_nans()
+                && cell.verdict.tripped().is_none()
+        })
+    }
+
     /// What was not checked, a sentence each. A host need not have every backend of the built-in
     /// kernels, but whoever lists a kernel means it to run.
     pub(crate) fn unmet(&self, cells: &[RecordedCell], waived: &HashSet<Id>) -> Vec<String> {

@@ -102,11 +102,14 @@ impl Plan {
 
     /// What a gate must find checked. A shard with nothing to do owes nothing.
     pub fn owed(&self, selection: &Selection) -> Option<Owed> {
-        let entrants = self.heats.iter().flat_map(|heat| &heat.entrants);
-        let own_kernels = entrants.filter_map(|it| Some(it.own()?.name.clone())).collect();
+        let own = || self.heats.iter().flat_map(|heat| &heat.entrants).filter_map(|it| it.own());
         Some(Owed {
             selection: self.own_part(selection)?,
-            own_kernels,
+            own_kernels: own().map(|it| it.name.clone()).collect(),
+            free_in_nans: own()
+                .filter(|it| it.is_free_in_nans())
+                .map(|it| it.name.clone())
+                .collect(),
             is_whole: self.split.is_none(),
         })
     }

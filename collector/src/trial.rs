@@ -4,9 +4,12 @@ use std::ops::Range;
 
 use congruence_numerics::{Call, Check, Expected, Library, Tensor, Tolerance};
 use congruence_runners::Observed;
-use congruence_schema::{CauseName, Confidence, Guard, Hash, Outcome, Status, Verdict, grouped};
+use congruence_schema::{
+    CauseName, Confidence, Guard, Hash, Outcome, Status, Suite, Verdict, grouped,
+};
 
 use crate::entrant::{Entrant, Ready};
+use crate::own::OwnKernel;
 use crate::sample::Given;
 use crate::station::Station;
 
@@ -86,9 +89,18 @@ impl Trial {
         kernel: &Entrant,
         given: &Given,
         standard: &Standard,
+        suite: Option<Suite>,
     ) -> Verdict {
         let against_reference = matches!(standard, Standard::Reference(_));
-        let (promise, invariant) = (kernel.promise(against_reference), kernel.is_invariant());
+        let (mut promise, invariant) = (kernel.promise(against_reference), kernel.is_invariant());
+        if (promise, suite) == (Some(Tolerance::Exact), Some(Suite::Special))
+            && kernel.own().is_some_and(OwnKernel::is_free_in_nans)
+            && standard
+                .judge([&self.first.output, &self.second.output], promise)
+                .differs_only_at_nans()
+        {
+            promise = Some(Tolerance::Ulp(0));
+        }
         let row = given.alone().and_then(|alone| self.judge_row(alone, promise, against_reference));
         if self.row_unlisted && self.row_went_wrong(row.as_ref()) {
             self.row = None;

@@ -52,11 +52,14 @@ impl<'a> Tried<'a> {
 
     pub(crate) fn cells(self, oracle: &Oracle, version: &Option<String>) -> Vec<RuntimeCell> {
         let standard = self.stock.map(|stock| Standard::new(&self.given, stock));
+        let suite = self.sample.drawing().map(|(suite, _)| suite);
         let cell = |(place, kernel, trial): (Place, &Ready, Result<Trial, String>)| {
             let verdict = match (&standard, trial) {
                 (Err(verdict), _) => (**verdict).clone(),
                 (_, Err(reason)) => Verdict::error(reason),
-                (Ok(standard), Ok(trial)) => trial.verdict(kernel.entrant, &self.given, standard),
+                (Ok(standard), Ok(trial)) => {
+                    trial.verdict(kernel.entrant, &self.given, standard, suite)
+                }
             };
             let mut cell = on_device(kernel, place, (oracle, version), verdict);
             self.sample.describe(&self.given, &mut cell);

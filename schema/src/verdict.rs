@@ -173,6 +173,12 @@ impl Verdict {
         Some(entry)
     }
 
+    /// Whether the outputs differ, and only where one of them is NaN.
+    pub fn differs_only_at_nans(&self) -> bool {
+        self.diverged_count.is_some_and(|count| count > 0)
+            && self.ulp_histogram.iter().all(|&count| count == 0)
+    }
+
     /// The first guard that tripped.
     pub fn tripped(&self) -> Option<Guard> {
         Guard::ALL.iter().copied().find(|guard| self.flags.contains(&guard.flag()))

@@ -208,9 +208,9 @@ fn the_default_run_gives_a_users_kernel_special_values() {
         scratch.library(&format!(
             "void relu(float *x, float *y, int n) {{ for (int i = 0; i < n; i++) y[i] = {value}; }}"
         ));
-        for shapes in ["", "shapes = [2048]"] {
+        for shapes in ["", "shapes = [2048]", "shapes = [8]\ntolerance = 'exact'"] {
             scratch.config(&format!("[[kernel]]\nname = 'relu'\nop = 'relu'\nlibrary = 'kernels.so'\nargs = ['x', 'out', 'i32:n']\n{shapes}"));
-            let (found, run) = scratch.verdict("collect --fail-on fail");
+            let (found, run) = scratch.verdict("collect --fail-on open");
             assert_eq!(
                 (found, says(&run["cells"], "nan_dropped")),
                 (code, code == 1),
@@ -218,4 +218,8 @@ fn the_default_run_gives_a_users_kernel_special_values() {
             );
         }
     }
+    // Whoever lists the suite answers for the bits of its NaNs too.
+    let config = std::fs::read_to_string(scratch.path("congruence.toml")).unwrap();
+    scratch.write("congruence.toml", config + "\nsuites = ['special']");
+    assert_ends(&scratch.run("collect --fail-on fail"), 1, "nan_payload");
 }

@@ -63,7 +63,7 @@ fn each_fault_is_caught_and_named_and_the_other_kernels_still_run() {
     let named =
         |name, cause: &str| failed(name).filter(|it| it["causes"][0]["cause"] == cause).count();
     // Of rows that are shorter than its step it sums nothing, and leaves only zeros.
-    assert_eq!([named("skips_tail", "tail"), named("skips_tail", "unwritten_output")], [3, 0]);
+    assert_eq!([named("skips_tail", "tail"), named("skips_tail", "unwritten_output")], [4, 0]);
     assert!(named("skips_a_row", "unwritten_output") > 0);
     for (name, flag) in [
         ("overruns", "out_of_bounds_write"),

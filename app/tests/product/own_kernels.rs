@@ -74,6 +74,7 @@ fn a_kernel_runs_on_the_shapes_attributes_suites_and_dtypes_that_it_lists() {
 
     let cells = scratch.cells(" --kernel half_abs");
     assert_eq!(distinct(&cells, "dtype"), [r#""bfloat16""#, r#""float16""#]);
+    let cells = Vec::from_iter(cells.into_iter().filter(|it| it["suite"] != "special"));
     assert_eq!(distinct(&cells, "status"), [r#""BIT_IDENTICAL""#]);
 }
 
@@ -138,7 +139,7 @@ fn an_op_outside_the_catalogue_is_held_against_another_kernel_and_has_no_truth()
         assert!(cell["op"] == "transpose" && cell["mean_abs_err_ours"].is_null(), "{cell}");
     }
     let statuses: Vec<_> = of(&cells, "square_only").iter().map(|it| &it["status"]).collect();
-    assert_eq!(statuses, ["BIT_IDENTICAL", "FAIL"]);
+    assert_eq!(statuses, ["BIT_IDENTICAL", "BIT_IDENTICAL", "FAIL", "FAIL"]);
     assert!(scratch.serve().page("/").contains("transpose"));
     assert_eq!(scratch.verdict("collect --kernel tiled,naive --fail-on open").0, 0);
 }

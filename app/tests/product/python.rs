@@ -12,6 +12,14 @@ fn functions(source: &str, kernels: &[(&str, &str)], more: &str) -> Scratch {
     scratch
 }
 
+/// A NaN that is passed on keeps its payload, and the reference's does not.
+fn has_same_numbers(cell: &serde_json::Value) -> bool {
+    cell["status"] == "BIT_IDENTICAL"
+        || (cell["outcome"] == "close"
+            && cell["causes"][0]["cause"] == "nan_payload"
+            && cell["max_ulp"] == 0)
+}
+
 #[test]
 fn a_numpy_function_gets_every_guard() {
     if !have_python_with("numpy") {
@@ -34,7 +42,7 @@ def forgets(x): -x
         names.map(|it| (it, "neg")).into_iter().chain([("scaled", "scale")]).collect();
     let cells = functions(source, &kernels, "").cells("");
     for cell in [of(&cells, "scaled"), of(&cells, "fills")].concat() {
-        assert_eq!(cell["status"], "BIT_IDENTICAL", "{cell}");
+        assert!(has_same_numbers(cell), "{cell}");
         assert!(says(&cell["driver"], "numpy"));
         assert_eq!(says(&cell["guards"], "canaries"), cell["kernel"] == "fills");
     }
@@ -59,7 +67,7 @@ fn a_function_can_take_pytorch_tensors_of_any_dtype() {
     }
     let more = "arrays = 'torch'\ndtypes = ['f32', 'bf16']";
     let cells = functions("def add(a, b): return a + b", &[("add", "add")], more).cells("");
-    assert!(of(&cells, "add").iter().all(|cell| cell["status"] == "BIT_IDENTICAL"));
+    assert!(of(&cells, "add").into_iter().all(has_same_numbers));
     assert!(cells.iter().any(|cell| cell["dtype"] == "bfloat16"));
 }
 

@@ -89,6 +89,16 @@ impl OwnKernel {
         self.jobs.iter().find(|job| job.op() == op)
     }
 
+    /// Whether it gets special values without having asked for them. It has then promised nothing of a
+    /// NaN's sign and payload, which hardware picks.
+    pub(crate) fn is_free_in_nans(&self) -> bool {
+        self.jobs.iter().all(|job| match job {
+            Job::Whole(_) => false,
+            Job::Known(_, taken) => taken.suites.is_empty(),
+            Job::Foreign(op) => op.listed.suites.is_empty(),
+        })
+    }
+
     /// What it is known to read, and whatever files its command names.
     pub(crate) fn sources(&self) -> Vec<PathBuf> {
         let own = match &self.body {

@@ -17,12 +17,15 @@ pub(super) fn shortened(line: &str, others: &[&str]) -> String {
     }
     let shared = |other: &&str| {
         let start = line.chars().zip(other.chars()).take_while(|(a, b)| a == b).count();
-        (start, line.chars().rev().zip(other.chars().rev()).take_while(|(a, b)| a == b).count())
+        // What the two begin with cannot count again as what they end with.
+        let rest = line.chars().count().min(other.chars().count()) - start;
+        let ends = line.chars().rev().zip(other.chars().rev()).take(rest);
+        (start, ends.take_while(|(a, b)| a == b).count())
     };
     let (start, end) = others.iter().map(shared).max_by_key(|it| it.0 + it.1).unwrap_or_default();
     let all: Vec<char> = line.chars().collect();
     let from = start.saturating_sub(CONTEXT);
-    let to = ((all.len() - end).max(start) + CONTEXT).min(all.len());
+    let to = (all.len() - end + CONTEXT).min(all.len());
     let text = |part: &[char]| String::from_iter(part);
     let middle = match &all[from..to] {
         stretch if stretch.len() <= MAX_WIDTH => text(stretch),

@@ -8,6 +8,10 @@ const INFINITY: f64 = f64::INFINITY;
 /// The bit patterns of a 16-bit format.
 pub(crate) const PATTERNS: usize = 1 << 16;
 
+/// Its multiples reach all parts of a range early. It has no factor in common with the number of patterns,
+/// or of pairs.
+const SCATTER: usize = 25_033;
+
 /// The ways in which a line is special. They repeat, so an input needs this many lines.
 const THEMES: [Theme; 19] = {
     use Theme::*;
@@ -151,13 +155,21 @@ pub(super) fn patterns(stream: &mut Stream, count: usize) -> Vec<f64> {
         let any = stream.below(1 << 16) as u64;
         format.decode(upper << 16 | stream.pick(&[0, 0x8000, 0x1000, 0xffff, any]))
     };
+    if count < PATTERNS {
+        // Not all fit, so the named values come first, from the NaNs down, and then patterns from all over.
+        let named = both_signs(edges(format).into_iter().rev().chain(thresholds(format)).collect());
+        let spread = (0..count).map(|at| (at * SCATTER % PATTERNS) as u64);
+        return named.into_iter().chain(spread.map(pattern)).take(count).collect();
+    }
     let named = both_signs([edges(format), thresholds(format)].concat());
     (0..PATTERNS as u64).map(pattern).chain(named.into_iter().cycle()).take(count).collect()
 }
 
 pub(super) fn pairs(stream: &mut Stream, count: usize, second: bool) -> Vec<f64> {
     let values = both_signs(edges(stream.format));
-    let value = |at: usize| match (at / values.len(), at % values.len()) {
+    let all = values.len() * values.len();
+    let place = |at: usize| if count < all { at * SCATTER % all } else { at };
+    let value = |at: usize| match (place(at) / values.len(), place(at) % values.len()) {
         (row, col) if row < values.len() => values[if second { col } else { row }],
         _ if stream.one_in(4) => stream.pick(&values),
         _ => sprinkle(stream),

@@ -52,7 +52,24 @@ fn a_case_that_needs_no_change_has_the_built_in_bytes() {
     };
     let reads =
         tailored(Op::Rope, |it| it.reads = ["base", "layout", "offset"].map(Into::into).into());
-    assert_eq!(hashes(&reads.unwrap()), hashes(&Case::quick(Op::Rope, 0)));
+    let mut due = Case::of_profile(Profile::Nightly, Op::Rope, 0);
+    due.retain(|it| (it.dtype(), it.suite()) == (Dtype::Float32, Suite::Special));
+    assert_eq!(hashes(&reads.unwrap()), hashes(&[Case::quick(Op::Rope, 0), due].concat()));
+}
+
+#[test]
+fn a_small_listed_shape_still_gets_a_nan_and_an_infinity_in_each_operand() {
+    for (op, count) in [(Op::Relu, 8), (Op::Relu, 4_096), (Op::Add, 128)] {
+        let cases = tailored(op, |it| it.shapes = vec![Shapes::Label(vec![count])]).unwrap();
+        let call = cases.iter().find(|it| it.suite() == Suite::Special).unwrap().call();
+        for (name, _) in call.inputs() {
+            let values = call.floats(name);
+            assert!(
+                values.iter().any(|x| x.is_nan()) && values.iter().any(|x| x.is_infinite()),
+                "{op} {name}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -29,7 +29,12 @@ fn a_click_on_the_wall_leads_to_the_cause_and_a_line_to_copy() {
     browser.click("[data-copy]");
     browser.wait_for_text("[data-copy]", "Copied");
     let line = browser.evaluate("'congruence replay ' + location.pathname.split('/').pop()");
-    assert_eq!(browser.evaluate("getSelection().toString()"), line);
+    let copied = browser.evaluate("getSelection().toString()");
+    let (copied, line) = (copied.as_str().unwrap(), line.as_str().unwrap());
+    assert!(
+        copied.starts_with(&format!("{line} --ledger /")) && copied.ends_with(".toml"),
+        "{copied}"
+    );
 
     browser.click("[data-key=json] summary");
     browser.evaluate("document.querySelector('h1').textContent = 'outdated'");
