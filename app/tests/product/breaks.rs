@@ -218,8 +218,16 @@ fn the_default_run_gives_a_users_kernel_special_values() {
             );
         }
     }
-    // Whoever lists the suite answers for the bits of its NaNs too.
+    // Every pattern of NaN comes at night.
     let config = std::fs::read_to_string(scratch.path("congruence.toml")).unwrap();
-    scratch.write("congruence.toml", config + "\nsuites = ['special']");
+    assert!(scratch.cells("").iter().all(|it| it["outcome"] == "identical"));
+    scratch.write("congruence.toml", config.replace("shapes = [8]", ""));
+    assert_ends(
+        &scratch.run("collect --profile nightly --suite special --fail-on open"),
+        0,
+        "1 bit-identical, 1 within",
+    );
+    // Whoever lists the suite answers for the bits of its NaNs too.
+    scratch.write("congruence.toml", config.replace("shapes = [8]", "suites = ['special']"));
     assert_ends(&scratch.run("collect --fail-on fail"), 1, "nan_payload");
 }

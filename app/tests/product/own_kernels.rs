@@ -74,7 +74,6 @@ fn a_kernel_runs_on_the_shapes_attributes_suites_and_dtypes_that_it_lists() {
 
     let cells = scratch.cells(" --kernel half_abs");
     assert_eq!(distinct(&cells, "dtype"), [r#""bfloat16""#, r#""float16""#]);
-    let cells = Vec::from_iter(cells.into_iter().filter(|it| it["suite"] != "special"));
     assert_eq!(distinct(&cells, "status"), [r#""BIT_IDENTICAL""#]);
 }
 

@@ -42,7 +42,7 @@ def forgets(x): -x
         names.map(|it| (it, "neg")).into_iter().chain([("scaled", "scale")]).collect();
     let cells = functions(source, &kernels, "").cells("");
     for cell in [of(&cells, "scaled"), of(&cells, "fills")].concat() {
-        assert!(has_same_numbers(cell), "{cell}");
+        assert_eq!(cell["status"], "BIT_IDENTICAL", "{cell}");
         assert!(says(&cell["driver"], "numpy"));
         assert_eq!(says(&cell["guards"], "canaries"), cell["kernel"] == "fills");
     }

@@ -36,6 +36,8 @@ pub(crate) enum Fill {
     Sprinkled,
     /// Every bit pattern of a 16-bit format, or every upper half of an f32; then special values.
     Patterns,
+    /// Special values, and then some of those patterns. Its one kind of NaN has this sign.
+    SomePatterns { nan_sign: f64 },
     /// One side of every pair of special values; then special values among normal samples.
     Pairs { second: bool },
     /// Each line has a few samples, and its other terms are absent.
@@ -84,6 +86,7 @@ pub(crate) fn draw(stream: &str, dtype: Dtype, shape: &[usize], fill: Fill) -> T
         Fill::Each(value) => places.map(|at| value(stream, at)).collect(),
         Fill::Sprinkled => special::sprinkled(stream, count),
         Fill::Patterns => special::patterns(stream, count),
+        Fill::SomePatterns { nan_sign } => special::some_patterns(stream, count, nan_sign),
         Fill::Pairs { second } => special::pairs(stream, count, second),
         Fill::Sparse(lines) => lines.fill(count, |_| lines.sparse(stream)),
         Fill::Wide(lines) => lines.fill(count, |_| lines.wide(stream)),

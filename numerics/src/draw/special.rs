@@ -146,23 +146,30 @@ pub(crate) fn sprinkle(stream: &mut Stream) -> f64 {
 }
 
 pub(super) fn patterns(stream: &mut Stream, count: usize) -> Vec<f64> {
+    let named = both_signs([edges(stream.format), thresholds(stream.format)].concat());
+    let all = (0..PATTERNS).map(|upper| pattern(stream, upper));
+    all.chain(named.into_iter().cycle()).take(count).collect()
+}
+
+/// For a tensor that cannot hold every pattern: the named values from the NaNs down, and then patterns
+/// from all over. Each NaN is the usual quiet one, with this sign.
+pub(super) fn some_patterns(stream: &mut Stream, count: usize, nan_sign: f64) -> Vec<f64> {
     let format = stream.format;
-    let pattern = |upper: u64| {
-        if format != Format::F32 {
-            return format.decode(upper);
-        }
-        // A bf16, a tie of bf16, a tie of f16 and TF32, the last before a carry, or any.
-        let any = stream.below(1 << 16) as u64;
-        format.decode(upper << 16 | stream.pick(&[0, 0x8000, 0x1000, 0xffff, any]))
-    };
-    if count < PATTERNS {
-        // Not all fit, so the named values come first, from the NaNs down, and then patterns from all over.
-        let named = both_signs(edges(format).into_iter().rev().chain(thresholds(format)).collect());
-        let spread = (0..count).map(|at| (at * SCATTER % PATTERNS) as u64);
-        return named.into_iter().chain(spread.map(pattern)).take(count).collect();
+    let named = both_signs(edges(format).into_iter().rev().chain(thresholds(format)).collect());
+    let spread = (0..count).map(|at| pattern(stream, at * SCATTER % PATTERNS));
+    let quieted = |x: f64| if x.is_nan() { nans(format)[0].copysign(nan_sign) } else { x };
+    named.into_iter().chain(spread).take(count).map(quieted).collect()
+}
+
+/// A 16-bit pattern, or an f32 with that upper half.
+fn pattern(stream: &mut Stream, upper: usize) -> f64 {
+    let (format, upper) = (stream.format, upper as u64);
+    if format != Format::F32 {
+        return format.decode(upper);
     }
-    let named = both_signs([edges(format), thresholds(format)].concat());
-    (0..PATTERNS as u64).map(pattern).chain(named.into_iter().cycle()).take(count).collect()
+    // A bf16, a tie of bf16, a tie of f16 and TF32, the last before a carry, or any.
+    let any = stream.below(1 << 16) as u64;
+    format.decode(upper << 16 | stream.pick(&[0, 0x8000, 0x1000, 0xffff, any]))
 }
 
 pub(super) fn pairs(stream: &mut Stream, count: usize, second: bool) -> Vec<f64> {

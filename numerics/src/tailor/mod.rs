@@ -12,11 +12,15 @@ use congruence_schema::{Attributes, Dtype, Op, Profile, Suite, Value, grouped};
 pub use self::shapes::Shapes;
 use crate::check::MAX_WORK;
 use crate::draw::Fill;
+use crate::draw::special::PATTERNS;
 use crate::layout::Layout;
 use crate::{Call, CallError, Case, Kind, Signature, diagnosis, ops};
 
 /// The most elements in one tensor of a listed shape.
 pub const MAX_CASE_ELEMENTS: usize = 1 << 26;
+
+/// The length of a unary kernel's special case in the `quick` profile.
+const FEW_PATTERNS: usize = 8_195;
 
 /// The most combinations of listed shapes and attribute values.
 const MAX_COMBINATIONS: usize = 1_000;
@@ -148,6 +152,13 @@ impl Tailoring {
             |suite| (self.suites.contains(&suite) || is_default(suite)) && !quick.contains(&suite);
         let nightly = (definition.nightly)().into_iter();
         all.extend(nightly.filter(|it| profile == Profile::Nightly || asked_for(it.suite)));
+        let has_patterns = |it: &Layout| matches!(it.inputs[..], [(_, _, Fill::Patterns)]);
+        if let Some(at) = all.iter().position(has_patterns).filter(|_| self.suites.is_empty()) {
+            // Every payload of NaN would turn a plain kernel amber, so that is left to the night.
+            let mut few = if profile == Profile::Quick { all.remove(at) } else { all[at].clone() };
+            (few.inputs[0].1, few.inputs[0].2) = (vec![FEW_PATTERNS], some_patterns(op));
+            all.extend((self.shapes.is_empty() || profile == Profile::Quick).then_some(few));
+        }
         all.retain(|layout| match self.suites.as_slice() {
             // That suite is its sizes.
             [] => self.shapes.is_empty() || layout.suite != Suite::Ragged,
@@ -221,6 +232,11 @@ impl Tailoring {
     }
 }
 
+/// With the NaN from which hardware gives the reference's, so that a plain kernel can have its bits.
+fn some_patterns(op: Op) -> Fill {
+    Fill::SomePatterns { nan_sign: if op == Op::Neg { -1.0 } else { 1.0 } }
+}
+
 /// What tells one cell from another.
 fn key(dtype: Dtype, layout: &Layout) -> String {
     let shapes: Vec<_> = layout.inputs.iter().map(|(name, shape, _)| (name, shape)).collect();
@@ -231,6 +247,10 @@ fn key(dtype: Dtype, layout: &Layout) -> String {
 fn refitted(mut fill: Fill, call: &Call, name: &str, shape: &[usize]) -> Fill {
     let opposed = matches!(fill, Fill::Opposed(_));
     match &mut fill {
+        Fill::Patterns | Fill::SomePatterns { .. } => {
+            let has_room = shape.iter().product::<usize>() >= PATTERNS;
+            return if has_room { Fill::Patterns } else { some_patterns(call.op()) };
+        }
         Fill::Indices { below } => [*below] = call.numbers(["vocab"]),
         Fill::Sparse(lines)
         | Fill::Wide(lines)
