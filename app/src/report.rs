@@ -76,9 +76,16 @@ pub fn listed(mut lines: impl Iterator<Item = String>) -> Vec<String> {
 }
 
 /// Says what a server took, and why it did not take the rest.
-pub fn pushed(remote: &Remote, Delivered { delivered, queued, problems, .. }: &Delivered) {
+pub fn pushed(remote: &Remote, pushed: &Delivered) {
+    let Delivered { delivered, queued, problems, .. } = pushed;
     if !delivered.is_empty() {
         output::note(format_args!("Pushed {} to {remote}.", output::count(delivered.len(), "run")));
+    }
+    if let Some(seconds) = pushed.clock_behind_seconds {
+        output::note(format_args!(
+            "warning: this host's clock is {} behind the server's, so later cells there may hide these\nhelp: set the clock, and collect again",
+            output::count(seconds / 60, "minute")
+        ));
     }
     problems.iter().for_each(|problem| output::note(format_args!("warning: {problem}")));
     if !queued.is_empty() {

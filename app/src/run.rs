@@ -100,7 +100,7 @@ pub async fn run(
         output::note(format_args!("The gate failed. {first}{more}"));
         if matches!(fail_on, Some(FailOn::Regression)) && !review.broken.is_empty() {
             output::note(
-                "help: a key stays broken until it is mended or waived. `congruence retire` makes its next cell its baseline",
+                "help: a key stays broken until it is mended or waived. To accept amber for good, retire the key",
             );
         }
     }

@@ -22,20 +22,18 @@ pub struct Owed {
     pub(crate) selection: Selection,
     /// The kernels of the config that it was to run.
     pub(crate) own_kernels: BTreeSet<String>,
-    /// Those of them whose NaNs may have any bits.
-    pub(crate) free_in_nans: BTreeSet<String>,
-    /// Whether it has all their cases, and is no shard.
-    pub(crate) is_whole: bool,
+    /// Those of them that list no suites.
+    pub(crate) on_default_suites: BTreeSet<String>,
 }
 
 impl Owed {
-    /// Whether a cell is amber only for bits of NaNs that its kernel never promised.
+    /// Whether a cell is amber only for bits of zeros and NaNs that its kernel never promised.
     pub(crate) fn excuses(&self, recorded: &RecordedCell) -> bool {
         recorded.cell.finding.runtime().is_some_and(|cell| {
             (recorded.outcome, cell.suite, cell.variant)
                 == (Outcome::Close, Some(Suite::Special), None)
-                && self.free_in_nans.contains(&cell.kernel)
-                && cell.verdict.differs_only_at_nans()
+                && self.on_default_suites.contains(&cell.kernel)
+                && cell.verdict.differs_only_at_zeros_or_nans()
                 && cell.verdict.tripped().is_none()
         })
     }
@@ -51,11 +49,13 @@ impl Owed {
             unmet.extend(
                 own().filter(|it| it.outcome == Outcome::Skipped).map(|it| described(it) + help),
             );
-            let is_blind =
-                |it: &RecordedCell| it.outcome == Outcome::Inconclusive && !waived.contains(&it.id);
-            let first = own().next().filter(|_| self.is_whole && own().all(is_blind));
+            let is_blind = |it: &RecordedCell| {
+                matches!(it.outcome, Outcome::Inconclusive | Outcome::Error)
+                    && !waived.contains(&it.id)
+            };
+            let first = own().next().filter(|_| own().all(is_blind));
             unmet.extend(
-                first.map(|it| format!("No check of {name} could have failed. {}", described(it))),
+                first.map(|it| format!("{name} has no cell that checks it. {}", described(it))),
             );
         }
         unmet

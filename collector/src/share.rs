@@ -106,11 +106,10 @@ impl Plan {
         Some(Owed {
             selection: self.own_part(selection)?,
             own_kernels: own().map(|it| it.name.clone()).collect(),
-            free_in_nans: own()
-                .filter(|it| it.is_free_in_nans())
+            on_default_suites: own()
+                .filter(|it| it.has_default_suites())
                 .map(|it| it.name.clone())
                 .collect(),
-            is_whole: self.split.is_none(),
         })
     }
 

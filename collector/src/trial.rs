@@ -93,13 +93,10 @@ impl Trial {
     ) -> Verdict {
         let against_reference = matches!(standard, Standard::Reference(_));
         let (mut promise, invariant) = (kernel.promise(against_reference), kernel.is_invariant());
-        if (promise, suite) == (Some(Tolerance::Exact), Some(Suite::Special))
-            && kernel.own().is_some_and(OwnKernel::is_free_in_nans)
-            && standard
-                .judge([&self.first.output, &self.second.output], promise)
-                .differs_only_at_nans()
-        {
-            promise = Some(Tolerance::Ulp(0));
+        let is_unasked = matches!(suite, Some(Suite::Special | Suite::Cancelling))
+            && kernel.own().is_some_and(OwnKernel::has_default_suites);
+        if is_unasked {
+            promise = promise.map(|promise| self.eased(promise, standard));
         }
         let row = given.alone().and_then(|alone| self.judge_row(alone, promise, against_reference));
         if self.row_unlisted && self.row_went_wrong(row.as_ref()) {
@@ -139,6 +136,23 @@ impl Trial {
         }
         verdict.compilation.clone_from(&first.compilation);
         verdict
+    }
+
+    /// What a kernel is held to on values that it did not ask for. Hardware picks the bits of a NaN and the
+    /// sign of a zero maximum, and on such values the oracle may be the side that is far off.
+    fn eased(&self, promise: Tolerance, standard: &Standard) -> Tolerance {
+        if matches!(promise, Tolerance::Bound(_)) {
+            return promise;
+        }
+        let found = standard.judge([&self.first.output, &self.second.output], Some(promise));
+        let errors = found.mean_abs_err_ours.zip(found.mean_abs_err_stock);
+        let is_nearer = errors.is_some_and(|(ours, stock)| ours < stock);
+        match promise {
+            Tolerance::Exact if found.differs_only_at_zeros_or_nans() => Tolerance::Ulp(0),
+            Tolerance::Exact => promise,
+            _ if found.status == Status::Fail && is_nearer => BOUND,
+            _ => promise,
+        }
     }
 
     /// The row by itself, if it has other bits than in its batch.

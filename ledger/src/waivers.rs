@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use congruence_schema::{Entry, Extent, Id, Waiver};
+use congruence_schema::{Entry, Extent, Id, Outcome, Waiver};
 
 use crate::index::Topic;
 use crate::{Error, Ledger};
@@ -17,7 +17,8 @@ impl Ledger {
         entries.await?.iter().for_each(|(_, entry)| note_waiver(&mut waivers, entry));
 
         // A waiver of ledger format 5 does not say how far wrong its cell was, and the cell does.
-        let unmeasured = waivers.iter().filter(|it| it.symptom.is_some() && it.extent.is_none());
+        let unmeasured =
+            waivers.iter().filter(|it| it.outcome > Outcome::Close && it.extent.is_none());
         let asked = Vec::from_iter(unmeasured.map(|it| (it.key, it.waived_at)));
         let cells = self.cells_before(asked).await?;
         let mut extents: HashMap<Id, Extent> =

@@ -1,7 +1,7 @@
 //! What broke. The gate, the wall and the webhook all ask here.
 //!
-//! Each key is held against its baseline: its last cell that was not broken. So a key that gets worse
-//! stays broken, however often it is run, until it is as good as it was. A key with no baseline is
+//! Each key is held against its baseline: its last cell that was no worse than the baseline before. So a key that
+//! gets worse stays broken, however often it is run, until it is as good as it was. A key with no baseline is
 //! broken if it fails, unless it comes from the ledger's first run.
 
 use std::collections::HashMap;
@@ -39,8 +39,8 @@ pub struct Breaks {
     retired: HashMap<Id, Timestamp>,
     scopes: HashMap<Id, ScopeState>,
     open_runs: HashMap<Id, OpenRun>,
-    /// The plan and the group of the first run, whose fellow shards are a part of it.
-    first_group: Option<(Id, String)>,
+    /// The first run's shard and its fellows so far, which are a part of it.
+    first_shards: Vec<Shard>,
     /// The time of each collector's newest claim.
     newest_claims: HashMap<String, Timestamp>,
     began_at: Option<Timestamp>,
@@ -50,7 +50,7 @@ pub struct Breaks {
 #[derive(Debug, Serialize, Deserialize)]
 struct KeyState {
     last: Grade,
-    /// While it is broken, what it is held against. Otherwise that is `last`.
+    /// What it is held against, unless that is `last`. A key that came in red has neither.
     baseline: Option<Box<Grade>>,
     /// Its last change.
     turn: Option<Box<Turn>>,
@@ -59,7 +59,7 @@ struct KeyState {
 /// A backend that goes, or comes back, does so under another key than those of its cases.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct ScopeState {
-    /// The last run that reached a device, and the key of its worst cell.
+    /// The last run that reached a device, and the key of its best cell.
     ran: Option<(Id, Id)>,
     /// The key of the cell that has since said that it could not run.
     absence: Option<Id>,
@@ -71,6 +71,14 @@ struct OpenRun {
     is_gated: bool,
     /// For an import, the time of the newest claim before it.
     newest_claim: Option<Timestamp>,
+}
+
+/// Where a key's first cell comes from. Only a later run's says that something has changed.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    FirstRun,
+    OlderImport,
+    Later,
 }
 
 impl Breaks {
@@ -127,13 +135,13 @@ impl Breaks {
         self.open_runs.insert(id, OpenRun { is_first, is_gated: opening.gated, newest_claim });
     }
 
-    fn join(&mut self, Shard { run, plan, group, .. }: Shard) {
-        let Some(run) = self.open_runs.get_mut(&run) else { return };
-        if run.is_first {
-            self.first_group = Some((plan, group));
-        } else {
-            run.is_first = self.first_group == Some((plan, group));
-        }
+    fn join(&mut self, shard: Shard) {
+        let Some(run) = self.open_runs.get_mut(&shard.run) else { return };
+        let is_fellow = |it: &Shard| {
+            (it.plan, &it.group) == (shard.plan, &shard.group) && it.index != shard.index
+        };
+        run.is_first |= !self.first_shards.is_empty() && self.first_shards.iter().all(is_fellow);
+        self.first_shards.extend(run.is_first.then_some(shard));
     }
 
     fn retire(&mut self, &Retirement { key, retired_at, .. }: &Retirement) {
@@ -158,15 +166,18 @@ impl Breaks {
         let mut next = ScopeState { ran, absence };
         if !is_late {
             self.retired.remove(&key);
-            let is_starting_point = self.is_starting_point(recorded);
+            let origin = self.origin(recorded);
             let past = self.keys.get(&past_key);
             self.has_repeats |= past.is_some();
-            let (state, turn) = KeyState::after(past, recorded, is_starting_point);
-            let is_worst = |(run, worst): (Id, Id)| {
+            let (state, turn) =
+                past.map_or_else(|| KeyState::first(recorded, origin), |it| it.after(recorded));
+            let is_best = |(run, best): (Id, Id)| {
                 run != cell.run
-                    || self.keys.get(&worst).is_none_or(|it| it.last.outcome <= recorded.outcome)
+                    || self.keys.get(&best).is_none_or(|it| {
+                        recorded.outcome.loss_order() <= it.last.outcome.loss_order()
+                    })
             };
-            if !is_absence && ran.is_none_or(is_worst) {
+            if !is_absence && ran.is_none_or(is_best) {
                 next.ran = Some((cell.run, key));
             }
             next.absence = is_absence.then_some(key);
@@ -183,17 +194,22 @@ impl Breaks {
         self.scopes.extend(scope.map(|scope| (scope, next)));
     }
 
-    /// Whether a cell, if it is its key's first, says how things stood and not what has changed.
-    fn is_starting_point(&mut self, RecordedCell { cell, .. }: &RecordedCell) -> bool {
-        let run = self.open_runs.get(&cell.run);
+    fn origin(&mut self, RecordedCell { cell, .. }: &RecordedCell) -> Origin {
+        let Some(run) = self.open_runs.get(&cell.run) else { return Origin::Later };
         if cell.finding.claim().is_none() {
             self.began_at.get_or_insert(cell.measured_at);
+            // A daemon follows each run with one under the day's seed.
+            let is_first = run.is_first || (cell.has_fresh_seed() && !self.has_repeats);
             // A gate that failed must not pass when it is tried again.
-            return run.is_some_and(|run| run.is_first && !run.is_gated);
+            return if is_first && !run.is_gated { Origin::FirstRun } else { Origin::Later };
         }
         let newest = self.newest_claims.entry(cell.collector.clone()).or_insert(cell.measured_at);
         *newest = cell.measured_at.max(*newest);
-        run.is_some_and(|run| run.newest_claim.is_none_or(|newest| cell.measured_at < newest))
+        match run.newest_claim {
+            None => Origin::FirstRun,
+            Some(newest) if cell.measured_at < newest => Origin::OlderImport,
+            Some(_) => Origin::Later,
+        }
     }
 }
 
@@ -202,35 +218,53 @@ impl KeyState {
         self.turn.as_ref().is_some_and(|turn| turn.broke)
     }
 
-    /// A key's state after one more cell, and the change that this cell has made.
-    fn after(
-        past: Option<&Self>,
-        recorded: &RecordedCell,
-        is_starting_point: bool,
-    ) -> (Self, Option<Turn>) {
-        let (new, last) = (Grade::of(recorded), past.map(|it| &it.last));
-        let was_broken = past.is_some_and(Self::is_broken);
-        let baseline = match past {
-            Some(past) if was_broken => past.baseline.as_deref(),
-            _ => last.filter(|last| last.outcome != Outcome::Skipped),
-        };
-        let broken = match baseline {
-            Some(baseline) => baseline.change_to(&new).filter(|kind| kind.is_worse()),
-            None if new.outcome == Outcome::Skipped => was_broken.then_some(ChangeKind::Lost),
-            None if past.is_none() && is_starting_point => None,
-            None => recorded.is_alarming().then_some(ChangeKind::Added),
-        };
-        let step = last.map_or(Some(ChangeKind::Added), |last| last.change_to(&new));
-        let earlier = past.and_then(|it| it.turn.as_deref().copied());
+    fn baseline(&self) -> Option<&Grade> {
+        let has_verdict = !self.is_broken() && self.last.outcome != Outcome::Skipped;
+        self.baseline.as_deref().or(has_verdict.then_some(&self.last))
+    }
 
-        let Some(kind) = broken else {
-            let is_mended = was_broken && !new.fails;
+    /// How a cell leaves the key broken, if it does.
+    fn break_by(&self, new: &Grade, recorded: &RecordedCell) -> Option<ChangeKind> {
+        let standing = self.turn.as_ref().filter(|it| it.broke).map(|it| it.kind);
+        match self.baseline() {
+            Some(baseline) => {
+                // The same verdict on other inputs does not show that anything was mended.
+                let is_unproven = !baseline.has_inputs_of(new) && new.outcome == self.last.outcome;
+                baseline
+                    .change_to(new)
+                    .filter(|it| it.is_worse())
+                    .or(standing.filter(|_| is_unproven))
+            }
+            None if new.outcome == Outcome::Skipped => standing.and(Some(ChangeKind::Lost)),
+            None => recorded.is_alarming().then_some(ChangeKind::Added),
+        }
+    }
+
+    fn first(recorded: &RecordedCell, origin: Origin) -> (Self, Option<Turn>) {
+        let last = Grade::of(recorded);
+        let broke = origin == Origin::Later && recorded.is_alarming();
+        let turn = Turn { broke, ..Turn::new(ChangeKind::Added, None, &last) };
+        let kept = (origin == Origin::Later).then(|| Box::new(turn));
+        (Self { last, baseline: None, turn: kept }, (origin != Origin::OlderImport).then_some(turn))
+    }
+
+    /// The state after one more cell, and the change that this cell has made.
+    fn after(&self, recorded: &RecordedCell) -> (Self, Option<Turn>) {
+        let (new, last, baseline) = (Grade::of(recorded), Some(&self.last), self.baseline());
+        let (was_broken, step) = (self.is_broken(), self.last.change_to(&new));
+        let earlier = self.turn.as_deref().copied();
+
+        let Some(kind) = self.break_by(&new, recorded) else {
             let step = step.filter(|it| !it.is_worse() && !was_broken);
-            let turn = is_mended.then_some(ChangeKind::Recovery).or(step);
+            let turn = (was_broken && !new.fails).then_some(ChangeKind::Recovery).or(step);
             let turn = turn.map(|kind| Turn::new(kind, last, &new));
-            let is_news = past.is_some() || !is_starting_point;
-            let kept = turn.filter(|_| is_news).or(earlier.filter(|_| !was_broken));
-            return (Self { last: new, baseline: None, turn: kept.map(Box::new) }, turn);
+            let kept = turn.or(earlier.filter(|_| !was_broken)).map(Box::new);
+            // Or a key could get worse in small steps, or by way of another seed.
+            let baseline = baseline.filter(|it| new.fails || new.outcome > it.outcome);
+            return (
+                Self { baseline: baseline.cloned().map(Box::new), last: new, turn: kept },
+                turn,
+            );
         };
         let broke = |kind, before| Turn { broke: true, ..Turn::new(kind, before, &new) };
         let turn = match was_broken {

@@ -165,7 +165,7 @@ impl Cell {
         Hash::of(parts.to_string()).id()
     }
 
-    fn has_fresh_seed(&self) -> bool {
+    pub(crate) fn has_fresh_seed(&self) -> bool {
         self.finding.runtime().is_some_and(|cell| cell.verdict.fresh_seed)
     }
 

@@ -1,5 +1,6 @@
 //! What differs between two sets of cells, key by key.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use schemars::JsonSchema;
@@ -64,7 +65,8 @@ pub fn changes(
     let earlier: HashMap<Id, &RecordedCell> = before.iter().map(|it| (it.key, it)).collect();
     let later: HashSet<Id> = after.iter().map(|it| it.key).collect();
     // A backend that goes or comes back does so under another key than those of its cases.
-    let (ran_before, ran_after) = (worst_by_scope(before), worst_by_scope(after));
+    let ran_before = by_scope(before, |it| Reverse(it.outcome.loss_order()));
+    let ran_after = by_scope(after, |it| it.outcome);
     let absence = |cell: &RecordedCell| cell.cell.scope().filter(|_| cell.cell.is_absence());
     let absent_after: HashSet<Scope> = after.iter().filter_map(absence).collect();
 
@@ -93,14 +95,18 @@ pub fn changes(
     found
 }
 
-fn worst_by_scope(cells: &[RecordedCell]) -> HashMap<Scope, &RecordedCell> {
-    let mut worst = HashMap::new();
+/// The greatest of each scope's cells that reached a device.
+fn by_scope<K: Ord>(
+    cells: &[RecordedCell],
+    rank: impl Fn(&RecordedCell) -> K,
+) -> HashMap<Scope, &RecordedCell> {
+    let mut greatest = HashMap::new();
     let ran = cells.iter().filter(|it| !it.cell.is_absence());
     for (scope, cell) in ran.filter_map(|it| Some((it.cell.scope()?, it))) {
-        let so_far = worst.entry(scope).or_insert(cell);
-        *so_far = std::cmp::max_by_key(*so_far, cell, |it| it.outcome);
+        let so_far = greatest.entry(scope).or_insert(cell);
+        *so_far = std::cmp::max_by_key(*so_far, cell, |it| rank(it));
     }
-    worst
+    greatest
 }
 
 pub(crate) fn kind(old: &RecordedCell, new: &RecordedCell) -> Option<ChangeKind> {
@@ -153,8 +159,11 @@ impl Change {
                 let [old_bits, new_bits] = [old, new].map(|side| shortened(&side.output_sha256));
                 format!("still {}, and its output went from {old_bits} to {new_bits}", new.status)
             }
-            (Some(old), Some(new)) if old.outcome == new.outcome && old.status == new.status => {
-                format!("still {}, with far more elements wrong or far larger errors", new.status)
+            (Some(old), Some(new))
+                if self.kind.is_worse()
+                    && (old.outcome, &old.status) == (new.outcome, &new.status) =>
+            {
+                format!("still {}, and further wrong than it was", new.status)
             }
             (Some(old), Some(new)) if old.status == new.status => {
                 format!("{} to {}, both {}", old.outcome, new.outcome, new.status)

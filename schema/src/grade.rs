@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ChangeKind, Hash, Id, Outcome, Real, RecordedCell};
 
-/// How many times more wrong elements, and how many times larger an error, make another failure.
-/// Another seed, or a kernel's own nondeterminism, moves both by less.
-const MORE_ELEMENTS: u64 = 2;
-const LARGER_ERROR: f64 = 4.0;
+/// How many times more wrong elements, and how many times larger an error, make another failure. A
+/// kernel's own nondeterminism moves both by less.
+const ON_SAME_INPUTS: (u64, f64) = (2, 4.0);
+
+/// The same on other inputs, where one wrong element may have any size.
+const ON_OTHER_INPUTS: (u64, f64) = (8, 100.0);
 
 /// How far wrong a failing runtime cell is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,16 +26,28 @@ pub struct Extent {
     pub abs_max: Option<Real>,
     /// Its `mean_abs_err_ours`.
     pub mean_abs_err: Option<Real>,
+    /// Its `input_sha256`.
+    pub input_sha256: Option<String>,
+    /// What a guard of memory saw, or the first clause of an error's reason, without its numbers.
+    pub fault: Option<String>,
 }
 
 impl Extent {
-    /// Of a failing cell that compared outputs.
+    /// Of a failing runtime cell.
     pub fn of(recorded: &RecordedCell) -> Option<Self> {
         let verdict = &recorded.cell.finding.runtime()?.verdict;
         let with_distance = verdict.ulp_histogram.iter().copied().fold(0, u64::saturating_add);
         // A claim need not give its histogram.
         let measured = verdict.diverged_count.filter(|_| verdict.claim.is_none());
-        (recorded.is_failing() && recorded.outcome != Outcome::Error).then(|| Self {
+        let clause = |reason: &str| {
+            let first = reason.split([':', ',', '\n']).next()?.split(". ").next()?;
+            Some(first.replace(|c: char| c.is_ascii_digit(), ""))
+        };
+        let seen =
+            verdict.tripped().filter(|it| it.watches_memory()).map(|_| verdict.notes.join(" "));
+        recorded.is_failing().then(|| Self {
+            input_sha256: verdict.input_sha256.clone(),
+            fault: seen.or_else(|| clause(verdict.reason.as_deref()?)),
             diverged_count: verdict.diverged_count,
             failed_count: verdict.failed_count,
             nan_count: measured.map(|count| count.saturating_sub(with_distance)),
@@ -42,7 +56,7 @@ impl Extent {
         })
     }
 
-    /// Whether it is far past an earlier one, in any figure that both have.
+    /// Whether it is far past an earlier one, in any figure that both have, or has another fault.
     pub fn exceeds(&self, earlier: &Self) -> bool {
         let counts = |it: &Self| [it.diverged_count, it.failed_count, it.nan_count];
         let errors = |it: &Self| [it.abs_max, it.mean_abs_err];
@@ -50,8 +64,11 @@ impl Extent {
         let errors = errors(self).into_iter().zip(errors(earlier));
         let mut counts = counts.filter_map(|(now, then)| now.zip(then));
         let mut errors = errors.filter_map(|(now, then)| now.zip(then));
-        counts.any(|(now, then)| now > then.saturating_mul(MORE_ELEMENTS))
-            || errors.any(|(now, then)| now.0 > LARGER_ERROR * then.0)
+        let is_same = self.input_sha256 == earlier.input_sha256;
+        let (more, larger) = if is_same { ON_SAME_INPUTS } else { ON_OTHER_INPUTS };
+        counts.any(|(now, then)| now > then.saturating_mul(more))
+            || errors.any(|(now, then)| now.0 > larger * then.0)
+            || (self.fault.is_some() && self.fault != earlier.fault)
     }
 }
 
@@ -87,14 +104,18 @@ impl Grade {
         }
     }
 
+    pub(crate) fn has_inputs_of(&self, other: &Self) -> bool {
+        (self.seed, self.inputs) == (other.seed, other.inputs)
+    }
+
     /// How a later cell stands to it.
     pub(crate) fn change_to(&self, new: &Self) -> Option<ChangeKind> {
         use Outcome::{Error, Failed, Skipped};
 
         let same_seed = self.seed == new.seed;
-        let same_inputs = same_seed && self.inputs == new.inputs;
+        let same_inputs = self.has_inputs_of(new);
         let extents = self.extent.as_ref().zip(new.extent.as_ref());
-        let has_spread = same_inputs && extents.is_some_and(|(then, now)| now.exceeds(then));
+        let has_spread = extents.is_some_and(|(then, now)| now.exceeds(then));
         let has_other_bits = self.output.zip(new.output).is_some_and(|(a, b)| a != b);
         match (self.outcome, new.outcome) {
             (Skipped, Skipped) => None,
@@ -110,5 +131,12 @@ impl Grade {
             (was, is) if is < was && !new.fails => Some(ChangeKind::Recovery),
             _ => (same_inputs && has_other_bits).then_some(ChangeKind::Drift),
         }
+    }
+}
+
+impl Outcome {
+    /// Least for the cell that loses most when its kernel can no longer run.
+    pub(crate) fn loss_order(self) -> impl Ord {
+        (self == Self::Skipped, self == Self::Error, self)
     }
 }

@@ -173,10 +173,10 @@ impl Verdict {
         Some(entry)
     }
 
-    /// Whether the outputs differ, and only where one of them is NaN.
-    pub fn differs_only_at_nans(&self) -> bool {
+    /// Whether the outputs differ, and only in the sign of a zero or where one of them is NaN.
+    pub fn differs_only_at_zeros_or_nans(&self) -> bool {
         self.diverged_count.is_some_and(|count| count > 0)
-            && self.ulp_histogram.iter().all(|&count| count == 0)
+            && self.max_ulp.is_none_or(|ulp| ulp == 0)
     }
 
     /// The first guard that tripped.

@@ -20,7 +20,7 @@ pub struct Waiver {
     pub outcome: Outcome,
     /// How it failed: a tripped guard, else its first cause; or the hash of a changed text.
     pub symptom: Option<String>,
-    /// How far wrong it was. Only the waiver of a failing comparison has the field.
+    /// How far wrong it was. Only the waiver of a failing runtime cell has the field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extent: Option<Extent>,
     /// Who answers for it.

@@ -231,3 +231,73 @@ fn the_default_run_gives_a_users_kernel_special_values() {
     scratch.write("congruence.toml", config.replace("shapes = [8]", "suites = ['special']"));
     assert_ends(&scratch.run("collect --fail-on fail"), 1, "nan_payload");
 }
+
+#[test]
+fn no_other_seed_small_step_or_second_shard_launders_a_break() {
+    let exits = |runs: &[(Colour, &str)]| {
+        let scratch = lab();
+        collect(&scratch, &[("a", runs[0].0)], runs[0].1);
+        let gated = |&(colour, more): &(Colour, &str)| {
+            collect(&scratch, &[("a", colour)], &format!("{GATE}{more}")).0
+        };
+        Vec::from_iter(runs[1..].iter().map(gated))
+    };
+    assert_eq!(exits(&[(Green, ""), (Amber, ""), (Amber, " --seed 1"), (Amber, "")]), [1, 1, 1]);
+    assert_eq!(exits(&[(Green, ""), (Amber, " --seed 1"), (Amber, "")]), [0, 1]);
+    assert_eq!(exits(&[(RED, ""), (RED, " --seed 1"), (Red(2_048, 1), " --seed 2")]), [0, 1]);
+    assert_eq!(exits(&[(Red(16, 1), ""), (Red(32, 1), ""), (Red(64, 1), "")]), [0, 1]);
+
+    let (scratch, shard) = (lab(), " --shard 0/1 --group always");
+    let run = |b| {
+        configure(&scratch, "");
+        scratch.write(
+            "congruence.toml",
+            std::fs::read_to_string(scratch.path("congruence.toml")).unwrap().replace("4096", b),
+        );
+        collect(&scratch, &[("a", RED)], shard).1
+    };
+    assert_eq!([run("4096"), run("2048")].map(|it| list(&it["broken"]).len()), [0, 1]);
+}
+
+#[test]
+fn a_waiver_for_one_crash_does_not_cover_another_or_a_second_fault() {
+    let scratch = lab();
+    for (first, second) in [
+        ("abort();", "void absent(void); absent();"),
+        ("y[n] = 1;", "for (int i = 0; i < 900; i++) y[n + i] = 1;"),
+    ] {
+        let build = |fault| {
+            scratch.library(&format!(
+            "#include <stdlib.h>\nvoid a(float *x, float *y, int n) {{ for (int i = 0; i < n; i++) y[i] = -x[i]; {fault} }}"
+        ))
+        };
+        build(first);
+        collect(&scratch, &[("a", Green)], "");
+        scratch.json(&format!("{WAIVE} --kernel a"));
+        assert_eq!(collect(&scratch, &[("a", Green)], " --fail-on fail").0, 0);
+        build(second);
+        assert_eq!(collect(&scratch, &[("a", Green)], " --fail-on fail").0, 1, "{second}");
+    }
+}
+
+#[test]
+fn special_values_fail_no_kernel_for_a_zeros_sign_or_for_the_oracles_own_error() {
+    let scratch = Scratch::new();
+    scratch.library(
+        "#include <math.h>
+         void relu(float *x, float *y, int n) { for (int i = 0; i < n; i++) y[i] = x[i] <= 0 ? 0 : x[i]; }
+         void norm(float *x, float *y, int n, float eps) {
+             double mean = 0, variance = 0;
+             for (int i = 0; i < n; i++) mean += x[i];
+             mean /= n;
+             for (int i = 0; i < n; i++) variance += (x[i] - mean) * (x[i] - mean);
+             for (int i = 0; i < n; i++) y[i] = (x[i] - mean) / sqrt(variance / n + eps);
+         }",
+    );
+    scratch.config(
+        "[[kernel]]\nname = 'relu'\nop = 'relu'\nlibrary = 'kernels.so'\nargs = ['x', 'out', 'i32:n']\ntolerance = 'exact'\n\
+         [[kernel]]\nname = 'norm'\nop = 'layer_norm'\nlibrary = 'kernels.so'\nargs = ['x', 'out', 'i32:cols', 'f32:eps']\n\
+         each_row = true\nshapes = [[32, 1024]]\ntolerance = 'abs:1e-4,rel:1e-4'",
+    );
+    assert_ends(&scratch.run("collect --fail-on fail"), 0, "within tolerance");
+}

@@ -266,3 +266,15 @@ fn a_gate_asks_of_a_shard_its_own_cases_and_whatever_no_shard_takes() {
         assert_eq!((run(""), worst), (code, Some(code)), "{filters}");
     }
 }
+
+#[test]
+fn a_host_whose_clock_is_slow_is_told_so() {
+    let (hub, lab, Some(faketime)) =
+        (Hub::new(), collector("lab", FORWARD), crate::clock::faketime())
+    else {
+        return;
+    };
+    let (_server, mut push) = (hub.start(""), hub.client(&lab, "collect --push URL"));
+    push.envs([faketime]).envs([("FAKETIME", "-1h"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]);
+    assert_ends(&push.output().unwrap(), 0, "minutes behind the server's");
+}

@@ -51,3 +51,16 @@ fn it_waits_as_long_as_it_is_asked_and_one_bad_message_holds_up_no_other() {
     assert_eq!(message["allowed_mentions"]["parse"], serde_json::json!([]));
     assert_eq!(receiver.next_post().message["id"], first.message["id"]);
 }
+
+#[test]
+fn a_break_that_was_waived_is_told_once_its_waiver_ends() {
+    let (scratch, receiver) = (lab(), Receiver::new(|_, _| "200 "));
+    collect(&scratch, &[("a", Green)], "");
+    drop(serve(&scratch, &receiver));
+    collect(&scratch, &[("a", RED), ("b", RED)], "");
+    scratch.json("waive --kernel a --owner ops --reason known --expires 30d");
+    let _server = serve(&scratch, &receiver);
+    assert_eq!(receiver.next()["event"], "new_failure");
+    scratch.json("waive --lift --kernel a");
+    assert_eq!(receiver.next()["event"], "regression");
+}

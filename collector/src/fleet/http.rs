@@ -33,6 +33,8 @@ pub(super) struct Answer {
     pub body: String,
     /// How long its `Retry-After` asks to wait.
     pub retry_after: Option<Duration>,
+    /// How far its `Date` is ahead of this host's clock.
+    pub lead: Option<Duration>,
 }
 
 /// Why no answer came.
@@ -97,13 +99,15 @@ impl Endpoint {
         }
         let sent = tokio::task::spawn_blocking(move || {
             let mut response = request.send(&body[..])?;
-            let retry_after =
-                response.headers().get("retry-after").and_then(|it| wait(it.to_str().ok()?));
+            let header = |name| response.headers().get(name).and_then(|it| it.to_str().ok());
+            let (retry_after, lead) =
+                (header("retry-after").and_then(wait), header("date").and_then(until));
             let body = response.body_mut().with_config().limit(MAX_ANSWER).lossy_utf8(true);
             Ok(Answer {
                 body: body.read_to_string()?,
                 status: response.status().as_u16(),
                 retry_after,
+                lead,
             })
         });
         sent.await.unwrap_or_else(|error| Err(std::io::Error::other(error).into())).map_err(explain)
@@ -112,10 +116,15 @@ impl Endpoint {
 
 /// `Retry-After` is a number of seconds or a date (RFC 9110, section 10.2.3).
 fn wait(retry_after: &str) -> Option<Duration> {
-    if let Ok(seconds) = retry_after.trim().parse() {
-        return Duration::try_from_secs_f64(seconds).ok();
+    match retry_after.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => until(retry_after),
     }
-    let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(retry_after).ok()?;
+}
+
+/// How long it is until an HTTP date, unless that has passed.
+fn until(date: &str) -> Option<Duration> {
+    let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?;
     date.duration_since(jiff::Timestamp::now()).try_into().ok()
 }
 

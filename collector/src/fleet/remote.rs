@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use congruence_ledger::{Acknowledgement, Error, Ledger, Parcel};
 use congruence_runners::keep_password_secret;
-use congruence_schema::{Heartbeat, Id};
+use congruence_schema::{CLOCK_SKEW, Heartbeat, Id};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -34,6 +34,9 @@ pub struct Delivered {
     pub problems: Vec<String>,
     /// The server's checkpoint after the last acknowledgement.
     pub checkpoint: Option<String>,
+    /// How far this host's clock is behind the server's, if that is enough to put its cells out of order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock_behind_seconds: Option<u64>,
 }
 
 enum Failure {
@@ -102,7 +105,10 @@ impl Remote {
             let mut is_whole = is_open;
             while is_whole && let Some(parcel) = ledger.next_parcel(run).await? {
                 match self.send(&parcel).await {
-                    Ok(checkpoint) => {
+                    Ok((checkpoint, lead)) => {
+                        done.clock_behind_seconds = lead
+                            .filter(|&it| it > CLOCK_SKEW.unsigned_abs())
+                            .map(|it| it.as_secs());
                         ledger.delivered(&parcel).await?;
                         done.checkpoint = Some(checkpoint);
                     }
@@ -137,17 +143,18 @@ impl Remote {
             .map_err(|(Failure::Refused(why) | Failure::Forbidden(why) | Failure::Closed(why))| why)
     }
 
-    async fn send(&self, parcel: &Parcel) -> Result<String, Failure> {
+    /// Gives the server's checkpoint, and how far its clock is ahead.
+    async fn send(&self, parcel: &Parcel) -> Result<(String, Option<Duration>), Failure> {
         let push = serde_json::to_vec(&parcel.push).expect("a push is only strings");
-        let body = self.request("runs", push).await?;
+        let Answer { body, lead, .. } = self.request("runs", push).await?;
         match serde_json::from_str::<Acknowledgement>(&body) {
-            Ok(said) if said.digest == parcel.push.digest() => Ok(said.checkpoint),
+            Ok(said) if said.digest == parcel.push.digest() => Ok((said.checkpoint, lead)),
             // A proxy's login page has status 200 too.
             _ => Err(Failure::Closed(format!("{self} answered, but not with an acknowledgement"))),
         }
     }
 
-    async fn request(&self, route: &str, body: Vec<u8>) -> Result<String, Failure> {
+    async fn request(&self, route: &str, body: Vec<u8>) -> Result<Answer, Failure> {
         let token = self.token.as_deref().filter(|it| it.bytes().all(|it| it.is_ascii_graphic()));
         let Some(token) = token else {
             return Err(Failure::Closed(format!(
@@ -163,7 +170,7 @@ impl Remote {
         loop {
             let left = PATIENCE.saturating_sub(began.elapsed()).max(Duration::from_secs(1));
             let why = match self.endpoint.post(&path, Some(token), body.clone(), left).await {
-                Ok(Answer { status: 200..=299, body, .. }) => return Ok(body),
+                Ok(answer @ Answer { status: 200..=299, .. }) => return Ok(answer),
                 Ok(answer) => match answer.status {
                     408 | 429 | 500.. => said(&answer),
                     400 | 409 | 413 | 422 => return Err(Failure::Refused(said(&answer))),

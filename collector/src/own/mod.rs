@@ -89,9 +89,8 @@ impl OwnKernel {
         self.jobs.iter().find(|job| job.op() == op)
     }
 
-    /// Whether it gets special values without having asked for them. It has then promised nothing of a
-    /// NaN's sign and payload, which hardware picks.
-    pub(crate) fn is_free_in_nans(&self) -> bool {
+    /// Whether it gets special values without having asked for them.
+    pub(crate) fn has_default_suites(&self) -> bool {
         self.jobs.iter().all(|job| match job {
             Job::Whole(_) => false,
             Job::Known(_, taken) => taken.suites.is_empty(),

@@ -9,8 +9,8 @@ use super::body::{MAX_SOURCE, read};
 use super::{Body, Language, OwnKernel, files_among};
 use crate::walk::{content, files_under};
 
-/// The most headers that are followed.
-const MAX_HEADERS: usize = 2_000;
+/// The most headers or modules that are followed.
+const MAX_FOLLOWED: usize = 2_000;
 
 /// As of the start of a run.
 pub(crate) struct Provenance {
@@ -34,8 +34,10 @@ impl OwnKernel {
     /// It leaves out where the config lies, which in CI changes from job to job.
     pub(crate) fn provenance(&self) -> Provenance {
         // A ledger in a watched folder changes with every run.
-        let is_ledger =
-            |path: &Path| path.file_name().is_some_and(|it| it.to_string_lossy().contains(".db"));
+        let is_ledger = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            [".db", ".db-wal", ".db-shm", ".db.key"].iter().any(|end| name.ends_with(end))
+        };
         let files = files_under(self.dependencies(), is_ledger, &mut BTreeSet::new());
         let contents: String =
             files.into_iter().map(|(path, stamp)| content(&path, stamp)).collect();
@@ -51,7 +53,11 @@ impl OwnKernel {
     /// The files and folders that it is known to read, but for its source and its inputs.
     pub(super) fn dependencies(&self) -> Vec<PathBuf> {
         let mut paths = match &self.body {
-            Body::Text { path, language: Language::Cuda { flags }, .. } => headers(path, flags),
+            Body::Text { path, language: Language::Cuda { flags }, .. } => {
+                let folders = flags.iter().filter_map(|it| it.strip_prefix("-I")).map(Path::new);
+                followed(path, &Vec::from_iter(folders), included)
+            }
+            Body::Command { file: Some(path), .. } => followed(path, &[], imported),
             Body::Command { invocation, file: None } => {
                 files_among(invocation.words(), &self.folder)
             }
@@ -62,24 +68,71 @@ impl OwnKernel {
     }
 }
 
-/// What a file includes from beside itself or from the folders of `-I`, whatever its conditionals say.
-fn headers(source: &Path, flags: &[String]) -> Vec<PathBuf> {
-    let folders: Vec<&Path> =
-        flags.iter().filter_map(|it| it.strip_prefix("-I")).map(Path::new).collect();
+/// The files that a source names, and those that they name, whatever their conditionals say. They are
+/// looked for beside it and in some folders. `named` gives the names in one line.
+fn followed(source: &Path, folders: &[&Path], named: fn(&str) -> Vec<String>) -> Vec<PathBuf> {
     let (mut found, mut unread) = (BTreeSet::new(), vec![source.to_owned()]);
-    while let Some(file) = unread.pop().filter(|_| found.len() < MAX_HEADERS) {
+    while let Some(file) = unread.pop().filter(|_| found.len() < MAX_FOLLOWED) {
         let bytes = read(&file, MAX_SOURCE).unwrap_or_default();
-        for name in String::from_utf8_lossy(&bytes).lines().filter_map(included) {
+        for name in String::from_utf8_lossy(&bytes).lines().flat_map(named) {
             let beside = [file.parent(), source.parent()].into_iter().flatten();
             let mut places = beside.chain(folders.iter().copied());
-            let header = places.find_map(|folder| folder.join(name).canonicalize().ok());
-            unread.extend(header.filter(|it| it.is_file() && found.insert(it.clone())));
+            let path = places.find_map(|folder| folder.join(&name).canonicalize().ok());
+            unread.extend(path.filter(|it| it.is_file() && found.insert(it.clone())));
         }
     }
     Vec::from_iter(found)
 }
 
-fn included(line: &str) -> Option<&str> {
-    let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
-    rest.trim_start().strip_prefix(['"', '<'])?.split(['"', '>']).next()
+fn included(line: &str) -> Vec<String> {
+    let name = || {
+        let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
+        rest.trim_start().strip_prefix(['"', '<'])?.split(['"', '>']).next()
+    };
+    Vec::from_iter(name().map(str::to_owned))
+}
+
+/// The files that a line of Python may import. A worker reports what it did import, but only once it runs.
+fn imported(line: &str) -> Vec<String> {
+    let words = Vec::from_iter(line.split([' ', '\t', ',', '(', ')']).filter(|it| !it.is_empty()));
+    let modules = match words[..] {
+        ["import", ref names @ ..] => Vec::from_iter(names.iter().map(|it| it.to_string())),
+        ["from", package, "import", ref names @ ..] => {
+            names.iter().map(|it| format!("{package}.{it}")).chain([package.to_owned()]).collect()
+        }
+        _ => Vec::new(),
+    };
+    let paths = modules.iter().map(|it| it.trim_start_matches('.').replace('.', "/"));
+    paths
+        .filter(|it| !it.is_empty())
+        .flat_map(|it| [format!("{it}.py"), format!("{it}/__init__.py")])
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headers_and_modules_are_followed_through_one_another() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for (name, text) in [
+            ("k.cu", "#include <cuda_fp16.h>\n #  include \"a.h\""),
+            ("a.h", "#include <b.h>\n#include \"a.h\""),
+            ("lib/b.h", ""),
+            ("k.py", "import numpy, tools as t\ndef f():\n    from lib import maths"),
+            ("tools.py", ""),
+            ("lib/maths.py", "from .more import g"),
+            ("lib/more.py", ""),
+            ("unused.py", ""),
+        ] {
+            std::fs::create_dir_all(root.join("lib")).unwrap();
+            std::fs::write(root.join(name), text).unwrap();
+        }
+        let headers = followed(&root.join("k.cu"), &[&root.join("lib")], included);
+        assert_eq!(headers, ["a.h", "lib/b.h"].map(|it| root.join(it)));
+        let modules = followed(&root.join("k.py"), &[], imported);
+        assert_eq!(modules, ["lib/maths.py", "lib/more.py", "tools.py"].map(|it| root.join(it)));
+    }
 }

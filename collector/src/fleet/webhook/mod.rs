@@ -43,6 +43,8 @@ struct Outbox {
     size: Option<u64>,
     /// The changes of runs that are under way. A run is one message of each event.
     waiting: BTreeMap<Id, Vec<(Alert, Turn)>>,
+    /// The broken keys of which nothing was said, because they were waived.
+    excused: BTreeSet<Id>,
     messages: Vec<Value>,
     silent: BTreeSet<String>,
 }
@@ -88,16 +90,23 @@ impl Webhook {
         Ok(async move {
             let retries = || backoff(LOOK, LONGEST_BACKOFF);
             let (mut waits, mut next_attempt, mut last_problem) = (retries(), since, None);
+            // How many messages the receiver has objected to, if it has taken all the others.
+            let mut objections = None;
             loop {
                 let problem = listening.look(&warn).await.err().map(|it| it.to_string());
                 if let Some(why) = problem.as_ref().filter(|_| problem != last_problem) {
                     warn(format!("is held up: {why}"));
                 }
                 last_problem = problem;
-                if Instant::now() >= next_attempt {
+                let has_news =
+                    objections.is_some_and(|count| listening.outbox.messages.len() > count);
+                if has_news || Instant::now() >= next_attempt {
+                    objections = None;
                     match listening.deliver().await {
                         Ok(()) => waits = retries(),
-                        Err(Refused { why, retry_after, .. }) => {
+                        Err(Refused { why, retry_after, is_about_message }) => {
+                            objections =
+                                is_about_message.then_some(listening.outbox.messages.len());
                             warn(format!("will be tried again: {why}"));
                             next_attempt =
                                 Instant::now() + waits.next().unwrap_or(LOOK).max(retry_after);
@@ -161,6 +170,7 @@ impl Listening<'_> {
         });
         followed.await?;
         self.queue_runs().await?;
+        self.queue_excused().await?;
         self.queue_silences().await?;
         let is_changed =
             self.outbox.messages.len() != queued || self.outbox.size != Some(self.tracker.size());
@@ -185,20 +195,49 @@ impl Listening<'_> {
             }
         }
         for run in ended.into_values() {
-            let (waivers, mut messages) = (self.ledger.waivers().await?, Vec::new());
-            for alert in Alert::ALL {
-                let turns =
-                    self.outbox.waiting[&run].iter().filter(|it| it.0 == alert).map(|it| it.1);
-                let found = self.ledger.changes_of(&Vec::from_iter(turns)).await?;
-                let (mut changes, cells): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-                let waived = WaiverStanding::covered(&WaiverStanding::of(&waivers, &cells, now));
-                changes.retain(|it| {
-                    alert == Alert::Recovery || it.after.iter().all(|it| !waived.contains(&it.id))
-                });
-                messages.extend((!changes.is_empty()).then(|| alert.message(&changes)));
-            }
+            self.queue(&self.outbox.waiting[&run].clone()).await?;
             self.outbox.waiting.remove(&run);
-            self.outbox.messages.extend(messages);
+        }
+        Ok(())
+    }
+
+    /// A break is told once its waiver has expired, was lifted, or no longer covers it.
+    async fn queue_excused(&mut self) -> Result<(), Error> {
+        let breaks = &self.tracker.breaks;
+        self.outbox.excused.retain(|&key| breaks.of(key).is_some_and(|turn| turn.broke));
+        if self.outbox.excused.is_empty() || !self.outbox.waiting.is_empty() {
+            return Ok(());
+        }
+        let alert = |turn: Turn| {
+            (if turn.before.is_some() { Alert::Regression } else { Alert::NewFailure }, turn)
+        };
+        let turns =
+            Vec::from_iter(self.outbox.excused.iter().filter_map(|&key| breaks.of(key)).map(alert));
+        self.queue(&turns).await
+    }
+
+    /// One message for each kind of alert among some turns.
+    async fn queue(&mut self, turns: &[(Alert, Turn)]) -> Result<(), Error> {
+        let (waivers, mut found) = (self.ledger.waivers().await?, Vec::new());
+        for alert in Alert::ALL {
+            let turns = Vec::from_iter(turns.iter().filter(|it| it.0 == alert).map(|it| it.1));
+            found.push((alert, self.ledger.changes_of(&turns).await?));
+        }
+        for (alert, found) in found {
+            let (mut changes, cells): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+            let waived =
+                WaiverStanding::covered(&WaiverStanding::of(&waivers, &cells, Timestamp::now()));
+            changes.retain(|change| {
+                let is_waived = change.after.as_ref().is_some_and(|it| waived.contains(&it.id));
+                let is_excused = is_waived && alert != Alert::Recovery;
+                if is_excused {
+                    self.outbox.excused.insert(change.key);
+                } else {
+                    self.outbox.excused.remove(&change.key);
+                }
+                !is_excused
+            });
+            self.outbox.messages.extend((!changes.is_empty()).then(|| alert.message(&changes)));
         }
         Ok(())
     }
