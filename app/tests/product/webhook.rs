@@ -63,4 +63,11 @@ fn a_break_that_was_waived_is_told_once_its_waiver_ends() {
     assert_eq!(receiver.next()["event"], "new_failure");
     scratch.json("waive --lift --kernel a");
     assert_eq!(receiver.next()["event"], "regression");
+
+    // So is one that was told before it was waived.
+    scratch.json("waive --kernel b --owner ops --reason known --expires 30d");
+    collect(&scratch, &[("a", Green)], "");
+    assert_eq!(receiver.next()["event"], "recovery");
+    scratch.json("waive --lift --kernel b");
+    assert_eq!(receiver.next()["event"], "new_failure");
 }
