@@ -98,7 +98,7 @@ async fn a_released_ledger_opens_whole_and_is_left_as_it_is_by_a_reader() {
         (FORMAT_3, [2, 24, 28, 12]),
         (FORMAT_4, [3, 7, 19, 5]),
         (FORMAT_5, [5, 11, 42, 6]),
-        (FORMAT_6, [3, 3, 10, 3]),
+        (FORMAT_6, [5, 5, 20, 4]),
     ] {
         let (ledger, _folder) = copy_of(fixture).await;
         assert_whole(&ledger, counts).await;
@@ -127,6 +127,16 @@ async fn a_released_export_verifies_and_gives_what_its_ledger_gives() {
         assert_eq!(exported.root.is_some(), is_signed);
         assert_eq!((exported.root, exported.cells), (held.root, held.cells));
     }
+}
+
+#[tokio::test]
+async fn a_format_5_waiver_takes_its_extent_from_its_cell_and_any_write_upgrades_the_file() {
+    let (ledger, _folder) = copy_of(FORMAT_5).await;
+    let waiver = ledger.waivers().await.unwrap().remove(0);
+    assert_eq!(waiver.extent.unwrap().diverged_count, Some(1));
+    ledger.change_key("lost").await.unwrap();
+    ledger.close().await;
+    assert_eq!(std::fs::read(ledger.path()).unwrap()[60..64], [0, 0, 0, 6]);
 }
 
 #[tokio::test]
