@@ -1,7 +1,5 @@
 //! Reading cells and runs.
 
-use std::cmp::Reverse;
-
 use congruence_schema::{CLOCK_SKEW, Entry, Hash, Id, RecordedCell, Run, on_the_matrix};
 use jiff::Timestamp;
 use sqlx::sqlite::SqliteRow;
@@ -94,19 +92,26 @@ impl Ledger {
 
     /// The latest cells of one key, newest first.
     pub async fn history(&self, key: Id, limit: u32) -> Result<Vec<RecordedCell>, Error> {
-        let query = sqlx::query(
+        const BY_DATE: &str = "SELECT entries.* FROM history JOIN entries USING (seq) WHERE key = ?
+                               ORDER BY measured_at DESC, history.seq DESC LIMIT ?";
+        const BY_PLACE: &str =
             "SELECT entries.* FROM history JOIN entries USING (seq) WHERE key = ?
-             ORDER BY measured_at DESC, history.seq DESC LIMIT ?",
+                                ORDER BY history.seq DESC LIMIT ?";
+        let read = async |query: &'static str| {
+            let rows =
+                sqlx::query(query).bind(&key.0[..]).bind(limit).fetch_all(&self.pool).await?;
+            cells(&self.codec, &rows)
+        };
+        let follows_a_later_date = sqlx::query_scalar(
+            "SELECT count(*) > 0 FROM current JOIN history USING (key) WHERE key = ?
+             AND history.measured_at > current.measured_at AND history.seq < current.seq",
         );
         self.guarded(async {
-            let mut rows = query.bind(&key.0[..]).bind(limit).fetch_all(&self.pool).await?;
-            let by_date = cells(&self.codec, &rows)?;
-            if by_date.iter().all(|it| it.cell.ordered_at.is_none()) {
-                return Ok(by_date);
-            }
-            // A clock was wrong, so the dates do not give the order.
-            rows.sort_by_key(|row| Reverse(row.try_get::<i64, _>("seq").ok()));
-            cells(&self.codec, &rows)
+            let by_date = read(BY_DATE).await?;
+            // Where a clock was wrong, the dates do not give the order.
+            let was_wrong = by_date.iter().any(|it| it.cell.ordered_at.is_some())
+                || follows_a_later_date.bind(&key.0[..]).fetch_one(&self.pool).await?;
+            if was_wrong { read(BY_PLACE).await } else { Ok(by_date) }
         })
         .await
     }
