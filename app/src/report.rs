@@ -83,7 +83,7 @@ pub fn pushed(remote: &Remote, pushed: &Delivered) {
     }
     if let Some(seconds) = pushed.clock_behind_seconds {
         output::note(format_args!(
-            "warning: this host's clock is {} behind the server's, so later cells there may hide these\nhelp: set the clock, and collect again",
+            "warning: this host's clock is {} behind the server's, so its cells carry wrong dates\nhelp: set the clock",
             output::count(seconds / 60, "minute")
         ));
     }

@@ -59,6 +59,7 @@ class Cell:
     place: int
     id: str
     fields: Json
+    lag: int = 0  # How far the clock of the host that pushed it was behind, in nanoseconds.
 
     def __getitem__(self, name: str) -> Any:
         return self.fields.get(name)
@@ -76,6 +77,16 @@ class Cell:
     @property
     def time(self) -> int | None:
         return None if self.claimed("age_unknown") else nanoseconds(self["measured_at"])
+
+    @property
+    def date(self) -> int:
+        """When it was measured or retired, by the clock of the ledger that holds it."""
+        return nanoseconds(self["measured_at"] or self["retired_at"]) + self.lag
+
+    @property
+    def order(self) -> int:
+        """It replaces an earlier entry that is dated no later than this."""
+        return max(self.date, nanoseconds(self["ordered_at"])) if self["ordered_at"] else self.date
 
     @property
     def slot(self) -> str:
@@ -145,14 +156,14 @@ def current(entries: list[Cell]) -> list[Cell]:
     latest: dict[str, tuple[tuple[bool, int, int], Cell]] = {}
     for entry in entries:
         if entry["entry"] == "retired":
-            key, at = entry["key"], entry["retired_at"]
+            key = entry["key"]
             attempted = key not in latest or latest[key][0][0]
         else:
-            key, at = entry.key, entry["measured_at"]
+            key = entry.key
             attempted = entry.outcome != "skipped" and not entry.is_absence
-        order = (attempted, nanoseconds(entry["ordered_at"] or at) // 1000, entry.place)
+        order = (attempted, entry.order // 1000, entry.place)
         if key not in latest or order > latest[key][0]:
-            latest[key] = ((attempted, nanoseconds(at) // 1000, entry.place), entry)
+            latest[key] = ((attempted, entry.date // 1000, entry.place), entry)
     cells = sorted(
         (it for _, it in latest.values() if it["entry"] == "cell"), key=lambda c: c.place
     )
@@ -164,14 +175,11 @@ def without_answered_absences(cells: list[Cell]) -> list[Cell]:
         family = cell["kernel"].removesuffix(f"_{cell['variant']}" if cell["variant"] else "")
         return (*cell.values("collector", "backend", "op"), family)
 
-    def rank(cell: Cell, at: str | None = None) -> tuple[int, bool]:
-        return nanoseconds(at or cell["measured_at"]), not cell.is_absence
-
     last: dict[tuple[Any, ...], tuple[int, bool]] = {}
     for it in (it for it in cells if it.is_runtime and not it["claim"]):
-        if scope(it) not in last or rank(it, it["ordered_at"]) > last[scope(it)]:
-            last[scope(it)] = rank(it)
-    return [it for it in cells if not it.is_absence or last[scope(it)] == rank(it)]
+        if scope(it) not in last or (it.order, not it.is_absence) > last[scope(it)]:
+            last[scope(it)] = (it.date, not it.is_absence)
+    return [it for it in cells if not it.is_absence or last[scope(it)] == (it.date, False)]
 
 
 def without_replaced_claims(cells: list[Cell]) -> list[Cell]:

@@ -122,16 +122,19 @@ def statement(kind: str, note: str, key: str) -> Any:
 
 
 def check_pushes(entries: list[Cell], leaves: list[str]) -> None:
-    """Each entry of a pushed run is one that its collector signed."""
+    """Each entry of a pushed run is one that its collector signed. It gets its push's lag."""
     promised: dict[str, set[str]] = {}
+    last_push: dict[str, int] = {}
     for place, entry in enumerate(entries):
         run = entry.id if entry["entry"] == "run_opened" else entry["run"]
         if entry["entry"] == "received":
             signed = statement("push", entry["note"], entry["signer"])
             require(signed["run"] == run, f"entry {entry.place} has the note of another run")
             promised[run] = set(signed["leaves"])
+            last_push = dict.fromkeys(signed["leaves"], 1000 * (entry["clock_lag_micros"] or 0))
         elif run in promised:
             require(leaves[place] in promised[run], f"no collector signed entry {entry.place}")
+        entry.lag = 0 if entry["claim"] else last_push.get(leaves[place], 0)
 
 
 def check_cells(shown: list[Json], cells: list[Cell]) -> None:

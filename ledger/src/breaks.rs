@@ -2,12 +2,16 @@
 
 use std::collections::HashMap;
 
-use congruence_schema::{Breaks, Change, Id, RecordedCell, Turn};
+use congruence_schema::{Breaks, Change, Entry, Id, RecordedCell, Turn};
+use jiff::{SignedDuration, Timestamp};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::append::SHARED;
+use crate::codec::Leaf;
+use crate::error::Problem;
+use crate::index::LastPush;
 use crate::pages::Pages;
 use crate::{Error, Ledger, query};
 
@@ -23,6 +27,9 @@ pub struct Tracker {
     /// What it has found.
     pub breaks: Breaks,
     size: u64,
+    /// Empty unless its collector's clock was slow.
+    #[serde(default)]
+    last_push: LastPush,
     /// How many entries it has read since it was last remembered.
     #[serde(skip)]
     unsaved: u64,
@@ -32,6 +39,22 @@ impl Tracker {
     /// How many entries it has read.
     pub fn size(&self) -> u64 {
         self.size
+    }
+
+    /// The entry, dated by this ledger's clock if a host with a slow one pushed it.
+    fn redated(&mut self, leaf: &Leaf, mut entry: Entry) -> Result<Entry, Problem> {
+        let lag = SignedDuration::from_micros(self.last_push.lag_of(leaf.hash.id(), &entry));
+        let shift = |at: &mut Timestamp| *at = at.checked_add(lag).unwrap_or(*at);
+        match &mut entry {
+            Entry::Received(it) if it.clock_lag_micros.is_none() => {
+                self.last_push = LastPush::default()
+            }
+            Entry::Received(it) => self.last_push = LastPush::of(leaf.seq, it)?,
+            Entry::Cell(cell) => shift(&mut cell.measured_at),
+            Entry::Retired(retired) => shift(&mut retired.retired_at),
+            _ => {}
+        }
+        Ok(entry)
     }
 }
 
@@ -58,7 +81,8 @@ impl Ledger {
                 let Some(page) = page else { return Ok(()) };
                 let entries = page.par_iter().with_min_len(SHARED).map(|leaf| leaf.entry());
                 for (leaf, entry) in page.iter().zip(entries.collect::<Vec<_>>()) {
-                    tracker.breaks.add(leaf.hash.id(), entry?, &mut tell);
+                    let entry = tracker.redated(leaf, entry?)?;
+                    tracker.breaks.add(leaf.hash.id(), entry, &mut tell);
                     (tracker.size, tracker.unsaved) = (tracker.size + 1, tracker.unsaved + 1);
                 }
             }

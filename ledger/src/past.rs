@@ -30,6 +30,21 @@ impl Ledger {
         self.guarded(async { query::cells(&self.codec, &rows.await?) }).await
     }
 
+    /// The finished run that most recently replaced one of this run's cells. Where a clock was wrong,
+    /// it is the later of the two whatever their dates say.
+    pub async fn successor(&self, run: &Run) -> Result<Option<Run>, Error> {
+        let keys = Vec::from_iter(self.cells_of(run).await?.iter().map(|it| it.key));
+        let query = sqlx::query(
+            "SELECT entries.* FROM json_each(?) JOIN current ON current.key = unhex(value)
+             JOIN entries USING (seq) WHERE seq > ? ORDER BY seq DESC LIMIT 1",
+        );
+        let opened = self.position(run.id).await?.unwrap_or(0) as i64;
+        let rows = query.bind(json!(keys).to_string()).bind(opened).fetch_all(&self.pool);
+        let newest = self.guarded(async { query::cells(&self.codec, &rows.await?) }).await?;
+        let later = self.runs_of(&newest).await?.into_values().next();
+        Ok(later.filter(|it| it.id != run.id && it.finished_at.is_some()))
+    }
+
     /// The run that last measured most of a run's keys before it. So a night is held against the night
     /// before, past any rerun of one kernel, other shard or other seed.
     pub async fn comparable_run(
@@ -37,8 +52,18 @@ impl Ledger {
         run: &Run,
         cells: &[RecordedCell],
     ) -> Result<Option<Run>, Error> {
-        // A slow clock's cell may be dated before its own run.
-        let start = |it: &RecordedCell| it.cell.measured_at.min(run.opening.started_at);
+        // `history` is dated by this ledger's clock, and the run by its collector's.
+        let started = sqlx::query_scalar(
+            "SELECT started_at FROM runs JOIN entries USING (seq) WHERE substr(leaf_hash, 1, 16) = ?",
+        );
+        let started = started.bind(&run.id.0[..]).fetch_one(&self.pool);
+        let started: i64 = self.guarded(async { Ok(started.await?) }).await?;
+        let lag = SignedDuration::from_micros(started - run.opening.started_at.as_microsecond());
+        // A cell may be dated before its own run, if the clock was set back meanwhile.
+        let start = |RecordedCell { cell, .. }: &RecordedCell| {
+            let own = cell.measured_at.min(run.opening.started_at) + lag;
+            cell.ordered_at.map_or(own, |at| at.max(own))
+        };
         let sample = cells.iter().step_by(cells.len().div_ceil(SAMPLED).max(1));
         let asked: Vec<_> = sample.map(|it| (it.key, start(it))).collect();
         let mut votes = HashMap::<Id, (usize, SignedDuration)>::new();
@@ -46,6 +71,7 @@ impl Ledger {
             let (count, latest) = votes.entry(cell.run).or_default();
             (*count, *latest) = (*count + 1, cell.measured_at.as_duration());
         }
+        votes.remove(&run.id);
         match votes.into_iter().max_by_key(|&(id, vote)| (vote, id)) {
             Some((id, _)) => self.run(id).await,
             None => Ok(None),

@@ -3,10 +3,11 @@
 use congruence_schema::{CLOCK_SKEW, Entry, Hash, Id, RecordedCell, Run, on_the_matrix};
 use jiff::Timestamp;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
+use sqlx::{FromRow, Row, SqliteConnection};
 
 use crate::codec::Codec;
 use crate::error::Problem;
+use crate::index::{Latest, dated};
 use crate::{Error, Ledger};
 
 /// What is current, all as of one moment.
@@ -160,7 +161,12 @@ pub(crate) fn fixed<const N: usize>(bytes: &[u8]) -> Result<[u8; N], Problem> {
 async fn latest(db: &mut SqliteConnection, codec: &Codec) -> Result<Vec<RecordedCell>, Problem> {
     // An outer join, so that a cell whose entry has gone is an error and not one red cell fewer.
     let current = "SELECT * FROM current LEFT JOIN entries USING (seq) ORDER BY seq";
-    cells(codec, &sqlx::query(current).fetch_all(db).await?)
+    let mut cells = Vec::new();
+    for row in sqlx::query(current).fetch_all(db).await? {
+        let latest = Latest::from_row(&row)?;
+        cells.extend(codec.cell(&row)?.map(|cell| dated(cell, &latest)));
+    }
+    Ok(cells)
 }
 
 /// `db` must be inside a transaction.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
@@ -23,12 +23,26 @@ pub struct RecordedCell {
     /// What was recorded.
     #[serde(flatten)]
     pub cell: Cell,
+    /// How far its collector's clock was behind this ledger's. Only a current cell has it set.
+    #[serde(skip)]
+    pub clock_lag: SignedDuration,
 }
 
 impl RecordedCell {
     /// Derives the key and the outcome of the cell whose entry has this id.
     pub fn new(id: Id, cell: Cell) -> Self {
-        Self { id, key: cell.key(), outcome: cell.finding.outcome(), cell }
+        let (key, outcome) = (cell.key(), cell.finding.outcome());
+        Self { id, key, outcome, cell, clock_lag: SignedDuration::ZERO }
+    }
+
+    /// When it was measured, by this ledger's clock.
+    pub(crate) fn date(&self) -> Timestamp {
+        self.cell.measured_at + self.clock_lag
+    }
+
+    /// [`Cell::order`], by this ledger's clock.
+    pub(crate) fn order(&self) -> Timestamp {
+        self.cell.order().max(self.date())
     }
 
     /// Whether it is red, an error or a suspected fault: what fails the lenient gate.
@@ -80,7 +94,7 @@ impl Serialize for RecordedCell {
             #[serde(flatten)]
             finding: &'a Finding,
         }
-        let &Self { id, key, outcome, ref cell } = self;
+        let &Self { id, key, outcome, ref cell, .. } = self;
         let &Cell { run, ref collector, measured_at: _, ordered_at, ref finding } = cell;
         Shown { id, key, outcome, run, collector, measured_at: cell.time(), ordered_at, finding }
             .serialize(serializer)
@@ -120,7 +134,7 @@ impl Cell {
 
     /// It replaces an earlier entry that is dated no later than this.
     pub fn order(&self) -> Timestamp {
-        self.ordered_at.unwrap_or(self.measured_at)
+        self.ordered_at.map_or(self.measured_at, |at| at.max(self.measured_at))
     }
 
     /// When it was measured, if that is known.

@@ -50,17 +50,17 @@ impl Cell {
 fn without_answered_absences(mut cells: Vec<RecordedCell>) -> Vec<RecordedCell> {
     // Of an absence and a run at the same moment, the run is the later.
     let mut latest = HashMap::new();
-    for RecordedCell { cell, .. } in &cells {
-        if let Some(scope) = cell.scope() {
+    for it in &cells {
+        if let Some(scope) = it.cell.scope() {
             let so_far = latest.entry(scope).or_insert((Timestamp::MIN, false));
-            if (cell.order(), !cell.is_absence()) > *so_far {
-                *so_far = (cell.measured_at, !cell.is_absence());
+            if (it.order(), !it.cell.is_absence()) > *so_far {
+                *so_far = (it.date(), !it.cell.is_absence());
             }
         }
     }
-    cells.retain(|RecordedCell { cell, .. }| {
-        let absence = cell.scope().filter(|_| cell.is_absence());
-        absence.is_none_or(|scope| latest[&scope] == (cell.measured_at, false))
+    cells.retain(|it| {
+        let absence = it.cell.scope().filter(|_| it.cell.is_absence());
+        absence.is_none_or(|scope| latest[&scope] == (it.date(), false))
     });
     cells
 }
@@ -68,16 +68,18 @@ fn without_answered_absences(mut cells: Vec<RecordedCell>) -> Vec<RecordedCell> 
 /// The current cells whose kernel has been tried since and gave no verdict. They stay on the matrix as
 /// the last that is known.
 pub fn left_behind(current: &[RecordedCell], breaks: &Breaks) -> HashSet<Id> {
-    let absences = current.iter().map(|it| &it.cell).filter(|it| it.is_absence());
-    let absences: HashMap<Scope, _> = absences.filter_map(|it| Some((it.scope()?, it))).collect();
+    let absences = current.iter().filter(|it| it.cell.is_absence());
+    let absences: HashMap<Scope, _> =
+        absences.filter_map(|it| Some((it.cell.scope()?, it))).collect();
     let backends: HashSet<_> = absences.keys().map(|it| (&it.0, it.1)).collect();
-    let absence_after = |cell: &Cell| {
+    let absence_after = |recorded: &RecordedCell| {
+        let cell = &recorded.cell;
         backends.get(&(&cell.collector, cell.finding.runtime()?.backend))?;
         let absence = absences.get(&cell.scope()?)?;
-        (absence.run != cell.run && absence.order() > cell.measured_at).then_some(())
+        (absence.cell.run != cell.run && absence.order() > recorded.date()).then_some(())
     };
     let is_left = |it: &&RecordedCell| {
-        absence_after(&it.cell).is_some()
+        absence_after(it).is_some()
             || (it.outcome != Outcome::Skipped && breaks.was_skipped(it.key))
     };
     current.iter().filter(is_left).map(|it| it.id).collect()

@@ -70,6 +70,10 @@ pub struct Delivery {
     pub signer: String,
     /// The collector's signed note, which lists the leaf hash of each entry that it sent.
     pub note: String,
+    /// How far the collector's clock was behind the server's. The server orders the push's entries by
+    /// their dates plus this. A push from a host with a good clock lacks the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_lag_micros: Option<i64>,
 }
 
 /// A change of the key that signs a ledger. The old key does not vouch for it.

@@ -193,3 +193,11 @@ fn another_ledgers_export_comes_in_as_claims() {
     assert!(export["summary"]["failed"] == count && export["summary"]["claimed"] == count);
     assert!(list(&export["cells"]).iter().all(|it| says(&it["claim"], "audit.json")));
 }
+
+/// The ledger verifies, and the Python verifier works out the same current cells from its export.
+pub fn assert_both_verifiers_pass(scratch: &Scratch) {
+    scratch.write("audit.json", scratch.run("export").stdout);
+    let key = scratch.json("verify audit.json")["public_key"].take();
+    assert_eq!(scratch.json("verify")["verified"], true);
+    assert_ends(&python_verifier(scratch, "audit.json", string(&key)), 0, "");
+}

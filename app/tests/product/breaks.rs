@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::audit::python_verifier;
+use crate::audit::assert_both_verifiers_pass;
 use crate::colours::Colour::{self, Amber, Green, Red};
 use crate::colours::{NAMES, RED, collect, configure, lab};
 use crate::fleet::{assert_ends, string};
@@ -181,10 +181,7 @@ fn what_is_measured_last_is_current_whatever_a_clock_said_before() {
     assert_eq!(scratch.json("cells --kernel b")["cells"][0]["outcome"], "error");
     assert!(news(&scratch.serve()).contains("▼ 1 broke"));
 
-    scratch.write("audit.json", scratch.run("export").stdout);
-    let key = scratch.json("verify audit.json")["public_key"].take();
-    assert_eq!(scratch.json("verify")["verified"], true);
-    assert_ends(&python_verifier(&scratch, "audit.json", string(&key)), 0, "");
+    assert_both_verifiers_pass(&scratch);
 }
 
 #[test]

@@ -7,8 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use congruence_schema::Hash;
 use serde_json::{Value, json};
 
+use crate::audit::assert_both_verifiers_pass;
 use crate::bad_input::assert_refused;
-use crate::fleet::{FORWARD, Hub, SHORT, assert_ends, build, collector, entries, string};
+use crate::fleet::{FORWARD, Hub, KERNEL, SHORT, assert_ends, build, collector, entries, string};
 use crate::harness::{Scratch, Server, have_program, json_of, list, text, wait_for};
 
 #[test]
@@ -268,13 +269,51 @@ fn a_gate_asks_of_a_shard_its_own_cases_and_whatever_no_shard_takes() {
 }
 
 #[test]
-fn a_host_whose_clock_is_slow_is_told_so() {
-    let (hub, lab, Some(faketime)) =
-        (Hub::new(), collector("lab", FORWARD), crate::clock::faketime())
-    else {
+fn a_slow_clock_and_a_new_ledger_hide_no_failure_and_a_late_push_replaces_nothing() {
+    let (hub, Some(faketime)) = (Hub::new(), crate::clock::faketime()) else { return };
+    let [first, late, slow] = [FORWARD, FORWARD, SHORT].map(|way| collector("lab", way));
+    let server = hub.start("");
+    let slowly = |args: &str| {
+        let mut command = hub.client(&slow, args);
+        command.envs([faketime.clone()]).env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        command.env("FAKETIME", "-1h").output().unwrap()
+    };
+    let count = |outcome| server.json(&format!("/api/v1/cells?outcome={outcome}"))["total"].take();
+    json_of(&mut hub.client(&first, "collect --push URL --json"));
+    late.json("collect");
+    assert_ends(&slowly("collect --push URL"), 0, "minutes behind the server's");
+    let failed = slow.json("cells --outcome failed")["total"].take();
+    assert!(failed != 0 && count("failed") == failed);
+    let diff = crate::import::words(&server.page("/diff"));
+    assert!(diff.contains(&format!("{failed} regression")), "{diff}");
+
+    // This green run was measured before the red one, though it is dated later.
+    json_of(&mut hub.client(&late, "push URL --all --json"));
+    assert_eq!(count("failed"), failed);
+    assert!(server.page("/wall").contains(&format!("{failed} broke")));
+    assert_eq!(server.json("/api/v1/runs")["runs"][0]["id"], slow.json("runs")["runs"][0]["id"]);
+
+    // A kernel that no longer runs says so under another key.
+    slow.write("x.npy", "no tensor");
+    slow.config(&format!("name = 'lab'\n{}", KERNEL.replace("suites = ", "files = ['x.npy']\n#")));
+    json_of(&mut hub.client(&first, "collect --push URL --json"));
+    assert_ends(&slowly("collect --push URL"), 0, "Pushed 1 run");
+    assert_eq!([count("failed"), count("error")], [0, 1]);
+    assert_both_verifiers_pass(&hub.scratch);
+}
+
+#[test]
+fn the_default_diff_follows_the_order_of_measurement_after_a_clock_is_set_back() {
+    let (lab, Some(faketime)) = (collector("lab", FORWARD), crate::clock::faketime()) else {
         return;
     };
-    let (_server, mut push) = (hub.start(""), hub.client(&lab, "collect --push URL"));
-    push.envs([faketime]).envs([("FAKETIME", "-1h"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]);
-    assert_ends(&push.output().unwrap(), 0, "minutes behind the server's");
+    lab.json("collect");
+    build(&lab, SHORT);
+    let mut slow = lab.command("collect --json");
+    json_of(
+        slow.envs([faketime]).envs([("FAKETIME", "-1h"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]),
+    );
+    let failed = lab.json("cells --outcome failed")["total"].take();
+    let diff = crate::import::words(&lab.serve().page("/diff"));
+    assert!(failed != 0 && diff.contains(&format!("{failed} regression")), "{diff}");
 }

@@ -34,7 +34,7 @@ pub struct Delivered {
     pub problems: Vec<String>,
     /// The server's checkpoint after the last acknowledgement.
     pub checkpoint: Option<String>,
-    /// How far this host's clock is behind the server's, if that is enough to put its cells out of order.
+    /// How far this host's clock is behind the server's, if that is over [`CLOCK_SKEW`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock_behind_seconds: Option<u64>,
 }

@@ -32,7 +32,11 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
     }
     let latest = ledger.runs(None, OFFERED).await?;
     let last = latest.iter().find(|it| it.finished_at.is_some()).or(latest.first());
-    let Some(after) = chosen[1].as_ref().or(last) else {
+    let successor = match last.filter(|_| chosen[1].is_none()) {
+        Some(last) => ledger.successor(last).await?,
+        None => None,
+    };
+    let Some(after) = chosen[1].as_ref().or(successor.as_ref()).or(last) else {
         return Ok(Page::new("Diff", Refresh::Eager).render(next_step));
     };
     let later = ledger.cells_of(after).await?;
@@ -54,14 +58,14 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
     Ok(Page::new("Diff", Refresh::Steady).render(|| {
         let side = |it: &Run| view! { {links::run(it.id)}{format!(" ({}, ", it.opening.collector)}{run::state(it)}")" };
         let ids = [before.id, after.id].map(|id| id.to_string());
-        let passed_over = latest.first().filter(|it| chosen[1].is_none() && it.id != after.id).map(|it| {
+        let passed_over = latest.first().filter(|it| chosen[1].is_none() && it.id != after.id && it.finished_at.is_none()).map(|it| {
             notice("A later run has not finished.", view! { {links::run(it.id)}": "{run::state(it)} })
         });
         let about = view! { "From "{side(&before)}" to "{side(after)}". Cells are paired by key." };
         view! {
             {lead("Diff".to_owned(), about, downloads(ids.iter().map(|id| ("run", &**id))))}
             {menus(&latest, &chosen)}
-            <div class="notices">{passed_over}{caveats([&before, after])}</div>
+            <div class="notices">{passed_over}{caveats([&before, after], chosen[0].is_some())}</div>
             {comparison([&before, after], &changes, unchanged)}
         }
     }))
@@ -94,7 +98,8 @@ fn menus(latest: &[Run], chosen: &[Option<Run>; 2]) -> AnyView {
     .into_any()
 }
 
-fn caveats([before, after]: [&Run; 2]) -> Vec<AnyView> {
+/// The default earlier run is the earlier one, even where a wrong clock dated it later.
+fn caveats([before, after]: [&Run; 2], was_chosen: bool) -> Vec<AnyView> {
     let (old, new) = (&before.opening, &after.opening);
     let all = [
         (
@@ -113,7 +118,7 @@ fn caveats([before, after]: [&Run; 2]) -> Vec<AnyView> {
             "Other inputs give other bits, so only a move into or out of red is shown.",
         ),
         (
-            old.started_at > new.started_at,
+            was_chosen && old.started_at > new.started_at,
             "“Before” is the later run.",
             "Regressions and recoveries have changed places.",
         ),

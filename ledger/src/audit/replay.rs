@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::codec::Leaf;
 use crate::error::Problem;
-use crate::index::Index;
+use crate::index::{Index, dated};
 use crate::runs::note_origin;
 use crate::waivers::note_waiver;
 
@@ -34,7 +34,8 @@ impl Replay {
         note_waiver(&mut self.waivers, entry);
         match (entry, key) {
             (Entry::Cell(cell), Some(key)) => {
-                self.latest.insert(key, (seq, RecordedCell::new(id, cell.clone())));
+                let cell = dated(RecordedCell::new(id, cell.clone()), &self.index.current[&key]);
+                self.latest.insert(key, (seq, cell));
             }
             (Entry::Retired(_), Some(key)) => drop(self.latest.remove(&key)),
             (Entry::RunOpened(opening), _) => {

@@ -5,7 +5,9 @@ mod tables;
 
 use std::collections::{HashMap, HashSet};
 
-use congruence_schema::{Cell, Entry, Hash, Id, Outcome};
+use congruence_schema::{Cell, Delivery, Entry, Hash, Id, Outcome, RecordedCell};
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub(crate) use self::tables::{ROWS, all_latest, all_runs};
@@ -19,11 +21,37 @@ pub(crate) struct Index {
     pub current: HashMap<Id, Latest>,
     /// Each row's key, time and place.
     pub history: Vec<(Id, i64, i64)>,
-    /// What the last push brought.
-    pushed: HashSet<Id>,
+    last_push: LastPush,
 }
 
-/// Times are microseconds since 1970.
+/// The entries that the last push brought, and how far their collector's clock was behind.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct LastPush {
+    ids: HashSet<Id>,
+    lag: i64,
+}
+
+impl LastPush {
+    pub(crate) fn of(seq: i64, delivery: &Delivery) -> Result<Self, Problem> {
+        let manifest = Manifest::of(&delivery.note).map_err(|why| Problem::bad_entry(seq, why))?;
+        let ids = manifest.leaves.iter().map(Hash::id).collect();
+        Ok(Self { ids, lag: delivery.clock_lag_micros.unwrap_or(0) })
+    }
+
+    /// The microseconds to add to an entry's date. A claim was dated by some other host's clock.
+    pub(crate) fn lag_of(&self, id: Id, entry: &Entry) -> i64 {
+        let is_claim = matches!(entry, Entry::Cell(cell) if cell.finding.claim().is_some());
+        if self.ids.contains(&id) && !is_claim { self.lag } else { 0 }
+    }
+}
+
+/// Gives a current cell the lag that its row of `current` shows.
+pub(crate) fn dated(cell: RecordedCell, row: &Latest) -> RecordedCell {
+    let lag = row.measured_at.saturating_sub(cell.cell.measured_at.as_microsecond());
+    RecordedCell { clock_lag: SignedDuration::from_micros(lag), ..cell }
+}
+
+/// Times are microseconds since 1970. Runs are ordered by `started_at`, so that includes any clock lag.
 #[derive(Debug, Clone, PartialEq, sqlx::FromRow)]
 pub(crate) struct RunRow {
     pub seq: i64,
@@ -80,13 +108,14 @@ pub(crate) fn key_of(entry: &Entry) -> Option<Id> {
 impl Index {
     /// Takes in an entry. Returns its key, if it is now that key's current entry.
     pub(crate) fn add(&mut self, seq: i64, id: Id, entry: &Entry) -> Result<Option<Id>, Problem> {
+        let lag = self.last_push.lag_of(id, entry);
         match entry {
-            Entry::Cell(cell) => return self.add_cell(seq, cell),
+            Entry::Cell(cell) => return self.add_cell(seq, cell, lag),
             // A key whose current entry is a retirement has no current cell. Whatever could have
             // followed the retired cell may follow this.
             Entry::Retired(retired) => {
                 let attempted = self.current.get(&retired.key).is_none_or(|it| it.attempted);
-                let measured_at = retired.retired_at.as_microsecond();
+                let measured_at = retired.retired_at.as_microsecond().saturating_add(lag);
                 return Ok(self.offer(
                     retired.key,
                     Latest { attempted, measured_at, seq },
@@ -95,7 +124,7 @@ impl Index {
             }
             Entry::RunOpened(run) => {
                 let (collector, at) = (run.collector.clone(), run.started_at.as_microsecond());
-                let (started_at, active_at, finished_at) = (at, at, None);
+                let (started_at, active_at, finished_at) = (at.saturating_add(lag), at, None);
                 let row = RunRow { seq, collector, started_at, active_at, finished_at, cells: 0 };
                 self.runs.insert(id, row);
             }
@@ -109,13 +138,11 @@ impl Index {
                 self.list(Topic::Origin(shard.run), seq);
             }
             Entry::Received(delivery) => {
-                let manifest = Manifest::of(&delivery.note);
-                let leaves = manifest.map_err(|why| Problem::bad_entry(seq, why))?.leaves;
-                self.pushed = leaves.iter().map(Hash::id).collect();
+                self.last_push = LastPush::of(seq, delivery)?;
                 self.list(Topic::Origin(delivery.run), seq);
             }
             // A pushed pin explains its collector's cells, and must not become this host's baseline.
-            Entry::Pin(pin) if !self.pushed.contains(&id) => {
+            Entry::Pin(pin) if !self.last_push.ids.contains(&id) => {
                 self.list(Topic::Pins(&pin.generator), seq);
             }
             Entry::Waived(_) | Entry::WaiverLifted(_) => self.list(Topic::Waivers, seq),
@@ -125,12 +152,14 @@ impl Index {
         Ok(None)
     }
 
-    fn add_cell(&mut self, seq: i64, cell: &Cell) -> Result<Option<Id>, Problem> {
+    fn add_cell(&mut self, seq: i64, cell: &Cell, lag: i64) -> Result<Option<Id>, Problem> {
         let (key, measured_at) = (cell.key(), cell.measured_at.as_microsecond());
         self.advance(cell.run, measured_at)?.cells += 1;
+        let measured_at = measured_at.saturating_add(lag);
+        let order = cell.order().as_microsecond().max(measured_at);
         let attempted = cell.finding.outcome() != Outcome::Skipped && !cell.is_absence();
         self.history.push((key, measured_at, seq));
-        Ok(self.offer(key, Latest { attempted, measured_at, seq }, cell.order().as_microsecond()))
+        Ok(self.offer(key, Latest { attempted, measured_at, seq }, order))
     }
 
     /// `order` is the time by which it is held against the entry before it.

@@ -5,6 +5,7 @@ mod receive;
 mod rules;
 
 use congruence_schema::{Hash, Id};
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,9 @@ pub struct Push {
     pub note: String,
     /// The bytes of each entry, in the order of `leaves`.
     pub entries: Vec<String>,
+    /// The time on the collector's clock when it sent this. It tells the server of a slow clock.
+    #[schemars(with = "Option<String>")]
+    pub sent_at: Option<Timestamp>,
 }
 
 impl Push {

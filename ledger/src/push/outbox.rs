@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use congruence_schema::{Cell, Entry, Finding, Id};
+use jiff::Timestamp;
 use sqlx::Row;
 
 use super::{KIND, Manifest, Push};
@@ -109,7 +110,12 @@ impl Ledger {
             }
             let key = Head::read(db).await?.ok_or(Problem::Unsigned)?.key(&self.path)?;
             let note = key.state(KIND, &Manifest { run, leaves })?;
-            let push = Push { signer: key.public.to_string(), note, entries };
+            let push = Push {
+                signer: key.public.to_string(),
+                note,
+                entries,
+                sent_at: Some(Timestamp::now()),
+            };
             Ok(Some(Parcel { run, push, places }))
         })
         .await

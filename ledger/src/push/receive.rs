@@ -14,6 +14,9 @@ use crate::index::{Index, Topic};
 use crate::owners::{self, Sender};
 use crate::{Error, Ledger, query};
 
+/// A smaller lag may be no more than the time that a push spent in retries and on the network.
+const LEAST_LAG_MICROS: i64 = 30_000_000;
+
 impl Ledger {
     /// Appends what is new in a push, after the collector's signed note. [`Error::refusal`] tells a
     /// push that is at fault from a ledger that is.
@@ -25,15 +28,15 @@ impl Ledger {
             let mut new: Vec<_> = sent
                 .map(|(entry, text)| Incoming::with_bytes(entry, text.clone().into()))
                 .collect();
-            let delivery = Delivery {
+            let mut delivery = Delivery {
                 run,
                 token: token.grant.name.clone(),
                 token_id: token.id,
                 received_at,
                 signer: push.signer.clone(),
                 note: push.note.clone(),
+                clock_lag_micros: None,
             };
-            let received = Entry::Received(Box::new(delivery.clone()));
 
             let mut writer = self.begin_write().await?;
             let held = writer.places(new.iter().map(|it| it.hash.id()).collect()).await?;
@@ -47,8 +50,11 @@ impl Ledger {
                     owners::check(&mut writer.db, &self.codec, &name, Some(sender)).await?;
                 }
                 writer.check_references(&new).await?;
-                new.insert(0, Incoming::of(&received));
-                writer.add_new(Vec::from_iter(&new)).await?;
+                delivery.clock_lag_micros = writer.clock_lag(push, &entries, received_at).await?;
+                let received = Entry::Received(Box::new(delivery));
+                writer
+                    .add_new([&Incoming::of(&received)].into_iter().chain(&new).collect())
+                    .await?;
             }
             let head = Head::read(&mut writer.db).await?.ok_or(Problem::Unsigned)?;
             writer.commit().await?;
@@ -63,6 +69,31 @@ impl Ledger {
 impl Writer<'_> {
     async fn entry(&mut self, id: Id) -> Result<Option<Entry>, Problem> {
         query::entry(&mut self.db, &self.ledger.codec, id).await
+    }
+
+    /// How far to move a push's dates forward, in microseconds, to put them on this host's clock.
+    async fn clock_lag(
+        &mut self,
+        push: &Push,
+        entries: &[Entry],
+        now: Timestamp,
+    ) -> Result<Option<i64>, Problem> {
+        let Some(newest) = entries.iter().filter_map(rules::date).max() else { return Ok(None) };
+        let age = |at: Timestamp| now.as_microsecond() - at.as_microsecond();
+        // If an entry is dated after `sent_at`, another clock setting dated it.
+        let seen = push.sent_at.filter(|&sent| sent >= newest).map_or(0, age);
+        // One ledger's runs must keep their order, though transit times vary and a clock gets set.
+        // So a push has at least the lag of the one before, short of dating it in the future.
+        let memo = format!("clock-lag/{}", push.signer);
+        let last = sqlx::query_scalar("SELECT value ->> '$' FROM memos WHERE name = ?");
+        let last: Option<i64> = last.bind(&memo).fetch_optional(&mut *self.db).await?;
+        let lag = seen.max(last.unwrap_or(0)).min(age(newest));
+        let lag = (lag >= LEAST_LAG_MICROS).then_some(lag);
+        if lag.or(last).is_some() {
+            let keep = sqlx::query("INSERT OR REPLACE INTO memos VALUES (?, ?)").bind(&memo);
+            keep.bind(lag.unwrap_or(0).to_string()).execute(&mut *self.db).await?;
+        }
+        Ok(lag)
     }
 
     /// A run may come in parts, from whoever began it. Its key or its token may have changed between.

@@ -68,28 +68,37 @@ fn faithful(text: &str) -> Result<Entry, String> {
     }
 }
 
+/// The time that an entry gives for itself, if any.
+pub(super) fn date(entry: &Entry) -> Option<Timestamp> {
+    match entry {
+        Entry::RunOpened(run) => Some(run.started_at),
+        Entry::Cell(cell) => Some(cell.measured_at),
+        Entry::RunClosed(closing) => Some(closing.finished_at),
+        Entry::Retired(retired) => Some(retired.retired_at),
+        Entry::Pin(pin) => Some(pin.pinned_at),
+        _ => None,
+    }
+}
+
 fn check(entry: &Entry, now: Timestamp) -> Result<(), String> {
-    let at = match entry {
+    match entry {
         Entry::RunOpened(run) if !(1..=MAX_NAME).contains(&run.collector.chars().count()) => {
-            return Err(format!("needs a collector's name of 1 to {MAX_NAME} characters"));
+            Err(format!("needs a collector's name of 1 to {MAX_NAME} characters"))
         }
-        Entry::RunOpened(run) => run.started_at,
-        Entry::Cell(cell) => match contradiction(&cell.finding) {
-            Some(how) => return Err(format!("contradicts itself: {how}")),
-            None => cell.measured_at,
-        },
-        Entry::RunClosed(closing) => closing.finished_at,
-        Entry::Retired(retired) => retired.retired_at,
-        Entry::Pin(pin) => pin.pinned_at,
+        Entry::Cell(cell) if let Some(how) = contradiction(&cell.finding) => {
+            Err(format!("contradicts itself: {how}"))
+        }
         Entry::Shard(it) if it.index >= it.count || it.count > Shard::MAX_COUNT => {
-            return Err(format!("is shard {} of {}, which cannot be", it.index, it.count));
+            Err(format!("is shard {} of {}, which cannot be", it.index, it.count))
         }
-        Entry::Shard(_) | Entry::Text { .. } | Entry::Sample(_) => now,
-        _ => return Err("is of a kind that only the server's own verbs write".to_owned()),
-    };
-    match at.duration_since(now) > CLOCK_SKEW {
-        true => Err(format!("is dated {at}, and the server's clock says {now:.0}; set the clocks")),
-        false => Ok(()),
+        Entry::Shard(_) | Entry::Text { .. } | Entry::Sample(_) => Ok(()),
+        _ => match date(entry) {
+            None => Err("is of a kind that only the server's own verbs write".to_owned()),
+            Some(at) if at.duration_since(now) > CLOCK_SKEW => {
+                Err(format!("is dated {at}, and the server's clock says {now:.0}; set the clocks"))
+            }
+            Some(_) => Ok(()),
+        },
     }
 }
 
