@@ -7,8 +7,8 @@ use std::path::Path;
 
 use congruence_ledger::{Error, Ledger, RecentRuns, Trust, VerifyError, verify_file};
 use congruence_schema::{
-    Aliases, Cell, Disagreement, Entry, Id, JoinState, Matrix, Outcome, RecordedCell, Run,
-    RunClosing, RunOpening, StatusFile, StatusFileError, Summary, status_file,
+    Aliases, Cell, Disagreement, Entry, Id, JoinState, Matrix, RecordedCell, Run, RunClosing,
+    RunOpening, StatusFile, StatusFileError, Summary, assign_tracks, status_file,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -21,6 +21,10 @@ const IMPORTED: &str = "imported";
 
 /// The most characters of a checker's name that are kept.
 const NAME_LENGTH: usize = 100;
+
+const KEPT_APART: &str = "Some of its rows stand beside another file's, so that neither hides a \
+    failure. If the files are successive reports of one machine, give them one name with --checker \
+    or a `checker` field, and retire the earlier claims.";
 
 /// A status file that has been read, and is in no ledger yet.
 #[derive(Debug)]
@@ -172,22 +176,6 @@ impl Import {
             unordered && (same_file || written_since)
         })
     }
-
-    /// A file may be the work of another machine, whose green should not hide this one's red.
-    fn hidden_failures(&self, before: &[RecordedCell], after: &[RecordedCell]) -> Option<String> {
-        let kept: HashSet<Id> = after.iter().map(|it| it.id).collect();
-        let gone =
-            before.iter().filter(|it| it.outcome >= Outcome::Error && !kept.contains(&it.id));
-        let sources = gone.filter_map(|it| Some(&*it.cell.finding.claim()?.source));
-        let others: BTreeSet<&str> = sources.filter(|&source| source != self.source).collect();
-        (!others.is_empty()).then(|| {
-            format!(
-                "It replaces failures or errors that {} claimed. To keep two checkers apart, name \
-                 each with --checker, or with a `checker` field in its file.",
-                Vec::from_iter(others).join(" and ")
-            )
-        })
-    }
 }
 
 impl Collector {
@@ -216,13 +204,17 @@ impl Collector {
         let next = previous.map(|run| run.opening.started_at + SignedDuration::from_micros(1));
         let started_at = next.map_or_else(now, |next| next.max(now()));
 
-        let (mut rows, mut foreign) = (Vec::new(), Vec::new());
-        for (cell, id) in file.cells(file.digest, &collector, started_at) {
-            let row = RecordedCell::new(id.unwrap_or(file.digest), cell);
-            if !came_from(ledger, &row, id).await? {
+        let rows = file.cells(file.digest, &collector, started_at).into_iter();
+        let (mut rows, ids): (Vec<_>, Vec<_>) =
+            rows.map(|(cell, id)| (RecordedCell::new(id.unwrap_or(file.digest), cell), id)).unzip();
+        if collector == IMPORTED {
+            assign_tracks(&mut rows, &before);
+        }
+        let mut foreign = Vec::new();
+        for (row, id) in rows.iter().zip(ids) {
+            if !came_from(ledger, row, id).await? {
                 foreign.push(row.cell.clone());
             }
-            rows.push(row);
         }
         let already_here = rows.len() - foreign.len();
 
@@ -253,7 +245,9 @@ impl Collector {
         warnings.extend(
             ahead.map(|at| format!("Its time, {at}, is still to come, so the age is unknown.")),
         );
-        warnings.extend(import.hidden_failures(&before, after));
+        if cells.iter().any(|it| it.cell.finding.claim().is_some_and(|it| it.track > Some(0))) {
+            warnings.push(KEPT_APART.to_owned());
+        }
         let matrix = Matrix::of(&rows);
         Ok(Some(Imported {
             source: import.source.clone(),

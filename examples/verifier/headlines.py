@@ -94,7 +94,8 @@ class Cell:
         where = self.values("variant", "backend", "device", "oracle", *CASE)
         case = [*where, self.claimed("unknown_names")] if self.is_runtime else self["generator"]
         case = [case, "fresh"] if self["fresh_seed"] else case
-        return digest([self["collector"], self.claimed("measured_by"), self["kernel"], case])
+        slot = digest([self["collector"], self.claimed("measured_by"), self["kernel"], case])
+        return digest([slot, self.claimed("track")]) if self.claimed("track") else slot
 
     @property
     def key(self) -> str:
@@ -213,6 +214,8 @@ def without_replaced_claims(cells: list[Cell]) -> list[Cell]:
         arrived = other is not None and other["run"] != old["run"] and other.place > old.place
         unmeasured = old["status"] in ("SKIPPED", "ERROR")
         absent = old.is_runtime and unmeasured and old.values("device", "shape") == [None, None]
+        if old.claimed("track") is not None and old.outcome in ("error", "failed"):
+            absent = absent and follows(newest[file(old)])
         return bool(
             follows(firsts.get((old.slot, undated)))
             or (other and arrived and (undated or other.claimed("dated_ahead")))

@@ -183,8 +183,16 @@ impl Cell {
         self.finding.runtime().is_some_and(|cell| cell.verdict.fresh_seed)
     }
 
-    /// The kernel and case that a claim speaks of. The op is left out, since an alias can change it.
+    /// Claims of one slot replace each other.
     pub(crate) fn slot(&self, claim: &Claim) -> Id {
+        match claim.track {
+            None | Some(0) => self.case(claim),
+            Some(track) => Hash::of(json!([self.case(claim), track]).to_string()).id(),
+        }
+    }
+
+    /// The kernel and case that a claim speaks of. The op is left out, since an alias can change it.
+    pub(crate) fn case(&self, claim: &Claim) -> Id {
         let case = match &self.finding {
             Finding::Runtime(cell) => json!([
                 cell.variant,
@@ -292,6 +300,14 @@ impl Finding {
         match self {
             Self::Runtime(cell) => cell.verdict.claim.as_ref(),
             Self::Migration(cell) => cell.claim.as_ref(),
+        }
+    }
+
+    /// Its claim, which is made if it has none.
+    pub(crate) fn claim_mut(&mut self) -> &mut Claim {
+        match self {
+            Self::Runtime(cell) => cell.verdict.claim.get_or_insert_default(),
+            Self::Migration(cell) => cell.claim.get_or_insert_default(),
         }
     }
 

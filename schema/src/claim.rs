@@ -1,6 +1,6 @@
 //! Results that were measured elsewhere.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -26,6 +26,10 @@ pub struct Claim {
     pub dated_ahead: Option<Timestamp>,
     /// How many earlier rows of the file describe the same kernel and case.
     pub repeat: u32,
+    /// Keeps apart the claims of files that name no checker: a row that would hide another file's failure,
+    /// or be hidden by its pass, takes the next number. Other claims lack the field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub track: Option<u32>,
     /// Each way in which the row contradicts itself or cannot be read.
     pub broken: Vec<String>,
     /// A backend, dtype, variant or suite that Congruence has no name for, as it was written.
@@ -49,7 +53,7 @@ pub struct Refusal {
 
 /// Takes the latest cell of each key, in the order in which they were appended, and leaves out the
 /// claims that a later file has replaced under another key.
-pub fn without_replaced_claims(cells: Vec<RecordedCell>) -> Vec<RecordedCell> {
+pub(crate) fn without_replaced_claims(cells: Vec<RecordedCell>) -> Vec<RecordedCell> {
     let claimed: Vec<Placed> = cells.iter().enumerate().filter_map(Placed::new).collect();
     // The first row for each kernel and case stands for its repeats. A skip replaces nothing.
     let firsts: HashMap<_, _> = (claimed.iter())
@@ -83,10 +87,51 @@ pub fn without_replaced_claims(cells: Vec<RecordedCell>) -> Vec<RecordedCell> {
         let mended = old.recorded.outcome == Outcome::Error
             && !old.claim.broken.is_empty()
             && follows(files[&old.file()]);
-        let answered = old.is_absence() && follows(scopes[&old.scope()]);
+        // Another file with no checker may be another machine's, whose backend works.
+        let needs_own_file = old.claim.track.is_some() && old.recorded.is_failing();
+        let answered = old.is_absence()
+            && follows(scopes[&old.scope()])
+            && (!needs_own_file || follows(files[&old.file()]));
         kept[old.place] = !(fewer_repeats || arrived_since || mended || answered);
     }
     cells.into_iter().zip(kept).filter_map(|(cell, kept)| kept.then_some(cell)).collect()
+}
+
+/// Gives a [`Claim::track`] to each row of a file that names no checker. Such files may be successive
+/// reports of one machine or the reports of several, so one replaces another's passes, and never its
+/// failures.
+pub fn assign_tracks(rows: &mut [RecordedCell], current: &[RecordedCell]) {
+    let mut cases = HashMap::<Id, Vec<(&RecordedCell, &Claim)>>::new();
+    for (it, claim) in current.iter().filter_map(|it| Some((it, it.cell.finding.claim()?))) {
+        cases.entry(it.cell.case(claim)).or_default().push((it, claim));
+    }
+    // Rows of one file for the same case stay together.
+    let failing: HashSet<Id> = (rows.iter().filter(|it| it.is_failing()))
+        .filter_map(|it| Some(it.cell.case(it.cell.finding.claim()?)))
+        .collect();
+    for row in rows {
+        let Some(claim) = row.cell.finding.claim() else { continue };
+        let case = row.cell.case(claim);
+        let rivals = cases.get(&case).map_or(&[][..], Vec::as_slice);
+        let would_hide = |other: &RecordedCell| {
+            let is_later = other.cell.time().zip(row.cell.time()).is_some_and(|(a, b)| a > b);
+            match failing.contains(&case) {
+                true => other.is_failing() || is_later,
+                false => other.is_failing() && !is_later && row.outcome != Outcome::Skipped,
+            }
+        };
+        let (mut own, mut taken) = (Vec::new(), HashSet::new());
+        for (other, its) in rivals {
+            if its.source == claim.source {
+                own.push(its.track.unwrap_or(0));
+            } else if would_hide(other) {
+                taken.insert(its.track.unwrap_or(0));
+            }
+        }
+        let track = own.into_iter().rev().chain(0..).find(|track| !taken.contains(track));
+        row.cell.finding.claim_mut().track = track;
+        row.key = row.cell.key();
+    }
 }
 
 /// A claimed cell, and its place in the order of arrival.

@@ -5,10 +5,8 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use crate::{
-    Backend, Breaks, Cell, CollectorState, Hash, Id, Outcome, RecordedCell, STALE_AFTER,
-    without_replaced_claims,
-};
+use crate::claim::without_replaced_claims;
+use crate::{Backend, Breaks, Cell, CollectorState, Hash, Id, Outcome, RecordedCell, STALE_AFTER};
 
 /// How far one host's clock may be ahead of another's.
 pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);

@@ -47,7 +47,7 @@ pub use cause::{Cause, CauseName};
 pub use cell::{Axis, Cell, Finding, RecordedCell};
 pub use change::{Change, ChangeKind, Side, changes};
 pub use circumstance::{Difference, circumstances, environment_changes};
-pub use claim::{Claim, Refusal, without_replaced_claims};
+pub use claim::{Claim, Refusal, assign_tracks};
 pub use current::{CLOCK_SKEW, Deadlines, Scope, left_behind, on_the_matrix};
 pub use custody::{Delivery, SignerChange, Token, TokenGrant, TokenRevocation};
 pub use entry::{Entry, FORMAT_VERSION};

@@ -168,13 +168,48 @@ fn the_newest_dated_claim_is_current_whatever_the_order_of_import() {
     // It may be the older, so it hides nothing.
     import(&scratch, "undated.json", file(None, &["BIT_IDENTICAL"]));
     assert_eq!(statuses(&exported(&scratch)), ["FAIL", "BIT_IDENTICAL"]);
-    let newest = import(&scratch, "newest.json", file(Some(4), &["PASS_ABS_TOLERANCE"]));
-    assert_has(&newest["warnings"].to_string(), &["replaces failures", "new.json", "--checker"]);
-    assert_eq!(statuses(&exported(&scratch)), ["PASS_ABS_TOLERANCE"]);
+    import(&scratch, "undated.json", file(Some(4), &["PASS_ERROR_BOUND"]));
+    import(&scratch, "new.json", file(Some(4), &["PASS_ABS_TOLERANCE"]));
+    assert_eq!(statuses(&exported(&scratch)), ["PASS_ERROR_BOUND", "PASS_ABS_TOLERANCE"]);
+}
 
-    assert_eq!(scratch.json("import new.json")["added"], 0);
-    scratch.json("import new.json --checker gpu-2");
-    assert_eq!(statuses(&exported(&scratch)), ["PASS_ABS_TOLERANCE", "FAIL"]);
+#[test]
+fn with_no_checker_only_its_own_file_replaces_a_failure() {
+    let (scratch, [pass, fail]) = (Scratch::new(), ["BIT_IDENTICAL", "FAIL"]);
+    for (name, day, status, current) in [
+        ("a.json", 1, pass, &[pass][..]),
+        ("b.json", 3, pass, &[pass]),
+        // Neither an earlier nor a later pass in another file hides this.
+        ("a.json", 2, fail, &[pass, fail]),
+        ("b.json", 4, pass, &[fail, pass]),
+        ("c.json", 5, pass, &[fail, pass]),
+        ("b.json", 6, fail, &[fail, fail]),
+        ("a.json", 7, pass, &[fail, pass]),
+        ("b.json", 8, pass, &[pass, pass]),
+    ] {
+        import(&scratch, name, file(Some(day), &[status]));
+        assert_eq!(statuses(&exported(&scratch)), current, "day {day}");
+    }
+
+    // A backend that would not start has no case, so no later row shares its key.
+    let error =
+        json!({ "kernels": [{ "kernel": "relu_cpu", "backend": "cpu", "status": "ERROR" }] });
+    import(&scratch, "d.json", error.to_string());
+    import(&scratch, "b.json", file(Some(9), &[pass]));
+    assert_eq!(exported(&scratch)["errors"], 1);
+    crate::audit::assert_both_verifiers_pass(&scratch);
+    import(&scratch, "d.json", file(Some(10), &[pass]));
+    assert_eq!(exported(&scratch)["errors"], 0);
+}
+
+#[test]
+fn the_files_of_a_named_checker_replace_each_other() {
+    let scratch = Scratch::new();
+    for (day, status) in [(1, "FAIL"), (2, "BIT_IDENTICAL")] {
+        scratch.write(&format!("{day}.json"), file(Some(day), &[status]));
+        scratch.json(&format!("import {day}.json --checker gpu-1"));
+        assert_eq!(statuses(&exported(&scratch)), [status]);
+    }
 }
 
 #[test]
@@ -186,9 +221,10 @@ fn a_file_with_no_time_is_current_each_time_it_changes() {
         import(&scratch, "s.json", file(None, rows));
         assert_eq!(statuses(&exported(&scratch)), rows);
     }
-    import(&scratch, "next.json", file(None, &["PASS_ERROR_BOUND"]));
+    let next = import(&scratch, "next.json", file(None, &["PASS_ERROR_BOUND"]));
+    assert_has(&next["warnings"].to_string(), &["stand beside", "--checker"]);
     assert_eq!(scratch.json("import s.json")["added"], 0);
-    assert_eq!(statuses(&exported(&scratch)), ["PASS_ERROR_BOUND"]);
+    assert_eq!(statuses(&exported(&scratch)), ["FAIL", "PASS_ERROR_BOUND"]);
 }
 
 #[test]

@@ -45,13 +45,13 @@ fn files_are_taken_in_when_found_written_or_renamed_and_once_only() {
     }
     scratch.write("outside.json", file(None, &["PASS_ERROR_BOUND"]));
     fs::rename(scratch.path("outside.json"), scratch.path("drop box/second.json")).unwrap();
-    wait_for_rows(&server, &["PASS_ERROR_BOUND"]);
+    wait_for_rows(&server, &["FAIL", "PASS_ERROR_BOUND"]);
 
     let entries = server.json("/healthz")["entries"].take();
     drop(server);
     let server = watch(&scratch);
     assert_eq!(server.json("/healthz")["entries"], entries);
-    assert_eq!(statuses(&server.json("/status.json")), ["PASS_ERROR_BOUND"]);
+    assert_eq!(statuses(&server.json("/status.json")), ["FAIL", "PASS_ERROR_BOUND"]);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use self::fields::Fields;
 pub use self::header::Disagreement;
 pub use self::write::status_file;
-use crate::{Aliases, Cell, Claim, Finding, Hash, Id, RecordedCell};
+use crate::{Aliases, Cell, Finding, Hash, Id, RecordedCell};
 
 /// The most rows and units in one file.
 const MAX_ROWS: usize = 100_000;
@@ -102,7 +102,7 @@ impl StatusFile {
     /// The largest file that is read.
     pub const MAX_BYTES: usize = 128 << 20;
 
-    /// Reads a file. `source` is its name in each cell's [`Claim`].
+    /// Reads a file. `source` is its name in each cell's [`Claim`](crate::Claim).
     pub fn parse(bytes: &[u8], source: &str, aliases: &Aliases) -> Result<Self, StatusFileError> {
         let Value::Object(mut header) = json::parse(bytes)? else {
             return Err(StatusFileError::NoKernels);
@@ -164,11 +164,11 @@ impl StatusFile {
             let believed = at.filter(|at| at.duration_since(now) <= CLOCK_SKEW);
             let (collector, measured_at) = (collector.to_owned(), believed.unwrap_or(now));
             let mut cell = Cell::new(run, collector, measured_at, finding.clone());
-            let claim = claim_of(&mut cell.finding);
+            let claim = cell.finding.claim_mut();
             claim.age_unknown = believed.is_none();
             claim.dated_ahead = at.filter(|_| believed.is_none());
             let earlier = repeats.entry(cell.key()).or_default();
-            claim_of(&mut cell.finding).repeat = *earlier;
+            cell.finding.claim_mut().repeat = *earlier;
             *earlier += 1;
             (cell, *id)
         };
@@ -178,13 +178,6 @@ impl StatusFile {
     /// Where its header says otherwise than its own cells do.
     pub fn disagreements(&self, cells: &[RecordedCell]) -> Vec<Disagreement> {
         header::Header::of(cells).disagreements(&self.header)
-    }
-}
-
-fn claim_of(finding: &mut Finding) -> &mut Claim {
-    match finding {
-        Finding::Runtime(cell) => cell.verdict.claim.get_or_insert_default(),
-        Finding::Migration(cell) => cell.claim.get_or_insert_default(),
     }
 }
 
@@ -218,7 +211,7 @@ impl Reader<'_> {
     fn read(&mut self, value: &Value, place: String, read: Read) -> Claimed {
         let mut fields = Fields::new(value, place);
         let mut finding = read(&mut fields, self.aliases);
-        let claim = claim_of(&mut finding);
+        let claim = finding.claim_mut();
         (claim.source, claim.measured_by) = (self.source.to_owned(), fields.if_fits("collector"));
         claim.origin = fields.if_fits("origin").or_else(|| fields.if_fits("id"));
         // A row's own null says that its age is unknown, whatever the file's is.
