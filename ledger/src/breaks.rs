@@ -16,7 +16,7 @@ use crate::pages::Pages;
 use crate::{Error, Ledger, query};
 
 /// The number in the name changes with the rule, so that an earlier rule's findings are not taken over.
-const MEMO: &str = "breaks/1";
+const MEMO: &str = "breaks/2";
 
 /// So many entries are quicker to read again than to remember.
 const WORTH_KEEPING: u64 = 20_000;

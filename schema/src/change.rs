@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::circumstance::shortened;
 use crate::grade::Grade;
-use crate::{Difference, Id, Outcome, RecordedCell, Run, Scope, circumstances};
+use crate::{Difference, Id, MigrationStatus, Outcome, RecordedCell, Run, Scope, circumstances};
 
 vocabulary! {
     /// How a key has changed, most urgent first.
     ChangeKind("change") {
-        Regression = "regression": "A worse verdict, or a failure that has become far larger.",
+        Regression = "regression": "A worse verdict, a failure that has become far larger, or a failing text that has changed again.",
         Lost = "lost": "It had a verdict, and now it was skipped, or its failure became a crash.",
         Drift = "drift": "Other output bits or text, under the same verdict and inputs.",
         Recovery = "recovery": "A better verdict, that is not red.",
@@ -163,7 +163,11 @@ impl Change {
                 if self.kind.is_worse()
                     && (old.outcome, &old.status) == (new.outcome, &new.status) =>
             {
-                format!("still {}, and further wrong than it was", new.status)
+                let is_text = MigrationStatus::ALL.iter().any(|it| it.as_str() == new.status);
+                match is_text && new.outcome == Outcome::Failed {
+                    true => format!("still {}, with yet another text", new.status),
+                    false => format!("still {}, and further wrong than it was", new.status),
+                }
             }
             (Some(old), Some(new)) if old.status == new.status => {
                 format!("{} to {}, both {}", old.outcome, new.outcome, new.status)

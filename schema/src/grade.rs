@@ -122,6 +122,10 @@ impl Grade {
             (Skipped, _) => Some(ChangeKind::Added),
             (_, Skipped) | (Failed, Error) => Some(ChangeKind::Lost),
             (Error, Failed) => Some(ChangeKind::Regression),
+            // Only a failing text has no extent. Nothing measures how wrong it is, so any other is worse.
+            (Failed, Failed) if self.extent.is_none() && self.output != new.output => {
+                Some(ChangeKind::Regression)
+            }
             _ if has_spread || (new.fails && !self.fails) => Some(ChangeKind::Regression),
             _ if self.fails && !new.fails => Some(ChangeKind::Recovery),
             (was, is) if is > was && is >= Error => Some(ChangeKind::Regression),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::process::ExitCode;
 
 use congruence_ledger::Ledger;
-use congruence_schema::{Change, ChangeKind, changes, environment_changes};
+use congruence_schema::{Change, ChangeKind, Outcome, RecordedCell, changes, environment_changes};
 use serde_json::json;
 
 use crate::cli::Shared;
@@ -26,7 +26,7 @@ pub struct Args {
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum FailOn {
-    /// A worse verdict, a new key that fails, or no verdict where there was one
+    /// A worse verdict, a new key that fails, a new kernel that was not checked, or no verdict where there was one
     Regression,
     /// Those, and other output bits under the same verdict and inputs
     Drift,
@@ -67,9 +67,16 @@ pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
         output::note(format_args!("warning: run {} is unfinished", run.id));
     }
 
-    // A key that the later run lacks was not checked, and so has not passed.
+    // A key that the later run lacks was not checked, and so has not passed. Neither has a new kernel
+    // of the config that was skipped, or whose every check was too weak to fail.
+    let has_verdict = |it: &&RecordedCell| it.outcome != Outcome::Inconclusive;
+    let checked: HashSet<_> = later.iter().filter(has_verdict).filter_map(users_kernel).collect();
+    let is_unchecked = |it: &RecordedCell| {
+        users_kernel(it)
+            .is_some_and(|name| it.outcome == Outcome::Skipped || !checked.contains(name))
+    };
     let alarming: HashSet<_> =
-        later.iter().filter(|it| it.is_alarming()).map(|it| it.key).collect();
+        later.iter().filter(|it| it.is_alarming() || is_unchecked(it)).map(|it| it.key).collect();
     let is_worse = |it: &Change| match it.kind {
         ChangeKind::Added => alarming.contains(&it.key),
         kind => kind.is_worse() || kind == ChangeKind::Removed,
@@ -80,4 +87,14 @@ pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
         Some(FailOn::Drift) => is_worse(it) || it.kind == ChangeKind::Drift,
     };
     Ok(if changes.iter().any(fails) { ExitCode::from(GATE_FAILED) } else { ExitCode::SUCCESS })
+}
+
+/// The name of a cell's kernel, if it was run here and is not a built-in one.
+fn users_kernel(recorded: &RecordedCell) -> Option<&str> {
+    let cell = recorded.cell.finding.runtime()?;
+    // One skip stands for both variants of a built-in kernel, so only its name tells it from a user's.
+    let is_built_in = |op: &String| [format!("k_{op}"), format!("{op}_cpu")].contains(&cell.kernel);
+    let is_built_in =
+        cell.variant.is_some() || (cell.speaks_for_backend() && cell.op.iter().any(is_built_in));
+    (!is_built_in && cell.verdict.claim.is_none()).then_some(&cell.kernel)
 }

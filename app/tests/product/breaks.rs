@@ -8,7 +8,7 @@ use crate::audit::assert_both_verifiers_pass;
 use crate::colours::Colour::{self, Amber, Green, Red};
 use crate::colours::{NAMES, RED, collect, configure, lab};
 use crate::fleet::{assert_ends, string};
-use crate::harness::{Scratch, Server, list, says};
+use crate::harness::{NO_ADAPTER, Scratch, Server, json_of, list, says};
 use crate::news::news;
 use crate::planted::Planted;
 use crate::receiver::Receiver;
@@ -297,4 +297,37 @@ fn special_values_fail_no_kernel_for_a_zeros_sign_or_for_the_oracles_own_error()
          each_row = true\nshapes = [[32, 1024]]\ntolerance = 'abs:1e-4,rel:1e-4'",
     );
     assert_ends(&scratch.run("collect --fail-on fail"), 0, "within tolerance");
+}
+
+#[test]
+fn diff_fails_on_a_new_kernel_that_was_skipped_unless_it_is_built_in() {
+    let scratch = Scratch::new();
+    let run = |args: &str| {
+        let found = json_of(scratch.command(&format!("collect --json {args}")).envs([NO_ADAPTER]));
+        string(&found["run"]["id"]).to_owned()
+    };
+    let before = run("--op neg --axis runtime --backend cpu");
+    let gate = |after| scratch.verdict(&format!("diff {before} {after} --fail-on regression")).0;
+    let both = "--op neg --axis runtime --backend cpu,webgpu";
+    assert_eq!(gate(run(both)), 0);
+    scratch.write("mine.wgsl", "@compute @workgroup_size(64) fn main() {}");
+    scratch.write("congruence.toml", "[[kernel]]\nname = 'mine'\nop = 'neg'\nwgsl = 'mine.wgsl'\nargs = ['x', 'out']\ngrid = ['n']");
+    assert_eq!(gate(run(both)), 1);
+}
+
+#[test]
+fn a_text_that_failed_from_the_start_breaks_when_it_changes_again() {
+    let scratch = Scratch::new();
+    scratch.config(
+        "[[migration]]\nname = 'port'\nbefore = { file = 'a.cu' }\nafter = { file = 'b.cu' }",
+    );
+    let emit =
+        |name, n| scratch.write(name, format!("__global__ void k(float* x) {{ x[0] = {n}; }}"));
+    emit("a.cu", 1);
+    emit("b.cu", 2);
+    scratch.json("collect");
+    for (n, code) in [(2, 0), (3, 1), (3, 1), (2, 0), (1, 0)] {
+        emit("b.cu", n);
+        assert_eq!(scratch.verdict("collect --fail-on regression").0, code, "{n}");
+    }
 }
