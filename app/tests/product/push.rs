@@ -317,3 +317,23 @@ fn the_default_diff_follows_the_order_of_measurement_after_a_clock_is_set_back()
     let diff = crate::import::words(&lab.serve().page("/diff"));
     assert!(failed != 0 && diff.contains(&format!("{failed} regression")), "{diff}");
 }
+
+#[test]
+fn retiring_a_key_that_the_server_never_saw_hides_no_other_hosts_first_cell() {
+    let (hub, mine, theirs) = (Hub::new(), collector("gpu-1", FORWARD), collector("gpu-2", SHORT));
+    let server = hub.start("");
+    theirs.json("collect");
+    let red = theirs.json("cells --outcome failed");
+    let run = mine.json("collect")["run"]["id"].take();
+    let export = mine.json("export");
+    let opening = string(&export["entries"][0]["bytes"]).to_owned();
+    let (key, now) = (&red["cells"][0]["key"], &export["generated"]);
+    let retired =
+        json!({ "format": 6, "entry": "retired", "key": key, "retired_at": now, "reason": "gone" });
+    let push = signed(&mine, string(&run), &[opening, retired.to_string()]);
+    assert_eq!(post(&hub, &server, &push.to_string()).1["added"], 1);
+
+    json_of(&mut hub.client(&theirs, "push URL --all --json"));
+    assert_eq!(server.json("/api/v1/cells?outcome=failed")["total"], red["total"]);
+    assert_both_verifiers_pass(&hub.scratch);
+}

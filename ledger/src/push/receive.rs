@@ -1,6 +1,6 @@
 //! Taking a push into the server's ledger: all of it, or none.
 
-use std::collections::{HashMap, hash_map};
+use std::collections::{HashMap, HashSet, hash_map};
 
 use congruence_schema::{Cell, Delivery, Entry, Finding, Id, Token};
 use jiff::Timestamp;
@@ -41,6 +41,7 @@ impl Ledger {
             let mut writer = self.begin_write().await?;
             let held = writer.places(new.iter().map(|it| it.hash.id()).collect()).await?;
             new.retain(|it| !held.contains_key(&it.hash.id()));
+            writer.drop_unknown_retirements(&mut new).await?;
             let added = new.len() as u64;
             if added > 0 {
                 writer.check_continuation(&delivery).await?;
@@ -151,6 +152,32 @@ impl Writer<'_> {
             }
         }
         Ok(index.runs.remove(&run).map(|row| row.collector))
+    }
+
+    /// A key does not show whose it is until it has a cell. Retiring it before then takes nothing off the
+    /// matrix, and could hide another host's first cell. A host may well retire a key that it never
+    /// pushed, so that is no reason to refuse the push.
+    async fn drop_unknown_retirements(
+        &mut self,
+        new: &mut Vec<Incoming<'_>>,
+    ) -> Result<(), Problem> {
+        let mut unknown = HashSet::new();
+        for it in new.iter() {
+            if let Entry::Retired(retired) = it.entry
+                && self.collector_of(retired.key).await?.is_none()
+            {
+                unknown.insert(retired.key);
+            }
+        }
+        new.retain(|it| match it.entry {
+            Entry::Cell(cell) if !unknown.is_empty() => {
+                unknown.remove(&cell.key());
+                true
+            }
+            Entry::Retired(retired) => !unknown.contains(&retired.key),
+            _ => true,
+        });
+        Ok(())
     }
 
     async fn collector_of(&mut self, key: Id) -> Result<Option<String>, Problem> {
