@@ -71,3 +71,24 @@ fn a_break_that_was_waived_is_told_once_its_waiver_ends() {
     scratch.json("waive --lift --kernel b");
     assert_eq!(receiver.next()["event"], "new_failure");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn plain_http_to_an_address_that_is_not_loopback_waits_for_the_users_leave() {
+    let (scratch, receiver) = (lab(), Receiver::new(|_, _| "200 "));
+    // 0.0.0.0 is no loopback address, and on Linux it still leads to this test's own receiver.
+    let url = receiver.url.replace("127.0.0.1", "0.0.0.0");
+    let serve = |leave: &str| {
+        let mut command = scratch.command(&format!("serve --listen 127.0.0.1:0 --webhook {url}"));
+        Server::start(command.env_clear().env("CONGRUENCE_ALLOW_HTTP", leave))
+    };
+    collect(&scratch, &[("a", Green)], "");
+    let server = serve("");
+    collect(&scratch, &[("a", RED)], "");
+    std::thread::sleep(Duration::from_secs(4));
+    drop(server);
+
+    let (allowed_at, _server) = (std::time::Instant::now(), serve("1"));
+    let post = receiver.next_post();
+    assert!(post.at > allowed_at && post.message["event"] == "regression");
+}

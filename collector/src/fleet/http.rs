@@ -10,6 +10,9 @@ use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
+/// The variable that, set to 1, lets a token or a webhook's URL go to another host without TLS.
+pub(super) const ALLOW_HTTP: &str = "CONGRUENCE_ALLOW_HTTP";
+
 /// The most bytes of an answer that are read.
 const MAX_ANSWER: u64 = 1 << 20;
 
@@ -26,6 +29,8 @@ pub struct InvalidUrl;
 pub(super) struct Endpoint {
     pub uri: Uri,
     agent: Agent,
+    /// Whether its user lets secrets cross a network unencrypted.
+    pub allows_http: bool,
 }
 
 pub(super) struct Answer {
@@ -67,12 +72,13 @@ impl Endpoint {
             .proxy(Proxy::try_from_env().filter(|_| !is_loopback(&uri)))
             .user_agent(concat!("congruence/", env!("CARGO_PKG_VERSION")))
             .tls_config(tls.build());
-        Ok(Self { uri, agent: agent.build().new_agent() })
+        let allows_http = std::env::var_os(ALLOW_HTTP).is_some_and(|it| it == "1");
+        Ok(Self { uri, agent: agent.build().new_agent(), allows_http })
     }
 
-    /// Whether what is sent crosses a network unencrypted.
+    /// Whether what is sent would cross a network unencrypted, without its user's leave.
     pub(super) fn is_exposed(&self) -> bool {
-        self.uri.scheme_str() == Some("http") && !is_loopback(&self.uri)
+        self.uri.scheme_str() == Some("http") && !is_loopback(&self.uri) && !self.allows_http
     }
 
     /// Its scheme, host and port, which hold no secret.

@@ -8,7 +8,7 @@ use congruence_schema::{CLOCK_SKEW, Heartbeat, Id};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::http::{Answer, Endpoint, InvalidUrl, backoff};
+use super::http::{ALLOW_HTTP, Answer, Endpoint, InvalidUrl, backoff};
 
 /// How long one request is tried for.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -18,8 +18,6 @@ const PATIENCE: Duration = Duration::from_secs(15);
 pub struct Remote {
     endpoint: Endpoint,
     token: Option<String>,
-    /// Whether its user lets the token cross a network unencrypted.
-    allows_http: bool,
 }
 
 /// What became of the queue.
@@ -65,17 +63,13 @@ impl Remote {
     /// The variable that holds the token.
     pub const TOKEN: &str = "CONGRUENCE_TOKEN";
 
-    /// The variable that, set to 1, lets the token go to another host without TLS.
-    pub const ALLOW_HTTP: &str = "CONGRUENCE_ALLOW_HTTP";
-
     /// The server at a base URL, with the token that [`Remote::TOKEN`] holds.
     pub fn new(url: &str) -> Result<Self, InvalidUrl> {
         let token = std::env::var(Self::TOKEN).unwrap_or_default();
         let token = token.trim_start_matches('\u{feff}').trim();
         let token = (!token.is_empty()).then(|| token.into());
-        let allows_http = std::env::var_os(Self::ALLOW_HTTP).is_some_and(|it| it == "1");
         keep_password_secret("--push", url);
-        Ok(Self { endpoint: Endpoint::new(url)?, token, allows_http })
+        Ok(Self { endpoint: Endpoint::new(url)?, token })
     }
 
     /// What its user should know before a long run.
@@ -88,11 +82,10 @@ impl Remote {
 
     /// Why the token must not be sent there, if it must not.
     fn exposure(&self) -> Option<String> {
-        (self.endpoint.is_exposed() && !self.allows_http).then(|| {
+        self.endpoint.is_exposed().then(|| {
             format!(
                 "{self} is not HTTPS, so the token is not sent, and runs stay queued\nhelp: serve \
-                 with --tls-cert and --tls-key; on a network that you trust, set {}=1",
-                Self::ALLOW_HTTP
+                 with --tls-cert and --tls-key; on a network that you trust, set {ALLOW_HTTP}=1"
             )
         })
     }
@@ -224,8 +217,9 @@ mod tests {
     #[test]
     fn the_token_leaves_this_host_unencrypted_only_if_its_user_allows_that() {
         let is_withheld = |url, allows_http| {
-            let endpoint = Endpoint::new(url).unwrap();
-            Remote { endpoint, token: None, allows_http }.exposure().is_some()
+            let mut endpoint = Endpoint::new(url).unwrap();
+            endpoint.allows_http = allows_http;
+            Remote { endpoint, token: None }.exposure().is_some()
         };
         assert!(is_withheld("http://hub.invalid:8477", false));
         assert!(!is_withheld("http://hub.invalid:8477", true));

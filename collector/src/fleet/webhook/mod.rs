@@ -17,7 +17,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use self::message::Alert;
-use super::http::{Answer, Endpoint, InvalidUrl, backoff};
+use super::http::{ALLOW_HTTP, Answer, Endpoint, InvalidUrl, backoff};
 
 /// How often the ledger is looked at.
 const LOOK: Duration = Duration::from_secs(1);
@@ -87,6 +87,13 @@ impl Webhook {
         let mut listening = Listening { hook: self, ledger, outbox, tracker, snapshot, since };
         listening.remember().await?;
         let warn = move |what| warn(format!("the webhook at {} {what}", self.endpoint.origin()));
+        let is_withheld = self.endpoint.is_exposed();
+        if is_withheld {
+            warn(format!(
+                "is not HTTPS, and its URL is a secret, so messages stay queued\nhelp: give an \
+                 https:// URL; on a network that you trust, set {ALLOW_HTTP}=1"
+            ));
+        }
         Ok(async move {
             let retries = || backoff(LOOK, LONGEST_BACKOFF);
             let (mut waits, mut next_attempt, mut last_problem) = (retries(), since, None);
@@ -100,7 +107,7 @@ impl Webhook {
                 last_problem = problem;
                 let has_news =
                     objections.is_some_and(|count| listening.outbox.messages.len() > count);
-                if has_news || Instant::now() >= next_attempt {
+                if !is_withheld && (has_news || Instant::now() >= next_attempt) {
                     objections = None;
                     match listening.deliver().await {
                         Ok(()) => waits = retries(),
