@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 use congruence_collector::{Collected, Delivered, Remote, Review};
 use congruence_numerics::element_value;
 use congruence_schema::{
-    CLOCK_SKEW, Cell, Change, Finding, Id, Pace, Summary, WaiverStanding, WaiverState,
+    CLOCK_SKEW, Cell, Change, Finding, Id, Pace, RecordedCell, Summary, WaiverStanding, WaiverState,
 };
 use serde::Serialize;
 
@@ -38,7 +38,7 @@ impl Report<'_> {
             ));
         }
         output::result(json, self, || {
-            let mut lines = vec![run(self.collected).trim_end().to_owned()];
+            let mut lines = vec![run(self.collected, self.review).trim_end().to_owned()];
             lines.extend(listed(self.review.changes.iter().map(change)));
             let changed: HashSet<Id> = self.review.changes.iter().map(|it| it.key).collect();
             let broken = self
@@ -130,8 +130,11 @@ fn timed<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<String> {
 }
 
 /// What is red, the counts, and what they were measured on.
-fn run(Collected { run, cells }: &Collected) -> String {
-    let mut red: Vec<_> = cells.iter().filter(|recorded| recorded.is_alarming()).collect();
+fn run(Collected { run, cells }: &Collected, review: &Review) -> String {
+    let broken: HashSet<Id> = review.broken.iter().map(|it| it.key).collect();
+    let failing = cells.iter().filter(|it| it.is_failing());
+    let (platform, mut red): (Vec<&RecordedCell>, Vec<_>) =
+        failing.partition(|it| it.is_platform_finding() && !broken.contains(&it.key));
     red.sort_by_cached_key(|recorded| Reverse(recorded.severity()));
     let mut lines = Vec::new();
     for recorded in red.iter().take(LISTED) {
@@ -149,9 +152,8 @@ fn run(Collected { run, cells }: &Collected) -> String {
     lines.extend(red.first().map(|worst| {
         output::line("evidence", &format!("congruence show {:.8}", worst.id.to_string()))
     }));
-    let platform = cells.iter().filter(|recorded| recorded.is_platform_finding()).count();
-    lines.extend((platform > 0).then(|| {
-        let count = output::count(platform, "failing cell");
+    lines.extend((!platform.is_empty()).then(|| {
+        let count = output::count(platform.len(), "failing cell");
         output::line(
             "platform findings",
             &format!(

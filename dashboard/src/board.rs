@@ -3,11 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use congruence_ledger::Error;
-use congruence_schema::{
-    Change, CollectorState, Deadlines, Id, RecordedCell, Refusal, Run, WaiverStanding,
-};
-use jiff::Timestamp;
+use congruence_ledger::{Error, Standing};
+use congruence_schema::{Change, RecordedCell, Refusal, Run};
 
 use crate::news::{News, Since};
 use crate::pages::wall::Walls;
@@ -15,15 +12,19 @@ use crate::state::{Current, State};
 
 pub(crate) struct Board {
     pub current: Arc<Current>,
-    pub collectors: Vec<CollectorState>,
-    pub waivers: Vec<WaiverStanding>,
-    pub now: Timestamp,
+    standing: Standing,
     /// The watched files that could not be taken in.
     pub refused: Vec<Refusal>,
     pub walls: Walls,
     news: Arc<News>,
-    deadlines: Deadlines,
-    waived: HashSet<Id>,
+}
+
+impl std::ops::Deref for Board {
+    type Target = Standing;
+
+    fn deref(&self) -> &Standing {
+        &self.standing
+    }
 }
 
 impl Board {
@@ -44,65 +45,18 @@ impl Board {
             }
         };
         let collectors = ledger.collectors(&current.snapshot).await?;
-        let waivers = current.waivers();
-        let now = Timestamp::now();
-        Ok(Self {
-            news,
-            refused,
-            walls: Walls::default(),
-            now,
-            deadlines: Deadlines::new(&collectors, now),
-            waived: WaiverStanding::covered(&waivers),
-            current,
-            collectors,
-            waivers,
-        })
+        let (cells, flags) = (&current.snapshot.cells, news.flags.clone());
+        let standing = Standing::new(cells, flags, &current.waivers, collectors);
+        Ok(Self { news, refused, walls: Walls::default(), standing, current })
     }
 
     pub(crate) fn cells(&self) -> &[RecordedCell] {
         &self.current.snapshot.cells
     }
 
-    /// Whether its collector should have measured it again by now, or has tried and could not.
-    pub(crate) fn is_stale(&self, RecordedCell { id, cell, .. }: &RecordedCell) -> bool {
-        self.deadlines.is_overdue(cell) || self.news.left_behind.contains(id)
-    }
-
-    pub(crate) fn is_waived(&self, recorded: &RecordedCell) -> bool {
-        self.waived.contains(&recorded.id)
-    }
-
-    /// How it is broken, or else how it differs from last night. That is news until its cell is stale.
+    /// How it is broken, or else how it differs from last night.
     pub(crate) fn change(&self, recorded: &RecordedCell) -> Option<&Change> {
-        let item = self.news.of(recorded.id).filter(|it| it.broke || !self.is_stale(recorded));
-        item.map(|it| &it.change)
-    }
-
-    /// Whether it got worse or came in red, and has been neither mended nor waived.
-    pub(crate) fn is_broken(&self, recorded: &RecordedCell) -> bool {
-        self.news.of(recorded.id).is_some_and(|it| it.broke) && !self.is_waived(recorded)
-    }
-
-    /// Whether that happened since last night.
-    pub(crate) fn broke(&self, recorded: &RecordedCell) -> bool {
-        self.news.of(recorded.id).is_some_and(|it| it.is_recent)
-            && self.is_broken(recorded)
-            && !self.deadlines.is_overdue(&recorded.cell)
-    }
-
-    /// Whether it fails, and is neither waived nor a standing finding about the platform.
-    pub(crate) fn is_loud(&self, recorded: &RecordedCell) -> bool {
-        (recorded.is_alarming() && !self.is_waived(recorded))
-            || (recorded.is_failing() && self.is_broken(recorded))
-    }
-
-    pub(crate) fn is_platform_finding(&self, recorded: &RecordedCell) -> bool {
-        recorded.is_platform_finding() && !self.is_broken(recorded)
-    }
-
-    /// Greatest for the cell that most needs looking at.
-    pub(crate) fn urgency(&self, it: &RecordedCell) -> impl Ord + use<> {
-        (self.broke(it), self.is_loud(it), self.is_broken(it), it.is_failing(), it.severity())
+        self.news.changes.get(&recorded.id).filter(|_| self.shows_change(recorded))
     }
 
     /// The runs without an end that are these cells' collectors' latest, or that measured a fresh one.

@@ -1,29 +1,21 @@
 //! What is broken, and what else has changed since last night.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
-use congruence_ledger::{Error, Ledger, Snapshot, Tracker};
-use congruence_schema::{Change, Id, RecordedCell, Run, left_behind};
+use congruence_ledger::{BreakFlags, Error, Ledger, Snapshot, Tracker};
+use congruence_schema::{Change, Id, RecordedCell, Run};
 
 pub(crate) struct News {
     /// By the id of the current cell.
-    changes: HashMap<Id, Item>,
+    pub changes: HashMap<Id, Change>,
     /// The next reading takes it, and goes on from here.
     tracker: Mutex<Option<Tracker>>,
     /// What the changes are counted from, unless nothing has been measured twice.
     pub since: Option<Since>,
-    /// The cells whose kernel has been tried since, and gave no verdict.
-    pub left_behind: HashSet<Id>,
+    pub flags: Arc<BreakFlags>,
     /// The runs of the cells, by id.
     pub runs: HashMap<Id, Run>,
-}
-
-pub(crate) struct Item {
-    pub change: Change,
-    pub broke: bool,
-    /// Whether it happened since last night. Only a break outlasts that.
-    pub is_recent: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -50,10 +42,7 @@ impl News {
         let turns = Vec::from_iter(cells.iter().filter_map(|it| breaks.of(it.key)));
         let found = ledger.changes_of(&turns).await?.into_iter();
         let mut found: HashMap<Id, Change> = found.map(|(it, _)| (it.key, it)).collect();
-        let item = |it: &RecordedCell| {
-            let (change, broke) = (found.remove(&it.key)?, breaks.of(it.key)?.broke);
-            Some((it.id, Item { change, broke, is_recent: breaks.is_recent(it.key) }))
-        };
+        let item = |it: &RecordedCell| Some((it.id, found.remove(&it.key)?));
         let since = match cells.iter().map(|it| it.cell.measured_at).max() {
             _ if !breaks.has_repeats() => None,
             Some(newest) if breaks.has_night_before(newest) => Some(Since::LastNight),
@@ -62,13 +51,9 @@ impl News {
         Ok(Self {
             changes: cells.iter().filter_map(item).collect(),
             since,
-            left_behind: left_behind(cells, breaks),
+            flags: Arc::new(BreakFlags::of(cells, breaks)),
             runs: ledger.runs_of(cells).await?,
             tracker: Mutex::new(Some(tracker)),
         })
-    }
-
-    pub(crate) fn of(&self, cell: Id) -> Option<&Item> {
-        self.changes.get(&cell)
     }
 }

@@ -48,7 +48,7 @@ pub(crate) struct Current {
     pub snapshot: Snapshot,
     pub matrix: Matrix,
     pub incomplete_groups: Vec<ShardGroup>,
-    waivers: Vec<Waiver>,
+    pub waivers: Vec<Waiver>,
     /// Where each cell is in the snapshot.
     places: HashMap<Id, usize>,
     status_file: OnceLock<Bytes>,

@@ -53,7 +53,7 @@ pub use self::push::{Acknowledgement, Parcel, Push};
 pub use self::query::Snapshot;
 pub use self::receipt::Receipt;
 pub use self::recent::RecentRuns;
-pub use self::standing::Standing;
+pub use self::standing::{BreakFlags, Standing};
 
 /// An open ledger. Clones share its connections, and other processes may use the file meanwhile.
 #[derive(Debug, Clone)]

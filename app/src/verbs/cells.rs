@@ -5,8 +5,7 @@ use std::collections::HashSet;
 
 use congruence_collector::Choice;
 use congruence_ledger::{Ledger, Standing};
-use congruence_schema::{Id, Outcome, RecordedCell, WaiverStanding};
-use jiff::Timestamp;
+use congruence_schema::{Id, Outcome, RecordedCell};
 use serde_json::json;
 
 use crate::choice::ChoiceArgs;
@@ -33,10 +32,9 @@ pub struct Args {
     choice: ChoiceArgs,
 }
 
-/// What is said of cells beside their verdicts.
+/// The words that follow a cell's verdict.
 pub struct Remarks {
     standing: Standing,
-    waived: HashSet<Id>,
     current: HashSet<Id>,
 }
 
@@ -45,27 +43,16 @@ impl Remarks {
     pub async fn read(ledger: &Ledger) -> anyhow::Result<(Self, Vec<RecordedCell>)> {
         let snapshot = ledger.snapshot().await?;
         let (standing, cells) = (ledger.standing(&snapshot).await?, snapshot.cells);
-        let waived = WaiverStanding::covered(&WaiverStanding::of(
-            &standing.waivers,
-            &cells,
-            Timestamp::now(),
-        ));
-        Ok((Self { standing, waived, current: cells.iter().map(|it| it.id).collect() }, cells))
-    }
-
-    fn is_broken(&self, it: &RecordedCell) -> bool {
-        self.standing.breaks.of(it.key).is_some_and(|turn| turn.broke)
-            && self.current.contains(&it.id)
-            && !self.waived.contains(&it.id)
+        Ok((Self { standing, current: cells.iter().map(|it| it.id).collect() }, cells))
     }
 
     pub fn words(&self, it: &RecordedCell) -> Vec<&'static str> {
-        let is_current = self.current.contains(&it.id);
+        let (standing, is_current) = (&self.standing, self.current.contains(&it.id));
         let all = [
-            ("broken", self.is_broken(it)),
-            ("waived", self.waived.contains(&it.id)),
-            ("platform finding", it.is_platform_finding()),
-            ("stale", is_current && self.standing.is_stale(it)),
+            ("broken", standing.is_broken(it)),
+            ("waived", standing.is_waived(it)),
+            ("platform finding", standing.is_platform_finding(it)),
+            ("stale", is_current && standing.is_stale(it)),
             ("not current", !is_current),
         ];
         all.into_iter().filter_map(|(word, holds)| holds.then_some(word)).collect()
@@ -81,10 +68,7 @@ pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<()> {
         Ok((remarks, Choice::from(args.choice).admitted(cells, ledger).await?))
     };
     let (remarks, mut cells) = closing(Ledger::open(&shared.ledger).await?, read).await?;
-    cells.sort_by_cached_key(|it| {
-        let is_loud = it.is_alarming() && !remarks.waived.contains(&it.id);
-        Reverse((is_loud, remarks.is_broken(it), it.is_failing(), it.severity()))
-    });
+    cells.sort_by_cached_key(|it| Reverse(remarks.standing.urgency(it)));
     let (total, offset) = (cells.len(), args.offset);
     let limit = args.limit.unwrap_or(if shared.json { total } else { LISTED });
     let shown: Vec<_> = cells.iter().skip(offset).take(limit).collect();

@@ -181,6 +181,10 @@ fn a_native_kernels_finding_is_kept_and_shouts_only_when_it_is_a_change() {
     green.hours_ago(25).into_ledger(&scratch);
     red.hours_ago(1).into_ledger(&scratch);
     assert!(news(&scratch.serve()).contains(&format!("▼ {failed} broke")));
+
+    // The terminal says the same.
+    let listed = String::from_utf8(scratch.run("cells --outcome failed").stdout).unwrap();
+    assert!(listed.contains("[broken]") && !listed.contains("platform finding"), "{listed}");
 }
 
 #[test]

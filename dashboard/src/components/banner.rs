@@ -37,7 +37,8 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
         |admits: &dyn Fn(&RecordedCell) -> bool| cells.iter().filter(|it| admits(it)).count();
     let of_kind = |kind| count(&|it| board.change(it).is_some_and(|change| change.kind == kind));
     let broke: Vec<_> = cells.iter().filter(|it| board.broke(it)).collect();
-    let (failing, broken) = (count(&|it| board.is_loud(it)), count(&|it| board.is_broken(it)));
+    let (failing, broken) =
+        (count(&|it| board.needs_attention(it)), count(&|it| board.is_broken(it)));
     let (drifted, stale) = (of_kind(ChangeKind::Drift), count(&|it| board.is_stale(it)));
     let shown: BTreeSet<&str> = cells.iter().map(|it| &*it.cell.collector).collect();
     let silent =
@@ -83,7 +84,9 @@ fn news(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyVie
         None => "No earlier run to compare",
     };
     let is_named = |it: &&&RecordedCell| match broke.is_empty() {
-        true => tone == "alarm" && (board.is_broken(it) || (broken == 0 && board.is_loud(it))),
+        true => {
+            tone == "alarm" && (board.is_broken(it) || (broken == 0 && board.needs_attention(it)))
+        }
         false => board.broke(it),
     };
     let names = cells.iter().filter(is_named).map(|it| &it.cell.finding);

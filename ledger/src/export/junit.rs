@@ -19,7 +19,9 @@ struct Case<'a> {
 
 pub(super) fn write(extract: &Extract, standing: &Standing, output: impl Write) -> io::Result<()> {
     let (cells, now) = (extract.replay.cells(), Timestamp::now());
-    let standings = WaiverStanding::of(&standing.waivers, &cells, now);
+    // A filtered export may have other cells than the current ones.
+    let waivers = Vec::from_iter(standing.waivers.iter().map(|it| it.waiver.clone()));
+    let standings = WaiverStanding::of(&waivers, &cells, now);
     let active = standings.iter().filter(|it| it.state == WaiverState::Active);
     let waived: HashMap<_, _> = active.map(|it| (it.waiver.key, it)).collect();
     let mut suites = BTreeMap::<String, Vec<Case>>::new();
