@@ -57,7 +57,7 @@ pub use fleet::{CollectorState, Heartbeat, Shard, ShardGroup};
 pub use grade::Extent;
 pub use guard::Guard;
 pub use hash::{Hash, Id, InvalidId};
-pub use matrix::{JoinState, Matrix, Row, STALE_AFTER, Tile};
+pub use matrix::{JoinState, Matrix, Row, STALE_AFTER, Tile, by_op, grouped_by, unmapped};
 pub use migration::{MigrationCell, MigrationStatus, Texts};
 pub use op::{ALIASES, Op};
 pub use real::Real;

@@ -84,18 +84,15 @@ vocabulary! {
 impl Matrix {
     /// Joins the current cells.
     pub fn of(cells: &[RecordedCell]) -> Self {
-        let (mapped, unmapped): (Vec<_>, Vec<_>) =
-            cells.iter().partition(|recorded| recorded.cell.finding.op().is_some());
-        let mut ops: Vec<Row> = group(mapped, |recorded| recorded.cell.finding.op())
-            .into_iter()
-            .map(|(op, cells)| Row::of(op, cells))
-            .collect();
-        ops.sort_by_key(|row| row.op.parse::<Op>().map_or(usize::MAX, |op| op as usize));
+        let all = Vec::from_iter(cells);
+        let ops: Vec<Row> = by_op(&all).into_iter().map(|(op, cells)| Row::of(op, cells)).collect();
         Self {
             summary: Summary::of(cells),
             backends: ops.iter().flat_map(|row| row.runtime.keys().copied()).collect(),
             ops,
-            unmapped: tiles(unmapped, |recorded| Some(recorded.cell.finding.kernel().to_owned())),
+            unmapped: tiles(
+                unmapped(&all).into_iter().map(|(name, cells)| (name.to_owned(), cells)),
+            ),
         }
     }
 
@@ -106,8 +103,17 @@ impl Matrix {
 }
 
 impl JoinState {
-    /// Of the op that has these cells.
-    pub fn of(cells: &[&RecordedCell]) -> Self {
+    /// Of each op that `shown` has. It is decided over `all`, since a filter that hides an op's emitted
+    /// text does not make the op runtime-only.
+    pub fn of_ops<'a>(shown: &[&RecordedCell], all: &'a [RecordedCell]) -> BTreeMap<&'a str, Self> {
+        let shown: BTreeSet<&str> = shown.iter().filter_map(|it| it.cell.finding.op()).collect();
+        let ops = grouped_by(&Vec::from_iter(all), |it| {
+            it.cell.finding.op().filter(|op| shown.contains(op))
+        });
+        ops.into_iter().map(|(op, cells)| (op, Self::of(&cells))).collect()
+    }
+
+    fn of(cells: &[&RecordedCell]) -> Self {
         let is_runtime = |recorded: &RecordedCell| recorded.cell.finding.runtime().is_some();
         let ran = cells.iter().any(|it| is_runtime(it) && it.outcome != Outcome::Skipped);
         match (cells.iter().any(|it| !is_runtime(it)), ran) {
@@ -126,7 +132,7 @@ impl Row {
         Self {
             op: op.to_owned(),
             state,
-            runtime: tiles(runtime, |recorded| Some(recorded.cell.finding.runtime()?.backend)),
+            runtime: tiles(grouped_by(&runtime, |it| Some(it.cell.finding.runtime()?.backend))),
             migration: Tile::of(&migration),
         }
     }
@@ -163,24 +169,31 @@ impl Tile {
 }
 
 fn tiles<'a, K: Ord>(
-    cells: Vec<&'a RecordedCell>,
-    key: impl Fn(&'a RecordedCell) -> Option<K>,
+    groups: impl IntoIterator<Item = (K, Vec<&'a RecordedCell>)>,
 ) -> BTreeMap<K, Tile> {
-    group(cells, key)
-        .into_iter()
-        .filter_map(|(key, cells)| Some((key, Tile::of(&cells)?)))
-        .collect()
+    groups.into_iter().filter_map(|(key, cells)| Some((key, Tile::of(&cells)?))).collect()
 }
 
-fn group<'a, K: Ord>(
-    cells: Vec<&'a RecordedCell>,
+/// The join: the cells of each op, on both axes, in catalogue order.
+pub fn by_op<'a>(cells: &[&'a RecordedCell]) -> Vec<(&'a str, Vec<&'a RecordedCell>)> {
+    let mut ops = Vec::from_iter(grouped_by(cells, |it| it.cell.finding.op()));
+    ops.sort_by_cached_key(|(op, _)| op.parse::<Op>().map_or(usize::MAX, |op| op as usize));
+    ops
+}
+
+/// What the join leaves out: the cells of each kernel whose name maps to no op.
+pub fn unmapped<'a>(cells: &[&'a RecordedCell]) -> BTreeMap<&'a str, Vec<&'a RecordedCell>> {
+    grouped_by(cells, |it| it.cell.finding.op().is_none().then(|| it.cell.finding.kernel()))
+}
+
+/// Groups cells by a key. Those with no key are left out.
+pub fn grouped_by<'a, K: Ord>(
+    cells: &[&'a RecordedCell],
     key: impl Fn(&'a RecordedCell) -> Option<K>,
 ) -> BTreeMap<K, Vec<&'a RecordedCell>> {
     let mut groups = BTreeMap::<K, Vec<_>>::new();
-    for cell in cells {
-        if let Some(key) = key(cell) {
-            groups.entry(key).or_default().push(cell);
-        }
+    for (key, cell) in cells.iter().filter_map(|&it| Some((key(it)?, it))) {
+        groups.entry(key).or_default().push(cell);
     }
     groups
 }

@@ -5,7 +5,6 @@ use congruence_schema::{
 };
 use leptos::prelude::*;
 
-use super::join::states;
 use super::mark::sign;
 use crate::board::Board;
 
@@ -71,7 +70,7 @@ pub(crate) fn headline(
         [(counts.population_unknown, "population unknown", None)],
     );
 
-    let states = states(cells, all);
+    let states = JoinState::of_ops(cells, all);
     let ops = |state| states.values().filter(|&&it| it == state).count();
     let join = format!(
         "ops: {} both · {} runtime-only · {} emitted-only",

@@ -1,8 +1,8 @@
 //! The two axes side by side, an op to a row.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use congruence_schema::{JoinState, Op, Outcome, RecordedCell, Verdict};
+use congruence_schema::{JoinState, Outcome, RecordedCell, Verdict, by_op, grouped_by};
 use leptos::prelude::*;
 
 use super::table::{Window, counted, figure, list, two_lines};
@@ -11,27 +11,6 @@ use crate::board::Board;
 use crate::selection::Selection;
 
 const ROWS: usize = 100;
-
-/// The cells of each op, in catalogue order. Unmapped cells are left out.
-pub(crate) fn by_op<'a>(cells: &[&'a RecordedCell]) -> Vec<(&'a str, Vec<&'a RecordedCell>)> {
-    let mut ops = Vec::from_iter(grouped_by(cells, |it| it.cell.finding.op()));
-    ops.sort_by_cached_key(|(op, _)| {
-        Op::ALL.iter().position(|it| it.as_str() == *op).unwrap_or(usize::MAX)
-    });
-    ops
-}
-
-/// Cells with no key are left out.
-pub(crate) fn grouped_by<'a, K: Ord>(
-    cells: &[&'a RecordedCell],
-    key: impl Fn(&'a RecordedCell) -> Option<K>,
-) -> BTreeMap<K, Vec<&'a RecordedCell>> {
-    let mut groups = BTreeMap::<K, Vec<_>>::new();
-    for (key, cell) in cells.iter().filter_map(|&it| Some((key(it)?, it))) {
-        groups.entry(key).or_default().push(cell);
-    }
-    groups
-}
 
 /// A NaN has no distance, so beside one a small figure would read as agreement.
 pub(crate) fn max_ulp<'a>(verdicts: impl Iterator<Item = &'a Verdict> + Clone) -> AnyView {
@@ -52,20 +31,8 @@ pub(crate) fn figures(cells: &[&RecordedCell]) -> [AnyView; 2] {
     [max_ulp(verdicts), figure(floats)]
 }
 
-/// Which axes know each op that these cells have. That is asked of `all`, since a filter that hides an
-/// op's emitted text does not make it runtime-only.
-pub(crate) fn states<'a>(
-    cells: &[&RecordedCell],
-    all: &'a [RecordedCell],
-) -> BTreeMap<&'a str, JoinState> {
-    let shown: BTreeSet<&str> = cells.iter().filter_map(|it| it.cell.finding.op()).collect();
-    let ops =
-        grouped_by(&Vec::from_iter(all), |it| it.cell.finding.op().filter(|op| shown.contains(op)));
-    ops.into_iter().map(|(op, cells)| (op, JoinState::of(&cells))).collect()
-}
-
 pub(crate) fn join(cells: &[&RecordedCell], selection: &Selection, board: &Board) -> AnyView {
-    let (ops, states) = (by_op(cells), states(cells, board.cells()));
+    let (ops, states) = (by_op(cells), JoinState::of_ops(cells, board.cells()));
     let row = |(op, cells): &(&str, Vec<&RecordedCell>)| {
         let (runtime, emitted): (Vec<&RecordedCell>, Vec<_>) =
             cells.iter().partition(|it| it.cell.finding.runtime().is_some());

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use axum::extract::{self, Query};
-use congruence_schema::{CollectorState, RecordedCell, Run, WaiverStanding, WaiverState};
+use congruence_schema::{
+    CollectorState, RecordedCell, Run, WaiverStanding, WaiverState, grouped_by,
+};
 use leptos::prelude::*;
 
 use super::{Answer, Parameters};
 use crate::board::Board;
 use crate::components::age::{Age, exactly, span};
-use crate::components::join::grouped_by;
 use crate::components::notices::{ignored, notice};
 use crate::components::shell::{Page, lead, next_step};
 use crate::components::table::{list, table, two_lines};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::extract::{self, Path, Query};
 use congruence_numerics::Signature;
-use congruence_schema::{Op, Outcome, RecordedCell, Retirement};
+use congruence_schema::{Op, Outcome, RecordedCell, Retirement, grouped_by};
 use leptos::prelude::*;
 
 use super::{Answer, Parameters};
@@ -13,7 +13,7 @@ use crate::components::age::exactly;
 use crate::components::agreement::agreement;
 use crate::components::cells::{Texts, cell_table, device};
 use crate::components::filters::filters;
-use crate::components::join::{figures, grouped_by};
+use crate::components::join::figures;
 use crate::components::links::{self, downloads};
 use crate::components::mark;
 use crate::components::notices::ignored;

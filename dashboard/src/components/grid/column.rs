@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use congruence_schema::{Backend, Outcome, RecordedCell, Variant};
+use congruence_schema::{Backend, Outcome, RecordedCell, Variant, grouped_by};
 use leptos::prelude::*;
 
 use crate::board::Board;
-use crate::components::join::grouped_by;
 
 /// What the cells of one column share. The variants are apart, or a `native` kernel's amber would hide
 /// `strict`. So are claims, which must neither hide what was measured here nor pass for it.

@@ -6,12 +6,11 @@ mod tile;
 
 use std::cmp::Reverse;
 
-use congruence_schema::{Outcome, RecordedCell};
+use congruence_schema::{Outcome, RecordedCell, by_op, grouped_by, unmapped};
 use leptos::prelude::*;
 
 use self::column::{Column, Lane};
 use self::tile::{Look, Shown};
-use super::join::{by_op, grouped_by};
 use super::links::op_path;
 use super::table::scrolling;
 use crate::board::Board;
@@ -48,10 +47,8 @@ impl<'a> Grid<'a> {
             Row { name, is_op, tiles: groups.map(|cells| Shown::of(cells?, board)).collect() }
         };
         let ops = by_op(cells).into_iter().map(|(op, cells)| row(op, true, cells));
-        let unmapped = grouped_by(cells, |it| {
-            it.cell.finding.op().is_none().then(|| it.cell.finding.kernel())
-        });
-        let rows = ops.chain(unmapped.into_iter().map(|(kernel, cells)| row(kernel, false, cells)));
+        let rows =
+            ops.chain(unmapped(cells).into_iter().map(|(kernel, cells)| row(kernel, false, cells)));
         Self { rows: rows.collect(), columns, emitted }
     }
 

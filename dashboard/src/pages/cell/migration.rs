@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 
 use congruence_ledger::{Error, Ledger};
-use congruence_schema::{Id, MigrationCell, Outcome, RecordedCell};
+use congruence_schema::{Id, MigrationCell, Outcome, RecordedCell, grouped_by};
 use jiff::Timestamp;
 use leptos::prelude::*;
 
 use crate::board::Board;
 use crate::components::cells::device;
 use crate::components::diff::Kept;
-use crate::components::join::grouped_by;
 use crate::components::mark;
 use crate::components::table::{counted, facts, list, or_dash, panel, two_lines};
 
