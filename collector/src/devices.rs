@@ -131,11 +131,3 @@ pub fn describe_devices(command: &WorkerCommand) -> Vec<DeviceReport> {
     }
     lines
 }
-
-/// The same for the first device of each backend.
-pub fn describe_backends(command: &WorkerCommand) -> Vec<BackendReport> {
-    let mut reports: Vec<_> =
-        describe_devices(command).into_iter().map(|line| line.report).collect();
-    reports.dedup_by_key(|report| report.backend);
-    reports
-}

@@ -63,15 +63,6 @@ impl Owed {
 }
 
 impl Gate {
-    /// What keeps a run from passing, a sentence each.
-    ///
-    /// A host need not have every backend, so a skip is no objection in itself. But not run is not
-    /// passed: some kernel must have run, and so must everything that the selection names.
-    pub fn objections(self, cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
-        let offenders = cells.iter().filter(|recorded| self.objects_to(recorded));
-        offenders.map(described).chain(unchecked(cells, selection)).collect()
-    }
-
     pub(crate) fn objects_to(self, recorded: &RecordedCell) -> bool {
         let worst_allowed =
             if self == Self::Open { Outcome::Identical } else { Outcome::Inconclusive };

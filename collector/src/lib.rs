@@ -43,7 +43,7 @@ mod watch;
 pub use choice::{Choice, ChoiceError, Terms};
 pub use collect::{Collected, Collector, Progress};
 pub use config::{Config, ConfigError};
-pub use devices::{DeviceReport, UnknownDevice, describe_backends, describe_devices};
+pub use devices::{DeviceReport, UnknownDevice, describe_devices};
 pub use environment::describe_build;
 pub use fleet::{
     Daemon, DaemonError, Delivered, Event, InvalidUrl, Remote, Schedule, Webhook, announce,

@@ -36,8 +36,7 @@ use crate::state::State;
 pub use crate::tls::Tls;
 
 /// How a ledger is served.
-#[derive(Debug, Default)]
-#[non_exhaustive]
+#[derive(Debug)]
 pub struct Settings {
     /// The watched files that could not be taken in, for a report on the matrix.
     pub refusals: Option<watch::Receiver<Vec<Refusal>>>,
@@ -48,27 +47,13 @@ pub struct Settings {
     /// With it, the server speaks HTTPS alone.
     pub tls: Option<Tls>,
     /// The running program, which receipts name.
-    pub build: Option<Build>,
+    pub build: Build,
     /// The config file beside the ledger, which a cell's replay line names.
     pub config: Option<std::path::PathBuf>,
 }
 
 /// Serves the ledger until the future is dropped.
-pub async fn serve(listener: TcpListener, ledger: Ledger) -> std::io::Result<()> {
-    serve_with_refusals(listener, ledger, None).await
-}
-
-/// The same, with a report on the matrix of each watched file that could not be taken in.
-pub async fn serve_with_refusals(
-    listener: TcpListener,
-    ledger: Ledger,
-    refusals: Option<watch::Receiver<Vec<Refusal>>>,
-) -> std::io::Result<()> {
-    serve_with(listener, ledger, Settings { refusals, ..Settings::default() }).await
-}
-
-/// The same, with any settings.
-pub async fn serve_with(
+pub async fn serve(
     listener: TcpListener,
     ledger: Ledger,
     mut settings: Settings,
@@ -78,11 +63,6 @@ pub async fn serve_with(
     let is_local = listener.local_addr()?.ip().to_canonical().is_loopback();
     settings.hosts.only_local = is_local && tls.is_none();
     match connections::accept(listener, tls, routes(State::new(ledger, settings))).await {}
-}
-
-/// Every route.
-pub fn router(ledger: Ledger) -> Router {
-    routes(State::new(ledger, Settings::default()))
 }
 
 fn routes(state: State) -> Router {

@@ -150,7 +150,7 @@ pub(crate) fn link<'a>(path: &str, query: impl IntoIterator<Item = (&'a str, &'a
 
 /// The names of all the parameters that choose cells.
 pub(crate) fn choosers() -> impl Iterator<Item = &'static str> {
-    Filter::FIELDS.into_iter().chain(Filter::MORE_FIELDS).chain(CHOOSERS)
+    Filter::FIELDS.into_iter().chain(CHOOSERS)
 }
 
 pub(crate) fn is_chooser(name: &str) -> bool {

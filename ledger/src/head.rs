@@ -26,7 +26,6 @@ const MAX_SIZE: u64 = 1 << 48;
 
 /// A signed statement of a log's size and root, in the C2SP checkpoint format.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Checkpoint {
     /// The signed note itself, to keep elsewhere.
     #[serde(rename = "checkpoint")]

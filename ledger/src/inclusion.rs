@@ -8,7 +8,6 @@ use crate::{Checkpoint, Error, Ledger, PublicKey, query, tree};
 
 /// An audit path that has been followed from an entry's bytes to a root whose signature holds.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Inclusion {
     /// The entry's place in the log, from 0.
     pub index: u64,

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use congruence_ledger::{Ledger, Trust, verify_file};
+use congruence_ledger::{ExportFilter, ExportFormat, Ledger, Trust, verify_file};
 use congruence_schema::{Cell, Entry, Finding, Hash, Id, RunClosing, RuntimeCell, Status, Verdict};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -86,7 +86,7 @@ async fn sql(path: &Path, statements: &'static str) -> Result<(), sqlx::Error> {
 
 async fn export(ledger: &Ledger) -> Result<Value, congruence_ledger::Error> {
     let mut bytes = Vec::new();
-    ledger.export_audit(&mut bytes).await?;
+    ledger.export(ExportFormat::Audit, &ExportFilter::default(), &mut bytes).await?;
     Ok(serde_json::from_slice(&bytes).unwrap())
 }
 

@@ -13,7 +13,6 @@ pub const FORMAT_VERSION: u32 = 6;
 /// One leaf of the ledger. Each cell is its own, so that it can be shown without its neighbours.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Entry {
     /// A run began.
     RunOpened(Box<RunOpening>),

@@ -19,9 +19,8 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// The fields that can be filtered on. `cause` is a cell's first. [`Filter::parse`] also
-    /// takes those of [`Filter::MORE_FIELDS`].
-    pub const FIELDS: [&str; 12] = [
+    /// The fields that can be filtered on. `cause` is a cell's first.
+    pub const FIELDS: [&str; 14] = [
         "axis",
         "op",
         "kernel",
@@ -34,10 +33,9 @@ impl Filter {
         "status",
         "cause",
         "claimed",
+        "device",
+        "oracle",
     ];
-
-    /// The rest of them.
-    pub const MORE_FIELDS: [&str; 2] = ["device", "oracle"];
 
     /// Checks the value against the field's vocabulary, or against the names that `cells` have.
     pub fn parse(field: &str, value: &str, cells: &[RecordedCell]) -> Result<Self, UnknownName> {
@@ -108,7 +106,7 @@ impl Filter {
             _ => Err(UnknownName::new(
                 "parameter",
                 field,
-                Self::FIELDS.into_iter().chain(Self::MORE_FIELDS).chain(["limit", "offset"]),
+                Self::FIELDS.into_iter().chain(["limit", "offset"]),
             )),
         }
     }

@@ -36,7 +36,6 @@ impl Run {
 
 /// A run, and how it came to be in this ledger.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct RunRecord {
     /// The run.
     #[serde(flatten)]

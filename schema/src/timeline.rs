@@ -15,7 +15,6 @@ const SAME_SOURCE: usize = 4;
 
 /// The cells of one key.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Timeline {
     /// Oldest first.
     pub cells: Vec<RecordedCell>,
@@ -25,7 +24,6 @@ pub struct Timeline {
 
 /// Consecutive cells with the same result.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Stretch {
     /// The place of its first cell.
     pub first: usize,

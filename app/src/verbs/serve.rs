@@ -53,17 +53,14 @@ pub async fn serve_beside(
 ) -> anyhow::Result<()> {
     // The port, the files and the folders come first, so that a bad one leaves no new ledger behind.
     let listener = listen(&args.listen).await?;
-    let mut settings = Settings::default();
-    settings.hosts = Hosts::new(args.allow_host, &args.listen);
     let tls = args.tls_cert.zip(args.tls_key).map(|(chain, key)| Tls::read(&chain, &key));
-    settings.tls = tls.transpose().map_err(|why| anyhow!(why))?;
+    let tls = tls.transpose().map_err(|why| anyhow!(why))?;
     args.webhook.iter().for_each(|url| keep_secret("--webhook", url));
     let from_environment = || std::env::var("CONGRUENCE_WEBHOOK").ok().filter(|it| !it.is_empty());
     let webhook = args.webhook.or_else(from_environment).map(|url| Webhook::new(&url));
     let webhook = webhook.transpose().context("the webhook cannot be used")?;
     let collector = context.collector()?;
-    (settings.private, settings.build) = (args.private, Some(collector.build.clone()));
-    settings.config = context.config.file(context.config_file.as_deref());
+    let build = collector.build.clone();
     let mut watch = match &args.watch[..] {
         [] => None,
         folders => Some(Watch::new(folders, collector, context.config.aliases())?),
@@ -80,7 +77,7 @@ pub async fn serve_beside(
     }
     let stop = stop_signal()?;
     let address = listener.local_addr()?;
-    let url = url(address, settings.tls.is_some());
+    let url = url(address, tls.is_some());
     output::result(context.json, &serde_json::json!({ "url": url }), || url.clone())?;
     output::note(format_args!(
         "Serving {}. The wall display is at {url}/wall. Ctrl-C stops.",
@@ -100,8 +97,15 @@ pub async fn serve_beside(
         warn(format!("it takes no push, and is not healthy: {error}"));
     }
 
-    settings.refusals = watch.as_ref().map(Watch::refusals);
-    let serving = congruence_dashboard::serve_with(listener, ledger.clone(), settings);
+    let settings = Settings {
+        refusals: watch.as_ref().map(Watch::refusals),
+        private: args.private,
+        hosts: Hosts::new(args.allow_host, &args.listen),
+        tls,
+        build,
+        config: context.config.file(context.config_file.as_deref()),
+    };
+    let serving = congruence_dashboard::serve(listener, ledger.clone(), settings);
     let mut server = tokio::spawn(serving);
     let watching = async {
         while let Some(watch) = &mut watch {

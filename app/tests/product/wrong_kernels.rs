@@ -1,6 +1,6 @@
 //! Kernels with planted bugs, on the real driver, all the way to the page.
 
-use congruence_collector::{Gate, Pins, Selection};
+use congruence_collector::{Pins, Selection};
 use congruence_numerics::{Call, Expected, Library, Tensor, Tolerance};
 use congruence_runners::{Kernel, Worker};
 use congruence_schema::{
@@ -38,7 +38,7 @@ fn the_other_gelu_goes_red_all_the_way_to_the_page() {
 
     let wrong = kernels_with("k_gelu_erf", "return f_gelu_erf(value)", "return f_gelu_tanh(value)");
     let cells = scratch.collect(wrong, &Pins::released(), selection.clone());
-    assert_eq!(Gate::Fail.objections(&cells, &selection).len(), 5 + 2);
+    assert_eq!(cells.iter().filter(|it| it.is_failing()).count(), 5 + 2);
 
     let matrix = server.json("/api/v1/matrix");
     let (summary, row) = (&matrix["summary"], &matrix["ops"][0]);

@@ -28,10 +28,8 @@ pub(crate) async fn document() -> Json<Value> {
 
     let answer = api.json::<MatrixAnswer>();
     api.get("/api/v1/matrix", "The current cells, joined by op", &[], answer);
-    let (answer, names) = (
-        api.json::<CellPage>(),
-        [&Filter::FIELDS[..], &Filter::MORE_FIELDS, &["limit", "offset"]].concat(),
-    );
+    let (answer, names) =
+        (api.json::<CellPage>(), [&Filter::FIELDS[..], &["limit", "offset"]].concat());
     api.get("/api/v1/cells", "The current cells, filtered and paged", &names, answer);
     let answer = api.json::<Detail>();
     api.get("/api/v1/cells/{id}", "One cell, with its run and its history", &[], answer)["parameters"] =

@@ -24,7 +24,6 @@ pub struct Trust {
 
 /// What passed verification.
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Verified {
     /// `ledger`, `export` or `receipt`.
     pub kind: &'static str,

@@ -71,7 +71,6 @@ pub(crate) struct Evidence {
 /// What a filter kept out of an export.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct LeftOut {
     /// Entries of every kind.
     pub entries: u64,

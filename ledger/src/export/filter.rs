@@ -13,7 +13,6 @@ use crate::{Error, Ledger};
 /// A cell is admitted if it meets every field that is given.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct ExportFilter {
     /// It is of one of these runs.
     pub runs: Vec<Id>,

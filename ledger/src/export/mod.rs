@@ -23,7 +23,6 @@ use crate::{Error, Ledger};
 
 /// What an export is written as.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum ExportFormat {
     /// One JSON document that can be verified by itself.
     Audit,
@@ -71,12 +70,6 @@ impl FromStr for ExportFormat {
 }
 
 impl Ledger {
-    /// Writes every run, cell and entry, as of one moment. Nothing is filtered out.
-    pub async fn export_audit(&self, output: impl Write) -> Result<(), Error> {
-        let all = ExportFilter::default();
-        self.guarded(async { audit::write(&Extract::of(self, &all).await?, output).await }).await
-    }
-
     /// Writes what a filter admits, as of one moment, and says what it left out. It writes nothing if
     /// the entries are not those that were signed.
     pub async fn export(

@@ -52,7 +52,6 @@ struct Claimed {
 
 /// Why some bytes are no status file. Each message follows the file's name.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum StatusFileError {
     /// It is over [`StatusFile::MAX_BYTES`].
     #[error(
