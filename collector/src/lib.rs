@@ -30,7 +30,6 @@ mod sample;
 mod selection;
 mod share;
 mod source;
-mod stamp;
 mod station;
 mod sweep;
 mod timing;

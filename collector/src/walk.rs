@@ -5,9 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use congruence_numerics::files::FileVersion;
 use congruence_schema::Hash;
-
-use crate::stamp::Stamp;
 
 /// The most files and folders that are followed for one kernel or generator.
 const MAX_FILES: usize = 10_000;
@@ -20,7 +19,7 @@ pub(crate) fn files_under(
     mut paths: Vec<PathBuf>,
     is_left_out: impl Fn(&Path) -> bool,
     folders: &mut BTreeSet<PathBuf>,
-) -> BTreeMap<PathBuf, Stamp> {
+) -> BTreeMap<PathBuf, FileVersion> {
     let (mut files, mut seen) = (BTreeMap::new(), BTreeSet::new());
     while seen.len() < MAX_FILES
         && let Some(path) = paths.pop()
@@ -33,7 +32,7 @@ pub(crate) fn files_under(
             continue;
         }
         if found.is_file() {
-            files.insert(path, Stamp::of(&found));
+            files.insert(path, FileVersion::of(&found));
         } else if let Ok(listing) = path.read_dir() {
             let inside =
                 listing.flatten().filter(|it| !is_litter(&it.file_name().to_string_lossy()));
@@ -50,7 +49,7 @@ fn is_litter(name: &str) -> bool {
 }
 
 /// A text that changes when a file does.
-pub(crate) fn content(path: &Path, stamp: Stamp) -> String {
+pub(crate) fn content(path: &Path, stamp: FileVersion) -> String {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_HASHED).read_to_end(&mut bytes)) {
         Ok(count) if (count as u64) < MAX_HASHED => Hash::of(bytes).to_string(),

@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use congruence_ledger::Ledger;
+use congruence_numerics::files::FileVersion;
 use congruence_schema::{Aliases, Refusal};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{mpsc, watch};
 
 use crate::collect::now;
-use crate::stamp::Stamp;
 use crate::{Collector, Import, Imported};
 
 /// How long a writer is given to finish, after an event.
@@ -49,7 +49,7 @@ pub struct Watch {
     notifier: Option<RecommendedWatcher>,
     touched: mpsc::UnboundedReceiver<PathBuf>,
     /// The files that need no second look until they change, with what was wrong with them.
-    settled: HashMap<PathBuf, (Stamp, Option<String>)>,
+    settled: HashMap<PathBuf, (FileVersion, Option<String>)>,
     refused: watch::Sender<Vec<Refusal>>,
     collector: Collector,
     aliases: Aliases,
@@ -110,7 +110,7 @@ impl Watch {
         let mut problems = BTreeMap::new();
         let mut files = self.list(&mut problems);
         // Closing any descriptor of the ledger would drop SQLite's locks on it.
-        let own = ledger.path().metadata().ok().map(|file| Stamp::of(&file).inode);
+        let own = ledger.path().metadata().ok().map(|file| FileVersion::of(&file).inode);
         let is_ledger = |path: &Path| path.canonicalize().ok() == ledger.path().canonicalize().ok();
         files.retain(|(stamp, path)| Some(stamp.inode) != own || !is_ledger(path));
 
@@ -161,7 +161,7 @@ impl Watch {
     }
 
     /// The candidates in every folder, oldest first.
-    fn list(&mut self, problems: &mut BTreeMap<PathBuf, String>) -> Vec<(Stamp, PathBuf)> {
+    fn list(&mut self, problems: &mut BTreeMap<PathBuf, String>) -> Vec<(FileVersion, PathBuf)> {
         let mut files = Vec::new();
         let mut unreadable = |path: &Path, error: io::Error| {
             problems.insert(path.to_owned(), format!("{} cannot be read: {error}", path.display()));
@@ -184,7 +184,7 @@ impl Watch {
             for path in paths.into_iter().filter(|path| is_candidate(path)) {
                 match path.metadata() {
                     // Opening a pipe would wait for a writer.
-                    Ok(file) if file.is_file() => files.push((Stamp::of(&file), path)),
+                    Ok(file) if file.is_file() => files.push((FileVersion::of(&file), path)),
                     Err(error) if path.is_symlink() => unreadable(&path, error),
                     _ => {}
                 }

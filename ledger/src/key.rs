@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
-use congruence_schema::Hash;
+use congruence_schema::{Hash, without_bom};
 use rand_core::{OsRng, RngCore};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -64,7 +64,7 @@ impl Key {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let mut words = text.trim_start_matches('\u{feff}').split_whitespace();
+        let mut words = without_bom(text).split_whitespace();
         let signer = StandardSigner::new(words.next()?).ok()?;
         let public: PublicKey = words.next()?.parse().ok()?;
         let key = Self { signer, public };

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use congruence_ledger::{Acknowledgement, Error, Ledger, Parcel};
 use congruence_runners::keep_password_secret;
-use congruence_schema::{CLOCK_SKEW, Heartbeat, Id};
+use congruence_schema::{CLOCK_SKEW, Heartbeat, Id, without_bom};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ impl Remote {
     /// The server at a base URL, with the token that [`Remote::TOKEN`] holds.
     pub fn new(url: &str) -> Result<Self, InvalidUrl> {
         let token = std::env::var(Self::TOKEN).unwrap_or_default();
-        let token = token.trim_start_matches('\u{feff}').trim();
+        let token = without_bom(&token).trim();
         let token = (!token.is_empty()).then(|| token.into());
         keep_password_secret("--push", url);
         Ok(Self { endpoint: Endpoint::new(url)?, token })

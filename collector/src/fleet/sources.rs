@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use congruence_numerics::files::FileVersion;
 use congruence_schema::Hash;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use crate::stamp::Stamp;
 use crate::walk::{content, files_under};
 use crate::{Config, Job};
 
@@ -27,7 +27,7 @@ pub(super) struct Sources {
     /// The system may have no watcher left to give.
     notifier: Option<RecommendedWatcher>,
     watched: BTreeSet<PathBuf>,
-    hashes: HashMap<PathBuf, (Stamp, String)>,
+    hashes: HashMap<PathBuf, (FileVersion, String)>,
     /// How the names of the ledger's files begin. Closing any descriptor of it would drop SQLite's
     /// locks, and each run changes it.
     ledger: PathBuf,

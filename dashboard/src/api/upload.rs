@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_LENGTH;
-use congruence_schema::grouped;
+use congruence_schema::{grouped, without_bom};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 use tokio_stream::{Stream, StreamExt};
@@ -37,12 +37,11 @@ pub(super) async fn read(request: Request, limit: usize) -> Result<Vec<u8>, Fail
 
 /// `what` is a noun with its article.
 pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T, Failure> {
-    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).map_err(
-        |error| {
+    serde_json::from_slice(str::from_utf8(bytes).map_or(bytes, |it| without_bom(it).as_bytes()))
+        .map_err(|error| {
             let kind = if error.is_data() { what } else { "JSON" };
             Failure::bad_request(format!("the request is not {kind}: {:.300}", error.to_string()))
-        },
-    )
+        })
 }
 
 /// Reads a refused request's body for a while. Closing the connection on it would reset it, and the

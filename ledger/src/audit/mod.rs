@@ -6,7 +6,7 @@ mod log;
 mod replay;
 mod stream;
 
-use congruence_schema::{Hash, RecordedCell, SignerChange, Summary};
+use congruence_schema::{Hash, RecordedCell, SignerChange, Summary, without_bom};
 use serde::Serialize;
 
 pub use self::file::verify_file;
@@ -108,8 +108,7 @@ impl Trust {
     /// Requires a signer: a public key or its fingerprint, alone or as the last word of a file's text.
     /// The error is a clause, and never repeats the text, which may be a private key.
     pub fn with_key(mut self, text: &str) -> Result<Self, String> {
-        let word =
-            text.trim_start_matches('\u{feff}').split_whitespace().last().unwrap_or_default();
+        let word = without_bom(text).split_whitespace().last().unwrap_or_default();
         if !word.starts_with("SHA256:") {
             word.parse::<PublicKey>()?;
         }
@@ -120,7 +119,7 @@ impl Trust {
     /// Requires that the log extends a checkpoint, given as `congruence checkpoint` prints it, with or
     /// without `--json`. The error is a clause.
     pub fn with_since(mut self, text: &str) -> Result<Self, String> {
-        let text = text.trim_start_matches('\u{feff}');
+        let text = without_bom(text);
         let json = serde_json::from_str::<serde_json::Value>(text).unwrap_or_default();
         // No line of a note ends in a space, so an editor's or a mail's changes can be undone.
         let lines = json["checkpoint"].as_str().unwrap_or(text).trim().lines();

@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::Scope;
 
+use congruence_schema::without_bom;
 use serde::de::{
     DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
@@ -25,9 +26,9 @@ pub(super) fn reader(file: &File) -> io::Result<impl BufRead> {
         }
     }
     let mut reader = BufReader::with_capacity(1 << 16, At(file, 0));
-    if reader.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
-        reader.consume(3);
-    }
+    let start = reader.fill_buf()?.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let mark = start.len() - without_bom(start).len();
+    reader.consume(mark);
     Ok(reader)
 }
 

@@ -1,6 +1,6 @@
 //! JSON: an array, an object of named arrays, or an object that describes one.
 
-use congruence_schema::Dtype;
+use congruence_schema::{Dtype, NON_FINITE_WORDS, quote_non_finite};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -17,38 +17,15 @@ const MAX_DEPTH: usize = 32;
 const MAX_VALUES: usize = 500_000;
 const MAX_NAME_BYTES: usize = 1024;
 
-const BARE_WORDS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
-
 /// Keys beside `data` that would change where its elements go.
 const LAYOUT_KEYS: &[&str] = &["stride", "strides", "offset", "order", "fortran_order"];
 
-pub(super) fn open(text: String) -> Result<Printed> {
-    let text = quote_bare_words(text);
+pub(super) fn open(mut text: String) -> Result<Printed> {
+    text = quote_non_finite(&text);
     let mut walk = Walk { text: &text, arrays: Vec::new(), left_out: Vec::new() };
     walk.visit(parse(&text)?, None, 0)?;
     let Walk { arrays, left_out, .. } = walk;
     Ok(Printed { text, arrays, left_out })
-}
-
-/// Python writes `NaN`, `Infinity` and `-Infinity` bare, which JSON forbids. As strings they parse.
-fn quote_bare_words(text: String) -> String {
-    let mut valid = String::with_capacity(text.len());
-    let (mut copied, mut in_string, mut escaped) = (0, false, false);
-    for (at, byte) in text.bytes().enumerate() {
-        if in_string {
-            in_string = escaped || byte != b'"';
-            escaped = !escaped && byte == b'\\';
-        } else if byte == b'"' {
-            in_string = true;
-        } else if at >= copied && matches!(byte, b'N' | b'I' | b'-') {
-            let mut words = BARE_WORDS.into_iter();
-            if let Some(word) = words.find(|word| text[at..].starts_with(word)) {
-                valid.extend([&text[copied..at], "\"", word, "\""]);
-                copied = at + word.len();
-            }
-        }
-    }
-    valid + &text[copied..]
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
@@ -65,7 +42,7 @@ fn spelled_as(json: &str) -> Option<Dtype> {
     Some(match json {
         "true" | "false" => Dtype::Bool,
         "-0" => Dtype::Float64,
-        _ if BARE_WORDS.contains(&json.trim_matches('"')) => Dtype::Float64,
+        _ if NON_FINITE_WORDS.contains(&json.trim_matches('"')) => Dtype::Float64,
         _ if json.starts_with(['"', 'n']) => return None,
         _ if json.parse::<i64>().is_ok() => Dtype::Int64,
         _ if json.parse::<u64>().is_ok() => Dtype::Uint64,

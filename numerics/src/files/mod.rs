@@ -38,6 +38,7 @@ pub use npy::write_npy;
 pub(crate) use shards::shards_of;
 use sniff::Kind;
 use source::Source;
+pub use stamp::FileVersion;
 pub(crate) use stamp::Stamp;
 
 use crate::Tensor;

@@ -13,21 +13,24 @@ const TICK: Duration = Duration::from_millis(11);
 #[derive(Debug, Clone)]
 pub(crate) struct Stamp {
     path: PathBuf,
-    state: State,
+    state: FileVersion,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-struct State {
-    length: u64,
+/// Tells one version of a file from the next, without opening it. Sorts by the time of writing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FileVersion {
     modified: Option<SystemTime>,
-    /// Its inode, and the time of its last change, which a writer cannot set back as `cp -p` does.
-    inode: (u64, i64, i64),
+    /// The time of its last change, which a writer cannot set back as `cp -p` does.
+    changed: (i64, i64),
+    /// Its inode, or 0 on a system that has none.
+    pub inode: u64,
+    length: u64,
 }
 
 impl Stamp {
     /// Nothing, unless the path leads to a regular file.
     pub(super) fn of(path: &Path) -> Option<Self> {
-        Some(Self { path: path.to_owned(), state: State::of(path)? })
+        Some(Self { path: path.to_owned(), state: FileVersion::at(path)? })
     }
 
     /// Waits until another write would get another time than the last one did.
@@ -38,7 +41,7 @@ impl Stamp {
     }
 
     pub(super) fn check(&self) -> Result<(), Refusal> {
-        if State::of(&self.path).as_ref() == Some(&self.state) {
+        if FileVersion::at(&self.path).as_ref() == Some(&self.state) {
             return Ok(());
         }
         Err(Refusal::new(
@@ -53,20 +56,20 @@ impl Stamp {
     }
 }
 
-impl State {
-    fn of(path: &Path) -> Option<Self> {
-        let found = fs::metadata(path).ok().filter(Metadata::is_file)?;
-        Some(Self { length: found.len(), modified: found.modified().ok(), inode: inode(&found) })
+impl FileVersion {
+    /// Of the file that has this metadata.
+    pub fn of(found: &Metadata) -> Self {
+        #[cfg(unix)]
+        let (inode, changed) = {
+            use std::os::unix::fs::MetadataExt;
+            (found.ino(), (found.ctime(), found.ctime_nsec()))
+        };
+        #[cfg(not(unix))]
+        let (inode, changed) = Default::default();
+        Self { modified: found.modified().ok(), changed, inode, length: found.len() }
     }
-}
 
-#[cfg(unix)]
-fn inode(found: &Metadata) -> (u64, i64, i64) {
-    use std::os::unix::fs::MetadataExt;
-    (found.ino(), found.ctime(), found.ctime_nsec())
-}
-
-#[cfg(not(unix))]
-fn inode(_: &Metadata) -> (u64, i64, i64) {
-    (0, 0, 0)
+    fn at(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().filter(Metadata::is_file).map(|found| Self::of(&found))
+    }
 }

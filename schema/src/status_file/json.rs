@@ -7,6 +7,7 @@ use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor}
 use serde_json::Value;
 
 use super::{StatusFile, StatusFileError};
+use crate::{quote_non_finite, without_bom};
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Value, StatusFileError> {
     if bytes.len() > StatusFile::MAX_BYTES {
@@ -18,7 +19,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Value, StatusFileError> {
         Some(_) => StatusFileError::NotText(error),
         None => StatusFileError::CutShort(bytes.split(|&byte| byte == b'\n').count()),
     })?;
-    let text = quote_non_finite(text.trim_start_matches('\u{feff}'));
+    let text = quote_non_finite(without_bom(text));
     if text.trim().is_empty() {
         return Err(StatusFileError::Empty);
     }
@@ -27,29 +28,6 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Value, StatusFileError> {
         true => StatusFileError::CutShort(error.line()),
         false => StatusFileError::Invalid(error),
     })
-}
-
-/// Python's `json` writes `NaN` and `Infinity` bare, and does so in just the rows that matter most.
-fn quote_non_finite(text: &str) -> String {
-    let mut quoted = String::with_capacity(text.len());
-    let (mut at, mut copied, mut in_string) = (0, 0, false);
-    while let Some(&byte) = text.as_bytes().get(at) {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' if in_string => at += 1,
-            b'N' | b'I' | b'-' if !in_string => {
-                let words = ["NaN", "Infinity", "-Infinity"];
-                if let Some(word) = words.into_iter().find(|word| text[at..].starts_with(word)) {
-                    quoted.extend([&text[copied..at], "\"", word, "\""]);
-                    copied = at + word.len();
-                    at = copied - 1;
-                }
-            }
-            _ => {}
-        }
-        at += 1;
-    }
-    quoted + &text[copied..]
 }
 
 /// The value as every JSON writer would agree on it: `0.0` is `0`, and a null field is no field.

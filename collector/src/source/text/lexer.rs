@@ -99,7 +99,7 @@ impl<'a> Source<'a> {
                 || (wgsl && matches!(c, '\x0b' | '\x0c' | '\u{85}' | '\u{2028}' | '\u{2029}'))
         };
         let mut tokens: Vec<Token> = Vec::new();
-        let mut at = text.len() - text.strip_prefix('\u{feff}').unwrap_or(text).len();
+        let mut at = text.len() - congruence_schema::without_bom(text).len();
         let (mut spaced, mut begins_line, mut in_directive) = (false, true, false);
         loop {
             let rest = &text[at..];
