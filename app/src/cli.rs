@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, ensure};
 use clap::{Args, Parser, Subcommand};
-use congruence_schema::{Attributes, Backend, TypedTime, Value};
+use congruence_schema::{Attributes, Backend, InvalidTime, TypedTime, Value};
 use jiff::Timestamp;
 
 use crate::verbs;
@@ -105,12 +105,11 @@ pub struct Shared {
 }
 
 /// Text that goes into the ledger for good, of at most `MAX` characters.
-pub fn words<const MAX: usize>(typed: &str) -> Result<String, String> {
-    match typed.trim() {
-        "" => Err("it is empty".to_owned()),
-        text if text.chars().count() > MAX => Err(format!("the limit is {MAX} characters")),
-        text => Ok(text.to_owned()),
-    }
+pub fn words<const MAX: usize>(typed: &str) -> anyhow::Result<String> {
+    let text = typed.trim();
+    ensure!(!text.is_empty(), "it is empty");
+    ensure!(text.chars().count() <= MAX, "the limit is {MAX} characters");
+    Ok(text.to_owned())
 }
 
 pub fn attribute(text: &str) -> anyhow::Result<(String, Value)> {
@@ -126,7 +125,7 @@ pub fn attributes(given: Vec<(String, Value)>) -> anyhow::Result<Attributes> {
     Ok(all)
 }
 
-pub fn expiry(typed: &str) -> Result<Timestamp, String> {
+pub fn expiry(typed: &str) -> Result<Timestamp, InvalidTime> {
     TypedTime::expiry(typed, Timestamp::now())
 }
 

@@ -112,13 +112,13 @@ pub enum Seed {
 }
 
 impl Seed {
-    pub fn parse(typed: &str) -> Result<Self, String> {
+    pub fn parse(typed: &str) -> anyhow::Result<Self> {
         if typed == "fresh" { Ok(Self::Fresh) } else { Self::fixed(typed) }
     }
 
-    pub fn fixed(typed: &str) -> Result<Self, String> {
+    pub fn fixed(typed: &str) -> anyhow::Result<Self> {
         let seed = typed.parse().ok().filter(|&seed| seed <= MAX_SEED);
-        seed.map(Self::Fixed).ok_or_else(|| format!("a seed is a whole number in 0..={MAX_SEED}"))
+        seed.map(Self::Fixed).ok_or_else(|| anyhow!("a seed is a whole number in 0..={MAX_SEED}"))
     }
 }
 

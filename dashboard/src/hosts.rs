@@ -22,6 +22,11 @@ pub struct Hosts {
     pub(crate) only_local: bool,
 }
 
+/// Text that is no host name.
+#[derive(Debug, thiserror::Error)]
+#[error("give one host name, such as hub.example.org")]
+pub struct InvalidHost;
+
 impl Hosts {
     /// These names, each from [`Hosts::name`], for a server that listens on `HOST:PORT`.
     pub fn new(allowed: Vec<String>, listen: &str) -> Self {
@@ -29,11 +34,11 @@ impl Hosts {
     }
 
     /// The name in `HOST` or `HOST:PORT`, in the form in which names are compared.
-    pub fn name(text: &str) -> Result<String, &'static str> {
+    pub fn name(text: &str) -> Result<String, InvalidHost> {
         let authority = text.parse::<Authority>().ok().filter(|_| !text.contains(['@', '*']));
         let host = authority.as_ref().map(|it| it.host().trim_end_matches('.'));
         let host = host.filter(|host| !host.is_empty());
-        host.map(str::to_ascii_lowercase).ok_or("give one host name, such as hub.example.org")
+        host.map(str::to_ascii_lowercase).ok_or(InvalidHost)
     }
 
     /// A request that names no host is no browser's.

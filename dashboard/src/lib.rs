@@ -30,10 +30,10 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-pub use crate::hosts::Hosts;
+pub use crate::hosts::{Hosts, InvalidHost};
 pub use crate::report::report;
 use crate::state::State;
-pub use crate::tls::Tls;
+pub use crate::tls::{Tls, TlsError};
 
 /// How a ledger is served.
 #[derive(Debug)]

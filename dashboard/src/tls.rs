@@ -1,6 +1,6 @@
 //! A certificate to serve HTTPS with.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::ServerConfig;
@@ -11,12 +11,26 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 #[derive(Debug, Clone)]
 pub struct Tls(pub(crate) Arc<ServerConfig>);
 
+/// Why a certificate and a key cannot be served with.
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    /// A file could not be read.
+    #[error("{0} cannot be read: {1}")]
+    Unreadable(PathBuf, std::io::Error),
+    /// A file does not hold what it should.
+    #[error("{0} holds no {1} in PEM form")]
+    NotPem(PathBuf, &'static str),
+    /// The key is not the certificate's, or is of a kind that is not supported.
+    #[error("{0} cannot be used with {1}: {2}")]
+    Unusable(PathBuf, PathBuf, rustls::Error),
+}
+
 impl Tls {
-    /// Reads two PEM files. The error is a message.
-    pub fn read(certificate: &Path, key: &Path) -> Result<Self, String> {
-        let unusable = |path: &Path, what: &str, error| match error {
-            pem::Error::Io(error) => format!("{} cannot be read: {error}", path.display()),
-            _ => format!("{} holds no {what} in PEM form", path.display()),
+    /// Reads two PEM files.
+    pub fn read(certificate: &Path, key: &Path) -> Result<Self, TlsError> {
+        let unusable = |path: &Path, what, error| match error {
+            pem::Error::Io(error) => TlsError::Unreadable(path.into(), error),
+            _ => TlsError::NotPem(path.into(), what),
         };
         let chain = CertificateDer::pem_file_iter(certificate)
             .and_then(Iterator::collect::<Result<Vec<_>, _>>)
@@ -32,9 +46,8 @@ impl Tls {
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .and_then(|config| config.with_no_client_auth().with_single_cert(chain, private));
-        let (certificate, key) = (certificate.display(), key.display());
         let config =
-            config.map_err(|error| format!("{certificate} cannot be used with {key}: {error}"))?;
+            config.map_err(|error| TlsError::Unusable(certificate.into(), key.into(), error))?;
         Ok(Self(Arc::new(config)))
     }
 }

@@ -38,13 +38,17 @@ pub struct Checkpoint {
     pub root: Hash,
 }
 
+/// Text that is no checkpoint.
+#[derive(Debug, thiserror::Error)]
+#[error("is not a signed checkpoint")]
+pub struct InvalidCheckpoint;
+
 impl Checkpoint {
-    /// Reads a note without checking who signed it. The error is a clause about the note.
-    pub(crate) fn parse(note: &str) -> Result<Self, String> {
+    /// Reads a note without checking who signed it.
+    pub(crate) fn parse(note: &str) -> Result<Self, InvalidCheckpoint> {
         let signed = signed_note::Note::from_bytes(note.as_bytes());
         let body = signed.ok().and_then(|it| tlog_tiles::Checkpoint::from_bytes(it.text()).ok());
-        let body =
-            body.filter(|body| body.size() <= MAX_SIZE).ok_or("is not a signed checkpoint")?;
+        let body = body.filter(|body| body.size() <= MAX_SIZE).ok_or(InvalidCheckpoint)?;
         let (origin, root) = (body.origin().to_owned(), Hash(body.hash().0));
         Ok(Self { note: note.to_owned(), origin, size: body.size(), root })
     }
@@ -60,7 +64,8 @@ impl Head {
     /// The error is a sentence without its stop.
     pub(crate) fn open(note: &str, public_key: &str) -> Result<Self, String> {
         let signer: PublicKey = public_key.parse().map_err(|it| format!("its signer {it}"))?;
-        let checkpoint = signer.open(note).and_then(|_| Checkpoint::parse(note));
+        let checkpoint =
+            signer.open(note).and_then(|_| Checkpoint::parse(note).map_err(|it| it.to_string()));
         Ok(Self { checkpoint: checkpoint.map_err(|it| format!("its checkpoint {it}"))?, signer })
     }
 

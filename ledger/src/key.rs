@@ -23,6 +23,11 @@ const MAX_KEY_FILE: u64 = 4096;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct PublicKey(String);
 
+/// Text that is no public key. The message never repeats the text, which may be a private key.
+#[derive(Debug, thiserror::Error)]
+#[error("is no public key of the form NAME+ID+BASE64: {0}")]
+pub struct InvalidKey(String);
+
 /// A ledger's private key.
 pub(crate) struct Key {
     signer: StandardSigner,
@@ -154,12 +159,12 @@ pub(crate) fn statement<T: DeserializeOwned>(kind: &str, note: &str) -> Result<T
 }
 
 impl FromStr for PublicKey {
-    type Err = String;
+    type Err = InvalidKey;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidKey> {
         match StandardVerifier::new(text) {
             Ok(_) => Ok(Self(text.to_owned())),
-            Err(error) => Err(format!("is no public key of the form NAME+ID+BASE64: {error}")),
+            Err(error) => Err(InvalidKey(error.to_string())),
         }
     }
 }

@@ -73,7 +73,7 @@ pub use status_file::{Disagreement, StatusFile, StatusFileError, status_file};
 pub use summary::Summary;
 pub use sweep::{SWEEP, Sweep, WorstInput};
 pub use text::{NON_FINITE_WORDS, quote_non_finite, without_bom};
-pub use time::TypedTime;
+pub use time::{InvalidTime, TypedTime};
 pub use timeline::{Stretch, Timeline, Trend};
 pub use timing::{Clock, Pace, Samples, Timing};
 pub use verdict::{

@@ -13,6 +13,23 @@ pub struct TypedTime {
     is_day: bool,
 }
 
+/// Why some text is not the time that was asked for.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidTime {
+    /// It is no date or time.
+    #[error("give a date such as 2027-01-31, or a time such as 2027-01-31T08:00Z")]
+    NotATime,
+    /// It is no date, time or span.
+    #[error("give a date such as 2027-01-31, or a span such as 30d or 12h")]
+    NotAnExpiry,
+    /// `m` could mean either unit.
+    #[error("write {0}mo for months, or {0}min for minutes")]
+    MonthsOrMinutes(u32),
+    /// An expiry must be in the future.
+    #[error("that time has passed")]
+    Past,
+}
+
 impl TypedTime {
     /// The moment, or the day's first.
     pub fn start(self) -> Timestamp {
@@ -26,9 +43,9 @@ impl TypedTime {
     }
 
     /// The end of a day, a time, or a span from now such as `30d`, which must be still to come.
-    pub fn expiry(typed: &str, now: Timestamp) -> Result<Timestamp, String> {
-        if let Some(count) = typed.trim().strip_suffix('m').filter(|it| it.parse::<u32>().is_ok()) {
-            return Err(format!("write {count}mo for months, or {count}min for minutes"));
+    pub fn expiry(typed: &str, now: Timestamp) -> Result<Timestamp, InvalidTime> {
+        if let Some(count) = typed.trim().strip_suffix('m').and_then(|it| it.parse().ok()) {
+            return Err(InvalidTime::MonthsOrMinutes(count));
         }
         let after = |span: Span| {
             Some(jiff::ZonedDateTime::new(now, TimeZone::UTC).checked_add(span).ok()?.into())
@@ -36,22 +53,21 @@ impl TypedTime {
         let at = typed.trim().parse().ok().and_then(after);
         match at.or(typed.parse().ok().map(Self::end)) {
             Some(at) if at > now => Ok(at),
-            Some(_) => Err("that time has passed".to_owned()),
-            None => Err("give a date such as 2027-01-31, or a span such as 30d or 12h".to_owned()),
+            Some(_) => Err(InvalidTime::Past),
+            None => Err(InvalidTime::NotAnExpiry),
         }
     }
 }
 
 impl FromStr for TypedTime {
-    type Err = &'static str;
+    type Err = InvalidTime;
 
     fn from_str(typed: &str) -> Result<Self, Self::Err> {
         let typed = typed.trim();
         let in_utc = |civil: DateTime| TimeZone::UTC.to_timestamp(civil).ok();
         let start = typed.parse().ok().or_else(|| in_utc(typed.parse().ok()?));
         let is_day = typed.parse::<Date>().is_ok() && !typed.contains(['T', 't', ' ']);
-        let start =
-            start.ok_or("give a date such as 2027-01-31, or a time such as 2027-01-31T08:00Z")?;
+        let start = start.ok_or(InvalidTime::NotATime)?;
         Ok(Self { start, is_day })
     }
 }

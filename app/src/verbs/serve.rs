@@ -54,7 +54,7 @@ pub async fn serve_beside(
     // The port, the files and the folders come first, so that a bad one leaves no new ledger behind.
     let listener = listen(&args.listen).await?;
     let tls = args.tls_cert.zip(args.tls_key).map(|(chain, key)| Tls::read(&chain, &key));
-    let tls = tls.transpose().map_err(|why| anyhow!(why))?;
+    let tls = tls.transpose()?;
     args.webhook.iter().for_each(|url| keep_secret("--webhook", url));
     let from_environment = || std::env::var("CONGRUENCE_WEBHOOK").ok().filter(|it| !it.is_empty());
     let webhook = args.webhook.or_else(from_environment).map(|url| Webhook::new(&url));

@@ -12,7 +12,7 @@ use serde::Serialize;
 pub use self::file::verify_file;
 pub(crate) use self::replay::Replay;
 use crate::error::Problem;
-use crate::{Checkpoint, ExportFilter, LeftOut, PublicKey};
+use crate::{Checkpoint, ExportFilter, InvalidCheckpoint, InvalidKey, LeftOut, PublicKey};
 
 /// What an auditor knows from elsewhere.
 #[derive(Debug, Clone, Default)]
@@ -106,8 +106,7 @@ impl From<crate::Error> for VerifyError {
 
 impl Trust {
     /// Requires a signer: a public key or its fingerprint, alone or as the last word of a file's text.
-    /// The error is a clause, and never repeats the text, which may be a private key.
-    pub fn with_key(mut self, text: &str) -> Result<Self, String> {
+    pub fn with_key(mut self, text: &str) -> Result<Self, InvalidKey> {
         let word = without_bom(text).split_whitespace().last().unwrap_or_default();
         if !word.starts_with("SHA256:") {
             word.parse::<PublicKey>()?;
@@ -117,8 +116,8 @@ impl Trust {
     }
 
     /// Requires that the log extends a checkpoint, given as `congruence checkpoint` prints it, with or
-    /// without `--json`. The error is a clause.
-    pub fn with_since(mut self, text: &str) -> Result<Self, String> {
+    /// without `--json`.
+    pub fn with_since(mut self, text: &str) -> Result<Self, InvalidCheckpoint> {
         let text = without_bom(text);
         let json = serde_json::from_str::<serde_json::Value>(text).unwrap_or_default();
         // No line of a note ends in a space, so an editor's or a mail's changes can be undone.
