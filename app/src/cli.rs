@@ -75,6 +75,8 @@ pub enum Verb {
     Verify(verbs::verify::Args),
     /// Print the ledger's signed checkpoint, to keep elsewhere
     Checkpoint(verbs::checkpoint::Args),
+    /// Make the ledger's query tables again from its entries, and verify it
+    Rebuild,
     /// Make, list and revoke the tokens that a server accepts
     #[command(subcommand)]
     Token(verbs::token::Action),

@@ -86,6 +86,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Retire(args) => block_on(verbs::retire::run(&cli.shared, args))?,
         Verb::Verify(args) => return block_on(verbs::verify::run(&cli.shared, args)),
         Verb::Checkpoint(args) => block_on(verbs::checkpoint::run(&cli.shared, args))?,
+        Verb::Rebuild => block_on(verbs::rebuild::run(&cli.shared))?,
         Verb::Token(action) => block_on(verbs::token::run(&cli.shared, action))?,
         Verb::Worker { backend, adapter } => congruence_runners::serve_choice(backend, adapter)?,
         Verb::Reaper => Reaper::serve(),

@@ -15,6 +15,7 @@ pub mod mcp;
 pub mod pin;
 pub mod probe;
 pub mod push;
+pub mod rebuild;
 pub mod replay;
 pub mod retire;
 pub mod runs;

@@ -201,3 +201,18 @@ pub fn assert_both_verifiers_pass(scratch: &Scratch) {
     assert_eq!(scratch.json("verify")["verified"], true);
     assert_ends(&python_verifier(scratch, "audit.json", string(&key)), 0, "");
 }
+
+#[test]
+fn rebuild_brings_back_cells_that_the_query_tables_have_lost() {
+    let lab = collector("lab", SHORT);
+    let cells = lab.cells("").len();
+    let damage =
+        "sqlite3.connect('congruence.db').executescript('DELETE FROM current'); result = 0";
+    if lab.read_with("sqlite3", damage).is_none() {
+        return;
+    }
+    assert_ends(&lab.run("verify"), 1, "`current`");
+    assert_eq!(lab.json("rebuild")["rebuilt"], true);
+    assert_eq!(lab.json("cells")["total"], cells);
+    assert_refused(&Scratch::new(), "rebuild", "does not exist");
+}
