@@ -9,7 +9,6 @@ use congruence_runners::WorkerCommand;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::Shared;
-use crate::output;
 
 pub struct Context {
     pub ledger: PathBuf,
@@ -57,7 +56,7 @@ pub async fn closing<T>(
 /// The server that runs are pushed to.
 pub fn remote(url: &str) -> anyhow::Result<Remote> {
     let remote = Remote::new(url).context("the server to push to cannot be used")?;
-    remote.warning().inspect(|warning| output::note(format_args!("warning: {warning}")));
+    remote.warning().inspect(|warning| tracing::warn!("{warning}"));
     Ok(remote)
 }
 

@@ -5,6 +5,7 @@ mod choice;
 mod cli;
 mod context;
 mod job;
+mod log;
 mod meter;
 mod output;
 mod report;
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
+    log::to_stderr();
     if matches!(cli.verb, Verb::Serve(_)) {
         allocator::keep_little();
     }

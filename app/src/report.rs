@@ -33,9 +33,9 @@ impl Report<'_> {
         if let Some(at) =
             cells.filter(|it| it.order() > it.measured_at + CLOCK_SKEW).map(Cell::order).max()
         {
-            output::note(format_args!(
-                "warning: this run replaces cells that are dated as late as {at:.0}, so this host's clock is wrong, or was"
-            ));
+            tracing::warn!(
+                "this run replaces cells that are dated as late as {at:.0}, so this host's clock is wrong, or was"
+            );
         }
         output::result(json, self, || {
             let mut lines = vec![run(self.collected, self.review).trim_end().to_owned()];
@@ -79,18 +79,18 @@ pub fn listed(mut lines: impl Iterator<Item = String>) -> Vec<String> {
 pub fn pushed(remote: &Remote, pushed: &Delivered) {
     let Delivered { delivered, queued, problems, .. } = pushed;
     if !delivered.is_empty() {
-        output::note(format_args!("Pushed {} to {remote}.", output::count(delivered.len(), "run")));
+        tracing::info!("Pushed {} to {remote}.", output::count(delivered.len(), "run"));
     }
     if let Some(seconds) = pushed.clock_behind_seconds {
-        output::note(format_args!(
-            "warning: this host's clock is {} behind the server's, so its cells carry wrong dates\nhelp: set the clock",
+        tracing::warn!(
+            "this host's clock is {} behind the server's, so its cells carry wrong dates\nhelp: set the clock",
             output::count(seconds / 60, "minute")
-        ));
+        );
     }
-    problems.iter().for_each(|problem| output::note(format_args!("warning: {problem}")));
+    problems.iter().for_each(|problem| tracing::warn!("{problem}"));
     if !queued.is_empty() {
         let runs = output::count(queued.len(), "run");
-        output::note(format_args!("Still queued in the ledger, for the next push: {runs}."));
+        tracing::info!("Still queued in the ledger, for the next push: {runs}.");
     }
 }
 

@@ -68,7 +68,7 @@ pub async fn run(
         if let Some(schedule) = schedule {
             let heartbeat = schedule.heartbeat(&collector.name, Timestamp::now(), None);
             if let Err(why) = announce(&heartbeat, ledger, remote.as_ref()).await {
-                output::note(format_args!("warning: the schedule was not announced: {why}"));
+                tracing::warn!("the schedule was not announced: {why}");
             }
         }
         let Some(remote) = &remote else { return Ok((collected, review, None)) };

@@ -49,7 +49,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
         path.metadata().with_context(|| format!("{} cannot be read", path.display()))?;
     }
     if before.canonicalize().is_ok_and(|real| after.canonicalize().is_ok_and(|it| it == real)) {
-        output::note(format_args!("warning: both sides are {}", after.display()));
+        tracing::warn!("both sides are {}", after.display());
     }
     let name = name.unwrap_or_else(|| {
         let [old, new] = [&before, &after].map(|path| name_in(&context.ledger, path));

@@ -6,7 +6,6 @@ use congruence_ledger::Ledger;
 use crate::context::{Context, closing, remote, stop_signal};
 use crate::job::{JobArgs, ScheduleArgs, Seed};
 use crate::meter::Meter;
-use crate::output;
 use crate::report::{self, Report};
 
 #[derive(Debug, clap::Args)]
@@ -43,7 +42,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     closing(Ledger::open_or_create(&context.ledger).await?, async |ledger| {
         tokio::select! {
             ended = keep_going(context, &daemon, ledger, || {}) => return ended,
-            () = stop => output::note("Stopped."),
+            () = stop => tracing::info!("Stopped."),
         }
         Ok(())
     })
@@ -68,10 +67,10 @@ pub async fn keep_going(
     let meter = Meter::default();
     let tell = |event: Event| match event {
         Event::Progress(progress) => meter.show(progress),
-        Event::Note(note) => output::note(note),
+        Event::Note(note) => tracing::info!("{note}"),
         Event::Warning(warning) => {
             meter.clear();
-            output::note(format_args!("warning: {warning}"));
+            tracing::warn!("{warning}");
         }
         Event::Collected(collected, review) => {
             meter.clear();

@@ -64,7 +64,7 @@ pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
         lines.join("\n")
     })?;
     for run in runs.iter().filter(|run| run.finished_at.is_none()) {
-        output::note(format_args!("warning: run {} is unfinished", run.id));
+        tracing::warn!("run {} is unfinished", run.id);
     }
 
     // A key that the later run lacks was not checked, and so has not passed. Neither has a new kernel

@@ -41,7 +41,7 @@ pub fn warn(imported: &Imported) {
         format!("Its header gives `{}` as {}, and its rows give {}.", it.field, it.header, it.rows)
     });
     for warning in header.chain(imported.warnings.iter().cloned()) {
-        output::note(one_line(&format!("warning: {}: {warning}", imported.source)));
+        tracing::warn!("{}: {}", one_line(&imported.source), one_line(&warning));
     }
 }
 

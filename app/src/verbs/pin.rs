@@ -32,10 +32,10 @@ pub async fn run(context: &Context, Args { migration, reason }: Args) -> anyhow:
 
     let (id, Pinning { pin, kernels, in_force, .. }) = (id?, pinning);
     if !in_force {
-        output::note(format_args!(
-            "warning: {migration} is still held against its `before`\n\
+        tracing::warn!(
+            "{migration} is still held against its `before`\n\
              help: remove that from the config, and the pin takes its place"
-        ));
+        );
     }
     let result = json!({ "id": id, "kernels": kernels, "in_force": in_force, "pin": pin });
     let count = output::count(kernels, "kernel");

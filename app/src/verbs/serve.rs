@@ -66,9 +66,8 @@ pub async fn serve_beside(
         folders => Some(Watch::new(folders, collector, context.config.aliases())?),
     };
     let ledger = Ledger::open_or_create(&context.ledger).await?;
-    let warn = |warning| output::note(format_args!("warning: {warning}"));
     let telling = match &webhook {
-        Some(webhook) => Some(webhook.listen(&ledger, warn).await?),
+        Some(webhook) => Some(webhook.listen(&ledger).await?),
         None => None,
     };
     // Whoever follows the URL should find the files that were there already.
@@ -79,22 +78,22 @@ pub async fn serve_beside(
     let address = listener.local_addr()?;
     let url = url(address, tls.is_some());
     output::result(context.json, &serde_json::json!({ "url": url }), || url.clone())?;
-    output::note(format_args!(
+    tracing::info!(
         "Serving {}. The wall display is at {url}/wall. Ctrl-C stops.",
         ledger.path().display()
-    ));
+    );
 
     if !args.private && !address.ip().is_loopback() {
-        output::note(
-            "Anyone who reaches this port can read the ledger; --private requires a token.",
+        tracing::info!(
+            "Anyone who reaches this port can read the ledger; --private requires a token."
         );
     }
     if args.private && ledger.tokens().await?.iter().all(|it| it.ended(Timestamp::now()).is_some())
     {
-        warn("no token is in force\nhelp: `congruence token create NAME` makes one".to_owned());
+        tracing::warn!("no token is in force\nhelp: `congruence token create NAME` makes one");
     }
     if let Err(error) = ledger.check_key().await {
-        warn(format!("it takes no push, and is not healthy: {error}"));
+        tracing::warn!("it takes no push, and is not healthy: {error}");
     }
 
     let settings = Settings {
@@ -136,9 +135,9 @@ fn tell(sighting: Sighting) {
     match sighting {
         Sighting::Read(imported) => {
             import::warn(imported);
-            output::note(format_args!("{}: {}", imported.source, import::effect(imported)));
+            tracing::info!("{}: {}", imported.source, import::effect(imported));
         }
-        Sighting::Refused(refusal) => output::note(format_args!("warning: {}", refusal.message)),
+        Sighting::Refused(refusal) => tracing::warn!("{}", refusal.message),
     }
 }
 

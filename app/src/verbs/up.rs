@@ -6,7 +6,6 @@ use congruence_schema::Profile;
 use super::{daemon, serve};
 use crate::context::Context;
 use crate::job::ScheduleArgs;
-use crate::output;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -22,7 +21,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     let mut daemon = daemon::prepare(context, job, &args.schedule)?;
     daemon.at_once = true;
     serve::serve_beside(context, args.serve, async |ledger| {
-        daemon::keep_going(context, &daemon, ledger, || output::note("Still serving.")).await
+        daemon::keep_going(context, &daemon, ledger, || tracing::info!("Still serving.")).await
     })
     .await
 }

@@ -78,7 +78,6 @@ impl Webhook {
     pub async fn listen<'a>(
         &'a self,
         ledger: &'a Ledger,
-        warn: impl Fn(String) + 'a,
     ) -> Result<impl Future<Output = Infallible> + 'a, Error> {
         let snapshot = ledger.snapshot().await?;
         let mut outbox: Outbox = ledger.memo(&self.memo()).await?.unwrap_or_default();
@@ -86,10 +85,9 @@ impl Webhook {
         let since = Instant::now();
         let mut listening = Listening { hook: self, ledger, outbox, tracker, snapshot, since };
         listening.remember().await?;
-        let warn = move |what| warn(format!("the webhook at {} {what}", self.endpoint.origin()));
         let is_withheld = self.endpoint.is_exposed();
         if is_withheld {
-            warn(format!(
+            self.warn(format!(
                 "is not HTTPS, and its URL is a secret, so messages stay queued\nhelp: give an \
                  https:// URL; on a network that you trust, set {ALLOW_HTTP}=1"
             ));
@@ -100,9 +98,9 @@ impl Webhook {
             // How many messages the receiver has objected to, if it has taken all the others.
             let mut objections = None;
             loop {
-                let problem = listening.look(&warn).await.err().map(|it| it.to_string());
+                let problem = listening.look().await.err().map(|it| it.to_string());
                 if let Some(why) = problem.as_ref().filter(|_| problem != last_problem) {
-                    warn(format!("is held up: {why}"));
+                    self.warn(format!("is held up: {why}"));
                 }
                 last_problem = problem;
                 let has_news =
@@ -114,7 +112,7 @@ impl Webhook {
                         Err(Refused { why, retry_after, is_about_message }) => {
                             objections =
                                 is_about_message.then_some(listening.outbox.messages.len());
-                            warn(format!("will be tried again: {why}"));
+                            self.warn(format!("will be tried again: {why}"));
                             next_attempt =
                                 Instant::now() + waits.next().unwrap_or(LOOK).max(retry_after);
                         }
@@ -123,6 +121,11 @@ impl Webhook {
                 tokio::time::sleep(LOOK).await;
             }
         })
+    }
+
+    /// Names only the URL's origin, since its path is the secret.
+    fn warn(&self, what: String) {
+        tracing::warn!("the webhook at {} {what}", self.endpoint.origin());
     }
 
     /// The URL is a secret, and a ledger is handed around.
@@ -165,7 +168,7 @@ impl Listening<'_> {
     }
 
     /// Queues a message for whatever has happened since the last look.
-    async fn look(&mut self, warn: &impl Fn(String)) -> Result<(), Error> {
+    async fn look(&mut self) -> Result<(), Error> {
         if self.ledger.size().await? != self.snapshot.size {
             self.snapshot = self.ledger.snapshot().await?;
         }
@@ -183,7 +186,7 @@ impl Listening<'_> {
             self.outbox.messages.len() != queued || self.outbox.size != Some(self.tracker.size());
         if let excess @ 1.. = self.outbox.messages.len().saturating_sub(MAX_QUEUED) {
             self.outbox.messages.drain(..excess);
-            warn(format!("has {MAX_QUEUED} messages waiting, so the oldest are dropped"));
+            self.hook.warn(format!("has {MAX_QUEUED} messages waiting, so the oldest are dropped"));
         }
         if is_changed { self.remember().await } else { Ok(()) }
     }
