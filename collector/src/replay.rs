@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use congruence_ledger::Ledger;
 use congruence_schema::{
     Axis, Difference, Finding, MigrationCell, Outcome, Profile, RecordedCell, RuntimeCell, SWEEP,
-    circumstances,
+    cell_environment_changes,
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -92,7 +92,7 @@ impl Collector {
         Ok(Replayed {
             same_bits: was.output_sha256().is_some()
                 && was.output_sha256() == replayed.output_sha256(),
-            environment: circumstances([was, &replayed], Some([&run.opening, &today])),
+            environment: cell_environment_changes([was, &replayed], Some([&run.opening, &today])),
             recorded,
             replayed,
         })

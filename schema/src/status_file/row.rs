@@ -72,7 +72,7 @@ pub(super) fn read(fields: &mut Fields, aliases: &Aliases) -> Finding {
             verdict.status = Status::Error;
         }
         if verdict.status == Status::Error && verdict.reason.is_none() {
-            verdict.reason = Some(crate::sentence::broken(&fields.broken.join("; ")));
+            verdict.reason = Some(crate::cell::sentence::broken(&fields.broken.join("; ")));
         }
     }
     claim.broken = std::mem::take(&mut fields.broken);

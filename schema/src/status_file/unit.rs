@@ -132,7 +132,7 @@ fn finish(fields: &mut Fields, cell: &mut MigrationCell) {
     }
     if !fields.broken.is_empty() {
         cell.status = MigrationStatus::Error;
-        cell.reason = Some(crate::sentence::broken(&fields.broken.join("; ")));
+        cell.reason = Some(crate::cell::sentence::broken(&fields.broken.join("; ")));
         cell.claim.get_or_insert_default().broken = std::mem::take(&mut fields.broken);
     }
 }

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccuracyClass, Cause, Claim, Compilation, Entry, Excerpt, Flag, Guard, Id, Outcome, Real,
-    Status, Sweep, Timing,
+    AccuracyClass, Cause, Claim, Compilation, Excerpt, Flag, Guard, Id, Outcome, Real, Status,
+    Sweep, Timing,
 };
 
 /// A verdict over fewer floats than this is flagged [`Flag::UnderExercised`].
@@ -164,13 +164,6 @@ impl Verdict {
         if (guard.watches_memory() || invariant) && self.diverged_count.is_some() {
             self.status = Status::Fail;
         }
-    }
-
-    /// The entry for its sample, which it names from now on.
-    pub fn take_sample(&mut self) -> Option<Entry> {
-        let entry = Entry::Sample(self.excerpt.take()?);
-        self.sample = Some(entry.id());
-        Some(entry)
     }
 
     /// Whether the outputs differ, and only in the sign of a zero or where one of them is NaN.

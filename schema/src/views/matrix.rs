@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Backend, Flag, Id, Op, Outcome, RecordedCell, Summary, Variant};
-
-/// A cell that follows no schedule is stale at this age: one night, and two hours' grace.
-pub const STALE_AFTER: SignedDuration = SignedDuration::from_hours(26);
 
 /// Ops by backends and migration.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Cell, Delivery, Excerpt, Finding, Hash, Id, Pin, Retirement, RunClosing, RunOpening, Shard,
-    SignerChange, TokenGrant, TokenRevocation, Waiver, WaiverLift,
+    SignerChange, TokenGrant, TokenRevocation, Verdict, Waiver, WaiverLift,
 };
 
 /// The version of the ledger and export formats that this release writes.
@@ -102,5 +102,14 @@ impl Entry {
                 Err(serde::de::Error::custom(format!("it has format {format}")))
             }
         }
+    }
+}
+
+impl Verdict {
+    /// The entry for its sample, which it names from now on.
+    pub fn take_sample(&mut self) -> Option<Entry> {
+        let entry = Entry::Sample(self.excerpt.take()?);
+        self.sample = Some(entry.id());
+        Some(entry)
     }
 }

@@ -1,5 +1,15 @@
 //! A cell of either axis, and what identifies it.
 
+pub(crate) mod claim;
+pub(crate) mod excerpt;
+pub(crate) mod extent;
+pub(crate) mod migration;
+pub(crate) mod runtime;
+pub(crate) mod sentence;
+pub(crate) mod sweep;
+pub(crate) mod timing;
+pub(crate) mod verdict;
+
 use std::fmt::Write;
 
 use jiff::{SignedDuration, Timestamp};
@@ -366,10 +376,10 @@ impl Finding {
     pub fn sentence(&self) -> String {
         match self {
             _ if self.claim().is_some_and(|claim| !claim.broken.is_empty()) => {
-                crate::sentence::broken(&self.broken().join("; "))
+                crate::cell::sentence::broken(&self.broken().join("; "))
             }
-            Self::Runtime(cell) => crate::sentence::runtime(cell),
-            Self::Migration(cell) => crate::sentence::migration(cell),
+            Self::Runtime(cell) => crate::cell::sentence::runtime(cell),
+            Self::Migration(cell) => crate::cell::sentence::migration(cell),
         }
     }
 }

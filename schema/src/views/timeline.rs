@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::change::kind;
-use crate::{ChangeKind, Difference, Id, Outcome, RecordedCell, Run, circumstances};
+use crate::views::change::kind;
+use crate::{ChangeKind, Difference, Id, Outcome, RecordedCell, Run, cell_environment_changes};
 
 /// Only changes within so many of the latest runs make a key flaky.
 const RECENT: usize = 30;
@@ -75,7 +75,8 @@ impl Timeline {
             let [old, new] = [&cells[stretch.first - 1], &cells[stretch.first]];
             let openings = runs.get(&old.cell.run).zip(runs.get(&new.cell.run));
             let openings = openings.map(|(old, new)| [&old.opening, &new.opening]);
-            stretch.environment = circumstances([&old.cell.finding, &new.cell.finding], openings);
+            stretch.environment =
+                cell_environment_changes([&old.cell.finding, &new.cell.finding], openings);
             stretch.change = kind(old, new);
         }
         Self { cells, stretches }

@@ -180,29 +180,6 @@ pub struct Device {
     pub software: bool,
 }
 
-/// How a kernel's source became code, where the backend compiles it and can say.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Compilation {
-    /// The compiler and its version.
-    pub compiler: String,
-    /// The options that it was given.
-    pub options: Vec<String>,
-    /// The CUDA device's compute capability, such as `9.0`.
-    pub compute_capability: Option<String>,
-    /// The registers that one CUDA thread uses.
-    pub registers: Option<u32>,
-    /// The bytes of local memory that one CUDA thread uses.
-    pub local_bytes: Option<u32>,
-}
-
-impl Compilation {
-    /// With nothing known but the compiler and its options.
-    pub fn new(compiler: String, options: Vec<String>) -> Self {
-        Self { compiler, options, ..Self::default() }
-    }
-}
-
 /// Why a backend cannot run here.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Unavailable {

@@ -71,3 +71,13 @@ impl FromStr for Id {
 }
 
 serde_as_text!(Id);
+
+/// A hash by its first digits, and anything else whole.
+pub(crate) fn shortened(value: &Option<String>) -> &str {
+    match value.as_deref() {
+        Some(hash) if hash.len() >= 32 && hash.bytes().all(|it| it.is_ascii_hexdigit()) => {
+            &hash[..12]
+        }
+        other => other.unwrap_or("none"),
+    }
+}

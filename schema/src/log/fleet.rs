@@ -6,7 +6,13 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CLOCK_SKEW, Id, Run, STALE_AFTER};
+use crate::{Id, Run};
+
+/// How far one host's clock may be ahead of another's.
+pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
+
+/// A cell that follows no schedule is stale at this age: one night, and two hours' grace.
+pub const STALE_AFTER: SignedDuration = SignedDuration::from_hours(26);
 
 /// How many heartbeats may be missed before a collector is silent.
 const MISSED_BEATS: i64 = 3;

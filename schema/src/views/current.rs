@@ -2,14 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::json;
 
-use crate::claim::without_replaced_claims;
-use crate::{Backend, Breaks, Cell, CollectorState, Hash, Id, Outcome, RecordedCell, STALE_AFTER};
-
-/// How far one host's clock may be ahead of another's.
-pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
+use crate::cell::claim::without_replaced_claims;
+use crate::{
+    Backend, Breaks, CLOCK_SKEW, Cell, CollectorState, Hash, Id, Outcome, RecordedCell, STALE_AFTER,
+};
 
 /// Takes the latest cell of each key, in the order in which they were appended, and leaves out those
 /// that a later cell has replaced under another key.

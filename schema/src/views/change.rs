@@ -6,9 +6,11 @@ use std::collections::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::circumstance::shortened;
-use crate::grade::Grade;
-use crate::{Difference, Id, MigrationStatus, Outcome, RecordedCell, Run, Scope, circumstances};
+use crate::ids::shortened;
+use crate::views::grade::Grade;
+use crate::{
+    Difference, Id, MigrationStatus, Outcome, RecordedCell, Run, Scope, cell_environment_changes,
+};
 
 vocabulary! {
     /// How a key has changed, most urgent first.
@@ -138,7 +140,7 @@ impl Change {
         let environment = old.zip(new).map_or_else(Vec::new, |(old, new)| {
             let openings = runs.get(&old.cell.run).zip(runs.get(&new.cell.run));
             let openings = openings.map(|(old, new)| [&old.opening, &new.opening]);
-            circumstances([&old.cell.finding, &new.cell.finding], openings)
+            cell_environment_changes([&old.cell.finding, &new.cell.finding], openings)
         });
         let named = new.or(old)?;
         Some(Self {

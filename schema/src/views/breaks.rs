@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::grade::Grade;
+use crate::views::grade::Grade;
 use crate::{ChangeKind, Entry, Id, Outcome, RecordedCell, Retirement, RunOpening, Shard};
 
 /// A change is recent until its key is measured this long after it. That passes over the day's reruns,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::circumstance::shortened;
+use crate::ids::shortened;
 use crate::{Extent, Finding, Id, Outcome, RecordedCell};
 
 /// Someone's word that an open cell is known. The last waiver of a key is the one in force.

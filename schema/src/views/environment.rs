@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::ids::shortened;
 use crate::{Finding, RunOpening};
 
 /// One circumstance that changed.
@@ -19,7 +20,10 @@ pub struct Difference {
 }
 
 /// What differs around two findings, and in their runs' hosts and builds where those are known.
-pub fn circumstances([old, new]: [&Finding; 2], runs: Option<[&RunOpening; 2]>) -> Vec<Difference> {
+pub fn cell_environment_changes(
+    [old, new]: [&Finding; 2],
+    runs: Option<[&RunOpening; 2]>,
+) -> Vec<Difference> {
     let hosts = runs.map(|[old, new]| differences(host_facts(old), host_facts(new)));
     let mut own = differences(cell_facts(old), cell_facts(new));
     // Another seed accounts for other inputs, and a cell that crashed may not know all its facts.
@@ -63,16 +67,6 @@ impl Difference {
 impl std::fmt::Display for Difference {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} from {} to {}", self.field, shortened(&self.before), shortened(&self.after))
-    }
-}
-
-/// A hash by its first digits, and anything else whole.
-pub(crate) fn shortened(value: &Option<String>) -> &str {
-    match value.as_deref() {
-        Some(hash) if hash.len() >= 32 && hash.bytes().all(|it| it.is_ascii_hexdigit()) => {
-            &hash[..12]
-        }
-        other => other.unwrap_or("none"),
     }
 }
 
