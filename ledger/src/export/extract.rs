@@ -5,13 +5,14 @@ use std::collections::{HashMap, HashSet};
 use congruence_schema::{Entry, Id, Outcome, Waiver, WaiverLift};
 
 use super::{ExportFilter, LeftOut};
-use crate::audit::Replay;
-use crate::codec::Leaf;
-use crate::error::Problem;
-use crate::head::{self, Head};
-use crate::pages::Pages;
-use crate::tree::Frontier;
-use crate::{Ledger, query};
+use crate::Ledger;
+use crate::log::replay::Replay;
+use crate::store::codec::Leaf;
+use crate::store::error::Problem;
+use crate::store::head::{self, Head};
+use crate::store::pages::Pages;
+use crate::store::rows;
+use crate::store::tree::Frontier;
 
 pub(super) struct Extract<'a> {
     pub ledger: &'a Ledger,
@@ -37,7 +38,7 @@ struct Needed {
 impl<'a> Extract<'a> {
     pub(super) async fn of(ledger: &'a Ledger, filter: &'a ExportFilter) -> Result<Self, Problem> {
         let mut db = ledger.pool.begin().await?;
-        let (head, size) = (Head::read(&mut db).await?, query::size(&mut db).await? as u64);
+        let (head, size) = (Head::read(&mut db).await?, rows::size(&mut db).await? as u64);
         db.rollback().await?;
         if let Some(head) = head.as_ref().filter(|head| head.checkpoint.size != size) {
             return Err(head::miscounted(size, head.checkpoint.size));

@@ -7,8 +7,8 @@ use congruence_schema::{Entry, Finding, Id, MigrationCell, RecordedCell, Runtime
 use polars::prelude::*;
 
 use super::extract::Extract;
-use crate::error::Problem;
-use crate::pages::Pages;
+use crate::store::error::Problem;
+use crate::store::pages::Pages;
 
 /// How many rows are gathered before they are written, and so about the size of a row group.
 const BATCH: usize = 10_000;

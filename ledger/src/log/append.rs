@@ -1,0 +1,180 @@
+//! Appending entries: the log, its signature and the query tables change together or not at all.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use congruence_schema::{Entry, FORMAT_VERSION, Id};
+use rayon::prelude::*;
+use sqlx::{QueryBuilder, Sqlite, Transaction};
+use tokio::sync::MutexGuard;
+
+use crate::log::index::Index;
+use crate::store::codec::Incoming;
+use crate::store::error::Problem;
+use crate::store::head::{self, Head};
+use crate::store::key::Key;
+use crate::store::pages::Pages;
+use crate::store::rows;
+use crate::store::rows::ROWS;
+use crate::store::tree::{self, Frontier};
+use crate::{Error, Ledger, RecentRuns};
+
+/// How often a reader is waited for, 20 ms at a time, before a run is left in the write-ahead log.
+const FOLD_ATTEMPTS: u32 = 50;
+
+/// Fewer entries are not worth another thread's while, and do not wait for one that a kernel keeps busy.
+pub(crate) const SHARED: usize = 256;
+
+/// One write, under the key that signs it. Dropping it undoes everything.
+pub(crate) struct Writer<'a> {
+    pub db: Transaction<'static, Sqlite>,
+    pub ledger: &'a Ledger,
+    pub key: Key,
+    /// As it was when the write began.
+    pub head: Head,
+    frontier: Frontier,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Ledger {
+    /// Appends all of these entries or none, and returns their ids. An entry that the ledger already
+    /// holds is not added again.
+    pub async fn append(&self, entries: &[Entry]) -> Result<Vec<Id>, Error> {
+        self.append_if(None, entries).await
+    }
+
+    /// Appends nothing, and returns no ids, if a collector has had a run since `seen` was read.
+    pub(crate) async fn append_if(
+        &self,
+        seen: Option<&RecentRuns>,
+        entries: &[Entry],
+    ) -> Result<Vec<Id>, Error> {
+        self.guarded(async {
+            let incoming: Vec<Incoming> = entries.iter().map(Incoming::of).collect();
+            let mut writer = self.begin_write().await?;
+            if let Some(seen) = seen
+                && !seen.is_up_to_date(&mut writer.db).await?
+            {
+                return Ok(Vec::new());
+            }
+            writer.check_own_runs(entries).await?;
+            writer.add(&incoming).await?;
+            if self.queues {
+                writer.queue(&incoming).await?;
+            }
+            writer.commit().await?;
+            let is_part = |it: &Entry| matches!(it, Entry::RunOpened(_) | Entry::Cell(_));
+            if entries.last().is_some_and(|last| !is_part(last)) {
+                self.fold(FOLD_ATTEMPTS).await;
+            }
+            Ok(incoming.iter().map(|it| it.hash.id()).collect())
+        })
+        .await
+    }
+
+    /// While a server holds the file open, nothing else would move a finished run out of the
+    /// write-ahead log, and a plain copy of the file would lack it. The log is as durable as the
+    /// file, so a failure here loses nothing.
+    pub(crate) async fn fold(&self, attempts: u32) {
+        for left in (0..attempts).rev() {
+            let folded = sqlx::query_as("PRAGMA wal_checkpoint(PASSIVE)").fetch_one(&self.pool);
+            match folded.await {
+                Ok((busy, frames, moved)) if left > 0 && (busy, moved) != (0, frames) => {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+                Ok::<(i64, i64, i64), _>(_) | Err(_) => return,
+            }
+        }
+    }
+
+    pub(crate) async fn begin_write(&self) -> Result<Writer<'_>, Problem> {
+        self.begin_write_with(|head| head.key(&self.path)).await
+    }
+
+    pub(crate) async fn begin_write_with(
+        &self,
+        key: impl FnOnce(&Head) -> Result<Key, Problem>,
+    ) -> Result<Writer<'_>, Problem> {
+        let _turn = self.turn.lock().await;
+        let mut db = self.pool.begin_with("BEGIN IMMEDIATE").await?;
+        let format: u32 = sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut *db).await?;
+        if format < FORMAT_VERSION || !head::is_upgraded(&mut db).await? {
+            head::upgrade(&mut db, &self.path).await?;
+        }
+        let head = Head::read(&mut db).await?.ok_or(Problem::Unsigned)?;
+        let frontier = head.frontier(&mut db).await?;
+        Ok(Writer { db, ledger: self, key: key(&head)?, head, frontier, _turn })
+    }
+
+    /// Makes every query table again from the entries alone.
+    pub async fn rebuild(&self) -> Result<(), Error> {
+        self.guarded(async {
+            let mut db = self.pool.begin_with("BEGIN IMMEDIATE").await?;
+            sqlx::raw_sql("DELETE FROM runs; DELETE FROM history; DELETE FROM current")
+                .execute(&mut *db)
+                .await?;
+            let mut index = Index::default();
+            let mut pages = Pages::new(&self.codec, rows::size(&mut db).await?);
+            while let Some(page) = pages.next(&mut db).await? {
+                for leaf in page {
+                    index.add(leaf.seq, leaf.hash.id(), &leaf.entry()?)?;
+                }
+                index.store_history(&mut db).await?;
+            }
+            index.store(&mut db).await?;
+            Ok(db.commit().await?)
+        })
+        .await
+    }
+}
+
+impl Writer<'_> {
+    /// The place of each of these entries that the ledger holds.
+    pub(crate) async fn places(&mut self, ids: Vec<Id>) -> Result<HashMap<Id, i64>, Problem> {
+        let select = "SELECT seq, substr(leaf_hash, 1, 16) AS id FROM entries";
+        let rows = Index::rows(&mut self.db, select, ids.into_iter().collect()).await?;
+        Ok(rows.into_iter().map(|(id, (seq,))| (id, seq)).collect())
+    }
+
+    /// Appends those that are new, and signs the longer log.
+    pub(crate) async fn add(&mut self, entries: &[Incoming<'_>]) -> Result<(), Problem> {
+        let mut held = self.places(entries.iter().map(|it| it.hash.id()).collect()).await?;
+        self.add_new(entries.iter().filter(|it| held.insert(it.hash.id(), 0).is_none()).collect())
+            .await
+    }
+
+    /// The same, for distinct entries of which the ledger is known to hold none.
+    pub(crate) async fn add_new(&mut self, new: Vec<&Incoming<'_>>) -> Result<(), Problem> {
+        if new.is_empty() {
+            return Ok(());
+        }
+        let db = &mut *self.db;
+        let mut index = Index::touched_by(db, &new).await?;
+        let codec = &self.ledger.codec;
+        let packed = new.par_iter().with_min_len(SHARED).map(|it| codec.pack(&it.bytes));
+        let packed: Vec<_> = packed.collect::<Result<_, _>>()?;
+        let (mut rows, mut hashes) = (Vec::new(), Vec::new());
+        for (Incoming { entry, hash, .. }, packed) in new.into_iter().zip(packed) {
+            let seq = self.frontier.size as i64;
+            rows.push((seq, hash, packed));
+            index.add(seq, hash.id(), entry)?;
+            hashes.extend(self.frontier.push(*hash));
+        }
+
+        let tree = (self.frontier.size, self.frontier.root());
+        head::sign(db, &self.key, &self.head.checkpoint.origin, tree).await?;
+        for rows in rows.chunks(ROWS) {
+            let mut insert = QueryBuilder::new("INSERT INTO entries ");
+            insert.push_values(rows, |mut row, (seq, hash, (dictionary, body))| {
+                row.push_bind(seq).push_bind(&hash.0[..]).push_bind(dictionary).push_bind(body);
+            });
+            insert.build().persistent(false).execute(&mut *db).await?;
+        }
+        tree::store(db, &hashes).await?;
+        index.store(db).await
+    }
+
+    pub(crate) async fn commit(self) -> Result<(), Problem> {
+        Ok(self.db.commit().await?)
+    }
+}

@@ -1,0 +1,12 @@
+//! Appending entries, who may do so, and what each does to the query tables.
+
+pub(crate) mod append;
+pub(crate) mod clock;
+pub(crate) mod inclusion;
+pub(crate) mod index;
+pub(crate) mod manifest;
+pub(crate) mod owners;
+pub(crate) mod receipt;
+pub(crate) mod recent;
+pub(crate) mod replay;
+pub(crate) mod tokens;

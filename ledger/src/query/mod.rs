@@ -1,0 +1,12 @@
+//! Reading cells, runs and waivers, and how they stand.
+
+pub(crate) mod breaks;
+pub(crate) mod cells;
+pub(crate) mod memo;
+pub(crate) mod past;
+pub(crate) mod runs;
+pub(crate) mod standing;
+pub(crate) mod texts;
+#[cfg(feature = "tables")]
+pub(crate) mod timeline;
+pub(crate) mod waivers;

@@ -1,0 +1,56 @@
+//! The SQLite file: opening it, packing its entries, and its Merkle tree, checkpoint and key.
+
+pub(crate) mod codec;
+pub(crate) mod draft;
+pub(crate) mod error;
+pub(crate) mod head;
+pub(crate) mod json;
+pub(crate) mod key;
+pub(crate) mod known;
+pub(crate) mod open;
+pub(crate) mod pages;
+pub(crate) mod rows;
+pub(crate) mod tree;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sqlx::SqlitePool;
+
+use self::error::{Error, Problem};
+
+/// An open ledger. Clones share its connections, and other processes may use the file meanwhile.
+#[derive(Debug, Clone)]
+pub struct Ledger {
+    pub(crate) pool: SqlitePool,
+    pub(crate) path: PathBuf,
+    pub(crate) identity: Option<(u64, u64)>,
+    pub(crate) codec: codec::Codec,
+    /// SQLite's own wait for a writer is no queue, and would starve some of many.
+    pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
+    /// Whether the runs that it appends are also queued for a push.
+    pub(crate) queues: bool,
+}
+
+impl Ledger {
+    /// The file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Closes the connections. The last one on a file folds its write-ahead log into it.
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+
+    /// Does some work on the file. SQLite would carry on with one that has been removed or replaced,
+    /// showing old cells for ever and writing new ones to nowhere.
+    pub(crate) async fn guarded<T>(
+        &self,
+        work: impl Future<Output = Result<T, Problem>>,
+    ) -> Result<T, Error> {
+        let same = open::identity(&self.path) == self.identity;
+        if same { work.await } else { Err(Problem::Replaced) }
+            .map_err(|problem| Error::new(&self.path, problem))
+    }
+}
