@@ -1,0 +1,81 @@
+//! The current cells as they stand at this moment: which are stale, waived or newly broken.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use congruence_ledger::{Error, Ledger, Standing};
+use congruence_schema::{Change, RecordedCell, Refusal, Run};
+
+use crate::model::current::Current;
+use crate::model::recent_changes::{RecentChanges, Since};
+
+pub(crate) struct LiveSnapshot {
+    pub current: Arc<Current>,
+    standing: Standing,
+    /// The watched files that could not be taken in.
+    pub refused: Vec<Refusal>,
+    recent: Arc<RecentChanges>,
+}
+
+impl std::ops::Deref for LiveSnapshot {
+    type Target = Standing;
+
+    fn deref(&self) -> &Standing {
+        &self.standing
+    }
+}
+
+impl LiveSnapshot {
+    /// The ledger only grows, so what `last` read of it holds until its size changes.
+    pub(crate) async fn read(
+        ledger: &Ledger,
+        refused: Vec<Refusal>,
+        last: Option<&Self>,
+    ) -> Result<Self, Error> {
+        let size = ledger.size().await?;
+        let (current, recent) = match last {
+            Some(last) if last.current.snapshot.size == size => {
+                (last.current.clone(), last.recent.clone())
+            }
+            _ => {
+                let reader = last.map_or(ledger.clone(), |it| ledger.knowing(it.current.clone()));
+                let current = Arc::new(Current::read(&reader).await?);
+                let (reader, earlier) =
+                    (ledger.knowing(current.clone()), last.map(|it| &*it.recent));
+                let recent = RecentChanges::read(&current.snapshot, earlier, &reader).await?;
+                (current, Arc::new(recent))
+            }
+        };
+        let collectors = ledger.collectors(&current.snapshot).await?;
+        let (cells, flags) = (&current.snapshot.cells, recent.flags.clone());
+        let standing = Standing::new(cells, flags, &current.waivers, collectors);
+        Ok(Self { recent, refused, standing, current })
+    }
+
+    pub(crate) fn cells(&self) -> &[RecordedCell] {
+        &self.current.snapshot.cells
+    }
+
+    /// How it is broken, or else how it differs from last night.
+    pub(crate) fn change(&self, recorded: &RecordedCell) -> Option<&Change> {
+        self.recent.changes.get(&recorded.id).filter(|_| self.shows_change(recorded))
+    }
+
+    /// The runs without an end that are these cells' collectors' latest, or that measured a fresh one.
+    pub(crate) fn unfinished(&self, cells: &[&RecordedCell]) -> Vec<&Run> {
+        let hosts: HashSet<&str> = cells.iter().map(|it| &*it.cell.collector).collect();
+        let latest =
+            self.current.snapshot.runs.iter().filter(|it| hosts.contains(&*it.opening.collector));
+        let is_open = |it: &&Run| it.finished_at.is_none();
+        let has_fresh_cell =
+            |run: &&Run| cells.iter().any(|it| it.cell.run == run.id && !self.is_stale(it));
+        latest
+            .filter(is_open)
+            .chain(self.recent.runs.values().filter(is_open).filter(has_fresh_cell))
+            .collect()
+    }
+
+    pub(crate) fn since(&self) -> Option<Since> {
+        self.recent.since
+    }
+}

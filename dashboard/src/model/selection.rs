@@ -1,0 +1,208 @@
+//! Which cells a page shows and in what order, as its URL says.
+
+use congruence_schema::{Filter, Finding, Outcome, RecordedCell, UnknownName};
+
+use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::sort::Sort;
+
+/// The most characters of a search, and the most parameters of a URL.
+pub(crate) const MAX_SEARCH: usize = 200;
+const MAX_PARAMETERS: usize = 100;
+
+/// The parameters that choose cells, beside those of [`Filter`].
+pub(crate) const CHOOSERS: [&str; 4] = ["q", "open", "changed", "verdict"];
+
+/// The parameters that only arrange a page.
+const ARRANGERS: [&str; 4] = ["sort", "page", "view", "theme"];
+
+/// What is wrong with a URL's parameters.
+pub(crate) struct BadQuery(pub String);
+
+impl From<UnknownName> for BadQuery {
+    fn from(unknown: UnknownName) -> Self {
+        Self(unknown.to_string())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Selection {
+    filters: Vec<Filter>,
+    pub search: String,
+    /// Only cells that ran and are not green, or that have just been lost.
+    pub open: bool,
+    /// Only cells that are broken, or differ from last night's.
+    pub changed: bool,
+    pub sort: Sort,
+    /// From 0.
+    pub page: usize,
+    /// Whether the table joins the two axes by op.
+    pub by_op: bool,
+    /// Parameters that mean nothing here. They hide no cell, so a page names them and goes on.
+    pub ignored: Vec<UnknownName>,
+    /// The rest of the query, as it is written into links.
+    pairs: Vec<(String, String)>,
+}
+
+impl Selection {
+    /// A name is checked against those that `cells` have.
+    pub(crate) fn parse(
+        query: &[(String, String)],
+        cells: &[RecordedCell],
+    ) -> Result<Self, BadQuery> {
+        if query.len() > MAX_PARAMETERS {
+            return Err(BadQuery(format!("a URL may have {MAX_PARAMETERS} parameters")));
+        }
+        let mut chosen = Self::default();
+        // A form sends its blank fields too.
+        for (name, value) in query.iter().filter(|(_, value)| !value.is_empty()) {
+            let (mut name, mut value) = (name.as_str(), value.clone());
+            match name {
+                "q" if value.chars().count() > MAX_SEARCH => {
+                    let why = format!("a search may have {MAX_SEARCH} characters");
+                    return Err(BadQuery(why));
+                }
+                "q" => chosen.search = value.clone(),
+                "open" => chosen.open = switch(&value)?,
+                "changed" => chosen.changed = switch(&value)?,
+                "sort" => chosen.sort = value.parse()?,
+                "page" => chosen.page = count(name, &value, usize::MAX)?.saturating_sub(1),
+                "view" => chosen.by_op = one_of("view", &value, &["kernels", "ops"])? == 1,
+                "theme" => {}
+                _ if is_chooser(name) => {
+                    name = if name == "verdict" { "outcome" } else { name };
+                    let filter = Filter::parse(name, &value, cells)?;
+                    value = filter.parts().1.to_owned();
+                    chosen.filters.push(filter);
+                }
+                _ => {
+                    let known = choosers().chain(ARRANGERS);
+                    chosen.ignored.push(UnknownName::new("parameter", name, known));
+                    continue;
+                }
+            }
+            chosen.pairs.push((name.to_owned(), value));
+        }
+        Ok(chosen)
+    }
+
+    /// Whether it leaves any cell out.
+    pub(crate) fn narrows(&self) -> bool {
+        !self.filters.is_empty() || !self.search.trim().is_empty() || self.open || self.changed
+    }
+
+    /// Those of the cells that it admits.
+    pub(crate) fn among<'a>(
+        &self,
+        cells: impl IntoIterator<Item = &'a RecordedCell>,
+        live: &LiveSnapshot,
+    ) -> Vec<&'a RecordedCell> {
+        let search = self.search.to_lowercase();
+        let words: Vec<&str> = search.split_whitespace().collect();
+        let is_found = |recorded: &RecordedCell| {
+            let text = searched(recorded);
+            words.iter().all(|word| text.contains(word) || is_id(recorded, word))
+        };
+        let admits = |recorded: &&RecordedCell| {
+            Filter::all_admit(&self.filters, recorded)
+                && (!self.open || recorded.outcome > Outcome::Identical || live.is_broken(recorded))
+                && (!self.changed || live.change(recorded).is_some())
+                && (words.is_empty() || is_found(recorded))
+        };
+        cells.into_iter().filter(admits).collect()
+    }
+
+    /// Every parameter that was given, in order.
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.pairs.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// The parameters that choose cells.
+    pub(crate) fn choices(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.pairs().filter(|(name, _)| is_chooser(name))
+    }
+
+    /// A link to the same page with one parameter set, from its first rows.
+    pub(crate) fn with(&self, name: &str, value: &str) -> String {
+        let kept = self.pairs().filter(|(other, _)| ![name, "page"].contains(other));
+        link("", kept.chain([(name, value)]))
+    }
+
+    /// The same, with one value of one parameter left out.
+    pub(crate) fn without(&self, pair: (&str, &str)) -> String {
+        link("", self.pairs().filter(|&other| other != pair && other.0 != "page"))
+    }
+}
+
+/// The parameters of a query that are not among those that a page takes.
+pub(crate) fn unknown_among(query: &[(String, String)], taken: &[&str]) -> Vec<UnknownName> {
+    let taken = || taken.iter().copied().chain(["theme"]);
+    let unknown = query.iter().filter(|(name, _)| taken().all(|it| it != name));
+    unknown
+        .take(MAX_PARAMETERS)
+        .map(|(name, _)| UnknownName::new("parameter", name, taken()))
+        .collect()
+}
+
+/// A path with a query.
+pub(crate) fn link<'a>(path: &str, query: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+    format!("{path}?{query}")
+}
+
+/// The names of all the parameters that choose cells.
+pub(crate) fn choosers() -> impl Iterator<Item = &'static str> {
+    Filter::FIELDS.into_iter().chain(CHOOSERS)
+}
+
+pub(crate) fn is_chooser(name: &str) -> bool {
+    choosers().any(|it| it == name)
+}
+
+pub(crate) fn count(name: &str, value: &str, most: usize) -> Result<usize, BadQuery> {
+    match value.parse() {
+        Ok(count) if count <= most => Ok(count),
+        Ok(_) => Err(BadQuery(format!("{name} must be at most {most}"))),
+        Err(_) => Err(BadQuery(format!("{name} must be a whole number, not {value:?}"))),
+    }
+}
+
+fn one_of(kind: &'static str, value: &str, valid: &[&str]) -> Result<usize, BadQuery> {
+    let unknown = || UnknownName::new(kind, value, valid.iter().copied()).into();
+    valid.iter().position(|it| *it == value).ok_or_else(unknown)
+}
+
+fn switch(value: &str) -> Result<bool, BadQuery> {
+    Ok(one_of("switch", value, &["1", "true", "on", "0", "false", "off"])? < 3)
+}
+
+/// Six digits are enough for an id on the command line too.
+fn is_id(recorded: &RecordedCell, word: &str) -> bool {
+    word.len() >= 6
+        && word.bytes().all(|it| it.is_ascii_hexdigit())
+        && [recorded.id, recorded.key].iter().any(|id| id.to_string().starts_with(word))
+}
+
+/// What a search looks through, in lower case.
+fn searched(RecordedCell { outcome, cell, .. }: &RecordedCell) -> String {
+    let finding = &cell.finding;
+    let mut words = vec![finding.kernel(), finding.status(), outcome.as_str(), &cell.collector];
+    words.extend(finding.op());
+    match finding {
+        Finding::Migration(it) => words.extend([&*it.generator, "migration"]),
+        Finding::Runtime(it) => {
+            words.extend([it.backend.as_str(), &it.oracle]);
+            let named = [&it.device, &it.shape, &it.verdict.owner];
+            words.extend(named.into_iter().filter_map(Option::as_deref));
+            words.extend(it.variant.map(|it| it.as_str()));
+            words.extend(it.dtype.map(|it| it.as_str()));
+            words.extend(it.suite.map(|it| it.as_str()));
+            words.extend(it.verdict.causes.iter().map(|it| it.cause.as_str()));
+            words.extend(it.verdict.flags.iter().map(|it| it.as_str()));
+        }
+    }
+    if let Some(claim) = finding.claim() {
+        words.push(&claim.source);
+        words.extend([&claim.diagnosis, &claim.note].into_iter().filter_map(Option::as_deref));
+    }
+    words.join(" ").to_lowercase()
+}

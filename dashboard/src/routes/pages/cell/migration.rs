@@ -1,0 +1,233 @@
+//! A migration cell beside its op's runtime cells: did the text change, and did the bits?
+
+use std::collections::HashMap;
+
+use congruence_ledger::{Error, Ledger};
+use congruence_schema::{Id, MigrationCell, Outcome, RecordedCell, grouped_by};
+use jiff::Timestamp;
+use leptos::prelude::*;
+
+use crate::model::live_snapshot::LiveSnapshot;
+use crate::view::components::cells::device;
+use crate::view::components::diff::Kept;
+use crate::view::components::mark;
+use crate::view::components::table::{counted, facts, list, or_dash, panel, two_lines};
+
+pub(super) struct Emitted<'a> {
+    recorded: &'a RecordedCell,
+    cell: &'a MigrationCell,
+    live: &'a LiveSnapshot,
+    kept: Kept,
+    /// The current runtime cells of its op.
+    runtime: Vec<&'a RecordedCell>,
+    /// The start of the run that first emitted this text.
+    since: Timestamp,
+    /// Whether that text is still the one that is emitted.
+    is_latest: bool,
+    /// What their keys held while the old side of the diff was being emitted.
+    before: HashMap<Id, RecordedCell>,
+}
+
+/// How some runtime cells stand to those of the old text.
+#[derive(Default)]
+struct Bits {
+    same: usize,
+    changed: usize,
+    /// Those that have not run since, or have nothing earlier on the same inputs.
+    unknown: usize,
+}
+
+impl<'a> Emitted<'a> {
+    pub(super) async fn read(
+        recorded: &'a RecordedCell,
+        cell: &'a MigrationCell,
+        history: &[RecordedCell],
+        live: &'a LiveSnapshot,
+        ledger: &Ledger,
+    ) -> Result<Self, Error> {
+        let is_related = |it: &&RecordedCell| {
+            let same_op = cell.op.is_some() && it.cell.finding.op() == cell.op.as_deref();
+            it.cell.finding.runtime().is_some_and(|it| same_op || cell.is_text_of(it))
+        };
+        let runtime: Vec<_> = live.cells().iter().filter(is_related).collect();
+        let count = history.len();
+        let emits = |at: usize, hash: &Option<String>| {
+            hash.is_some() && history[at].cell.finding.output_sha256() == hash.as_deref()
+        };
+        // A run's kernels may run before or after its texts are emitted.
+        let start = async |at: usize| {
+            let Some(RecordedCell { cell, .. }) = history.get(at) else {
+                return Ok(Timestamp::MAX);
+            };
+            Ok::<_, Error>(
+                ledger.run(cell.run).await?.map_or(cell.measured_at, |it| it.opening.started_at),
+            )
+        };
+        let first = (0..count).rev().take_while(|&at| emits(at, &cell.after_sha256)).last();
+        let since = start(first.unwrap_or(count)).await?;
+
+        // The old text may lie several edits back, and a diff against it must be answered from there.
+        let mut before = HashMap::new();
+        if let Some(began) = (0..count).find(|&at| emits(at, &cell.before_sha256)) {
+            let ended = (began..count).find(|&at| !emits(at, &cell.before_sha256));
+            let (from, until) = (start(began).await?, start(ended.unwrap_or(count)).await?);
+            let asked = runtime.iter().map(|it| (it.key, it.cell.measured_at.min(until)));
+            let found = ledger.cells_before(Vec::from_iter(asked)).await?.into_iter();
+            before.extend(found.filter(|it| it.cell.measured_at >= from).map(|it| (it.key, it)));
+        }
+        let kept = Kept::read(cell, history, ledger).await?;
+        let is_latest = history
+            .last()
+            .is_some_and(|it| it.cell.finding.output_sha256() == cell.after_sha256.as_deref());
+        Ok(Self { recorded, cell, live, kept, runtime, since, is_latest, before })
+    }
+
+    pub(super) fn view(&self) -> AnyView {
+        let cell = self.cell;
+        let side = |title, label: &String, hash: &Option<String>, normalised: &Option<String>| {
+            let mut lines = vec![
+                ("Kernel", cell.kernel.clone()),
+                ("Text", format!("{}, {label}", cell.generator)),
+                ("SHA-256", or_dash(hash.as_ref())),
+            ];
+            lines.extend(normalised.clone().map(|hash| ("Normalised", hash)));
+            facts(title, lines)
+        };
+        view! {
+            <div class="panels answers">
+                {answer("Did the text change?", self.text_answer())}
+                {answer("Did the bits?", self.bits_answer())}
+            </div>
+            <div class="beside">
+                <div class="stack">{self.kept.diffs(cell)}</div>
+                {self.kernels()}
+            </div>
+            <div class="panels">
+                {side("Before", &cell.before_label, &cell.before_sha256, &cell.before_normalised_sha256)}
+                {side("After", &cell.after_label, &cell.after_sha256, &cell.after_normalised_sha256)}
+                {self.kept.pin()}
+            </div>
+        }
+        .into_any()
+    }
+
+    fn text_answer(&self) -> [String; 3] {
+        let (class, word) = match self.recorded.outcome {
+            Outcome::Identical => ("identical", "No"),
+            Outcome::Close => ("close", "Only its layout"),
+            Outcome::Failed => ("failed", "Yes"),
+            _ => return ["", "Not known", "This cell has no verdict."].map(str::to_owned),
+        };
+        [class, word, self.cell.status.meaning()].map(str::to_owned)
+    }
+
+    /// Only a kernel that is known to be this text, on the host that emitted it, can answer for it.
+    fn is_own(&self, it: &RecordedCell) -> bool {
+        it.cell.collector == self.recorded.cell.collector
+            && it.cell.finding.runtime().is_some_and(|it| self.cell.is_text_of(it))
+    }
+
+    fn bits_answer(&self) -> [String; 3] {
+        let ran = self.runtime.iter().copied().filter(|it| it.outcome != Outcome::Skipped);
+        let own: Vec<_> = ran.filter(|it| self.is_own(it)).collect();
+        let Bits { same, changed, unknown } = self.bits(&own);
+        let (all, kernel) = (counted(own.len(), "case"), &self.cell.kernel);
+        let build = |it: &RecordedCell| it.cell.finding.runtime()?.verdict.source_sha256.clone();
+        let is_same_build = |it: &&RecordedCell| {
+            build(it).is_some() && self.before.get(&it.key).and_then(build) == build(it)
+        };
+        let not_known = |why: String| [String::new(), "Not known".to_owned(), why];
+        let so = |class: &str, word: &str, why| [class.to_owned(), word.to_owned(), why];
+        if !self.is_latest {
+            not_known(
+                "Another text has been emitted since, and today’s cells are of that.".to_owned(),
+            )
+        } else if own.is_empty() {
+            not_known("No kernel that ran here is known to be this text.".to_owned())
+        } else if changed > 0 {
+            so(
+                "failed",
+                "Yes",
+                format!("{changed} of {all} of {kernel} give other bits than before, or none."),
+            )
+        } else if same == 0 {
+            not_known(format!("{kernel} has not run on the same inputs under both texts."))
+        } else if self.recorded.outcome == Outcome::Failed && own.iter().all(is_same_build) {
+            not_known(format!(
+                "The file that {kernel} runs from has not changed, so it may not have been built again."
+            ))
+        } else if unknown > 0 {
+            so(
+                "",
+                "Not where known",
+                format!(
+                    "{same} of {all} of {kernel} give their earlier bits. The rest cannot be compared."
+                ),
+            )
+        } else {
+            so("", "No", format!("{kernel} gives its earlier bits in each of {all}."))
+        }
+    }
+
+    fn bits(&self, cells: &[&RecordedCell]) -> Bits {
+        let mut bits = Bits::default();
+        for now in cells {
+            let was = self.before.get(&now.key).filter(|_| now.cell.measured_at >= self.since);
+            let pair = was.and_then(|it| it.cell.finding.runtime()).zip(now.cell.finding.runtime());
+            let pair = pair
+                .filter(|(old, new)| old.seed == new.seed && old.verdict.output_sha256.is_some());
+            *match pair.map(|(old, new)| (&old.verdict, &new.verdict)) {
+                Some(_) if now.outcome == Outcome::Error => &mut bits.changed,
+                Some((old, new))
+                    if old.input_sha256.is_none() || old.input_sha256 != new.input_sha256 =>
+                {
+                    &mut bits.unknown
+                }
+                Some((old, new)) if old.output_sha256 == new.output_sha256 => &mut bits.same,
+                Some(_) => &mut bits.changed,
+                None => &mut bits.unknown,
+            } += 1;
+        }
+        bits
+    }
+
+    fn kernels(&self) -> AnyView {
+        let kernels = grouped_by(&self.runtime, |it| {
+            let cell = it.cell.finding.runtime()?;
+            Some((!self.is_own(it), cell.backend, &cell.kernel, &cell.device, &it.cell.collector))
+        });
+        let row = |cells: Vec<&RecordedCell>| {
+            let worst = *cells.iter().max_by_key(|it| it.outcome)?;
+            let (cell, Bits { same, changed, unknown }) =
+                (worst.cell.finding.runtime()?, self.bits(&cells));
+            let name = view! { <a class="name" href=format!("/cell/{}", worst.id)>{cell.kernel.clone()}</a> };
+            let bits = match (same, changed) {
+                (0, 0) => "–".into_any(),
+                (_, 0) => two_lines(
+                    format!("{same} same"),
+                    (unknown > 0).then(|| format!("{unknown} not known")),
+                ),
+                _ => two_lines(
+                    view! { <em>{format!("{changed} changed")}</em> },
+                    format!("{same} same"),
+                ),
+            };
+            let own = self.is_own(worst).then(|| view! { <i>"this text"</i> });
+            Some(vec![two_lines(name, own), device(cell), mark::tally(&cells, self.live), bits])
+        };
+        let rows: Vec<_> = kernels.into_values().filter_map(row).collect();
+        let content = match rows.is_empty() {
+            true => view! { <p>"This ledger has none."</p> }.into_any(),
+            false => list(
+                "Runtime cells of the same op",
+                &["Kernel", "Device", "Cells now", "Bits"],
+                rows,
+            ),
+        };
+        panel("Runtime cells of the same op", content)
+    }
+}
+
+fn answer(question: &str, [class, word, why]: [String; 3]) -> AnyView {
+    panel(question, view! { <p class="answer"><b class=class>{word}</b>" "<span>{why}</span></p> })
+}

@@ -1,0 +1,131 @@
+//! `/cell/{id}`: one verdict and its evidence, in the order in which an investigation needs them.
+
+mod history;
+mod migration;
+mod past;
+mod record;
+mod runtime;
+mod timing;
+
+use axum::extract::{self, Path, Query};
+use congruence_schema::{Finding, Id, RecordedCell, Side, UnknownName};
+use leptos::prelude::*;
+
+use self::migration::Emitted;
+use self::past::Past;
+pub(crate) use self::past::Pasts;
+use self::record::Record;
+use super::{Answer, Parameters};
+use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::selection::unknown_among;
+use crate::routes::failure::Failure;
+use crate::routes::own_thread::on_own_thread;
+use crate::routes::state::State;
+use crate::view::components::age::age_of;
+use crate::view::components::mark::{self, Mark};
+use crate::view::components::notices::{ignored, notice, with_commands};
+use crate::view::components::shell::{Page, Refresh};
+use crate::view::components::{claims, evidence, links};
+
+pub(crate) async fn page(
+    state: extract::State<State>,
+    Path(typed): Path<String>,
+    Query(query): Parameters,
+) -> Answer {
+    let place = state.cell_pages.clone().acquire_owned().await;
+    on_own_thread(async move {
+        let _place = place;
+        drawn(state.0, typed, unknown_among(&query, &[])).await
+    })
+    .await
+}
+
+async fn drawn(state: State, typed: String, unknown: Vec<UnknownName>) -> Answer {
+    let ledger = &state.ledger;
+    let id = ledger.id_of(&typed).await.map_err(Failure::missing)?;
+    let Some(recorded) = ledger.cell(id).await? else { return Err(no_cell(id, &state).await) };
+    let (live, past) = (state.live_since(id).await?, state.pasts.of(&recorded, ledger).await?);
+    let (finding, record) = (&recorded.cell.finding, Record::read(&recorded, &state).await?);
+    let (map, emitted) = match finding {
+        Finding::Runtime(cell) => (runtime::map(cell, ledger).await?, None),
+        Finding::Migration(cell) => {
+            (None, Some(Emitted::read(&recorded, cell, &past.emitted, &live, ledger).await?))
+        }
+    };
+    Ok(Page::new(&finding.subject(), Refresh::Steady).render(|| {
+        view! {
+            {ignored(&unknown)}
+            {lead(&recorded, &past, &live)}
+            {finding.runtime().map(|cell| runtime::evidence(cell, map.as_ref(), &past))}
+            {emitted.as_ref().map(Emitted::view)}
+            {past.section()}
+            {record.view(&recorded)}
+        }
+    }))
+}
+
+async fn no_cell(id: Id, state: &State) -> Failure {
+    match state.ledger.run(id).await {
+        Ok(Some(_)) => Failure::not_found(format!(
+            "{id} is a run and not a cell.\nhelp: its page is /runs/{id}"
+        )),
+        Ok(None) => Failure::not_found(format!("{id} is another kind of entry, and not a cell.")),
+        Err(error) => error.into(),
+    }
+}
+
+fn lead(recorded: &RecordedCell, past: &Past, live: &LiveSnapshot) -> AnyView {
+    let (finding, outcome) = (&recorded.cell.finding, recorded.outcome);
+    let replaced = live.current.cell(recorded.id).is_none().then(|| {
+        let now = live.cells().iter().find(|it| it.key == recorded.key);
+        let rest = now.map_or("A later run has replaced or retired it.".into_any(), |it| {
+            view! { "Its key now has "{mark::link(it)} }.into_any()
+        });
+        notice("This cell is not current.", rest)
+    });
+    let change = live.change(recorded).filter(|_| live.is_broken(recorded));
+    let change = change.map(|change| {
+        let side = |words: &'static str, it: &Side| {
+            view! { {words}<a class="plain" href=format!("/cell/{}", it.id)><Mark outcome=it.outcome label=mark::word(it.outcome) /></a> }
+        };
+        let lead = if live.broke(recorded) { "▼ This has just broken. " } else { "▼ This is still broken. " };
+        let was = change.before.as_ref().map_or("It has failed since it was added.".into_any(), |it| side("It was ", it).into_any());
+        let since = change.after.as_ref().filter(|it| it.id != recorded.id).map(|it| side(" and has since been ", it));
+        view! { <p class="notice grave"><b>{lead}</b>{was}{since}</p> }
+    });
+    let platform = live.is_platform_finding(recorded).then(|| {
+        view! { <p class="notice quiet">"A built-in native kernel is a plain port. This is a finding about the platform’s own functions, and no bug of yours."</p> }
+    });
+    let waiver = live.waivers.iter().find(|it| it.cell == Some(recorded.id));
+    let software = finding.runtime().is_some_and(|cell| cell.software_device).then(|| {
+        view! { <p class="notice quiet">"This ran on a software device, and says nothing of any GPU."</p> }
+    });
+    let timed = finding.runtime().and_then(|cell| cell.verdict.timing.as_ref());
+    let op = finding.op().map(|op| view! { <li>"all cells of "{links::op(op)}</li> });
+    view! {
+        <section class="lead" data-key="lead">
+            <h1>{finding.subject()}</h1>
+            <p class="verdict verbatim"><Mark outcome label=mark::label(recorded) />" "{with_commands(&finding.sentence())}</p>
+            <ul class="trail">
+                <li><code>{finding.status()}</code></li>
+                <li>"kernel "<code>{finding.kernel().to_owned()}</code></li>
+                <li>{recorded.cell.time().map(|_| "measured ")}{age_of(recorded, live)}</li>
+                <li>"by "<b>{recorded.cell.collector.clone()}</b>" in run "{links::run(recorded.cell.run)}</li>
+                {op}
+                <li><a href="#history">{past.in_short.clone()}</a></li>
+                {timed.map(|it| view! { <li><a href="#timing">{it.sentence().trim_end_matches('.').to_owned()}</a></li> })}
+                <li><a href="#replay">"replay"</a></li>
+            </ul>
+            <div class="notices">
+                {replaced}
+                {change}
+                {platform}
+                {waiver.map(|it| view! { <p class="notice">{it.sentence()}</p> })}
+                {finding.claim().map(claims::caveat)}
+                {finding.runtime().map(|cell| evidence::caveats(&cell.verdict))}
+                {software}
+            </div>
+        </section>
+    }
+    .into_any()
+}

@@ -1,0 +1,98 @@
+//! A runtime cell's causes, charts and figures.
+
+use congruence_ledger::{Error, Ledger};
+use congruence_numerics::{ErrorMap, element_value};
+use congruence_schema::{Compilation, Entry, RuntimeCell, WorstInput};
+use leptos::prelude::*;
+
+use super::past::Past;
+use crate::view::charts;
+use crate::view::components::evidence;
+use crate::view::components::table::{attributes, device, facts, or_dash, table};
+
+/// The map that is kept with its sample, if there is one.
+pub(super) async fn map(cell: &RuntimeCell, ledger: &Ledger) -> Result<Option<ErrorMap>, Error> {
+    let Some(id) = cell.verdict.sample else { return Ok(None) };
+    let Some(Entry::Sample(sample)) = ledger.entry(id).await? else { return Ok(None) };
+    Ok(sample.map.as_ref().and_then(ErrorMap::from_sketch))
+}
+
+pub(super) fn evidence(cell: &RuntimeCell, map: Option<&ErrorMap>, past: &Past) -> AnyView {
+    let verdict = &cell.verdict;
+    // A claim may have figures and no population.
+    let has_figures =
+        verdict.total_floats.or(verdict.max_ulp).is_some() || verdict.abs_max.is_some();
+    let measured = has_figures.then(|| {
+        view! {
+            {evidence::tolerances(verdict)}
+            {evidence::against_oracle(verdict)}
+            {evidence::against_truth(verdict)}
+            {evidence::controls(verdict)}
+        }
+    });
+    view! {
+        {evidence::causes(verdict)}
+        {worst_inputs(cell)}
+        <div class="panels charts">
+            {charts::histogram(&verdict.ulp_histogram)}
+            {map.map(|map| charts::error_map(map, true))}
+            {charts::against_truth(verdict)}
+            {past.chart()}
+        </div>
+        {evidence::elements(cell)}
+        {verdict.timing.as_deref().map(super::timing::timing)}
+        <div class="panels">{measured}{case(cell)}{verdict.compilation.as_ref().map(compilation)}</div>
+    }
+    .into_any()
+}
+
+/// Those of a sweep.
+fn worst_inputs(cell: &RuntimeCell) -> Option<AnyView> {
+    let (sweep, dtype) = (cell.verdict.sweep.as_ref()?, cell.dtype?);
+    let row = |WorstInput { input, ours, truth, error_ulp }: &WorstInput| {
+        let [x, y] = [input, ours].map(|bits| or_dash(element_value(dtype, bits)));
+        let texts =
+            [error_ulp.to_string(), x, input.clone(), y, ours.clone(), format!("{:?}", truth.0)];
+        Vec::from(texts.map(|text| view! { <samp>{text}</samp> }.into_any()))
+    };
+    let headings = ["ULP from truth", "Input", "Bits", "Kernel", "Bits", "Truth"];
+    table("Worst inputs of the sweep", &headings, sweep.worst_inputs.iter().map(row).collect())
+}
+
+fn case(cell: &RuntimeCell) -> AnyView {
+    let inputs = cell.inputs.iter().map(|(name, shape)| format!("{name} {shape:?}"));
+    let with = |name: &String, more: Option<String>| {
+        more.map_or(name.clone(), |it| format!("{name}, {it}"))
+    };
+    let mut lines = vec![
+        ("Kernel", with(&cell.kernel, cell.variant.map(|it| it.to_string()))),
+        ("Owner", cell.verdict.owner.clone().unwrap_or_default()),
+        ("Device", device(cell)),
+        ("Driver", or_dash(cell.driver.as_ref())),
+        (
+            "Oracle",
+            with(&cell.oracle, cell.oracle_version.as_ref().map(|it| format!("version {it}"))),
+        ),
+        ("Inputs", Vec::from_iter(inputs).join(", ")),
+        ("Attributes", attributes(cell)),
+        ("Dtype", or_dash(cell.dtype)),
+        ("Suite", or_dash(cell.suite)),
+        ("Seed", or_dash(cell.seed)),
+    ];
+    lines.retain(|(_, value)| !["", "–"].contains(&value.as_str()));
+    facts("Case", lines)
+}
+
+fn compilation(compiled: &Compilation) -> AnyView {
+    let lines = [
+        ("Compiler", Some(compiled.compiler.clone())),
+        ("Options", Some(compiled.options.join(" "))),
+        ("Compute capability", compiled.compute_capability.clone()),
+        ("Registers", compiled.registers.map(|count| count.to_string())),
+        ("Local memory", compiled.local_bytes.map(|bytes| format!("{bytes} bytes"))),
+    ];
+    facts(
+        "Compilation",
+        lines.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
+    )
+}

@@ -1,0 +1,110 @@
+//! `/collectors`: who reports to this ledger, whether each is on time, and what has been waived.
+
+use std::collections::BTreeSet;
+
+use axum::extract::{self, Query};
+use congruence_schema::{
+    CollectorState, RecordedCell, Run, WaiverStanding, WaiverState, grouped_by,
+};
+use leptos::prelude::*;
+
+use super::{Answer, Parameters};
+use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::selection::{link, unknown_among};
+use crate::routes::state::State;
+use crate::view::components::age::{Age, exactly, span};
+use crate::view::components::notices::{ignored, notice};
+use crate::view::components::shell::{Page, lead, next_step};
+use crate::view::components::table::{list, table, two_lines};
+use crate::view::components::{links, mark, run};
+
+pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
+    let live = state.live().await?;
+    let runs = &live.current.snapshot.runs;
+    let cells = grouped_by(&Vec::from_iter(live.cells()), |it| Some(&*it.cell.collector));
+    let standing = |name: &str| live.collectors.iter().find(|it| it.name == name);
+    let names: BTreeSet<&str> =
+        cells.keys().copied().chain(live.collectors.iter().map(|it| &*it.name)).collect();
+    let mut names = Vec::from_iter(names);
+    names.sort_by_key(|name| standing(name).is_none_or(|it| !it.silent));
+    Ok(Page::new("Collectors", run::refresh(runs)).render(|| {
+        if names.is_empty() {
+            return next_step();
+        }
+        let row = |name: &&str| {
+            let last = runs.iter().find(|it| it.opening.collector == *name);
+            row(name, standing(name), last, cells.get(name).map_or(&[], Vec::as_slice), &live)
+        };
+        let headings = ["Collector", "State", "Schedule", "Last run", "Current cells", "Devices"];
+        let groups = live.current.incomplete_groups.iter();
+        let about = "A cell is stale once its collector’s next run is two hours overdue, or with no schedule after 26 hours.";
+        let waivers = live.waivers.iter().map(waiver).collect();
+        view! {
+            {lead("Collectors".to_owned(), about, (!cells.is_empty()).then(|| links::downloads([])))}
+            {ignored(&unknown_among(&query, &[]))}
+            <div class="notices">{groups.map(|it| notice("A split run is incomplete.", it.sentence())).collect_view()}</div>
+            <section class="panel">{list("Collectors", &headings, names.iter().map(row).collect())}</section>
+            <div id="waivers">{table("Waivers", &["Cell", "State", "Owner", "Reason", "Expires"], waivers)}</div>
+        }
+        .into_any()
+    }))
+}
+
+fn row(
+    name: &str,
+    standing: Option<&CollectorState>,
+    last: Option<&Run>,
+    cells: &[&RecordedCell],
+    live: &LiveSnapshot,
+) -> Vec<AnyView> {
+    let title =
+        if cells.is_empty() { name.to_owned().into_any() } else { links::only("collector", name) };
+    let host = last.filter(|it| !it.opening.is_import()).map(|it| &it.opening.host);
+    let state = standing.map_or("imports and saved checks".into_any(), |it| {
+        let word =
+            if it.silent { view! { <em>"silent"</em> }.into_any() } else { "reporting".into_any() };
+        two_lines(word, view! { "heard from "<Age at=it.last_seen /> })
+    });
+    let beat = standing.and_then(|it| it.heartbeat.as_ref());
+    let next =
+        beat.and_then(|it| it.next_run_at).map(|at| match at.duration_since(live.now).as_secs() {
+            seconds @ 0.. => format!("next in {}", span(seconds)),
+            seconds => format!("due {} ago", span(-seconds)),
+        });
+    let schedule = beat.and_then(|it| it.schedule.clone()).map(|it| view! { <code>{it}</code> });
+    let last = last.map_or("–".into_any(), |it| {
+        let all = view! { {run::profile(it)}" · "<a href=link("/runs", [("collector", name)])>"all runs"</a> };
+        two_lines(view! { {links::run(it.id)}" "{run::state(it)} }, all)
+    });
+    let runtime = cells.iter().filter_map(|it| it.cell.finding.runtime());
+    let devices: BTreeSet<_> = runtime
+        .filter_map(|it| Some((it.backend, it.device.as_ref()?, it.software_device)))
+        .collect();
+    let device = |(backend, model, software): (congruence_schema::Backend, &String, bool)| {
+        view! { <li>{format!("{}: {model} ", backend.meaning())}{software.then(|| view! { <i>"software"</i> })}</li> }
+    };
+    vec![
+        two_lines(title, host.map(|it| format!("{}, {}", it.arch, it.os))),
+        state,
+        two_lines(schedule.map_or("none announced".into_any(), IntoAny::into_any), next),
+        last,
+        mark::tally(cells, live),
+        view! { <ul class="devices">{devices.into_iter().map(device).collect_view()}</ul> }
+            .into_any(),
+    ]
+}
+
+fn waiver(WaiverStanding { waiver, state, cell }: &WaiverStanding) -> Vec<AnyView> {
+    let word = match state {
+        WaiverState::Active => state.as_str().into_any(),
+        _ => view! { <em>{state.as_str()}</em> }.into_any(),
+    };
+    vec![
+        view! { <a href=cell.map(|id| format!("/cell/{id}"))>{waiver.subject.clone()}</a> }
+            .into_any(),
+        two_lines(word, state.meaning()),
+        waiver.owner.clone().into_any(),
+        view! { <span class="verbatim">{waiver.reason.clone()}</span> }.into_any(),
+        exactly(waiver.expires_at).into_any(),
+    ]
+}

@@ -1,0 +1,130 @@
+//! `/op/{op}`: what an op is, its kernels, and which of them agree.
+
+use std::collections::BTreeSet;
+
+use axum::extract::{self, Path, Query};
+use congruence_numerics::Signature;
+use congruence_schema::{Op, Outcome, RecordedCell, Retirement, grouped_by};
+use leptos::prelude::*;
+
+use super::{Answer, Parameters};
+use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::selection::Selection;
+use crate::routes::failure::Failure;
+use crate::routes::state::State;
+use crate::view::components::age::exactly;
+use crate::view::components::agreement::agreement;
+use crate::view::components::cells::{Texts, cell_table, device};
+use crate::view::components::filters::filters;
+use crate::view::components::join::figures;
+use crate::view::components::links::{self, downloads};
+use crate::view::components::mark;
+use crate::view::components::notices::ignored;
+use crate::view::components::shell::{Page, Refresh, lead};
+use crate::view::components::table::{counted, or_dash, panel, table, two_lines};
+
+/// The most retired keys that are listed.
+const RETIRED: usize = 200;
+
+pub(crate) async fn page(
+    state: extract::State<State>,
+    Path(op): Path<String>,
+    Query(query): Parameters,
+) -> Answer {
+    let live = state.live().await?;
+    let selection = Selection::parse(&query, live.cells())?;
+    let all: Vec<RecordedCell> =
+        live.cells().iter().filter(|it| it.cell.finding.op() == Some(&op)).cloned().collect();
+    let cells = selection.among(&all, &live);
+    let mut retired = if all.is_empty() { state.ledger.retired().await? } else { Vec::new() };
+    retired.retain(|(_, last)| last.cell.finding.op() == Some(&op));
+    if retired.is_empty() {
+        live.current.check_op(&op).map_err(Failure::not_found)?;
+    }
+    Ok(Page::new(&op, Refresh::Steady).render(|| {
+        let chosen = selection.choices().filter(|(name, _)| *name != "op").chain([("op", &*op)]);
+        let lead =
+            lead(op.clone(), definition(&op), (!cells.is_empty()).then(|| downloads(chosen)));
+        let lead = view! { {lead}{ignored(&selection.ignored)} };
+        if all.is_empty() {
+            return view! { {lead}{retirements(&retired)} }.into_any();
+        }
+        view! {
+            {lead}
+            {filters(&all, true, &selection)}
+            {kernels(&cells, &all, &live)}
+            {agreement(&cells, &live)}
+            {panel(&counted(cells.len(), "cell"), cell_table(cells, &all, &selection, &live))}
+        }
+        .into_any()
+    }))
+}
+
+/// In place of an op's current cells.
+fn retirements(retired: &[(Retirement, RecordedCell)]) -> AnyView {
+    let row = |(Retirement { retired_at, reason, .. }, last): &(Retirement, RecordedCell)| {
+        vec![
+            two_lines(last.cell.finding.subject(), last.cell.collector.clone()),
+            mark::link(last),
+            exactly(*retired_at).into_any(),
+            view! { <span class="notes">{reason.clone()}</span> }.into_any(),
+        ]
+    };
+    let words = match retired.len() {
+        0 => "This ledger has no cells for it.".to_owned(),
+        count => format!(
+            "It has no current cells: it was retired, with {}. Their history is kept.",
+            counted(count, "key")
+        ),
+    };
+    let rows = retired.iter().rev().take(RETIRED).map(row).collect();
+    view! { <p class="panel nothing">{words}</p>{table("Retired", &["Cell", "Last verdict", "Retired at", "Reason"], rows)} }.into_any()
+}
+
+fn definition(name: &str) -> AnyView {
+    let Ok(op) = name.parse::<Op>() else {
+        return "An op outside the catalogue, with no reference and no truth.".into_any();
+    };
+    let Signature { inputs, attributes } = Signature::of(op);
+    let mut arguments = Vec::from_iter(inputs.iter().map(ToString::to_string)).join(", ");
+    if !attributes.is_empty() {
+        arguments +=
+            &format!("; {}", Vec::from_iter(attributes.iter().map(ToString::to_string)).join(", "));
+    }
+    view! { {op.meaning()}" "<code class="signature">{format!("{op}({arguments})")}</code> }
+        .into_any()
+}
+
+fn kernels(cells: &[&RecordedCell], all: &[RecordedCell], live: &LiveSnapshot) -> Option<AnyView> {
+    let kernels = grouped_by(cells, |recorded| {
+        let cell = recorded.cell.finding.runtime()?;
+        Some((cell.backend, cell.verdict.claim.is_some(), &cell.device, cell.variant, &cell.kernel))
+    });
+    let texts = Texts::new(all);
+    let row = |cells: Vec<&RecordedCell>| {
+        let worst = *cells.iter().max_by_key(|it| it.severity())?;
+        let cell = worst.cell.finding.runtime()?;
+        let verdicts = cells.iter().filter_map(|it| Some(&it.cell.finding.runtime()?.verdict));
+        let causes: BTreeSet<&str> =
+            verdicts.filter_map(|it| Some(&*it.causes.first()?.cause)).collect();
+        let why = match worst.outcome {
+            Outcome::Skipped | Outcome::Error => worst.cell.finding.sentence(),
+            _ => or_dash(Some(Vec::from_iter(causes).join(", ")).filter(|it| !it.is_empty())),
+        };
+        let [ulp, floats] = figures(&cells);
+        let name = view! { <span class="name">{links::only("kernel", &cell.kernel)}</span> };
+        Some(vec![
+            two_lines(name, cell.variant.map(|it| it.as_str())),
+            device(cell),
+            mark::link(worst),
+            mark::tally(&cells, live),
+            ulp,
+            floats,
+            texts.entry(worst),
+            view! { <span class="notes" title=why.clone()>{why.clone()}</span> }.into_any(),
+        ])
+    };
+    let headings =
+        ["Kernel", "Device", "Worst", "Cells", "#Max ULP", "#Floats", "Migration", "Why"];
+    table("Kernels", &headings, kernels.into_values().filter_map(row).collect())
+}

@@ -1,0 +1,80 @@
+//! `/runs/{id}`: one run, its environment and its cells.
+
+use axum::extract::{self, Path, Query};
+use congruence_schema::{BackendReport, RunRecord, Summary};
+use leptos::prelude::*;
+
+use super::{Answer, Parameters, run_named};
+use crate::model::selection::Selection;
+use crate::routes::state::State;
+use crate::view::components::cells::cell_table;
+use crate::view::components::filters::filters;
+use crate::view::components::headline::headline;
+use crate::view::components::links::downloads;
+use crate::view::components::notices::{ignored, with_commands};
+use crate::view::components::run;
+use crate::view::components::shell::{Page, lead};
+use crate::view::components::table::{counted, definitions, facts, panel};
+
+pub(crate) async fn page(
+    state: extract::State<State>,
+    Path(typed): Path<String>,
+    Query(query): Parameters,
+) -> Answer {
+    let record = state.ledger.record_of(run_named(&state.ledger, &typed).await?).await?;
+    let (live, all) = (state.live().await?, state.ledger.cells_of(&record.run).await?);
+    let selection = Selection::parse(&query, &all)?;
+    let (run, cells) = (&record.run, selection.among(&all, &live));
+    let id = run.id.to_string();
+    let title = format!("Run {id:.8}");
+    Ok(Page::new(&title, run::refresh(std::slice::from_ref(run))).render(|| {
+        let about = view! { {format!("{} on {}, ", run::profile(run), run.opening.collector)}{run::state(run)}"." };
+        let actions = view! {
+            <a class="button" href=format!("/diff?after={id}")>"Compare with the run before"</a>
+            {(!cells.is_empty()).then(|| downloads([("run", &*id)].into_iter().chain(selection.choices())))}
+        };
+        let backends = run.opening.backends.iter().map(backend);
+        view! {
+            {lead(title.clone(), about, actions)}
+            {ignored(&selection.ignored)}
+            <div class="banner alone">{headline(&cells, &all, &Summary::of(cells.iter().copied()), &live)}</div>
+            <div class="panels">
+                {run::environment(run)}
+                {(!run.opening.backends.is_empty()).then(|| panel("Backends", definitions(backends)))}
+                {origin(&record)}
+            </div>
+            {filters(&all, false, &selection)}
+            {panel(&counted(cells.len(), "cell"), cell_table(cells, &all, &selection, &live))}
+        }
+    }))
+}
+
+fn backend(report: &BackendReport) -> (&'static str, AnyView) {
+    let found = report.device.as_ref().map(|it| {
+        let software = if it.software { ", a software device" } else { "" };
+        format!("{}{software}\n{}", it.model, it.driver).into_any()
+    });
+    let absent = report.unavailable.as_ref().map(|it| with_commands(&it.to_string()));
+    (report.backend.meaning(), found.or(absent).into_any())
+}
+
+fn origin(RunRecord { run, token, signer, shard, .. }: &RunRecord) -> AnyView {
+    let lines = [
+        ("Id", Some(run.id.to_string())),
+        ("Seed", (!run.opening.is_import()).then(|| run.opening.seed.to_string())),
+        (
+            "Shard",
+            shard.as_ref().map(|it| format!("{}/{} of the group {}", it.index, it.count, it.group)),
+        ),
+        (
+            "Written",
+            Some(
+                token
+                    .as_ref()
+                    .map_or("here".to_owned(), |it| format!("by a push with the token {it}")),
+            ),
+        ),
+        ("Collector’s key", signer.clone()),
+    ];
+    facts("Record", lines.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+}

@@ -1,0 +1,89 @@
+//! `/runs`: the latest runs.
+
+use std::time::{Duration, Instant};
+
+use axum::extract::{self, Query};
+use congruence_schema::{Run, RunRecord};
+use leptos::prelude::*;
+
+use super::{Answer, Parameters};
+use crate::model::selection::{Selection, link, unknown_among};
+use crate::routes::state::State;
+use crate::view::components::age::{exactly, span};
+use crate::view::components::mark::{self, Tally};
+use crate::view::components::notices::ignored;
+use crate::view::components::shell::{Page, Refresh, lead, next_step};
+use crate::view::components::table::{Window, figure, list, two_lines};
+use crate::view::components::{links, run};
+
+const ROWS: usize = 30;
+
+/// How far back the list reaches. The API and `congruence runs` go further.
+const MOST: usize = 3_000;
+
+/// How long one request spends on counting verdicts. The page's next refresh goes on from there.
+const PATIENCE: Duration = Duration::from_millis(700);
+
+pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
+    // A collector that has departed still has its runs.
+    let selection = Selection::parse(&query, &[])?;
+    let collector =
+        selection.pairs().find(|(name, _)| *name == "collector").map(|(_, value)| value);
+    let runs = state.ledger.runs(collector, MOST as u32).await?;
+    let window = Window::new(runs.len(), ROWS, selection.page);
+    let (began, mut shown) = (Instant::now(), Vec::new());
+    for run in &runs[window.rows.clone()] {
+        let tally = state.tally(run, began.elapsed() < PATIENCE).await?;
+        shown.push((state.ledger.record_of(run.clone()).await?, tally));
+    }
+    let is_counted = shown.iter().all(|(_, tally)| tally.is_some());
+    let refresh = if is_counted { run::refresh(&runs) } else { Refresh::Eager };
+    Ok(Page::new("Runs", refresh).render(|| {
+        let about = match collector {
+            None if runs.is_empty() => return next_step(),
+            None => "Every collection, import and saved check, newest first.".into_any(),
+            Some(name) => {
+                let which = if runs.is_empty() { "No run is" } else { "Only those" };
+                view! { {format!("{which} of {name}. ")}<a href="/runs">"All runs"</a> }.into_any()
+            }
+        };
+        let headings = ["Run", "Collector", "Profile", "State", "#Cells", "Verdicts", "Build", "Compare"];
+        let ids: Vec<String> = shown.iter().map(|(it, _)| it.run.id.to_string()).collect();
+        let downloads = (!ids.is_empty()).then(|| links::downloads(ids.iter().map(|id| ("run", &**id))));
+        view! {
+            {lead("Runs".to_owned(), about, downloads)}
+            {ignored(&unknown_among(&query, &["collector", "page"]))}
+            <section class="panel">{list("Runs", &headings, shown.iter().map(row).collect())}{window.pager(&selection)}</section>
+        }
+        .into_any()
+    }))
+}
+
+fn row((record, tally): &(RunRecord, Option<Tally>)) -> Vec<AnyView> {
+    let run @ Run { id, opening, .. } = &record.run;
+    let collector = view! { <a href=link("/runs", [("collector", &*opening.collector)])>{opening.collector.clone()}</a> };
+    let shard = record.shard.as_ref().map(|it| format!(" · shard {}/{}", it.index, it.count));
+    let seed = (!opening.is_import())
+        .then(|| format!("seed {}{}", opening.seed, shard.unwrap_or_default()));
+    let took = run.finished_at.filter(|_| !opening.is_import());
+    let took =
+        took.map(|at| format!("took {}", span(at.duration_since(opening.started_at).as_secs())));
+    let commit = opening
+        .build
+        .commit
+        .as_ref()
+        .map(|it| view! { <span class="hash">{format!("{it:.10}")}</span> });
+    vec![
+        two_lines(links::run(*id), exactly(opening.started_at)),
+        two_lines(
+            collector,
+            record.token.as_ref().map(|name| format!("pushed with the token {name}")),
+        ),
+        two_lines(run::profile(run), seed),
+        two_lines(run::state(run), took),
+        figure(Some(run.recorded_cells)),
+        tally.as_ref().map_or("counting…".into_any(), mark::counts),
+        two_lines(opening.build.version.clone(), commit),
+        view! { <a href=format!("/diff?after={id}")>"diff"</a> }.into_any(),
+    ]
+}

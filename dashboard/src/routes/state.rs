@@ -1,0 +1,116 @@
+//! What the routes read.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use congruence_ledger::{Error, Ledger};
+use congruence_schema::{Build, Id, RecordedCell, Refusal, Run};
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::sync::{Mutex, Semaphore, watch};
+
+use crate::model::current::Current;
+use crate::routes::failure::Failure;
+use crate::routes::latest::Latest;
+use crate::routes::pages::cell::Pasts;
+use crate::view::components::mark::Tally;
+
+/// How many cells of a key's history are shown.
+const HISTORY: u32 = 50;
+
+/// How many runs' counts are remembered.
+const TALLIES: usize = 10_000;
+
+#[derive(Clone)]
+pub(crate) struct State {
+    pub ledger: Ledger,
+    pub latest: Arc<Latest>,
+    pub pasts: Arc<Pasts>,
+    /// The verdicts of each run that has been counted, and how many cells it had then.
+    tallies: Arc<Mutex<HashMap<Id, (u64, Tally)>>>,
+    pub host: Arc<HostFacts>,
+    /// A place for each export and each check that may be under way at once.
+    pub exports: Arc<Semaphore>,
+    pub checks: Arc<Semaphore>,
+    /// The same for pushes and cells' pages. Each takes a thread, and may wait for a reading that
+    /// needs one too.
+    pub pushes: Arc<Semaphore>,
+    pub cell_pages: Arc<Semaphore>,
+}
+
+/// What the routes show of the process that serves them. The server's `Settings` describes each field.
+pub(crate) struct HostFacts {
+    pub refusals: Option<watch::Receiver<Vec<Refusal>>>,
+    pub build: Build,
+    pub config: Option<PathBuf>,
+}
+
+/// One cell with what surrounds it.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Detail {
+    #[serde(flatten)]
+    pub recorded: RecordedCell,
+    /// Whether the matrix still shows it.
+    pub current: bool,
+    /// The run that measured it.
+    pub environment: Option<Run>,
+    /// The latest cells of its key, newest first.
+    pub history: Vec<RecordedCell>,
+}
+
+impl State {
+    pub(crate) fn new(ledger: Ledger, host: HostFacts) -> Self {
+        let (exports, checks) = (Arc::new(Semaphore::new(4)), Arc::new(Semaphore::new(1)));
+        Self {
+            ledger,
+            latest: Arc::default(),
+            pasts: Arc::default(),
+            tallies: Arc::default(),
+            host: Arc::new(host),
+            exports,
+            checks,
+            pushes: Arc::new(Semaphore::new(4)),
+            cell_pages: Arc::new(Semaphore::new(8)),
+        }
+    }
+
+    /// The watched files that could not be taken in.
+    pub(crate) fn refused(&self) -> Vec<Refusal> {
+        self.host.refusals.as_ref().map(|latest| latest.borrow().clone()).unwrap_or_default()
+    }
+
+    pub(crate) async fn current(&self) -> Result<Arc<Current>, Error> {
+        Ok(self.live().await?.current.clone())
+    }
+
+    /// A run's verdicts. Counting them reads every cell, so it is done once, and only if `may_count`.
+    pub(crate) async fn tally(&self, run: &Run, may_count: bool) -> Result<Option<Tally>, Error> {
+        let mut tallies = self.tallies.lock().await;
+        let known = tallies.get(&run.id).filter(|(cells, _)| *cells == run.recorded_cells);
+        if known.is_some() || !may_count {
+            return Ok(known.map(|(_, tally)| tally.clone()));
+        }
+        let tally = Tally::of(self.ledger.cells_of(run).await?.iter().map(|it| it.outcome));
+        if tallies.len() >= TALLIES {
+            tallies.clear();
+        }
+        tallies.insert(run.id, (run.recorded_cells, tally.clone()));
+        Ok(Some(tally))
+    }
+
+    pub(crate) async fn detail(&self, id: &str) -> Result<Detail, Failure> {
+        let missing = |why: &dyn std::fmt::Display| {
+            Failure::not_found(format!("There is no cell {id:?}: {why}."))
+        };
+        let id = id.parse().map_err(|error| missing(&error))?;
+        let recorded =
+            self.ledger.cell(id).await?.ok_or_else(|| missing(&"it may be in another ledger"))?;
+        Ok(Detail {
+            current: self.live_since(id).await?.current.cell(id).is_some(),
+            environment: self.ledger.run(recorded.cell.run).await?,
+            history: self.ledger.history(recorded.key, HISTORY).await?,
+            recorded,
+        })
+    }
+}

@@ -1,0 +1,183 @@
+//! The table of cells, a kernel and a case to a row.
+
+use std::collections::HashMap;
+
+use congruence_schema::{
+    AccuracyClass, Finding, Outcome, RecordedCell, RuntimeCell, Verdict, grouped,
+};
+use leptos::prelude::*;
+
+use super::age::age_of;
+use super::join::max_ulp;
+use super::table::{Window, figure, or_dash, row, scrolling, two_lines};
+use super::{claims, links, mark};
+use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::selection::Selection;
+use crate::model::sort::{By, COLUMNS};
+
+const ROWS: usize = 50;
+
+/// One page of the cells, in the selection's order. `beside` has the migration cells to set by them.
+pub(crate) fn cell_table(
+    mut cells: Vec<&RecordedCell>,
+    beside: &[RecordedCell],
+    selection: &Selection,
+    live: &LiveSnapshot,
+) -> AnyView {
+    let texts = Texts::new(beside);
+    selection.sort.arrange(&mut cells, live, |it| Some(texts.of(it)?.0.outcome));
+    let window = Window::new(cells.len(), ROWS, selection.page);
+    let heading = |(by, name, title): (By, &'static str, &'static str)| {
+        let sort = Some(selection.sort).filter(|it| it.by == by);
+        let turned = if sort.is_some_and(|it| !it.reversed) { "-" } else { "" };
+        let order = sort.map(|it| if it.is_ascending() { "ascending" } else { "descending" });
+        let (href, class) = (
+            selection.with("sort", &format!("{turned}{name}")),
+            matches!(by, By::Ulp | By::Floats).then_some("figures"),
+        );
+        view! { <th scope="col" class=class aria-sort=order><a data-in-place href=href>{title}</a></th> }
+    };
+    let rows = cells[window.rows.clone()]
+        .iter()
+        .map(|it| row(Some(it.key.to_string()), entries(it, &texts, live)));
+    let table = view! {
+        <table class="list cells">
+            <thead><tr>{COLUMNS.map(heading).collect_view()}<th scope="col">"Notes"</th></tr></thead>
+            <tbody>{rows.collect_view()}</tbody>
+        </table>
+    };
+    view! { {scrolling("Cells", table.into_any())}{window.pager(selection)} }.into_any()
+}
+
+/// The migration cells of each op.
+pub(crate) struct Texts<'a>(HashMap<&'a str, Vec<&'a RecordedCell>>);
+
+impl<'a> Texts<'a> {
+    pub(crate) fn new(cells: &'a [RecordedCell]) -> Self {
+        let mut by_op = HashMap::<_, Vec<_>>::new();
+        for recorded in cells.iter().filter(|it| it.cell.finding.migration().is_some()) {
+            by_op.entry(name(recorded)).or_default().push(recorded);
+        }
+        Self(by_op)
+    }
+
+    /// The worst migration cell of a runtime cell's own text, or else of its op; and which it is.
+    fn of(&self, recorded: &RecordedCell) -> Option<(&'a RecordedCell, bool)> {
+        let cell = recorded.cell.finding.runtime()?;
+        let is_own =
+            |it: &RecordedCell| it.cell.finding.migration().is_some_and(|it| it.is_text_of(cell));
+        let all = self.0.get(name(recorded))?.iter().map(|&it| (it, is_own(it)));
+        all.max_by_key(|(it, is_own)| (*is_own, it.outcome))
+    }
+
+    pub(crate) fn entry(&self, recorded: &RecordedCell) -> AnyView {
+        let Some((text, is_own)) = self.of(recorded) else { return "–".into_any() };
+        let generator = text.cell.finding.migration().map(|it| it.generator.clone());
+        two_lines(mark::link(text), generator.filter(|_| is_own).unwrap_or("of the op".to_owned()))
+    }
+}
+
+fn name(recorded: &RecordedCell) -> &str {
+    recorded.cell.finding.op().unwrap_or(recorded.cell.finding.kernel())
+}
+
+fn entries(recorded: &RecordedCell, texts: &Texts, live: &LiveSnapshot) -> Vec<AnyView> {
+    let finding = &recorded.cell.finding;
+    let runtime = finding.runtime();
+    let op = finding.op().map_or("unmapped".into_any(), links::op);
+    let variant = runtime.and_then(|it| it.variant).map(|it| format!(" · {it}"));
+    let kernel = view! { <a class="name" href=format!("/cell/{}", recorded.id)>{finding.kernel().to_owned()}</a> };
+    let dash = || "–".into_any();
+    let (shape, device) = match finding {
+        Finding::Migration(cell) => (two_lines("emitted text", cell.generator.clone()), dash()),
+        Finding::Runtime(cell) => (shape(cell), device(cell)),
+    };
+    let collector = (live.current.snapshot.runs.len() > 1).then(|| recorded.cell.collector.clone());
+    vec![
+        two_lines(kernel, view! { {op}{variant} }),
+        shape,
+        two_lines(mark::link(recorded), standing(recorded, live)),
+        max_ulp(runtime.iter().map(|it| &it.verdict)),
+        figure(runtime.and_then(|it| it.verdict.total_floats)),
+        or_dash(runtime.map(|it| &it.oracle)).into_any(),
+        device,
+        runtime
+            .filter(|_| recorded.outcome != Outcome::Skipped)
+            .map_or_else(dash, |it| accuracy(&it.verdict)),
+        texts.entry(recorded),
+        two_lines(age_of(recorded, live), collector),
+        notes(recorded),
+    ]
+}
+
+fn shape(cell: &RuntimeCell) -> AnyView {
+    let fresh = cell.verdict.fresh_seed.then_some("fresh seed");
+    let words = [cell.dtype.map(|it| it.as_str()), cell.suite.map(|it| it.as_str()), fresh];
+    let case = two_lines(
+        or_dash(cell.shape.as_ref()),
+        Vec::from_iter(words.into_iter().flatten()).join(" · "),
+    );
+    view! { {case}{cell.settings().map(|it| view! { <small class="settings">{it}</small> })} }
+        .into_any()
+}
+
+pub(crate) fn device(cell: &RuntimeCell) -> AnyView {
+    let software = cell.software_device.then(|| view! { " "<i>"software"</i> });
+    let model =
+        view! { <span class="clipped" title=cell.device.clone()>{cell.device.clone()}</span> };
+    two_lines(view! { {cell.backend.meaning()}{software} }, model)
+}
+
+/// What has become of a current cell.
+fn standing(recorded: &RecordedCell, live: &LiveSnapshot) -> AnyView {
+    let change = live.change(recorded).map(|change| match live.is_broken(recorded) {
+        true => {
+            let words = if live.broke(recorded) { "▼ broke" } else { "▼ still broken" };
+            view! { <em title=change.sentence()>{words}</em>" " }.into_any()
+        }
+        false => {
+            view! { <span title=change.sentence()>{change.kind.as_str()}</span>" " }.into_any()
+        }
+    });
+    let platform = live.is_platform_finding(recorded).then(|| view! { <i>"platform"</i>" " });
+    view! { {change}{platform}{live.is_waived(recorded).then(|| view! { <i>"waived"</i> })} }
+        .into_any()
+}
+
+/// The class, with the four numbers that it rests on.
+fn accuracy(verdict: &Verdict) -> AnyView {
+    let class = verdict.accuracy_class;
+    let word = view! { <span title=class.meaning()>{class.as_str().to_lowercase()}</span> };
+    let errors = verdict.mean_abs_err_ours.zip(verdict.mean_abs_err_stock);
+    let rounded = verdict.correctly_rounded_ours.zip(verdict.correctly_rounded_stock);
+    let both = |what: &str, (ours, stock): (String, String)| match class {
+        AccuracyClass::Matched => format!("{what} {ours}"),
+        _ => format!("{what} {ours} vs {stock}"),
+    };
+    let errors = errors.map(|(ours, stock)| both("error", (ours.to_string(), stock.to_string())));
+    let rounded = rounded.map(|(ours, stock)| both("exact", (grouped(ours), grouped(stock))));
+    let meaning = "The kernel’s and the oracle’s mean error against truth, and their correctly rounded elements";
+    let line = |text: String| view! { <small title=meaning>{text}</small> };
+    view! { {word}{errors.map(line)}{rounded.map(line)} }.into_any()
+}
+
+fn notes(recorded: &RecordedCell) -> AnyView {
+    let finding = &recorded.cell.finding;
+    let mut notes = Vec::new();
+    let is_unmeasured = matches!(recorded.outcome, Outcome::Error | Outcome::Skipped);
+    if is_unmeasured || (finding.runtime().is_none() && recorded.outcome != Outcome::Identical) {
+        notes.push(finding.sentence());
+    }
+    if let Some(RuntimeCell { verdict, .. }) = finding.runtime() {
+        notes.extend(verdict.causes.first().map(|it| format!("{} ({})", it.cause, it.confidence)));
+        let is_new = |flag: &String| verdict.causes.first().is_none_or(|it| it.cause != *flag);
+        notes.extend(verdict.flags.iter().map(|flag| flag.to_string()).filter(is_new));
+        notes.extend(verdict.owner.as_ref().map(|owner| format!("owner: {owner}")));
+    }
+    if let Some(claim) = finding.claim() {
+        notes.extend([&claim.diagnosis, &claim.note].into_iter().flatten().cloned());
+        notes.push(format!("from {}", claims::file_name(claim)));
+    }
+    let text = notes.join(" · ");
+    view! { <span class="notes" title=text.clone()>{text.clone()}</span> }.into_any()
+}

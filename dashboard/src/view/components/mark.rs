@@ -1,0 +1,99 @@
+//! An outcome as a sign and a word, so that colour is never the only signal.
+
+use std::collections::BTreeMap;
+
+use congruence_schema::{Finding, Outcome, RecordedCell, grouped};
+use leptos::prelude::*;
+
+use super::table::two_lines;
+use crate::model::live_snapshot::LiveSnapshot;
+
+pub(crate) fn sign(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Identical => "=",
+        Outcome::Close => "≈",
+        Outcome::Inconclusive => "?",
+        Outcome::Failed => "≠",
+        Outcome::Error => "!",
+        Outcome::Skipped => "–",
+    }
+}
+
+/// A cell's verdict in two or three words. Amber always names its tolerance.
+pub(crate) fn label(recorded: &RecordedCell) -> String {
+    match (&recorded.cell.finding, recorded.outcome) {
+        (finding, Outcome::Error) if !finding.broken().is_empty() => "broken".to_owned(),
+        (_, Outcome::Error) => "error".to_owned(),
+        (_, Outcome::Skipped) => "skipped".to_owned(),
+        (_, Outcome::Inconclusive) => "inconclusive".to_owned(),
+        (Finding::Runtime(_), Outcome::Identical) => "same bits".to_owned(),
+        (Finding::Runtime(_), Outcome::Failed) => "fails".to_owned(),
+        (Finding::Runtime(cell), Outcome::Close) => {
+            cell.verdict.tolerance.clone().unwrap_or("close".to_owned())
+        }
+        (Finding::Migration(_), Outcome::Identical) => "same text".to_owned(),
+        (Finding::Migration(cell), _) => cell.status.as_str().to_lowercase(),
+    }
+}
+
+#[component]
+pub(crate) fn Mark(outcome: Outcome, #[prop(into)] label: String) -> impl IntoView {
+    view! {
+        <span class=format!("mark {outcome}")>
+            <b aria-hidden="true">{sign(outcome)}</b>
+            {label}
+        </span>
+    }
+}
+
+/// A cell's verdict, as a link to the cell.
+pub(crate) fn link(recorded: &RecordedCell) -> AnyView {
+    let (href, outcome, label) =
+        (format!("/cell/{}", recorded.id), recorded.outcome, label(recorded));
+    let claimed = recorded.cell.finding.claim().map(|_| view! { " "<i>"claimed"</i> });
+    view! { <a class="plain" href=href><Mark outcome label />{claimed}</a> }.into_any()
+}
+
+/// An outcome of either axis, in a word or two.
+pub(crate) fn word(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Close => "within tolerance",
+        other => other.as_str(),
+    }
+}
+
+/// How many of these current cells have each outcome, worst first, and how many are stale.
+pub(crate) fn tally(cells: &[&RecordedCell], live: &LiveSnapshot) -> AnyView {
+    let stale = cells.iter().filter(|it| live.is_stale(it)).count() as u64;
+    let stale = (stale > 0).then(|| view! { <em>{format!("{} stale", grouped(stale))}</em> });
+    two_lines(counts(&Tally::of(cells.iter().map(|it| it.outcome))), stale)
+}
+
+pub(crate) fn counts(tally: &Tally) -> AnyView {
+    let mark = |(&outcome, &count): (&Outcome, &u64)| {
+        view! {
+            <span class=format!("mark {outcome}") title=word(outcome)>
+                <b aria-hidden="true">{sign(outcome)}</b>{grouped(count)}
+                <span class="unseen">{format!(" {}", word(outcome))}</span>
+            </span>
+        }
+    };
+    match tally.0.is_empty() {
+        true => "–".into_any(),
+        false => {
+            view! { <span class="tally">{tally.0.iter().rev().map(mark).collect_view()}</span> }
+                .into_any()
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Tally(BTreeMap<Outcome, u64>);
+
+impl Tally {
+    pub(crate) fn of(outcomes: impl IntoIterator<Item = Outcome>) -> Self {
+        let mut tally = Self::default();
+        outcomes.into_iter().for_each(|it| *tally.0.entry(it).or_default() += 1);
+        tally
+    }
+}

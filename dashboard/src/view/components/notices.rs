@@ -1,0 +1,156 @@
+//! What a reader must know before trusting the matrix: who has reported, and what was not run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use congruence_schema::{RecordedCell, Run, Summary, UnknownName, WaiverState};
+use leptos::prelude::*;
+
+use super::age::Age;
+use super::table::counted;
+use super::{claims, run};
+use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::selection::Selection;
+
+/// How many collectors are named above the matrix, and how many kernels or hosts in a notice.
+const COLLECTORS: usize = 3;
+const NAMED: usize = 2;
+
+/// Each collector's latest run, those in trouble first.
+pub(crate) fn collectors(live: &LiveSnapshot) -> AnyView {
+    let is_silent =
+        |run: &Run| live.collectors.iter().any(|it| it.silent && it.name == run.opening.collector);
+    // A collector whose cells have all been retired has departed.
+    let present: BTreeSet<_> = live.cells().iter().map(|it| &it.cell.collector).collect();
+    let shown = |run: &&Run| present.contains(&run.opening.collector) || run.recorded_cells == 0;
+    let mut runs: Vec<&Run> = live.current.snapshot.runs.iter().filter(shown).collect();
+    runs.sort_by_key(|run| (!is_silent(run), run.finished_at.is_some()));
+    let collector = |&it: &&Run| {
+        let silent = is_silent(it).then(|| view! { <em>"silent"</em>", " });
+        view! { <li><b>{it.opening.collector.clone()}</b>" "<span>{silent}{run::state(it)}</span></li> }
+    };
+    let more = (runs.len() > COLLECTORS)
+        .then(|| view! { <li><a href="/collectors">{format!("{} more", runs.len() - COLLECTORS)}</a></li> });
+    view! { <ul class="collectors" data-key="collectors">{runs.iter().take(COLLECTORS).map(collector).collect_view()}{more}</ul> }
+        .into_any()
+}
+
+/// What needs someone's attention, the gravest first, and at most so many.
+pub(crate) fn alerts(
+    cells: &[&RecordedCell],
+    summary: &Summary,
+    selection: &Selection,
+    live: &LiveSnapshot,
+    most: usize,
+) -> AnyView {
+    let mut all: Vec<AnyView> = live.refused.iter().map(claims::refusal).collect();
+    if let Some(at) = summary.newest
+        && cells.iter().all(|it| live.is_stale(it) || it.cell.time().is_none())
+    {
+        let lead = if summary.age_unknown == 0 {
+            "Every cell is stale."
+        } else {
+            "Every cell with a time is stale."
+        };
+        all.push(notice(lead, view! { "The last was measured "<Age at />"." }));
+    }
+    let silent: Vec<_> = live.collectors.iter().filter(|it| it.silent).collect();
+    if let Some(at) = silent.iter().map(|it| it.last_seen).max() {
+        let lead = format!("Silent: {}.", some_of(silent.iter().map(|it| &*it.name).collect()));
+        all.push(notice(
+            &lead,
+            view! { "Last heard from "<Age at />". "<a href="/collectors">"Collectors"</a> },
+        ));
+    }
+    let groups = live.current.incomplete_groups.iter();
+    all.extend(groups.map(|group| notice("A split run is incomplete.", group.sentence())));
+    all.extend(waivers(live));
+    all.extend(selection.ignored.iter().map(ignored_one));
+    all.extend(claims::notice(cells, summary));
+    at_most(all, most, "alerts")
+}
+
+/// Names the parameters that mean nothing to a page.
+pub(crate) fn ignored(unknown: &[UnknownName]) -> Option<AnyView> {
+    (!unknown.is_empty())
+        .then(|| at_most(unknown.iter().map(ignored_one).collect(), usize::MAX, "alerts"))
+}
+
+fn ignored_one(unknown: &UnknownName) -> AnyView {
+    notice(
+        "Part of the URL was ignored:",
+        with_commands(&unknown.to_string().replace("\nhelp:", ";")),
+    )
+}
+
+/// The backends and kernels that did not run, with what to do about them.
+pub(crate) fn absences(cells: &[&RecordedCell], most: usize) -> AnyView {
+    let mut absences = BTreeMap::<_, [BTreeSet<&str>; 2]>::new();
+    for RecordedCell { cell, .. } in cells {
+        let absence = cell.finding.runtime().filter(|it| it.speaks_for_backend());
+        if let Some((it, reason)) = absence.and_then(|it| Some((it, it.verdict.reason.as_deref()?)))
+        {
+            let [kernels, hosts] = absences.entry((it.backend, reason)).or_default();
+            kernels.insert(&it.kernel);
+            hosts.insert(&cell.collector);
+        }
+    }
+    let absence = |((backend, reason), [kernels, hosts]): (
+        (congruence_schema::Backend, &str),
+        [BTreeSet<&str>; 2],
+    )| {
+        // What stops one kernel alone may be no fault of its backend.
+        let only = kernels.first().filter(|_| kernels.len() == 1).map(|it| format!(" {it}"));
+        let lead = format!(
+            "{} did not run{} on {}. ",
+            backend.meaning(),
+            only.unwrap_or_default(),
+            some_of(hosts)
+        );
+        view! { <p class="notice quiet" title=reason.to_owned()><b>{lead}</b>{with_commands(reason)}</p> }.into_any()
+    };
+    at_most(absences.into_iter().map(absence).collect(), most, "absences")
+}
+
+/// Reasons set commands between backticks.
+pub(crate) fn with_commands(text: &str) -> AnyView {
+    let part = |(at, part): (usize, &str)| match at % 2 {
+        0 => part.to_owned().into_any(),
+        _ => view! { <code>{part.to_owned()}</code> }.into_any(),
+    };
+    match text.matches('`').count() % 2 {
+        0 => text.split('`').enumerate().map(part).collect_view().into_any(),
+        _ => text.to_owned().into_any(),
+    }
+}
+
+pub(crate) fn notice(lead: &str, rest: impl IntoAny) -> AnyView {
+    view! { <p class="notice"><b>{format!("{lead} ")}</b>{rest.into_any()}</p> }.into_any()
+}
+
+fn at_most(mut notices: Vec<AnyView>, most: usize, kind: &'static str) -> AnyView {
+    let hidden = notices.len().saturating_sub(most);
+    notices.truncate(most);
+    let more = (hidden > 0)
+        .then(|| view! { <p class="notice more"><a href="/">{format!("{hidden} more")}</a></p> });
+    view! { <div class=format!("notices {kind}") data-key=kind>{notices}{more}</div> }.into_any()
+}
+
+fn some_of(names: BTreeSet<&str>) -> String {
+    let named = Vec::from_iter(names.iter().copied().take(NAMED)).join(", ");
+    match names.len().saturating_sub(NAMED) {
+        0 => named,
+        more => format!("{named} and {}", counted(more, "other")),
+    }
+}
+
+/// Waivers that no longer do what they were given for.
+fn waivers(live: &LiveSnapshot) -> Option<AnyView> {
+    let count = |&state: &WaiverState| {
+        let count = live.waivers.iter().filter(|it| it.state == state).count();
+        (count > 0 && state != WaiverState::Active).then(|| format!("{count} {state}"))
+    };
+    let counts: Vec<String> = WaiverState::ALL.iter().filter_map(count).collect();
+    let lead = format!("Waivers: {}.", counts.join(", "));
+    (!counts.is_empty())
+        .then(|| notice(&lead, view! { <a href="/collectors#waivers">"See them"</a> }))
+}

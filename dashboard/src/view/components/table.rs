@@ -1,0 +1,124 @@
+//! Plain tables, lists of facts, and the words in them.
+
+use congruence_schema::{RuntimeCell, grouped};
+use leptos::prelude::*;
+
+use crate::model::selection::Selection;
+
+/// A figure that may be missing.
+pub(crate) fn or_dash(figure: Option<impl ToString>) -> String {
+    figure.map_or("–".to_owned(), |figure| figure.to_string())
+}
+
+/// A count, and a noun that takes an `s`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn device(cell: &RuntimeCell) -> String {
+    or_dash(cell.device.as_ref()) + if cell.software_device { ", a software device" } else { "" }
+}
+
+pub(crate) fn attributes(cell: &RuntimeCell) -> String {
+    let each = cell.attributes.iter().map(|(name, value)| format!("{name}={value}"));
+    Vec::from_iter(each).join(", ")
+}
+
+/// A table's entry with a smaller line beneath.
+pub(crate) fn two_lines(first: impl IntoAny, second: impl IntoAny) -> AnyView {
+    view! { {first.into_any()}<small>{second.into_any()}</small> }.into_any()
+}
+
+/// A figure, set flush right.
+pub(crate) fn figure(count: Option<u64>) -> AnyView {
+    view! { <span class="figure">{or_dash(count.map(grouped))}</span> }.into_any()
+}
+
+/// A titled table. It is left out if it has no rows.
+pub(crate) fn table(
+    title: &str,
+    headings: &[&'static str],
+    rows: Vec<Vec<AnyView>>,
+) -> Option<AnyView> {
+    (!rows.is_empty()).then(|| panel(title, list(title, headings, rows)))
+}
+
+/// A table with plain headings. One that begins with `#` is over figures.
+pub(crate) fn list(label: &str, headings: &[&'static str], rows: Vec<Vec<AnyView>>) -> AnyView {
+    let heading = |&heading: &&'static str| {
+        let (class, text) =
+            heading.strip_prefix('#').map_or((None, heading), |it| (Some("figures"), it));
+        view! { <th scope="col" class=class>{text}</th> }
+    };
+    let table = view! {
+        <table class="list">
+            <thead><tr>{headings.iter().map(heading).collect_view()}</tr></thead>
+            <tbody>{rows.into_iter().map(|cells| row(None, cells)).collect_view()}</tbody>
+        </table>
+    };
+    scrolling(label, table.into_any())
+}
+
+/// A refresh finds a row with a key again wherever it has moved.
+pub(crate) fn row(key: Option<String>, cells: Vec<AnyView>) -> AnyView {
+    let cells = cells.into_iter().map(|cell| view! { <td>{cell}</td> });
+    view! { <tr data-key=key>{cells.collect_view()}</tr> }.into_any()
+}
+
+/// Scrolls sideways where it does not fit, from the keyboard too.
+pub(crate) fn scrolling(label: &str, content: AnyView) -> AnyView {
+    view! { <div class="scroll" role="group" tabindex="0" aria-label=label.to_owned()>{content}</div> }
+        .into_any()
+}
+
+pub(crate) fn panel(title: &str, content: impl IntoAny) -> AnyView {
+    view! { <section class="panel"><h2>{title.to_owned()}</h2>{content.into_any()}</section> }
+        .into_any()
+}
+
+/// A titled list of names and values.
+pub(crate) fn facts(title: &'static str, facts: Vec<(&'static str, String)>) -> AnyView {
+    panel(title, definitions(facts.into_iter().map(|(name, value)| (name, fact(value)))))
+}
+
+/// A value, in a fixed width if it is a hash.
+pub(crate) fn fact(value: String) -> AnyView {
+    match value.len() >= 32 && value.bytes().all(|c| c.is_ascii_hexdigit()) {
+        true => view! { <span class="hash">{value}</span> }.into_any(),
+        false => value.into_any(),
+    }
+}
+
+pub(crate) fn definitions(lines: impl IntoIterator<Item = (&'static str, AnyView)>) -> AnyView {
+    let lines = lines.into_iter().map(|(name, value)| view! { <dt>{name}</dt><dd>{value}</dd> });
+    view! { <dl>{lines.collect_view()}</dl> }.into_any()
+}
+
+/// The rows that a page shows of a longer list.
+pub(crate) struct Window {
+    pub rows: std::ops::Range<usize>,
+    pub page: usize,
+    pub pages: usize,
+}
+
+impl Window {
+    /// A page past the last is the last, since a list may shrink under its reader.
+    pub(crate) fn new(total: usize, size: usize, page: usize) -> Self {
+        let pages = total.div_ceil(size).max(1);
+        let page = page.min(pages - 1);
+        Self { rows: page * size..total.min((page + 1) * size), page, pages }
+    }
+
+    pub(crate) fn pager(&self, selection: &Selection) -> Option<AnyView> {
+        let to = |page: usize, text: &'static str| {
+            let href =
+                (1..=self.pages).contains(&page).then(|| selection.with("page", &page.to_string()));
+            view! { <a class="button" data-in-place href=href>{text}</a> }
+        };
+        let place = format!("Page {} of {}", self.page + 1, grouped(self.pages as u64));
+        (self.pages > 1).then(|| {
+            view! { <p class="pager">{to(self.page, "Previous")}<span>{place}</span>{to(self.page + 2, "Next")}</p> }
+                .into_any()
+        })
+    }
+}
