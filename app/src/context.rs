@@ -8,7 +8,7 @@ use congruence_ledger::Ledger;
 use congruence_runners::WorkerCommand;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::Shared;
+use crate::args::Shared;
 
 pub struct Context {
     pub ledger: PathBuf,
@@ -41,6 +41,14 @@ impl Context {
         let build = describe_build(option_env!("CONGRUENCE_COMMIT"), env!("CONGRUENCE_RUSTC"));
         Ok(Collector { name: self.config.name(), build, worker: self.worker()? })
     }
+}
+
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(work);
+    // An interrupted run may be waiting on a hung worker, which the reaper will kill.
+    runtime.shutdown_background();
+    result
 }
 
 /// Does some work on a ledger, and closes it however that ends.

@@ -1,6 +1,7 @@
 //! The `congruence` command: a thin door to the libraries.
 
 mod allocator;
+mod args;
 mod choice;
 mod cli;
 mod context;
@@ -20,13 +21,8 @@ use clap::Parser;
 use congruence_runners::Reaper;
 
 use crate::cli::{Cli, Verb};
-use crate::context::Context;
-
-/// The job was done, and the outputs diverged or a gate failed.
-const GATE_FAILED: u8 = 1;
-
-/// The job could not be done.
-const COULD_NOT: u8 = 2;
+use crate::context::{Context, block_on};
+use crate::output::COULD_NOT;
 
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -94,14 +90,6 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Reaper => Reaper::serve(),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(work);
-    // An interrupted run may be waiting on a hung worker, which the reaper will kill.
-    runtime.shutdown_background();
-    result
 }
 
 /// Whoever read the output has stopped, as `head` does.

@@ -8,6 +8,12 @@ use serde::Serialize;
 
 use crate::terminal::{printable, printable_json};
 
+/// The job was done, and the outputs diverged or a gate failed.
+pub const GATE_FAILED: u8 = 1;
+
+/// The job could not be done.
+pub const COULD_NOT: u8 = 2;
+
 /// Prints a result, as JSON or for a person. A reader that has gone is no error, so that a gate
 /// still decides the exit code.
 pub fn result(json: bool, value: &impl Serialize, text: impl FnOnce() -> String) -> io::Result<()> {

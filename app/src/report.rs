@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
-use congruence_collector::{Collected, Delivered, Remote, Review};
+use congruence_collector::{Collected, Delivered, DeviceReport, Remote, Review};
 use congruence_numerics::element_value;
 use congruence_schema::{
-    CLOCK_SKEW, Cell, Change, Finding, Id, Pace, RecordedCell, Summary, WaiverStanding, WaiverState,
+    BackendReport, CLOCK_SKEW, Cell, Change, Finding, Id, Pace, RecordedCell, Summary,
+    WaiverStanding, WaiverState,
 };
 use serde::Serialize;
 
 use crate::output;
-use crate::verbs::backends;
 
 /// How many cells of one kind a report spells out.
 const LISTED: usize = 20;
@@ -219,6 +219,21 @@ fn run(Collected { run, cells }: &Collected, review: &Review) -> String {
 
     let seconds = run.active_at.duration_since(run.opening.started_at).as_secs_f64();
     lines.push(format!("{:<21}{}, seed {}, {seconds:.1} s", "run", run.id, run.opening.seed));
-    lines.push(run.opening.backends.iter().map(|it| backends::describe(it, None)).collect());
+    lines.push(run.opening.backends.iter().map(|it| backend(it, None)).collect());
     lines.join("\n")
+}
+
+/// Two lines: the device and its driver, or the reason and the remedy.
+pub fn backend(report: &BackendReport, listed: Option<&DeviceReport>) -> String {
+    let ready = if listed.is_none_or(|line| line.default) { "ready" } else { "on request" };
+    let (state, first, second) = match (&report.device, &report.unavailable) {
+        (Some(device), _) if device.software => {
+            (ready, format!("{}, a software device", device.model), &device.driver)
+        }
+        (Some(device), _) => (ready, device.model.clone(), &device.driver),
+        (None, Some(why)) => ("unavailable", why.reason.clone(), &why.help),
+        (None, None) => return String::new(),
+    };
+    let name = listed.and_then(|line| line.id.as_deref()).unwrap_or(report.backend.as_str());
+    format!("{name:<9}{state:<12}{first}\n{:<21}{second}\n", "")
 }

@@ -7,10 +7,11 @@ use congruence_collector::{Gate, Job, Review, Schedule, Share, announce};
 use congruence_ledger::Ledger;
 use jiff::Timestamp;
 
+use crate::args;
 use crate::context::{Context, closing, remote, stop_signal};
 use crate::meter::Meter;
+use crate::output::{self, COULD_NOT, GATE_FAILED};
 use crate::report::{self, Report};
-use crate::{COULD_NOT, GATE_FAILED, cli, output};
 
 #[derive(Debug, clap::Args)]
 pub struct RunArgs {
@@ -18,7 +19,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "I/N")]
     shard: Option<Share>,
     /// What the shards of one run share, such as the scheduler's job id [default: today's date in UTC]
-    #[arg(long, value_name = "NAME", requires = "shard", value_parser = cli::words::<100>)]
+    #[arg(long, value_name = "NAME", requires = "shard", value_parser = args::words::<100>)]
     group: Option<String>,
     /// Then deliver this run and any queued ones to the server at this URL, with the token in CONGRUENCE_TOKEN
     #[arg(long, value_name = "URL")]

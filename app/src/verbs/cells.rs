@@ -8,8 +8,8 @@ use congruence_ledger::{Ledger, Standing};
 use congruence_schema::{Id, Outcome, RecordedCell};
 use serde_json::json;
 
+use crate::args::Shared;
 use crate::choice::ChoiceArgs;
-use crate::cli::Shared;
 use crate::context::closing;
 use crate::output;
 

@@ -10,8 +10,8 @@ use congruence_schema::{MigrationCell, MigrationStatus, Outcome};
 use serde_json::json;
 
 use super::check::record::name_in;
-use crate::context::Context;
-use crate::{COULD_NOT, GATE_FAILED, block_on, output};
+use crate::context::{Context, block_on};
+use crate::output::{self, COULD_NOT, GATE_FAILED};
 
 /// How many cells the report spells out, and how many unmapped names.
 const LISTED: usize = 20;

@@ -4,7 +4,7 @@ use anyhow::Context as _;
 use congruence_ledger::{Ledger, Trust};
 use serde_json::json;
 
-use crate::cli::{self, Shared};
+use crate::args::{self, Shared};
 use crate::context::closing;
 use crate::output;
 
@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long)]
     public_key: bool,
     /// Go on under another key, because the old one is lost or exposed. The reason becomes an entry
-    #[arg(long, value_name = "REASON", value_parser = cli::words::<2000>)]
+    #[arg(long, value_name = "REASON", value_parser = args::words::<2000>)]
     new_key: Option<String>,
 }
 

@@ -7,9 +7,10 @@ use congruence_ledger::Ledger;
 use congruence_schema::{Change, ChangeKind, Outcome, RecordedCell, changes, environment_changes};
 use serde_json::json;
 
-use crate::cli::Shared;
+use crate::args::Shared;
 use crate::context::closing;
-use crate::{GATE_FAILED, output, report};
+use crate::output::{self, GATE_FAILED};
+use crate::report;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\

@@ -1,6 +1,6 @@
 //! `congruence init`.
 
-use crate::cli::Shared;
+use crate::args::Shared;
 use crate::output;
 
 pub fn run(shared: &Shared) -> anyhow::Result<()> {

@@ -8,7 +8,7 @@ use congruence_numerics::parse_shape;
 use congruence_schema::Op;
 
 use crate::context::Context;
-use crate::{GATE_FAILED, output};
+use crate::output::{self, GATE_FAILED};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

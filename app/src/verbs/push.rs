@@ -6,9 +6,10 @@ use anyhow::ensure;
 use congruence_ledger::Ledger;
 use serde_json::json;
 
-use crate::cli::Shared;
+use crate::args::Shared;
 use crate::context::{closing, remote};
-use crate::{COULD_NOT, output, report};
+use crate::output::{self, COULD_NOT};
+use crate::report;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\

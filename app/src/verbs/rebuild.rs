@@ -4,7 +4,7 @@ use anyhow::Context as _;
 use congruence_ledger::{Ledger, Trust};
 use serde_json::json;
 
-use crate::cli::Shared;
+use crate::args::Shared;
 use crate::context::closing;
 use crate::output;
 

@@ -7,7 +7,7 @@ use congruence_ledger::Ledger;
 use congruence_schema::Finding;
 
 use crate::context::{Context, closing};
-use crate::{GATE_FAILED, output};
+use crate::output::{self, GATE_FAILED};
 
 #[derive(Debug, clap::Args)]
 #[command(

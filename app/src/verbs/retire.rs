@@ -5,8 +5,8 @@ use congruence_ledger::Ledger;
 use congruence_schema::{Outcome, RecordedCell};
 use serde_json::json;
 
+use crate::args::{self, Shared};
 use crate::choice::ChoiceArgs;
-use crate::cli::{self, Shared};
 use crate::context::closing;
 use crate::{output, report};
 
@@ -14,7 +14,7 @@ use crate::{output, report};
 #[command(after_help = "A key comes back if it is measured again.")]
 pub struct Args {
     /// Why these cells no longer apply
-    #[arg(long, value_name = "TEXT", required_unless_present = "dry_run", value_parser = cli::words::<2000>)]
+    #[arg(long, value_name = "TEXT", required_unless_present = "dry_run", value_parser = args::words::<2000>)]
     reason: Option<String>,
     /// Show what would be retired, and change nothing
     #[arg(long)]

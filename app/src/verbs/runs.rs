@@ -4,7 +4,7 @@ use congruence_ledger::Ledger;
 use congruence_schema::{RunRecord, ShardGroup};
 use serde_json::json;
 
-use crate::cli::Shared;
+use crate::args::Shared;
 use crate::context::closing;
 use crate::output;
 

@@ -6,7 +6,7 @@ use congruence_numerics::Checked;
 use congruence_schema::{Finding, MigrationCell, Outcome, RecordedCell};
 
 use super::cells::Remarks;
-use crate::cli::Shared;
+use crate::args::Shared;
 use crate::context::closing;
 use crate::output;
 

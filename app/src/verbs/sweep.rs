@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use congruence_collector::Job;
 use congruence_schema::Value;
 
-use crate::cli;
+use crate::args;
 use crate::context::Context;
 use crate::job::KernelArgs;
 use crate::run::RunArgs;
@@ -28,14 +28,14 @@ pub struct Args {
     #[command(flatten)]
     kernels: KernelArgs,
     /// An attribute, such as slope=0.2 [default: those of each kernel's first case]
-    #[arg(long, value_name = "K=V", value_parser = cli::attribute)]
+    #[arg(long, value_name = "K=V", value_parser = args::attribute)]
     attr: Vec<(String, Value)>,
     #[command(flatten)]
     run: RunArgs,
 }
 
 pub async fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
-    let attributes = cli::attributes(args.attr)?;
+    let attributes = args::attributes(args.attr)?;
     let job = args.kernels.job(context, |selection| Job::sweep(selection, attributes))?;
     crate::run::run(context, job, args.run, None).await
 }

@@ -5,7 +5,7 @@ use congruence_schema::{Token, TokenGrant};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::cli::{self, Shared};
+use crate::args::{self, Shared};
 use crate::context::closing;
 use crate::output;
 
@@ -14,16 +14,16 @@ pub enum Action {
     /// Make a token, and print it. It cannot be shown again
     Create {
         /// What its runs are attributed to, such as the collector's host
-        #[arg(value_parser = cli::words::<100>)]
+        #[arg(value_parser = args::words::<100>)]
         name: String,
         /// Its last day in UTC, such as 2027-01-31, or a span such as 90d [default: never]
-        #[arg(long, value_name = "WHEN", value_parser = cli::expiry)]
+        #[arg(long, value_name = "WHEN", value_parser = args::expiry)]
         expires: Option<Timestamp>,
         /// Let it read a private server, and write nothing
         #[arg(long)]
         read_only: bool,
         /// Let it speak for this collector, whoever else does, and for no other. May be repeated [default: any name that is not taken]
-        #[arg(long, value_name = "NAME", conflicts_with = "read_only", value_parser = cli::words::<200>)]
+        #[arg(long, value_name = "NAME", conflicts_with = "read_only", value_parser = args::words::<200>)]
         collector: Vec<String>,
     },
     /// List every token's name and state

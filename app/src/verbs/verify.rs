@@ -10,9 +10,8 @@ use congruence_ledger::{Ledger, Trust, Verified, VerifyError, verify_file};
 use serde_json::json;
 
 use super::export;
-use crate::GATE_FAILED;
-use crate::cli::Shared;
-use crate::output::{self, count, line};
+use crate::args::Shared;
+use crate::output::{self, GATE_FAILED, count, line};
 
 /// A key or a checkpoint is a few lines.
 const MAX_SMALL_FILE: u64 = 64 << 10;

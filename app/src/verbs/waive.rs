@@ -6,8 +6,8 @@ use congruence_schema::WaiverStanding;
 use jiff::Timestamp;
 use serde_json::json;
 
+use crate::args::{self, Shared};
 use crate::choice::ChoiceArgs;
-use crate::cli::{self, Shared};
 use crate::context::closing;
 use crate::{output, report};
 
@@ -16,13 +16,13 @@ use crate::{output, report};
 A waiver lets --fail-on pass while the cell is no worse. It changes no colour and no count.")]
 pub struct Args {
     /// Who answers for it
-    #[arg(long, value_name = "NAME", required_unless_present = "other", value_parser = cli::words::<200>)]
+    #[arg(long, value_name = "NAME", required_unless_present = "other", value_parser = args::words::<200>)]
     owner: Option<String>,
     /// Why the cell is accepted
-    #[arg(long, value_name = "TEXT", required_unless_present = "other", value_parser = cli::words::<2000>)]
+    #[arg(long, value_name = "TEXT", required_unless_present = "other", value_parser = args::words::<2000>)]
     reason: Option<String>,
     /// Its last day in UTC, such as 2027-01-31, or a span such as 30d
-    #[arg(long, value_name = "WHEN", required_unless_present = "other", value_parser = cli::expiry)]
+    #[arg(long, value_name = "WHEN", required_unless_present = "other", value_parser = args::expiry)]
     expires: Option<Timestamp>,
     /// List every waiver, and whether it is still needed
     #[arg(long, group = "other", conflicts_with_all = ["owner", "reason", "expires", "ChoiceArgs"])]

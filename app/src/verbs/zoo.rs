@@ -11,7 +11,7 @@ use congruence_numerics::{Checked, Dtype, Tensor};
 use serde_json::{Value, json};
 
 use crate::context::Context;
-use crate::{GATE_FAILED, output};
+use crate::output::{self, GATE_FAILED};
 
 #[derive(Debug, clap::Args)]
 #[command(

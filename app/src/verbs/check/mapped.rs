@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock};
 
 use congruence_numerics::{FileCheck, FilesChecked};
 
-use crate::{COULD_NOT, output};
+use crate::output::{self, COULD_NOT};
 
 /// What a bus error prints. It is made beforehand, since a signal's handler cannot allocate.
 static MESSAGE: OnceLock<String> = OnceLock::new();

@@ -12,8 +12,9 @@ use congruence_schema::{Backend, Dtype, Op, Outcome, RecordedCell, Value};
 use serde_json::json;
 
 use self::record::Recording;
+use crate::args;
 use crate::context::Context;
-use crate::{COULD_NOT, GATE_FAILED, cli, output};
+use crate::output::{self, COULD_NOT, GATE_FAILED};
 
 /// An alias, so that clap takes it for one value and not for a repeated flag.
 type Shape = Vec<usize>;
@@ -42,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "[NAME=]FILE[@SHAPE]", requires = "op")]
     input: Vec<PathBuf>,
     /// An attribute, such as eps=1e-6
-    #[arg(long, value_name = "K=V", requires = "op", value_parser = cli::attribute)]
+    #[arg(long, value_name = "K=V", requires = "op", value_parser = args::attribute)]
     attr: Vec<(String, Value)>,
     /// The dtype of files that state none, or that were widened to be saved: f32, bf16, e4m3, ...
     #[arg(long)]
@@ -77,7 +78,7 @@ pub struct Args {
 pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     args.report.as_deref().map_or(Ok(()), may_hold_a_report)?;
     let mut check = FileCheck::new(args.reference, args.candidate);
-    check.attributes = cli::attributes(args.attr)?;
+    check.attributes = args::attributes(args.attr)?;
     (check.op, check.inputs, check.tolerance) = (args.op, args.input, args.tolerance);
     (check.dtype, check.shape, check.only, check.rerun) =
         (args.dtype, args.shape, args.only, args.rerun);

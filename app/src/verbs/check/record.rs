@@ -9,8 +9,7 @@ use congruence_ledger::Ledger;
 use congruence_numerics::FileCheck;
 use congruence_schema::{Entry, RecordedCell, Retirement, Status};
 
-use crate::block_on;
-use crate::context::{Context, closing};
+use crate::context::{Context, block_on, closing};
 
 pub(super) struct Recording {
     oracle: String,
