@@ -61,7 +61,7 @@ impl LiveSnapshot {
         self.recent.changes.get(&recorded.id).filter(|_| self.shows_change(recorded))
     }
 
-    /// The runs without an end that are these cells' collectors' latest, or that measured a fresh one.
+    /// The unfinished runs that matter to these cells: a collector's latest, or one with a fresh cell.
     pub(crate) fn unfinished(&self, cells: &[&RecordedCell]) -> Vec<&Run> {
         let hosts: HashSet<&str> = cells.iter().map(|it| &*it.cell.collector).collect();
         let latest =

@@ -28,7 +28,7 @@ const SHOWN_FOR: Duration = Duration::from_secs(4);
 #[derive(Default)]
 pub(crate) struct Latest {
     held: Mutex<Option<Held>>,
-    /// Whoever has it is reading.
+    /// Held while the ledger is being read.
     turn: Arc<tokio::sync::Mutex<()>>,
     /// The pushes that are being taken in, and have not been answered.
     pushes: AtomicUsize,
@@ -147,7 +147,7 @@ impl State {
 }
 
 impl Pushing<'_> {
-    /// Where there are viewers, the collector waits for the reading that has its run, and they do not.
+    /// If anyone is viewing, the push waits for the next reading, so that no viewer has to.
     pub(crate) async fn settle(self) -> Result<(), Error> {
         let state = self.0;
         if state.shown().is_some() && !state.ledger.is_in_mid_run().await? {

@@ -1,4 +1,4 @@
-//! Work that unpacks or packs many cells, and would hold up the viewers that share its thread.
+//! Keeps CPU-heavy futures, such as unpacking many cells, off the threads that answer requests.
 
 use tokio::runtime::Handle;
 

@@ -30,7 +30,7 @@ pub(crate) struct State {
     /// The verdicts of each run that has been counted, and how many cells it had then.
     tallies: Arc<Mutex<HashMap<Id, (u64, Tally)>>>,
     pub host: Arc<HostFacts>,
-    /// A place for each export and each check that may be under way at once.
+    /// Limits on how many exports and checks run at once.
     pub exports: Arc<Semaphore>,
     pub checks: Arc<Semaphore>,
     /// The same for pushes and cells' pages. Each takes a thread, and may wait for a reading that

@@ -58,7 +58,7 @@ pub(crate) async fn guard(
     }
 }
 
-/// A browser gives a token as a password. It would repeat that to any page's form, so it only reads.
+/// A browser sends a token as a Basic password, also for another site's form, so Basic may only read.
 fn secret(header: &HeaderValue, writes: bool) -> Option<String> {
     let (scheme, rest) = header.to_str().ok()?.split_once(' ')?;
     match scheme.to_lowercase().as_str() {

@@ -41,7 +41,7 @@ impl Hosts {
         host.map(str::to_ascii_lowercase).ok_or(InvalidHost)
     }
 
-    /// A request that names no host is no browser's.
+    /// A request with no `Host` passes, since a browser always sends one.
     pub(crate) fn admit(&self, request: &Request) -> Result<(), Failure> {
         if !self.only_local && self.allowed.is_empty() {
             return Ok(());
@@ -61,7 +61,7 @@ impl Hosts {
         }
     }
 
-    /// Nobody can point an address, or a name under `localhost`, anywhere else.
+    /// An IP address or a name under `localhost` cannot be rebound, so both always pass.
     fn has(&self, name: &str) -> bool {
         name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || name.rsplit('.').next() == Some("localhost")

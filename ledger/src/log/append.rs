@@ -22,7 +22,7 @@ use crate::{Error, Ledger, RecentRuns};
 /// How often a reader is waited for, 20 ms at a time, before a run is left in the write-ahead log.
 const FOLD_ATTEMPTS: u32 = 50;
 
-/// Fewer entries are not worth another thread's while, and do not wait for one that a kernel keeps busy.
+/// The fewest entries per rayon task. A small batch stays on this thread, since kernels may fill the pool.
 pub(crate) const SHARED: usize = 256;
 
 /// One write, under the key that signs it. Dropping it undoes everything.

@@ -1,4 +1,4 @@
-//! Keeping what is measured now ahead of what a wrong clock has dated later.
+//! Making a new cell current, even if a wrong clock gave an older cell a later date.
 
 use std::collections::HashMap;
 

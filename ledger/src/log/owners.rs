@@ -28,7 +28,7 @@ pub(crate) struct Sender<'a> {
 }
 
 impl Ledger {
-    /// Notes that a collector is there, on the word of a token or else of this host.
+    /// Records a heartbeat that came with a token, or with none from this host.
     pub async fn beat(&self, heartbeat: &Heartbeat, token: Option<&Token>) -> Result<(), Error> {
         let name = &heartbeat.collector;
         self.guarded(async {

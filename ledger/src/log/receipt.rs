@@ -1,4 +1,4 @@
-//! A signed answer to one request. It is no entry: its holder keeps it.
+//! A signed answer to one request. The ledger does not store it, so the caller must.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

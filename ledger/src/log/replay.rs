@@ -1,4 +1,4 @@
-//! What follows from some entries, worked out from their bytes with no table's help.
+//! The current cells, runs and waivers, worked out from entries without the query tables.
 
 use std::collections::{BTreeMap, HashMap};
 

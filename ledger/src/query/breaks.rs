@@ -16,10 +16,10 @@ use crate::store::pages::Pages;
 use crate::store::rows;
 use crate::{Error, Ledger};
 
-/// The number in the name changes with the rule, so that an earlier rule's findings are not taken over.
+/// Raise the number when the rule for what broke changes, so that older memos are not used.
 const MEMO: &str = "breaks/2";
 
-/// So many entries are quicker to read again than to remember.
+/// Below this many new entries, reading them again is quicker than saving the tracker.
 const WORTH_KEEPING: u64 = 20_000;
 
 /// What broke, as of some of a ledger's first entries.

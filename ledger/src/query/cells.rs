@@ -42,7 +42,7 @@ impl Ledger {
         self.guarded(async { snapshot(&mut *self.pool.begin().await?, &self.codec).await }).await
     }
 
-    /// The latest cell of each key, with those that the matrix leaves out for a later one's sake.
+    /// The latest cell of each key, including those that a cell of another key has replaced.
     pub async fn latest_cells(&self) -> Result<Vec<RecordedCell>, Error> {
         self.guarded(async { latest(&mut *self.pool.acquire().await?, &self.codec).await }).await
     }
@@ -135,7 +135,7 @@ impl Ledger {
 }
 
 async fn latest(db: &mut SqliteConnection, codec: &Codec) -> Result<Vec<RecordedCell>, Problem> {
-    // An outer join, so that a cell whose entry has gone is an error and not one red cell fewer.
+    // An outer join, so that a cell whose entry has gone is an error and does not just vanish.
     let current = "SELECT * FROM current LEFT JOIN entries USING (seq) ORDER BY seq";
     let mut cells = Vec::new();
     for row in sqlx::query(current).fetch_all(db).await? {

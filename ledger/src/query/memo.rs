@@ -1,4 +1,4 @@
-//! What a process remembers across a restart. None of it is evidence.
+//! What a process remembers across a restart. None of it is signed or exported.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,7 @@ use crate::store::error::Problem;
 use crate::store::head;
 use crate::{Error, Ledger, Snapshot};
 
-/// How long a daemon that never had a cell on the matrix is missed for.
+/// How long a silent daemon that never had a cell on the matrix is still listed.
 const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 impl Ledger {
@@ -34,7 +34,7 @@ impl Ledger {
 
     /// Every collector that is expected to report again. One whose cells have all been retired is not.
     pub async fn collectors(&self, snapshot: &Snapshot) -> Result<Vec<CollectorState>, Error> {
-        // `0` follows `/`.
+        // Every name that begins with `heartbeat/`, since `0` follows `/` in ASCII.
         let (beats, now) = (self.memos("heartbeat/", "heartbeat0").await?, Timestamp::now());
         let shown: HashSet<&str> = snapshot.cells.iter().map(|it| &*it.cell.collector).collect();
         let mut runs = snapshot.runs.clone();

@@ -57,7 +57,7 @@ impl Ledger {
         Ok(records)
     }
 
-    /// Its last sweep stands in only if it collects nothing else, so that sweeps hide no missed night.
+    /// A sweep counts only if the collector runs nothing else, so that it cannot hide a missed night.
     pub(crate) async fn last_collection(
         &self,
         collector: &str,

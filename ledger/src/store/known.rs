@@ -20,7 +20,7 @@ impl std::fmt::Debug for dyn KnownCells {
 
 impl Ledger {
     /// The same ledger, whose queries copy these cells instead of unpacking them. The file still says
-    /// which cells a query gives. An id is a hash of its entry, so a known cell cannot be out of date.
+    /// which cells a query gives. An id is its entry's hash, so a known cell is never out of date.
     pub fn knowing(&self, cells: Arc<dyn KnownCells>) -> Self {
         Self { codec: self.codec.knowing(cells), ..self.clone() }
     }

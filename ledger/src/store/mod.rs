@@ -26,7 +26,7 @@ pub struct Ledger {
     pub(crate) path: PathBuf,
     pub(crate) identity: Option<(u64, u64)>,
     pub(crate) codec: codec::Codec,
-    /// SQLite's own wait for a writer is no queue, and would starve some of many.
+    /// Queues this process's writers. SQLite's busy timeout is not fair, and would starve some.
     pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
     /// Whether the runs that it appends are also queued for a push.
     pub(crate) queues: bool,

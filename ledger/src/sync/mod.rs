@@ -1,4 +1,4 @@
-//! A run's way from a collector's ledger to a server's.
+//! Pushing a run from a collector's ledger to a server's.
 
 mod outbox;
 mod receive;

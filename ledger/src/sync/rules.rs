@@ -103,8 +103,8 @@ fn check(entry: &Entry, now: Timestamp) -> Result<(), String> {
     }
 }
 
-/// An import keeps a broken row and says that it is broken. A measured cell has no such excuse, but a
-/// failure is never turned away.
+/// Why a measured cell must be refused. An imported row may contradict itself, since it is shown as
+/// broken, and a failure is always accepted.
 fn contradiction(finding: &Finding) -> Option<&str> {
     let fails = finding.runtime().is_some_and(|cell| cell.verdict.status == Status::Fail);
     let impossible = finding.runtime().and_then(|cell| {

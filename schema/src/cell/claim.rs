@@ -55,7 +55,7 @@ pub struct Refusal {
 /// claims that a later file has replaced under another key.
 pub(crate) fn without_replaced_claims(cells: Vec<RecordedCell>) -> Vec<RecordedCell> {
     let claimed: Vec<Placed> = cells.iter().enumerate().filter_map(Placed::new).collect();
-    // The first row for each kernel and case stands for its repeats. A skip replaces nothing.
+    // A file's first row for a kernel and case replaces all of an earlier file's. A skip replaces nothing.
     let firsts: HashMap<_, _> = (claimed.iter())
         .filter(|it| it.claim.repeat == 0 && it.recorded.outcome != Outcome::Skipped)
         .map(|it| ((it.slot, it.claim.age_unknown), it))
@@ -77,8 +77,8 @@ pub(crate) fn without_replaced_claims(cells: Vec<RecordedCell>) -> Vec<RecordedC
             firsts.get(&(old.slot, age_unknown)).filter(|new| new.in_another_run(old))
         };
         let fewer_repeats = first(old.claim.age_unknown).is_some_and(|new| new.is_newer(old));
-        // Times cannot order these two, so arrival does. But a row with no time at all may be the
-        // older, and only stands beside a dated one.
+        // One of the two has no date, so the order of import decides. A row with no time at all
+        // may be the older one, so it never replaces a dated row.
         let arrived_since = first(!old.claim.age_unknown).is_some_and(|new| {
             new.place > old.place && (old.claim.age_unknown || new.claim.dated_ahead.is_some())
         });

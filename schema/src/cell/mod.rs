@@ -55,7 +55,7 @@ impl RecordedCell {
         self.cell.order().max(self.date())
     }
 
-    /// Whether it is red, an error or a suspected fault: what fails the lenient gate.
+    /// Whether it is red, an error or a suspected fault, and so fails `--fail-on fail`.
     pub fn is_failing(&self) -> bool {
         self.outcome >= Outcome::Error || self.cell.finding.is_suspected()
     }
@@ -70,7 +70,7 @@ impl RecordedCell {
             && self.cell.finding.runtime().is_some_and(is_native)
     }
 
-    /// Whether it fails, and someone should see to it.
+    /// Whether it fails, and is not a finding about the platform.
     pub fn is_alarming(&self) -> bool {
         self.is_failing() && !self.is_platform_finding()
     }
@@ -88,7 +88,7 @@ impl RecordedCell {
     }
 }
 
-/// An entry needs a time to be ordered by, but nobody is shown one that the cell does not have.
+/// A claim of unknown age is ordered by the time of its import, and is shown with `measured_at: null`.
 impl Serialize for RecordedCell {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]

@@ -10,7 +10,7 @@ use crate::{
 /// The version of the ledger and export formats that this release writes.
 pub const FORMAT_VERSION: u32 = 6;
 
-/// One leaf of the ledger. Each cell is its own, so that it can be shown without its neighbours.
+/// One leaf of the ledger. Each cell is a separate leaf, so that it can be proved on its own.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "snake_case")]
 pub enum Entry {

@@ -170,7 +170,7 @@ impl CollectorState {
             let last_seen = run.map(|run| run.active_at).max(beat.map(|(_, at)| *at))?;
             let (heartbeat, last_night) = (beat.map(|(beat, _)| beat.clone()), now - STALE_AFTER);
             let lapsed = heartbeat.as_ref().map(|beat| beat.has_lapsed(last_seen, now));
-            // A time that is still to come would vouch for a dead host until then.
+            // A date in the future would make a dead host look alive until that date.
             let silent = lapsed.unwrap_or(last_seen < last_night) || last_seen > now + CLOCK_SKEW;
             let due = heartbeat.as_ref().and_then(|beat| beat.last_due(silent, now));
             Some(Self {

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::views::grade::Grade;
 use crate::{ChangeKind, Entry, Id, Outcome, RecordedCell, Retirement, RunOpening, Shard};
 
-/// A change is recent until its key is measured this long after it. That passes over the day's reruns,
-/// and falls short of the next night though a run starts early.
+/// A change is recent until its key is measured this long after it. That is longer than a day's reruns,
+/// and shorter than the time to the next nightly run, even one that starts early.
 const RECENT: SignedDuration = SignedDuration::from_hours(20);
 
 /// A change of one key.
@@ -39,7 +39,7 @@ pub struct Breaks {
     retired: HashMap<Id, Timestamp>,
     scopes: HashMap<Id, ScopeState>,
     open_runs: HashMap<Id, OpenRun>,
-    /// The first run's shard and its fellows so far, which are a part of it.
+    /// The shards so far of the first run's group. They all count as the first run.
     first_shards: Vec<Shard>,
     /// The time of each collector's newest claim.
     newest_claims: HashMap<String, Timestamp>,
@@ -56,7 +56,7 @@ struct KeyState {
     turn: Option<Box<Turn>>,
 }
 
-/// A backend that goes, or comes back, does so under another key than those of its cases.
+/// A missing backend gives one cell, whose key is not that of any of its cases. This links the two.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct ScopeState {
     /// The last run that reached a device, and the key of its best cell.
@@ -259,7 +259,7 @@ impl KeyState {
             let turn = (was_broken && !new.fails).then_some(ChangeKind::Recovery).or(step);
             let turn = turn.map(|kind| Turn::new(kind, last, &new));
             let kept = turn.or(earlier.filter(|_| !was_broken)).map(Box::new);
-            // Or a key could get worse in small steps, or by way of another seed.
+            // Keep the old baseline, or a key could get worse in small steps or through another seed.
             let baseline = baseline.filter(|it| new.fails || new.outcome > it.outcome);
             return (
                 Self { baseline: baseline.cloned().map(Box::new), last: new, turn: kept },

@@ -66,7 +66,7 @@ pub fn changes(
 ) -> Vec<Change> {
     let earlier: HashMap<Id, &RecordedCell> = before.iter().map(|it| (it.key, it)).collect();
     let later: HashSet<Id> = after.iter().map(|it| it.key).collect();
-    // A backend that goes or comes back does so under another key than those of its cases.
+    // A missing backend gives one cell, whose key is not that of any of its cases.
     let ran_before = by_scope(before, |it| Reverse(it.outcome.loss_order()));
     let ran_after = by_scope(after, |it| it.outcome);
     let absence = |cell: &RecordedCell| cell.cell.scope().filter(|_| cell.cell.is_absence());
@@ -116,7 +116,7 @@ pub(crate) fn kind(old: &RecordedCell, new: &RecordedCell) -> Option<ChangeKind>
 }
 
 impl ChangeKind {
-    /// Not run is not passed, so a lost verdict is worse too.
+    /// A lost verdict counts as worse, since a check that did not run has not passed.
     pub fn is_worse(self) -> bool {
         matches!(self, Self::Regression | Self::Lost)
     }

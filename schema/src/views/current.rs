@@ -96,8 +96,8 @@ impl Deadlines {
         Self { stale_before: stale_before.collect(), now }
     }
 
-    /// Whether a cell should have been measured again by now. A claim follows no schedule, and a date
-    /// that is still to come vouches for nothing.
+    /// Whether a cell should have been measured again by now. A claim has no schedule, and a cell
+    /// that is dated in the future is always overdue.
     pub fn is_overdue(&self, cell: &Cell) -> bool {
         let due = self.stale_before.get(&cell.collector).filter(|_| cell.finding.claim().is_none());
         cell.measured_at < due.copied().unwrap_or(self.now - STALE_AFTER)

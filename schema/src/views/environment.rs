@@ -1,4 +1,4 @@
-//! What differs around two results: devices, drivers, builds and seeds.
+//! How the environments of two results differ: devices, drivers, builds and seeds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::ids::shortened;
 use crate::{Finding, RunOpening};
 
-/// One circumstance that changed.
+/// One fact about the environment that changed.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     /// Which, such as `driver` or `build.commit`.
@@ -19,7 +19,7 @@ pub struct Difference {
     pub after: Option<String>,
 }
 
-/// What differs around two findings, and in their runs' hosts and builds where those are known.
+/// How the environments of two findings differ, with their runs' hosts and builds if those are given.
 pub fn cell_environment_changes(
     [old, new]: [&Finding; 2],
     runs: Option<[&RunOpening; 2]>,

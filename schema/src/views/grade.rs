@@ -1,4 +1,4 @@
-//! The little of a cell that says whether another cell of its key is better or worse.
+//! The few fields of a cell that decide whether another cell of its key is better or worse.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

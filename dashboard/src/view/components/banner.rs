@@ -31,7 +31,7 @@ pub(crate) fn banner(
     .into_any()
 }
 
-/// It is never green: that nothing broke does not say that all is well.
+/// It is never green, since cells may be amber or waived when nothing broke.
 fn news(cells: &[&RecordedCell], selection: &Selection, live: &LiveSnapshot) -> AnyView {
     let count =
         |admits: &dyn Fn(&RecordedCell) -> bool| cells.iter().filter(|it| admits(it)).count();

@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use super::mark::{self, Mark};
 use super::table::{list, two_lines};
 
-/// Each circumstance that differs, a line each.
+/// The differences in the environment, a line each.
 pub(crate) fn differences<'a>(all: impl IntoIterator<Item = &'a Difference>) -> AnyView {
     let line = |it: &Difference| {
         let [before, after] = it.shortened().map(str::to_owned);
@@ -15,7 +15,7 @@ pub(crate) fn differences<'a>(all: impl IntoIterator<Item = &'a Difference>) -> 
     view! { <ul class="differences">{all.into_iter().map(line).collect_view()}</ul> }.into_any()
 }
 
-/// What `shared` lists has been said once for all of them.
+/// It leaves out the differences in `shared`, which the page shows once.
 pub(crate) fn change_list(label: &str, changes: &[&Change], shared: &[Difference]) -> AnyView {
     let side = |side: &Option<Side>| {
         let Some(Side { id, outcome, status, output_sha256, .. }) = side else {

@@ -12,7 +12,7 @@ use crate::model::selection::Selection;
 
 const ROWS: usize = 100;
 
-/// A NaN has no distance, so beside one a small figure would read as agreement.
+/// A NaN has no ULP distance, so NaNs are named, or a small maximum would look like agreement.
 pub(crate) fn max_ulp<'a>(verdicts: impl Iterator<Item = &'a Verdict> + Clone) -> AnyView {
     let has_nan = |it: &Verdict| {
         let with_distance = it.ulp_histogram.iter().copied().fold(0, u64::saturating_add);

@@ -15,7 +15,7 @@ const OUTCOMES: [(Outcome, &str); 6] = [
     (Outcome::Skipped, "not run"),
 ];
 
-/// Only what is there to see is explained.
+/// It explains only the looks that are on the page.
 pub(super) fn legend(tiles: &[&Shown]) -> AnyView {
     let item = |outcome, looks: &[Look], meaning: &'static str| {
         let class = format!("key {}", class(outcome, looks));
@@ -25,7 +25,7 @@ pub(super) fn legend(tiles: &[&Shown]) -> AnyView {
         .into_iter()
         .filter(|(outcome, _)| tiles.iter().any(|it| it.tile.outcome == *outcome));
     let looks = LOOKS.into_iter().filter_map(|(look, _, _, meaning)| {
-        // Of those that have it, the best shows it best: a red tile is never hollow.
+        // Take the best tile with this look as the example, since a red one is never drawn hollow.
         let having = tiles.iter().filter(|it| it.has(look)).map(|it| it.tile.outcome);
         let outcome = having.min_by_key(|&it| (it == Outcome::Skipped, it))?;
         let is_hollow = matches!(look, Look::Few | Look::Uncounted);

@@ -81,7 +81,7 @@ impl<'a> Shown<'a> {
         self.looks.contains(&look)
     }
 
-    /// A look that the tile's headings have said already keeps its shape and loses its word.
+    /// A look that the column's heading already names is drawn without its word.
     pub(super) fn view(&self, is_said: impl Fn(Look) -> bool) -> AnyView {
         let (Tile { outcome, count, total, .. }, finding) =
             (self.tile.clone(), &self.lead.cell.finding);
