@@ -50,6 +50,10 @@ pub enum Verb {
     Zoo(verbs::zoo::Args),
     /// Serve check, the ops, the zoo and the ledger to a coding agent, over MCP on stdio
     Mcp,
+    /// List the ops, the config's own among them, or show one with its formula
+    Ops(verbs::ops::Args),
+    /// Print the kernel that an op's formula gives
+    Emit(verbs::emit::Args),
     /// Show what can run here, and how to get what cannot
     Backends,
     /// List the current cells, worst first

@@ -1,8 +1,8 @@
 //! The flags that say what a run does, and when.
 
-use anyhow::{anyhow, bail};
+use anyhow::anyhow;
 use congruence_collector::{Job, Schedule, Selection};
-use congruence_schema::{Axis, Backend, Dtype, Op, Profile, Suite, Variant};
+use congruence_schema::{Axis, Backend, Dtype, Profile, Suite, Variant};
 
 use crate::context::Context;
 
@@ -38,14 +38,14 @@ pub struct KernelArgs {
 impl KernelArgs {
     /// The job that `of` makes of their selection.
     pub fn job(self, context: &Context, of: impl FnOnce(Selection) -> Job) -> anyhow::Result<Job> {
-        let mut selection = Selection {
+        let selection = Selection {
+            ops: self.op.iter().map(|name| context.config.op(name)).collect::<Result<_, _>>()?,
             backends: self.backend,
             kernels: self.kernel,
             variants: self.variant,
             dtypes: self.dtype,
             ..Selection::default()
         };
-        select_ops(&mut selection, &self.op, context)?;
         let mut job = of(selection);
         (job.oracle, job.devices) = (self.oracle, self.device);
         Ok(job)
@@ -79,30 +79,6 @@ impl JobArgs {
         (job.fresh, job.timing) = (fresh, self.timing);
         Ok(job)
     }
-}
-
-/// An op outside the catalogue stands for the config's kernels of it.
-fn select_ops(
-    selection: &mut Selection,
-    names: &[String],
-    context: &Context,
-) -> anyhow::Result<()> {
-    let mut kernels = Vec::new();
-    for name in names {
-        match (name.parse::<Op>(), context.config.kernels_of(name)) {
-            (Ok(op), _) => selection.ops.push(op),
-            (Err(unknown), own) if own.is_empty() => return Err(unknown.into()),
-            (Err(_), own) => kernels.extend(own),
-        }
-    }
-    match (kernels.is_empty(), selection.ops.is_empty() && selection.kernels.is_empty()) {
-        (true, _) => {}
-        (_, true) => selection.kernels = kernels,
-        _ => bail!(
-            "an op outside the catalogue goes with no other op or kernel\nhelp: name each with --kernel"
-        ),
-    }
-    Ok(())
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

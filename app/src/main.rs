@@ -70,6 +70,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Probe(args) => return verbs::probe::run(&context()?, args),
         Verb::Zoo(args) => return verbs::zoo::run(&context()?, args),
         Verb::Mcp => block_on(verbs::mcp::run(&context()?))?,
+        Verb::Ops(args) => verbs::ops::run(&context()?, args)?,
+        Verb::Emit(args) => verbs::emit::run(&context()?, args)?,
         Verb::Backends => verbs::backends::run(&context()?)?,
         Verb::Export(args) => block_on(verbs::export::run(&context()?, args))?,
         Verb::Daemon(args) => block_on(verbs::daemon::run(&context()?, args))?,
@@ -86,7 +88,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Checkpoint(args) => block_on(verbs::checkpoint::run(&cli.shared, args))?,
         Verb::Rebuild => block_on(verbs::rebuild::run(&cli.shared))?,
         Verb::Token(action) => block_on(verbs::token::run(&cli.shared, action))?,
-        Verb::Worker { backend, adapter } => congruence_runners::serve_choice(backend, adapter)?,
+        Verb::Worker { backend, adapter } => congruence_runners::serve(backend, adapter)?,
         Verb::Reaper => Reaper::serve(),
     }
     Ok(ExitCode::SUCCESS)

@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-const NOT_YET_COVERED: [&str; 3] = ["collector", "numerics", "runners"];
-
 /// Stands for the items that `lib.rs` or `main.rs` defines itself.
 const ROOT: &str = "(crate root)";
 
@@ -15,8 +13,8 @@ type Imports = BTreeMap<String, BTreeMap<String, PathBuf>>;
 fn no_crate_has_a_circle_between_its_top_level_modules() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let mut crates = children(workspace);
-    crates.retain(|it| it.join("src").is_dir() && !NOT_YET_COVERED.contains(&&*stem(it)));
-    assert!(crates.len() >= 4, "{crates:?}");
+    crates.retain(|it| it.join("src").is_dir());
+    assert!(crates.len() >= 7, "{crates:?}");
     let circles = Vec::from_iter(crates.iter().filter_map(|it| circle_in(&it.join("src"))));
     assert!(circles.is_empty(), "{}", circles.join("\n"));
 }

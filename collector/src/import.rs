@@ -14,7 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::Collector;
-use crate::collect::now;
+use crate::record::now;
 
 /// The collector of imported cells, and how the name of a named checker's begins.
 const IMPORTED: &str = "imported";
@@ -248,7 +248,7 @@ impl Collector {
         if cells.iter().any(|it| it.cell.finding.claim().is_some_and(|it| it.track > Some(0))) {
             warnings.push(KEPT_APART.to_owned());
         }
-        let matrix = Matrix::of(&rows);
+        let matrix = Matrix::of(&rows, congruence_numerics::Op::names());
         Ok(Some(Imported {
             source: import.source.clone(),
             added: cells.len(),

@@ -1,8 +1,11 @@
 //! Which part of everything a run takes.
 
-use congruence_schema::{Axis, Backend, Dtype, Op, Suite, Variant};
+use congruence_numerics::Op;
+use congruence_schema::{
+    Axis, Backend, Dtype, Finding, MigrationCell, RuntimeCell, Suite, Variant,
+};
 
-use crate::sample::Sample;
+use crate::kernels::Sample;
 
 /// Filters on a run. An empty list lets everything through.
 #[derive(Debug, Clone, Default)]
@@ -31,10 +34,12 @@ impl Selection {
     }
 
     /// Whether it lets an op of a user's kernel through, whatever that kernel's name.
-    pub(crate) fn admits_own(&self, op: &str, backend: Backend) -> bool {
-        op.parse().map_or(self.ops.is_empty(), |op| allows(&self.ops, &op))
-            && allows(&self.backends, &backend)
-            && self.variants.is_empty()
+    pub(crate) fn admits_own(&self, op: Op, backend: Backend) -> bool {
+        self.admits_op(op) && allows(&self.backends, &backend) && self.variants.is_empty()
+    }
+
+    fn admits_op(&self, op: Op) -> bool {
+        self.ops.is_empty() || self.ops.iter().any(|it| *it == op.as_str())
     }
 
     pub(crate) fn admits_sample(&self, sample: &Sample) -> bool {
@@ -50,7 +55,7 @@ impl Selection {
         variant: Option<Variant>,
     ) -> bool {
         (self.kernels.is_empty() || self.kernels.iter().any(|wanted| wanted == name))
-            && op.map_or(self.ops.is_empty(), |op| allows(&self.ops, &op))
+            && op.map_or(self.ops.is_empty(), |op| self.admits_op(op))
             && allows(&self.backends, &backend)
             && variant.map_or(self.variants.is_empty(), |variant| allows(&self.variants, &variant))
     }
@@ -58,4 +63,24 @@ impl Selection {
 
 fn allows<T: PartialEq>(filter: &[T], value: &T) -> bool {
     filter.is_empty() || filter.contains(value)
+}
+
+/// A kernel of an op with no formula may only ever run as another's oracle.
+pub(crate) fn took_part(finding: &Finding, kernel: &str) -> bool {
+    let is_foreign =
+        |cell: &RuntimeCell| cell.op.as_ref().is_some_and(|op| op.parse::<Op>().is_err());
+    is_named(finding, kernel)
+        || finding.runtime().is_some_and(|cell| cell.oracle == kernel && is_foreign(cell))
+}
+
+/// Whether `--kernel NAME` picks this finding.
+pub(crate) fn is_named(finding: &Finding, name: &str) -> bool {
+    match finding {
+        Finding::Migration(cell) => answers_to(cell, name),
+        Finding::Runtime(cell) => cell.kernel == name,
+    }
+}
+
+pub(crate) fn answers_to(cell: &MigrationCell, name: &str) -> bool {
+    cell.kernel == name || (cell.is_users() && cell.generator == name)
 }

@@ -15,7 +15,7 @@ use congruence_schema::{Aliases, Refusal};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{mpsc, watch};
 
-use crate::collect::now;
+use crate::record::now;
 use crate::{Collector, Import, Imported};
 
 /// How long a writer is given to finish, after an event.

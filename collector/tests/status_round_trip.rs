@@ -1,8 +1,8 @@
 //! Any cells, written as a status file, read back with the same colours and figures.
 
 use congruence_schema::{
-    AccuracyClass, Aliases, Cell, Flag, Hash, MigrationStatus, Outcome, RecordedCell, Status,
-    StatusFile, Summary, status_file,
+    AccuracyClass, Cell, Flag, Hash, MigrationStatus, Outcome, RecordedCell, Status, StatusFile,
+    Summary, status_file,
 };
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -10,7 +10,12 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 fn read(text: &str) -> Vec<RecordedCell> {
-    let file = StatusFile::parse(text.as_bytes(), "status.json", &Aliases::default()).unwrap();
+    let file = StatusFile::parse(
+        text.as_bytes(),
+        "status.json",
+        &congruence_numerics::Registry::default().aliases([]),
+    )
+    .unwrap();
     let cells = file.cells(file.digest, "imported", "2027-01-01T00:00:00Z".parse().unwrap());
     let cells = cells.into_iter().map(|(cell, _)| RecordedCell::new(cell.key(), cell));
     // The ledger, like a file, may have the two axes in any order.

@@ -1,10 +1,11 @@
 //! The tables of the two contract pages, and the export's JSON Schema, come from the code.
 //! `UPDATE_DOCS=1` rewrites them.
 
-use congruence_numerics::{Case, Signature};
+use congruence_numerics::Case;
+use congruence_numerics::Op;
 use congruence_schema::{
     ALIASES, AccuracyClass, Cause, CauseName, Claim, Compilation, Dtype, Element, Flag, Guard,
-    JoinState, MigrationCell, MigrationStatus, Op, Outcome, Pace, RecordedCell, Run, RuntimeCell,
+    JoinState, MigrationCell, MigrationStatus, Outcome, Pace, RecordedCell, Run, RuntimeCell,
     Samples, Status, Suite, Summary, Sweep, Tile, Timing, Variant, WorstInput,
 };
 use schemars::{JsonSchema, schema_for};
@@ -62,14 +63,17 @@ fn the_op_mapping_is_current() {
             (
                 "ops",
                 table(
-                    ["Op", "Definition", "Inputs", "Attributes", "Sizes"],
-                    Op::ALL.iter().map(op),
+                    ["Op", "Definition", "Inputs", "Outputs", "Attributes", "Sizes"],
+                    Op::all().iter().map(op),
                 ),
             ),
             ("aliases", table(["Kernel name", "Op"], aliases)),
             ("states", words!(JoinState)),
             ("suites", words!(Suite)),
-            ("cases", table(["Op", "`normal`", "`ragged`", "`sparse`"], Op::ALL.iter().map(cases))),
+            (
+                "cases",
+                table(["Op", "`normal`", "`ragged`", "`sparse`"], Op::all().iter().map(cases)),
+            ),
         ],
     );
 }
@@ -136,22 +140,23 @@ fn kind(field: &Value, root: &Value) -> String {
     }
 }
 
-fn op(&op: &Op) -> [String; 5] {
-    let signature = Signature::of(op);
-    let call = Case::quick(op, 0)[0].call();
+fn op(&op: &Op) -> [String; 6] {
+    let signature = op.signature();
     [
         format!("`{op}`"),
         op.meaning().to_owned(),
         listed(signature.inputs.iter().map(ToString::to_string)),
+        listed(signature.outputs.iter().map(ToString::to_string)),
         listed(signature.attributes.iter().map(|attribute| format!("`{attribute}`"))),
-        listed(call.sizes().iter().map(|(name, _)| (*name).to_owned())),
+        listed(op.sizes().into_iter().map(str::to_owned)),
     ]
 }
 
 fn cases(&op: &Op) -> [String; 4] {
     let all = Case::quick(op, 0);
     let shapes = |suite| {
-        listed(all.iter().filter(|case| case.suite() == suite).map(|case| case.call().shape_text()))
+        let calls = all.iter().filter(|case| case.suite() == suite).map(Case::blank);
+        listed(calls.filter(|call| call.output_place() == 0).map(|call| call.shape_text()))
     };
     [format!("`{op}`"), shapes(Suite::Normal), shapes(Suite::Ragged), shapes(Suite::Sparse)]
 }

@@ -179,7 +179,7 @@ fn filtered() -> &'static Value {
             let ledger = Ledger::open(&folder.path().join("copy.db")).await.unwrap();
             ledger.change_key("a filter is signed").await.unwrap();
             let ops = ["reduce_sum".to_owned()];
-            let filter = ledger.export_filter(&[], &ops, [None; 2]).await.unwrap();
+            let filter = ledger.export_filter(&[], &ops, &["exp"], [None; 2]).await.unwrap();
             let mut bytes = Vec::new();
             let left_out = ledger.export(ExportFormat::Audit, &filter, &mut bytes).await.unwrap();
             assert!(left_out.cells > 0);

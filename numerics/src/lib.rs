@@ -15,45 +15,45 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod bound;
-mod call;
-mod case;
-mod check;
-mod diagnosis;
-mod draw;
-pub mod files;
-mod format;
-mod judge;
-mod layout;
-pub mod math;
-mod noise;
-mod ops;
-mod places;
-mod regions;
-mod row;
-mod rules;
-mod signature;
-mod simd;
-mod store;
-mod stored;
-mod sum;
-mod sweep;
-mod tailor;
+// Each module uses only those above it.
+mod float;
+
 mod tensor;
-mod wide;
+
+mod draw;
+
+pub mod files;
+
+pub mod ir;
+
+mod ops;
+
+mod cases;
+
+mod compare;
+
+mod diagnose;
+
+mod check;
+
+mod sweep;
+
 pub mod zoo;
 
-pub use bound::Truth;
-pub use call::{Call, CallError};
-pub use case::Case;
+pub use cases::{Case, MAX_CASE_ELEMENTS, Shapes, Tailoring};
 pub use check::{Check, CheckError, Checked, Dump, FileCheck, FilesChecked, read_inputs};
-pub use congruence_schema::{Dtype, Op};
-pub use format::{Format, Rounding};
-pub use judge::{ErrorMap, Expected, InvalidTolerance, Tolerance, ulp_distance};
-pub use rules::Library;
-pub use signature::{Attribute, Input, Kind, Signature};
+pub use compare::{ErrorMap, InvalidTolerance, Tolerance, ulp_distance};
+pub use congruence_schema::Dtype;
+pub use diagnose::Expected;
+pub use float::bound::Truth;
+pub use float::format::{Format, Rounding};
+pub use float::math;
+pub use float::rules::Library;
+pub use ops::{
+    Attribute, Call, CallError, Declaration, DeclarationError, DeclaredPart, Kind, OUTPUT, Op,
+    Registry, Signature,
+};
 pub use sweep::{Patterns, Sweeping};
-pub use tailor::{MAX_CASE_ELEMENTS, Shapes, Tailoring};
 pub use tensor::{
     CANONICAL_NAN, MAX_ELEMENTS, POISON, Tensor, TensorError, element_count, element_text,
     element_value, parse_shape, poison_look_alikes, shape_text,

@@ -10,6 +10,7 @@ standard library, and NumPy or PyTorch for the arrays.
 
 from __future__ import annotations
 
+import array
 import functools
 import hashlib
 import importlib
@@ -54,7 +55,8 @@ def serve(
     """Answer a collector until it hangs up, with one function or with one for each op.
 
     The function gets the op's inputs in order. It also gets, by name, whichever it has a parameter
-    for of `out`, the attributes and the sizes. It returns the output, or fills `out`.
+    for of `out`, the attributes and the sizes. It returns the output, or fills `out`. An op's
+    several outputs are returned as a tuple or a dict, or filled in under their own names.
 
     `arrays` is "numpy", which JAX takes too, or "torch", "torch:cuda" or "torch:mps".
     """
@@ -112,7 +114,7 @@ class _Channel:
         try:
             while True:
                 request = json.loads(stream.read(*struct.unpack("<I", stream.read(4))))
-                tensors = [*request["inputs"], request["output"]]
+                tensors = [*request["inputs"], *_outputs(request)]
                 self.requests.put((request, [stream.read(_length(it)) for it in tensors]))
         finally:
             os._exit(0)
@@ -156,6 +158,10 @@ class _FreshLoader(importlib.machinery.SourceFileLoader):
         return super().get_code(fullname)
 
 
+def _outputs(request: Header) -> list[Header]:
+    return [request["output"], *request.get("more_outputs", [])]
+
+
 def _item_size(tensor: Header) -> int:
     return ITEM_SIZES.get(tensor["dtype"][-2:], 1)
 
@@ -171,17 +177,18 @@ def _answer(
     contents: list[bytes],
     margin: int,
 ) -> tuple[Header, bytes]:
-    wanted = request["output"]
-    tensors = [*request["inputs"], wanted]
-    canaries = [BESIDE_INPUTS] * len(request["inputs"]) + [BESIDE_OUTPUT]
+    wanted, count = _outputs(request), len(request["inputs"])
+    tensors = [*request["inputs"], *wanted]
+    canaries = [BESIDE_INPUTS] * count + [BESIDE_OUTPUT] * len(wanted)
     fences = [canary * (margin // 4) for canary in canaries]
     began = time.perf_counter_ns()
     stores = [library.upload(fences[at] + data + fences[at]) for at, data in enumerate(contents)]
-    *inputs, out = (
+    views = [
         library.view(stores[at][margin : margin + _length(it)], it) for at, it in enumerate(tensors)
-    )
+    ]
+    outs = {it["name"]: views[count + at] for at, it in enumerate(wanted)}
 
-    args, keywords = _arguments(function, request, inputs, out)
+    args, keywords = _arguments(function, request, views[:count], outs)
     library.wait(None)
     uploaded = time.perf_counter_ns()
     stop = library.start_timer() if request.get("timed") else None
@@ -196,24 +203,47 @@ def _answer(
         "clock": "device" if on_device else "host",
     }
 
-    header: Header = {"output": wanted, "input_sha256": {}, "spent": spent}
-    breaches = []
+    header: Header = {
+        "output": wanted[0],
+        "more_outputs": wanted[1:],
+        "input_sha256": {},
+        "spent": spent,
+    }
+    breaches, filled = [], []
     for at, tensor in enumerate(tensors):
         whole = wholes[at]
         data = whole[margin : len(whole) - margin]
-        if tensor is not wanted:
+        if at < count:
             header["input_sha256"][tensor["name"]] = hashlib.sha256(data).hexdigest()
+        else:
+            filled.append(data)
         breaches += _breach(tensor, whole, fences[at])
     # An output that the function makes for itself has no canaries.
-    if breaches or (margin and "out" in keywords):
+    if breaches or (margin and outs.keys() <= keywords.keys()):
         header["breaches"] = breaches
-    if "out" in keywords and (result is out or not hasattr(result, "dtype")):
-        return header, data
-    return header, _result_bytes(library, result, wanted)
+    results = _each_result(result, list(outs))
+    for at, name in enumerate(outs):
+        returned = results[at]
+        if name not in keywords or (returned is not outs[name] and hasattr(returned, "dtype")):
+            filled[at] = _result_bytes(library, returned, wanted[at])
+    return header, b"".join(filled)
+
+
+def _each_result(result: Any, names: list[str]) -> list[Any]:
+    if len(names) == 1 or result is None:
+        return [result] * len(names)
+    if isinstance(result, Mapping) and result.keys() == set(names):
+        return [result[name] for name in names]
+    if isinstance(result, (tuple, list)) and len(result) == len(names):
+        return list(result)
+    raise _RefusedError(
+        f"The function returned {type(result).__name__}. It must return {' and '.join(names)},"
+        " as a tuple or a dict."
+    )
 
 
 def _arguments(
-    function: Function, request: Header, inputs: list[Any], out: Any
+    function: Function, request: Header, inputs: list[Any], outs: dict[str, Any]
 ) -> tuple[list[Any], dict[str, Any]]:
     try:
         parameters = list(inspect.signature(function).parameters.values())
@@ -230,8 +260,8 @@ def _arguments(
         for taken in parameters[: len(inputs)]:
             named.pop(taken.name, None)
     for name in named.keys() - keywords.keys():
-        if name == "out":
-            keywords[name] = out
+        if name in outs:
+            keywords[name] = outs[name]
         elif name in request["attributes"]:
             keywords[name] = _single(request["attributes"][name])
         # A `dim=-1` is the function's own, and not the op's size of that name.
@@ -267,6 +297,10 @@ def _result_bytes(library: _NumPy | _Torch, result: Any, wanted: Header) -> byte
     dtype, shape = str(result.dtype).removeprefix("torch."), list(result.shape)
     # A kept axis of length one moves no element. A cast here would hide the kernel's own rounding.
     long, wanted_long = ([it for it in axes if it != 1] for axes in (shape, wanted["shape"]))
+    if (dtype, wanted["dtype"], long) == ("int64", "int32", wanted_long):
+        # Libraries give indices as int64. One that does not fit stays out of range.
+        wholes = memoryview(library.contents(result)).cast("q")
+        return array.array("i", (max(-(2**31), min(it, 2**31 - 1)) for it in wholes)).tobytes()
     if dtype != wanted["dtype"] or long != wanted_long:
         raise _RefusedError(
             f"The function returned {dtype} {shape} in place of {wanted['dtype']} {wanted['shape']}."
@@ -332,8 +366,9 @@ class _NumPy:
 
     def wait(self, result: Any) -> None:
         """JAX returns before its work is done."""
-        if hasattr(result, "block_until_ready"):
-            result.block_until_ready()
+        for it in result if isinstance(result, tuple) else [result]:
+            if hasattr(it, "block_until_ready"):
+                it.block_until_ready()
 
     def start_timer(self) -> Timer | None:
         return None

@@ -96,6 +96,17 @@ def attention(q: Any, k: Any, v: Any, causal: bool, scale: float, mask: Any = No
     return functional.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=scale)
 
 
+def add_rms_norm(x: Any, residual: Any, weight: Any, eps: float) -> Any:
+    total = x + residual
+    return rms_norm(total, eps, weight), total
+
+
+@composite
+def softmax_backward(grad: Any, x: Any, mask: Any = None) -> Any:
+    x = x.detach().requires_grad_()
+    return torch.autograd.grad(masked("softmax")(x, mask), x, grad)[0]
+
+
 TORCH: dict[str, Function] = {
     "abs": lambda x: x.abs(),
     "neg": lambda x: -x,
@@ -111,6 +122,8 @@ TORCH: dict[str, Function] = {
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
     "softplus": lambda x: functional.softplus(x),
     "leaky_relu": lambda x, slope: functional.leaky_relu(x, slope),
+    "elu": lambda x, alpha: functional.elu(x, alpha),
+    "swiglu": lambda gate, up: functional.silu(gate) * up,
     "scale": lambda x, factor: x * factor,
     "clamp": clamp,
     "add": lambda a, b: a + b,
@@ -120,6 +133,8 @@ TORCH: dict[str, Function] = {
     "reduce_mean": lambda x: x.mean(-1),
     "reduce_max": lambda x: x.amax(-1),
     "compensated_sum": compensated_sum,
+    "topk": lambda x, k: x.topk(k),
+    "softmax_backward": softmax_backward,
     "softmax": masked("softmax"),
     "log_softmax": masked("log_softmax"),
     "causal_mask": causal_mask,
@@ -127,6 +142,7 @@ TORCH: dict[str, Function] = {
         x, x.shape[-1:], weight, bias, eps
     ),
     "rms_norm": rms_norm,
+    "add_rms_norm": add_rms_norm,
     "group_norm": lambda x, groups, eps, weight=None, bias=None: functional.group_norm(
         x, groups, weight, bias, eps
     ),

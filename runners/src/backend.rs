@@ -1,12 +1,12 @@
 //! What a worker asks of a backend.
 
-use congruence_schema::{Backend, Compilation, Device, Unavailable};
+use congruence_numerics::Call;
+use congruence_schema::{Compilation, Device};
 use serde::{Deserialize, Serialize};
 
-use crate::Task;
+use crate::Program;
 use crate::memory::Memory;
 use crate::stopwatch::Stopwatch;
-use crate::{Program, cpu, cuda, metal, webgpu};
 
 /// One device, opened.
 pub(crate) trait Runner {
@@ -15,7 +15,7 @@ pub(crate) trait Runner {
     fn run(
         &mut self,
         program: &Program,
-        task: &dyn Task,
+        call: &Call,
         memory: &mut Memory,
         watch: &mut Stopwatch,
     ) -> Result<Ran, String>;
@@ -45,38 +45,4 @@ pub struct Adapter {
 pub(crate) struct Found {
     pub adapter: Adapter,
     pub open: Box<dyn FnOnce() -> Result<Box<dyn Runner>, String>>,
-}
-
-/// A backend's adapters, best first. There is at least one.
-pub(crate) fn find(backend: Backend) -> Result<Vec<Found>, Unavailable> {
-    let mut found = match backend {
-        Backend::Cpu => vec![cpu::find()],
-        Backend::Cuda => cuda::find()?,
-        Backend::Metal => metal::find()?,
-        Backend::Webgpu => webgpu::find()?,
-    };
-    number_twins(found.iter_mut().map(|found| &mut found.adapter.device.model));
-    Ok(found)
-}
-
-/// A model is part of a cell's key. If eight like GPUs shared one, the last would hide the rest.
-fn number_twins<'a>(models: impl Iterator<Item = &'a mut String>) {
-    let mut seen = Vec::new();
-    for model in models {
-        seen.push(model.clone());
-        match seen.iter().filter(|earlier| *earlier == model).count() {
-            1 => {}
-            count => model.push_str(&format!(" #{count}")),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn like_devices_are_told_apart_and_the_first_keeps_its_name() {
-        let mut models = ["H100", "T4", "H100", "H100"].map(str::to_owned);
-        super::number_twins(models.iter_mut());
-        assert_eq!(models, ["H100", "T4", "H100 #2", "H100 #3"]);
-    }
 }

@@ -1,10 +1,8 @@
 //! Launch descriptions: a kernel's arguments and grid, in terms of its op's inputs and sizes.
 
-use congruence_numerics::Tensor;
+use congruence_numerics::Call;
 use congruence_schema::{UnknownName, Value};
 use serde::{Deserialize, Serialize};
-
-use crate::{Task, expression};
 
 const SCALAR_TYPES: [&str; 6] = ["i32", "u32", "i64", "u64", "f32", "f64"];
 
@@ -13,7 +11,7 @@ const SCALAR_TYPES: [&str; 6] = ["i32", "u32", "i64", "u64", "f32", "f64"];
 pub struct Launch {
     /// The function to call.
     pub entry: String,
-    /// In order: an input's name, `out`, `null`, or a scalar such as `u32:rows` or `f32:eps`.
+    /// In order: a tensor's name, `out` for the first output, `null`, or a scalar such as `u32:rows` or `f32:eps`.
     pub args: Vec<String>,
     /// The number of workgroups along each axis, as expressions.
     pub grid: [String; 3],
@@ -58,25 +56,25 @@ impl Scalar {
 }
 
 impl Launch {
-    /// Checks that an argument means something in a task. The error is a clause.
-    pub fn check_argument(text: &str, task: &dyn Task) -> Result<(), String> {
-        argument(text, task).map(drop)
+    /// Checks that an argument means something in a call. The error is a clause.
+    pub fn check_argument(text: &str, call: &Call) -> Result<(), String> {
+        argument(text, call).map(drop)
     }
 
-    /// The value of an expression over a task's sizes, its whole attributes, and each tensor's
+    /// The value of an expression over a call's sizes, its whole attributes, and each tensor's
     /// `NAME_len`. The error is a clause.
-    pub fn size(text: &str, task: &dyn Task) -> Result<u32, String> {
-        fitted(whole(text, task)?, "u32")
+    pub fn size(text: &str, call: &Call) -> Result<u32, String> {
+        fitted(whole(text, call)?, "u32")
     }
 
-    pub(crate) fn arguments(&self, task: &dyn Task) -> Result<Vec<Argument>, String> {
-        arguments(&self.args, task)
+    pub(crate) fn arguments(&self, call: &Call) -> Result<Vec<Argument>, String> {
+        arguments(&self.args, call)
     }
 
     /// The arguments as a shader takes them: the buffer of each tensor, and the words of the scalars.
-    pub(crate) fn bindings(&self, task: &dyn Task) -> Result<(Vec<usize>, Vec<u32>), String> {
+    pub(crate) fn bindings(&self, call: &Call) -> Result<(Vec<usize>, Vec<u32>), String> {
         let (mut tensors, mut scalars) = (Vec::new(), Vec::new());
-        for (argument, text) in self.arguments(task)?.into_iter().zip(&self.args) {
+        for (argument, text) in self.arguments(call)?.into_iter().zip(&self.args) {
             let refused = || format!("A shader cannot take the argument `{text}`.");
             match argument {
                 Argument::Tensor(at) => tensors.push(at),
@@ -89,47 +87,48 @@ impl Launch {
         Ok((tensors, scalars))
     }
 
-    pub(crate) fn groups(&self, task: &dyn Task) -> Result<[u32; 3], String> {
-        sizes("grid", &self.grid, task)
+    pub(crate) fn groups(&self, call: &Call) -> Result<[u32; 3], String> {
+        sizes("grid", &self.grid, call)
     }
 }
 
-pub(crate) fn arguments(args: &[String], task: &dyn Task) -> Result<Vec<Argument>, String> {
+pub(crate) fn arguments(args: &[String], call: &Call) -> Result<Vec<Argument>, String> {
     let named = |text: &String| {
-        argument(text, task).map_err(|why| format!("The argument `{text}` is wrong: {why}."))
+        argument(text, call).map_err(|why| format!("The argument `{text}` is wrong: {why}."))
     };
     args.iter().map(named).collect()
 }
 
-fn argument(text: &str, task: &dyn Task) -> Result<Argument, String> {
+fn argument(text: &str, call: &Call) -> Result<Argument, String> {
     let Some((kind, text)) = text.split_once(':') else {
-        let tensors = || task.slots().into_iter().map(|(name, _)| name).chain(["out"]);
+        let tensors = || call.kernel_inputs().map(|it| it.0).chain(call.outputs().map(|it| it.0));
         return match tensors().position(|name| name == text) {
             Some(at) => Ok(Argument::Tensor(at)),
+            None if text == "out" => Ok(Argument::Tensor(call.kernel_inputs().count())),
             None if text == "null" => Ok(Argument::Null),
-            None if real(text, task).is_ok() => {
+            None if real(text, call).is_ok() => {
                 Err(format!("a scalar needs its type, as in `i32:{text}` or `f32:{text}`"))
             }
             None => Err(UnknownName::new("tensor", text, tensors()).to_string()),
         };
     };
     Ok(Argument::Scalar(match kind {
-        "i32" => Scalar::I32(fitted(whole(text, task)?, kind)?),
-        "u32" => Scalar::U32(fitted(whole(text, task)?, kind)?),
-        "i64" => Scalar::I64(whole(text, task)?),
-        "u64" => Scalar::U64(fitted(whole(text, task)?, kind)?),
-        "f32" => Scalar::F32(real(text, task)? as f32),
-        "f64" => Scalar::F64(real(text, task)?),
+        "i32" => Scalar::I32(fitted(whole(text, call)?, kind)?),
+        "u32" => Scalar::U32(fitted(whole(text, call)?, kind)?),
+        "i64" => Scalar::I64(whole(text, call)?),
+        "u64" => Scalar::U64(fitted(whole(text, call)?, kind)?),
+        "f32" => Scalar::F32(real(text, call)? as f32),
+        "f64" => Scalar::F64(real(text, call)?),
         _ => return Err(UnknownName::new("scalar type", kind, SCALAR_TYPES).to_string()),
     }))
 }
 
-pub(crate) fn size(what: &str, text: &str, task: &dyn Task) -> Result<u32, String> {
-    Launch::size(text, task).map_err(|why| format!("The {what} size `{text}` is wrong: {why}."))
+pub(crate) fn size(what: &str, text: &str, call: &Call) -> Result<u32, String> {
+    Launch::size(text, call).map_err(|why| format!("The {what} size `{text}` is wrong: {why}."))
 }
 
-pub(crate) fn sizes(what: &str, axes: &[String; 3], task: &dyn Task) -> Result<[u32; 3], String> {
-    let [x, y, z] = axes.each_ref().map(|text| size(what, text, task));
+pub(crate) fn sizes(what: &str, axes: &[String; 3], call: &Call) -> Result<[u32; 3], String> {
+    let [x, y, z] = axes.each_ref().map(|text| size(what, text, call));
     Ok([x?, y?, z?])
 }
 
@@ -138,28 +137,14 @@ fn fitted<T: TryFrom<i64>>(value: i64, kind: &str) -> Result<T, String> {
 }
 
 /// A real attribute as the reference takes it, a number, or a whole expression.
-fn real(text: &str, task: &dyn Task) -> Result<f64, String> {
-    match (task.attributes().get(text.trim()), text.trim().parse()) {
+fn real(text: &str, call: &Call) -> Result<f64, String> {
+    match (call.attributes().get(text.trim()), text.trim().parse()) {
         (Some(&Value::Real(value)), _) => Ok((value as f32).into()),
         (_, Ok(number)) => Ok(number),
-        _ => whole(text, task).map(|value| value as f64),
+        _ => whole(text, call).map(|value| value as f64),
     }
 }
 
-fn whole(text: &str, task: &dyn Task) -> Result<i64, String> {
-    expression::evaluate(text, &|name| {
-        let length = |tensor: &str| match tensor {
-            "out" => Some(task.output_shape().iter().product()),
-            _ => Some(task.slots().into_iter().find(|it| it.0 == tensor)?.1.map_or(0, Tensor::len)),
-        };
-        let found = task.find_number(name).or_else(|| length(name.strip_suffix("_len")?));
-        found.ok_or_else(|| {
-            if task.attributes().contains_key(name) {
-                return format!("`{name}` is not a whole number");
-            }
-            let attributes = task.attributes().keys().map(String::as_str);
-            let known = task.sizes().iter().map(|it| it.0).chain(attributes).chain(["out_len"]);
-            UnknownName::new("size", name, known).to_string()
-        })
-    })
+fn whole(text: &str, call: &Call) -> Result<i64, String> {
+    call.size(text).map_err(|error| error.problem)
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use congruence_numerics::Call;
 use congruence_numerics::Tensor;
 use congruence_schema::{Dtype, Hash, grouped};
 use serde::{Deserialize, Serialize};
-
-use crate::Task;
 
 /// The bytes of canaries on either side. It is a multiple of every API's binding alignment, and as
 /// much as 1,024 threads write at once.
@@ -24,23 +23,29 @@ const BESIDE_OUTPUT: u32 = 0xffe9_ffcb;
 /// Everything that one run may touch.
 #[derive(Debug)]
 pub(crate) struct Memory {
-    /// The op's inputs in order, and then the output.
+    /// The op's inputs in order, and then its outputs.
     pub buffers: Vec<Buffer>,
+    inputs: usize,
 }
 
 impl Memory {
-    pub(crate) fn new(task: &dyn Task, output: &Tensor) -> Self {
-        let inputs = task.slots().into_iter().map(|(name, x)| Buffer::new(name, x, BESIDE_INPUTS));
-        Self { buffers: inputs.chain([Buffer::new("out", Some(output), BESIDE_OUTPUT)]).collect() }
+    /// `outputs` are what each of the op's holds at first.
+    pub(crate) fn new(call: &Call, outputs: &[Tensor]) -> Self {
+        let inputs = call.kernel_inputs().map(|(name, x)| Buffer::new(name, x, BESIDE_INPUTS));
+        let outputs = call
+            .outputs()
+            .zip(outputs)
+            .map(|((name, ..), x)| Buffer::new(name, Some(x), BESIDE_OUTPUT));
+        Self { buffers: inputs.chain(outputs).collect(), inputs: call.kernel_inputs().count() }
     }
 
-    pub(crate) fn output(&mut self) -> &mut Buffer {
-        self.buffers.last_mut().expect("`new` adds the output")
+    pub(crate) fn outputs(&mut self) -> &mut [Buffer] {
+        &mut self.buffers[self.inputs..]
     }
 
     /// The hash of each input that was given, as it now is.
     pub(crate) fn input_hashes(&self) -> BTreeMap<String, String> {
-        let inputs = self.buffers[..self.buffers.len() - 1].iter().filter(|buffer| buffer.given);
+        let inputs = self.buffers[..self.inputs].iter().filter(|buffer| buffer.given);
         inputs
             .map(|buffer| (buffer.name.to_owned(), Hash::of(buffer.tensor()).to_string()))
             .collect()

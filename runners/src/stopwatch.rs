@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 /// The parts of one run, in nanoseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Spent {
     /// In compiling or loading the kernel, which is next to nothing once it is cached.
     #[serde(default)]

@@ -10,7 +10,7 @@ fn every_built_in_shader_lowers_to_a_kernel_with_real_buffer_slots() {
         _ => None,
     });
     let lowered: Vec<String> = sources.map(|source| lower_to_msl(&source).unwrap()).collect();
-    assert_eq!(lowered.len(), 2 * 40);
+    assert_eq!(lowered.len(), 2 * congruence_numerics::Op::all().len());
     for msl in lowered {
         assert!(msl.starts_with(&format!("// lowered by naga {NAGA_VERSION}\n")));
         assert!(

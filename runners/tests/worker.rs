@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use congruence_numerics::Op;
 use congruence_numerics::{Call, Tensor};
 use congruence_runners::{Program, StartError, Worker, WorkerCommand};
-use congruence_schema::{Backend, Op};
+use congruence_schema::Backend;
 
 /// `frame TEXT` sends a header of under 256 bytes, and `hello NAME` greets with a device.
 const PRELUDE: &str = r#"
@@ -17,7 +18,7 @@ const PRELUDE: &str = r#"
 fn start(script: &str, timeout: Duration) -> Result<Worker, StartError> {
     let args = vec!["-c".into(), format!("{PRELUDE}{script}").into()];
     let (program, memory_limit) = ("sh".into(), Default::default());
-    Worker::start(&WorkerCommand { program, args, timeout, memory_limit }, Backend::Cpu)
+    Worker::start(&WorkerCommand { program, args, timeout, memory_limit }, Backend::Cpu, 0)
 }
 
 const PATIENT: Duration = Duration::from_secs(60);
@@ -25,7 +26,10 @@ const PATIENT: Duration = Duration::from_secs(60);
 fn run(worker: &mut Worker) -> Result<Tensor, String> {
     let x = Tensor::from_f32(&[1], vec![-1.0]).unwrap();
     let call = Call::new(Op::Abs, [("x".to_owned(), x)].into(), &[].into()).unwrap();
-    worker.run(&Program::Rust, &call).map_err(|fault| fault.to_string())
+    worker
+        .observe(&Program::Rust, &call, &call.poisoned_outputs())
+        .map(|it| it.output)
+        .map_err(|fault| fault.to_string())
 }
 
 #[test]

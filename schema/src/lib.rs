@@ -10,11 +10,10 @@ mod alias;
 mod cell;
 mod ids;
 mod log;
-mod op;
 mod status_file;
 mod views;
 
-pub use alias::Aliases;
+pub use alias::{ALIASES, Aliases};
 pub use cell::claim::{Claim, Refusal, assign_tracks};
 pub use cell::excerpt::{Excerpt, Sketch};
 pub use cell::extent::Extent;
@@ -38,7 +37,7 @@ pub use log::run::{
     Unavailable,
 };
 pub use log::waiver::{Waiver, WaiverLift, WaiverStanding, WaiverState};
-pub use op::{ALIASES, Op};
+
 pub use status_file::{Disagreement, StatusFile, StatusFileError, status_file};
 pub use views::breaks::{Breaks, Turn};
 pub use views::change::{Change, ChangeKind, Side, changes};

@@ -1,7 +1,7 @@
 //! The wire format, the colours that cells earn, and the join.
 
 use congruence_schema::{
-    Backend, Cell, Entry, Hash, JoinState, Matrix, Op, Outcome, Real, RecordedCell, grouped,
+    Backend, Cell, Entry, Hash, JoinState, Matrix, Outcome, Real, RecordedCell, grouped,
 };
 use serde_json::{Value, json};
 
@@ -88,7 +88,7 @@ fn the_join_shows_each_tile_as_its_worst_and_drops_nothing() {
         migration(json!({ "op": "relu", "status": "ADDED" })),
         migration(json!({ "op": null, "kernel": "k_mystery" })),
     ];
-    let matrix = Matrix::of(&cells);
+    let matrix = Matrix::of(&cells, &["exp", "relu", "softmax", "matmul"]);
     let states: Vec<_> = matrix.ops.iter().map(|row| (row.op.as_str(), row.state)).collect();
     assert_eq!(
         states,
@@ -125,32 +125,6 @@ fn an_infinite_figure_survives_json() {
     assert_eq!(infinite.cell.finding.runtime().unwrap().verdict.abs_max, Some(Real(f64::INFINITY)));
     let written = serde_json::to_string(&infinite).unwrap();
     assert_eq!(serde_json::from_str::<RecordedCell>(&written).unwrap(), infinite);
-}
-
-#[test]
-fn kernel_names_map_by_table_and_pattern_and_never_by_guess() {
-    assert_eq!(Op::of_kernel("gelu_cpu"), Some(Op::GeluErf));
-    assert_eq!(Op::of_kernel("k_vecmat_gelu"), Some(Op::GeluTanh));
-    assert_eq!(
-        (Op::of_kernel("k_rope"), Op::of_kernel("tanh_cpu")),
-        (Some(Op::Rope), Some(Op::Tanh))
-    );
-    for unmapped in ["k_gelu", "softmax_cuda", "k_exp_cpu", ""] {
-        assert_eq!(Op::of_kernel(unmapped), None);
-    }
-}
-
-#[test]
-fn an_unknown_name_is_answered_with_the_nearest() {
-    for (typed, nearest) in [
-        ("matmull", "matmul"),
-        ("gelu", "gelu_erf"),
-        ("LayerNorm", "layer_norm"),
-        ("sofmtax", "softmax"),
-    ] {
-        let message = typed.parse::<Op>().unwrap_err().to_string();
-        assert!(message.contains(&format!("the nearest is `{nearest}`")), "{message}");
-    }
 }
 
 #[test]

@@ -9,7 +9,11 @@ use serde_json::{Value, json};
 const LLAMATOV: &str = include_str!("fixtures/llamatov.json");
 
 fn parse(text: impl AsRef<[u8]>) -> Result<StatusFile, String> {
-    let aliases: Aliases = [("k_mine".to_owned(), "softmax".to_owned())].into_iter().collect();
+    let ops =
+        "abs add exp gelu_erf gelu_tanh layer_norm matmul relu rms_norm rope silu softmax tanh"
+            .split(' ')
+            .map(str::to_owned);
+    let aliases = Aliases::new(ops, [("k_mine".to_owned(), "softmax".to_owned())]);
     StatusFile::parse(text.as_ref(), "status.json", &aliases).map_err(|error| error.to_string())
 }
 
@@ -47,7 +51,7 @@ fn unit(changes: Value) -> RecordedCell {
 #[test]
 fn llamatov_has_its_published_figures() {
     let cells = cells(LLAMATOV);
-    let matrix = Matrix::of(&cells);
+    let matrix = Matrix::of(&cells, &[]);
     let n = &matrix.summary;
     assert_eq!([n.bit_identical, n.total, n.within_tolerance, n.improved], [21, 22, 1, 1]);
     assert_eq!([n.failed, n.errors, n.floats_compared, n.under_exercised], [0, 0, 493_395, 6]);

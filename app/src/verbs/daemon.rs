@@ -79,7 +79,6 @@ pub async fn keep_going(
             after_each_run();
         }
         Event::Pushed(remote, delivered) => report::pushed(remote, delivered),
-        _ => {}
     };
     match daemon.run(ledger, &tell).await? {}
 }

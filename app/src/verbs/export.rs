@@ -64,7 +64,14 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
         "Parquet is not text\nhelp: name a file with --output"
     );
     closing(Ledger::open(&context.ledger).await?, async |ledger| {
-        let filter = ledger.export_filter(&args.run, &args.op, [args.from, args.to]).await?;
+        let filter = ledger
+            .export_filter(
+                &args.run,
+                &args.op,
+                congruence_numerics::Op::names(),
+                [args.from, args.to],
+            )
+            .await?;
         let write = async |output: &mut (dyn Write + Send)| {
             Ok(ledger.export(format, &filter, BufWriter::new(output)).await?)
         };

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::Context as _;
 use congruence_collector::Probe;
+use congruence_numerics::Op;
 use congruence_numerics::parse_shape;
-use congruence_schema::Op;
 
 use crate::context::Context;
 use crate::output::{self, GATE_FAILED};
@@ -27,9 +27,8 @@ pub struct Args {
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     let shape = args.shape.as_deref().map(parse_shape).transpose();
-    let mut probe = Probe::default();
-    probe.shape = shape.context("--shape takes lengths such as 1x1000")?;
-    (probe.kernel, probe.op, probe.seed) = (args.kernel, args.op, args.seed);
+    let shape = shape.context("--shape takes lengths such as 1x1000")?;
+    let probe = Probe { kernel: args.kernel, op: args.op, shape, seed: args.seed };
     let probed = probe.run(&context.config, &context.worker()?)?;
     output::result(context.json, &probed, || probed.to_string())?;
     Ok(if probed.confirmed { ExitCode::SUCCESS } else { ExitCode::from(GATE_FAILED) })

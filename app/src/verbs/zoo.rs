@@ -95,8 +95,22 @@ fn save(folder: &Path, outputs: &Outputs) -> anyhow::Result<String> {
             .with_context(unwritable)
             .map(|()| file)
     };
-    let mut args =
-        vec![write("reference", &outputs.reference)?, write("candidate", &outputs.candidate)?];
+    // A bare tensor is an op's first output, so indices are saved under their name.
+    let later = outputs.call.iter().flat_map(|it| it.outputs().skip(1).take(it.output_place()));
+    let output = later.last().map(|(output, ..)| output);
+    let write_side = |name: &str, tensor: &Tensor| {
+        let Some(output) = output else { return write(name, tensor) };
+        let (file, values) =
+            (format!("{name}.json"), Vec::from_iter(tensor.values().map(|it| it as i64)));
+        let rows = Vec::from_iter(values.chunks(tensor.shape().last().copied().unwrap_or(1)));
+        std::fs::write(folder.join(&file), json!({ output: rows }).to_string())
+            .with_context(unwritable)
+            .map(|()| file)
+    };
+    let mut args = vec![
+        write_side("reference", &outputs.reference)?,
+        write_side("candidate", &outputs.candidate)?,
+    ];
     if let Some(call) = &outputs.call {
         args.push(format!("--op {}", call.op()));
         for (name, input) in call.stored_inputs() {

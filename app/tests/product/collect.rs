@@ -31,15 +31,16 @@ fn the_default_run_covers_every_op_on_both_axes() {
             <= 1_000 * cells.len() as u64
     );
 
+    let ops = congruence_numerics::Op::all().len();
     let migration: Vec<_> = cells.iter().filter(|cell| cell["axis"] == "migration").collect();
-    assert_eq!(migration.len(), 3 * 2 * 40);
+    assert_eq!(migration.len(), 3 * 2 * ops);
     assert!(migration.iter().all(|cell| cell["status"] == "BYTE_IDENTICAL"));
 
     have_webgpu();
     for report in list(&run["run"]["backends"]) {
         let cells = on(&run, report["backend"].as_str().unwrap());
         if report["available"] == false {
-            assert!(cells.len() == 40 && distinct(&cells, "op") == 40);
+            assert!(cells.len() == ops && distinct(&cells, "op") == ops);
             for cell in cells {
                 let reason = cell["reason"].as_str().unwrap();
                 assert!(
@@ -51,7 +52,7 @@ fn the_default_run_covers_every_op_on_both_axes() {
         }
         let (strict, native): (Vec<_>, Vec<_>) =
             cells.iter().partition(|cell| cell["variant"] == "strict");
-        assert!(distinct(&strict, "op") == 40 && floats(&strict) >= 9_000_000);
+        assert!(distinct(&strict, "op") == ops && floats(&strict) >= 9_000_000);
         assert_eq!(floats(&strict), floats(&native));
         for cell in strict {
             assert!(

@@ -61,6 +61,9 @@ fn strict_has_the_reference_s_bits_on_every_device_in_every_dtype_on_special_val
         assert_eq!(cell["outcome"], "identical", "{cell}");
         covered.insert(["device", "op", "dtype"].map(|field| cell[field].to_string()));
     }
-    assert_eq!(covered.len(), (1 + webgpu_devices().len()) * 40 * 3);
+    assert_eq!(
+        covered.len(),
+        (1 + webgpu_devices().len()) * congruence_numerics::Op::all().len() * 3
+    );
     assert_eq!(run["run"]["profile"], "nightly");
 }

@@ -43,8 +43,20 @@ fn the_bug_in_the_shader_is_named_and_its_fix_passes() {
     assert!(failed.iter().any(|cell| cell["causes"][0]["cause"] == "tail"), "{failed:?}");
 
     let shader = std::fs::read_to_string(scratch.path("row_sum.wgsl")).unwrap();
-    scratch.write("row_sum.wgsl", shader.replace(" / LANES * LANES", ""));
+    let shader = shader.replace(" / LANES * LANES", "");
+    scratch.write("row_sum.wgsl", &shader);
     assert_eq!(scratch.verdict("collect --fail-on fail").0, 0);
+
+    // The tutorial goes on to the same bits.
+    let tutorial = include_str!("../../../docs/tutorial.md");
+    let store = tutorial.split("```wgsl").nth(1).unwrap().split("```").next().unwrap();
+    let shader = shader
+        .replace("LANES = 32u", "LANES = 1u")
+        .replace("sums[group.x] = partial[0];", store)
+        .replace("sums: array<f32>", "sums: array<u32>");
+    scratch.write("row_sum.wgsl", shader);
+    let cells = scratch.cells("");
+    assert!(cells.len() == 6 && cells.iter().all(|it| it["outcome"] == "identical"), "{cells:?}");
 }
 
 #[test]

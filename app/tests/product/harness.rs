@@ -5,11 +5,9 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-use congruence_collector::{Collector, Pins, Plan, Selection, describe_build};
-use congruence_ledger::Ledger;
-use congruence_numerics::Tensor;
 use congruence_numerics::files::write_npy;
-use congruence_runners::{Kernel, Program, WorkerCommand};
+use congruence_numerics::{Op, Tensor};
+use congruence_runners::WorkerCommand;
 use congruence_schema::{RecordedCell, Verdict};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -97,25 +95,36 @@ impl Scratch {
         Server::start(&mut self.command("serve --listen 127.0.0.1:0"))
     }
 
-    /// Collects any kernels into this folder's ledger, through the binary's workers.
-    pub fn collect(
+    /// Collects a copy of a built-in WebGPU kernel with pieces of its text replaced. `keys` go into its
+    /// `[[kernel]]`, and `args` to `collect`.
+    pub fn planted(
         &self,
-        kernels: Vec<Kernel>,
-        pins: &Pins,
-        selection: Selection,
+        name: &str,
+        changes: &[(&str, &str)],
+        keys: &str,
+        args: &str,
     ) -> Vec<RecordedCell> {
-        self.collect_plan(Plan::new(kernels, pins, &selection).unwrap(), worker())
+        let op = name.trim_start_matches("k_").trim_end_matches("_strict");
+        let variant = if name.ends_with("_strict") { "strict" } else { "native" };
+        let emitted = self.json(&format!("emit {op} --backend webgpu --variant {variant}"));
+        let mut source = emitted["source"].as_str().unwrap().to_owned();
+        for (old, new) in changes {
+            assert!(source.contains(old), "{name} lacks {old}:\n{source}");
+            source = source.replace(old, new);
+        }
+        self.write("planted.wgsl", source);
+        let optional = op.parse::<Op>().unwrap().signature().inputs.iter().filter(|it| it.optional);
+        let arguments = optional.fold(emitted["launch"]["args"].to_string(), |all, it| {
+            all.replace(&format!("\"{}\"", it.name), &format!("\"{it}\""))
+        });
+        let grid = &emitted["launch"]["grid"];
+        self.config(&format!("[[kernel]]\nname = '{name}'\nwgsl = 'planted.wgsl'\nargs = {arguments}\ngrid = {grid}\n{keys}"));
+        self.recorded(args)
     }
 
-    pub fn collect_plan(&self, plan: Plan, worker: WorkerCommand) -> Vec<RecordedCell> {
-        let collector =
-            Collector { name: "lab".to_owned(), build: describe_build(None, "rustc"), worker };
-        tokio::runtime::Runtime::new().unwrap().block_on(async {
-            let ledger = Ledger::open_or_create(&self.path("congruence.db")).await.unwrap();
-            let collected = collector.collect(plan, &ledger, |_| {}).await.unwrap();
-            ledger.close().await;
-            collected.cells
-        })
+    /// As [`Scratch::cells`], with types.
+    pub fn recorded(&self, args: &str) -> Vec<RecordedCell> {
+        self.cells(args).into_iter().map(|cell| serde_json::from_value(cell).unwrap()).collect()
     }
 }
 
@@ -126,21 +135,6 @@ pub fn worker() -> WorkerCommand {
         timeout: Duration::from_secs(120),
         memory_limit: Default::default(),
     }
-}
-
-/// The built-in kernels, with one piece of text replaced in one of them.
-pub fn kernels_with(name: &str, old: &str, new: &str) -> Vec<Kernel> {
-    let mut kernels = Kernel::built_in();
-    replace_in(&mut kernels, name, old, new);
-    kernels
-}
-
-/// Replaces a piece of the WebGPU kernel of that name.
-pub fn replace_in(kernels: &mut [Kernel], name: &str, old: &str, new: &str) {
-    let kernel = kernels.iter_mut().find(|kernel| kernel.name == name).unwrap();
-    let Program::Wgsl { source, .. } = &mut kernel.program else { panic!("{name} has no text") };
-    assert!(source.contains(old), "{name} lacks {old}");
-    *source = source.replace(old, new);
 }
 
 pub fn verdict(recorded: &RecordedCell) -> &Verdict {

@@ -60,7 +60,10 @@ async fn an_agent_checks_a_kernel_fixes_it_and_checks_again() {
     let tools = agent.client.list_all_tools().await.unwrap();
     let names: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
     assert_eq!(names, ["check", "diagnose", "list_ops", "query_ledger", "run_specimen"]);
-    assert_eq!(list(&agent.data("list_ops", json!({})).await["ops"]).len(), 40);
+    assert_eq!(
+        list(&agent.data("list_ops", json!({})).await["ops"]).len(),
+        congruence_numerics::Op::all().len()
+    );
 
     assert_eq!(agent.data("check", files.clone()).await["status"], "FAIL");
     let cause = &agent.data("diagnose", files.clone()).await["causes"][0];

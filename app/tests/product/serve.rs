@@ -14,7 +14,7 @@ fn up_prints_a_url_first_then_fills_the_page_and_keeps_serving() {
         Some(server.json("/api/v1/matrix"))
             .filter(|matrix| matrix["runs"][0]["finished_at"].is_string())
     });
-    assert_eq!(list(&matrix["ops"]).len(), 40);
+    assert_eq!(list(&matrix["ops"]).len(), congruence_numerics::Op::all().len());
     for page in ["/", "/wall", "/dashboard"] {
         let page = server.page(page);
         assert!(page.contains("fused_matmul_bias_relu") && page.contains(r#"data-refresh="10""#));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use congruence_schema::Op;
+use congruence_numerics::Op;
 
 use crate::harness::{Scratch, agrees, have_python_with, json_of, list, says, text};
 
@@ -14,7 +14,7 @@ fn the_reference_follows_pytorch_on_every_op() {
     let scratch = Scratch::new();
     let cells = scratch.cells(" --backend cpu --variant strict --oracle torch --axis runtime");
     let ops: BTreeSet<&str> = cells.iter().map(|cell| cell["op"].as_str().unwrap()).collect();
-    assert_eq!(ops.len(), Op::ALL.len());
+    assert_eq!(ops.len(), Op::all().len());
     for cell in &cells {
         assert!(cell["oracle"] == "torch" && agrees(cell), "{cell}");
     }

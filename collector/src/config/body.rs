@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use congruence_runners::{Launch, LibraryProgram, MathMode, Task};
+use congruence_numerics::Call;
+use congruence_runners::{Launch, LibraryProgram, MathMode};
 use congruence_schema::{Backend, UnknownName};
 use toml::Spanned;
 
 use super::Config;
+use super::lookup::torch_backend;
 use super::mistake::{At, Mistake};
 use super::table::{Key, Many, Size, Table, value};
-use crate::own::{Body, Initial, Language, OwnKernel};
-use crate::roster::torch_backend;
+use crate::kernels::{Body, Initial, Language, UserKernel};
 
 const KINDS: &str = "library, wgsl, cuda, metal, python, torch or command";
 
@@ -156,35 +157,36 @@ impl Table {
     }
 
     /// Tries the launch on one case of each op, so that a wrong name is found before anything runs.
-    pub(super) fn check_launch(&self, kernel: &OwnKernel) -> Result<(), Mistake> {
-        for job in &kernel.jobs {
+    pub(super) fn check_launch(&self, kernel: &UserKernel) -> Result<(), Mistake> {
+        for op in &kernel.ops {
             let at = place(&self.shapes).or(place(&self.attributes)).or(place(&self.suites));
             let at = at.unwrap_or(Spanned::new(self.name.span(), ()));
-            if let Some(task) = job.specimen(kernel.draws).map_err(|why| at.refuse(why))? {
-                self.check_task(kernel, &*task)?;
+            if let Some(call) = op.specimen(kernel.draws).map_err(|why| at.refuse(why))? {
+                self.check_call(kernel, &call)?;
             }
         }
         Ok(())
     }
 
-    fn check_task(&self, kernel: &OwnKernel, task: &dyn Task) -> Result<(), Mistake> {
-        let (arguments, op) = (self.arguments(), task.op_name());
+    fn check_call(&self, kernel: &UserKernel, call: &Call) -> Result<(), Mistake> {
+        let (arguments, op) = (self.arguments(), call.op().as_str());
         for (text, at) in arguments.iter().zip(value(&self.args).into_iter().flatten()) {
             // A command gets every attribute by name, and so needs no type for one.
-            if !(self.is_command() && task.attributes().contains_key(text)) {
-                Launch::check_argument(text, task).map_err(|why| at.refuse(why))?;
+            if !(self.is_command() && call.attributes().contains_key(text)) {
+                Launch::check_argument(text, call).map_err(|why| at.refuse(why))?;
             }
         }
         for text in self.expressions() {
-            Launch::size(text.get_ref(), task).map_err(|why| text.refuse(why))?;
+            Launch::size(text.get_ref(), call).map_err(|why| text.refuse(why))?;
         }
         if let Some(key) = &self.initial {
-            kernel.initial.tensor(task).map_err(|why| key.refuse(why))?;
+            Initial::outputs(&kernel.initial, call).map_err(|why| key.refuse(why))?;
         }
         let Some(args) = self.args.as_ref().filter(|_| !self.is_command()) else { return Ok(()) };
-        let out = self.returns.is_none().then_some("out");
-        let given = task.given().into_iter().map(|(name, _)| name).chain(out);
-        let in_place = |name: &str| kernel.initial == Initial::named(name);
+        let is_out = self.returns.is_some() || arguments.iter().any(|arg| arg == "out");
+        let outputs = call.outputs().map(|(name, ..)| name).skip(is_out.into());
+        let given = call.given_to_kernels().map(|(name, _)| name).chain(outputs);
+        let in_place = |name: &str| kernel.initial.contains(&Initial::named(name));
         let mut unused =
             given.filter(|&it| !arguments.iter().any(|arg| arg == it) && !in_place(it));
         unused.next().map_or(Ok(()), |name| {

@@ -11,6 +11,8 @@ const QUOTED: usize = 160;
 pub(super) struct Mistake {
     /// In bytes from the start of the file.
     at: Option<usize>,
+    /// If it lies within the string that begins there, the part of that string before it.
+    after: Option<String>,
     problem: String,
 }
 
@@ -21,7 +23,7 @@ pub(super) trait At {
 
 impl<T> At for Spanned<T> {
     fn refuse(&self, problem: impl ToString) -> Mistake {
-        Mistake { at: Some(self.span().start), problem: problem.to_string() }
+        Mistake { at: Some(self.span().start), after: None, problem: problem.to_string() }
     }
 }
 
@@ -37,21 +39,65 @@ impl From<toml::de::Error> for Mistake {
             }
             _ => message.to_owned(),
         };
-        Self { at: error.span().map(|span| span.start), problem }
+        Self { at: error.span().map(|span| span.start), after: None, problem }
     }
 }
 
 impl Mistake {
-    /// The problem, with the number and the text of its line.
+    /// A mistake at a byte of a string.
+    pub(super) fn within(text: &Spanned<String>, at: usize, problem: String) -> Self {
+        Self { after: text.get_ref().get(..at).map(str::to_owned), ..text.refuse(problem) }
+    }
+
+    /// The problem, with the number and the text of its line. Within a string it has a column too.
     pub(super) fn shown_in(&self, text: &str) -> String {
-        let Some(before) = self.at.and_then(|at| text.get(..at)) else {
+        let Some((before, rest)) = self.at.and_then(|at| text.split_at_checked(at)) else {
             return self.problem.clone();
         };
-        let earlier = before.matches('\n').count();
-        let line = text.lines().nth(earlier).unwrap_or_default();
-        let line: String = line.trim_start_matches('\u{feff}').chars().take(QUOTED).collect();
+        let before =
+            &text[..before.len() + self.after.as_ref().map_or(0, |it| typed_length(rest, it))];
+        let number = before.matches('\n').count() + 1;
+        let column = before.rsplit('\n').next().unwrap_or_default().chars().count();
+        let skipped = if self.after.is_some() { column.saturating_sub(QUOTED / 2) } else { 0 };
+        let line = text.lines().nth(number - 1).unwrap_or_default().replace('\t', " ");
+        let line: String = line.chars().skip(skipped).take(QUOTED).collect();
         let (what, help) = self.problem.split_once('\n').unwrap_or((&self.problem, ""));
-        let shown = format!("line {0}: {what}\n{0:>5} | {line}\n{help}", earlier + 1);
+        let shown = match self.after {
+            None => format!("line {number}: {what}\n{number:>5} | {line}\n{help}"),
+            Some(_) => {
+                let caret = format!("      | {}^", " ".repeat(column - skipped));
+                format!(
+                    "line {number}, column {}: {what}\n{number:>5} | {line}\n{caret}\n{help}",
+                    column + 1
+                )
+            }
+        };
         shown.trim_end().to_owned()
     }
+}
+
+/// How many bytes of a TOML string, from its opening quotes on, spell the start of its value.
+fn typed_length(typed: &str, value: &str) -> usize {
+    let long = typed.strip_prefix("\"\"\"").or(typed.strip_prefix("'''"));
+    let long =
+        long.map(|rest| rest.strip_prefix("\r\n").or(rest.strip_prefix('\n')).unwrap_or(rest));
+    let (mut rest, has_escapes) =
+        (long.unwrap_or(typed.get(1..).unwrap_or_default()), typed.starts_with('"'));
+    for c in value.chars() {
+        // A backslash at the end of a line joins the next one to it.
+        if let Some(joined) =
+            rest.strip_prefix('\\').filter(|it| has_escapes && it.starts_with(char::is_whitespace))
+        {
+            rest = joined.trim_start();
+        }
+        let length = match rest.as_bytes() {
+            [b'\\', b'u', ..] if has_escapes => 6,
+            [b'\\', b'U', ..] if has_escapes => 10,
+            [b'\\', ..] if has_escapes => 2,
+            [b'\r', b'\n', ..] if c == '\n' => 2,
+            _ => c.len_utf8(),
+        };
+        rest = rest.get(length..).unwrap_or(rest);
+    }
+    typed.len() - rest.len()
 }

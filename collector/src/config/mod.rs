@@ -1,9 +1,12 @@
 //! `congruence.toml`.
 
 mod body;
-mod jobs;
+pub(crate) mod lookup;
+pub(crate) mod migration;
 mod mistake;
+mod op;
 mod table;
+mod user_ops;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -14,16 +17,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use congruence_numerics::Op;
 use congruence_runners::{Invocation, MemoryLimit};
-use congruence_schema::{Aliases, Op, UnknownName};
+use congruence_schema::{Aliases, UnknownName};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use self::migration::Migration;
 use self::mistake::{At, Mistake};
+use self::op::OpTable;
 use self::table::Table;
-use crate::generators::Migration;
-use crate::own::OwnKernel;
-use crate::roster::Roster;
+use crate::config::lookup::KernelLookup;
+use crate::kernels::UserKernel;
+use congruence_numerics::Registry;
 
 /// The file that is read, if it is there, when none is named.
 pub(crate) const DEFAULT_FILE: &str = "congruence.toml";
@@ -42,14 +48,15 @@ pub struct ConfigError {
     problem: String,
 }
 
-/// A collector's settings, and its user's kernels and generators. Loading it runs nothing, and
+/// A collector's settings, and its user's ops, kernels and generators. Loading it runs nothing, and
 /// opens none of the files that it names.
 #[derive(Debug, Clone, Default)]
 pub struct Config {
     collector: Settings,
-    kernels: Vec<Arc<OwnKernel>>,
+    kernels: Vec<Arc<UserKernel>>,
     migrations: Vec<Migration>,
-    aliases: Aliases,
+    registry: Registry,
+    aliases: Vec<(String, String)>,
     folder: Option<PathBuf>,
 }
 
@@ -60,6 +67,8 @@ pub struct Config {
 struct Document {
     #[serde(default)]
     collector: Settings,
+    #[serde(default)]
+    op: Vec<OpTable>,
     #[serde(default)]
     kernel: Vec<Table>,
     #[serde(default)]
@@ -134,9 +143,10 @@ impl Config {
     }
 
     fn of(document: Document, folder: Option<PathBuf>) -> Result<Self, Mistake> {
-        let Document { collector, kernel: tables, migration, aliases } = document;
+        let Document { collector, op, kernel: tables, migration, aliases } = document;
         let pairs = aliases.iter().map(|(kernel, op)| (kernel.clone(), op.get_ref().clone()));
         let mut config = Self { collector, aliases: pairs.collect(), folder, ..Self::default() };
+        op.iter().try_for_each(|table| table.declare(&mut config.registry))?;
         for table in &migration {
             if config.migrations.iter().any(|earlier| earlier.name() == table.get_ref().name()) {
                 return Err(table.refuse("an earlier migration has this name"));
@@ -150,21 +160,22 @@ impl Config {
             }
             config.kernels.push(Arc::new(kernel));
         }
-        let roster = Roster::new(&config);
+        let lookup = KernelLookup::new(&config);
         for (table, kernel) in tables.iter().zip(&config.kernels) {
-            table.check_oracle(kernel, &roster)?;
+            table.check_oracle(kernel, &lookup)?;
         }
-        let own_ops = config.kernels.iter().flat_map(|kernel| kernel.ops());
-        let ops: Vec<&str> = Op::ALL.iter().map(|op| op.as_str()).chain(own_ops).collect();
-        match aliases.values().find(|op| !ops.contains(&op.get_ref().as_str())) {
-            Some(op) => Err(op.refuse(UnknownName::new("op", op.get_ref(), ops))),
-            None => Ok(config),
-        }
+        aliases
+            .values()
+            .try_for_each(|op| config.op(op.get_ref()).map(drop).map_err(|it| op.refuse(it)))?;
+        Ok(config)
     }
 
     /// The collector's name, which is part of every key. It defaults to the host name.
     pub fn name(&self) -> String {
-        self.collector.name.clone().map_or_else(|| crate::environment::host().name, |name| name.0)
+        self.collector
+            .name
+            .clone()
+            .map_or_else(|| crate::record::environment::host().name, |name| name.0)
     }
 
     /// The folder that its paths are relative to, and that its commands run in.
@@ -174,7 +185,7 @@ impl Config {
 
     /// How kernel names map to ops.
     pub fn aliases(&self) -> Aliases {
-        self.aliases.clone()
+        self.registry.aliases(self.aliases.clone())
     }
 
     /// How long a worker may take to start, and then for each case.
@@ -189,13 +200,29 @@ impl Config {
         self.collector.memory_limit.unwrap_or_default()
     }
 
-    /// The names of its kernels that compute an op.
-    pub fn kernels_of(&self, op: &str) -> Vec<String> {
-        let computing = self.kernels.iter().filter(|kernel| kernel.ops().any(|it| it == op));
-        computing.map(|kernel| kernel.name.clone()).collect()
+    /// Every op: the built-in ones, its `[[op]]`s, and those with no formula that its kernels share.
+    pub fn ops(&self) -> Vec<Op> {
+        let mut all = Vec::from_iter(self.registry.all());
+        for op in self.kernels.iter().flat_map(|kernel| kernel.ops()) {
+            all.extend(all.iter().all(|known| *known != op.as_str()).then_some(op));
+        }
+        all
     }
 
-    pub(crate) fn kernels(&self) -> &[Arc<OwnKernel>] {
+    /// The one of those that has this name.
+    pub fn op(&self, name: &str) -> Result<Op, UnknownName> {
+        let all = self.ops();
+        all.iter()
+            .copied()
+            .find(|op| *op == name)
+            .ok_or_else(|| UnknownName::new("op", name, all.iter().map(|op| op.as_str())))
+    }
+
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    pub(crate) fn kernels(&self) -> &[Arc<UserKernel>] {
         &self.kernels
     }
 

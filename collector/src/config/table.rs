@@ -9,10 +9,11 @@ use congruence_schema::{Backend, Dtype, Suite, Value};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::lookup::{KernelLookup, TORCH};
 use super::mistake::{At, Mistake};
 use super::{Config, Name};
-use crate::own::{Initial, InputFiles, Job, OwnKernel};
-use crate::roster::{REFERENCE, Roster, TORCH};
+use crate::kernels::REFERENCE;
+use crate::kernels::{Initial, InputFiles, UserKernel, UserOp};
 
 pub(super) type Key<T> = Option<Spanned<T>>;
 
@@ -41,7 +42,7 @@ pub(super) struct Table {
     pub returns: Key<Returns>,
     pub arrays: Key<String>,
     pub backend: Key<Backend>,
-    pub initial: Key<String>,
+    pub initial: Key<Many<String>>,
 
     pub dtypes: Key<Vec<Dtype>>,
     pub shapes: Key<Vec<Spanned<Shape>>>,
@@ -110,26 +111,26 @@ pub(super) fn value<T>(key: &Key<T>) -> Option<&T> {
 
 impl Table {
     /// `tables` are all of the config's, this one among them.
-    pub(super) fn kernel(&self, config: &Config, tables: &[Self]) -> Result<OwnKernel, Mistake> {
+    pub(super) fn kernel(&self, config: &Config, tables: &[Self]) -> Result<UserKernel, Mistake> {
         let name = self.name.get_ref().0.clone();
         if name == REFERENCE || name == TORCH || name.contains([',', ':']) {
             let rule = format!("a kernel's name is not {REFERENCE} or {TORCH}, and has no , or :");
             return Err(self.name.refuse(rule));
         }
         let (body, backend) = self.body(config)?;
-        let jobs = self.jobs(config, tables)?;
+        let ops = self.user_ops(config, tables)?;
         let files = value(&self.files).map(|files| files.all().to_vec()).unwrap_or_default();
-        let kernel = OwnKernel {
+        let kernel = UserKernel {
             name,
             backend,
             body,
-            tolerance: self.tolerance(&jobs)?,
-            jobs,
+            tolerance: self.tolerance(&ops)?,
+            ops,
             draws: files.is_empty() || self.shapes.is_some() || self.suites.is_some(),
             any_shape: files.is_empty() && self.shapes.is_none(),
             files,
             folder: config.folder().to_owned(),
-            initial: value(&self.initial).map_or(Initial::Poison, |text| Initial::named(text)),
+            initial: self.initial().iter().map(|text| Initial::named(text)).collect(),
             oracle: value(&self.oracle).cloned(),
             invariant: self.invariant.unwrap_or_default(),
             owner: self.owner.clone(),
@@ -139,28 +140,36 @@ impl Table {
         Ok(kernel)
     }
 
-    fn tolerance(&self, jobs: &[Job]) -> Result<Option<Tolerance>, Mistake> {
-        let foreign = jobs.iter().any(|job| matches!(job, Job::Foreign(_)));
+    pub(super) fn initial(&self) -> &[String] {
+        value(&self.initial).map(Many::all).unwrap_or_default()
+    }
+
+    fn tolerance(&self, ops: &[UserOp]) -> Result<Option<Tolerance>, Mistake> {
+        let foreign = ops.iter().any(|it| it.op.formula().is_none());
         let Some(text) = &self.tolerance else {
             // What the language promises of its own functions.
             return Ok((self.wgsl.is_some() && !foreign).then_some(Tolerance::Bound(Library::Wgsl)));
         };
         match text.get_ref().parse().map_err(|error| text.refuse(error))? {
             Tolerance::Bound(_) if foreign => {
-                Err(text.refuse("an op outside the catalogue has no truth, and so no bound"))
+                Err(text.refuse("an op with no formula has no truth, and so no bound"))
             }
             tolerance => Ok(Some(tolerance)),
         }
     }
 
-    pub(super) fn check_oracle(&self, kernel: &OwnKernel, roster: &Roster) -> Result<(), Mistake> {
+    pub(super) fn check_oracle(
+        &self,
+        kernel: &UserKernel,
+        lookup: &KernelLookup,
+    ) -> Result<(), Mistake> {
         let Some(name) = &self.oracle else { return Ok(()) };
-        let oracle = roster.oracle(name.get_ref(), Some(kernel.backend), true);
+        let oracle = lookup.oracle(name.get_ref(), Some(kernel.backend), true);
         let oracle = oracle.map_err(|error| name.refuse(error))?;
         if oracle.is(&kernel.name, kernel.backend) {
             return Err(name.refuse("a kernel cannot be its own oracle"));
         }
-        match kernel.ops().find(|op| !oracle.computes(op)) {
+        match kernel.ops().find(|&op| !oracle.computes(op)) {
             Some(op) => Err(name.refuse(format!("{} does not compute {op}", oracle.label()))),
             None => Ok(()),
         }

@@ -33,7 +33,6 @@ const ECHOES: u32 = 4;
 
 /// A collector that keeps going.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Daemon {
     /// When it collects. With none it runs only on a change, with one seed and no heartbeat.
     pub schedule: Option<Schedule>,
@@ -51,7 +50,6 @@ pub struct Daemon {
 
 /// What a daemon is doing.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Event<'a> {
     /// A sentence on what it will do.
     Note(String),
@@ -67,7 +65,6 @@ pub enum Event<'a> {
 
 /// A daemon that cannot start.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum DaemonError {
     /// Their runs would overlap.
     #[error(

@@ -22,7 +22,6 @@ pub struct Remote {
 
 /// What became of the queue.
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Delivered {
     /// The runs whose queued entries the server has acknowledged.
     pub delivered: Vec<Id>,

@@ -7,8 +7,9 @@ mod tree;
 
 use std::fmt;
 
+use congruence_numerics::Op;
 use congruence_runners::WorkerCommand;
-use congruence_schema::{Backend, Device, Op, UnknownName, grouped};
+use congruence_schema::{Backend, Device, UnknownName, grouped};
 use serde::Serialize;
 
 use self::recover::{Stop, recover};
@@ -16,8 +17,8 @@ use self::replay::Arithmetic;
 use self::target::{SUMS, Target, blank_call, terms_of};
 use self::tree::Tree;
 use crate::Config;
-use crate::roster::Roster;
-use crate::station::Station;
+use crate::config::lookup::KernelLookup;
+use crate::devices::DeviceRunner;
 
 /// Each run sends every term, and there are some n log n runs.
 const MAX_TERMS: usize = 16_384;
@@ -30,7 +31,6 @@ const TRIALS: u64 = 200;
 
 /// What to probe.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Probe {
     /// A kernel of the config, a built-in one, `torch`, `torch:DEVICE` or `numpy`.
     pub kernel: String,
@@ -44,7 +44,6 @@ pub struct Probe {
 
 /// A probe that could not be made.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ProbeError {
     /// No kernel has that name.
     #[error(transparent)]
@@ -59,7 +58,6 @@ pub enum ProbeError {
 
 /// What a probe found, for the first element of the output. It displays as a report.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Probed {
     /// Whether adding in the tree's order gives the kernel's bits on every random input, and
     /// another order does not.
@@ -90,19 +88,20 @@ pub struct Probed {
 impl Probe {
     /// Runs the kernel some thousands of times. It writes nothing.
     pub fn run(&self, config: &Config, command: &WorkerCommand) -> Result<Probed, ProbeError> {
-        let roster = Roster::new(config);
-        let unknown = || UnknownName::new("kernel", &self.kernel, roster.names());
-        let (name, entrants) = roster.kernel(&self.kernel, None).ok_or_else(unknown)?;
+        let lookup = KernelLookup::new(config);
+        let unknown = || UnknownName::new("kernel", &self.kernel, lookup.names());
+        let (name, implementations) = lookup.kernel(&self.kernel, None).ok_or_else(unknown)?;
         let unfit = |why: String| ProbeError::Unfit(name.clone(), why);
         let failed = |why: String| ProbeError::Failed(name.clone(), why);
 
         let mut ops = SUMS.iter().map(|it| it.0).filter(|&op| self.op.is_none_or(|it| it == op));
-        let found = ops.find_map(|op| Some((op, entrants.iter().find(|it| it.op == op.as_str())?)));
-        let (op, entrant) = found.ok_or_else(|| {
+        let found =
+            ops.find_map(|op| Some((op, implementations.iter().find(|it| it.op == op.as_str())?)));
+        let (op, implementation) = found.ok_or_else(|| {
             let all = SUMS.map(|(op, _)| op.as_str()).join(", ");
             unfit(format!("the op must be one that it computes, among {all}"))
         })?;
-        let blank = blank_call(entrant, op, self.shape.as_deref()).map_err(unfit)?;
+        let blank = blank_call(implementation, op, self.shape.as_deref()).map_err(unfit)?;
         let (terms, elements) = (terms_of(&blank), blank.inputs().map(|it| it.1.len()).sum());
         if !(3..=MAX_TERMS).contains(&terms) || !(..=MAX_ELEMENTS).contains(&elements) {
             let [terms, elements] = [MAX_TERMS, MAX_ELEMENTS].map(|most| grouped(most as u64));
@@ -112,8 +111,8 @@ impl Probe {
                 blank.shape_text()
             )));
         }
-        let station = Station::first_for(entrant, None, command);
-        let station = station.map_err(|why| failed(why.to_string()))?;
+        let runner = DeviceRunner::first_for(implementation, None, command);
+        let runner = runner.map_err(|why| failed(why.to_string()))?;
 
         let mut probed = Probed {
             confirmed: false,
@@ -122,8 +121,8 @@ impl Probe {
             kernel: name.clone(),
             op,
             shape: blank.shape_text(),
-            backend: entrant.backend,
-            device: station.device.clone(),
+            backend: implementation.backend,
+            device: runner.device.clone(),
             terms,
             depth: None,
             drawing: Vec::new(),
@@ -133,7 +132,7 @@ impl Probe {
             rival_matched: 0,
             runs: 0,
         };
-        let mut target = Target { station, kernel: entrant.ready(), blank, runs: 0 };
+        let mut target = Target { runner, kernel: implementation.load(), blank, runs: 0 };
         let ones = vec![1.0; terms];
         match recover(terms, |terms| target.sum(terms, &ones)) {
             Ok(tree) => probed.replay(&tree, &mut target, self.seed).map_err(failed)?,
@@ -150,9 +149,9 @@ impl Probe {
 }
 
 /// Inputs, and the kernel's result for them.
-type Trial = (Vec<f32>, Vec<f32>, f32);
+type GuardedRuns = (Vec<f32>, Vec<f32>, f32);
 
-fn matches(tree: &Tree, arithmetic: Arithmetic, trials: &[Trial]) -> u64 {
+fn matches(tree: &Tree, arithmetic: Arithmetic, trials: &[GuardedRuns]) -> u64 {
     // A sum that starts from zero loses the sign of one, in any order.
     trials.iter().filter(|(a, b, sum)| arithmetic.sum(tree, a, b) == *sum).count() as u64
 }
@@ -164,7 +163,7 @@ impl Probed {
         let mut trials = |draw: &dyn Fn(u64) -> (Vec<f32>, Vec<f32>)| {
             let seeds = (0..TRIALS).map(|at| seed.wrapping_mul(TRIALS).wrapping_add(at));
             let tried = seeds.map(draw).map(|(a, b)| target.sum(&a, &b).map(|sum| (a, b, sum)));
-            tried.collect::<Result<Vec<Trial>, String>>()
+            tried.collect::<Result<Vec<GuardedRuns>, String>>()
         };
         let plain = trials(&|seed| match seed % 2 {
             0 => (replay::normal("a", count, seed), vec![1.0; count]),

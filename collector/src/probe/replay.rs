@@ -1,7 +1,6 @@
 //! Adds terms in a tree's order, to see whether that gives a kernel's bits.
 
-use congruence_numerics::{Case, Dtype};
-use congruence_schema::Suite;
+use congruence_numerics::Case;
 use serde::Serialize;
 
 use super::tree::Tree;
@@ -51,7 +50,7 @@ impl Arithmetic {
 
 /// Normal samples.
 pub(super) fn normal(name: &str, count: usize, seed: u64) -> Vec<f32> {
-    let drawn = Case::foreign_input(["probe", name], Suite::Normal, Dtype::Float32, &[count], seed);
+    let drawn = Case::samples(["probe", name], count, seed);
     drawn.values().map(|x| x as f32).collect()
 }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use congruence_numerics::{Call, Shapes, Tailoring, Tensor};
-use congruence_schema::{Dtype, Op, Profile, Suite};
+use congruence_numerics::Op;
+use congruence_numerics::{Call, Shapes, Tensor};
+use congruence_schema::{Dtype, Profile, Suite};
 
-use crate::entrant::{Entrant, Ready};
-use crate::own::Job;
-use crate::station::Station;
+use crate::devices::DeviceRunner;
+use crate::kernels::{Implementation, LoadedKernel};
 
 /// The ops whose first output is one sum, each with the shape that it is probed at by default.
 pub(super) const SUMS: [(Op, &[usize]); 4] = [
@@ -18,8 +18,8 @@ pub(super) const SUMS: [(Op, &[usize]); 4] = [
 ];
 
 pub(super) struct Target<'a> {
-    pub station: Station,
-    pub kernel: Ready<'a>,
+    pub runner: DeviceRunner,
+    pub kernel: LoadedKernel<'a>,
     /// On zeros.
     pub blank: Call,
     pub runs: u64,
@@ -27,14 +27,12 @@ pub(super) struct Target<'a> {
 
 /// A call on zeros that the kernel takes: at this shape, the first that it lists, or the default.
 pub(super) fn blank_call(
-    kernel: &Entrant,
+    kernel: &Implementation,
     op: Op,
     shape: Option<&[usize]>,
 ) -> Result<Call, String> {
-    let mut taken = match kernel.own().and_then(|own| own.job(&kernel.op)) {
-        Some(Job::Known(_, taken)) => taken.clone(),
-        _ => Tailoring::default(),
-    };
+    let mut taken =
+        kernel.own().and_then(|own| own.op(kernel.op)?.takes.clone()).unwrap_or_default();
     if !taken.dtypes().contains(&Dtype::Float32) {
         return Err(
             "it does not take float32, and narrower types cannot count its terms".to_owned()
@@ -78,7 +76,7 @@ impl Target<'_> {
         let inputs: BTreeMap<_, _> = self.blank.inputs().map(filled).collect();
         let call = Call::new(self.blank.op(), inputs, self.blank.attributes());
         self.runs += 1;
-        let run = self.station.run(&self.kernel, &call.map_err(|error| error.to_string())?)?;
+        let run = self.runner.run(&self.kernel, &call.map_err(|error| error.to_string())?)?;
         Ok(run.output.value(0) as f32)
     }
 }

@@ -5,8 +5,9 @@ use std::sync::OnceLock;
 
 use axum::body::Bytes;
 use congruence_ledger::{Error, KnownCells, Ledger, Snapshot};
+use congruence_numerics::Op;
 use congruence_schema::{
-    Id, Matrix, Op, RecordedCell, ShardGroup, UnknownName, Waiver, WaiverStanding, status_file,
+    Id, Matrix, RecordedCell, ShardGroup, UnknownName, Waiver, WaiverStanding, status_file,
 };
 use jiff::Timestamp;
 
@@ -32,7 +33,7 @@ impl Current {
         let snapshot = ledger.snapshot().await?;
         Ok(Self {
             places: snapshot.cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect(),
-            matrix: Matrix::of(&snapshot.cells),
+            matrix: Matrix::of(&snapshot.cells, Op::names()),
             waivers: ledger.waivers().await?,
             incomplete_groups: ledger.incomplete_groups().await?,
             status_file: OnceLock::new(),

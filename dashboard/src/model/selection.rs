@@ -70,7 +70,8 @@ impl Selection {
                 "theme" => {}
                 _ if is_chooser(name) => {
                     name = if name == "verdict" { "outcome" } else { name };
-                    let filter = Filter::parse(name, &value, cells)?;
+                    let filter =
+                        Filter::parse(name, &value, cells, congruence_numerics::Op::names())?;
                     value = filter.parts().1.to_owned();
                     chosen.filters.push(filter);
                 }

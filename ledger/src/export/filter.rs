@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use congruence_schema::{Cell, Id, Op, TypedTime};
+use congruence_schema::{Cell, Id, TypedTime, UnknownName};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -68,6 +68,7 @@ impl Ledger {
         &self,
         runs: &[String],
         ops: &[String],
+        catalogue: &[&str],
         [from, to]: [Option<TypedTime>; 2],
     ) -> Result<ExportFilter, Error> {
         let (from, before) = (from.map(TypedTime::start), to.map(TypedTime::end));
@@ -75,9 +76,10 @@ impl Ledger {
         for typed in runs {
             filter.runs.push(self.run_named(typed).await?.id);
         }
-        for (name, unknown) in ops.iter().filter_map(|it| Some((it, it.parse::<Op>().err()?))) {
+        for name in ops.iter().filter(|name| !catalogue.contains(&name.as_str())) {
             let cells = self.latest_cells().await?;
             if !cells.iter().any(|it| it.cell.finding.op() == Some(name)) {
+                let unknown = UnknownName::new("op", name, catalogue.iter().copied());
                 return Err(Error::new(
                     &self.path,
                     Problem::Unknown(format!("cannot be filtered by the {unknown}")),

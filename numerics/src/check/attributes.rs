@@ -1,9 +1,10 @@
 //! Looks for the attributes that a reference was computed with, when it does not fit the defaults.
 
-use congruence_schema::{Cause, CauseName, Confidence, Flag, Op, Status, Value, Verdict};
+use crate::Op;
+use congruence_schema::{Cause, CauseName, Confidence, Flag, Status, Value, Verdict};
 
 use super::Check;
-use crate::judge::gap;
+use crate::compare::gap;
 use crate::{Attribute, Call, Kind, Tensor};
 
 /// Values for attributes that were left out.
@@ -16,7 +17,7 @@ impl Check<'_> {
         let mut open: Vec<&Attribute> = call.defaulted().collect();
         // A real value is solved for given the choices, and a position given both.
         open.sort_by_key(|it| {
-            (it.name == "offset", matches!(it.kind, Kind::Real { .. } | Kind::RealFromSizes(_)))
+            (it.name == "offset", matches!(it.kind, Kind::Real { .. } | Kind::InverseRoot(_)))
         });
         let mut tried = Vec::new();
         explore(call, &open, reference, Vec::new(), &mut tried);
@@ -114,9 +115,9 @@ fn values(call: &Call, attribute: &Attribute, reference: &Tensor) -> Vec<Value> 
         all.into_iter().map(Value::from).collect()
     };
     match (attribute.kind, attribute.name) {
-        (Kind::Switch, _) => vec![true.into()],
+        (Kind::Switch { default }, _) => vec![(!default).into()],
         (Kind::Choice(words), _) => words.iter().map(|&word| word.into()).collect(),
-        (_, "groups") => {
+        (_, "groups") if call.op() == Op::GroupNorm => {
             let [channels] = call.numbers(["channels"]);
             wholes(&mut (2..=channels).filter(|groups| channels % groups == 0))
         }

@@ -10,7 +10,6 @@ const JUMP: f64 = 10.0;
 
 /// The tensors of two files, paired by name.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Dump {
     /// Each pair, in the order of saving if that is known. A cell's `kernel` is the tensor's name.
     pub tensors: Vec<Checked>,

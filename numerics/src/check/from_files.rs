@@ -4,20 +4,19 @@ use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 
-use congruence_schema::{
-    Attributes, Backend, Dtype, Flag, Op, Outcome, RuntimeCell, Verdict, grouped,
-};
+use crate::Op;
+use congruence_schema::{Attributes, Backend, Dtype, Flag, Outcome, RuntimeCell, Verdict, grouped};
 
 use super::loading::{Opened, open_input, shaped};
 use super::pairing::Files;
 use super::{Check, CheckError, Checked, Dump, numbers, refuse};
 use crate::files::{Entry, Hints, Loaded, SavedAs, Stamp};
+use crate::ir::{Element, TensorSpec};
 use crate::{MAX_ELEMENTS, Tensor, Tolerance};
 
 /// What `congruence check` is given. Any file may be written `FILE:TENSOR`, to take one of many.
 /// The reference and the candidate may both be folders.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct FileCheck {
     /// What the candidate should be.
     pub reference: PathBuf,
@@ -160,14 +159,18 @@ impl FileCheck {
         notes.extend(numbers::reconcile(&mut reference.tensor, &mut candidate.tensor, plain));
         let mut rerun = self.second_run(files, ours, &candidate.tensor, &mut notes)?;
         let floats = candidate.tensor.dtype().is_float();
+        let named = [files.candidate.name(ours), files.reference.name(stock)]
+            .map(|name| self.output_named(name));
+        let output = named[0].or(named[1]).or(self.op.map(|op| &op.signature().outputs[0]));
+        let is_its_kind = floats || output.is_some_and(|it| it.element == Element::Int32);
         let mut printed_inputs = String::new();
         let call = match self.op {
-            Some(op) if floats && !self.inputs.is_empty() => {
+            Some(op) if is_its_kind && !self.inputs.is_empty() => {
                 let (call, coarse) = self.call(op, &candidate.tensor, &mut notes, files.stamps)?;
                 printed_inputs = coarse.join(", and ");
-                Some(call)
+                Some(call.for_output(output.map_or("", |it| it.name))?)
             }
-            Some(_) if floats => {
+            Some(_) if is_its_kind => {
                 notes.push(
                     "With no inputs there is no truth, and the op only names the cell.".to_owned(),
                 );
@@ -182,8 +185,10 @@ impl FileCheck {
         };
 
         // NumPy has no bf16 or fp8, so such tensors are often widened before they are saved.
-        if let Some(dtype) =
-            self.dtype.filter(|&dtype| dtype != candidate.tensor.dtype() && !plain[1])
+        let are_indices = !floats && is_its_kind;
+        if let Some(dtype) = self
+            .dtype
+            .filter(|&dtype| dtype != candidate.tensor.dtype() && !plain[1] && !are_indices)
         {
             let stated = candidate.tensor.dtype();
             let narrowed = |wide: &Tensor| {
@@ -241,6 +246,15 @@ impl FileCheck {
         checked.cell.op = self.op.map(|op| op.to_string());
         checked.cell.oracle = file_name(&self.reference);
         Ok(checked)
+    }
+
+    /// Which of the op's several outputs an archive means by a name, or a saved tuple by a place.
+    pub(super) fn output_named(&self, name: &str) -> Option<&'static TensorSpec> {
+        let outputs = Some(self.op?.signature().outputs).filter(|outputs| outputs.len() > 1)?;
+        outputs
+            .iter()
+            .find(|output| output.name == name)
+            .or_else(|| outputs.get(name.parse::<usize>().ok()?))
     }
 
     /// Past the limit of a tensor in memory, two mapped ones can only be compared as they lie.

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use congruence_schema::{Dtype, Op, UnknownName};
+use crate::Op;
+use congruence_schema::{Dtype, UnknownName};
 
 use super::{CheckError, FileCheck, refuse};
 use crate::files::{Entry, Hints, Loaded, SavedAs, Stamp, TensorFile};
-use crate::{Call, Input, Signature, Tensor, parse_shape};
+use crate::ir::{self, Element, TensorSpec};
+use crate::{Call, Tensor, parse_shape};
 
 /// An open file, and the entries that were asked for.
 pub(super) struct Opened {
@@ -142,7 +144,7 @@ impl FileCheck {
         stamps: &mut Vec<Stamp>,
     ) -> Result<(Call, Vec<String>), CheckError> {
         let mut coarse = Vec::new();
-        let (known, mut inputs) = (Signature::of(op).inputs, BTreeMap::new());
+        let (known, mut inputs) = (op.signature().inputs, BTreeMap::new());
         let names = || known.iter().map(|input| input.name);
         let order = format!(
             "{op} takes {}; write NAME=FILE to pass over an optional one",
@@ -155,7 +157,7 @@ impl FileCheck {
             opened.keep_inputs(&Vec::from_iter(names()));
             notes.extend(opened.note_left_out("not used"));
             let wanted = |name: &str| known.iter().find(|input| input.name == name);
-            let assigned: Vec<(&Input, usize)> = match (name, &opened.chosen[..]) {
+            let assigned: Vec<(&TensorSpec, usize)> = match (name, &opened.chosen[..]) {
                 (Some(name), &[at]) => match wanted(name) {
                     Some(input) => vec![(input, at)],
                     None => {
@@ -196,10 +198,12 @@ impl FileCheck {
                 },
             };
             for (input, at) in assigned {
-                let hints = match input.dtype.is_float() {
+                let hints = match input.element != Element::Int32 {
                     true => Hints {
                         dtype: self.dtype,
-                        fallback_dtype: Some(output.dtype()),
+                        fallback_dtype: Some(output.dtype())
+                            .filter(|it| it.is_float())
+                            .or(Some(Dtype::Float32)),
                         shape: shape.clone(),
                     },
                     false => Hints {
@@ -219,7 +223,10 @@ impl FileCheck {
                     && output.shape().len() > 1;
                 let tensor = match &shape {
                     Some(shape) => shaped(loaded.tensor, shape, &opened.path)?,
-                    None if like_output && matches!(input.name, "x" | "a" | "b") => {
+                    None if like_output
+                        && (matches!(input.name, "x" | "a" | "b")
+                            || input.axes == op.signature().outputs[0].axes) =>
+                    {
                         notes.push(format!(
                             "The input {} states no shape, and was given the outputs'.",
                             input.name
@@ -281,8 +288,7 @@ fn input_parts(given: &Path) -> (Option<&str>, PathBuf, Option<Vec<usize>>) {
     let Some(text) = given.to_str().filter(|_| !given.exists()) else {
         return (None, given.to_owned(), None);
     };
-    let named =
-        text.split_once('=').filter(|(name, _)| name.chars().all(|c| c.is_ascii_alphabetic()));
+    let named = text.split_once('=').filter(|(name, _)| ir::is_name(name));
     let (name, rest) = named.map_or((None, text), |(name, rest)| (Some(name), rest));
     let with_shape = rest.rsplit_once('@').filter(|_| !Path::new(rest).exists());
     match with_shape.and_then(|(path, shape)| Some((path, parse_shape(shape).ok()?))) {

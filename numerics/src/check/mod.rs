@@ -22,13 +22,11 @@ pub use self::error::CheckError;
 use self::error::refuse;
 pub use self::from_files::{FileCheck, FilesChecked};
 pub use self::loading::read_inputs;
-use crate::diagnosis::{self, Inquiry};
+use crate::compare::{self, OutputTruth, Pair};
+use crate::diagnose::{self, Comparison};
 use crate::files::Coarse;
-use crate::judge::{self, Pair, Yardstick};
+use crate::ops::MAX_WORK;
 use crate::{Call, Format, Library, Op, Tensor, Tolerance, shape_text};
-
-/// The most operations that an op may take for its truth to be worked out.
-pub(crate) const MAX_WORK: usize = 1 << 37;
 
 /// A comparison of a candidate with a reference.
 ///
@@ -105,7 +103,7 @@ impl<'a> Check<'a> {
         let (dtype, mut notes) = (self.candidate.dtype(), Vec::new());
         let reference = self.in_candidate_dtype(&mut notes)?;
         let pair = Pair { ours: self.candidate, stock: &reference };
-        let truth = self.truth(&mut notes)?;
+        let truth = self.truth(pair, &mut notes)?;
         let tolerance = match (self.tolerance, &truth) {
             (Some(Tolerance::Bound(_)), None) => {
                 let help = "give --op and its inputs, or name another tolerance";
@@ -119,17 +117,17 @@ impl<'a> Check<'a> {
             (None, Some(_)) => Tolerance::Bound(Library::Standard),
             (None, None) => Tolerance::without_truth(dtype),
         };
-        let (mut verdict, survey) = judge::judged(pair, truth.as_ref(), tolerance, self.blur());
+        let (mut verdict, survey) = compare::judged(pair, truth.as_ref(), tolerance, self.blur());
         verdict.declared_tolerance = Some(tolerance.to_string());
         if self.hashed {
-            judge::hash(pair, &mut verdict);
+            compare::hash(pair, &mut verdict);
             verdict.input_sha256 = self.call.map(|call| call.input_sha256().to_string());
         }
         verdict.notes.splice(..0, notes);
         let unrounded =
             Some(self.reference).filter(|wide| wide.dtype() != dtype && dtype.is_float());
         let call = self.call.filter(|_| dtype.is_float());
-        let inquiry = Inquiry {
+        let comparison = Comparison {
             pair,
             survey: &survey,
             call,
@@ -139,7 +137,7 @@ impl<'a> Check<'a> {
             declared: tolerance,
             is_built_in: false,
         };
-        let reference_seems_wrong = inquiry.explain(&mut verdict);
+        let reference_seems_wrong = comparison.explain(&mut verdict);
         if let Some(call) = call.filter(|_| reference_seems_wrong && self.doubts && truth.is_some())
         {
             self.doubt_the_call(call, &reference, &mut verdict);
@@ -156,7 +154,7 @@ impl<'a> Check<'a> {
             checked.cell.op = Some(call.op().to_string());
             checked.cell.inputs =
                 call.inputs().map(|(name, x)| (name.to_owned(), x.shape().to_vec())).collect();
-            checked.cell.attributes = call.attributes().clone();
+            checked.cell.attributes = call.cell_attributes();
         }
         Ok(Checked { map, relative_error, ..checked })
     }
@@ -266,13 +264,20 @@ impl<'a> Check<'a> {
             .expect("the shapes are equal")
     }
 
-    fn truth(&self, notes: &mut Vec<String>) -> Result<Option<Yardstick<'a>>, CheckError> {
+    fn truth(
+        &self,
+        pair: Pair,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<OutputTruth<'a>>, CheckError> {
         let (Some(call), dtype) = (self.call, self.candidate.dtype()) else { return Ok(None) };
-        let Some(format) = Format::of(dtype) else {
+        if call.op().formula().is_none() {
+            return Ok(None);
+        }
+        if dtype.is_float() != call.output_dtype().is_float() {
             notes.push(format!("The outputs are {dtype}, so the op and its inputs were not used."));
             return Ok(None);
-        };
-        let work = diagnosis::work(call);
+        }
+        let work = call.work();
         if work > MAX_WORK {
             let problem = format!(
                 "this {} takes {} operations, and the limit is 2^37",
@@ -281,6 +286,9 @@ impl<'a> Check<'a> {
             );
             return refuse(problem, "check a slice of it, or leave out the inputs");
         }
+        let Some(format) = Format::of(dtype) else {
+            return Ok(Some(OutputTruth::of_answers(call, pair)));
+        };
         let wide = call
             .stored_inputs()
             .filter(|(_, input)| input.dtype() == Dtype::Float64 && format != Format::F64);
@@ -289,9 +297,15 @@ impl<'a> Check<'a> {
         }));
         // A factor of 0.3 is an f32 to a kernel and an f64 to NumPy, and neither is wrong.
         let has_two_readings = matches!(call.op(), Op::Scale | Op::LeakyRelu | Op::Clamp);
-        let readings = has_two_readings.then(|| diagnosis::f64_truth(call, format == Format::F64));
-        let truth = Yardstick::new(call, format)
-            .map(|it| it.allowing(self.blur(), readings.flatten().unwrap_or_default()));
+        let readings = has_two_readings.then(|| diagnose::f64_truth(call, format == Format::F64));
+        let truth = match format {
+            Format::F64 => {
+                diagnose::f64_truth(call, false).map(|truths| OutputTruth::in_f64(call, truths))
+            }
+            _ => OutputTruth::new(call, format),
+        };
+        let truth =
+            truth.map(|it| it.allowing(self.blur(), readings.flatten().unwrap_or_default()));
         if truth.is_none() {
             notes.push(format!("In float64 there is no truth for {}, and so no bound.", call.op()));
         }

@@ -119,10 +119,22 @@ impl FileCheck {
         };
         let plain: Vec<bool> = paired.iter().map(|it| paired.len() > 1 && is_plain(it)).collect();
         let tensor_count = plain.iter().filter(|&&plain| !plain).count();
-        if tensor_count != 1 && (self.op.is_some() || self.shape.is_some()) {
+        let are_outputs = paired
+            .iter()
+            .zip(&plain)
+            .all(|(name, &plain)| plain || self.output_named(name).is_some());
+        if tensor_count != 1 && ((self.op.is_some() && !are_outputs) || self.shape.is_some()) {
+            let outputs = Vec::from_iter(
+                self.op.iter().flat_map(|op| op.signature().outputs).map(|it| it.name),
+            );
+            let or = if outputs.len() > 1 {
+                format!(", or name them {}", outputs.join(" and "))
+            } else {
+                String::new()
+            };
             return refuse(
                 "--op and --shape describe one tensor, and these files hold several",
-                "pick one of each with FILE:NAME",
+                format!("pick one of each with FILE:NAME{or}"),
             );
         }
 

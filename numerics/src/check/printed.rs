@@ -3,7 +3,7 @@
 use congruence_schema::{Cause, CauseName, Confidence, Flag, Outcome, RuntimeCell, Verdict};
 
 use super::{Check, CheckError, Checked, refuse};
-use crate::judge::{Blur, Pair};
+use crate::compare::{Blur, Pair};
 use crate::{Format, Tolerance};
 
 const HELP: &str =

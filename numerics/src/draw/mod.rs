@@ -6,6 +6,7 @@
 mod lines;
 pub(crate) mod special;
 mod stream;
+pub(crate) mod template;
 
 use congruence_schema::Dtype;
 

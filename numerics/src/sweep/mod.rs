@@ -15,8 +15,8 @@ use rayon::prelude::*;
 use self::digest::Digests;
 pub use self::patterns::Patterns;
 use self::witness::{Witness, Witnesses};
-use crate::judge::{Difference, Pair, Tally, Yardstick, control};
-use crate::places::spread;
+use crate::compare::{Difference, OutputTruth, Pair, Tally, control};
+use crate::tensor::places::spread;
 use crate::tensor::poison;
 use crate::{Call, Check, Expected, Format, Library, Tensor, Tolerance};
 
@@ -31,7 +31,7 @@ const SAMPLED: usize = 1 << 13;
 #[derive(Debug)]
 pub struct Sweeping {
     patterns: Patterns,
-    /// A call of the op with its attributes, unless it is outside the catalogue.
+    /// A call of the op with its attributes, unless it has no formula.
     template: Option<Call>,
     /// How many inputs have been judged.
     done: usize,
@@ -66,8 +66,9 @@ impl Sweeping {
     pub const STRETCH: usize = 32 * PIECE;
 
     /// For one kernel of each of these promises, or of none. `template` is any call of a unary op, and
-    /// gives its attributes; with none there is no truth, and the oracle's outputs must be given.
+    /// gives its attributes; with none, or if its op has no formula, there is no truth, and the oracle's outputs must be given.
     pub fn new(patterns: Patterns, template: Option<&Call>, stated: &[Option<Tolerance>]) -> Self {
+        let template = template.filter(|call| call.op().formula().is_some());
         let default = template
             .map_or(Tolerance::usual(patterns.dtype()), |_| Tolerance::Bound(Library::Standard));
         let kernel = |&stated: &Option<Tolerance>| Standing {
@@ -130,7 +131,7 @@ impl Sweeping {
             Some(oracle) => oracle.part(within.clone()),
             None => call.as_ref().expect("the reference knows the op").reference(),
         };
-        let truth = call.as_ref().and_then(|call| Yardstick::new(call, Format::of(dtype)?));
+        let truth = call.as_ref().and_then(|call| OutputTruth::new(call, Format::of(dtype)?));
         let stock_hash = self.digests.of(stock);
         let [low, high] =
             [start, start + len].map(|end| self.sampled.partition_point(|&at| at < end));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use congruence_schema::{Confidence, Real, Verdict, WorstInput, grouped};
 
 use super::Patterns;
-use crate::judge::{Difference, Pair, Tally, Yardstick, highest};
+use crate::compare::{Difference, OutputTruth, Pair, Tally, highest};
 use crate::tensor::element_hex;
 use crate::{Tensor, element_text};
 
@@ -50,7 +50,7 @@ impl Witness {
     /// Those of the piece that begins at `start`.
     pub(super) fn of_piece(
         pair: Pair,
-        truth: Option<&Yardstick>,
+        truth: Option<&OutputTruth>,
         tally: &Tally,
         sampled: impl Iterator<Item = usize>,
         start: usize,

@@ -1,6 +1,7 @@
 //! Specimens that compute the right thing with other arithmetic.
 
-use congruence_schema::{Attributes, CauseName::*, Dtype, Op};
+use crate::Op;
+use congruence_schema::{Attributes, CauseName::*, Dtype};
 
 use super::{Outputs, Specimen, call, factors, on, row, sum, tensor};
 use crate::{Call, Format, Tensor, math};

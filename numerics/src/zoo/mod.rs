@@ -6,14 +6,14 @@ mod structure;
 
 use std::collections::BTreeMap;
 
-use congruence_schema::{Attributes, CauseName, Dtype, Op, UnknownName};
+use crate::Op;
+use congruence_schema::{Attributes, CauseName, Dtype, UnknownName};
 
 use crate::draw::{Fill, draw};
 use crate::{Call, Check, Checked, Tensor};
 
 /// A kernel with one known fault.
 #[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
 pub struct Specimen {
     /// Its name on the command line.
     pub name: &'static str,
@@ -26,7 +26,6 @@ pub struct Specimen {
 
 /// One run of a specimen.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Outputs {
     /// The op and its inputs, unless the specimen is to be told from its outputs alone.
     pub call: Option<Call>,

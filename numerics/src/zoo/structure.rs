@@ -1,9 +1,10 @@
 //! Specimens that compute the wrong thing, or put it in the wrong place.
 
-use congruence_schema::{Attributes, CauseName::*, Op};
+use crate::Op;
+use congruence_schema::{Attributes, CauseName::*};
 
 use super::{Outputs, Specimen, call, factors, floats, on, row, sum, tensor};
-use crate::{POISON, math};
+use crate::{POISON, Tensor, math};
 
 pub(super) const SPECIMENS: &[Specimen] = &[
     Specimen {
@@ -175,6 +176,27 @@ pub(super) const SPECIMENS: &[Specimen] = &[
             let call =
                 draws.call(Op::Matmul, &[("a", &[32, 24]), ("b", &[24, 40]), ("bias", &[40])]);
             Outputs::of(call, |call, at| sum(factors(call, at).map(|(a, b)| a * b)))
+        },
+    },
+    Specimen {
+        name: "last-of-equals",
+        cause: Tie,
+        story: "topk gives the last index of equal values, and the reference gives the first.",
+        make: |draws| {
+            let x = draws.normal("x", &[1024, 16]);
+            let x = tensor(x.shape(), |at| floats(&x)[at].round());
+            let topk = "topk".parse().expect("it is built in");
+            let call = call(topk, [("x", x)], &[("k".to_owned(), 1_u32.into())].into());
+            let call = call.for_output("indices").expect("topk has it");
+            let last = |at| {
+                (0..16).fold(
+                    0,
+                    |top, col| if row(&call, at)[col] >= row(&call, at)[top] { col } else { top },
+                )
+            };
+            let indices = (0..1024).map(|at| last(at) as i32).collect();
+            let candidate = Tensor::from_i32(&[1024, 1], indices).expect("it fills the shape");
+            Outputs { reference: call.reference(), candidate, rerun: None, call: Some(call) }
         },
     },
     Specimen {

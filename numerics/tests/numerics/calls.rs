@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use congruence_numerics::{Call, Library, Op, Signature, Tensor};
+use congruence_numerics::{Call, Library, Op, Tensor};
 use congruence_schema::{Attributes, Dtype, Value};
 use proptest::prelude::*;
 
@@ -29,7 +29,7 @@ fn a_refusal_names_the_cause() {
     let kernel: &[(&str, &[usize])] = &[image[0], ("weight", &[1, 3, 1, 1])];
     for (refusal, cause) in [
         (attention("k", &[1, 5, 4]), "k must be [2, 5, 4], not [1, 5, 4]"),
-        (attention("v", &[5]), "v must have 3 axes"),
+        (attention("v", &[5]), "v must be [heads..., seq_k, dim_v], not [5]"),
         (attention("mask", &[5, 3]), "mask must broadcast to [2, 3, 5]"),
         (attention("mask", &[1, 2, 3, 5]), "mask must broadcast"),
         (refusal(Op::GroupNorm, image, &[("groups", 2.into())]), "must divide the 1 channels"),
@@ -79,17 +79,44 @@ proptest! {
 
     #[test]
     fn any_shapes_are_refused_or_computed(
-        op in prop::sample::select(Op::ALL),
+        op in prop::sample::select(Op::all()),
         shapes in prop::collection::vec(prop::collection::vec(1..3_usize, 0..6), 1..5),
         bits in prop::sample::select(vec![0, 1, 0x3f80_0000, 0x7f7f_ffff, 0xff80_0000, u32::MAX]),
     ) {
-        let inputs = Signature::of(op).inputs.iter().zip(&shapes);
+        let inputs = op.signature().inputs.iter().zip(&shapes);
         let inputs: BTreeMap<String, Tensor> = inputs
-            .map(|(input, shape)| (input.name.to_owned(), Tensor::filled(input.dtype, shape, bits).unwrap()))
+            .map(|(input, shape)| (input.name.to_owned(), Tensor::filled(input.element.dtype(Dtype::Float32), shape, bits).unwrap()))
             .collect();
         if let Ok(call) = Call::new(op, inputs, &Attributes::new()) {
             prop_assert_eq!(call.reference().len(), call.truth(Library::Wgsl).len());
             call.is_order_blind();
         }
+    }
+}
+
+#[test]
+fn kernel_names_map_by_table_and_pattern_and_never_by_guess() {
+    let aliases = congruence_numerics::Registry::default().aliases([]);
+    assert_eq!(aliases.op_of("gelu_cpu"), Some("gelu_erf".to_owned()));
+    assert_eq!(aliases.op_of("k_vecmat_gelu"), Some("gelu_tanh".to_owned()));
+    assert_eq!(
+        (aliases.op_of("k_rope"), aliases.op_of("tanh_cpu")),
+        (Some("rope".to_owned()), Some("tanh".to_owned()))
+    );
+    for unmapped in ["k_gelu", "softmax_cuda", "k_exp_cpu", ""] {
+        assert_eq!(aliases.op_of(unmapped), None);
+    }
+}
+
+#[test]
+fn an_unknown_name_is_answered_with_the_nearest() {
+    for (typed, nearest) in [
+        ("matmull", "matmul"),
+        ("gelu", "gelu_erf"),
+        ("LayerNorm", "layer_norm"),
+        ("sofmtax", "softmax"),
+    ] {
+        let message = typed.parse::<Op>().unwrap_err().to_string();
+        assert!(message.contains(&format!("the nearest is `{nearest}`")), "{message}");
     }
 }

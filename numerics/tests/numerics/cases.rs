@@ -16,7 +16,8 @@ fn the_default_seed_gives_the_released_inputs_and_reference_bits() {
         [inputs, outputs].map(|hashes| Hash::of(hashes).id().to_string())
     };
     // New ops get a pair of their own, so that adding them cannot hide a change to the others.
-    let (first, second) = Op::ALL.split_at(28);
+    let released = crate::released();
+    let (first, second) = released.split_at(28);
     assert_eq!(REFERENCE_VERSION, "2");
     assert_eq!(
         hashes(first),
@@ -30,7 +31,7 @@ fn the_default_seed_gives_the_released_inputs_and_reference_bits() {
 
 #[test]
 fn another_seed_gives_other_inputs() {
-    for &op in Op::ALL {
+    for &op in Op::all() {
         let [first, second] = [0, 1].map(|seed| Case::quick(op, seed)[0].call().input_sha256());
         assert_ne!(first, second, "{op}");
     }
@@ -48,13 +49,19 @@ fn normal_samples_are_standard() {
 
 #[test]
 fn every_op_has_a_thousand_outputs_in_each_of_its_suites() {
-    use Op::*;
-    let reductions = [ReduceSum, ReduceMean, ReduceMax, CompensatedSum];
-    let normalisations = [Softmax, LogSoftmax, LayerNorm, RmsNorm, GroupNorm];
-    let products =
-        [Matmul, Vecmat, FusedMatmulBiasRelu, Conv2d, Conv3d, ConvTranspose2d, Attention];
+    let reductions = [Op::ReduceSum, Op::ReduceMean, Op::ReduceMax, Op::CompensatedSum];
+    let normalisations = [Op::Softmax, Op::LogSoftmax, Op::LayerNorm, Op::RmsNorm, Op::GroupNorm];
+    let products = [
+        Op::Matmul,
+        Op::Vecmat,
+        Op::FusedMatmulBiasRelu,
+        Op::Conv2d,
+        Op::Conv3d,
+        Op::ConvTranspose2d,
+        Op::Attention,
+    ];
     let summing = [&reductions[..], &normalisations, &products].concat();
-    for &op in Op::ALL {
+    for &op in Op::all() {
         let sparse = summing.contains(&op).then_some(Suite::Sparse);
         for suite in [Suite::Normal, Suite::Ragged].into_iter().chain(sparse) {
             let mut cases = Case::quick(op, 0).into_iter().filter(|case| case.suite() == suite);
@@ -79,21 +86,30 @@ fn a_sparse_row_has_sixteen_terms_with_both_ends_and_a_tile_edge() {
 
 #[test]
 fn the_shapes_that_llamatov_checks_are_covered() {
-    use Op::*;
-    let unary =
-        [Relu, Silu, Mish, Sigmoid, Tanh, GeluErf, Neg, Abs, Exp].map(|op| (op, "10000", 10_000));
-    let reductions = [ReduceSum, ReduceMean, ReduceMax].map(|op| (op, "1024", 1));
+    let unary = [
+        Op::Relu,
+        Op::Silu,
+        Op::Mish,
+        Op::Sigmoid,
+        Op::Tanh,
+        Op::GeluErf,
+        Op::Neg,
+        Op::Abs,
+        Op::Exp,
+    ]
+    .map(|op| (op, "10000", 10_000));
+    let reductions = [Op::ReduceSum, Op::ReduceMean, Op::ReduceMax].map(|op| (op, "1024", 1));
     let others = [
-        (Matmul, "64x64x64", 4_096),
-        (Matmul, "256x256x256", 65_536),
-        (Matmul, "512x512x512", 262_144),
-        (Matmul, "4x32x64", 256),
-        (FusedMatmulBiasRelu, "256x256x256", 65_536),
-        (Conv2d, "1x3x16x16", 2_048),
-        (Upsample, "1x8x4x4", 512),
-        (Softmax, "32x64", 2_048),
-        (LayerNorm, "8x128", 1_024),
-        (MaxPool2d, "1x3x16x16", 192),
+        (Op::Matmul, "64x64x64", 4_096),
+        (Op::Matmul, "256x256x256", 65_536),
+        (Op::Matmul, "512x512x512", 262_144),
+        (Op::Matmul, "4x32x64", 256),
+        (Op::FusedMatmulBiasRelu, "256x256x256", 65_536),
+        (Op::Conv2d, "1x3x16x16", 2_048),
+        (Op::Upsample, "1x8x4x4", 512),
+        (Op::Softmax, "32x64", 2_048),
+        (Op::LayerNorm, "8x128", 1_024),
+        (Op::MaxPool2d, "1x3x16x16", 192),
     ];
     for (op, shape, floats) in unary.into_iter().chain(reductions).chain(others) {
         let call =

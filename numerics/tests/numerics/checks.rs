@@ -14,7 +14,7 @@ fn nudged(output: &Tensor, place: usize, by: i64) -> Tensor {
 
 #[test]
 fn the_reference_of_every_op_is_inside_the_bound_in_every_float_dtype_and_is_replayed() {
-    for &op in Op::ALL {
+    for &op in Op::all() {
         let cases = Case::quick(op, 0).into_iter().filter(|case| case.suite() == Suite::Ragged);
         let call =
             cases.map(|case| case.call()).min_by_key(|call| call.poisoned_output().len()).unwrap();

@@ -1,6 +1,6 @@
 //! Tiny shapes, special values and outputs that mean nothing: a check gives an answer, and a cause.
 
-use congruence_numerics::{Call, Check, Dtype, Op, Signature, Tensor};
+use congruence_numerics::{Call, Check, Dtype, Op, Tensor};
 use congruence_schema::{Attributes, Flag, Outcome};
 use proptest::prelude::*;
 
@@ -23,17 +23,17 @@ fn filled(shape: &[usize], values: &[f64], dtype: Dtype) -> Tensor {
 
 /// The shapes of an op's inputs, from three lengths.
 fn shapes(op: Op, [a, b, c]: [usize; 3]) -> Vec<Vec<usize>> {
-    use Op::*;
     match op {
-        Matmul | FusedMatmulBiasRelu => vec![vec![a, b], vec![b, c], vec![c]],
-        Vecmat => vec![vec![b], vec![b, c]],
-        Conv2d | ConvTranspose2d => vec![vec![1, a, b, c], vec![a, a, b, 1], vec![a]],
-        Conv3d => vec![vec![1, a, 1, b, c], vec![2, a, 1, 1, c], vec![2]],
-        MaxPool2d | Upsample => vec![vec![1, a, b + 1, c + 1]],
-        LayerNorm | RmsNorm | GroupNorm => vec![vec![a, b], vec![b], vec![b]],
-        Embed => vec![vec![a, b], vec![c]],
-        Rope => vec![vec![a, b, 2 * c]],
-        Attention => vec![vec![a, b], vec![c, b], vec![c, a], vec![c]],
+        Op::Matmul | Op::FusedMatmulBiasRelu => vec![vec![a, b], vec![b, c], vec![c]],
+        Op::Vecmat => vec![vec![b], vec![b, c]],
+        Op::Conv2d | Op::ConvTranspose2d => vec![vec![1, a, b, c], vec![a, a, b, 1], vec![a]],
+        Op::Conv3d => vec![vec![1, a, 1, b, c], vec![2, a, 1, 1, c], vec![2]],
+        Op::MaxPool2d | Op::Upsample => vec![vec![1, a, b + 1, c + 1]],
+        Op::LayerNorm | Op::RmsNorm | Op::GroupNorm => vec![vec![a, b], vec![b], vec![b]],
+        Op::Embed => vec![vec![a, b], vec![c]],
+        Op::Rope => vec![vec![a, b, 2 * c]],
+        Op::Attention => vec![vec![a, b], vec![c, b], vec![c, a], vec![c]],
+        _ if op == "add_rms_norm" => vec![vec![a, b], vec![a, b], vec![b]],
         _ => vec![vec![a, b]; 2],
     }
 }
@@ -62,17 +62,19 @@ proptest! {
 
     #[test]
     fn with_any_op(
-        op in prop::sample::select(Op::ALL),
+        op in prop::sample::select(Op::all()),
         dtype in prop::sample::select(Vec::from_iter(Dtype::ALL.iter().copied().filter(|dtype| dtype.is_float()))),
         lengths in [1..4_usize, 1..4_usize, 1..4_usize],
         (inputs, output) in (values(), values()),
         right_reference: bool,
     ) {
-        let inputs = Signature::of(op).inputs.iter().zip(shapes(op, lengths)).map(|(input, shape)| {
-            let tensor = if input.dtype.is_float() { filled(&shape, &inputs, dtype) } else { filled(&shape, &[0.0], input.dtype) };
+        let inputs = op.signature().inputs.iter().zip(shapes(op, lengths)).map(|(input, shape)| {
+            let tensor = if input.element.dtype(Dtype::Float32).is_float() { filled(&shape, &inputs, dtype) } else { filled(&shape, &[0.0], input.element.dtype(Dtype::Float32)) };
             (input.name.to_owned(), tensor)
         });
-        let attributes = Attributes::from_iter((op == Op::Scale).then(|| ("factor".to_owned(), 0.3.into())));
+        let attributes = Attributes::from_iter([("factor", 0.3.into()), ("k", 1.into())].into_iter()
+            .filter(|(name, _)| op.signature().attributes.iter().any(|it| it.name == *name))
+            .map(|(name, value)| (name.to_owned(), value)));
         let call = Call::of_stored(op, inputs.collect(), &attributes).unwrap();
         let candidate = filled(call.output_shape(), &output, dtype);
         let reference = if right_reference { call.reference().cast(dtype) } else { filled(call.output_shape(), &output[..1], dtype) };

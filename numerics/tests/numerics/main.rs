@@ -54,7 +54,10 @@ fn judge(call: &Call, output: impl IntoIterator<Item = f32>, tolerance: Toleranc
 }
 
 fn reference(call: &Call) -> Vec<f32> {
-    call.reference().as_f32().unwrap().to_vec()
+    let reference = call.reference();
+    reference
+        .as_f32()
+        .map_or_else(|| reference.values().map(|it| it as f32).collect(), <[f32]>::to_vec)
 }
 
 fn normal(shape: &[usize], seed: u64) -> Tensor {
@@ -72,4 +75,13 @@ fn check(call: &Call, reference: &Tensor, candidate: &Tensor) -> Checked {
 
 fn first(checked: &Checked) -> (&str, Confidence) {
     checked.verdict().causes.first().map(|cause| (&*cause.cause, cause.confidence)).unwrap()
+}
+
+/// The first forty ops, in the order of their pinned hashes.
+fn released() -> Vec<congruence_numerics::Op> {
+    let names = "abs neg exp relu sigmoid tanh silu mish gelu_erf gelu_tanh scale add mul reduce_sum \
+        reduce_mean reduce_max softmax causal_mask layer_norm rms_norm matmul vecmat \
+        fused_matmul_bias_relu conv2d max_pool2d upsample embed rope log sqrt softplus leaky_relu clamp \
+        div compensated_sum log_softmax group_norm conv3d conv_transpose2d attention";
+    names.split(' ').map(|name| name.parse().unwrap()).collect()
 }

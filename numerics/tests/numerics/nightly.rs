@@ -12,7 +12,7 @@ const DTYPES: [Dtype; 3] = [Dtype::Float32, Dtype::Float16, Dtype::Bfloat16];
 const VALUE_SUITES: [Suite; 3] = [Suite::Wide, Suite::Special, Suite::Cancelling];
 
 fn cases(seed: u64) -> Vec<Case> {
-    Op::ALL.iter().flat_map(|&op| Case::of_profile(Profile::Nightly, op, seed)).collect()
+    Op::all().iter().flat_map(|&op| Case::of_profile(Profile::Nightly, op, seed)).collect()
 }
 
 fn first(op: Op, dtype: Dtype, suite: Suite) -> Call {
@@ -30,6 +30,7 @@ struct Drawn {
     multiply_adds: usize,
     order_blind: bool,
     hash: Hash,
+    reference: Hash,
 }
 
 impl Drawn {
@@ -50,12 +51,13 @@ impl Drawn {
         };
         Self {
             label: call.shape_text(),
-            key: format!("{op} {dtype} {suite} {shapes:?} {:?}", call.attributes()),
+            key: format!("{op} {dtype} {suite} {shapes:?} {:?}", call.cell_attributes()),
             sizes: [call.sizes(), &[("terms", terms)]].concat(),
             outputs,
             multiply_adds: outputs * terms,
             order_blind: call.is_order_blind(),
             hash: call.input_sha256(),
+            reference: call.reference().sha256(),
             case,
         }
     }
@@ -72,16 +74,29 @@ fn drawn(op: Op, dtype: Dtype) -> impl Iterator<Item = &'static Drawn> {
     DRAWN.iter().filter(move |drawn| drawn.case.op() == op && drawn.case.dtype() == dtype)
 }
 
-/// The hash was recorded from this code. New inputs look like drift in every ledger.
+/// The hashes were recorded from this code. New inputs or bits look like drift in every ledger.
 #[test]
-fn the_default_seed_gives_the_released_inputs() {
-    let hashes: String = DRAWN.iter().map(|drawn| drawn.hash.to_string()).collect();
-    assert_eq!(Hash::of(hashes).id().to_string(), "303228f78722ec9f6a192e9c4bf47af2");
+fn the_default_seed_gives_the_released_inputs_and_reference_bits() {
+    let hashes = |ops: &[Op]| {
+        let of = |&op| DRAWN.iter().filter(move |drawn| drawn.case.op() == op);
+        let all = |hash: fn(&Drawn) -> String| {
+            Hash::of(String::from_iter(ops.iter().flat_map(of).map(hash))).id().to_string()
+        };
+        [all(|drawn| drawn.hash.to_string()), all(|drawn| drawn.reference.to_string())]
+    };
+    let later = ["elu", "swiglu", "add_rms_norm", "topk", "softmax_backward"];
+    assert_eq!(
+        [hashes(&crate::released()), hashes(&later.map(|op| op.parse().unwrap()))],
+        [
+            ["303228f78722ec9f6a192e9c4bf47af2", "66aaf91c862bf130378672e6efcf3460"],
+            ["b38e6054cffeb2b391030ceb1de72e9c", "d4ba0764945ed610d22930029df2b1ff"]
+        ]
+    );
 }
 
 #[test]
 fn it_begins_with_the_quick_cases() {
-    for &op in Op::ALL {
+    for &op in Op::all() {
         let mut nightly = drawn(op, Dtype::Float32);
         for quick in Case::quick(op, 0).into_iter().map(Drawn::of) {
             assert_eq!(nightly.next().map(|x| (&x.key, x.hash)), Some((&quick.key, quick.hash)));
@@ -99,7 +114,7 @@ fn no_two_cases_share_a_ledger_key() {
 
 #[test]
 fn every_op_has_a_thousand_outputs_in_every_suite_and_dtype() {
-    for &op in Op::ALL {
+    for &op in Op::all() {
         let quick = Case::quick(op, 0).into_iter().map(|case| case.suite());
         for suite in quick.chain(VALUE_SUITES) {
             for dtype in DTYPES {
@@ -112,18 +127,20 @@ fn every_op_has_a_thousand_outputs_in_every_suite_and_dtype() {
 
 #[test]
 fn the_axes_that_matter_take_both_sides_of_each_tile_size() {
-    use Op::*;
     let axes: [(&[Op], &[&str]); 10] = [
-        (&[ReduceSum, ReduceMean, ReduceMax, CompensatedSum], &["cols"]),
-        (&[Softmax, LogSoftmax, LayerNorm, RmsNorm, CausalMask], &["rows", "cols"]),
-        (&[GroupNorm], &["channels", "group_size"]),
-        (&[Matmul, FusedMatmulBiasRelu], &["m", "k", "n"]),
-        (&[Vecmat], &["k"]),
-        (&[Conv2d, Conv3d, ConvTranspose2d], &["channels", "width"]),
-        (&[MaxPool2d, Upsample], &["height", "width"]),
-        (&[Embed], &["tokens", "dim"]),
-        (&[Rope], &["seq"]),
-        (&[Attention], &["seq_q", "seq_k"]),
+        (&[Op::ReduceSum, Op::ReduceMean, Op::ReduceMax, Op::CompensatedSum], &["cols"]),
+        (
+            &[Op::Softmax, Op::LogSoftmax, Op::LayerNorm, Op::RmsNorm, Op::CausalMask],
+            &["rows", "cols"],
+        ),
+        (&[Op::GroupNorm], &["channels", "group_size"]),
+        (&[Op::Matmul, Op::FusedMatmulBiasRelu], &["m", "k", "n"]),
+        (&[Op::Vecmat], &["k"]),
+        (&[Op::Conv2d, Op::Conv3d, Op::ConvTranspose2d], &["channels", "width"]),
+        (&[Op::MaxPool2d, Op::Upsample], &["height", "width"]),
+        (&[Op::Embed], &["tokens", "dim"]),
+        (&[Op::Rope], &["seq"]),
+        (&[Op::Attention], &["seq_q", "seq_k"]),
     ];
     for (ops, axes) in axes {
         for (op, dtype) in ops.iter().flat_map(|&op| DTYPES.map(|dtype| (op, dtype))) {
@@ -162,8 +179,9 @@ fn it_fits_a_software_driver() {
     let outputs: usize = DRAWN.iter().map(|drawn| drawn.outputs).sum();
     let multiply_adds: usize = DRAWN.iter().map(|drawn| drawn.multiply_adds).sum();
     println!("{} cases, {outputs} outputs, {multiply_adds} multiply-adds", DRAWN.len());
-    assert!(DRAWN.len() <= 2_200 && multiply_adds <= 1_500_000_000);
-    assert!((52_000_000..=65_000_000).contains(&outputs));
+    let ops = Op::all().len();
+    assert!(DRAWN.len() <= 55 * ops && multiply_adds <= 1_500_000_000);
+    assert!((1_300_000..=1_625_000).contains(&(outputs / ops)));
 }
 
 /// The reference is inside the bound, zeros are not, and most of the outputs are finite.
@@ -174,7 +192,7 @@ fn assert_fair(case: &Case) {
     let verdict = expected.judge(&reference, Tolerance::Exact);
     assert_eq!(verdict.outcome(), Outcome::Identical, "{name}");
     if VALUE_SUITES.contains(&case.suite()) || reference.len() < 1_000 {
-        let zeros = Tensor::filled(call.dtype(), call.output_shape(), 0).unwrap();
+        let zeros = Tensor::filled(call.output_dtype(), call.output_shape(), 0).unwrap();
         let flags = expected.judge(&zeros, Tolerance::Bound(Library::Standard)).flags;
         assert!(!flags.contains(&Flag::Vacuous), "{name}");
         let finite = reference.values().filter(|x| x.is_finite()).count();
@@ -250,15 +268,23 @@ fn a_special_maximum_is_decided_between_the_zeros_in_both_orders() {
 
 #[test]
 fn cancelling_results_are_far_smaller_than_those_of_normal_samples() {
-    use Op::*;
     let lower_quartile = |call: Call| {
         let mut sizes: Vec<f64> = call.reference().values().map(f64::abs).collect();
         sizes.sort_by(f64::total_cmp);
         sizes[sizes.len() / 4]
     };
-    for op in
-        [Add, Log, ReduceSum, Matmul, Vecmat, Conv2d, Conv3d, ConvTranspose2d, Rope, Attention]
-    {
+    for op in [
+        Op::Add,
+        Op::Log,
+        Op::ReduceSum,
+        Op::Matmul,
+        Op::Vecmat,
+        Op::Conv2d,
+        Op::Conv3d,
+        Op::ConvTranspose2d,
+        Op::Rope,
+        Op::Attention,
+    ] {
         let [normal, cancelling] = [Suite::Normal, Suite::Cancelling]
             .map(|suite| lower_quartile(first(op, Dtype::Float32, suite)));
         assert!(cancelling < normal / 100.0, "{op}: {cancelling} against {normal}");

@@ -58,11 +58,12 @@ fn assert_truth_is(call: &Call, answer: &Written, slack: impl Fn(f64, f64) -> f6
     }
 }
 
+/// The binary's tests hold every op to PyTorch. These also have a truth that is written by hand.
 #[test]
-fn pytorch_answers_for_every_op() {
+fn pytorch_answers_for_every_op_of_the_first_forty() {
     let answered = fixtures().into_iter().filter(|(_, fixture)| fixture.torch_f64.is_some());
     let ops: BTreeSet<Op> = answered.map(|(call, _)| call.op()).collect();
-    assert_eq!(Vec::from_iter(ops), Op::ALL);
+    assert_eq!(ops, crate::released().into_iter().collect());
 }
 
 #[test]
@@ -98,8 +99,17 @@ fn the_bound_admits_pytorch_and_the_reference() {
 
 #[test]
 fn ops_without_arithmetic_give_the_bits_of_pytorch() {
-    use Op::*;
-    let exact = [Abs, Neg, Relu, Clamp, ReduceMax, CausalMask, MaxPool2d, Upsample, Embed];
+    let exact = [
+        Op::Abs,
+        Op::Neg,
+        Op::Relu,
+        Op::Clamp,
+        Op::ReduceMax,
+        Op::CausalMask,
+        Op::MaxPool2d,
+        Op::Upsample,
+        Op::Embed,
+    ];
     for (call, fixture) in fixtures().iter().filter(|(call, _)| exact.contains(&call.op())) {
         if let Some(answer) = &fixture.torch_f32 {
             assert_eq!(

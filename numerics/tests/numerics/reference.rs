@@ -72,7 +72,7 @@ fn the_parts_of_rope_are_accurate() {
 
 #[test]
 fn every_quick_case_is_inside_the_bound() {
-    for case in Op::ALL.iter().flat_map(|&op| Case::quick(op, 7)) {
+    for case in Op::all().iter().flat_map(|&op| Case::quick(op, 7)) {
         let call = case.call();
         let inside =
             call.truth(Library::Standard).iter().zip(reference(&call)).all(|(t, y)| t.admits(y));

@@ -7,7 +7,7 @@ use crate::{on, tensor};
 
 fn check(call: &Call) -> bool {
     let Some((alone, range)) = call.row_alone() else { return false };
-    let (whole, size) = (call.reference(), call.dtype().size());
+    let (whole, size) = (call.reference(), call.output_dtype().size());
     let name = format!("{} {} {}", call.op(), call.dtype(), call.shape_text());
     assert_eq!(alone.dtype(), call.dtype(), "{name}");
     assert!(range.start > 0 && range.end == whole.len(), "{name}");
@@ -17,7 +17,7 @@ fn check(call: &Call) -> bool {
 
 #[test]
 fn a_row_alone_has_the_reference_bits_of_its_place_in_the_batch() {
-    for &op in Op::ALL {
+    for &op in Op::all() {
         // The quick ragged cases have the masks, offsets and strides, and the special ones the NaNs.
         let quick = Case::quick(op, 0).into_iter().filter(|case| case.suite() == Suite::Ragged);
         let quick: Vec<Call> = quick.map(|case| case.call()).collect();

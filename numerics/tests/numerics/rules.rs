@@ -130,7 +130,7 @@ fn small_integers_are_order_blind_and_no_built_in_case_is() {
     let call = on(Op::ReduceSum, &integers);
     assert!(flags(&judge(&call, reference(&call), BOUND)).contains(&Flag::OrderBlind));
     assert!(!on(Op::ReduceSum, &[16_777_216.0, 1.0, 1.0]).is_order_blind());
-    for &op in Op::ALL {
+    for &op in Op::all() {
         let sparse = Case::quick(op, 0).into_iter().filter(|case| case.suite() != Suite::Normal);
         assert!(!sparse.map(|case| case.call()).any(|call| call.is_order_blind()), "{op}");
     }

@@ -1,6 +1,6 @@
 //! One seed's correct cell: two kernels as libraries ship them, on inputs as models have them.
 
-use congruence_numerics::Op::*;
+use congruence_numerics::Op;
 use congruence_numerics::{Check, Checked, Dtype, Format, Tensor};
 use congruence_schema::Flag;
 
@@ -79,9 +79,9 @@ fn feed(problem: &mut Problem, random: &mut Random) -> &'static str {
         "shifted" => x + 2.0,
         "outlying" if random.chance(0.01) => 8.0 * x,
         "positive" => x.abs(),
-        "sparse" if !matches!(op, Log | Sqrt) => x.max(0.0),
+        "sparse" if !matches!(op, Op::Log | Op::Sqrt) => x.max(0.0),
         // Rounding such a mean to 16 bits would be a fault.
-        "nearly equal" if !matches!(op, LayerNorm | GroupNorm) => 0.1 + x / 1024.0,
+        "nearly equal" if !matches!(op, Op::LayerNorm | Op::GroupNorm) => 0.1 + x / 1024.0,
         _ => x,
     });
     data
@@ -96,7 +96,7 @@ fn kernel(problem: &Problem, random: &mut Random) -> Kernel {
     if among(SUMMING, op) && random.chance(0.8) {
         kernel.order = Order::any(random);
     }
-    if op == Attention && random.chance(0.6) {
+    if op == Op::Attention && random.chance(0.6) {
         kernel.order = Order::Streaming(random.pick(&[4, 16, 64, 128]));
     }
     if format == Format::F32 {
@@ -108,7 +108,7 @@ fn kernel(problem: &Problem, random: &mut Random) -> Kernel {
     if random.chance(0.7) {
         let mut steps = random.next() % 64;
         // The square of a small value underflows in f16, so no library stores one.
-        if format == Format::F16 && matches!(op, LayerNorm | RmsNorm | GroupNorm) {
+        if format == Format::F16 && matches!(op, Op::LayerNorm | Op::RmsNorm | Op::GroupNorm) {
             steps &= !(1 << Step::Term as u8);
         }
         kernel.stores = Stores(format, steps);

@@ -2,7 +2,6 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use congruence_numerics::Op::*;
 use congruence_numerics::{Format, Op, math};
 
 use crate::arithmetic::{Bug, Kernel, Library, Order, Step, Stores};
@@ -12,32 +11,34 @@ impl Kernel {
     /// The output before the store rounds it to the dtype.
     pub fn run(&self, p: &Problem) -> Vec<f64> {
         let output = match p.op {
-            Add | Mul | Div => {
+            Op::Add | Op::Mul | Op::Div => {
                 let pairs = p.values("a").iter().zip(p.values("b"));
                 let combine = |(&a, &b): (&f64, &f64)| match p.op {
-                    Add => self.round(a + b),
-                    Mul => self.round(a * b),
+                    Op::Add => self.round(a + b),
+                    Op::Mul => self.round(a * b),
                     _ => self.divide(a, b),
                 };
                 pairs.map(combine).collect()
             }
-            ReduceSum | ReduceMean | ReduceMax => self.reduce(p),
-            Softmax | LogSoftmax => {
+            Op::ReduceSum | Op::ReduceMean | Op::ReduceMax => self.reduce(p),
+            Op::Softmax | Op::LogSoftmax => {
                 let masked = |(at, &x)| {
                     p.optional("mask", at).map_or(x, |mask| self.after(Step::Argument, x + mask))
                 };
                 let x: Vec<f64> = p.values("x").iter().enumerate().map(masked).collect();
                 x.chunks(p.shape("x")[1]).flat_map(|row| self.softmax(row, p.op)).collect()
             }
-            LayerNorm | RmsNorm | GroupNorm => self.norm(p),
-            Matmul | Vecmat | FusedMatmulBiasRelu => self.product(p),
-            Conv2d | Conv3d | ConvTranspose2d | MaxPool2d | Upsample => self.windows(p),
-            Embed => {
+            Op::LayerNorm | Op::RmsNorm | Op::GroupNorm => self.norm(p),
+            Op::Matmul | Op::Vecmat | Op::FusedMatmulBiasRelu => self.product(p),
+            Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d | Op::MaxPool2d | Op::Upsample => {
+                self.windows(p)
+            }
+            Op::Embed => {
                 let rows: Vec<_> = p.values("table").chunks(p.shape("table")[1]).collect();
                 p.values("ids").iter().flat_map(|&id| rows[id as usize]).copied().collect()
             }
-            Rope => self.rope(p),
-            Attention => self.attention(p),
+            Op::Rope => self.rope(p),
+            Op::Attention => self.attention(p),
             _ => p.values("x").iter().map(|&x| self.round(self.unary(p, x))).collect::<Vec<_>>(),
         };
         // Hosts disagree on the sign of a fresh NaN.
@@ -49,43 +50,49 @@ impl Kernel {
         let (r, textbook) = (|x| self.round(x), self.has(Bug::Textbook));
         let is_spelt_out = self.library == Library::Fast || self.stores(Step::Term);
         match p.op {
-            Abs => x.abs(),
-            Neg => -x,
-            Relu => self.larger(x, 0.0),
-            LeakyRelu if x > 0.0 => x,
-            LeakyRelu => x * p.real("slope"),
-            Clamp => -self.larger(-self.larger(x, p.real("min")), -p.real("max")),
-            Scale => x * p.real("factor"),
-            Sqrt if self.library == Library::Fast && x > 0.0 => x * r(x.sqrt().recip()),
-            Sqrt => x.sqrt(),
-            Exp => self.exp(x),
-            Log => self.log(x),
-            Tanh if textbook => r(self.exp(2.0 * x) - 1.0) / r(self.exp(2.0 * x) + 1.0),
-            Sigmoid if textbook => self.exp(x) / r(1.0 + self.exp(x)),
-            Softplus if textbook => self.log(r(1.0 + self.exp(x))),
-            Sigmoid | Silu | Mish | GeluErf | GeluTanh if is_spelt_out => self.spelt_out(p.op, x),
-            Tanh => self.function(x, math::tanh, tanhf, tanh),
-            Sigmoid => self.function(
+            Op::Abs => x.abs(),
+            Op::Neg => -x,
+            Op::Relu => self.larger(x, 0.0),
+            Op::LeakyRelu if x > 0.0 => x,
+            Op::LeakyRelu => x * p.real("slope"),
+            Op::Clamp => -self.larger(-self.larger(x, p.real("min")), -p.real("max")),
+            Op::Scale => x * p.real("factor"),
+            Op::Sqrt if self.library == Library::Fast && x > 0.0 => x * r(x.sqrt().recip()),
+            Op::Sqrt => x.sqrt(),
+            Op::Exp => self.exp(x),
+            Op::Log => self.log(x),
+            Op::Tanh if textbook => r(self.exp(2.0 * x) - 1.0) / r(self.exp(2.0 * x) + 1.0),
+            Op::Sigmoid if textbook => self.exp(x) / r(1.0 + self.exp(x)),
+            Op::Softplus if textbook => self.log(r(1.0 + self.exp(x))),
+            Op::Sigmoid | Op::Silu | Op::Mish | Op::GeluErf | Op::GeluTanh if is_spelt_out => {
+                self.spelt_out(p.op, x)
+            }
+            Op::Tanh => self.function(x, math::tanh, tanhf, tanh),
+            Op::Sigmoid => self.function(
                 x,
                 math::sigmoid,
                 |x| 1.0 / (1.0 + expf(-x)),
                 |x| 1.0 / (1.0 + exp(-x)),
             ),
-            Silu => self.function(x, math::silu, |x| x / (1.0 + expf(-x)), |x| x / (1.0 + exp(-x))),
-            Softplus => self.function(x, math::softplus, |x| log1pf(expf(x)), |x| log1p(exp(x))),
-            Mish => self.function(
+            Op::Silu => {
+                self.function(x, math::silu, |x| x / (1.0 + expf(-x)), |x| x / (1.0 + exp(-x)))
+            }
+            Op::Softplus => {
+                self.function(x, math::softplus, |x| log1pf(expf(x)), |x| log1p(exp(x)))
+            }
+            Op::Mish => self.function(
                 x,
                 math::mish,
                 |x| x * tanhf(log1pf(expf(x))),
                 |x| x * tanh(log1p(exp(x))),
             ),
-            GeluErf => self.function(
+            Op::GeluErf => self.function(
                 x,
                 math::gelu_erf,
                 |x| 0.5 * x * (1.0 + erff(x * FRAC_1_SQRT_2 as f32)),
                 |x| 0.5 * x * erfc(-x * FRAC_1_SQRT_2),
             ),
-            GeluTanh => self.function(
+            Op::GeluTanh => self.function(
                 x,
                 math::gelu_tanh,
                 |x| 0.5 * x * (1.0 + tanhf(0.797_884_6 * (x + 0.044715 * x * x * x))),
@@ -101,10 +108,10 @@ impl Kernel {
         let sigmoid = || s(self.divide(1.0, self.round(1.0 + self.exp(-x))));
         let gated = |gate: f64| s(0.5 * x) * s(1.0 + s(gate));
         match op {
-            Sigmoid => sigmoid(),
-            Silu => x * sigmoid(),
-            Mish => x * s(libm::tanh(s(if x > 20.0 { x } else { libm::log1p(self.exp(x)) }))),
-            GeluErf => gated(libm::erf(s(x * FRAC_1_SQRT_2))),
+            Op::Sigmoid => sigmoid(),
+            Op::Silu => x * sigmoid(),
+            Op::Mish => x * s(libm::tanh(s(if x > 20.0 { x } else { libm::log1p(self.exp(x)) }))),
+            Op::GeluErf => gated(libm::erf(s(x * FRAC_1_SQRT_2))),
             _ => gated(libm::tanh(s(FRAC_2_PI.sqrt() * s(x + s(0.044715 * s(x * x * x)))))),
         }
     }
@@ -126,8 +133,8 @@ impl Kernel {
         let extra = if let Some(Bug::ReadsNextRow(extra)) = self.bug { extra } else { 0 };
         let rows = (0..x.len()).step_by(cols).map(|at| &x[at..x.len().min(at + cols + extra)]);
         rows.map(|row| match p.op {
-            ReduceSum => self.sum(row),
-            ReduceMean => self.divide(self.after(Step::Total, self.sum(row)), cols as f64),
+            Op::ReduceSum => self.sum(row),
+            Op::ReduceMean => self.divide(self.after(Step::Total, self.sum(row)), cols as f64),
             _ => self.peak(self.visited(row.to_vec())),
         })
         .collect()
@@ -140,7 +147,7 @@ impl Kernel {
             shifted.clone().map(|x| self.after(Step::Term, self.exp(x))).collect();
         let total = self.after(Step::Total, self.sum(&powers));
         match op {
-            LogSoftmax => {
+            Op::LogSoftmax => {
                 shifted.map(|x| self.round(x - self.after(Step::Factor, self.log(total)))).collect()
             }
             _ => powers.iter().map(|&power| self.divide(power, total)).collect(),
@@ -163,7 +170,7 @@ impl Kernel {
             self.after(Step::Total, self.dot(x.iter().map(square).collect(), None) / count)
         };
         let normal = p.values("x").chunks(cols).flat_map(|row| {
-            let mean = if p.op == RmsNorm {
+            let mean = if p.op == Op::RmsNorm {
                 0.0
             } else {
                 self.after(Step::Argument, self.sum(row) / cols as f64)
@@ -195,7 +202,7 @@ impl Kernel {
         let element = |at: usize| {
             let terms = (0..k).map(|i| (a[at / n * k + i], b[i * down + at % n * across]));
             let y = self.dot(terms.collect(), p.optional("bias", at));
-            if p.op == FusedMatmulBiasRelu { self.larger(y, 0.0) } else { y }
+            if p.op == Op::FusedMatmulBiasRelu { self.larger(y, 0.0) } else { y }
         };
         (0..a.len() / k * n).map(element).collect()
     }
@@ -205,17 +212,17 @@ impl Kernel {
         let (x, shape, out) = (p.values("x"), p.shape("x"), p.call().output_shape().to_vec());
         let (axes, area) = (shape.len() - 2, shape[2..].iter().product::<usize>());
         let side = match p.op {
-            Upsample => 1,
-            MaxPool2d => p.whole("kernel"),
+            Op::Upsample => 1,
+            Op::MaxPool2d => p.whole("kernel"),
             _ => p.shape("weight")[2],
         };
         let taps = side.pow(axes as u32);
         let source = |place: usize, tap: usize, length: usize| -> Option<usize> {
-            if p.op == Upsample {
+            if p.op == Op::Upsample {
                 return Some(place / p.whole("factor"));
             }
             let (stride, padding) = (p.whole("stride"), p.whole("padding"));
-            if p.op == ConvTranspose2d {
+            if p.op == Op::ConvTranspose2d {
                 let reach = (place + padding).checked_sub(tap)?;
                 return (reach % stride == 0 && reach / stride < length).then_some(reach / stride);
             }
@@ -239,14 +246,14 @@ impl Kernel {
             let load = |channel: usize, tap: usize| {
                 offsets[tap].map(|offset| x[(index[0] * shape[1] + channel) * area + offset])
             };
-            if let MaxPool2d | Upsample = p.op {
+            if let Op::MaxPool2d | Op::Upsample = p.op {
                 let outside = if self.has(Bug::ZeroPadding) { 0.0 } else { f64::NEG_INFINITY };
                 return self.peak((0..taps).map(|tap| load(index[1], tap).unwrap_or(outside)));
             }
             let terms = (0..shape[1] * taps).filter_map(|term| {
                 let (channel, tap) = (term / taps, term % taps);
                 let (value, filter) = match p.op {
-                    ConvTranspose2d => (load(channel, tap)?, channel * out[1] + index[1]),
+                    Op::ConvTranspose2d => (load(channel, tap)?, channel * out[1] + index[1]),
                     _ => (load(channel, tap).unwrap_or(0.0), index[1] * shape[1] + channel),
                 };
                 Some((value, p.values("weight")[filter * taps + tap]))
@@ -303,7 +310,8 @@ impl Kernel {
                 return vec![0.0; dim];
             }
             // Model code takes the softmax in f32, and stores its result.
-            let weights = Self { stores: Stores(self.work, 0), ..rest }.softmax(&scores, Softmax);
+            let weights =
+                Self { stores: Stores(self.work, 0), ..rest }.softmax(&scores, Op::Softmax);
             let weights: Vec<f64> =
                 weights.iter().map(|&it| self.after(Step::Factor, it)).collect();
             let mix = |column: usize| {

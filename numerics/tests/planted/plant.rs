@@ -1,29 +1,49 @@
 //! What a plant is, and the bench that it works on.
 
-use congruence_numerics::Op::*;
 use congruence_numerics::{Dtype, Op};
 
 use crate::arithmetic::{Bug, Kernel};
 use crate::problem::{Array, Problem};
 use crate::random::Random;
 
-pub const EXACT: &[Op] = &[Abs, Neg, Relu, Clamp, ReduceMax, MaxPool2d, Upsample, Embed];
-pub const ONE_ROUNDING: &[Op] = &[Add, Mul, Div, Scale, LeakyRelu, Sqrt];
-pub const FUNCTIONS: &[Op] = &[Exp, Log, Tanh, Sigmoid, Silu, Mish, Softplus, GeluErf, GeluTanh];
-pub const SUMS: &[Op] = &[ReduceSum, ReduceMean];
-pub const SOFTMAXES: &[Op] = &[Softmax, LogSoftmax];
-pub const NORMS: &[Op] = &[LayerNorm, RmsNorm, GroupNorm];
-pub const PRODUCTS: &[Op] = &[Matmul, Matmul, Matmul, Vecmat, FusedMatmulBiasRelu];
-pub const CONVS: &[Op] = &[Conv2d, Conv2d, Conv3d, ConvTranspose2d];
+pub const EXACT: &[Op] =
+    &[Op::Abs, Op::Neg, Op::Relu, Op::Clamp, Op::ReduceMax, Op::MaxPool2d, Op::Upsample, Op::Embed];
+pub const ONE_ROUNDING: &[Op] = &[Op::Add, Op::Mul, Op::Div, Op::Scale, Op::LeakyRelu, Op::Sqrt];
+pub const FUNCTIONS: &[Op] = &[
+    Op::Exp,
+    Op::Log,
+    Op::Tanh,
+    Op::Sigmoid,
+    Op::Silu,
+    Op::Mish,
+    Op::Softplus,
+    Op::GeluErf,
+    Op::GeluTanh,
+];
+pub const SUMS: &[Op] = &[Op::ReduceSum, Op::ReduceMean];
+pub const SOFTMAXES: &[Op] = &[Op::Softmax, Op::LogSoftmax];
+pub const NORMS: &[Op] = &[Op::LayerNorm, Op::RmsNorm, Op::GroupNorm];
+pub const PRODUCTS: &[Op] =
+    &[Op::Matmul, Op::Matmul, Op::Matmul, Op::Vecmat, Op::FusedMatmulBiasRelu];
+pub const CONVS: &[Op] = &[Op::Conv2d, Op::Conv2d, Op::Conv3d, Op::ConvTranspose2d];
 
 /// Ops by family. A family is drawn first, so that the large ones do not crowd out the small.
 pub type Families = &'static [&'static [Op]];
-pub const SUMMING: Families = &[SUMS, SOFTMAXES, NORMS, PRODUCTS, CONVS, &[Attention]];
-pub const FUSING: Families = &[PRODUCTS, PRODUCTS, CONVS, NORMS, &[Rope, Attention]];
+pub const SUMMING: Families = &[SUMS, SOFTMAXES, NORMS, PRODUCTS, CONVS, &[Op::Attention]];
+pub const FUSING: Families = &[PRODUCTS, PRODUCTS, CONVS, NORMS, &[Op::Rope, Op::Attention]];
 pub const ROUNDING: Families =
-    &[ONE_ROUNDING, FUNCTIONS, SUMS, SOFTMAXES, NORMS, PRODUCTS, CONVS, &[Rope, Attention]];
-pub const EVERY: Families =
-    &[EXACT, ONE_ROUNDING, FUNCTIONS, SUMS, SOFTMAXES, NORMS, PRODUCTS, CONVS, &[Rope, Attention]];
+    &[ONE_ROUNDING, FUNCTIONS, SUMS, SOFTMAXES, NORMS, PRODUCTS, CONVS, &[Op::Rope, Op::Attention]];
+pub const EVERY: Families = &[
+    EXACT,
+    ONE_ROUNDING,
+    FUNCTIONS,
+    SUMS,
+    SOFTMAXES,
+    NORMS,
+    PRODUCTS,
+    CONVS,
+    &[Op::Rope, Op::Attention],
+];
 
 /// Dtypes, each with its weight.
 pub type Dtypes = &'static [(Dtype, usize)];

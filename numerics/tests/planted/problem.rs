@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use congruence_numerics::Op::*;
 use congruence_numerics::{Call, Dtype, Format, Op, Tensor};
 use serde_json::{Value, json};
 
@@ -44,16 +43,24 @@ impl Problem {
         let is_transposed = self.attributes["transpose_b"] == true;
         for (name, Array { shape, values }) in &mut self.inputs {
             *shape = match (self.op, *name) {
-                (ReduceSum | ReduceMean | Softmax | LogSoftmax | LayerNorm | RmsNorm, "x") => {
+                (
+                    Op::ReduceSum
+                    | Op::ReduceMean
+                    | Op::Softmax
+                    | Op::LogSoftmax
+                    | Op::LayerNorm
+                    | Op::RmsNorm,
+                    "x",
+                ) => {
                     vec![3, long]
                 }
-                (Softmax | LogSoftmax | LayerNorm | RmsNorm, _) => vec![long],
-                (Matmul, "a") => vec![4, long],
-                (Matmul, "b") if is_transposed => vec![shape[0], long],
-                (Matmul, "b") => vec![long, shape[1]],
-                (Attention, "q") => vec![1, 3, shape[2]],
-                (Attention, "k" | "v") => vec![1, long, shape[2]],
-                (Attention, _) => vec![3, long],
+                (Op::Softmax | Op::LogSoftmax | Op::LayerNorm | Op::RmsNorm, _) => vec![long],
+                (Op::Matmul, "a") => vec![4, long],
+                (Op::Matmul, "b") if is_transposed => vec![shape[0], long],
+                (Op::Matmul, "b") => vec![long, shape[1]],
+                (Op::Attention, "q") => vec![1, 3, shape[2]],
+                (Op::Attention, "k" | "v") => vec![1, long, shape[2]],
+                (Op::Attention, _) => vec![3, long],
                 _ => continue,
             };
             values.resize(shape.iter().product(), 0.0);
@@ -67,7 +74,7 @@ impl Problem {
         for name in self.inputs.keys().copied().collect::<Vec<_>>() {
             let vocabulary = self.inputs.get("table").map_or(1, |table| table.shape[0]);
             self.edit(name, |at, _| match (op, name) {
-                (Log | Sqrt, _) | (Div, "b") => 0.1 + random.normal().abs(),
+                (Op::Log | Op::Sqrt, _) | (Op::Div, "b") => 0.1 + random.normal().abs(),
                 (_, "ids") => random.between(0, vocabulary.min(8) - 1) as f64,
                 (_, "mask") if at % 3 == 1 && random.chance(0.5) => f64::NEG_INFINITY,
                 (_, "mask") => 0.0,
@@ -137,53 +144,53 @@ fn signature(op: Op, r: &mut Random) -> (Vec<(&'static str, Vec<usize>)>, Value)
     let x = ("x", vec![rows, cols]);
     let image = vec![r.between(1, 2), r.between(2, 5), r.length(5, 12), r.length(5, 12)];
     let (mut shapes, attributes) = match op {
-        Add | Mul | Div => (vec![("a", x.1.clone()), ("b", x.1)], json!({})),
-        Scale => (vec![x], json!({ "factor": r.uniform(0.1, 3.0) })),
-        LeakyRelu => (vec![x], json!({ "slope": r.pick(&[0.01, 0.2]) })),
-        Clamp => (vec![x], json!({ "min": -1.0, "max": 1.5 })),
-        ReduceSum | ReduceMean | ReduceMax => {
+        Op::Add | Op::Mul | Op::Div => (vec![("a", x.1.clone()), ("b", x.1)], json!({})),
+        Op::Scale => (vec![x], json!({ "factor": r.uniform(0.1, 3.0) })),
+        Op::LeakyRelu => (vec![x], json!({ "slope": r.pick(&[0.01, 0.2]) })),
+        Op::Clamp => (vec![x], json!({ "min": -1.0, "max": 1.5 })),
+        Op::ReduceSum | Op::ReduceMean | Op::ReduceMax => {
             (vec![("x", vec![r.length(3, 80), r.length(5, 1100)])], json!({}))
         }
-        Softmax | LogSoftmax => (vec![x, ("mask?", vec![cols])], json!({})),
-        LayerNorm | RmsNorm => (
+        Op::Softmax | Op::LogSoftmax => (vec![x, ("mask?", vec![cols])], json!({})),
+        Op::LayerNorm | Op::RmsNorm => (
             vec![x, ("weight?", vec![cols]), ("bias?", vec![cols])],
             json!({ "eps": r.pick(&[1e-5, 1e-6]) }),
         ),
-        GroupNorm => {
+        Op::GroupNorm => {
             let groups = r.between(1, 4);
             let channels = groups * r.between(1, 4);
             let x = ("x", vec![r.between(2, 4), channels, r.length(5, 70)]);
             let shapes = vec![x, ("weight?", vec![channels]), ("bias?", vec![channels])];
             (shapes, json!({ "eps": 1e-5, "groups": groups }))
         }
-        Matmul | FusedMatmulBiasRelu => {
+        Op::Matmul | Op::FusedMatmulBiasRelu => {
             let (m, k, n) = (r.length(2, 24), r.length(5, 300), r.length(3, 33));
-            let transposed = op == Matmul && r.chance(0.35);
+            let transposed = op == Op::Matmul && r.chance(0.35);
             let b = ("b", if transposed { vec![n, k] } else { vec![k, n] });
-            let bias = (if op == Matmul { "bias?" } else { "bias" }, vec![n]);
+            let bias = (if op == Op::Matmul { "bias?" } else { "bias" }, vec![n]);
             let attributes = if transposed { json!({ "transpose_b": true }) } else { json!({}) };
             (vec![("a", vec![m, k]), b, bias], attributes)
         }
-        Vecmat => (vec![("a", vec![cols]), ("b", vec![cols, r.length(8, 130)])], json!({})),
-        Conv2d | Conv3d | ConvTranspose2d => {
+        Op::Vecmat => (vec![("a", vec![cols]), ("b", vec![cols, r.length(8, 130)])], json!({})),
+        Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d => {
             let (filters, side) = (r.between(2, 4), r.pick(&[2, 3, 3]));
             let (mut x, mut weight) = (image.clone(), vec![filters, image[1], side, side]);
-            if op == Conv3d {
+            if op == Op::Conv3d {
                 x = vec![1, image[1], r.between(3, 4), r.between(4, 7), r.between(4, 8)];
                 weight.push(side);
-            } else if op == ConvTranspose2d {
+            } else if op == Op::ConvTranspose2d {
                 weight.swap(0, 1);
             }
             let shapes = vec![("x", x), ("weight", weight), ("bias?", vec![filters])];
             (shapes, json!({ "stride": r.pick(&[1, 1, 2]), "padding": r.between(0, 1) }))
         }
-        MaxPool2d => {
+        Op::MaxPool2d => {
             let (kernel, stride, padding) = (r.between(2, 3), r.between(1, 2), r.between(0, 1));
             (vec![("x", image)], json!({ "kernel": kernel, "stride": stride, "padding": padding }))
         }
-        Upsample => (vec![("x", image)], json!({ "factor": r.between(2, 3) })),
-        Embed => (vec![("table", vec![rows + 8, cols]), ("ids", vec![rows])], json!({})),
-        Rope => (
+        Op::Upsample => (vec![("x", image)], json!({ "factor": r.between(2, 3) })),
+        Op::Embed => (vec![("table", vec![rows + 8, cols]), ("ids", vec![rows])], json!({})),
+        Op::Rope => (
             vec![("x", vec![rows, r.between(1, 4), 2 * r.length(2, 32)])],
             json!({
                 "base": r.pick(&[1e4, 5e5]),
@@ -191,7 +198,7 @@ fn signature(op: Op, r: &mut Random) -> (Vec<(&'static str, Vec<usize>)>, Value)
                 "offset": r.pick(&[0, 0, 7, 500]),
             }),
         ),
-        Attention => {
+        Op::Attention => {
             let (heads, queries, dim) = (r.between(1, 3), r.length(3, 17), r.length(5, 33));
             let keys = if r.chance(0.5) { queries } else { r.length(5, 40) };
             let [q, k, v] = [queries, keys, keys].map(|length| vec![heads, length, dim]);

@@ -1,6 +1,6 @@
 //! Faults of addressing, loop bounds and definition, and differences that have no cause.
 
-use congruence_numerics::Op::*;
+use congruence_numerics::Op;
 use congruence_numerics::{Format, POISON};
 
 use crate::arithmetic::Bug;
@@ -8,8 +8,15 @@ use crate::plant::*;
 use crate::problem::Array;
 
 /// Ops whose output has more than one axis.
-const GRIDS: Families =
-    &[ONE_ROUNDING, FUNCTIONS, SOFTMAXES, NORMS, &[Matmul], CONVS, &[Rope, Attention, MaxPool2d]];
+const GRIDS: Families = &[
+    ONE_ROUNDING,
+    FUNCTIONS,
+    SOFTMAXES,
+    NORMS,
+    &[Op::Matmul],
+    CONVS,
+    &[Op::Rope, Op::Attention, Op::MaxPool2d],
+];
 /// A wrong divisor scales its row, and the table puts that name later.
 const SCALES_ROWS: &[&str] = &["scale_or_offset"];
 
@@ -31,8 +38,8 @@ pub fn plants() -> Vec<Plant> {
             b.then(|_, at, y| if at / size == block { fill } else { y })
         }).even_without_op(),
 
-        plant("wrong_variant", "the other gelu", &[&[GeluErf, GeluTanh]], |b| {
-            b.misreading(|p| p.op = if p.op == GeluErf { GeluTanh } else { GeluErf })
+        plant("wrong_variant", "the other gelu", &[&[Op::GeluErf, Op::GeluTanh]], |b| {
+            b.misreading(|p| p.op = if p.op == Op::GeluErf { Op::GeluTanh } else { Op::GeluErf })
         }),
         plant("wrong_variant", "eps outside the root", &[NORMS], |b| {
             narrow_rows(b);
@@ -43,19 +50,19 @@ pub fn plants() -> Vec<Plant> {
             let eps = b.pick(&[1e-3, 1e-5, 1e-6, 1e-12]);
             b.misreading(|p| p.attributes["eps"] = eps.into())
         }).brings(SCALES_ROWS),
-        plant("wrong_variant", "unbiased variance", &[&[LayerNorm, GroupNorm]], |b| {
+        plant("wrong_variant", "unbiased variance", &[&[Op::LayerNorm, Op::GroupNorm]], |b| {
             b.with(Bug::UnbiasedVariance)
         }).brings(SCALES_ROWS),
-        plant("wrong_variant", "the other rope layout", &[&[Rope]], |b| {
+        plant("wrong_variant", "the other rope layout", &[&[Op::Rope]], |b| {
             let other = if b.problem.attributes["layout"] == "half" { "interleaved" } else { "half" };
             b.misreading(|p| p.attributes["layout"] = other.into())
         }).brings(&["layout"]),
-        plant("wrong_variant", "padding mode", &[&[Conv2d, Conv2d, Conv3d, MaxPool2d]], |b| {
+        plant("wrong_variant", "padding mode", &[&[Op::Conv2d, Op::Conv2d, Op::Conv3d, Op::MaxPool2d]], |b| {
             b.problem.attributes["padding"] = 1.into();
             let mode = b.random.pick(&[Bug::ReplicatedPadding, Bug::ReflectedPadding]);
-            b.with(if b.problem.op == MaxPool2d { Bug::ZeroPadding } else { mode })
+            b.with(if b.problem.op == Op::MaxPool2d { Bug::ZeroPadding } else { mode })
         }),
-        plant("wrong_variant", "causal from the bottom right", &[&[Attention]], |b| {
+        plant("wrong_variant", "causal from the bottom right", &[&[Op::Attention]], |b| {
             b.problem.attributes["causal"] = true.into();
             b.with(Bug::CausalFromBottomRight)
         }).brings(&["tail", "index_error"]),
@@ -65,10 +72,10 @@ pub fn plants() -> Vec<Plant> {
             let output = b.output();
             transposed(&output.values, output.last_two())
         }).even_without_op(),
-        plant("layout", "input read channels-last", &[CONVS, &[MaxPool2d, GroupNorm]], |b| {
+        plant("layout", "input read channels-last", &[CONVS, &[Op::MaxPool2d, Op::GroupNorm]], |b| {
             b.misloading(|x| transposed(&x.values, (x.shape[2..].iter().product(), x.shape[1])))
         }),
-        plant("layout", "output written channels-last", &[CONVS, &[MaxPool2d, Upsample]], |b| {
+        plant("layout", "output written channels-last", &[CONVS, &[Op::MaxPool2d, Op::Upsample]], |b| {
             let y = b.output();
             transposed(&y.values, (y.shape[1], y.shape[2..].iter().product()))
         }).even_without_op(),
@@ -92,9 +99,9 @@ pub fn plants() -> Vec<Plant> {
             let by = b.pick(&[1, -1]);
             b.misloading(|x| x.gathered(|at| at.saturating_add_signed(by)))
         }),
-        plant("index_error", "positions counted from one", &[&[Rope, Embed]], |b| {
+        plant("index_error", "positions counted from one", &[&[Op::Rope, Op::Embed]], |b| {
             b.misreading(|p| match p.op {
-                Rope => p.attributes["offset"] = (p.whole("offset") + 1).into(),
+                Op::Rope => p.attributes["offset"] = (p.whole("offset") + 1).into(),
                 _ => p.edit("ids", |_, id| id + 1.0),
             })
         }),
@@ -103,7 +110,7 @@ pub fn plants() -> Vec<Plant> {
             let tile = b.random.pick(&[4, 8, 16, 32]);
             b.with(Bug::WholeTilesOnly(tile))
         }).brings(SCALES_ROWS),
-        plant("tail", "loop off by one", &[SUMS, &[ReduceMax], SOFTMAXES, NORMS, PRODUCTS, CONVS], |b| {
+        plant("tail", "loop off by one", &[SUMS, &[Op::ReduceMax], SOFTMAXES, NORMS, PRODUCTS, CONVS], |b| {
             let end = b.random.pick(&[Bug::SkipsFirst, Bug::SkipsLast, Bug::SkipsLast]);
             b.with(end)
         }).brings(SCALES_ROWS),
@@ -111,7 +118,7 @@ pub fn plants() -> Vec<Plant> {
             let tile = b.random.pick(&[4, 8]);
             b.with(Bug::RepeatsLast(tile))
         }).brings(SCALES_ROWS),
-        plant("tail", "runs into the next row", &[SUMS, &[ReduceSum, ReduceMax]], |b| {
+        plant("tail", "runs into the next row", &[SUMS, &[Op::ReduceSum, Op::ReduceMax]], |b| {
             let extra = b.random.between(1, 4);
             b.with(Bug::ReadsNextRow(extra))
         }),
@@ -126,7 +133,7 @@ pub fn plants() -> Vec<Plant> {
             let (offset, kernel) = (b.pick(&[1.0, -0.01, any]), b.kernel);
             b.then(|_, _, y| kernel.round(y + kernel.round(offset)))
         }).even_without_op(),
-        plant("scale_or_offset", "each row its own", &[SOFTMAXES, NORMS, &[Matmul, Attention]], |b| {
+        plant("scale_or_offset", "each row its own", &[SOFTMAXES, NORMS, &[Op::Matmul, Op::Attention]], |b| {
             let (cols, scaled, mut by) = (b.output().cols(), b.pick(&["scale", "offset"]), 0.0);
             b.then(|random, at, y| {
                 by = if at % cols == 0 { random.uniform(0.5, 1.5) } else { by };

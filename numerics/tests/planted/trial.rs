@@ -1,6 +1,5 @@
 //! One seed's trial: a plant, a reference, the ground truth, and the check's score against it.
 
-use congruence_numerics::Op::*;
 use congruence_numerics::{Call, Check, Dtype, Format, Op, Tensor};
 use congruence_schema::Confidence;
 
@@ -167,7 +166,7 @@ fn score(seed: u64, plant: &Plant, mut bench: Bench, output: &[f64]) -> Option<S
 fn innocent_differences(op: Op, ours: Kernel, other: Kernel) -> Vec<&'static str> {
     // A wider reference rounds its sums and its functions elsewhere.
     let wider = ours.work != other.work;
-    let calls_functions = among(&[FUNCTIONS, SOFTMAXES, NORMS, &[Rope, Attention]], op);
+    let calls_functions = among(&[FUNCTIONS, SOFTMAXES, NORMS, &[Op::Rope, Op::Attention]], op);
     let present = [
         among(SUMMING, op) && (wider || ours.order != other.order),
         ours.fma,

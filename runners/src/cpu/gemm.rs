@@ -4,12 +4,12 @@
 //! a separate multiply and add, so a single row gets the same bits as a row in a batch.
 
 use congruence_numerics::Call;
-use congruence_schema::Op;
+use congruence_numerics::Op;
+use congruence_schema::Variant;
 use pulp::{Arch, Simd};
 
 use super::lanes::{Lanes, WIDEST};
 use super::parts::{self, Fill};
-use super::prelude::Prelude;
 
 /// Columns of b that are packed together: two vectors of the widest kind.
 const PANEL: usize = 2 * WIDEST;
@@ -17,7 +17,7 @@ const PANEL: usize = 2 * WIDEST;
 /// Rows per tile. Four rows by two vectors leaves registers over for b.
 const TILE_ROWS: usize = 4;
 
-pub(super) fn matmul(arch: Arch, prelude: Prelude, call: &Call, out: &mut [f32]) {
+pub(super) fn matmul(arch: Arch, variant: Variant, call: &Call, out: &mut [f32]) {
     let ([n, k], b) = (call.numbers(["n", "k"]), call.floats("b"));
     let transposed = call.find_number("transpose_b") == Some(1);
     let part_of_b = |row: usize, first: usize, out: &mut [f32]| match transposed {
@@ -26,7 +26,7 @@ pub(super) fn matmul(arch: Arch, prelude: Prelude, call: &Call, out: &mut [f32])
     };
     let product = Product { a: call.floats("a"), b: part_of_b, n, k };
     let bias = call.optional_floats("bias").map(Bias::PerColumn);
-    product.multiply(arch, bias, (call.op() == Op::FusedMatmulBiasRelu).then_some(prelude), out);
+    product.multiply(arch, bias, (call.op() == Op::FusedMatmulBiasRelu).then_some(variant), out);
 }
 
 /// Each image is the product of the filters and its patches, which are gathered panel by panel.
@@ -77,7 +77,7 @@ struct Product<'a, B> {
 }
 
 impl<B: Fn(usize, usize, &mut [f32]) + Sync> Product<'_, B> {
-    fn multiply(&self, arch: Arch, bias: Option<Bias>, relu: Option<Prelude>, out: &mut [f32]) {
+    fn multiply(&self, arch: Arch, bias: Option<Bias>, relu: Option<Variant>, out: &mut [f32]) {
         // Threads take whole panels, so that there is work to share even when m is 1.
         let (n, panel_length) = (self.n, out.len() / self.n * PANEL);
         let mut panels = vec![0.0; n.div_ceil(PANEL) * panel_length];
@@ -145,7 +145,7 @@ struct Finish<'a> {
     n: usize,
     bias: Option<Bias<'a>>,
     /// Whose relu ends the op, if one does.
-    relu: Option<Prelude>,
+    relu: Option<Variant>,
 }
 
 impl Fill for Finish<'_> {
@@ -161,7 +161,10 @@ impl Fill for Finish<'_> {
                     None => sum,
                 };
                 match self.relu {
-                    Some(prelude) => prelude.relu(biased).store(&mut out[col..]),
+                    Some(Variant::Strict) => {
+                        biased.clamped(0.0, f32::INFINITY).store(&mut out[col..])
+                    }
+                    Some(Variant::Native) => biased.each(|x| x.max(0.0)).store(&mut out[col..]),
                     None => biased.store(&mut out[col..]),
                 }
             }

@@ -1,6 +1,6 @@
 //! A vector of f32 with operators. No operation here fuses or approximates.
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Add, Mul, Sub};
 
 use pulp::Simd;
 
@@ -30,52 +30,29 @@ impl<S: Simd> Lanes<S> {
         Self { simd, values }
     }
 
-    /// Every `stride`th element. Lanes past the end are zero.
-    #[inline(always)]
-    pub(super) fn load_every(simd: S, from: &[f32], stride: usize) -> Self {
-        Self::gather(simd, |lane| from.get(lane * stride).copied().unwrap_or(0.0))
-    }
-
     #[inline(always)]
     pub(super) fn load(simd: S, from: &[f32]) -> Self {
         match from.get(..S::F32_LANES) {
             Some(whole) => {
                 Self { simd, values: bytemuck::pod_read_unaligned(bytemuck::cast_slice(whole)) }
             }
-            None => Self::load_every(simd, from, 1),
+            None => Self::gather(simd, |lane| from.get(lane).copied().unwrap_or(0.0)),
         }
     }
 
     /// Stores as many lanes as fit.
     #[inline(always)]
-    pub(super) fn store_every(self, to: &mut [f32], stride: usize) {
-        for (slot, &value) in to.iter_mut().step_by(stride).zip(self.as_slice()) {
-            *slot = value;
-        }
-    }
-
-    #[inline(always)]
     pub(super) fn store(self, to: &mut [f32]) {
         match to.get_mut(..S::F32_LANES) {
             Some(whole) => whole.copy_from_slice(self.as_slice()),
-            None => self.store_every(to, 1),
+            None => to.copy_from_slice(&self.as_slice()[..to.len()]),
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn first(self) -> f32 {
-        self.as_slice()[0]
     }
 
     /// A scalar function, lane by lane.
     #[inline(always)]
     pub(super) fn each(self, function: impl Fn(f32) -> f32) -> Self {
         Self::gather(self.simd, |lane| function(self.as_slice()[lane]))
-    }
-
-    #[inline(always)]
-    pub(super) fn each_with(self, other: Self, function: impl Fn(f32, f32) -> f32) -> Self {
-        Self::gather(self.simd, |lane| function(self.as_slice()[lane], other.as_slice()[lane]))
     }
 
     /// The element of a table that each lane's lowest five bits name.
@@ -99,71 +76,12 @@ impl<S: Simd> Lanes<S> {
         Self::splat(self.simd, value)
     }
 
-    /// `then` in the lanes that are under `limit`, and `otherwise` in the rest, NaN included.
-    #[inline(always)]
-    pub(super) fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self {
-        let below = self.simd.less_than_f32s(self.values, limit.values);
-        self.with(self.simd.select_f32s(below, then.values, otherwise.values))
-    }
-
-    #[inline(always)]
-    pub(super) fn if_negative(self, then: Self, otherwise: Self) -> Self {
-        self.if_below(self.all(0.0), then, otherwise)
-    }
-
-    #[inline(always)]
-    pub(super) fn if_above(self, limit: f32, then: Self, otherwise: Self) -> Self {
-        self.all(limit).if_below(self, then, otherwise)
-    }
-
-    #[inline(always)]
-    pub(super) fn if_minus_infinity(self, then: Self, otherwise: Self) -> Self {
-        self.if_below(self.all(f32::MIN), then, otherwise)
-    }
-
     /// A NaN stays one.
     #[inline(always)]
-    pub(super) fn at_least(self, limit: f32) -> Self {
-        self.if_below(self.all(limit), self.all(limit), self)
-    }
-
-    /// A NaN stays one.
-    #[inline(always)]
-    pub(super) fn at_most(self, limit: f32) -> Self {
-        self.if_above(limit, self.all(limit), self)
-    }
-
-    /// The larger of the two. A NaN wins, and of equal values `self` does.
-    #[inline(always)]
-    pub(super) fn larger(self, later: Self) -> Self {
-        later.if_nan(later, self.if_below(later, later, self))
-    }
-
-    #[inline(always)]
-    pub(super) fn sqrt(self) -> Self {
-        self.with(self.simd.sqrt_f32s(self.values))
-    }
-
-    #[inline(always)]
-    pub(super) fn abs(self) -> Self {
-        self.keep_bits(u32::MAX >> 1)
-    }
-
-    #[inline(always)]
-    pub(super) fn keep_bits(self, mask: u32) -> Self {
-        self.with(self.simd.and_f32s(self.values, self.simd.splat_f32s(f32::from_bits(mask))))
-    }
-
-    /// The significand, from 1 to 2, of a normal number.
-    #[inline(always)]
-    pub(super) fn significand(self) -> Self {
-        self.with(self.simd.or_f32s(self.keep_bits(0x007f_ffff).values, self.all(1.0).values))
-    }
-
-    /// For a `self` that is not negative.
-    #[inline(always)]
-    pub(super) fn with_sign_of(self, other: Self) -> Self {
-        self.with(self.simd.or_f32s(self.values, other.keep_bits(1 << 31).values))
+    pub(super) fn clamped(self, least: f32, most: f32) -> Self {
+        let (simd, least, most) = (self.simd, self.all(least).values, self.all(most).values);
+        let raised = simd.select_f32s(simd.less_than_f32s(self.values, least), least, self.values);
+        self.with(simd.select_f32s(simd.less_than_f32s(most, raised), most, raised))
     }
 
     /// Moves each lane's lowest nine bits into its sign and exponent.
@@ -175,12 +93,6 @@ impl<S: Simd> Lanes<S> {
     }
 
     #[inline(always)]
-    fn if_nan(self, then: Self, otherwise: Self) -> Self {
-        let number = self.simd.equal_f32s(self.values, self.values);
-        self.with(self.simd.select_f32s(number, otherwise.values, then.values))
-    }
-
-    #[inline(always)]
     fn as_slice(&self) -> &[f32] {
         bytemuck::cast_slice(std::slice::from_ref(&self.values))
     }
@@ -188,15 +100,6 @@ impl<S: Simd> Lanes<S> {
     #[inline(always)]
     fn with(self, values: S::f32s) -> Self {
         Self { simd: self.simd, values }
-    }
-}
-
-impl<S: Simd> Neg for Lanes<S> {
-    type Output = Self;
-
-    #[inline(always)]
-    fn neg(self) -> Self {
-        self.with(self.simd.neg_f32s(self.values))
     }
 }
 
@@ -226,5 +129,4 @@ operators! {
     Add add add_f32s,
     Sub sub sub_f32s,
     Mul mul mul_f32s,
-    Div div div_f32s,
 }

@@ -1,29 +1,21 @@
-//! The CPU backend: vectorised and threaded kernels, over a `strict` or a `native` prelude.
+//! The CPU backend. It interprets an op's formula, unless the op has a tuned kernel.
 //!
-//! They share only constants with the reference. Lanes and threads always split the outputs and
-//! never a sum, so the bits depend on neither the instruction set nor the thread count.
+//! Its `strict` math functions share only constants with the reference's. Lanes and threads always split
+//! the outputs and never a sum, so the bits depend on neither the instruction set nor the thread count.
 
-mod attention;
-mod elementwise;
-mod functions;
+mod exp;
 mod gemm;
 mod lanes;
-mod layout;
-mod native;
+mod library;
 mod parts;
-mod prelude;
-mod rope;
-mod rows;
 mod runner;
-mod transposed;
 
-use congruence_numerics::{CANONICAL_NAN, Call};
-use congruence_schema::{Op, Variant};
+use congruence_numerics::{CANONICAL_NAN, Call, Op};
+use congruence_schema::{Dtype, Variant};
 use pulp::Arch;
 use rayon::prelude::*;
 
 use self::parts::GRAIN;
-use self::prelude::Prelude;
 pub(crate) use self::runner::{find, model};
 
 pub(crate) struct Cpu {
@@ -35,24 +27,19 @@ impl Cpu {
         Self { arch: Arch::new() }
     }
 
-    fn compute(&self, call: &Call, variant: Variant, out: &mut [f32]) {
-        use Op::*;
-        let (arch, prelude) = (self.arch, Prelude(variant));
+    /// Fills the output at this place among the op's. An i32 is held as its bits.
+    fn compute(&self, call: &Call, variant: Variant, output: usize, out: &mut [f32]) {
         match call.op() {
-            ReduceSum | ReduceMean | ReduceMax | CompensatedSum | Softmax | LogSoftmax
-            | LayerNorm | RmsNorm | GroupNorm => rows::run(arch, prelude, call, out),
-            Matmul | Vecmat | FusedMatmulBiasRelu => gemm::matmul(arch, prelude, call, out),
-            Conv2d | Conv3d => gemm::convolve(arch, call, out),
-            ConvTranspose2d => transposed::run(arch, call, out),
-            CausalMask => layout::causal_mask(arch, call, out),
-            MaxPool2d => layout::max_pool2d(arch, prelude, call, out),
-            Upsample => layout::upsample(arch, call, out),
-            Embed => layout::embed(arch, call, out),
-            Rope => rope::run(arch, prelude, call, out),
-            Attention => attention::run(arch, prelude, call, out),
-            _ => elementwise::run(arch, prelude, call, out),
+            Op::Matmul | Op::Vecmat | Op::FusedMatmulBiasRelu => {
+                gemm::matmul(self.arch, variant, call, out)
+            }
+            Op::Conv2d | Op::Conv3d => gemm::convolve(self.arch, call, out),
+            Op::Exp if variant == Variant::Strict => exp::run(self.arch, call.floats("x"), out),
+            _ => call.compute(Some(variant), output, out),
         }
-        if variant == Variant::Strict {
+        let holds_floats =
+            call.outputs().nth(output).is_some_and(|(_, dtype, _)| dtype != Dtype::Int32);
+        if variant == Variant::Strict && holds_floats {
             out.par_chunks_mut(GRAIN).for_each(make_nans_canonical);
         }
     }

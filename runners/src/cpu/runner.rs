@@ -1,5 +1,6 @@
 //! The CPU as a device: what it is called, and how its kernels reach memory.
 
+use congruence_numerics::Call;
 use congruence_numerics::POISON;
 use congruence_schema::{Device, Dtype, Variant};
 use half::{bf16, f16};
@@ -10,7 +11,7 @@ use super::Cpu;
 use crate::backend::{Found, Ran, Runner};
 use crate::memory::Memory;
 use crate::stopwatch::Stopwatch;
-use crate::{Adapter, Program, Task};
+use crate::{Adapter, Program};
 
 pub(crate) fn find() -> Found {
     struct Width;
@@ -43,30 +44,32 @@ impl Runner for Cpu {
     fn run(
         &mut self,
         program: &Program,
-        task: &dyn Task,
+        call: &Call,
         memory: &mut Memory,
         watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
-        let (variant, call) = match (program, task.known()) {
-            (Program::Rust, Some(call)) => (Variant::Strict, call),
-            (Program::RustNative, Some(call)) => (Variant::Native, call),
-            (Program::Library(program), _) => return program.call(task, memory, watch),
+        let variant = match (program, call.op().formula()) {
+            (Program::Rust, Some(_)) => Variant::Strict,
+            (Program::RustNative, Some(_)) => Variant::Native,
+            (Program::Library(program), _) => return program.call(call, memory, watch),
             _ => return Err("The CPU backend runs only its own kernels and libraries.".to_owned()),
         };
-        let out = memory.output().tensor_mut();
-        let narrow: Option<fn(f32) -> u16> = match call.dtype() {
-            Dtype::Float16 => Some(|x| f16::from_f32(x).to_bits()),
-            Dtype::Bfloat16 => Some(|x| bf16::from_f32(x).to_bits()),
-            _ => None,
-        };
-        if let Some(narrow) = narrow {
-            let out: &mut [u16] = bytemuck::cast_slice_mut(out);
+        for (at, (buffer, (_, dtype, _))) in
+            memory.outputs().iter_mut().zip(call.outputs()).enumerate()
+        {
+            let narrow: fn(f32) -> u16 = match dtype {
+                Dtype::Float16 => |x| f16::from_f32(x).to_bits(),
+                Dtype::Bfloat16 => |x| bf16::from_f32(x).to_bits(),
+                _ => {
+                    self.compute(call, variant, at, bytemuck::cast_slice_mut(buffer.tensor_mut()));
+                    continue;
+                }
+            };
+            let out: &mut [u16] = bytemuck::cast_slice_mut(buffer.tensor_mut());
             let mut wide = vec![f32::from_bits(POISON); out.len()];
-            self.compute(call, variant, &mut wide);
+            self.compute(call, variant, at, &mut wide);
             let written = out.iter_mut().zip(wide).filter(|(_, x)| x.to_bits() != POISON);
             written.for_each(|(slot, x)| *slot = narrow(x));
-        } else {
-            self.compute(call, variant, bytemuck::cast_slice_mut(out));
         }
         watch.ran();
         // These kernels read the call's own tensors, so those are the ones to read back.
@@ -74,6 +77,6 @@ impl Runner for Cpu {
             let copies = memory.buffers.iter_mut().filter(|buffer| buffer.name == name);
             copies.for_each(|buffer| buffer.tensor_mut().copy_from_slice(tensor.bytes()));
         }
-        Ok(Ran { widened: narrow.is_some(), ..Ran::default() })
+        Ok(Ran { widened: call.dtype() != Dtype::Float32, ..Ran::default() })
     }
 }

@@ -1,8 +1,9 @@
 //! Every `strict` kernel gives the reference's bits: with and without vectors, at any size, on any
 //! value. Every `native` one keeps to the bound.
 
-use congruence_numerics::{Call, Case, Library, Signature, Tensor};
-use congruence_schema::{Dtype, Op, Value, Variant};
+use congruence_numerics::Op;
+use congruence_numerics::{Call, Case, Library, Tensor};
+use congruence_schema::{Dtype, Value, Variant};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use pulp::Arch;
@@ -11,7 +12,12 @@ use super::Cpu;
 
 fn output(arch: Arch, call: &Call, variant: Variant) -> Tensor {
     let mut output = call.poisoned_output();
-    Cpu { arch }.compute(call, variant, output.as_f32_mut().unwrap());
+    Cpu { arch }.compute(
+        call,
+        variant,
+        call.output_place(),
+        bytemuck::cast_slice_mut(output.bytes_mut()),
+    );
     output
 }
 
@@ -40,7 +46,7 @@ fn assert_same_bits(call: &Call) {
 }
 
 fn quick_calls() -> impl Iterator<Item = Call> {
-    Op::ALL.iter().flat_map(|&op| Case::quick(op, 3)).map(|case| case.call())
+    Op::all().iter().flat_map(|&op| Case::quick(op, 3)).map(|case| case.call())
 }
 
 fn on(op: Op, x: &[f32]) -> Call {
@@ -56,21 +62,46 @@ fn on_the_quick_cases_with_any_number_of_threads() {
 
 #[test]
 fn across_all_floats() {
-    use Op::*;
     let ends = [0.0, f32::from_bits(1), f32::MIN_POSITIVE, 1.0, f32::MAX, f32::INFINITY];
     let strided = (0..=u32::MAX).step_by(8_209).map(f32::from_bits);
     let x: Vec<f32> = strided.chain(ends).chain(ends.map(|x| -x)).collect();
-    let simple = [Abs, Neg, Sqrt, Relu, LeakyRelu, Clamp];
-    for op in
-        simple.into_iter().chain([Exp, Log, Sigmoid, Tanh, Silu, Mish, Softplus, GeluErf, GeluTanh])
-    {
+    let simple = [Op::Abs, Op::Neg, Op::Sqrt, Op::Relu, Op::LeakyRelu, Op::Clamp];
+    for op in simple.into_iter().chain([
+        Op::Exp,
+        Op::Log,
+        Op::Sigmoid,
+        Op::Tanh,
+        Op::Silu,
+        Op::Mish,
+        Op::Softplus,
+        Op::GeluErf,
+        Op::GeluTanh,
+    ]) {
         assert_same_bits(&on(op, &x));
     }
 }
 
 #[test]
+fn the_functions_that_no_op_is_named_for_across_all_floats() {
+    let x = Vec::from_iter((0..=u32::MAX).step_by(8_209).map(f32::from_bits));
+    for function in ["expm1(x)", "log1p(x)", "erf(x)", "erfc(x)", "sin(x)", "cos(x)"] {
+        let declared = congruence_numerics::Declaration {
+            name: "own".to_owned(),
+            inputs: vec!["x".to_owned()],
+            formula: Some(function.to_owned()),
+            ..Default::default()
+        };
+        let is_reduced = |x: &f32| !function.contains('s') || x.abs() < 4e6;
+        assert_same_bits(&on(
+            Op::declared(&[declared]).unwrap(),
+            &Vec::from_iter(x.iter().copied().filter(is_reduced)),
+        ));
+    }
+}
+
+#[test]
 fn native_is_inside_the_bound_on_the_quick_cases_with_and_without_vectors() {
-    for call in quick_calls() {
+    for call in quick_calls().filter(|call| call.output_dtype().is_float()) {
         let native = output(Arch::new(), &call, Variant::Native);
         for (truth, &y) in call.truth(Library::Standard).iter().zip(native.as_f32().unwrap()) {
             assert!(truth.admits(y), "{}: {y:e} against {truth:?}", described(&call));
@@ -81,9 +112,18 @@ fn native_is_inside_the_bound_on_the_quick_cases_with_and_without_vectors() {
 
 #[test]
 fn native_has_the_functions_of_the_platform() {
-    use Op::*;
-    let own = [Exp, Log, Sigmoid, Tanh, Silu, Mish, Softplus, GeluErf, GeluTanh];
-    for op in own.into_iter().chain([Softmax, LogSoftmax, Rope, Attention]) {
+    let own = [
+        Op::Exp,
+        Op::Log,
+        Op::Sigmoid,
+        Op::Tanh,
+        Op::Silu,
+        Op::Mish,
+        Op::Softplus,
+        Op::GeluErf,
+        Op::GeluTanh,
+    ];
+    for op in own.into_iter().chain([Op::Softmax, Op::LogSoftmax, Op::Rope, Op::Attention]) {
         let mut calls = Case::quick(op, 3).into_iter().map(|case| case.call());
         let differs = |call: Call| output(Arch::new(), &call, Variant::Native) != call.reference();
         assert!(calls.any(differs), "{op}");
@@ -121,53 +161,57 @@ type Setting = (Vec<Vec<usize>>, Vec<(&'static str, Value)>);
 
 /// Input shapes and attributes that fit an op, from three sizes and four small numbers.
 fn setting(op: Op, [a, b, c]: [usize; 3], [p, q, r, s]: [u32; 4]) -> Setting {
-    use Op::*;
     let image = vec![2, 1 + a % 3, b + 3, c + 3];
     let window = vec![("stride", (q + 1).into()), ("padding", r.min(p.div_ceil(2)).into())];
     match op {
-        Scale => (vec![vec![a]], vec![("factor", 0.7.into())]),
-        LeakyRelu => (vec![vec![a]], vec![("slope", [0.0, 0.01, -2.0, 1.5][p as usize].into())]),
-        Clamp => {
+        Op::Scale => (vec![vec![a]], vec![("factor", 0.7.into())]),
+        Op::LeakyRelu => {
+            (vec![vec![a]], vec![("slope", [0.0, 0.01, -2.0, 1.5][p as usize].into())])
+        }
+        Op::Clamp => {
             let min = [f32::MIN.into(), -0.0, 0.0, 2.0][p as usize];
             let max = [f32::MAX.into(), -0.0, 0.0, 1.0][q as usize];
             (vec![vec![a, b]], vec![("min", Value::from(min)), ("max", Value::from(max))])
         }
-        Softmax | LogSoftmax => (vec![vec![a, b, c], vec![b, c]], vec![]),
-        LayerNorm | RmsNorm => (vec![vec![a, b], vec![b], vec![b]], vec![]),
-        GroupNorm => {
+        Op::Softmax | Op::LogSoftmax => (vec![vec![a, b, c], vec![b, c]], vec![]),
+        Op::LayerNorm | Op::RmsNorm => (vec![vec![a, b], vec![b], vec![b]], vec![]),
+        Op::GroupNorm => {
             let channels = (1 + p as usize) * (1 + b % 5);
             (
                 vec![vec![a, channels, c], vec![channels], vec![channels]],
                 vec![("groups", (p + 1).into())],
             )
         }
-        Attention => {
+        Op::Attention => {
             let dim = 1 + 3 * s as usize;
             let masks = [vec![a, b], vec![2, 1, 1, b], vec![3, a, 1], vec![]];
             let q_k_v = [[a, dim], [b, dim], [b, c]].map(|matrix| [[2, 3], matrix].concat());
             let scale = ("scale", [0.01, 0.3, -1.0, 40.0][r as usize].into());
             ([&q_k_v[..], &masks[p as usize..]].concat(), vec![scale, ("causal", (q < 2).into())])
         }
-        Matmul if p == 0 => {
+        Op::Matmul if p == 0 => {
             (vec![vec![a, b], vec![c, b], vec![c]], vec![("transpose_b", true.into())])
         }
-        Matmul | FusedMatmulBiasRelu => (vec![vec![a, b], vec![b, c], vec![c]], vec![]),
-        Vecmat => (vec![vec![b], vec![b, c]], vec![]),
-        Conv2d => {
+        Op::Matmul | Op::FusedMatmulBiasRelu => (vec![vec![a, b], vec![b, c], vec![c]], vec![]),
+        Op::Vecmat => (vec![vec![b], vec![b, c]], vec![]),
+        Op::Conv2d => {
             (vec![image, vec![5, 1 + a % 3, 1 + p as usize, 1 + s as usize], vec![5]], window)
         }
-        Conv3d => {
+        Op::Conv3d => {
             let volume = vec![2, 1 + a % 3, 3 + a % 4, 4 + b % 5, c + 3];
             let weight = vec![3, 1 + a % 3, 1 + b % 3, 1 + p as usize, 1 + s as usize];
             (vec![volume, weight, vec![3]], window)
         }
-        ConvTranspose2d => {
+        Op::ConvTranspose2d => {
+            // The least side has four pixels, so this padding leaves an output.
+            let window =
+                vec![window[0].clone(), ("padding", r.min(p.div_ceil(2)).min(1 + q).into())];
             (vec![image, vec![1 + a % 3, 5, 1 + p as usize, 1 + s as usize], vec![5]], window)
         }
-        MaxPool2d => (vec![image], [window, vec![("kernel", (p + 1).into())]].concat()),
-        Upsample => (vec![image], vec![("factor", (p + 1).into())]),
-        Embed => (vec![vec![a, b], vec![c]], vec![]),
-        Rope => {
+        Op::MaxPool2d => (vec![image], [window, vec![("kernel", (p + 1).into())]].concat()),
+        Op::Upsample => (vec![image], vec![("factor", (p + 1).into())]),
+        Op::Embed => (vec![vec![a, b], vec![c]], vec![]),
+        Op::Rope => {
             let layout = ("layout", ["half", "interleaved"][p as usize % 2].into());
             let (base, offset) =
                 ([1.0, 1.5, 1e4, 3e38][q as usize], [0, 9, 70_000, 4_000_000][r as usize]);
@@ -176,6 +220,8 @@ fn setting(op: Op, [a, b, c]: [usize; 3], [p, q, r, s]: [u32; 4]) -> Setting {
                 vec![layout, ("base", base.into()), ("offset", offset.into())],
             )
         }
+        _ if op.as_str() == "topk" => (vec![vec![a, b]], vec![("k", (1 + p % b as u32).into())]),
+        _ if op.as_str() == "add_rms_norm" => (vec![vec![a, b], vec![a, b], vec![b]], vec![]),
         _ => (vec![vec![a, b, c]; 2], vec![]),
     }
 }
@@ -203,7 +249,7 @@ proptest! {
 
     #[test]
     fn at_small_and_ragged_sizes_with_special_values(
-        op in prop::sample::select(Op::ALL),
+        op in prop::sample::select(Op::all()),
         sizes in prop::array::uniform3(prop_oneof![1..4_usize, 1..36_usize]),
         numbers in prop::array::uniform4(0..4_u32),
         with_optional: bool,
@@ -211,10 +257,10 @@ proptest! {
     ) {
         let (shapes, attributes) = setting(op, sizes, numbers);
         let mut values = values.into_iter().cycle();
-        let given = Signature::of(op).inputs.iter().filter(|input| with_optional || !input.optional);
+        let given = op.signature().inputs.iter().filter(|input| with_optional || !input.optional);
         let inputs = given.zip(shapes).map(|(input, shape)| {
             let count = shape.iter().product();
-            let tensor = match input.dtype {
+            let tensor = match input.element.dtype(Dtype::Float32) {
                 Dtype::Float32 => Tensor::from_f32(&shape, values.by_ref().take(count).collect()),
                 _ => Tensor::from_i32(&shape, (0..count).map(|at| (at * 7 % sizes[0]) as i32).collect()),
             };

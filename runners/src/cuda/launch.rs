@@ -1,5 +1,6 @@
 //! One launch of one kernel.
 
+use congruence_numerics::Call;
 use congruence_schema::grouped;
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
@@ -10,7 +11,6 @@ use super::Cuda;
 use super::driver::explain;
 use super::module::Loaded;
 use crate::CudaProgram;
-use crate::Task;
 use crate::backend::Ran;
 use crate::launch::{self, Argument};
 use crate::memory::{MARGIN, Memory};
@@ -20,17 +20,17 @@ impl Cuda {
     pub(super) fn launch(
         &mut self,
         program: &CudaProgram,
-        task: &dyn Task,
+        call: &Call,
         memory: &mut Memory,
         watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
-        let arguments = program.launch.arguments(task)?;
-        let (grid, block) = (program.launch.groups(task)?, program.threads(task)?);
-        let Loaded { function, compilation } = self.load(program, task)?;
+        let arguments = program.launch.arguments(call)?;
+        let (grid, block) = (program.launch.groups(call)?, program.threads(call)?);
+        let Loaded { function, compilation } = self.load(program, call)?;
         let limits = self.limits(&function).map_err(failed("The device's limits are unknown"))?;
         limits.check(grid, block)?;
         let shared = program.shared_bytes.as_deref();
-        let shared_mem_bytes = shared.map_or(Ok(0), |text| launch::size("shared", text, task))?;
+        let shared_mem_bytes = shared.map_or(Ok(0), |text| launch::size("shared", text, call))?;
         if shared_mem_bytes > 0 {
             // Past 48 KiB a kernel must ask for its shared memory.
             let bytes = shared_mem_bytes.try_into().unwrap_or(i32::MAX);

@@ -14,12 +14,12 @@ mod unit;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use congruence_numerics::Call;
 use cudarc::driver::CudaContext;
 
 pub(crate) use self::device::find;
 use self::nvrtc::{Nvrtc, Target};
 use crate::Program;
-use crate::Task;
 use crate::backend::{Ran, Runner};
 use crate::memory::Memory;
 use crate::stopwatch::Stopwatch;
@@ -70,12 +70,12 @@ impl Runner for Cuda {
     fn run(
         &mut self,
         program: &Program,
-        task: &dyn Task,
+        call: &Call,
         memory: &mut Memory,
         watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
         match program {
-            Program::Cuda(program) => self.launch(program, task, memory, watch),
+            Program::Cuda(program) => self.launch(program, call, memory, watch),
             _ => Err("The CUDA backend runs only CUDA C++.".to_owned()),
         }
     }

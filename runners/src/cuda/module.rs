@@ -1,5 +1,6 @@
 //! Compiling and loading a kernel, once for all the cases of a dtype.
 
+use congruence_numerics::Call;
 use congruence_schema::{Compilation, Dtype};
 use cudarc::driver::{CudaFunction, DriverError};
 use cudarc::nvrtc::Ptx;
@@ -8,7 +9,6 @@ use super::driver::explain;
 use super::nvrtc::Compiled;
 use super::{Cuda, parameters};
 use crate::CudaProgram;
-use crate::Task;
 
 /// The source, options, entry point, arguments and dtype.
 pub(super) type Key = (String, Vec<String>, String, Vec<String>, Dtype);
@@ -22,24 +22,20 @@ pub(super) struct Loaded {
 }
 
 impl Cuda {
-    pub(super) fn load(
-        &mut self,
-        program: &CudaProgram,
-        task: &dyn Task,
-    ) -> Result<Loaded, String> {
+    pub(super) fn load(&mut self, program: &CudaProgram, call: &Call) -> Result<Loaded, String> {
         let CudaProgram { source, launch, options, .. } = program.clone();
-        let key = (source, options, launch.entry, launch.args, task.dtype());
+        let key = (source, options, launch.entry, launch.args, call.dtype());
         if let Some(loaded) = self.modules.get(&key) {
             return Ok(loaded.clone());
         }
-        let compiled = self.nvrtc.compile(program, task.dtype(), self.target)?;
+        let compiled = self.nvrtc.compile(program, call.dtype(), self.target)?;
         parameters::check(&compiled.ptx, &compiled.entry, &program.launch.args)?;
         let loaded = self.load_compiled(compiled).map_err(|error| {
             format!("The driver would not load the compiled kernel: {}.", explain(error))
         })?;
         // A run goes op by op, so an earlier op's modules would only take up memory.
-        self.modules.retain(|_, _| self.latest_op == task.op_name());
-        self.latest_op = task.op_name().to_owned();
+        self.modules.retain(|_, _| self.latest_op == call.op().as_str());
+        self.latest_op = call.op().as_str().to_owned();
         self.modules.insert(key, loaded.clone());
         Ok(loaded)
     }

@@ -6,7 +6,7 @@ use cudarc::nvrtc::sys;
 
 use super::unit::{Unit, c_text};
 use super::{OLDEST, Version, for_nvcc};
-use crate::kernel::storage_code;
+use crate::program::storage_code;
 use crate::{CudaProgram, CudaText};
 
 /// The first NVRTC that has a cache.

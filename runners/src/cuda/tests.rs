@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
+use congruence_numerics::Op;
 use congruence_schema::{Dtype, Variant};
 use rayon::prelude::*;
 
@@ -21,7 +22,7 @@ const EXACT: [&str; 8] = [
     "mul.rn.f32",
     "div.rn.f32",
     "sqrt.rn.f32",
-    "cvt.rn.f32.u32",
+    "cvt.rn.f32.s32",
     "abs.f32",
     "neg.f32",
 ];
@@ -85,7 +86,7 @@ fn compile(nvrtc: &Nvrtc, program: &CudaProgram) -> Result<Compiled, String> {
 fn every_kernel_compiles_and_fits_its_launch_and_the_strict_ones_are_exact() {
     let Some(nvrtc) = nvrtc() else { return };
     let kernels = built_in();
-    assert_eq!(kernels.len(), 2 * crate::BUILT_IN_OPS.len());
+    assert_eq!(kernels.len(), 2 * Op::all().len());
     kernels.par_iter().for_each(|(kernel, program)| {
         for dtype in [Dtype::Float32, Dtype::Float16, Dtype::Bfloat16] {
             for capability in [AMPERE, HOPPER] {
@@ -115,7 +116,7 @@ fn native_kernels_and_fast_math_are_not_exact() {
         (named("k_matmul"), "fma.rn.f32"),
         (named("k_exp"), "ex2.approx.ftz.f32"),
         (fast("k_matmul_strict"), "mul.rn.ftz.f32"),
-        (fast("k_relu_strict"), "setp.lt.ftz.f32"),
+        (fast("k_relu_strict"), "setp.geu.ftz.f32"),
     ] {
         let ptx = compile(&nvrtc, &program).unwrap().ptx;
         assert!(objections(&ptx).contains(instruction), "{instruction}: {:?}", objections(&ptx));

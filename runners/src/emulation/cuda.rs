@@ -1,13 +1,13 @@
 //! Stands in for NVRTC and a CUDA device.
 
+use congruence_numerics::Call;
 use congruence_schema::Dtype;
 
 use super::host::{Argument, Host, Text};
-use crate::Task;
 use crate::backend::{Ran, Runner};
-use crate::kernel::storage_code;
 use crate::launch;
 use crate::memory::{Buffer, MARGIN, Memory};
+use crate::program::storage_code;
 use crate::stopwatch::Stopwatch;
 use crate::{CudaProgram, Program};
 
@@ -33,21 +33,21 @@ impl Runner for Emulated {
     fn run(
         &mut self,
         program: &Program,
-        task: &dyn Task,
+        call: &Call,
         memory: &mut Memory,
         _: &mut Stopwatch,
     ) -> Result<Ran, String> {
         let program = cuda(program);
-        let grid = [program.launch.groups(task)?, program.threads(task)?];
+        let grid = [program.launch.groups(call)?, program.threads(call)?];
         let pass = |argument| match argument {
             launch::Argument::Tensor(at) if !memory.buffers[at].given => Argument::Null,
             launch::Argument::Tensor(buffer) => Argument::Address { buffer, offset: MARGIN },
             launch::Argument::Null => Argument::Null,
             launch::Argument::Scalar(scalar) => Argument::Value(scalar.word().unwrap()),
         };
-        let arguments: Vec<_> = program.launch.arguments(task)?.into_iter().map(pass).collect();
+        let arguments: Vec<_> = program.launch.arguments(call)?.into_iter().map(pass).collect();
         let buffers = memory.buffers.iter_mut().map(Buffer::whole_mut).collect();
-        let text = self.0.find(&text(program, task.dtype()));
+        let text = self.0.find(&text(program, call.dtype()));
         self.0.launch(text, grid, buffers, &arguments)?;
         Ok(Ran::default())
     }

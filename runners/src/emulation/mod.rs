@@ -10,8 +10,9 @@ mod metal;
 
 use std::collections::BTreeSet;
 
+use congruence_numerics::Op;
 use congruence_numerics::{Call, Case, Expected, Library, Tensor, Tolerance};
-use congruence_schema::{Backend, Dtype, Op, Outcome, Profile, Suite, Variant};
+use congruence_schema::{Backend, Dtype, Outcome, Profile, Suite, Variant};
 use rayon::prelude::*;
 
 use self::host::have_compiler;
@@ -25,8 +26,8 @@ const DTYPES: [Dtype; 3] = [Dtype::Float32, Dtype::Float16, Dtype::Bfloat16];
 /// How many ops share a translation unit.
 const BATCH: usize = 10;
 
-/// The most [`work`] that a case may take, unless it is the least of its suite.
-const BUDGET: usize = 150_000;
+/// The most [`Call::work`] that a case may take, unless it is the least of its suite.
+const BUDGET: usize = 200_000;
 
 #[test]
 fn the_strict_cuda_texts_give_the_reference_bits() {
@@ -52,9 +53,14 @@ fn the_native_msl_texts_stay_inside_the_bound() {
 fn a_change_planted_in_a_cuda_text_is_caught() {
     let plants = [
         (Op::Add, "__fadd_rn(a.value, b.value)", "a.value + b.value * 1.0000001f", "differs"),
-        (Op::Add, "id < n", "id + 1 < n", "differs in 1 of"),
-        (Op::Add, "id < n", "id <= n", "wrote 1 element outside out"),
-        (Op::Add, "if (id < n)", "const_cast<Element*>(a)[0] = 0; if (id < n)", "changed an input"),
+        (Op::Add, "id >= threads", "id + 1 >= threads", "differs in 1 of"),
+        (Op::Add, "id >= threads", "id > threads", "wrote 1 element outside out"),
+        (
+            Op::Add,
+            "if (id >= threads)",
+            "const_cast<Element*>(in_a)[0] = 0; if (id >= threads)",
+            "changed an input",
+        ),
     ];
     plants_are_caught(Backend::Cuda, &plants);
 }
@@ -63,8 +69,8 @@ fn a_change_planted_in_a_cuda_text_is_caught() {
 fn a_change_planted_in_a_shader_is_caught() {
     let plants = [
         (Op::Add, "+ ((bits >> dropped) & 1u)", "+ 1u", "differs"),
-        (Op::Add, "id.x < p.n", "id.x + 1u < p.n", "differs in 1 of"),
-        (Op::Add, "id.x < p.n", "id.x <= p.n", "wrote 1 element outside out"),
+        (Op::Add, "id >= p.threads", "id + 1 >= p.threads", "differs in 1 of"),
+        (Op::Add, "id >= p.threads", "id > p.threads", "wrote 1 element outside out"),
         (Op::ReduceSum, "taken < turns", "taken + 1u < turns", "cut the shader's loops short"),
     ];
     plants_are_caught(Backend::Metal, &plants);
@@ -123,7 +129,7 @@ fn check_every_op(
         return;
     }
     let kernels = kernels(backend, variant);
-    assert_eq!(kernels.len(), Op::ALL.len());
+    assert_eq!(kernels.len(), Op::all().len());
     let check_batch = |batch: &[Kernel]| {
         let programs: Vec<_> = batch.iter().map(|kernel| &kernel.program).collect();
         let mut runner = open(backend, &programs, dtypes);
@@ -163,7 +169,7 @@ fn open(backend: Backend, programs: &[&Program], dtypes: &[Dtype]) -> Box<dyn Ru
 /// The output of a run that left its canaries and its inputs alone.
 fn run(runner: &mut dyn Runner, program: &Program, call: &Call) -> Result<Tensor, String> {
     let mut output = call.poisoned_output();
-    let mut memory = Memory::new(call, &output);
+    let mut memory = Memory::new(call, &call.poisoned_outputs());
     let inputs = memory.input_hashes();
     runner.run(program, call, &mut memory, &mut Stopwatch::start(false))?;
     if let Some(breach) = memory.breaches().first() {
@@ -172,7 +178,7 @@ fn run(runner: &mut dyn Runner, program: &Program, call: &Call) -> Result<Tensor
     if memory.input_hashes() != inputs {
         return Err("The kernel changed an input.".to_owned());
     }
-    output.bytes_mut().copy_from_slice(memory.output().tensor());
+    output.bytes_mut().copy_from_slice(memory.outputs()[call.output_place()].tensor());
     Ok(output)
 }
 
@@ -203,22 +209,8 @@ fn spread(op: Op) -> Vec<(Suite, Call)> {
 
 fn affordable(cases: Vec<Case>) -> Vec<(Suite, Call)> {
     let mut calls: Vec<_> = cases.iter().map(|case| (case.suite(), case.call())).collect();
-    calls.sort_by_cached_key(|(_, call)| work(call));
+    calls.sort_by_cached_key(|(_, call)| call.work());
     let mut met = BTreeSet::new();
-    calls.retain(|(suite, call)| met.insert((*suite, call.dtype())) || work(call) <= BUDGET);
+    calls.retain(|(suite, call)| met.insert((*suite, call.dtype())) || call.work() <= BUDGET);
     calls
-}
-
-/// Roughly how many elements a kernel reads.
-fn work(call: &Call) -> usize {
-    let outputs: usize = call.output_shape().iter().product();
-    let size = |name| call.find_number(name).unwrap();
-    match call.op() {
-        Op::Matmul | Op::FusedMatmulBiasRelu => outputs * size("k"),
-        Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d => {
-            outputs * call.floats("weight").len() / size("out_channels")
-        }
-        Op::Attention => outputs * size("seq_k") * (size("dim") / 16 + 2),
-        _ => call.inputs().map(|(_, input)| input.len()).fold(outputs, usize::max),
-    }
 }

@@ -14,11 +14,11 @@ use objc2_metal::{
     MTLResourceOptions, MTLSize,
 };
 
-use super::MathMode;
 use super::msl::{LANGUAGE, NAGA_VERSION};
 use super::plan::{Plan, SLOTS, Slot};
 use super::runner::{Gpu, Metal};
 use crate::Adapter;
+use crate::MathMode;
 use crate::backend::Found;
 use crate::stopwatch::Stopwatch;
 

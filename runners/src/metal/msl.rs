@@ -22,6 +22,11 @@ pub fn lower_to_msl(wgsl: &str) -> Result<String, String> {
     Ok(Lowered::new(wgsl, None)?.text)
 }
 
+/// The same for tensors of a dtype, which the shader is told through `STORAGE`.
+pub fn lower_to_msl_in(wgsl: &str, dtype: Dtype) -> Result<String, String> {
+    Ok(Lowered::new(wgsl, Some(dtype))?.text)
+}
+
 /// A shader's MSL, and what naga made it from.
 pub(crate) struct Lowered {
     pub text: String,

@@ -3,10 +3,11 @@
 //! In a lowered shader the tensors are bindings 0, 1 and so on of group 0, and the scalars one struct
 //! at the next. Metal has one flat list of slots.
 
+use congruence_numerics::Call;
+
 use naga::{AddressSpace, ResourceBinding, ShaderStage};
 
 use super::msl::Lowered;
-use crate::Task;
 use crate::launch::{self, Argument};
 use crate::memory::{Buffer, MARGIN, Memory};
 use crate::webgpu::dispatch::LOOP_GUARD;
@@ -51,7 +52,7 @@ impl<'a> Plan<'a> {
     pub(crate) fn new(
         lowered: &'a Lowered,
         launch: &Launch,
-        task: &dyn Task,
+        call: &Call,
         memory: &'a mut Memory,
     ) -> Result<Self, String> {
         let Lowered { module, info, .. } = lowered;
@@ -60,10 +61,10 @@ impl<'a> Plan<'a> {
             .filter(|(_, entry)| entry.stage == ShaderStage::Compute)
             .find(|(_, entry)| entry.name == launch.entry)
             .ok_or_else(|| format!("The shader has no compute entry point `{}`.", launch.entry))?;
-        let (tensors, scalars) = launch.bindings(task)?;
+        let (tensors, scalars) = launch.bindings(call)?;
         let mut plan = Self {
             entry: &lowered.entry_names[place],
-            groups: launch.groups(task)?,
+            groups: launch.groups(call)?,
             threads: entry.workgroup_size,
             threadgroup_bytes: Vec::new(),
             slots: Vec::new(),
@@ -105,21 +106,21 @@ impl<'a> Plan<'a> {
     /// For a user's own MSL, whose slots are its arguments in order.
     pub(crate) fn of_msl(
         program: &'a MslProgram,
-        task: &dyn Task,
+        call: &Call,
         memory: &'a mut Memory,
     ) -> Result<Self, String> {
-        let shared = program.shared_bytes.iter().map(|text| launch::size("shared", text, task));
+        let shared = program.shared_bytes.iter().map(|text| launch::size("shared", text, call));
         let shared = shared.map(|bytes| Ok((bytes? as usize).next_multiple_of(16)));
         let mut plan = Self {
             entry: &program.launch.entry,
-            groups: program.launch.groups(task)?,
-            threads: launch::sizes("block", &program.block, task)?,
+            groups: program.launch.groups(call)?,
+            threads: launch::sizes("block", &program.block, call)?,
             threadgroup_bytes: shared.collect::<Result<_, String>>()?,
             slots: Vec::new(),
             memory,
             added: vec![Vec::new(), LOOP_GUARD.to_vec(), Vec::new()],
         };
-        for (index, argument) in program.launch.arguments(task)?.into_iter().enumerate() {
+        for (index, argument) in program.launch.arguments(call)?.into_iter().enumerate() {
             let (buffer, offset) = match argument {
                 Argument::Null => continue,
                 Argument::Tensor(at) => (at, MARGIN),
@@ -172,8 +173,9 @@ impl<'a> Plan<'a> {
 
 #[cfg(test)]
 mod tests {
+    use congruence_numerics::Op;
     use congruence_numerics::{Call, Tensor};
-    use congruence_schema::{Dtype, Op};
+    use congruence_schema::Dtype;
 
     use super::*;
 
@@ -191,7 +193,7 @@ mod tests {
             args: ["x", "out", "u32:n"].map(str::to_owned).into(),
             grid: ["n", "2", "1"].map(str::to_owned),
         };
-        let mut memory = Memory::new(&call, &call.poisoned_output());
+        let mut memory = Memory::new(&call, &call.poisoned_outputs());
         Plan::new(&Lowered::new(&wgsl, None)?, &launch, &call, &mut memory).map(read)
     }
 
@@ -217,7 +219,7 @@ mod tests {
         let launch = Launch { entry: "mine".to_owned(), args, grid: axes("ceil_div(n, 2)") };
         let mut program = MslProgram::new(String::new(), launch, axes("2"), crate::MathMode::Fast);
         program.shared_bytes = Some("4 * n".to_owned());
-        let mut memory = Memory::new(&call, &call.poisoned_output());
+        let mut memory = Memory::new(&call, &call.poisoned_outputs());
         let mut plan = Plan::of_msl(&program, &call, &mut memory).unwrap();
         let slots: Vec<_> = plan.slots.iter().map(|it| (it.index, it.buffer, it.offset)).collect();
         assert_eq!(slots, [(0, 5, 0), (1, 1, MARGIN), (3, 0, MARGIN)]);

@@ -3,16 +3,15 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
+use congruence_numerics::Call;
 use congruence_schema::{Compilation, Dtype};
 
 use super::msl::Lowered;
 use super::plan::Plan;
-use super::{MathMode, MetalProgram};
-use crate::Program;
-use crate::Task;
 use crate::backend::{Ran, Runner};
 use crate::memory::Memory;
 use crate::stopwatch::Stopwatch;
+use crate::{MathMode, MetalProgram, Program};
 
 /// The part of the backend that needs a device. An error is a sentence for the cell's `reason`.
 pub(crate) trait Gpu {
@@ -59,7 +58,7 @@ impl<G: Gpu> Runner for Metal<G> {
     fn run(
         &mut self,
         program: &Program,
-        task: &dyn Task,
+        call: &Call,
         memory: &mut Memory,
         watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
@@ -69,15 +68,15 @@ impl<G: Gpu> Runner for Metal<G> {
             _ => return Err("The Metal backend runs only Metal programs.".to_owned()),
         };
         // A run goes op by op, so an earlier op's pipelines would only take up memory.
-        if self.latest_op != task.op_name() {
-            self.latest_op = task.op_name().to_owned();
+        if self.latest_op != call.op().as_str() {
+            self.latest_op = call.op().as_str().to_owned();
             self.shaders.clear();
         }
-        let key = (source.clone(), launch.entry.clone(), math, task.dtype());
+        let key = (source.clone(), launch.entry.clone(), math, call.dtype());
         let Cached { lowered, compiled } = match self.shaders.entry(key) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let lowered = own.is_none().then(|| Lowered::new(source, Some(task.dtype())));
+                let lowered = own.is_none().then(|| Lowered::new(source, Some(call.dtype())));
                 let lowered = lowered.transpose().map_err(|message| {
                     format!("The shader does not compile. {}", message.trim())
                 })?;
@@ -85,8 +84,8 @@ impl<G: Gpu> Runner for Metal<G> {
             }
         };
         let (mut plan, text) = match (&*lowered, own) {
-            (_, Some(own)) => (Plan::of_msl(own, task, memory)?, source),
-            (Some(lowered), None) => (Plan::new(lowered, launch, task, memory)?, &lowered.text),
+            (_, Some(own)) => (Plan::of_msl(own, call, memory)?, source),
+            (Some(lowered), None) => (Plan::new(lowered, launch, call, memory)?, &lowered.text),
             (None, None) => return Err("The shader is MSL, and was sent as WGSL.".to_owned()),
         };
         let (pipeline, compilation) = match compiled {

@@ -1,10 +1,11 @@
 //! One launch of one shader.
 //!
 //! Group 0 holds the arguments. Group 1 holds the loop guard of
-//! `kernels/wgsl/prelude/loop_guard.wgsl`, which a shader is free to leave out.
+//! `kernels/wgsl/loop_guard.wgsl`, which a shader is free to leave out.
 
 use std::num::NonZeroU64;
 
+use congruence_numerics::Call;
 use wgpu::BufferUsages;
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
 
@@ -12,7 +13,6 @@ use super::WebGpu;
 use super::bindings::{Binding, Holds};
 use super::timer::Timer;
 use crate::Launch;
-use crate::Task;
 use crate::backend::Ran;
 use crate::memory::{MARGIN, Memory};
 use crate::stopwatch::Stopwatch;
@@ -27,12 +27,12 @@ impl WebGpu {
         &mut self,
         source: &str,
         launch: &Launch,
-        task: &dyn Task,
+        call: &Call,
         memory: &mut Memory,
         watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
-        let ((tensors, scalars), [x, y, z]) = (launch.bindings(task)?, launch.groups(task)?);
-        let compiled = self.pipeline(source, launch, task)?;
+        let ((tensors, scalars), [x, y, z]) = (launch.bindings(call)?, launch.groups(call)?);
+        let compiled = self.pipeline(source, launch, call)?;
         watch.compiled();
 
         let buffers = memory.buffers.iter().map(|buffer| self.upload(STORED, buffer.whole()));

@@ -10,9 +10,10 @@ mod timer;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use congruence_numerics::Call;
+
 pub(crate) use self::adapter::find;
 use crate::Program;
-use crate::Task;
 use crate::backend::{Ran, Runner};
 use crate::memory::Memory;
 use crate::stopwatch::Stopwatch;
@@ -59,12 +60,12 @@ impl Runner for WebGpu {
     fn run(
         &mut self,
         program: &Program,
-        task: &dyn Task,
+        call: &Call,
         memory: &mut Memory,
         watch: &mut Stopwatch,
     ) -> Result<Ran, String> {
         match program {
-            Program::Wgsl { source, launch } => self.dispatch(source, launch, task, memory, watch),
+            Program::Wgsl { source, launch } => self.dispatch(source, launch, call, memory, watch),
             _ => Err("The WebGPU backend runs only WGSL.".to_owned()),
         }
     }

@@ -1,5 +1,6 @@
 //! Compiling a shader, once for all the cases of a dtype.
 
+use congruence_numerics::Call;
 use congruence_schema::Dtype;
 use wgpu::BufferBindingType;
 
@@ -7,7 +8,6 @@ use super::WebGpu;
 use super::bindings::{self, Binding};
 use super::shader::Shader;
 use crate::Launch;
-use crate::Task;
 
 /// The source, entry point, arguments and dtype.
 pub(super) type Key = (String, String, Vec<String>, Dtype);
@@ -24,9 +24,9 @@ impl WebGpu {
         &mut self,
         source: &str,
         launch: &Launch,
-        task: &dyn Task,
+        call: &Call,
     ) -> Result<Compiled, String> {
-        let key = (source.to_owned(), launch.entry.clone(), launch.args.clone(), task.dtype());
+        let key = (source.to_owned(), launch.entry.clone(), launch.args.clone(), call.dtype());
         if let Some(compiled) = self.pipelines.get(&key) {
             return Ok(compiled.clone());
         }
@@ -48,7 +48,7 @@ impl WebGpu {
             module: &self.module(source)?,
             entry_point: Some(&launch.entry),
             compilation_options: wgpu::PipelineCompilationOptions {
-                constants: &shader.constants(task.dtype()),
+                constants: &shader.constants(call.dtype()),
                 ..Default::default()
             },
             cache: None,
@@ -56,8 +56,8 @@ impl WebGpu {
         self.check()?;
         let compiled = Compiled { pipeline, bindings, measures_arrays: shader.measures_arrays() };
         // A run goes op by op, so an earlier op's pipelines would only take up memory.
-        self.pipelines.retain(|_, _| self.latest_op == task.op_name());
-        self.latest_op = task.op_name().to_owned();
+        self.pipelines.retain(|_, _| self.latest_op == call.op().as_str());
+        self.latest_op = call.op().as_str().to_owned();
         self.pipelines.insert(key, compiled.clone());
         Ok(compiled)
     }

@@ -25,7 +25,7 @@ impl Shader {
     pub(crate) fn constants(&self, dtype: Dtype) -> Vec<(&'static str, f64)> {
         let mut declared = self.module.overrides.iter().map(|(_, constant)| &constant.name);
         let asks = declared.any(|name| name.as_deref() == Some(STORAGE));
-        Vec::from_iter(asks.then(|| (STORAGE, crate::kernel::storage_code(dtype).into())))
+        Vec::from_iter(asks.then(|| (STORAGE, crate::program::storage_code(dtype).into())))
     }
 
     /// Whether it calls `arrayLength`, and so would take canaries in its binding for elements.

@@ -3,6 +3,7 @@
 #[cfg(not(unix))]
 compile_error!("Congruence's workers need Unix sockets. On Windows, build it under WSL.");
 
+mod adapters;
 mod channel;
 pub(crate) mod invocation;
 mod process;
@@ -17,8 +18,8 @@ use congruence_schema::{Backend, Compilation, Device, Guard, Unavailable};
 
 use self::invocation::Invocation;
 use self::process::Process;
-use self::protocol::{Described, Hello, Reply, Request};
-use crate::{Adapter, Breach, MemoryLimit, Program, Spent, Task, redact};
+use self::protocol::{Hello, Reply, Request};
+use crate::{Adapter, Breach, MemoryLimit, Program, Spent, redact};
 
 /// After so many failed restarts in a row, the remaining cases fail at once instead of each waiting
 /// for its time-out.
@@ -81,14 +82,7 @@ pub struct WorkerCommand {
 impl WorkerCommand {
     /// Asks a worker for its backend's adapters, best first. There is at least one.
     pub fn adapters(&self, backend: Backend) -> Result<Vec<Adapter>, StartError> {
-        let (_, hello) = match greet(&self.invocation(backend, Choice::List)) {
-            // A worker may refuse an argument that it does not know.
-            Err(StartError::Fault(_)) => greet(&self.invocation(backend, Choice::Adapter(0)))?,
-            answer => answer?,
-        };
-        // A worker that knows of no list has one device.
-        let only = hello.device.map(|device| vec![Adapter { device, default: true }]);
-        Ok(only.unwrap_or(hello.adapters))
+        greet(&self.invocation(backend, Choice::List)).map(|(_, hello)| hello.adapters)
     }
 
     fn invocation(&self, backend: Backend, choice: Choice) -> Invocation {
@@ -122,9 +116,8 @@ impl std::str::FromStr for Choice {
 
 /// What one run of a kernel left behind.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Observed {
-    /// Its output.
+    /// The output that the call is of.
     pub output: Tensor,
     /// The inputs that came back with another hash, if the worker read them back.
     pub changed_inputs: Option<Vec<&'static str>>,
@@ -160,13 +153,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Starts a worker on a backend's first adapter, and waits for it to name its device.
-    pub fn start(command: &WorkerCommand, backend: Backend) -> Result<Self, StartError> {
-        Self::start_on(command, backend, 0)
-    }
-
-    /// The same, on the adapter at this place among [`WorkerCommand::adapters`].
-    pub fn start_on(
+    /// Starts a worker on the adapter at this place among [`WorkerCommand::adapters`].
+    pub fn start(
         command: &WorkerCommand,
         backend: Backend,
         adapter: usize,
@@ -202,62 +190,55 @@ impl Worker {
         self.modules_sha256.as_deref()
     }
 
-    /// Runs a program on one call, into a poisoned output.
-    pub fn run(&mut self, program: &Program, call: &Call) -> Result<Tensor, Fault> {
-        self.observe(program, call).map(|observed| observed.output)
-    }
-
-    /// The same, with what the memory guards saw.
-    pub fn observe(&mut self, program: &Program, call: &Call) -> Result<Observed, Fault> {
-        self.observe_task(program, call, &call.poisoned_output())
-    }
-
-    /// The same for any task, into an output that starts as `initial`.
-    pub fn observe_task(
+    /// Runs a program on a call, whose outputs start as `initial`.
+    pub fn observe(
         &mut self,
         program: &Program,
-        task: &dyn Task,
-        initial: &Tensor,
+        call: &Call,
+        initial: &[Tensor],
     ) -> Result<Observed, Fault> {
-        self.send_tensors(Request::new(program, task), task, initial)
+        self.send_tensors(Request::new(program, call), call, initial)
     }
 
     /// The same, by the device's own timer where it has one.
-    pub fn time_task(
+    pub fn time(
         &mut self,
         program: &Program,
-        task: &dyn Task,
-        initial: &Tensor,
+        call: &Call,
+        initial: &[Tensor],
     ) -> Result<Observed, Fault> {
-        self.send_tensors(Request { timed: true, ..Request::new(program, task) }, task, initial)
+        self.send_tensors(Request { timed: true, ..Request::new(program, call) }, call, initial)
     }
 
-    /// Runs a task of one input on bit patterns in that input's place, into a poisoned output. Nothing,
+    /// Runs a call of one input on bit patterns in that input's place, into a poisoned output. Nothing,
     /// if this worker cannot make them itself and must be sent them.
     pub fn observe_patterns(
         &mut self,
         program: &Program,
-        task: &dyn Task,
+        call: &Call,
         patterns: Patterns,
     ) -> Option<Result<Observed, Fault>> {
-        let request = Request { patterns: Some(patterns), ..Request::new(program, task) };
-        self.makes_patterns.then(|| self.exchange(&request, task, Vec::new()))
+        let request = Request { patterns: Some(patterns), ..Request::new(program, call) };
+        self.makes_patterns.then(|| self.exchange(&request, call, Vec::new()))
     }
 
     fn send_tensors(
         &mut self,
         request: Request,
-        task: &dyn Task,
-        initial: &Tensor,
+        call: &Call,
+        initial: &[Tensor],
     ) -> Result<Observed, Fault> {
-        let tensors = task.given().into_iter().map(|it| it.1).chain([initial]).collect();
-        self.exchange(&Request { output: Described::new("out", initial), ..request }, task, tensors)
+        self.exchange(
+            &request,
+            call,
+            call.given_to_kernels().map(|it| it.1).chain(initial).collect(),
+        )
     }
 
     fn exchange(
         &mut self,
         request: &Request,
-        task: &dyn Task,
+        call: &Call,
         tensors: Vec<&Tensor>,
     ) -> Result<Observed, Fault> {
         let mut process = self.process.take().map_or_else(|| self.restart(), Ok)?;
@@ -266,8 +247,19 @@ impl Worker {
             let mut reply: Reply = protocol::receive(channel)?;
             match (reply.error.take(), &reply.output) {
                 (Some(reason), _) => Ok((Err(Fault::new(reason)), reply)),
+                (_, Some(output))
+                    if *output == request.output && reply.more_outputs == request.more_outputs =>
+                {
+                    let outputs = request.outputs().map(|output| output.read(channel));
+                    Ok((
+                        Ok(outputs
+                            .collect::<Result<Vec<_>, _>>()?
+                            .swap_remove(call.output_place())),
+                        reply,
+                    ))
+                }
                 (_, Some(output)) if *output == request.output => {
-                    Ok((Ok(output.read(channel)?), reply))
+                    Err(protocol::invalid("it did not send `more_outputs` as it got them"))
                 }
                 (_, Some(other)) => Err(protocol::invalid(format!("it sent {other:?}"))),
                 (None, None) => Err(protocol::invalid("it sent no output and no error")),
@@ -295,7 +287,7 @@ impl Worker {
             None => patterns_kept == Some(false),
         };
         let changed_inputs = (input_sha256.is_some() || patterns_kept.is_some())
-            .then(|| task.given().into_iter().filter(is_changed).map(|(name, _)| name).collect());
+            .then(|| call.given_to_kernels().filter(is_changed).map(|(name, _)| name).collect());
         Ok(Observed { output: output?, changed_inputs, breaches, compilation, spent })
     }
 

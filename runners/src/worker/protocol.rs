@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
-use congruence_numerics::{Patterns, Tensor};
+use congruence_numerics::Call;
+use congruence_numerics::{Declaration, Patterns, Tensor};
 use congruence_schema::{Attributes, Compilation, Device, Dtype, Unavailable};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Adapter, Breach, Program, Spent, Task};
+use crate::{Adapter, Breach, Program, Spent};
 
 pub(super) const VERSION: u32 = 1;
 
@@ -34,7 +35,7 @@ pub(super) struct Hello {
     pub unavailable: Option<Unavailable>,
 }
 
-/// Followed by the bytes of each input, and then those of the poisoned output.
+/// Followed by the bytes of each input, and then those of each poisoned output.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Request {
     pub program: Program,
@@ -43,6 +44,14 @@ pub(super) struct Request {
     pub sizes: BTreeMap<String, usize>,
     pub inputs: Vec<Described>,
     pub output: Described,
+    /// The op's other outputs, if it has several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_outputs: Vec<Described>,
+    /// The dtype of the case.
+    pub dtype: Dtype,
+    /// A user's op, for a built-in worker.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declarations: Vec<Declaration>,
     /// With these no bytes follow: the worker makes the one input of them, and poisons the output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patterns: Option<Patterns>,
@@ -52,22 +61,39 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub(super) fn new(program: &Program, task: &dyn Task) -> Self {
-        let (dtype, shape) = (task.dtype(), task.output_shape().to_vec());
+    pub(super) fn new(program: &Program, call: &Call) -> Self {
+        let described = |(name, dtype, shape): (&str, _, &[usize])| Described {
+            name: name.to_owned(),
+            dtype,
+            shape: shape.to_vec(),
+        };
+        let mut outputs = Vec::from_iter(call.outputs().map(described));
+        let (first, is_built_in) = (outputs.remove(0), !matches!(program, Program::Command));
         Self {
             program: program.clone(),
-            op: task.op_name().to_owned(),
-            attributes: task.attributes().clone(),
-            sizes: task.sizes().iter().map(|&(name, size)| (name.to_owned(), size)).collect(),
-            inputs: task.given().into_iter().map(|(name, x)| Described::new(name, x)).collect(),
-            output: Described { name: "out".to_owned(), dtype, shape },
+            op: call.op().as_str().to_owned(),
+            attributes: call.attributes().clone(),
+            sizes: call.sizes().iter().map(|&(name, size)| (name.to_owned(), size)).collect(),
+            inputs: call.given_to_kernels().map(|(name, x)| Described::new(name, x)).collect(),
+            output: if outputs.is_empty() {
+                Described { name: "out".to_owned(), ..first }
+            } else {
+                first
+            },
+            more_outputs: outputs,
+            dtype: call.dtype(),
+            declarations: if is_built_in { call.op().declarations().to_vec() } else { Vec::new() },
             patterns: None,
             timed: false,
         }
     }
+
+    pub(super) fn outputs(&self) -> impl Iterator<Item = &Described> {
+        [&self.output].into_iter().chain(&self.more_outputs)
+    }
 }
 
-/// An error, or an output that is followed by its bytes. A guard that is left out did not run.
+/// An error, or outputs that are followed by their bytes. A guard that is left out did not run.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Reply {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,6 +103,8 @@ pub(super) struct Reply {
     pub healthy: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Described>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_outputs: Vec<Described>,
     /// The hash of each input, read back after the run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_sha256: Option<BTreeMap<String, String>>,

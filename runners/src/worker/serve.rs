@@ -5,24 +5,18 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
 
-use congruence_numerics::{Call, Tensor};
+use congruence_numerics::{Call, Op, Tensor};
 use congruence_schema::{Backend, Unavailable};
 
-use super::Choice;
 use super::protocol::{self, Hello, Reply, Request};
-use crate::backend::{self, Runner};
-use crate::memory::Memory;
+use super::{Choice, adapters};
+use crate::backend::Runner;
+use crate::memory::{Buffer, Memory};
 use crate::stopwatch::Stopwatch;
-use crate::{Foreign, Task};
 
-/// Turns this process into the worker for a built-in backend's first adapter, on the socket that is
-/// its standard input. The process exits when the collector closes that socket.
-pub fn serve(backend: Backend) -> io::Result<()> {
-    serve_choice(backend, Choice::Adapter(0))
-}
-
-/// As [`serve`], for any adapter or for the list of them.
-pub fn serve_choice(backend: Backend, choice: Choice) -> io::Result<()> {
+/// Turns this process into the worker for a built-in backend, on the socket that is its standard
+/// input. The process exits when the collector closes that socket.
+pub fn serve(backend: Backend, choice: Choice) -> io::Result<()> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.local_addr().map_err(|_| io::Error::other("only a collector can start a worker"))?;
 
@@ -52,7 +46,7 @@ pub fn serve_choice(backend: Backend, choice: Choice) -> io::Result<()> {
     Ok(())
 }
 
-/// `tensors` are the inputs and then the output, unless the request has patterns.
+/// `tensors` are the inputs and then the outputs, unless the request has patterns.
 fn answer(
     runner: &mut dyn Runner,
     request: Request,
@@ -63,11 +57,14 @@ fn answer(
         tensors.push(patterns.tensor(&input.shape).map_err(protocol::invalid)?);
         tensors.extend(Tensor::poisoned(request.output.dtype, &request.output.shape));
     }
-    let output = tensors.pop().ok_or_else(|| protocol::invalid("patterns make one input"))?;
-    let task = task_of(&request, tensors)?;
-    let mut memory = Memory::new(&*task, &output);
+    if tensors.len() != request.inputs.len() + request.outputs().count() {
+        return Err(protocol::invalid("patterns make one input and one output"));
+    }
+    let outputs = tensors.split_off(request.inputs.len());
+    let call = call_of(&request, tensors)?;
+    let mut memory = Memory::new(&call, &outputs);
     let mut watch = Stopwatch::start(request.timed);
-    let ran = match runner.run(&request.program, &*task, &mut memory, &mut watch) {
+    let ran = match runner.run(&request.program, &call, &mut memory, &mut watch) {
         Ok(ran) => ran,
         Err(why) => {
             return protocol::send(socket, &Reply { error: Some(why), ..Reply::default() }, []);
@@ -77,15 +74,16 @@ fn answer(
     let is_kept = |input: &Tensor| memory.buffers[0].tensor() == input.bytes();
     let reply = Reply {
         output: Some(request.output),
+        more_outputs: request.more_outputs,
         input_sha256: (watched && !made).then(|| memory.input_hashes()),
-        patterns_kept: (watched && made).then(|| task.given().iter().all(|it| is_kept(it.1))),
+        patterns_kept: (watched && made).then(|| call.given_to_kernels().all(|it| is_kept(it.1))),
         breaches: Some(memory.breaches())
             .filter(|seen| !((ran.fenced || ran.widened) && seen.is_empty())),
         compilation: ran.compilation,
         spent: Some(watch.spent),
         ..Reply::default()
     };
-    protocol::send(socket, &reply, [memory.output().tensor()])
+    protocol::send(socket, &reply, memory.outputs().iter().map(Buffer::tensor))
 }
 
 /// Opens the chosen adapter, if one is chosen, and says in `hello` what there is.
@@ -94,7 +92,7 @@ fn open(
     choice: Choice,
     hello: &mut Hello,
 ) -> Result<Option<Box<dyn Runner>>, Unavailable> {
-    let mut all = backend::find(backend)?.into_iter();
+    let mut all = adapters::find(backend)?.into_iter();
     let Choice::Adapter(index) = choice else {
         hello.adapters = all.map(|found| found.adapter).collect();
         return Ok(None);
@@ -111,23 +109,18 @@ fn open(
 fn read_job(socket: &mut UnixStream) -> io::Result<(Request, Vec<Tensor>)> {
     let request: Request = protocol::receive(socket)?;
     let sent =
-        request.inputs.iter().chain([&request.output]).filter(|_| request.patterns.is_none());
+        request.inputs.iter().chain(request.outputs()).filter(|_| request.patterns.is_none());
     let tensors = sent.map(|tensor| tensor.read(socket)).collect::<io::Result<_>>()?;
     Ok((request, tensors))
 }
 
-fn task_of(request: &Request, tensors: Vec<Tensor>) -> io::Result<Box<dyn Task>> {
-    let Request { op, attributes, sizes, inputs, output, .. } = request;
-    let inputs = inputs.iter().map(|input| input.name.clone()).zip(tensors);
-    Ok(match op.parse() {
-        Ok(op) => Box::new(
-            Call::of_stored(op, inputs.collect(), attributes)
-                .and_then(|call| call.stored_as(output.dtype))
-                .map_err(protocol::invalid)?,
-        ),
-        Err(_) => {
-            let (inputs, form) = (inputs.collect(), (output.dtype, output.shape.clone()));
-            Box::new(Foreign::new(op.clone(), inputs, attributes.clone(), sizes.clone(), form))
-        }
-    })
+fn call_of(request: &Request, tensors: Vec<Tensor>) -> io::Result<Call> {
+    let Request { op, attributes, sizes, inputs, dtype, declarations, .. } = request;
+    let op = match declarations.is_empty() {
+        true => op.parse().map_err(protocol::invalid)?,
+        false => Op::declared(declarations).map_err(protocol::invalid)?,
+    };
+    let inputs = inputs.iter().map(|input| input.name.clone()).zip(tensors).collect();
+    let call = Call::with_sizes(op, inputs, attributes, &Vec::from_iter(sizes.clone()));
+    call.and_then(|call| call.stored_as(*dtype)).map_err(protocol::invalid)
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::json::whole;
-use crate::{Aliases, Op, Outcome, Real};
+use crate::{Aliases, Outcome, Real};
 
 /// An earlier time, in seconds, is what an unset clock or variable gives: the start of 2000.
 const EARLIEST: i64 = 946_684_800;
@@ -105,7 +105,7 @@ impl<'a> Fields<'a> {
             return (format!("({})", self.place), None);
         };
         let op = match own {
-            Some(op) if op.parse::<Op>().is_ok() => Some(op),
+            Some(op) if aliases.is_op(&op) => Some(op),
             Some(op) => Some(aliases.op_of(&op).unwrap_or(op)),
             None => aliases.op_of(&kernel),
         };

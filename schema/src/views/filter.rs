@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use crate::{
-    Axis, Backend, CauseName, Dtype, MigrationStatus, Op, Outcome, RecordedCell, Status, Suite,
+    Axis, Backend, CauseName, Dtype, MigrationStatus, Outcome, RecordedCell, Status, Suite,
     UnknownName, Variant,
 };
 
@@ -37,8 +37,14 @@ impl Filter {
         "oracle",
     ];
 
-    /// Checks the value against the field's vocabulary, or against the names that `cells` have.
-    pub fn parse(field: &str, value: &str, cells: &[RecordedCell]) -> Result<Self, UnknownName> {
+    /// Checks the value against the field's vocabulary, or against the names that `cells` have. An
+    /// op may also be one of the `catalogue`.
+    pub fn parse(
+        field: &str,
+        value: &str,
+        cells: &[RecordedCell],
+        catalogue: &[&str],
+    ) -> Result<Self, UnknownName> {
         fn word<T: FromStr<Err = UnknownName> + Display>(
             value: &str,
         ) -> Result<String, UnknownName> {
@@ -56,10 +62,12 @@ impl Filter {
         let filter = |value, read| Ok(Self { field: field.to_owned(), value, read });
         match field {
             "axis" => filter(word::<Axis>(value)?, |r| Some(r.cell.finding.axis().as_str())),
-            "op" if cells().any(|cell| cell.finding.op() == Some(value)) => {
-                filter(value.to_owned(), |r| r.cell.finding.op())
+            "op" => {
+                let recorded = cells().filter_map(|cell| cell.finding.op());
+                filter(among("op", &mut recorded.chain(catalogue.iter().copied()))?, |r| {
+                    r.cell.finding.op()
+                })
             }
-            "op" => filter(word::<Op>(value)?, |r| r.cell.finding.op()),
             "kernel" => {
                 filter(among("kernel", &mut cells().map(|cell| cell.finding.kernel()))?, |r| {
                     Some(r.cell.finding.kernel())

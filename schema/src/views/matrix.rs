@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Flag, Id, Op, Outcome, RecordedCell, Summary, Variant};
+use crate::{Backend, Flag, Id, Outcome, RecordedCell, Summary, Variant};
 
 /// Ops by backends and migration.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,10 +79,11 @@ vocabulary! {
 }
 
 impl Matrix {
-    /// Joins the current cells.
-    pub fn of(cells: &[RecordedCell]) -> Self {
+    /// Joins the current cells. The ops of the `catalogue` come first, in its order.
+    pub fn of(cells: &[RecordedCell], catalogue: &[&str]) -> Self {
         let all = Vec::from_iter(cells);
-        let ops: Vec<Row> = by_op(&all).into_iter().map(|(op, cells)| Row::of(op, cells)).collect();
+        let ops: Vec<Row> =
+            by_op(&all, catalogue).into_iter().map(|(op, cells)| Row::of(op, cells)).collect();
         Self {
             summary: Summary::of(cells),
             backends: ops.iter().flat_map(|row| row.runtime.keys().copied()).collect(),
@@ -172,9 +173,14 @@ fn tiles<'a, K: Ord>(
 }
 
 /// The join: the cells of each op, on both axes, in catalogue order.
-pub fn by_op<'a>(cells: &[&'a RecordedCell]) -> Vec<(&'a str, Vec<&'a RecordedCell>)> {
+pub fn by_op<'a>(
+    cells: &[&'a RecordedCell],
+    catalogue: &[&str],
+) -> Vec<(&'a str, Vec<&'a RecordedCell>)> {
     let mut ops = Vec::from_iter(grouped_by(cells, |it| it.cell.finding.op()));
-    ops.sort_by_cached_key(|(op, _)| op.parse::<Op>().map_or(usize::MAX, |op| op as usize));
+    ops.sort_by_cached_key(|(op, _)| {
+        catalogue.iter().position(|known| known == op).unwrap_or(usize::MAX)
+    });
     ops
 }
 

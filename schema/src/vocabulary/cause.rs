@@ -38,6 +38,7 @@ vocabulary! {
         ReductionOrder = "reduction_order": "The same terms in another order.",
         FmaContraction = "fma_contraction": "One rounding in place of two.",
         ApproximateFunction = "approximate_function": "Another implementation of exp, tanh, division and the like.",
+        Tie = "tie": "Another of some equal elements was picked.",
         SignedZero = "signed_zero": "Zeros of the other sign.",
         NanPayload = "nan_payload": "NaNs with other bits.",
         Unexplained = "unexplained": "None of these fits.",

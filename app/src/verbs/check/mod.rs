@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, ensure};
 use congruence_numerics::{FileCheck, FilesChecked, Tolerance, parse_shape};
-use congruence_schema::{Backend, Dtype, Op, Outcome, RecordedCell, Value};
+use congruence_schema::{Backend, Dtype, Outcome, RecordedCell, Value};
 use serde_json::json;
 
 use self::record::Recording;
@@ -36,9 +36,9 @@ pub struct Args {
     reference: PathBuf,
     /// The output under test
     candidate: PathBuf,
-    /// The op that both computed, such as matmul
+    /// The op that both computed, such as matmul or an [[op]] of the config
     #[arg(long)]
-    op: Option<Op>,
+    op: Option<String>,
     /// An input, in the op's order. With them there is a truth, a bound and replay
     #[arg(long, value_name = "[NAME=]FILE[@SHAPE]", requires = "op")]
     input: Vec<PathBuf>,
@@ -79,7 +79,8 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     args.report.as_deref().map_or(Ok(()), may_hold_a_report)?;
     let mut check = FileCheck::new(args.reference, args.candidate);
     check.attributes = args::attributes(args.attr)?;
-    (check.op, check.inputs, check.tolerance) = (args.op, args.input, args.tolerance);
+    check.op = args.op.map(|name| context.config.op(&name)).transpose()?;
+    (check.inputs, check.tolerance) = (args.input, args.tolerance);
     (check.dtype, check.shape, check.only, check.rerun) =
         (args.dtype, args.shape, args.only, args.rerun);
     check.unhashed = !(args.record || context.json || args.report.is_some());

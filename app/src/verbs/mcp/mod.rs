@@ -6,24 +6,29 @@ use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use anyhow::Context as _;
-use congruence_collector::Collector;
+use congruence_collector::{Collector, Config};
 use congruence_ledger::Ledger;
+use congruence_numerics::Op;
 use congruence_numerics::zoo::Specimen;
-use congruence_numerics::{Checked, FilesChecked, Signature};
-use congruence_schema::{Filter, Op, RecordedCell, Summary};
+use congruence_numerics::{Checked, FilesChecked};
+use congruence_schema::{Filter, RecordedCell, Summary};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock};
 use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use serde_json::{Value, json};
 
 use self::params::{Compare, Query, RunSpecimen};
-use super::{check, zoo};
+use super::{check, ops, zoo};
 use crate::context::Context;
 
 const DEFAULT_LIMIT: usize = 20;
 
 pub async fn run(context: &Context) -> anyhow::Result<()> {
-    let tools = Tools { ledger: context.ledger.clone(), collector: context.collector()? };
+    let tools = Tools {
+        ledger: context.ledger.clone(),
+        collector: context.collector()?,
+        config: context.config.clone(),
+    };
     let service = tools
         .serve(rmcp::transport::stdio())
         .await
@@ -35,6 +40,7 @@ pub async fn run(context: &Context) -> anyhow::Result<()> {
 struct Tools {
     ledger: PathBuf,
     collector: Collector,
+    config: Config,
 }
 
 #[tool_router]
@@ -44,7 +50,7 @@ impl Tools {
     /// tolerances that would pass. A divergence is a result, not an error: read `agrees`.
     #[tool(annotations(read_only_hint = true))]
     async fn check(&self, Parameters(files): Parameters<Compare>) -> CallToolResult {
-        answer(compare(files).await.map(|result| {
+        answer(compare(files, &self.config).await.map(|result| {
             let run = self
                 .collector
                 .run_of(result.tensors().iter().map(|checked| checked.cell.clone()).collect());
@@ -70,7 +76,7 @@ impl Tools {
     /// can be proven by reproducing the output's bits.
     #[tool(annotations(read_only_hint = true))]
     async fn diagnose(&self, Parameters(files): Parameters<Compare>) -> CallToolResult {
-        answer(compare(files).await.map(|result| {
+        answer(compare(files, &self.config).await.map(|result| {
             let (headline, telling) = match &result {
                 FilesChecked::One(checked) => (checked.headline(), Some(&**checked)),
                 FilesChecked::Many(dump) => (dump.headline(), dump.first_divergent()),
@@ -96,13 +102,8 @@ impl Tools {
     /// List the ops that have a truth and a bound, with each one's definition, inputs and attributes.
     #[tool(annotations(read_only_hint = true))]
     async fn list_ops(&self) -> CallToolResult {
-        let op = |&op: &Op| {
-            let Signature { inputs, attributes } = Signature::of(op);
-            let inputs: Vec<String> = inputs.iter().map(ToString::to_string).collect();
-            let attributes: Vec<String> = attributes.iter().map(ToString::to_string).collect();
-            json!({ "op": op, "definition": op.meaning(), "inputs": inputs, "attributes": attributes })
-        };
-        answer(Ok((None, json!({ "ops": Op::ALL.iter().map(op).collect::<Vec<_>>() }))))
+        let ops = self.config.ops().into_iter().filter(|op| op.formula().is_some());
+        answer(Ok((None, json!({ "ops": Vec::from_iter(ops.map(ops::as_json)) }))))
     }
 
     /// Run a small kernel with one known fault through the diagnosis, to see what that cause looks
@@ -152,8 +153,9 @@ impl Tools {
 )]
 impl ServerHandler for Tools {}
 
-async fn compare(files: Compare) -> anyhow::Result<FilesChecked> {
-    off_the_runtime(move || Ok(files.into_check()?.run()?)).await
+async fn compare(files: Compare, config: &Config) -> anyhow::Result<FilesChecked> {
+    let check = files.into_check(config)?;
+    off_the_runtime(move || Ok(check.run()?)).await
 }
 
 async fn off_the_runtime<T: Send + 'static>(
@@ -169,7 +171,8 @@ async fn look_up(ledger: &Ledger, query: Query) -> anyhow::Result<Value> {
         ));
     }
     let cells = ledger.snapshot().await?.cells;
-    let filters = query.filters.iter().map(|(field, value)| Filter::parse(field, value, &cells));
+    let filters =
+        query.filters.iter().map(|(field, value)| Filter::parse(field, value, &cells, Op::names()));
     let filters = filters.collect::<Result<Vec<_>, _>>()?;
     let mut matching: Vec<&RecordedCell> =
         cells.iter().filter(|cell| Filter::all_admit(&filters, cell)).collect();

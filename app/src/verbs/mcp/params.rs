@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use congruence_collector::Config;
 use congruence_numerics::FileCheck;
-use congruence_schema::{Attributes, Dtype, Op};
+use congruence_schema::{Attributes, Dtype};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,7 +19,7 @@ pub struct Compare {
     /// The file that holds the output under test.
     candidate: PathBuf,
     /// The op that both computed. `list_ops` gives each one's inputs and attributes.
-    op: Option<Op>,
+    op: Option<String>,
     /// The op's input files, in its order. With them there is a truth, a bound, and proof by replay.
     #[serde(default)]
     inputs: Vec<PathBuf>,
@@ -40,10 +41,11 @@ pub struct Compare {
 }
 
 impl Compare {
-    pub fn into_check(self) -> anyhow::Result<FileCheck> {
+    pub fn into_check(self, config: &Config) -> anyhow::Result<FileCheck> {
         let mut check = FileCheck::new(self.reference, self.candidate);
         check.tolerance = self.tolerance.as_deref().map(str::parse).transpose()?;
-        (check.op, check.inputs, check.attributes) = (self.op, self.inputs, self.attributes);
+        check.op = self.op.map(|name| config.op(&name)).transpose()?;
+        (check.inputs, check.attributes) = (self.inputs, self.attributes);
         (check.dtype, check.shape, check.only, check.rerun) =
             (self.dtype, self.shape, self.only, self.rerun);
         Ok(check)

@@ -20,7 +20,7 @@ fn an_open_wall_shows_a_new_run_in_place_and_says_when_its_server_is_gone() {
     browser.evaluate("(window.kept = document.querySelector('a.tile')).focus()");
 
     let run = scratch.json("collect --suite ragged");
-    browser.wait_until("document.querySelectorAll('.matrix tbody tr').length == 40 && !document.querySelector('progress')");
+    browser.wait_until("document.querySelectorAll('.matrix tbody tr').length == 45 && !document.querySelector('progress')");
     let in_new_run = |id: &Value| list(&run["cells"]).iter().any(|cell| cell["id"] == *id);
     assert!(
         in_new_run(&browser.evaluate("kept.href.split('/').pop()")),
@@ -29,7 +29,7 @@ fn an_open_wall_shows_a_new_run_in_place_and_says_when_its_server_is_gone() {
     // A reload or a wholesale swap would have lost this element, and its focus.
     assert_eq!(browser.evaluate("document.activeElement === kept"), true);
     assert_eq!(browser.evaluate("/Newest cell \\d+ s ago/.test(document.body.textContent)"), true);
-    super::looks::assert_fits_the_screen(&browser, 40);
+    super::looks::assert_fits_the_screen(&browser, 45);
     assert_eq!(browser.complaints(), "");
 
     // A server that hangs is as gone as one that has stopped.

@@ -1,6 +1,7 @@
 //! Every page, in both themes and at both widths.
 
-use congruence_schema::{Backend, Cause, Confidence, Op, Variant, Verdict};
+use congruence_numerics::Op;
+use congruence_schema::{Backend, Cause, Confidence, Variant, Verdict};
 use serde_json::{Value, json};
 
 use super::Browser;
@@ -106,7 +107,7 @@ fn a_fleets_wall_fits_with_every_backend_and_more_trouble_than_it_has_room_for()
         let kinds = [Some(Variant::Strict), Some(Variant::Native), None];
         let lanes =
             move |op| Backend::ALL.iter().flat_map(move |&it| kinds.map(|kind| (op, it, kind)));
-        Op::ALL.iter().flat_map(lanes)
+        Op::all().iter().flat_map(lanes)
     };
     for (host, run, hours) in
         [(0, &good, 25), (0, &bad, 1)].into_iter().chain((1..9).map(|it| (it, &good, 40)))
@@ -126,8 +127,8 @@ fn a_fleets_wall_fits_with_every_backend_and_more_trouble_than_it_has_room_for()
     scratch.json("import status.json");
     let server = scratch.serve();
     browser.open(&format!("{}/wall?a=1&b=1&c=1", server.url));
-    assert_eq!(browser.texts("#news .words"), ["▼ 480 broke"]);
-    assert_fits_the_screen(&browser, 40);
+    assert_eq!(browser.texts("#news .words"), ["▼ 540 broke"]);
+    assert_fits_the_screen(&browser, 45);
     let cut = "[...document.querySelectorAll('.banner > *, .card')].filter(it => it.scrollWidth > it.clientWidth).length";
     assert_eq!(browser.evaluate(cut), 0);
     let screenshot = browser.runtime.block_on(browser.client.screenshot()).unwrap();

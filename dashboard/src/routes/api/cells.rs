@@ -74,8 +74,13 @@ pub(crate) async fn cells(
             "offset" => offset = count(name, value, usize::MAX)?,
             "limit" => limit = count(name, value, MAX_LIMIT)?,
             _ => filters.push(
-                Filter::parse(name, value, &current.snapshot.cells)
-                    .map_err(Failure::bad_request)?,
+                Filter::parse(
+                    name,
+                    value,
+                    &current.snapshot.cells,
+                    congruence_numerics::Op::names(),
+                )
+                .map_err(Failure::bad_request)?,
             ),
         }
     }

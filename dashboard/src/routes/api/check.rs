@@ -7,8 +7,9 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use congruence_ledger::Receipt;
+use congruence_numerics::Op;
 use congruence_numerics::{Call, Check, Tensor, element_count};
-use congruence_schema::{Attributes, Dtype, Hash, Op, Outcome, Token, grouped};
+use congruence_schema::{Attributes, Dtype, Hash, Outcome, Token, grouped};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -33,6 +34,7 @@ pub(super) struct Comparison {
     /// What is under test.
     candidate: Operand,
     /// The op that both computed.
+    #[schemars(with = "Option<String>")]
     op: Option<Op>,
     /// Its inputs, by name. With them there is a truth, a bound and proof by replay.
     #[serde(default)]

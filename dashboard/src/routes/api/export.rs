@@ -89,7 +89,8 @@ async fn choices(
             }
         }
     }
-    let mut filter = state.ledger.export_filter(&runs, &ops, span).await?;
+    let mut filter =
+        state.ledger.export_filter(&runs, &ops, congruence_numerics::Op::names(), span).await?;
     filter.keys =
         if chosen.is_empty() { keys } else { keys_of(&chosen, &keys, &filter, state).await? };
     Ok((format, filter))

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use axum::extract::{self, Path, Query};
+use congruence_numerics::Op;
 use congruence_numerics::Signature;
-use congruence_schema::{Op, Outcome, RecordedCell, Retirement, grouped_by};
+use congruence_schema::{Outcome, RecordedCell, Retirement, grouped_by};
 use leptos::prelude::*;
 
 use super::{Answer, Parameters};
@@ -83,9 +84,9 @@ fn retirements(retired: &[(Retirement, RecordedCell)]) -> AnyView {
 
 fn definition(name: &str) -> AnyView {
     let Ok(op) = name.parse::<Op>() else {
-        return "An op outside the catalogue, with no reference and no truth.".into_any();
+        return "A user's own op, which the config of its collector defines.".into_any();
     };
-    let Signature { inputs, attributes } = Signature::of(op);
+    let Signature { inputs, attributes, .. } = op.signature();
     let mut arguments = Vec::from_iter(inputs.iter().map(ToString::to_string)).join(", ");
     if !attributes.is_empty() {
         arguments +=

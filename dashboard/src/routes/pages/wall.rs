@@ -18,7 +18,7 @@ use crate::view::components::shell::{Page, Refresh};
 use crate::view::components::table::Window;
 
 /// What one screen holds: rows, alerts above them, and absences below.
-const ROWS: usize = 40;
+const ROWS: usize = 46;
 const ALERTS: usize = 3;
 const ABSENCES: usize = 3;
 

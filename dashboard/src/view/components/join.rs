@@ -32,7 +32,8 @@ pub(crate) fn figures(cells: &[&RecordedCell]) -> [AnyView; 2] {
 }
 
 pub(crate) fn join(cells: &[&RecordedCell], selection: &Selection, live: &LiveSnapshot) -> AnyView {
-    let (ops, states) = (by_op(cells), JoinState::of_ops(cells, live.cells()));
+    let (ops, states) =
+        (by_op(cells, congruence_numerics::Op::names()), JoinState::of_ops(cells, live.cells()));
     let row = |(op, cells): &(&str, Vec<&RecordedCell>)| {
         let (runtime, emitted): (Vec<&RecordedCell>, Vec<_>) =
             cells.iter().partition(|it| it.cell.finding.runtime().is_some());

@@ -8,7 +8,7 @@ use crate::model::selection::link;
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_');
 
-/// An op outside the catalogue may have any name.
+/// An op with no formula may have any name.
 pub(crate) fn op_path(op: &str) -> String {
     match op {
         // A browser would read these as steps in the path, however they are escaped.

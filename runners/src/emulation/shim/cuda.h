@@ -26,10 +26,5 @@ inline unsigned max(unsigned a, unsigned b) { return a < b ? b : a; }
 
 extern "C" {
 float erff(float), expf(float), fabsf(float), logf(float), log1pf(float), sqrtf(float), tanhf(float);
-float fmaxf(float, float), powf(float, float);
-}
-
-inline void sincosf(float x, float* sine, float* cosine) {
-    *sine = __builtin_sinf(x);
-    *cosine = __builtin_cosf(x);
+float cosf(float), erfcf(float), expm1f(float), sinf(float), fmaxf(float, float), powf(float, float);
 }

@@ -46,7 +46,9 @@ impl<'a> Grid<'a> {
             let groups = groups.chain(emitted.iter().map(|it| texts.get(it)));
             Row { name, is_op, tiles: groups.map(|cells| Shown::of(cells?, live)).collect() }
         };
-        let ops = by_op(cells).into_iter().map(|(op, cells)| row(op, true, cells));
+        let ops = by_op(cells, congruence_numerics::Op::names())
+            .into_iter()
+            .map(|(op, cells)| row(op, true, cells));
         let rows =
             ops.chain(unmapped(cells).into_iter().map(|(kernel, cells)| row(kernel, false, cells)));
         Self { rows: rows.collect(), columns, emitted }

@@ -1,0 +1,115 @@
+//! Kernels and oracles by name: the user's, then stock libraries, then those that are built in.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use congruence_numerics::Op;
+use congruence_runners::Kernel;
+use congruence_schema::{Backend, UnknownName};
+
+use super::Config;
+use crate::kernels::Implementation;
+use crate::kernels::{Body, UserKernel};
+use crate::kernels::{Oracle, REFERENCE};
+
+pub(crate) const TORCH: &str = "torch";
+
+/// Kernels that run only when they are named.
+const STOCK: [&str; 4] = [TORCH, "torch:cuda", "torch:mps", "numpy"];
+
+/// The backend of one of PyTorch's devices.
+pub(crate) fn torch_backend(device: &str) -> Result<Backend, UnknownName> {
+    match device {
+        "cpu" => Ok(Backend::Cpu),
+        "cuda" => Ok(Backend::Cuda),
+        "mps" => Ok(Backend::Metal),
+        _ => Err(UnknownName::new("device", device, ["cpu", "cuda", "mps"])),
+    }
+}
+
+pub(crate) struct KernelLookup<'a> {
+    config: &'a Config,
+    built_in: OnceCell<Vec<Kernel>>,
+}
+
+impl<'a> KernelLookup<'a> {
+    pub(crate) fn new(config: &'a Config) -> Self {
+        Self { config, built_in: OnceCell::new() }
+    }
+
+    /// Every kernel that follows from a formula, those that a user's kernel hides included.
+    pub(crate) fn built_in(&self) -> &[Kernel] {
+        self.built_in
+            .get_or_init(|| self.config.registry().all().flat_map(Kernel::all_of).collect())
+    }
+
+    /// A kernel of the config, or a stock library.
+    pub(crate) fn own(&self, name: &str) -> Option<Arc<UserKernel>> {
+        if let Some(kernel) = self.config.kernels().iter().find(|kernel| kernel.name == name) {
+            return Some(kernel.clone());
+        }
+        let stock = |name, backend, ops| {
+            let body = Body::Command { invocation: self.config.stock(name), file: None };
+            Some(Arc::new(UserKernel::stock(name, backend, body, ops)))
+        };
+        match name.split_once(':').unwrap_or((name, "cpu")) {
+            ("numpy", "cpu") => {
+                stock("numpy", Backend::Cpu, &[Op::ReduceSum, Op::Matmul, Op::Vecmat])
+            }
+            (TORCH, "cpu") => stock(TORCH, Backend::Cpu, Op::all()),
+            (TORCH, device) => stock(name, torch_backend(device).ok()?, Op::all()),
+            _ => None,
+        }
+    }
+
+    /// The names that [`KernelLookup::own`] knows.
+    pub(crate) fn own_names(&self) -> Vec<&str> {
+        self.config.kernels().iter().map(|kernel| kernel.name.as_str()).chain(STOCK).collect()
+    }
+
+    pub(crate) fn names(&self) -> Vec<&str> {
+        let mut built_in: Vec<&str> = self.built_in().iter().map(|it| it.name.as_str()).collect();
+        built_in.sort_unstable();
+        built_in.dedup();
+        [self.own_names(), built_in].concat()
+    }
+
+    /// One kernel on one backend, and its full name. GPU backends share their built-in kernels'
+    /// names, so `NAME:BACKEND` picks one; else it is `preferred`, or WebGPU.
+    pub(crate) fn kernel(
+        &self,
+        name: &str,
+        preferred: Option<Backend>,
+    ) -> Option<(String, Vec<Implementation>)> {
+        if let Some(kernel) = self.own(name) {
+            return Some((kernel.name.clone(), Implementation::all_of(&kernel)));
+        }
+        let (name, backends) = match name.split_once(':') {
+            Some((name, backend)) => (name, vec![backend.parse().ok()?]),
+            None => (name, preferred.into_iter().chain([Backend::Cpu, Backend::Webgpu]).collect()),
+        };
+        let on =
+            |backend| self.built_in().iter().find(|it| it.name == name && it.backend == backend);
+        let kernel = backends.into_iter().find_map(on)?;
+        let label = match kernel.backend {
+            Backend::Cpu => name.to_owned(),
+            backend => format!("{name}:{backend}"),
+        };
+        Some((label, vec![kernel.clone().into()]))
+    }
+
+    pub(crate) fn oracle(
+        &self,
+        name: &str,
+        preferred: Option<Backend>,
+        required: bool,
+    ) -> Result<Oracle, UnknownName> {
+        if name == REFERENCE {
+            return Ok(Oracle::Reference);
+        }
+        let unknown =
+            || UnknownName::new("oracle", name, [REFERENCE].into_iter().chain(self.names()));
+        let (label, implementations) = self.kernel(name, preferred).ok_or_else(unknown)?;
+        Ok(Oracle::Kernel { label, implementations, required })
+    }
+}

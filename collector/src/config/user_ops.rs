@@ -1,0 +1,200 @@
+//! The keys of a `[[kernel]]` that say which ops and cases it takes.
+
+use congruence_numerics::Op;
+use congruence_numerics::{Declaration, DeclaredPart, Shapes, Signature, Tailoring, parse_shape};
+use congruence_schema::{Dtype, UnknownName};
+use toml::Spanned;
+
+use super::Config;
+use super::mistake::{At, Mistake};
+use super::table::{Key, Shape, Table, value};
+use crate::kernels::UserOp;
+
+const STORED: [Dtype; 3] = [Dtype::Float32, Dtype::Float16, Dtype::Bfloat16];
+
+impl Table {
+    pub(super) fn user_ops(
+        &self,
+        config: &Config,
+        tables: &[Self],
+    ) -> Result<Vec<UserOp>, Mistake> {
+        let (listed, ops) = (self.listed()?, self.ops(config));
+        let at = Spanned::new(self.op.as_ref().map_or(self.name.span(), Spanned::span), ());
+        if ops.is_empty() {
+            return Err(at.refuse("this kernel needs an `op`: its name maps to none"));
+        }
+        let job = |(place, name): (usize, &String)| {
+            if ops[..place].contains(name) {
+                return Err(at.refuse(format!("{name} is listed twice")));
+            }
+            let peers = || tables.iter().filter(|table| table.ops(config).contains(name));
+            let source = [self]
+                .into_iter()
+                .chain(peers())
+                .find(|it| it.inputs.is_some() || it.output.is_some());
+            let is_shared = peers().count() > 1 && self.torch.is_none();
+            let known = if self.torch.is_some() { name.parse() } else { config.registry.get(name) };
+            match known {
+                // Kernels that describe their op keep it when a release adds one of that name.
+                Ok(op) if !(is_shared && source.is_some() && op.declarations().is_empty()) => {
+                    self.known(op, listed.clone())
+                }
+                // With nothing to compare it with, it is more likely a slip than a new op.
+                Err(unknown) if !is_shared => {
+                    let rule = "give it a formula in an [[op]], or a second kernel as its oracle";
+                    Err(at.refuse(format!("{unknown}\nhelp: {rule}")))
+                }
+                _ => source.unwrap_or(self).without_formula(name, listed.clone()),
+            }
+        };
+        ops.iter().enumerate().map(job).collect()
+    }
+
+    fn ops(&self, config: &Config) -> Vec<String> {
+        match value(&self.op) {
+            Some(ops) => ops.all().to_vec(),
+            None if self.torch.is_some() => Op::all().iter().map(Op::to_string).collect(),
+            None => Vec::from_iter(config.aliases().op_of(&self.name.get_ref().0)),
+        }
+    }
+
+    /// What it lists, whatever the op.
+    fn listed(&self) -> Result<Tailoring, Mistake> {
+        let (dtypes, suites) = (filled(&self.dtypes)?.to_vec(), filled(&self.suites)?.to_vec());
+        let mut listed = Tailoring { dtypes, suites, ..Tailoring::default() };
+        if let (Some(key), false) =
+            (&self.dtypes, listed.dtypes.iter().all(|dtype| STORED.contains(dtype)))
+        {
+            return Err(key.refuse("a kernel stores float32, float16 or bfloat16"));
+        }
+        if let Some(key) = self.files.as_ref().filter(|key| key.get_ref().all().is_empty()) {
+            return Err(key.refuse(EMPTY));
+        }
+        for shape in filled(&self.shapes)? {
+            listed.shapes.push(match shape.get_ref() {
+                &Shape::Length(length) => Shapes::Label(vec![length]),
+                Shape::Axes(axes) => Shapes::Label(axes.clone()),
+                Shape::Sizes(sizes) => Shapes::Sizes(sizes.clone()),
+                Shape::Inputs(inputs) => Shapes::Inputs(inputs.clone()),
+                Shape::Text(text) => Shapes::Label(
+                    parse_shape(text).map_err(|_| shape.refuse("a shape is like \"8x64\""))?,
+                ),
+            });
+        }
+        for key in self.attributes.iter() {
+            for (name, values) in key.get_ref() {
+                if values.all().is_empty() {
+                    return Err(key.refuse(format!("{name} has no value")));
+                }
+                listed.attributes.insert(name.clone(), values.all().to_vec());
+            }
+        }
+        Ok(listed)
+    }
+
+    fn known(&self, op: Op, mut taken: Tailoring) -> Result<UserOp, Mistake> {
+        let spans =
+            [self.inputs.as_ref().map(Spanned::span), self.output.as_ref().map(Spanned::span)];
+        if let Some(span) = spans.into_iter().flatten().next() {
+            let why = format!("{op} has its own inputs and output\nhelp: name those in `args`");
+            return Err(Spanned::new(span, ()).refuse(why));
+        }
+        let (Signature { inputs, attributes, .. }, stock) = (op.signature(), self.torch.is_some());
+        for name in inputs.iter().filter(|input| input.optional).map(|input| input.name) {
+            if self.typed_arguments().any(|arg| arg == name) {
+                taken.needs.push(name.to_owned());
+            } else if stock || self.arguments().iter().any(|arg| arg == name) {
+                taken.accepts.push(name.to_owned());
+            }
+        }
+        let expressions = self.expressions().into_iter().map(Spanned::into_inner);
+        let launch = expressions.chain(self.arguments()).collect::<Vec<_>>().join(" ");
+        let is_letter = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        for attribute in attributes {
+            let (name, required) = (attribute.name, attribute.kind.is_required());
+            // `min(a, b)` is a function, and clamp's `min` an attribute.
+            let mentioned = launch.match_indices(name).any(|(at, _)| {
+                let next = |c| is_letter(c) || c == '(';
+                !launch[..at].ends_with(is_letter) && !launch[at + name.len()..].starts_with(next)
+            });
+            if stock || mentioned || (required && self.is_command()) {
+                taken.reads.push(name.to_owned());
+            } else if required && !taken.attributes.contains_key(name) {
+                let (kind, example) =
+                    if matches!(attribute.kind, congruence_numerics::Kind::Whole { .. }) {
+                        ("i32", "2")
+                    } else {
+                        ("f32", "2.0")
+                    };
+                return Err(self.name.refuse(format!(
+                    "{op} has no default {name}\nhelp: pass it as the argument `{kind}:{name}`, or \
+                     give the kernel's own as `attributes = {{ {name} = {example} }}`"
+                )));
+            }
+        }
+        let names = || attributes.iter().map(|attribute| attribute.name);
+        let unknown = taken.attributes.keys().find(|name| !names().any(|known| known == *name));
+        match (&self.attributes, unknown) {
+            (Some(key), Some(_)) if attributes.is_empty() => {
+                Err(key.refuse(format!("{op} has no attributes")))
+            }
+            (Some(key), Some(name)) => {
+                Err(key.refuse(UnknownName::new("attribute", name, names())))
+            }
+            _ => Ok(UserOp { op, takes: Some(taken) }),
+        }
+    }
+
+    /// An op that has only this table's inputs and output.
+    fn without_formula(&self, name: &str, listed: Tailoring) -> Result<UserOp, Mistake> {
+        let mut inputs =
+            Vec::from_iter(filled(&self.inputs)?.iter().map(|it| it.get_ref().trim().to_owned()));
+        if inputs.is_empty() {
+            let is_input = |arg: &String| {
+                !arg.contains(':')
+                    && !["out", "null"].contains(&&**arg)
+                    && !listed.attributes.contains_key(arg)
+            };
+            let in_place = self.initial().iter().filter(|name| *name != "zeros").cloned();
+            for name in in_place.chain(self.arguments()).filter(is_input) {
+                inputs.extend((!inputs.contains(&name)).then_some(name));
+            }
+        }
+        inputs.extend(inputs.is_empty().then(|| "x".to_owned()));
+        // Whatever an output is called here, a launch calls it `out`.
+        let output =
+            value(&self.output).map(|text| text.find('[').map_or("", |at| &text[at..]).to_owned());
+        let (name, attributes) = (
+            name.to_owned(),
+            listed.attributes.keys().map(|name| (name.clone(), false.into())).collect(),
+        );
+        let declaration = Declaration {
+            name,
+            inputs,
+            outputs: Vec::from_iter(output),
+            attributes,
+            ..Declaration::default()
+        };
+        let op = Op::declared(&[declaration]).map_err(|error| {
+            let span = match error.part {
+                DeclaredPart::Input(at) => {
+                    value(&self.inputs).and_then(|it| it.get(at)).map(Spanned::span)
+                }
+                DeclaredPart::Output(_) => self.output.as_ref().map(Spanned::span),
+                _ => None,
+            };
+            Spanned::new(span.unwrap_or(self.name.span()), ()).refuse(error)
+        })?;
+        Ok(UserOp { op, takes: Some(listed) })
+    }
+}
+
+const EMPTY: &str = "an empty list would check nothing\nhelp: leave the key out for the default";
+
+/// The items of a list, of which there must be some if it is given.
+fn filled<T>(key: &Key<Vec<T>>) -> Result<&[T], Mistake> {
+    match key {
+        Some(list) if list.get_ref().is_empty() => Err(list.refuse(EMPTY)),
+        _ => Ok(value(key).map(Vec::as_slice).unwrap_or_default()),
+    }
+}

@@ -1,0 +1,160 @@
+//! One device of a run, and its worker.
+
+use std::collections::HashMap;
+
+use congruence_numerics::Call;
+use congruence_numerics::Patterns;
+use congruence_runners::{
+    Fault, Invocation, Observed, Program, Spent, StartError, Worker, WorkerCommand,
+};
+use congruence_schema::{Backend, BackendReport, Device, Dtype, Unavailable};
+
+use crate::devices::{Adapters, broken};
+use crate::kernels::Given;
+use crate::kernels::{Implementation, LoadedKernel};
+
+/// After so many time-outs in a row a kernel's other cases fail at once, instead of each waiting.
+const PATIENCE: u32 = 2;
+
+#[derive(Debug)]
+pub(crate) struct DeviceRunner {
+    pub backend: Backend,
+    pub device: Device,
+    /// If it would not start, each of its cells is an error.
+    worker: Result<Worker, String>,
+    /// By kernel.
+    time_outs: HashMap<String, u32>,
+    /// The longest that each kernel took to compile, by its name, op and dtype.
+    compiled_ns: HashMap<(String, String, Dtype), u64>,
+}
+
+/// Where a kernel has run.
+pub(crate) struct Place {
+    pub device: Device,
+    pub modules_sha256: Option<String>,
+}
+
+impl DeviceRunner {
+    pub(crate) fn new(backend: Backend, device: Device, worker: Result<Worker, String>) -> Self {
+        Self { backend, device, worker, time_outs: HashMap::new(), compiled_ns: HashMap::new() }
+    }
+
+    /// A worker that is not this program.
+    pub(crate) fn invoked(invocation: &Invocation, backend: Backend) -> Result<Self, StartError> {
+        let worker = Worker::invoke(invocation.clone())?;
+        Ok(Self::new(backend, worker.device().clone(), Ok(worker)))
+    }
+
+    /// One device for a kernel: the first of those that were picked, or else of the default ones.
+    pub(crate) fn first_for(
+        implementation: &Implementation,
+        picked: Option<&[Adapters]>,
+        command: &WorkerCommand,
+    ) -> Result<Self, StartError> {
+        let backend = implementation.backend;
+        if let Some(invocation) = implementation.invocation() {
+            return Self::invoked(invocation, backend);
+        }
+        let picked = picked.into_iter().flatten().filter(|listing| listing.backend == backend);
+        let first = match picked.flat_map(|listing| listing.adapters.iter().flatten()).next() {
+            Some(first) => Some(first.clone()),
+            None => {
+                Adapters::of(command, backend).with_defaults_only().adapters?.into_iter().next()
+            }
+        };
+        let listing = Adapters { backend, adapters: Ok(Vec::from_iter(first)) };
+        let absent = |why: Unavailable| StartError::Unavailable(why);
+        let runner = listing.start(command).pop();
+        let runner = runner.ok_or_else(|| absent(broken(format!("{backend} has no device."))))?;
+        runner.report().unavailable.map_or(Ok(runner), |why| Err(absent(why)))
+    }
+
+    pub(crate) fn report(&self) -> BackendReport {
+        let found = self.worker.as_ref().map(|_| self.device.clone());
+        BackendReport::new(self.backend, found.map_err(|why| broken(why.clone())))
+    }
+
+    /// Its device, and what its worker has loaded so far.
+    pub(crate) fn place(&self) -> Place {
+        let modules_sha256 = self.worker.as_ref().ok().and_then(Worker::modules_sha256);
+        Place { device: self.device.clone(), modules_sha256: modules_sha256.map(str::to_owned) }
+    }
+
+    /// Ends its worker's process. The next run starts another.
+    pub(crate) fn rest(&mut self) {
+        self.worker.iter_mut().for_each(Worker::rest);
+    }
+
+    /// Runs a kernel once. The error is a sentence.
+    pub(crate) fn run(&mut self, kernel: &LoadedKernel, call: &Call) -> Result<Observed, String> {
+        let initial = kernel.implementation.initial(call)?;
+        self.observe(kernel, call, |worker, program| Ok(worker.observe(program, call, &initial)))
+    }
+
+    /// Runs a kernel once, on bit patterns in the place of a call's one input.
+    pub(crate) fn run_patterns(
+        &mut self,
+        kernel: &LoadedKernel,
+        template: &Given,
+        patterns: Patterns,
+    ) -> Result<Observed, String> {
+        self.observe(kernel, &template.call, |worker, program| {
+            let poisoned = kernel.implementation.starts_poisoned();
+            let made = poisoned.then(|| worker.observe_patterns(program, &template.call, patterns));
+            made.flatten().map(Ok).unwrap_or_else(|| {
+                let call = template.on_patterns(patterns);
+                Ok(worker.observe(program, &call, &kernel.implementation.initial(&call)?))
+            })
+        })
+    }
+
+    /// Runs a kernel for its time alone. Whatever happens counts against no later case.
+    pub(crate) fn time(&mut self, kernel: &LoadedKernel, call: &Call) -> Result<Spent, String> {
+        let (program, initial) = (kernel.program.as_ref()?, kernel.implementation.initial(call)?);
+        let worker = self.worker.as_mut().map_err(|why| why.clone())?;
+        let run = worker.time(program, call, &initial).map_err(|fault| fault.to_string())?;
+        if run.breaches.iter().flatten().next().is_some() {
+            worker.rest();
+            return Err(format!("{} wrote out of bounds.", kernel.implementation.name));
+        }
+        let mut spent = run.spent.ok_or("A worker does not report its time.")?;
+        spent.compile_ns = self.longest_compile(kernel, call, spent);
+        Ok(spent)
+    }
+
+    fn longest_compile(&mut self, kernel: &LoadedKernel, call: &Call, spent: Spent) -> u64 {
+        let key = (kernel.implementation.name.clone(), call.op().as_str().to_owned(), call.dtype());
+        let longest = self.compiled_ns.entry(key).or_default();
+        *longest = spent.compile_ns.max(*longest);
+        *longest
+    }
+
+    fn observe(
+        &mut self,
+        kernel: &LoadedKernel,
+        call: &Call,
+        run: impl FnOnce(&mut Worker, &Program) -> Result<Result<Observed, Fault>, String>,
+    ) -> Result<Observed, String> {
+        let program = kernel.program.as_ref()?;
+        let worker = self.worker.as_mut().map_err(|why| why.clone())?;
+        let time_outs = self.time_outs.entry(kernel.implementation.name.clone()).or_default();
+        if *time_outs == PATIENCE {
+            return Err(format!("It was not tried: it had timed out {PATIENCE} times in a row."));
+        }
+        let observed = run(worker, program)?;
+        *time_outs = match &observed {
+            Err(fault) if fault.timed_out() => *time_outs + 1,
+            _ => 0,
+        };
+        // What went through the canaries of a process's own memory may have gone further.
+        let breached = |run: &Observed| run.breaches.as_ref().is_some_and(|seen| !seen.is_empty());
+        if self.backend == Backend::Cpu && observed.as_ref().is_ok_and(breached) {
+            worker.rest();
+        }
+        let observed = observed.map_err(|fault| fault.to_string())?;
+        if let Some(spent) = observed.spent {
+            self.longest_compile(kernel, call, spent);
+        }
+        Ok(observed)
+    }
+}

@@ -1,0 +1,151 @@
+//! Runs a plan into a ledger.
+
+mod case;
+mod group;
+mod guards;
+mod oracle;
+pub(crate) mod replay;
+mod runtime;
+mod sweep;
+mod timing;
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use congruence_ledger::{Error, Ledger};
+use congruence_runners::WorkerCommand;
+use congruence_schema::{
+    BackendReport, Cell, Entry, Finding, RecordedCell, Run, RunClosing, RunOpening, SWEEP, Shard,
+};
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+
+use self::runtime::Execution;
+use crate::migration::Unit;
+use crate::record::{append, now};
+use crate::{Collected, Collector, Plan, Share, SweepProgress};
+
+/// The most cells in one transaction, and so the most that can be waiting for the disk.
+const BATCH: usize = 64;
+
+/// How far a run has come.
+#[derive(Debug)]
+pub struct Progress<'a> {
+    /// The cells that are in the ledger so far.
+    pub done: &'a [RecordedCell],
+    /// How many there will be.
+    pub planned: u64,
+}
+
+/// A finding on its way to the ledger.
+struct Found {
+    measured_at: Timestamp,
+    finding: Finding,
+    /// The texts or the sample that it names.
+    named: Vec<Entry>,
+}
+
+/// A sweep takes minutes to reach its next cell, and must not wait so long to learn that nobody listens.
+struct Abandon(Option<Arc<SweepProgress>>);
+
+impl Drop for Abandon {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|sweeps| sweeps.abandon());
+    }
+}
+
+impl Collector {
+    /// Measures everything in the plan, appending cells as they come. If the future is dropped, or
+    /// the ledger fails, measuring stops and the run stays visibly unfinished.
+    pub async fn collect(
+        &self,
+        mut plan: Plan,
+        ledger: &Ledger,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Collected, Error> {
+        let (seed, gated, started_at, sweeps) =
+            (plan.seed, plan.gated, Timestamp::now(), Abandon(plan.sweep_progress()));
+        let profile = if sweeps.0.is_some() { SWEEP } else { plan.profile.as_str() };
+        if plan.fresh {
+            let current = ledger.snapshot().await?.cells;
+            plan.keep_failing_seeds(current.iter().filter(|it| it.cell.collector == self.name));
+        }
+        let share = plan.split.as_ref().map(|it| (it.share.clone(), it.digest));
+        let generated = plan.generators.run(&self.name, ledger).await?;
+        let (setup_sender, mut setup) = mpsc::channel(1);
+        let (finding_sender, mut findings) = mpsc::channel(BATCH);
+        let command = self.worker.clone();
+        let measuring = tokio::task::spawn_blocking(move || {
+            measure(plan, &command, &setup_sender, &finding_sender);
+        });
+
+        // Nothing arrives only if measuring has panicked, which is passed on below.
+        let (backends, planned) = setup.recv().await.unwrap_or_default();
+        let planned = planned + generated.cell_count();
+        let opening =
+            RunOpening { gated, ..self.opening(started_at, seed, profile, planned, backends) };
+        let opened = Entry::RunOpened(Box::new(opening.clone()));
+        let run = opened.id();
+        let shard = share.map(|(Share { index, count, group }, plan)| {
+            Entry::Shard(Shard { run, plan, group, index, count })
+        });
+        ledger.append(&Vec::from_iter([opened].into_iter().chain(shard))).await?;
+
+        let (mut done, mut batch) = (generated.record(run, &self.name, ledger).await?, Vec::new());
+        progress(Progress { done: &done, planned });
+        while findings.recv_many(&mut batch, BATCH).await > 0 {
+            let mut entries = Vec::new();
+            for Found { measured_at, finding, named } in batch.drain(..) {
+                entries.extend(named);
+                entries.push(Entry::Cell(Cell::new(run, self.name.clone(), measured_at, finding)));
+            }
+            done.extend(append(entries, ledger).await?);
+            progress(Progress { done: &done, planned });
+        }
+        if let Err(error) = measuring.await {
+            std::panic::resume_unwind(error.into_panic());
+        }
+
+        let (finished_at, cells) = (now(), done.len() as u64);
+        ledger.append(&[Entry::RunClosed(RunClosing { run, finished_at, cells })]).await?;
+        let run = Run {
+            id: run,
+            opening,
+            recorded_cells: cells,
+            active_at: finished_at,
+            finished_at: Some(finished_at),
+        };
+        Ok(Collected { run, cells: done })
+    }
+}
+
+/// Starts the workers, says how they are and how many cells to expect, and then sends the findings
+/// for as long as anyone listens.
+fn measure(
+    mut plan: Plan,
+    command: &WorkerCommand,
+    setup: &mpsc::Sender<(Vec<BackendReport>, u64)>,
+    findings: &mpsc::Sender<Found>,
+) {
+    let oracles = std::mem::take(&mut plan.oracles);
+    let execution = Execution::start(&plan, oracles, command);
+    let planned = execution.cell_count() + plan.units.len();
+    let emit =
+        |finding, named| match findings.blocking_send(Found { measured_at: now(), finding, named })
+        {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(_) => ControlFlow::Break(()),
+        };
+    let mut compared = plan.units.iter().map(Unit::compare);
+    if setup.blocking_send((execution.reports(), planned as u64)).is_ok()
+        && compared
+            .try_for_each(|(cell, texts)| emit(Finding::Migration(Box::new(cell)), texts))
+            .is_continue()
+    {
+        let _ = execution.measure(|mut cell| {
+            cell.verdict.fresh_seed = plan.fresh && cell.seed.is_some();
+            let sample = cell.verdict.take_sample();
+            emit(Finding::Runtime(Box::new(cell)), Vec::from_iter(sample))
+        });
+    }
+}

@@ -1,0 +1,20 @@
+//! What a run works on: kernels, whether built in or a user's, their oracles and their cases.
+
+mod body;
+mod files;
+mod implementation;
+mod oracle;
+mod provenance;
+mod sample;
+mod swept;
+mod user;
+
+pub(crate) use self::body::{Body, Language};
+pub(crate) use self::files::InputFiles;
+pub(crate) use self::implementation::{Implementation, LoadedKernel};
+pub(crate) use self::oracle::{Oracle, REFERENCE};
+pub(crate) use self::provenance::Provenance;
+pub(crate) use self::sample::{Given, Sample, case_of};
+pub use self::swept::SweepProgress;
+pub(crate) use self::swept::Swept;
+pub(crate) use self::user::{Initial, UserKernel, UserOp, files_among};

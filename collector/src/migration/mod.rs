@@ -1,0 +1,195 @@
+//! The migration axis: running users' generators, and making cells of what they and the built-in ones emit.
+
+mod built_in;
+mod check;
+mod comparison;
+mod diff;
+mod output;
+mod pin;
+mod process;
+mod texts;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use congruence_ledger::{Error, Ledger};
+use congruence_runners::MemoryLimit;
+use congruence_schema::{Aliases, Axis, Cell, Entry, Id, MigrationCell, RecordedCell};
+
+pub use self::built_in::Pins;
+pub(crate) use self::built_in::Unit;
+pub use self::check::{SourceCheck, SourcesChecked};
+use self::comparison::Comparison;
+pub use self::diff::unified_diff;
+use self::output::Output;
+pub use self::pin::{PinError, Pinning};
+pub(crate) use self::texts::TextStore;
+use crate::config::migration::Migration;
+use crate::selection::{answers_to, took_part};
+use crate::{Config, Selection};
+
+/// The `[[migration]]`s that a run will compare.
+#[derive(Debug, Default)]
+pub(crate) struct Generators {
+    migrations: Vec<Migration>,
+    setting: Setting,
+    selection: Selection,
+}
+
+/// What a config says of all its generators.
+#[derive(Debug, Default)]
+struct Setting {
+    folder: PathBuf,
+    timeout: Duration,
+    memory_limit: MemoryLimit,
+    aliases: Aliases,
+}
+
+impl Setting {
+    fn of(config: &Config) -> Self {
+        let folder = config.folder().to_owned();
+        Self {
+            folder,
+            timeout: config.timeout(),
+            memory_limit: config.memory_limit(),
+            aliases: config.aliases(),
+        }
+    }
+}
+
+/// The generators' cells, ready to be a part of a run.
+#[derive(Debug, Default)]
+pub(crate) struct Generated {
+    comparisons: Vec<Comparison>,
+}
+
+impl Generators {
+    /// Those of the config that may have a cell among the selection. Their cells have no backend
+    /// or variant, so a filter on either leaves none.
+    pub fn new(config: &Config, selection: &Selection) -> Self {
+        let (all, named) = (config.migrations(), &selection.kernels);
+        let on = selection.axis != Some(Axis::Runtime)
+            && selection.backends.is_empty()
+            && selection.variants.is_empty();
+        // Any other name may be an emitted kernel's, and only running a generator tells whose.
+        let is_declared = |name: &String| {
+            all.iter().any(|it| it.name() == name)
+                || (selection.axis.is_none() && config.kernels().iter().any(|it| it.name == *name))
+        };
+        let any = named.is_empty() || !named.iter().all(is_declared);
+        let wanted = |it: &&Migration| on && (any || named.iter().any(|name| name == it.name()));
+        Self {
+            migrations: all.iter().filter(wanted).cloned().collect(),
+            setting: Setting::of(config),
+            selection: selection.clone(),
+        }
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.migrations.is_empty()
+    }
+
+    /// Keeps those whose names pass.
+    pub fn retain(&mut self, keeps: impl Fn(&str) -> bool) {
+        self.migrations.retain(|it| keeps(it.name()));
+    }
+
+    /// Runs each in turn. It only reads the ledger, for pins and for this collector's current
+    /// cells. Dropping the future kills the generator that is running.
+    pub async fn run(&self, collector: &str, ledger: &Ledger) -> Result<Generated, Error> {
+        let mut comparisons = Vec::new();
+        for migration in &self.migrations {
+            comparisons.push(self.compare(migration, ledger).await?);
+        }
+        if !comparisons.is_empty() {
+            let current = ledger.snapshot().await?.cells;
+            for comparison in &mut comparisons {
+                comparison.succeed(collector, &current, |cell| self.admits(cell));
+            }
+        }
+        Ok(Generated { comparisons })
+    }
+
+    async fn compare(&self, migration: &Migration, ledger: &Ledger) -> Result<Comparison, Error> {
+        let (before, pin) = match &migration.before {
+            Some(before) => (Output::of(migration, before, &self.setting).await, None),
+            None => pin::baseline(migration, ledger).await?,
+        };
+        let after = Output::of(migration, &migration.after, &self.setting).await;
+        Ok(Comparison::new(migration.name(), [before, after], pin, &self.setting.aliases))
+    }
+
+    fn admits(&self, cell: &MigrationCell) -> bool {
+        let Selection { ops, kernels, .. } = &self.selection;
+        (ops.is_empty() || ops.iter().any(|op| cell.op.as_deref() == Some(op.as_str())))
+            && (kernels.is_empty() || kernels.iter().any(|name| answers_to(cell, name)))
+    }
+}
+
+impl Generated {
+    /// How many cells there are.
+    pub fn cell_count(&self) -> u64 {
+        self.comparisons.iter().map(|it| it.cells.len() as u64).sum()
+    }
+
+    /// The cells.
+    pub fn cells(&self) -> impl Iterator<Item = &MigrationCell> {
+        self.comparisons.iter().flat_map(|it| &it.cells)
+    }
+
+    /// Appends the cells to an open run, with their texts and retirements: all of it, or none.
+    pub async fn record(
+        &self,
+        run: Id,
+        collector: &str,
+        ledger: &Ledger,
+    ) -> Result<Vec<RecordedCell>, Error> {
+        let entries = self.comparisons.iter().flat_map(|it| it.entries(run, collector));
+        let entries: Vec<Entry> = entries.collect();
+        if entries.is_empty() {
+            Ok(Vec::new())
+        } else {
+            crate::record::append(entries, ledger).await
+        }
+    }
+}
+
+/// A filter that picked nothing in a run.
+#[derive(Debug, thiserror::Error)]
+pub enum Unmet {
+    /// No cell has that name.
+    #[error(
+        "nothing that was collected is called `{0}`\nhelp: --kernel takes a kernel's name or a migration's, and the other filters must admit it"
+    )]
+    Kernel(String),
+    /// A run of no cells would look like a pass.
+    #[error(
+        "the filters left nothing to collect\nhelp: no generator emitted a kernel that they admit"
+    )]
+    Empty,
+}
+
+impl Selection {
+    /// Checks the cells of a run that had generators. Their kernels were unknown when it was
+    /// planned, and a misspelt name must not pass for a clean run.
+    pub fn met_by(&self, cells: &[RecordedCell]) -> Result<(), Unmet> {
+        let findings = || cells.iter().map(|recorded| &recorded.cell.finding);
+        // A generator that failed may well be the one that has the kernel.
+        let failed = findings().any(|finding| finding.kernel() == comparison::WHOLE);
+        let unmet = |name: &&String| !failed && !findings().any(|it| took_part(it, name));
+        match self.kernels.iter().find(unmet) {
+            Some(name) => Err(Unmet::Kernel(name.clone())),
+            None if cells.is_empty() => Err(Unmet::Empty),
+            None => Ok(()),
+        }
+    }
+}
+
+fn cells_among(entries: &[Entry]) -> Vec<RecordedCell> {
+    let recorded = |entry: &Entry| match entry {
+        Entry::Cell(cell) => Some(RecordedCell::new(entry.id(), Cell::clone(cell))),
+        _ => None,
+    };
+    entries.iter().filter_map(recorded).collect()
+}

@@ -1,0 +1,295 @@
+//! Cases for a kernel that takes only part of what its op allows.
+//!
+//! They are the op's own cases, cut to fit: what the kernel does not take is removed, and what it
+//! needs is added. Where nothing has to change, the bytes are those that a built-in kernel gets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Op;
+use congruence_schema::{Attributes, Dtype, Profile, Suite, Value, grouped};
+
+use super::shapes::{self, Shapes};
+use crate::draw::special::PATTERNS;
+use crate::draw::template::Template;
+use crate::draw::{Fill, Lines};
+use crate::ops::MAX_WORK;
+use crate::{Call, CallError, Case, Signature};
+
+/// The most elements in one tensor of a listed shape.
+pub const MAX_CASE_ELEMENTS: usize = 1 << 26;
+
+/// The length of a unary kernel's special case in the `quick` profile.
+const FEW_PATTERNS: usize = 8_195;
+
+/// The most combinations of listed shapes and attribute values.
+const MAX_COMBINATIONS: usize = 1_000;
+
+/// What a kernel takes. By default that is float32, the required inputs and the default attributes.
+#[derive(Debug, Clone, Default)]
+pub struct Tailoring {
+    /// The optional inputs that it must be given.
+    pub needs: Vec<String>,
+    /// The optional inputs that it can do with or without.
+    pub accepts: Vec<String>,
+    /// The attributes that it takes at any value.
+    pub reads: Vec<String>,
+    /// The attributes that it takes at these values, each of which is run.
+    pub attributes: BTreeMap<String, Vec<Value>>,
+    /// Its dtypes, which run in any profile.
+    pub dtypes: Vec<Dtype>,
+    /// The suites to run in any profile, in place of the profile's.
+    pub suites: Vec<Suite>,
+    /// The shapes to run, in place of the op's own.
+    pub shapes: Vec<Shapes>,
+}
+
+impl Tailoring {
+    /// The cases of an op. Everything that is listed has at least one, or the error says why not.
+    pub fn cases(&self, op: Op, profile: Profile, seed: u64) -> Result<Vec<Case>, CallError> {
+        self.try_cases(op, profile, seed).map_err(|problem| CallError { op, problem })
+    }
+
+    /// Its dtypes.
+    pub fn dtypes(&self) -> &[Dtype] {
+        if self.dtypes.is_empty() { &[Dtype::Float32] } else { &self.dtypes }
+    }
+
+    /// Every combination of the listed attribute values. The error is a clause.
+    pub fn settings(&self) -> Result<Vec<Attributes>, String> {
+        let mut all = vec![Attributes::new()];
+        for (name, values) in &self.attributes {
+            if values.len() * all.len() * self.shapes.len().max(1) > MAX_COMBINATIONS {
+                let most = grouped(MAX_COMBINATIONS as u64);
+                return Err(format!("the shapes and attributes make over {most} combinations"));
+            }
+            let with = |setting: &Attributes, value: &Value| {
+                setting.clone().into_iter().chain([(name.clone(), value.clone())]).collect()
+            };
+            all =
+                all.iter().flat_map(|it| values.iter().map(move |value| with(it, value))).collect();
+        }
+        Ok(all)
+    }
+
+    /// Why the kernel cannot compute a call, if it cannot, as a clause. Any shape is taken.
+    pub fn refusal(&self, call: &Call) -> Option<String> {
+        if !self.dtypes().contains(&call.dtype()) {
+            return Some(format!("it does not list the dtype {}", call.dtype()));
+        }
+        call.op().formula()?;
+        let Signature { inputs, attributes, .. } = call.op().signature();
+        let among = |names: &[String], name: &str| names.iter().any(|it| it == name);
+        for name in inputs.iter().filter(|input| input.optional).map(|input| input.name) {
+            match (call.input(name), among(&self.needs, name)) {
+                (None, true) => return Some(format!("it needs the input {name}")),
+                (Some(_), false) if !among(&self.accepts, name) => {
+                    return Some(format!("it does not take the input {name}"));
+                }
+                _ => {}
+            }
+        }
+        attributes.iter().find_map(|attribute| {
+            let (name, value) = (attribute.name, &call.attributes()[attribute.name]);
+            let is_it = |listed: &Value| attribute.kind.accept(listed).as_ref() == Ok(value);
+            let taken = among(&self.reads, name)
+                || (self.attributes.get(name))
+                    .map_or_else(|| call.is_default(attribute), |listed| listed.iter().any(is_it));
+            (!taken).then(|| format!("it does not take {name} = {value}"))
+        })
+    }
+
+    fn try_cases(&self, op: Op, profile: Profile, seed: u64) -> Result<Vec<Case>, String> {
+        let (templates, settings) = (self.templates(op, profile)?, self.settings()?);
+        let defaults = if self.shapes.is_empty() { shapes::defaults(op) } else { Vec::new() };
+        let mut listed = Vec::from_iter(self.shapes.iter().chain(&defaults).map(Some));
+        listed.extend(listed.is_empty().then_some(None));
+        let (mut cases, mut seen) = (Vec::new(), BTreeSet::new());
+        for &dtype in self.dtypes() {
+            let fitting = || templates.iter().filter(|it| it.only.is_none_or(|only| only == dtype));
+            for (shapes, setting) in
+                listed.iter().flat_map(|&shapes| settings.iter().map(move |it| (shapes, it)))
+            {
+                let (mut fitted, mut misfit) = (false, None);
+                let mut tried = BTreeSet::new();
+                for template in fitting() {
+                    let attributes = self.attributes_of(op, template, setting);
+                    // On one shape, most of a suite's templates come to the same case.
+                    let likeness = format!("{} {attributes:?}", template.suite);
+                    if shapes.is_some() && !tried.insert(likeness) {
+                        continue;
+                    }
+                    match self.fit(op, template, shapes, attributes) {
+                        Err(why) => misfit = misfit.or(Some(why)),
+                        Ok(templates) => {
+                            fitted = true;
+                            let new =
+                                templates.into_iter().filter(|it| seen.insert(key(dtype, it)));
+                            cases.extend(new.flat_map(|template| {
+                                Case { op, dtype, template, seed, output: 0 }.for_each_output()
+                            }));
+                        }
+                    }
+                }
+                if !fitted {
+                    return Err(misfit.unwrap_or(format!("those suites have no {dtype} case")));
+                }
+            }
+        }
+        match self.suites.iter().find(|&&suite| !cases.iter().any(|it| it.suite() == suite)) {
+            Some(suite) => Err(format!("no case of the {suite} suite fits")),
+            None => Ok(cases),
+        }
+    }
+
+    /// The op's own templates in the suites that are to run.
+    fn templates(&self, op: Op, profile: Profile) -> Result<Vec<Template>, String> {
+        if op.formula().is_none() {
+            let suites = match (&self.suites[..], profile) {
+                ([], Profile::Quick) => &[Suite::Normal, Suite::Special],
+                ([], _) => &[Suite::Normal, Suite::Wide, Suite::Special, Suite::Cancelling][..],
+                (listed, _) => listed,
+            };
+            return Ok(suites.iter().copied().map(Template::new).collect());
+        }
+        let mut all = op.entry().templates(Profile::Quick);
+        let quick: BTreeSet<Suite> = all.iter().map(|template| template.suite).collect();
+        // Kernels go wrong on special values more often than anywhere else. Listed shapes lose the shifted
+        // rows of the ragged suite, and the cancelling suite has the like.
+        let is_default = |suite| {
+            suite == Suite::Special || (suite == Suite::Cancelling && !self.shapes.is_empty())
+        };
+        let asked_for =
+            |suite| (self.suites.contains(&suite) || is_default(suite)) && !quick.contains(&suite);
+        let nightly = op.entry().templates(Profile::Nightly).into_iter();
+        all.extend(nightly.filter(|it| profile == Profile::Nightly || asked_for(it.suite)));
+        let has_patterns = |it: &Template| matches!(it.inputs[..], [(_, _, Fill::Patterns)]);
+        if let Some(at) = all.iter().position(has_patterns).filter(|_| self.suites.is_empty()) {
+            // Every payload of NaN would turn a plain kernel amber, so that is left to the night.
+            let mut few = if profile == Profile::Quick { all.remove(at) } else { all[at].clone() };
+            (few.inputs[0].1, few.inputs[0].2) = (vec![FEW_PATTERNS], some_patterns(op));
+            all.extend((self.shapes.is_empty() || profile == Profile::Quick).then_some(few));
+        }
+        all.retain(|template| match self.suites.as_slice() {
+            // That suite is its sizes.
+            [] => self.shapes.is_empty() || template.suite != Suite::Ragged,
+            listed => listed.contains(&template.suite),
+        });
+        match self.suites.iter().find(|&&suite| !all.iter().any(|it| it.suite == suite)) {
+            Some(suite) => Err(format!("it has no {suite} suite")),
+            None => Ok(all),
+        }
+    }
+
+    /// A template keeps its value only where the kernel reads it, or where there is no default.
+    fn attributes_of(&self, op: Op, template: &Template, setting: &Attributes) -> Attributes {
+        let kept = op.signature().attributes.iter().filter(|attribute| {
+            attribute.kind.is_required() || self.reads.iter().any(|name| name == attribute.name)
+        });
+        let own = kept.filter_map(|attribute| template.attributes.get_key_value(attribute.name));
+        own.chain(setting).map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// One template, or on a listed shape one without the inputs that it accepts and one with them.
+    fn fit(
+        &self,
+        op: Op,
+        template: &Template,
+        listed: Option<&Shapes>,
+        attributes: Attributes,
+    ) -> Result<Vec<Template>, String> {
+        let transposed = |it: &Attributes| it.get("transpose_b") == Some(&Value::Bool(true));
+        let mut wanted = match listed {
+            Some(shapes) => shapes.of_inputs(op, &attributes)?,
+            None => shapes::of_template(
+                op,
+                template,
+                transposed(&attributes) != transposed(&template.attributes),
+            ),
+        };
+        let sizes = listed.map(|shapes| shapes.unseen_sizes(op)).unwrap_or_default();
+        let call = shapes::blank_call(op, &wanted, &attributes, &sizes)?;
+        let work = call.work();
+        if work > MAX_WORK {
+            let work = grouped(work as u64);
+            return Err(format!("a case takes {work} operations, and the limit is 2^37"));
+        }
+
+        let mut templates = Vec::new();
+        let in_template = |name: &str| template.inputs.iter().any(|(given, ..)| *given == name);
+        for with_accepted in [false, true] {
+            let accepted = |name: &&String| listed.map_or(in_template(name), |_| with_accepted);
+            for name in self.needs.iter().chain(self.accepts.iter().filter(accepted)) {
+                if !wanted.contains_key(name) {
+                    wanted.insert(name.clone(), shapes::of_optional(&call, name)?);
+                }
+            }
+            let mut fitted = Template {
+                attributes: call.attributes().clone(),
+                sizes: sizes.clone(),
+                ..Template::new(template.suite)
+            };
+            for input in op.signature().inputs {
+                let Some(shape) = wanted.get(input.name) else { continue };
+                fitted = match template.inputs.iter().find(|(name, ..)| *name == input.name) {
+                    Some((name, same, fill)) if same == shape && listed.is_none() => {
+                        fitted.filled(name, shape, *fill)
+                    }
+                    Some((name, _, fill)) => {
+                        fitted.filled(name, shape, refitted(*fill, &call, name, shape))
+                    }
+                    None if op.formula().is_none() => {
+                        fitted.terms(input.name, shape, Lines::of(shape[shape.len() - 1]))
+                    }
+                    None if input.name == "mask" => fitted.filled("mask", shape, Fill::Mask),
+                    None => fitted.input(input.name, shape),
+                };
+            }
+            templates.push(fitted);
+        }
+        Ok(templates)
+    }
+}
+
+/// With the NaN from which hardware gives the reference's, so that a plain kernel can have its bits.
+fn some_patterns(op: Op) -> Fill {
+    Fill::SomePatterns { nan_sign: if op == Op::Neg { -1.0 } else { 1.0 } }
+}
+
+/// What tells one cell from another.
+fn key(dtype: Dtype, template: &Template) -> String {
+    let shapes: Vec<_> = template.inputs.iter().map(|(name, shape, _)| (name, shape)).collect();
+    format!("{dtype} {} {shapes:?} {:?}", template.suite, template.attributes)
+}
+
+/// The same way of filling an input, along the lines that it has in this call.
+fn refitted(mut fill: Fill, call: &Call, name: &str, shape: &[usize]) -> Fill {
+    let opposed = matches!(fill, Fill::Opposed(_));
+    match &mut fill {
+        Fill::Patterns | Fill::SomePatterns { .. } => {
+            let has_room = shape.iter().product::<usize>() >= PATTERNS;
+            return if has_room { Fill::Patterns } else { some_patterns(call.op()) };
+        }
+        Fill::Indices { below } => *below = call.first_input().shape()[0],
+        Fill::Sparse(lines)
+        | Fill::Wide(lines)
+        | Fill::Special(lines)
+        | Fill::Opposed(lines)
+        | Fill::Mirrored(lines)
+        | Fill::Offset(lines)
+        | Fill::Hiding(lines) => {
+            let along = |axis: usize| (shape[axis], shape[axis + 1..].iter().product());
+            (lines.span, lines.stride) = match (call.op(), name) {
+                (Op::Matmul, "b") if call.numbers(["transpose_b"]) == [1] => along(1),
+                (Op::Matmul | Op::FusedMatmulBiasRelu | Op::Vecmat, "b")
+                | (Op::ConvTranspose2d, "weight") => along(0),
+                (Op::Conv2d | Op::Conv3d, "weight") if !opposed => (along(0).1, 1),
+                (Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d, "x" | "weight") => along(1),
+                (Op::GroupNorm, "x") => (call.coupled(), 1),
+                (Op::Attention, "v") => along(shape.len() - 2),
+                _ => along(shape.len() - 1),
+            };
+        }
+        _ => {}
+    }
+    fill
+}

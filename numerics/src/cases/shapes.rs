@@ -1,0 +1,168 @@
+//! From a shape as a user lists it to the shape of each input.
+
+use std::collections::BTreeMap;
+
+use crate::Op;
+use congruence_schema::{Attributes, Dtype, UnknownName, grouped};
+
+use super::MAX_CASE_ELEMENTS;
+use crate::draw::template::Template;
+use crate::ir::TensorSpec;
+use crate::ops::call::complete_attributes;
+use crate::ops::geometry::{ByInput, Sizes};
+use crate::{Call, Tensor, element_count};
+
+/// The shapes of one case.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Shapes {
+    /// As a cell spells it: the first input's shape, or m, k and n for a product.
+    Label(Vec<usize>),
+    /// The op's sizes, by name.
+    Sizes(BTreeMap<String, usize>),
+    /// The shape of each input, by name.
+    Inputs(BTreeMap<String, Vec<usize>>),
+}
+
+impl Shapes {
+    pub(super) fn of_inputs(&self, op: Op, attributes: &Attributes) -> Result<ByInput, String> {
+        let (entry, attributes) = (op.entry(), &complete_attributes(op.entry(), attributes)?);
+        let (mut sizes, mut given) = (Sizes::new(entry, attributes), ByInput::new());
+        let (spelled, first) = (entry.definition.label, &entry.inputs[0]);
+        match self {
+            Self::Inputs(shapes) => given.clone_from(shapes),
+            Self::Sizes(named) => {
+                let mut known = sizes.free_names();
+                known.sort_unstable();
+                if let Some(name) =
+                    named.keys().find(|name| entry.has_formula() && !known.contains(&name.as_str()))
+                {
+                    return Err(UnknownName::new("size", name, known).to_string());
+                }
+                named.iter().for_each(|(name, &size)| sizes.set(name, size));
+            }
+            Self::Label(label) if spelled.is_empty() => {
+                // It is also the shape of any input that has the first one's batch and as many axes.
+                let form = |input: &TensorSpec| {
+                    input.axes.as_ref().map(|axes| (axes.first().copied(), axes.len()))
+                };
+                let is_alike = |input: &&TensorSpec| {
+                    input.name == first.name
+                        || (op.declarations().is_empty()
+                            && !input.optional
+                            && form(input) == form(first))
+                };
+                given.extend(
+                    entry
+                        .inputs
+                        .iter()
+                        .filter(is_alike)
+                        .map(|input| (input.name.to_owned(), label.clone())),
+                );
+            }
+            Self::Label(label) if label.len() == spelled.len() => {
+                spelled.iter().zip(label).for_each(|(name, &size)| sizes.set(name, size));
+            }
+            Self::Label(label) => {
+                return Err(format!("a shape is [{}], not {label:?}", spelled.join(", ")));
+            }
+        }
+        // An op may broadcast or fold the inputs that it is given.
+        if required(op).all(|name| given.contains_key(name)) {
+            return Ok(given);
+        }
+        sizes.complete(given, |input| !input.optional).map_err(|why| match self {
+            Self::Label(_) => format!("a shape must give each input, as {{ {} }}", each_input(op)),
+            _ => why,
+        })
+    }
+
+    /// The sizes that it names, for an op whose shapes may not show them.
+    pub(super) fn unseen_sizes(&self, op: Op) -> Vec<(String, usize)> {
+        match self {
+            Self::Sizes(named) if op.formula().is_none() => named.clone().into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn each_input(op: Op) -> String {
+    let written = |input: &TensorSpec| {
+        let axes = Vec::from_iter(input.axes.as_ref()?.iter().map(|axis| axis.size));
+        (!input.optional).then(|| format!("{} = [{}]", input.name, axes.join(", ")))
+    };
+    Vec::from_iter(op.signature().inputs.iter().filter_map(written)).join(", ")
+}
+
+/// For an op with no cases of its own, a round shape and a ragged one.
+pub(super) fn defaults(op: Op) -> Vec<Shapes> {
+    let names = Sizes::new(op.entry(), &Attributes::new()).free_names();
+    let shapes = |lengths: [usize; 4]| match names.is_empty() {
+        true => Shapes::Label(lengths[..2].to_vec()),
+        false => Shapes::Sizes(
+            names.iter().map(|&it| it.to_owned()).zip(lengths.into_iter().cycle()).collect(),
+        ),
+    };
+    [[64, 64, 32, 4], [33, 257, 17, 3]]
+        .into_iter()
+        .filter(|_| op.formula().is_none())
+        .map(shapes)
+        .collect()
+}
+
+fn required(op: Op) -> impl Iterator<Item = &'static str> {
+    op.signature().inputs.iter().filter(|input| !input.optional).map(|input| input.name)
+}
+
+/// The shapes of a template's required inputs, with `b` turned if it must be.
+pub(super) fn of_template(op: Op, template: &Template, turned: bool) -> ByInput {
+    let inputs = template.inputs.iter().filter(|(name, ..)| required(op).any(|it| it == *name));
+    let shape = |name: &str, shape: &[usize]| match (op, name, shape) {
+        (Op::Matmul, "b", &[rows, cols]) if turned => vec![cols, rows],
+        // Its sizes do not count the matrices, so a launch could not cover several.
+        (Op::CausalMask, _, &[.., rows, cols]) => vec![rows, cols],
+        _ => shape.to_vec(),
+    };
+    inputs.map(|(name, given, _)| ((*name).to_owned(), shape(name, given))).collect()
+}
+
+/// The shape that a kernel would expect of an optional input, with nothing to broadcast.
+pub(super) fn of_optional(call: &Call, name: &str) -> Result<Vec<usize>, String> {
+    if call.op() == Op::Attention {
+        return Ok(call.numbers(["seq_q", "seq_k"]).into());
+    }
+    let given = call.inputs().map(|(name, x)| (name.to_owned(), x.shape().to_vec())).collect();
+    let mut all =
+        Sizes::new(call.entry, call.attributes()).complete(given, |input| input.name == name)?;
+    all.remove(name).ok_or(format!("it takes no input named {name}"))
+}
+
+/// A call on zeros, which shows whether the shapes and attributes fit.
+pub(super) fn blank_call(
+    op: Op,
+    shapes: &ByInput,
+    attributes: &Attributes,
+    sizes: &[(String, usize)],
+) -> Result<Call, String> {
+    let within_limit = |shape: &[usize]| match element_count(shape) {
+        _ if shape.is_empty() => Err("a shape has no axis".to_owned()),
+        Ok(..=MAX_CASE_ELEMENTS) => Ok(()),
+        _ => Err(format!("{shape:?} is over {} elements", grouped(MAX_CASE_ELEMENTS as u64))),
+    };
+    let mut inputs = BTreeMap::new();
+    for (name, shape) in shapes {
+        within_limit(shape)?;
+        let known = op.signature().inputs.iter().find(|input| input.name == name);
+        let zeros = Tensor::filled(
+            known.map_or(Dtype::Float32, |input| input.element.dtype(Dtype::Float32)),
+            shape,
+            0,
+        );
+        inputs.insert(name.clone(), zeros.map_err(|error| error.to_string())?);
+    }
+    let call = Call::with_sizes(op, inputs, attributes, sizes).map_err(|error| error.problem)?;
+    call.outputs()
+        .map(|(.., shape)| shape)
+        .filter(|it| !it.is_empty())
+        .try_for_each(within_limit)?;
+    Ok(call)
+}

@@ -1,0 +1,195 @@
+//! Truth as it judges an output that is stored in some format.
+
+use std::sync::{Arc, OnceLock};
+
+use congruence_schema::Dtype;
+
+use super::{Blur, Pair};
+use crate::float::mark::Mark;
+use crate::float::noise::Noise;
+use crate::float::rules::Rules;
+use crate::{Call, Format, Library, Tensor, Truth};
+
+/// The truth of one call's output.
+#[derive(Debug)]
+pub(crate) struct OutputTruth<'a> {
+    pub call: &'a Call,
+    pub format: Format,
+    pub order_blind: bool,
+    standard: Vec<Truth>,
+    /// The same values with the allowances of each other library, which most cells never need.
+    others: [OnceLock<Vec<Truth>>; 3],
+    /// For each library, without roundings between steps and with them.
+    noise: [[OnceLock<Arc<[Noise]>>; 2]; 3],
+    blur: Blur,
+    /// Another reading of each element that is as right, if there is one.
+    readings: Vec<Truth>,
+}
+
+impl<'a> OutputTruth<'a> {
+    /// For an output that is computed in f32 and stored in `format`. An op with no formula has none.
+    pub(crate) fn new(call: &'a Call, format: Format) -> Option<Self> {
+        call.op().formula()?;
+        let standard = stored(call, Library::Standard, format);
+        Some(Self { format, order_blind: call.is_order_blind(), ..Self::in_f64(call, standard) })
+    }
+
+    /// For an output whose truth is given, and is the same under every library.
+    pub(crate) fn in_f64(call: &'a Call, standard: Vec<Truth>) -> Self {
+        let (others, noise, blur, readings) = Default::default();
+        Self {
+            call,
+            format: Format::F64,
+            order_blind: false,
+            standard,
+            others,
+            noise,
+            blur,
+            readings,
+        }
+    }
+
+    /// For two outputs of whole numbers. Where several answers are right, it admits those that they give.
+    pub(crate) fn of_answers(call: &'a Call, Pair { ours, stock }: Pair) -> Self {
+        let (is_right, reference) =
+            ([ours, stock].map(|side| call.right_answers(side)), call.reference());
+        let truth = |at: usize| match [is_right[0][at], is_right[1][at]] {
+            [true, true] => {
+                let (a, b) = (ours.value(at), stock.value(at));
+                Truth::exact(a.midpoint(b)).widened((a - b).abs() / 2.0)
+            }
+            [true, false] => Truth::exact(ours.value(at)),
+            [false, true] => Truth::exact(stock.value(at)),
+            [false, false] => Truth::exact(reference.value(at)),
+        };
+        Self::in_f64(call, (0..reference.len()).map(truth).collect())
+    }
+
+    /// Also admits what printing did, and the nearest value to another reading of each element.
+    pub(crate) fn allowing(mut self, blur: Blur, readings: Vec<Truth>) -> Self {
+        (self.blur, self.readings) = (blur, readings);
+        let standard = std::mem::take(&mut self.standard);
+        Self { standard: self.widened(standard), ..self }
+    }
+
+    #[inline]
+    pub(super) fn blur(&self, value: f64) -> f64 {
+        self.blur.at(value)
+    }
+
+    /// One element under the default bound.
+    #[inline]
+    pub(crate) fn at(&self, at: usize) -> Mark {
+        Mark { truth: self.standard[at], format: self.format }
+    }
+
+    /// Every element's truth under the default bound.
+    pub(super) fn truths(&self) -> &[Truth] {
+        &self.standard
+    }
+
+    /// Whether a library's bound admits each of an output's values.
+    pub(super) fn admits_all(&self, library: Library, values: impl Iterator<Item = f64>) -> bool {
+        self.outside(library, values).next().is_none()
+    }
+
+    /// Whether an output of zeros would meet a library's bound, and seem no more than noise.
+    pub(super) fn admits_zeros(&self, library: Library) -> bool {
+        let stands_out = |(truth, noise): (&Truth, &Noise)| {
+            let random = noise.spread + noise.shared[0].abs() + noise.shared[1].abs();
+            let store = self.format.spacing(truth.value);
+            truth.value.abs() > store + noise.drift + 16.0 * random
+        };
+        self.admits_all(library, self.standard.iter().map(|_| 0.0))
+            && (self.noise(self.call.rules(self.format, library)))
+                .is_none_or(|noise| !self.standard.iter().zip(noise.iter()).any(stands_out))
+    }
+
+    /// The positions of those that it does not admit.
+    pub(crate) fn outside(
+        &self,
+        library: Library,
+        values: impl Iterator<Item = f64>,
+    ) -> impl Iterator<Item = usize> {
+        values.enumerate().filter(move |&(at, x)| !self.under(library, at).admits(x)).map(|it| it.0)
+    }
+
+    /// One element under a library's bound.
+    pub(crate) fn under(&self, library: Library, at: usize) -> Mark {
+        if library == Library::Standard || self.format == Format::F64 {
+            return self.at(at);
+        }
+        let truths = || self.widened(stored(self.call, library, self.format));
+        Mark { truth: cached(&self.others[library as usize], truths)[at], format: self.format }
+    }
+
+    /// Each element's noise, unless the bound is as tight as that would be.
+    pub(super) fn noise(&self, rules: Rules) -> Option<Arc<[Noise]>> {
+        let has_steps = self.call.rules(self.format, rules.library).steps.is_some();
+        (self.format != Format::F64 && (self.call.has_noise() || has_steps)).then_some(())?;
+        let noise = || self.call.noise(rules).into();
+        let cache = &self.noise[rules.library as usize][usize::from(rules.steps.is_some())];
+        Some(cached(cache, noise).clone())
+    }
+
+    /// An output's RMS error over that of the correctly rounded result, if both are finite and not zero.
+    pub(crate) fn cost(&self, output: &Tensor) -> Option<f64> {
+        let (mut ours, mut least) = (0.0, 0.0);
+        for (at, x) in output.values().enumerate() {
+            let mark = self.at(at);
+            ours += mark.error(x).powi(2);
+            least += mark.error(mark.rounded()).powi(2);
+        }
+        Some((ours / least).sqrt()).filter(|cost| cost.is_normal())
+    }
+
+    /// The output that is nearest to truth.
+    pub(crate) fn rounded(&self, dtype: Dtype) -> Tensor {
+        let bits = self.standard.iter().map(|truth| match dtype.is_float() {
+            true => self.format.encode(truth.value),
+            false => (truth.value as i64).cast_unsigned(),
+        });
+        Tensor::from_bits(dtype, self.call.output_shape(), bits).expect("truth fills the output")
+    }
+
+    fn widened(&self, mut truths: Vec<Truth>) -> Vec<Truth> {
+        for (truth, other) in truths.iter_mut().zip(&self.readings) {
+            let reach = (self.format.round(other.value) - truth.value).abs();
+            if reach.is_finite() {
+                truth.allowance = truth.allowance.max(reach);
+            }
+        }
+        for truth in truths.iter_mut().filter(|truth| truth.value.is_finite()) {
+            *truth = truth.widened(self.blur(truth.value));
+        }
+        truths
+    }
+}
+
+/// As `get_or_init`, but it never waits. `make` runs on the thread pool, where a waiting thread could be
+/// the one that is making the value.
+fn cached<T>(cache: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    cache.get().unwrap_or_else(|| {
+        let made = make();
+        cache.get_or_init(|| made)
+    })
+}
+
+/// Truth for a library, with one more rounding where the store is narrower.
+fn stored(call: &Call, library: Library, format: Format) -> Vec<Truth> {
+    let mut truths = call.truth_under(call.rules(format, library));
+    if format != Format::F32 {
+        for Truth { value, allowance } in truths.iter_mut().filter(|truth| truth.value.is_finite())
+        {
+            // Rounding is monotone, so every correct result lies between the two rounded ends.
+            let reach = |side: f64| {
+                let end = (*value + side * *allowance).clamp(-format.greatest(), format.greatest());
+                (format.round(end) - *value).abs()
+            };
+            // Below a power of two the neighbour is only half as far, and must stay outside.
+            let half_step = format.spacing(value.abs().next_down()) / 2.0;
+            *allowance = reach(1.0).max(reach(-1.0)).max(half_step);
+        }
+    }
+    truths
+}

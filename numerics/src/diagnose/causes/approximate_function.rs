@@ -1,0 +1,152 @@
+//! Another implementation of exp, tanh, division and the like.
+
+use congruence_schema::CauseName::ApproximateFunction;
+
+use super::tail;
+use crate::Library;
+use crate::diagnose::Comparison;
+use crate::diagnose::finding::{Finding, Side};
+use crate::diagnose::mismatch::Mismatch;
+use crate::diagnose::replay::{Account, Choice, Traits};
+use crate::diagnose::{counted, spread};
+
+const REMEDY: &str = "Math libraries differ in their last bits. For the same bits, use one implementation on both sides.";
+const FAST_REMEDY: &str = "Use the precise function in place of the fast one (no --use_fast_math, __expf or low-order polynomial), or state the tolerance that its maker promises.";
+
+/// Math functions that can be replayed, beside the reference's own.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(in crate::diagnose) enum Functions {
+    Rounded,
+    Host,
+    Musl,
+    /// exp and log by way of base two, as GPUs have them.
+    Exp2,
+}
+
+impl Functions {
+    pub(in crate::diagnose) fn account(self) -> Account {
+        let does = match self {
+            Self::Rounded => "has the textbook formula with correctly rounded functions",
+            Self::Host => "has the textbook formula with this host's C library",
+            Self::Musl => "has the textbook formula with FreeBSD's functions",
+            Self::Exp2 => "takes exp and log by way of exp2 and log2",
+        };
+        Account { cause: ApproximateFunction, does: does.to_owned(), remedy: REMEDY }
+    }
+}
+
+pub(in crate::diagnose) fn reciprocal() -> Account {
+    let remedy = "For the same bits, divide on both sides (nvcc --prec-div=true, no -ffast-math).";
+    Account { cause: ApproximateFunction, does: "multiplies by a reciprocal".to_owned(), remedy }
+}
+
+pub(super) fn choices(traits: &Traits) -> Vec<Choice> {
+    let all = [Functions::Rounded, Functions::Host, Functions::Musl, Functions::Exp2];
+    all.into_iter().filter(|_| traits.functions).map(Choice::Functions).collect()
+}
+
+pub(super) fn presumed(comparison: &Comparison) -> Finding {
+    let evidence = format!(
+        "{}, as two math libraries would. None of those that were tried gives both.",
+        super::unexplained::extent(comparison)
+    );
+    Finding::likely(ApproximateFunction, Side::Candidate, 0.0, evidence, REMEDY)
+}
+
+/// The same, where a recipe does give both sides, and may do so by chance.
+pub(in crate::diagnose) fn guessed(comparison: &Comparison) -> Finding {
+    let evidence = format!(
+        "{}, as two math libraries would. Too few elements differ to tell that from any other cause.",
+        super::unexplained::extent(comparison)
+    );
+    Finding { evidence, ..presumed(comparison) }
+}
+
+/// A function that is further off than the bound allows, and is still that function.
+pub(in crate::diagnose) fn inspect(mismatch: &Mismatch, traits: &Traits) -> Option<Finding> {
+    let call = mismatch.comparison.call?;
+    let has_function =
+        traits.functions || call.op() == crate::Op::Sqrt || (traits.divides && !traits.only_sums());
+    let relative =
+        |at: usize| mismatch.gap(at) / (mismatch.baseline.value(at).abs() + mismatch.typical);
+    let worst = mismatch.wrong().map(relative).fold(0.0, f64::max);
+    (has_function && worst < 0.1).then_some(())?;
+    let truth = mismatch.comparison.truth;
+    let within = |library, slack: f64| {
+        truth.is_some_and(|truth| {
+            mismatch
+                .wrong()
+                .all(|at| truth.under(library, at).ratio(mismatch.suspect.value(at)) <= slack)
+        })
+    };
+    // Attention's bound is so wide that any faint fault is within a few times it.
+    let is_telling = !(traits.sums && traits.fuses || within(Library::Standard, 1.0));
+    let sign = if is_telling && within(Library::Standard, 16.0) && mismatch.format?.digits() > 20 {
+        "That is a few times what a precise library is allowed"
+    } else if is_telling && within(Library::Wgsl, 1.0) {
+        "That is within what WGSL promises of its functions"
+    } else if traits.unit == 1 && call.inputs().count() == 1 && is_smooth(mismatch) {
+        "The error is a smooth function of x"
+    } else if traits.functions && still_sums_to_one(mismatch, worst) {
+        "Each row still sums to 1, so the error is in exp"
+    } else {
+        return None;
+    };
+    let (side, size) = (mismatch.side, mismatch.largest_error());
+    let evidence = format!("The {side} is up to {size:.2e} from {}. {sign}.", mismatch.against);
+    Some(Finding::likely(ApproximateFunction, side, size, evidence, FAST_REMEDY))
+}
+
+/// Takes the wrong elements that a GPU's functions account for. The error is left out of the ranking,
+/// since whatever else is wrong is further past its allowance.
+pub(super) fn inspect_loose(mismatch: &mut Mismatch) -> Option<Finding> {
+    let truth = mismatch.comparison.truth?;
+    let admitted = |&at: &usize| truth.under(Library::Wgsl, at).admits(mismatch.suspect.value(at));
+    // A zero has lost every digit, however small the true value is.
+    let loose = Vec::from_iter(
+        mismatch.wrong().filter(|&at| mismatch.suspect.value(at) != 0.0).filter(admitted),
+    );
+    let (count, ..) = mismatch.excuse(|_, at| loose.binary_search(&at).is_ok())?;
+    let evidence = format!(
+        "In {} more, the {} leaves the bound and stays within what WGSL promises of its functions.",
+        counted(count, "element"),
+        mismatch.side
+    );
+    Some(Finding::likely(ApproximateFunction, mismatch.side, 0.0, evidence, FAST_REMEDY))
+}
+
+/// Whether near inputs have near errors, which noise and misplaced values do not.
+fn is_smooth(mismatch: &Mismatch) -> bool {
+    let Some((_, x)) = mismatch.comparison.call.and_then(|call| call.inputs().next()) else {
+        return false;
+    };
+    let error = |at: usize| {
+        (
+            x.value(at),
+            (mismatch.values(at).0 - mismatch.values(at).1)
+                / (mismatch.values(at).1.abs() + mismatch.typical),
+        )
+    };
+    let mut errors: Vec<(f64, f64)> = spread(mismatch.len(), 1 << 16)
+        .map(error)
+        .filter(|(x, error)| (x + error).is_finite())
+        .collect();
+    errors.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let steps: f64 = errors.windows(2).map(|pair| (pair[1].1 - pair[0].1).abs()).sum();
+    // Independent errors differ from their neighbours by more than their own size.
+    errors.len() >= 32 && steps < 0.7 * errors.iter().map(|(_, error)| error.abs()).sum::<f64>()
+}
+
+fn still_sums_to_one(mismatch: &Mismatch, worst: f64) -> bool {
+    let (cols, Some(logarithmic)) = (mismatch.cols(), tail::probability_rows(mismatch)) else {
+        return false;
+    };
+    let row =
+        |at: usize| (at - at % cols..at - at % cols + cols).map(|at| mismatch.suspect.value(at));
+    let widespread = 4 * mismatch.wrong.len() >= mismatch.len();
+    widespread
+        && mismatch.some_wrong(16).all(|at| {
+            (tail::mass(row(at), logarithmic) - 1.0).abs()
+                < worst / (8.0 * cols as f64).sqrt() / 8.0
+        })
+}

@@ -1,0 +1,111 @@
+//! Subnormal inputs or results became zero.
+
+use congruence_schema::CauseName::DenormalFlush;
+
+use crate::diagnose::counted;
+use crate::diagnose::finding::Finding;
+use crate::diagnose::mismatch::Mismatch;
+use crate::diagnose::replay::{Account, Choice};
+use crate::{Format, Tensor};
+
+const REMEDY: &str = "Turn off flush-to-zero (nvcc --ftz=false, no -ffast-math, MXCSR's FTZ and DAZ bits), or accept an absolute tolerance of the least normal value.";
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(in crate::diagnose) struct Flush {
+    inputs: bool,
+    results: bool,
+    keeps_sign: bool,
+}
+
+impl Flush {
+    #[inline]
+    pub(in crate::diagnose) fn input(self, format: Format, x: f64) -> f64 {
+        if self.inputs { flushed(format, x, self.keeps_sign) } else { x }
+    }
+
+    #[inline]
+    pub(in crate::diagnose) fn result(self, format: Format, x: f64) -> f64 {
+        if self.results { flushed(format, x, self.keeps_sign) } else { x }
+    }
+
+    pub(in crate::diagnose) fn account(self) -> Account {
+        let what = match (self.inputs, self.results) {
+            (true, true) => "inputs and results",
+            (true, false) => "inputs",
+            _ => "results",
+        };
+        Account {
+            cause: DenormalFlush,
+            does: format!("flushes subnormal {what} to zero"),
+            remedy: REMEDY,
+        }
+    }
+}
+
+fn flushed(format: Format, x: f64, keeps_sign: bool) -> f64 {
+    if format.is_subnormal(x) { 0.0_f64.copysign(if keeps_sign { x } else { 1.0 }) } else { x }
+}
+
+pub(super) fn choices() -> Vec<Choice> {
+    let signs =
+        |(inputs, results)| [true, false].map(|keeps_sign| Flush { inputs, results, keeps_sign });
+    [(false, true), (true, true), (true, false)]
+        .into_iter()
+        .flat_map(signs)
+        .map(Choice::Flush)
+        .collect()
+}
+
+/// The baseline with its subnormals flushed is the suspect.
+pub(super) fn inspect_whole(mismatch: &Mismatch) -> Option<Finding> {
+    let format = mismatch.format?;
+    let test = |keeps_sign| {
+        mismatch.gives_exactly(|at| flushed(format, mismatch.baseline.value(at), keeps_sign))
+    };
+    let found = [true, false].into_iter().filter_map(test).find(|found| found.proves)?;
+    Some(mismatch.matched(DenormalFlush, "with every subnormal made zero", found, REMEDY))
+}
+
+/// Zeros for subnormals, in an output that holds no subnormal.
+pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
+    let format = mismatch.format?;
+    let holds_one = || mismatch.suspect.values().any(|x| format.is_subnormal(x));
+    // In a narrow type a region of zeros covers some subnormals by chance.
+    let zeros = mismatch.wrong().filter(|&at| mismatch.suspect.value(at) == 0.0);
+    if 2 * zeros.clone().filter(|&at| mismatch.is_flushed(at)).count() <= zeros.count()
+        || holds_one()
+    {
+        return None;
+    }
+    inspect_zeros(mismatch)
+}
+
+/// Zeros for subnormals, whatever else the output holds.
+pub(super) fn inspect_zeros(mismatch: &mut Mismatch) -> Option<Finding> {
+    let (count, at, size) = mismatch.excuse(Mismatch::is_flushed)?;
+    let evidence = format!(
+        "The {} holds zero in {} where {} has a subnormal, first at {}.",
+        mismatch.side,
+        counted(count, "element"),
+        mismatch.against,
+        mismatch.place(at),
+    );
+    Some(Finding::likely(DenormalFlush, mismatch.side, size, evidence, REMEDY))
+}
+
+/// A function of one input that is wrong wherever that is subnormal, whatever it gives there.
+pub(super) fn inspect_arguments(mismatch: &mut Mismatch, x: &Tensor) -> Option<Finding> {
+    let tiny = |at: usize| Format::F32.is_subnormal(x.value(at));
+    let all = (0..x.len()).filter(|&at| tiny(at)).count();
+    // Only if the other inputs, which are right, are many.
+    (mismatch.wrong().all(tiny) && 2 * all <= x.len()).then_some(())?;
+    let (count, at, size) = mismatch.excuse(|_, at| tiny(at))?;
+    let evidence = format!(
+        "The {} is wrong in {}, first at {}, and in every one x is subnormal. It takes them for zero, or reads their exponent as a normal number's.",
+        mismatch.side,
+        counted(count, "element"),
+        mismatch.place(at),
+    );
+    let remedy = "Scale a subnormal argument up first, or turn off flush-to-zero where the platform lets you.";
+    Some(Finding::likely(DenormalFlush, mismatch.side, size, evidence, remedy))
+}

@@ -1,0 +1,39 @@
+//! Equal values with different bits: `signed_zero` and `nan_payload`.
+
+use congruence_schema::CauseName;
+
+use crate::diagnose::finding::{Finding, Side};
+use crate::diagnose::{Comparison, counted};
+use crate::tensor::index_of;
+
+const ZERO_REMEDY: &str = "It matters only to a division, copysign, atan2 or a hash. To match, turn off fast math, start sums from the same zero, and use the same form of max or select.";
+const NAN_REMEDY: &str =
+    "Hardware picks a NaN's sign and payload. To match, store one canonical NaN on both sides.";
+
+/// Each is proven where these are the only differences, since nothing is then left to reproduce.
+pub(in crate::diagnose) fn inspect(&Comparison { pair, survey, .. }: &Comparison) -> Vec<Finding> {
+    if survey.difference.diverged == survey.apart.len() as u64 {
+        return Vec::new();
+    }
+    let alone = survey.apart.is_empty();
+    let find = |cause, nan: bool, what: &str, remedy| {
+        let places = || {
+            pair.differing()
+                .filter(|&at| pair.gap(at) == 0.0 && pair.ours.value(at).is_nan() == nan)
+        };
+        let at = places().next()?;
+        let evidence = format!(
+            "Both sides hold {what} in {}. At {:?} the candidate has {:#x} and the reference {:#x}.",
+            counted(places().count(), "element"),
+            index_of(at, pair.ours.shape()),
+            pair.ours.bits(at),
+            pair.stock.bits(at),
+        );
+        Some(Finding::likely(cause, Side::Candidate, 0.0, evidence, remedy).proven_if(alone))
+    };
+    let zeros = find(CauseName::SignedZero, false, "a zero, with other signs,", ZERO_REMEDY);
+    zeros
+        .into_iter()
+        .chain(find(CauseName::NanPayload, true, "a NaN, with other bits,", NAN_REMEDY))
+        .collect()
+}

@@ -1,0 +1,77 @@
+//! A result or an intermediate left its type's range.
+
+use congruence_schema::CauseName::{self, Overflow};
+
+use crate::diagnose::counted;
+use crate::diagnose::finding::Finding;
+use crate::diagnose::mismatch::Mismatch;
+use crate::diagnose::replay::Account;
+use crate::{Format, Op, Tensor, element_text};
+
+const REMEDY: &str = "Compute in a type with more range, or rescale first: subtract the maximum before exp, and square and sum in f32.";
+const SATURATION_REMEDY: &str =
+    "Convert without saturating, or scale the values into the type's range.";
+
+/// Infinities on one side only.
+pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
+    // With truth, a finite value in place of an infinity is some other mistake, as in a mask.
+    let either_side = mismatch.comparison.truth.is_none();
+    let (count, at, size) = mismatch.excuse(|mismatch, at| match mismatch.values(at) {
+        (suspect, baseline) if suspect.is_infinite() => baseline.is_finite(),
+        (suspect, baseline) => either_side && suspect.is_finite() && baseline == f64::INFINITY,
+    })?;
+    let [suspect, baseline] =
+        [mismatch.suspect, mismatch.baseline].map(|x| element_text(x.dtype(), x.bits(at)));
+    let evidence = format!(
+        "One side is infinite in {}. At {} the {} has {suspect} where {} has {baseline}.",
+        counted(count, "element"),
+        mismatch.place(at),
+        mismatch.side,
+        mismatch.against,
+    );
+    Some(Finding::likely(Overflow, mismatch.side, size, evidence, REMEDY))
+}
+
+/// Zeros where the textbook 1 / (1 + exp(−x)) has an infinite divisor, and truth is not yet zero.
+pub(super) fn inspect_divisor(mismatch: &mut Mismatch, x: &Tensor) -> Option<Finding> {
+    mismatch.comparison.call.filter(|call| matches!(call.op(), Op::Sigmoid | Op::Silu))?;
+    let limit = -libm::log(f32::MAX.into());
+    let is_lost =
+        |mismatch: &Mismatch, at: usize| x.value(at) < limit && mismatch.suspect.value(at) == 0.0;
+    // A kernel that flushes would give these zeros too, and no subnormal at all.
+    let flushes = !mismatch.suspect.values().any(|y| Format::F32.is_subnormal(y))
+        && mismatch.wrong().all(|at| Format::F32.is_subnormal(mismatch.baseline.value(at)));
+    let (count, at, size) = mismatch.excuse(|mismatch, at| !flushes && is_lost(mismatch, at))?;
+    let evidence = format!(
+        "The {} is zero in {} where x is below {limit:.1}, first at {}. There exp(−x) overflows f32, so 1 / (1 + exp(−x)) is zero before the true value is.",
+        mismatch.side,
+        counted(count, "element"),
+        mismatch.place(at),
+    );
+    let remedy = "For negative x use exp(x) / (1 + exp(x)), as the strict kernel does.";
+    Some(Finding::likely(Overflow, mismatch.side, size, evidence, remedy))
+}
+
+/// Values cut off at the greatest that some format holds.
+pub(super) fn inspect_saturation(mismatch: &Mismatch) -> Option<Finding> {
+    [mismatch.format?, Format::F16, Format::E4m3, Format::E5m2].into_iter().find_map(|format| {
+        let most = format.greatest();
+        let found = mismatch.test(|at| Some(mismatch.baseline.value(at).clamp(-most, most)))?;
+        let how = format!("cut off at ±{:?}, the greatest {format}", most as f32);
+        Some(mismatch.matched(Overflow, &how, found, SATURATION_REMEDY))
+    })
+}
+
+pub(in crate::diagnose) fn saturating() -> Account {
+    let does = "stores the greatest finite value in place of an infinity".to_owned();
+    Account { cause: Overflow, does, remedy: SATURATION_REMEDY }
+}
+
+/// The overflow that a replayed choice leads to.
+pub(in crate::diagnose) fn within(choice: &Finding, index: &[usize]) -> Finding {
+    let evidence =
+        format!("A value leaves its type's range on the way to {index:?}. {}", choice.evidence);
+    let narrow = choice.cause == CauseName::ReducedPrecision;
+    let remedy = if narrow { REMEDY.to_owned() } else { choice.remedy.clone() };
+    Finding { cause: Overflow, evidence, remedy, ..choice.clone() }
+}

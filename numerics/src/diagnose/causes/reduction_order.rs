@@ -1,0 +1,221 @@
+//! The same terms in another order.
+
+use congruence_schema::CauseName::{ApproximateFunction, ReductionOrder};
+
+use crate::Format;
+use crate::compare::Pair;
+use crate::diagnose::Comparison;
+use crate::diagnose::finding::{Finding, Side};
+use crate::diagnose::replay::order::Fold::{self, Halving, InOrder, Pairs};
+use crate::diagnose::replay::order::{Bundle, Cut, Lanes, Odd, Order};
+use crate::diagnose::replay::{Account, Choice, Traits};
+use crate::diagnose::spread;
+
+const REMEDY: &str = "Neither order is a bug. For the same bits, sum in the same order on both sides; otherwise hold both to the bound.";
+
+const FOLDS: [Fold; 3] = [Halving, InOrder, Pairs];
+
+/// Where a dot product's bias goes, if not last.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(in crate::diagnose) enum Bias {
+    First,
+    BeforeBlocks,
+}
+
+impl Bias {
+    pub(in crate::diagnose) fn account(self) -> Account {
+        account(
+            if self == Self::First {
+                "starts from the bias"
+            } else {
+                "adds each block's sum to the bias"
+            }
+            .to_owned(),
+        )
+    }
+}
+
+pub(in crate::diagnose) fn account(does: String) -> Account {
+    Account { cause: ReductionOrder, does, remedy: REMEDY }
+}
+
+pub(in crate::diagnose) fn channels(block: usize) -> Account {
+    account(format!("takes {block} channels at each kernel position"))
+}
+
+/// Wider arithmetic, or other brackets, is blamed on whatever rounds most in the op.
+fn by_op(traits: &Traits, does: &str, remedy: &'static str) -> Account {
+    let cause = if traits.sums { ReductionOrder } else { ApproximateFunction };
+    Account { cause, does: does.to_owned(), remedy }
+}
+
+pub(in crate::diagnose) fn wide(traits: &Traits) -> Account {
+    by_op(
+        traits,
+        "computes in f64 and rounds once",
+        "Neither is a bug: f32 arithmetic cannot give the bits of f64. Hold both to the bound.",
+    )
+}
+
+pub(in crate::diagnose) fn single_attributes(traits: &Traits) -> Account {
+    by_op(
+        traits,
+        "rounds its attributes to f32",
+        "Neither is a bug. For the same bits, pass the attribute in one type on both sides.",
+    )
+}
+
+pub(in crate::diagnose) fn regrouped(traits: &Traits, grouping: usize) -> Account {
+    let account = by_op(
+        traits,
+        traits.groupings[grouping],
+        "Both forms are correct. For the same bits, write the formula with the same brackets on both sides.",
+    );
+    // A reciprocal or an rsqrt is another way to divide.
+    if account.does.starts_with("multiplies") {
+        Account { cause: ApproximateFunction, ..account }
+    } else {
+        account
+    }
+}
+
+pub(super) fn biases(traits: &Traits) -> Vec<Choice> {
+    [Bias::First, Bias::BeforeBlocks]
+        .into_iter()
+        .filter(|_| traits.bias)
+        .map(Choice::Bias)
+        .collect()
+}
+
+/// A convolution's other walks: channels last, and channels in blocks.
+pub(in crate::diagnose) fn walks(traits: &Traits) -> Vec<Choice> {
+    let blocks = [8, 16, 4, 32].into_iter().filter(|&block| block < traits.channels);
+    [traits.channels]
+        .into_iter()
+        .chain(blocks)
+        .filter(|&block| block > 1)
+        .map(Choice::Channels)
+        .collect()
+}
+
+/// The orders to try on every recipe, and the many more to try on the likeliest.
+pub(in crate::diagnose) fn orders(traits: &Traits) -> (Vec<Choice>, Vec<Choice>) {
+    let len = if traits.sums { traits.terms } else { 0 };
+    let [common, rare] = [common(len), rare(len)]
+        .map(|orders| orders.into_iter().filter(|&order| len > 1 && order != traits.order));
+    let common: Vec<Choice> = common.map(Choice::Order).collect();
+    let rare = rare.map(Choice::Order).filter(|order| !common.contains(order)).collect();
+    (common, rare)
+}
+
+fn powers(below: usize) -> impl Iterator<Item = usize> + Clone {
+    [32, 8, 4, 16, 256, 64, 128, 2, 512, 1024].into_iter().filter(move |&power| power < below)
+}
+
+fn blocks(cut: Cut) -> Order {
+    Order::Blocks { cut, within: None, fold: InOrder }
+}
+
+fn common(len: usize) -> Vec<Order> {
+    let mut all = vec![Order::Forward, Order::Exact, Order::Reversed, Order::Numpy];
+    all.extend([8, 16, 4, 1].map(|width| Order::Cascade { width }));
+    all.extend([false, true].map(|up| Order::Halves { leaf: 1, up }));
+    all.extend([Pairs, Halving].map(|fold| Order::Blocks {
+        cut: Cut::Every(1),
+        within: None,
+        fold,
+    }));
+    all.extend(
+        powers(len).flat_map(|count| FOLDS.map(|fold| Order::Lanes(Lanes::new(count, fold)))),
+    );
+    all.extend(
+        powers(len)
+            .chain([192, 384])
+            .filter(|&size| size < len)
+            .map(|size| blocks(Cut::Every(size))),
+    );
+    all.extend([2, 4, 8].map(|count| blocks(Cut::Every(len.div_ceil(count).max(1)))));
+    all.extend([Order::Kahan, Order::Neumaier]);
+    all
+}
+
+fn rare(len: usize) -> Vec<Order> {
+    let mut all = Vec::new();
+    for count in powers(len) {
+        let warps = [32, 64].into_iter().filter(|&size| size < count).map(Bundle::Warps);
+        let vectors = [8, 16, 4, 2]
+            .into_iter()
+            .filter(|&width| width < count && count <= 8 * width)
+            .map(Bundle::Vectors);
+        let firsts = warps.chain(vectors).flat_map(|bundle| FOLDS.map(|fold| Some((bundle, fold))));
+        for (first, last) in
+            [None].into_iter().chain(firsts).flat_map(|first| FOLDS.map(|last| (first, last)))
+        {
+            // Only a GPU's threads load several terms at a time.
+            let runs: &[usize] =
+                if matches!(first, Some((Bundle::Vectors(_), _))) { &[1] } else { &[1, 4, 2, 8] };
+            for &run in runs.iter().filter(|&&run| run * count < len || run == 1) {
+                let rests = [false, true]
+                    .into_iter()
+                    .filter(|&scalar| !scalar || !len.is_multiple_of(run * count));
+                all.extend(rests.map(|scalar_rest| {
+                    Order::Lanes(Lanes { count, run, first, last, scalar_rest })
+                }));
+            }
+        }
+    }
+    for count in (2..=16).chain([32, 64, 128]).filter(|&count| count < len) {
+        let cuts = [Odd::Spread, Odd::First, Odd::Last].map(|odd| Cut::Parts(count, odd));
+        let cuts = [Cut::Every(len.div_ceil(count))]
+            .into_iter()
+            .chain(cuts.into_iter().filter(|_| !len.is_multiple_of(count)));
+        all.extend(
+            cuts.flat_map(|cut| FOLDS.map(|fold| Order::Blocks { cut, within: None, fold })),
+        );
+    }
+    for size in (2..=16).map(|step| 64 * step).filter(|&size| size < len) {
+        all.extend([1, 4, 8, 16].map(|step| blocks(Cut::Balanced(size, step))));
+    }
+    for size in powers(len) {
+        all.extend([Pairs, Halving].map(|fold| Order::Blocks {
+            cut: Cut::Every(size),
+            within: None,
+            fold,
+        }));
+        all.extend([false, true].map(|up| Order::Halves { leaf: size, up }));
+        all.extend((size <= 32).then_some(Order::Gulps { size }));
+        for within in
+            powers(size + 1).flat_map(|count| FOLDS.map(|fold| Some(Lanes::new(count, fold))))
+        {
+            all.push(Order::Blocks { cut: Cut::Every(size), within, fold: InOrder });
+        }
+    }
+    all.extend(
+        (3..len.min(1024))
+            .chain((11..20).map(|power| 1 << power))
+            .filter(|&size| size < len)
+            .map(|size| blocks(Cut::Every(size))),
+    );
+    all
+}
+
+/// Whether the two sides of each row are one factor apart, but for a last rounding on each. Two
+/// softmaxes are if they have the same exponentials, whatever their sums.
+pub(super) fn differ_by_row_factors(pair: Pair, unit: usize, format: Format) -> bool {
+    spread(pair.len() / unit, 256).all(|row| {
+        let values =
+            (row * unit..(row + 1) * unit).map(|at| (pair.ours.value(at), pair.stock.value(at)));
+        let ratios = values.filter(|&(a, b)| a.min(b) >= format.least_normal()).map(|(a, b)| a / b);
+        let (least, most) =
+            (ratios.clone().fold(f64::INFINITY, f64::min), ratios.fold(0.0, f64::max));
+        most - least <= 2.0 * format.epsilon()
+    })
+}
+
+pub(super) fn presumed(comparison: &Comparison) -> Finding {
+    let evidence = format!(
+        "{}, as two orders of one sum would. None of the orders that were tried gives both.",
+        super::unexplained::extent(comparison)
+    );
+    Finding::likely(ReductionOrder, Side::Candidate, 0.0, evidence, REMEDY)
+}

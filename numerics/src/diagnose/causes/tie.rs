@@ -1,0 +1,26 @@
+//! Two right answers: each side names another of some equal elements.
+
+use congruence_schema::CauseName;
+
+use crate::diagnose::finding::{Finding, Side};
+use crate::diagnose::{Comparison, counted};
+use crate::tensor::index_of;
+
+const REMEDY: &str =
+    "Either is right. To have the same indices, take the lowest of equal elements first.";
+
+/// For outputs that truth admits on both sides.
+pub(in crate::diagnose) fn inspect(
+    &Comparison { pair, survey, truth, .. }: &Comparison,
+) -> Option<Finding> {
+    truth.filter(|_| !pair.ours.dtype().is_float())?;
+    let at = survey.apart.iter().next()?;
+    let evidence = format!(
+        "In {} the two sides name different elements that have one value. At {:?} the candidate has {} and the reference {}.",
+        counted(survey.apart.len(), "place"),
+        index_of(at, pair.ours.shape()),
+        pair.ours.value(at),
+        pair.stock.value(at),
+    );
+    Some(Finding::likely(CauseName::Tie, Side::Candidate, 0.0, evidence, REMEDY).proven_if(true))
+}

@@ -1,0 +1,77 @@
+//! None of the causes fits. What can still be said is how large the difference is.
+
+use congruence_schema::CauseName::Unexplained;
+
+use crate::diagnose::finding::{Finding, Side};
+use crate::diagnose::mismatch::Mismatch;
+use crate::diagnose::{Comparison, counted, location, spread};
+
+const WITHOUT_OP: &str =
+    "Name the op and give its inputs, so that each side can be held against truth and replayed.";
+const WITH_OP: &str = "Check that both sides had these inputs and attributes. Then shrink the case, and look at the worst element.";
+
+pub(in crate::diagnose) fn is(finding: &Finding) -> bool {
+    finding.cause == Unexplained
+}
+
+/// The start of a sentence on how far two sides are apart.
+pub(super) fn extent(comparison: &Comparison) -> String {
+    format!("The sides differ by at most {:.2e}", comparison.survey.difference.widest_gap())
+}
+
+pub(super) fn faint(comparison: &Comparison, has_op: bool) -> Finding {
+    let (more, remedy) = if has_op {
+        ("inside the bound, but by more than the order of a sum accounts for", WITH_OP)
+    } else if comparison.pair.ours.dtype().is_float() {
+        ("which is the size of rounding", WITHOUT_OP)
+    } else {
+        ("which is small beside these values", "Look at the first element that differs.")
+    };
+    let evidence = format!("{}, {more}, and no pattern fits.", extent(comparison));
+    Finding::likely(Unexplained, Side::Candidate, 0.0, evidence, remedy)
+}
+
+pub(in crate::diagnose) fn gross(mismatch: &Mismatch) -> Finding {
+    let mut errors: Vec<f64> = mismatch.some_wrong(256).map(|at| mismatch.gap(at)).collect();
+    errors.sort_by(f64::total_cmp);
+    let points = spread(mismatch.len(), 1 << 14)
+        .map(|at| mismatch.values(at))
+        .filter(|(a, b)| (a + b).is_finite());
+    let [ab, aa, bb] =
+        points.fold([0.0; 3], |[ab, aa, bb], (a, b)| [ab + a * b, aa + a * a, bb + b * b]);
+    let relation = match ab / (aa * bb).sqrt() {
+        likeness if likeness.abs() < 0.2 && mismatch.len() >= 100 => " The two look unrelated.",
+        _ => "",
+    };
+    let place = match (mismatch.wrong.len(), location::of(mismatch)) {
+        (1..=4, _) => {
+            format!(
+                "at {}",
+                Vec::from_iter(mismatch.wrong().map(|at| mismatch.place(at))).join(", ")
+            )
+        }
+        (_, Some(place)) => place,
+        _ => "all over the output".to_owned(),
+    };
+    let evidence = format!(
+        "No known cause fits {} of the {}. The error lies {place}. Its median is {:.2e}, on values of about {:.2e}.{relation}",
+        counted(mismatch.wrong.len(), "wrong element"),
+        mismatch.side,
+        errors[errors.len() / 2],
+        mismatch.typical,
+    );
+    let remedy = if mismatch.comparison.call.is_some() { WITH_OP } else { WITHOUT_OP };
+    Finding::likely(Unexplained, mismatch.side, mismatch.largest_error(), evidence, remedy)
+}
+
+/// `sentence` says where the errors are too large, and by how much.
+pub(super) fn as_a_whole(mismatch: &Mismatch, sentence: &str) -> Finding {
+    let remedy = if mismatch.comparison.call.is_some() { WITH_OP } else { WITHOUT_OP };
+    Finding::likely(
+        Unexplained,
+        mismatch.side,
+        mismatch.largest_error(),
+        format!("{sentence} No known cause fits."),
+        remedy,
+    )
+}

@@ -1,0 +1,88 @@
+//! Where the wrong elements lie: in which rows, heads, tiles or range of values.
+
+use congruence_schema::Real;
+
+use super::mismatch::Mismatch;
+use super::percent;
+use crate::tensor::places::spread;
+use crate::tensor::regions::{self, summable};
+
+/// The share of the wrong elements that a place must hold.
+const MOST: f64 = 0.95;
+
+summable! {
+    Counts {
+        wrong,
+        all,
+    }
+}
+
+/// Words that follow "lie", unless the wrong elements are all over the output.
+pub(super) fn of(mismatch: &Mismatch) -> Option<String> {
+    let places = [in_regions(mismatch), in_a_range(mismatch)].into_iter().flatten();
+    let (share, place) = places.min_by(|a, b| a.0.total_cmp(&b.0))?;
+    (share <= 0.7).then_some(place)
+}
+
+/// The regions of one partition that hold them, and what that description costs as a share of the output.
+fn in_regions(mismatch: &Mismatch) -> Option<(f64, String)> {
+    let (wrong, len) = (mismatch.wrong.len() as f64, mismatch.len() as f64);
+    let sums = regions::sums(mismatch.shape(), |at| Counts {
+        wrong: f64::from(mismatch.wrong.contains(at)),
+        all: 1.0,
+    });
+    let cover = |(partition, counts): &(regions::Partition, Vec<Counts>)| {
+        let mut numbers: Vec<usize> =
+            (0..counts.len()).filter(|&at| counts[at].wrong > 0.0).collect();
+        numbers.sort_by(|&a, &b| counts[b].wrong.total_cmp(&counts[a].wrong));
+        let (fullest, mut taken, mut kept) =
+            (counts[*numbers.first()?].wrong, Counts::default(), 0);
+        // Past the share that must be held, a region joins only if it is as plainly at fault.
+        while numbers
+            .get(kept)
+            .is_some_and(|&next| taken.wrong < MOST * wrong || 8.0 * counts[next].wrong > fullest)
+        {
+            taken += counts[numbers[kept]];
+            kept += 1;
+        }
+        numbers.truncate(kept);
+        numbers.sort_unstable();
+        // Scattered elements fit some list of regions too, which says nothing.
+        let runs = numbers.chunk_by(|a, b| a + 1 == *b).count() as f64;
+        (taken.wrong >= 4.0 * runs).then_some(())?;
+        let share = if taken.wrong < wrong {
+            format!(", but for {}", percent(1.0 - taken.wrong / wrong))
+        } else {
+            String::new()
+        };
+        Some((
+            taken.all / len * (1.0 + runs.ln() / 4.0),
+            format!("in {}{share}", partition.name(&numbers)),
+        ))
+    };
+    sums.iter().skip(1).filter_map(cover).min_by(|a, b| a.0.total_cmp(&b.0))
+}
+
+/// The range of arguments, or else of right values, that holds them, and its share of the output.
+fn in_a_range(mismatch: &Mismatch) -> Option<(f64, String)> {
+    let x = mismatch
+        .comparison
+        .call
+        .filter(|call| call.is_unary())
+        .and_then(|call| call.inputs().next());
+    let (name, values) = x.unwrap_or(("the right value", mismatch.baseline));
+    let range = |size: fn(f64) -> f64, subject: String| {
+        let wrong = || mismatch.wrong().map(|at| size(values.value(at))).filter(|x| x.is_finite());
+        let (least, most) = (wrong().reduce(f64::min)?, wrong().reduce(f64::max)?);
+        let sample = spread(mismatch.len(), 4096).map(|at| size(values.value(at)));
+        let share = sample.clone().filter(|x| (least..=most).contains(x)).count() as f64
+            / sample.count() as f64;
+        Some((share, format!("where {subject} is from {} to {}", Real(least), Real(most))))
+    };
+    let ranges = [range(|x| x, name.to_owned()), range(f64::abs, format!("the size of {name}"))];
+    ranges
+        .into_iter()
+        .flatten()
+        .filter(|_| mismatch.wrong.len() >= 8)
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+}

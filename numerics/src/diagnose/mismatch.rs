@@ -1,0 +1,349 @@
+//! One output beside what it should have been, as the structural causes look at it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::finding::{Finding, Side};
+use super::{Comparison, ENOUGH_BITS, counted, percent, same_bits, spread};
+use crate::compare::{Errors, gap};
+use crate::tensor::index_of;
+use crate::tensor::places::Places;
+use crate::{Format, Library, Tensor};
+
+/// With fewer distinct values, differences as small as rounding prove nothing.
+const FEWEST_VALUES: usize = 12;
+
+#[derive(Clone)]
+pub(super) struct Mismatch<'a> {
+    pub comparison: &'a Comparison<'a>,
+    /// Whose output the suspect is.
+    pub side: Side,
+    pub suspect: &'a Tensor,
+    /// The other side, or the rounded truth where that is wrong too.
+    pub baseline: &'a Tensor,
+    /// What to call the baseline.
+    pub against: &'static str,
+    pub format: Option<Format>,
+    /// The elements that are further off than rounding explains. If none is, those that differ.
+    pub wrong: Arc<Places>,
+    faint: bool,
+    /// Those that a cause has taken, and that the others may leave out.
+    excused: Places,
+    /// The baseline's median size.
+    pub typical: f64,
+    /// How far apart rounding leaves the two in a typical element, if that is all that most show.
+    background: f64,
+    /// Whether the suspect meets the default tolerance, so that only a plain pattern speaks against it.
+    pub meets_default: bool,
+    /// The chance that two of the baseline's elements are equal.
+    collision: f64,
+}
+
+/// How well a prediction gives the suspect.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Match {
+    /// The wrong elements that it explains, misses, and says nothing of.
+    explained: usize,
+    missed: usize,
+    unknown: usize,
+    /// The fine elements that it would make wrong.
+    spoiled: usize,
+    /// The elements whose bits it does not give.
+    inexact: usize,
+    /// The largest error that it explains.
+    pub size: f64,
+    /// Whether it gives every bit, where chance would not.
+    pub proves: bool,
+}
+
+impl Match {
+    pub(super) fn outranks(self, other: Self) -> bool {
+        (self.proves, self.explained, other.inexact) > (other.proves, other.explained, self.inexact)
+    }
+}
+
+impl<'a> Mismatch<'a> {
+    /// `truth` stands in for the other side. An element is wrong if it leaves the bound, or if it stands
+    /// out among `errors`.
+    pub(super) fn new(
+        comparison: &'a Comparison<'a>,
+        side: Side,
+        truth: Option<&'a Tensor>,
+        errors: Option<&Errors>,
+    ) -> Self {
+        let (suspect, other) = (comparison.output(side), comparison.output(side.other()));
+        let baseline = truth.unwrap_or(other);
+        let mut sample: Vec<f64> =
+            spread(baseline.len(), 512).map(|at| baseline.value(at)).collect();
+        sample.sort_by(f64::total_cmp);
+        let runs = sample.chunk_by(|&a, &b| same_bits(a, b)).map(|run| run.len() * (run.len() - 1));
+        let collision =
+            runs.sum::<usize>() as f64 / (sample.len() * (sample.len() - 1)).max(1) as f64;
+        let mut sizes: Vec<f64> =
+            sample.iter().map(|x| x.abs()).filter(|x| x.is_normal()).collect();
+        sizes.sort_by(f64::total_cmp);
+        let mut mismatch = Self {
+            comparison,
+            side,
+            suspect,
+            baseline,
+            against: match (truth, side) {
+                (Some(_), _) => "truth",
+                (None, Side::Candidate) => "the reference",
+                (None, Side::Reference) => "the candidate",
+            },
+            format: Format::of(suspect.dtype()),
+            wrong: Arc::default(),
+            faint: false,
+            excused: Places::default(),
+            typical: sizes.get(sizes.len() / 2).copied().unwrap_or(0.0),
+            background: 0.0,
+            meets_default: false,
+            collision,
+        };
+        let (len, apart) = (suspect.len(), &comparison.survey.apart);
+        mismatch.background = mismatch.background();
+        let is_once = side == Side::Candidate && comparison.library() == Library::Precise;
+        let library = if is_once { Library::Precise } else { Library::Standard };
+        let is_gross =
+            |at| mismatch.gap(at) > mismatch.noise(baseline.value(at)) || mismatch.is_flushed(at);
+        mismatch.wrong = Arc::new(match (comparison.truth, mismatch.doubtful_words()) {
+            (Some(bound), _) => Places::under(len, |at| {
+                !bound.under(library, at).admits(suspect.value(at))
+                    || errors.is_some_and(|it| it.stands_out(at))
+            }),
+            (None, None) => apart.filter(is_gross),
+            (None, Some(words)) => apart.filter_in(words, is_gross),
+        });
+        if mismatch.wrong.is_empty() {
+            mismatch.faint = true;
+            let against_truth = |_| Arc::new(Places::under(len, |at| mismatch.gap(at) > 0.0));
+            mismatch.wrong = truth.map_or_else(|| apart.clone(), against_truth);
+        }
+        mismatch
+    }
+
+    /// A 16-bit kernel that rounds between steps errs by the size of the typical value everywhere.
+    fn background(&self) -> f64 {
+        let Some(format) = self.format.filter(|format| format.digits() < 12) else { return 0.0 };
+        let mut gaps: Vec<f64> = spread(self.len(), 512).map(|at| self.gap(at)).collect();
+        gaps.sort_by(f64::total_cmp);
+        let small = |at: &usize| self.baseline.value(*at).abs() <= self.typical;
+        let mut near_zero: Vec<f64> =
+            spread(self.len(), 512).filter(small).map(|at| self.gap(at)).collect();
+        near_zero.sort_by(f64::total_cmp);
+        let median = near_zero.get(near_zero.len() / 2).copied().unwrap_or(0.0);
+        if gaps[gaps.len() / 2] <= format.epsilon() * self.typical { 8.0 * median } else { 0.0 }
+    }
+
+    /// The only words in which the two sides can be further apart than noise, if the survey tells.
+    fn doubtful_words(&self) -> Option<&'a [usize]> {
+        // No finite gap is over this and f32's usual relative tolerance, which is under half of the noise's.
+        let survey = self.comparison.survey;
+        survey.extreme.as_deref().filter(|_| 2.0 * survey.difference.rest_max <= self.noise(0.0))
+    }
+
+    /// The same two outputs, with the other one as the suspect.
+    pub(super) fn reversed(&self) -> Self {
+        Self::new(self.comparison, self.side.other(), None, None)
+    }
+
+    /// Takes every wrong element that is left.
+    pub(super) fn close(&mut self) {
+        self.wrong = Arc::default();
+    }
+
+    /// Whether every difference is as small as rounding. Only an exact match then means anything.
+    pub(super) fn is_faint(&self) -> bool {
+        self.faint
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.suspect.len()
+    }
+
+    pub(super) fn shape(&self) -> &[usize] {
+        self.suspect.shape()
+    }
+
+    /// The length of the last axis.
+    pub(super) fn cols(&self) -> usize {
+        self.shape().last().copied().unwrap_or(1)
+    }
+
+    /// The suspect's value and the baseline's.
+    #[inline]
+    pub(super) fn values(&self, at: usize) -> (f64, f64) {
+        (self.suspect.value(at), self.baseline.value(at))
+    }
+
+    #[inline]
+    pub(super) fn gap(&self, at: usize) -> f64 {
+        gap(self.suspect.value(at), self.baseline.value(at))
+    }
+
+    pub(super) fn wrong(&self) -> impl Iterator<Item = usize> + Clone {
+        self.wrong.iter()
+    }
+
+    /// At most so many of the wrong elements, from all over.
+    pub(super) fn some_wrong(&self, count: usize) -> impl Iterator<Item = usize> + Clone {
+        spread(self.wrong.len(), count).map(|rank| self.wrong.nth(rank))
+    }
+
+    pub(super) fn is_excused(&self, at: usize) -> bool {
+        self.excused.contains(at)
+    }
+
+    pub(super) fn is_flushed(&self, at: usize) -> bool {
+        let (suspect, baseline) = self.values(at);
+        suspect == 0.0 && self.format.is_some_and(|format| format.is_subnormal(baseline))
+    }
+
+    /// How far two correct results near `x` may well lie apart. Sums cancel, so the tensor's
+    /// typical size counts as well as the value's own.
+    #[inline]
+    pub(super) fn noise(&self, x: f64) -> f64 {
+        let (own, typical) = match self.format {
+            None => (0.0, 0.0),
+            Some(format @ (Format::F64 | Format::F32)) => {
+                (32.0 * format.epsilon(), 64.0 * format.epsilon())
+            }
+            Some(format) => (format.epsilon(), 64.0 * Format::F32.epsilon()),
+        };
+        if x.is_finite() { own * x.abs() + typical * self.typical + self.background } else { 0.0 }
+    }
+
+    /// The nearest value that the outputs' dtype holds.
+    pub(super) fn stored(&self, x: f64) -> f64 {
+        self.format.map_or_else(|| x.round() + 0.0, |format| format.round(x))
+    }
+
+    /// Whether a value is much nearer to a wrong element than the baseline is.
+    pub(super) fn explains(&self, at: usize, predicted: f64) -> bool {
+        let (left, error, noise) =
+            (gap(predicted, self.suspect.value(at)), self.gap(at), self.noise(predicted));
+        left == 0.0
+            || (left <= noise && error > 4.0 * noise)
+            || (error.is_finite() && left <= error / 16.0)
+    }
+
+    /// How surprising it is that one element is explained, given so many tries.
+    pub(super) fn bits_each(&self, exactly: bool, tries: usize) -> f64 {
+        let chance = self.collision.max(if exactly { 1.0 / 4096.0 } else { 1.0 / 16.0 });
+        -(chance * tries as f64).min(1.0).log2()
+    }
+
+    /// Holds a prediction of the suspect against a few elements, and then against all. It may say
+    /// nothing of some.
+    pub(super) fn test(&self, predict: impl Fn(usize) -> Option<f64>) -> Option<Match> {
+        let few = self.tally(self.some_wrong(24).chain(spread(self.len(), 24)), &predict);
+        if few.explained <= few.missed + few.spoiled || (self.faint && few.inexact > 0) {
+            return None;
+        }
+        let mut all = self.tally(0..self.len(), &predict);
+        let exact = all.inexact == 0;
+        let bits = all.explained as f64 * self.bits_each(exact, 1);
+        // Equal values round alike, and are one piece of evidence against rounding.
+        let distinct =
+            || self.some_wrong(256).map(|at| self.baseline.bits(at)).collect::<HashSet<_>>().len();
+        all.proves = exact && bits >= ENOUGH_BITS && !(self.faint && distinct() < FEWEST_VALUES);
+        let mostly =
+            all.explained >= 9 * (all.missed + all.spoiled) && all.explained >= all.unknown;
+        (mostly && bits >= 12.0 && (exact || !self.faint)).then_some(all)
+    }
+
+    /// The same, for a prediction that is of use only if it gives every bit.
+    pub(super) fn gives_exactly(&self, predict: impl Fn(usize) -> f64) -> Option<Match> {
+        let right = |at: usize| same_bits(predict(at), self.suspect.value(at));
+        (self.some_wrong(64).all(right) && (0..self.len()).all(right))
+            .then(|| self.test(|at| Some(predict(at))))?
+    }
+
+    fn tally(
+        &self,
+        places: impl Iterator<Item = usize>,
+        predict: impl Fn(usize) -> Option<f64>,
+    ) -> Match {
+        let mut tally = Match::default();
+        for at in places {
+            let (predicted, suspect) = (predict(at), self.suspect.value(at));
+            // f64 cannot tell the largest integers apart.
+            let blurred = self.format.is_none() && suspect.abs() >= 2.0_f64.powi(53);
+            tally.inexact +=
+                usize::from(blurred || !predicted.is_some_and(|x| same_bits(x, suspect)));
+            match (self.wrong.contains(at), predicted) {
+                (true, None) => tally.unknown += 1,
+                (true, Some(x)) if self.explains(at, x) => {
+                    tally.explained += 1;
+                    tally.size = tally.size.max(self.gap(at));
+                }
+                // In a narrow type an error of a few steps cannot shrink much, so it speaks for neither.
+                (true, Some(x)) if gap(x, suspect) < self.gap(at).min(self.noise(x)) => {
+                    tally.unknown += 1
+                }
+                (true, Some(_)) => tally.missed += 1,
+                (false, Some(x)) if !self.is_excused(at) => {
+                    tally.spoiled +=
+                        usize::from(gap(x, suspect) > 4.0 * self.noise(x).max(self.gap(at)));
+                }
+                _ => {}
+            }
+        }
+        tally
+    }
+
+    /// Takes the wrong elements that a cause claims. Returns how many, the first, and the largest
+    /// error among them.
+    pub(super) fn excuse(
+        &mut self,
+        claims: impl Fn(&Self, usize) -> bool + Sync,
+    ) -> Option<(usize, usize, f64)> {
+        let taken = self.wrong.filter(|at| claims(self, at));
+        let first = taken.iter().next()?;
+        self.wrong = Arc::new(self.wrong.toggled(&taken));
+        self.excused = self.excused.toggled(&taken);
+        Some((taken.len(), first, taken.iter().map(|at| self.gap(at)).fold(0.0, f64::max)))
+    }
+
+    pub(super) fn largest_error(&self) -> f64 {
+        if Arc::ptr_eq(&self.wrong, &self.comparison.survey.apart) {
+            return self.comparison.survey.difference.widest_gap();
+        }
+        self.wrong().map(|at| self.gap(at)).fold(0.0, f64::max)
+    }
+
+    /// An element's coordinates.
+    pub(super) fn place(&self, at: usize) -> String {
+        format!("{:?}", index_of(at, self.shape()))
+    }
+
+    /// A finding that says "The candidate is the reference, …", and how well that matches.
+    pub(super) fn matched(
+        &self,
+        cause: congruence_schema::CauseName,
+        how: &str,
+        found: Match,
+        remedy: &str,
+    ) -> Finding {
+        let reach = if found.inexact == 0 {
+            format!("That gives the bits of all {}", counted(self.len(), "element"))
+        } else if found.explained == self.wrong.len() {
+            format!(
+                "That accounts for all {}, to within rounding",
+                counted(found.explained, "wrong element")
+            )
+        } else {
+            let share = percent(found.explained as f64 / self.wrong.len() as f64);
+            format!(
+                "That accounts for {share} of the {}",
+                counted(self.wrong.len(), "wrong element")
+            )
+        };
+        let evidence = format!("The {} is {}, {how}. {reach}.", self.side, self.against);
+        let proves = found.proves && self.side == Side::Candidate;
+        let by_chance = self.meets_default && !proves;
+        Finding { by_chance, ..Finding::likely(cause, self.side, found.size, evidence, remedy) }
+            .proven_if(proves)
+    }
+}

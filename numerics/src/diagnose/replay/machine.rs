@@ -1,0 +1,240 @@
+//! Arithmetic as a recipe has it. Values are held as f64, and rounded after every step.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::order::Order;
+use super::recipe::Recipe;
+use super::settings::Settings;
+use crate::diagnose::causes::fma_contraction::Fusion;
+use crate::diagnose::causes::reduced_precision::Narrowing;
+use crate::diagnose::causes::wrong_variant::Variant;
+use crate::diagnose::view::View;
+use crate::{Call, Dtype, Format, Rounding, Tensor};
+
+pub(super) struct Machine<'a> {
+    call: &'a Call,
+    pub settings: Settings,
+    /// Each input as it is loaded, once `preload` has worked that out.
+    loaded: Vec<(&'static str, Vec<f64>)>,
+    /// A product's second factor, column by column, once it is loaded.
+    columns: Vec<f64>,
+    left_range: AtomicBool,
+    /// If it is kept, how many steps each sum was from the rounded exact one, by the bits of that.
+    pub misrounded: Option<Mutex<BTreeMap<u64, f64>>>,
+}
+
+/// One input, as the machine loads it.
+pub(super) struct Operand<'m> {
+    machine: &'m Machine<'m>,
+    tensor: &'m Tensor,
+    view: Option<&'m View>,
+    narrowing: Option<Narrowing>,
+    loaded: Option<&'m [f64]>,
+    /// Its elements, if loading leaves them as they are.
+    plain: Option<&'m [f32]>,
+}
+
+impl Operand<'_> {
+    /// What lies past the end reads as zero.
+    #[inline]
+    pub(super) fn at(&self, at: usize) -> f64 {
+        match (self.plain, self.loaded) {
+            (Some(plain), _) => plain.get(at).copied().unwrap_or(0.0).into(),
+            (_, Some(loaded)) => loaded.get(at).copied().unwrap_or(0.0),
+            _ => self.load(at),
+        }
+    }
+
+    /// Appends consecutive elements to a buffer.
+    #[inline]
+    pub(super) fn append(&self, places: Range<usize>, buffer: &mut Vec<f64>) {
+        match self.plain.and_then(|plain| plain.get(places.clone())) {
+            Some(plain) => buffer.extend(plain.iter().map(|&x| f64::from(x))),
+            None => buffer.extend(places.map(|at| self.at(at))),
+        }
+    }
+
+    fn load(&self, at: usize) -> f64 {
+        let (machine, len) = (self.machine, self.tensor.len());
+        let source = self.view.map_or(Some(at), |view| view.source(at, len));
+        let Some(source) = source.filter(|_| at < len) else { return 0.0 };
+        let x = self.tensor.value(source);
+        if !self.tensor.dtype().is_float() {
+            return x;
+        }
+        let x = self.narrowing.map_or(x, |to| machine.round_to(to.format, x, to.rounding));
+        let x = machine.settings.flush.map_or(x, |flush| flush.input(machine.flushed_format(), x));
+        machine.round_to(machine.settings.work, x, Rounding::NearestEven)
+    }
+}
+
+impl<'a> Machine<'a> {
+    /// For an output that is stored in `stored`, of an op whose plain order is `order`.
+    pub(super) fn new(call: &'a Call, stored: Format, order: Order, recipe: &Recipe) -> Self {
+        let settings = Settings::new(stored, order, recipe);
+        Self {
+            call,
+            settings,
+            loaded: Vec::new(),
+            columns: Vec::new(),
+            left_range: AtomicBool::new(false),
+            misrounded: None,
+        }
+    }
+
+    /// Loads every input once, for a replay that will read each element many times.
+    pub(super) fn preload(&mut self) {
+        let load = |(name, tensor): (&'static str, &Tensor)| {
+            let operand = self.input(name);
+            (name, (0..tensor.len()).map(|at| operand.at(at)).collect())
+        };
+        self.loaded = self.call.inputs().map(load).collect();
+        if let (Some((_, b)), Some(n), Some(k)) =
+            (self.loaded.get(1), self.call.find_number("n"), self.call.find_number("k"))
+            && self.call.op().declarations().is_empty()
+        {
+            self.columns = (0..n * k).map(|at| b[at % k * n + at / k]).collect();
+        }
+    }
+
+    /// `len` consecutive elements of a row, or of a column of b, if they are loaded and all taken.
+    pub(super) fn loaded_line(
+        &self,
+        name: &str,
+        first: usize,
+        step: usize,
+        len: usize,
+    ) -> Option<&[f64]> {
+        let (_, rows) =
+            self.loaded.iter().find(|(known, _)| *known == name && self.settings.tail.is_none())?;
+        if step == 1 {
+            rows.get(first..first + len)
+        } else {
+            self.columns.get(first * len..(first + 1) * len)
+        }
+    }
+
+    pub(super) fn optional(&self, name: &str) -> Option<Operand<'_>> {
+        // Every input but an f64 has been widened exactly.
+        let wide = self.call.stored.get(name).filter(|stored| stored.dtype() == Dtype::Float64);
+        let tensor = wide.or(self.call.input(name))?;
+        let view = self.settings.misread.as_ref().filter(|it| it.input == name).map(|it| &it.view);
+        let narrowing = self.settings.inputs.filter(|narrowing| narrowing.applies_to(name));
+        let is_plain = view.is_none() && narrowing.is_none() && self.settings.flush.is_none();
+        Some(Operand {
+            machine: self,
+            tensor,
+            view,
+            narrowing,
+            loaded: self.loaded.iter().find(|(known, _)| *known == name).map(|(_, x)| &x[..]),
+            plain: tensor.as_f32().filter(|_| is_plain && self.settings.work.holds(Format::F32)),
+        })
+    }
+
+    pub(super) fn input(&self, name: &str) -> Operand<'_> {
+        self.optional(name).expect("a call has its required inputs")
+    }
+
+    /// A real attribute.
+    pub(super) fn attribute(&self, x: f64) -> f64 {
+        if self.settings.single_attributes { Format::F32.round(x) } else { self.constant(x) }
+    }
+
+    /// A constant of the formula.
+    pub(super) fn constant(&self, x: f64) -> f64 {
+        // A kernel gets its scalars as f32 even where it computes in a narrower type.
+        if self.settings.work == Format::F64 { x } else { Format::F32.round(x) }
+    }
+
+    pub(super) fn is(&self, variant: Variant) -> bool {
+        self.settings.variant == Some(variant)
+    }
+
+    pub(super) fn note_left_range(&self) {
+        self.left_range.store(true, Relaxed);
+    }
+
+    /// Whether any value so far has left its format's range.
+    pub(super) fn has_left_range(&self) -> bool {
+        self.left_range.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn round_to(&self, format: Format, x: f64, rounding: Rounding) -> f64 {
+        let nearest = rounding == Rounding::NearestEven;
+        let rounded = if nearest { format.round(x) } else { format.round_by(x, rounding) };
+        if !rounded.is_finite() && x.is_finite() {
+            self.note_left_range();
+        }
+        rounded
+    }
+
+    /// The result of one step.
+    #[inline]
+    pub(super) fn fit(&self, x: f64) -> f64 {
+        let x = self.round_to(self.settings.work, x, self.settings.rounding);
+        self.settings.flush.map_or(x, |flush| flush.result(self.settings.work, x))
+    }
+
+    /// The format whose subnormal inputs are flushed.
+    fn flushed_format(&self) -> Format {
+        if self.settings.stored == Format::F16 { Format::F16 } else { self.settings.work }
+    }
+
+    /// The result as the output holds it.
+    pub(super) fn store(&self, x: f64) -> f64 {
+        let Settings { through, stored, store, saturating, flush, .. } = self.settings;
+        let x = through.map_or(x, |(format, rounding)| self.round_to(format, x, rounding));
+        let x = if saturating { x.clamp(-stored.greatest(), stored.greatest()) } else { x };
+        let x = self.round_to(stored, x, store);
+        flush.map_or(x, |flush| flush.result(stored, x))
+    }
+
+    #[inline]
+    pub(super) fn add(&self, a: f64, b: f64) -> f64 {
+        self.fit(a + b)
+    }
+
+    #[inline]
+    pub(super) fn mul(&self, a: f64, b: f64) -> f64 {
+        self.fit(a * b)
+    }
+
+    /// a · b + c outside a sum, with one rounding where the recipe fuses.
+    pub(super) fn mul_add(&self, a: f64, b: f64, c: f64) -> f64 {
+        self.mul_add_if(self.settings.fused.is_some_and(|fusion| fusion != Fusion::InSums), a, b, c)
+    }
+
+    pub(super) fn fuses_sums(&self) -> bool {
+        self.settings.fused.is_some_and(|fusion| fusion != Fusion::OutsideSums)
+    }
+
+    #[inline]
+    pub(super) fn mul_add_if(&self, fused: bool, a: f64, b: f64, c: f64) -> f64 {
+        match (fused, self.settings.work) {
+            (false, _) => self.add(self.mul(a, b), c),
+            (_, Format::F64) => self.fit(a.mul_add(b, c)),
+            // The product is exact. Rounding the sum to odd keeps the second rounding right.
+            _ => {
+                let (product, sum) = (a * b, a * b + c);
+                let taken = sum - product;
+                let lost = (product - (sum - taken)) + (c - taken);
+                let inexact_and_even = lost != 0.0 && sum.is_finite() && sum.to_bits() & 1 == 0;
+                let toward = if lost > 0.0 { sum.next_up() } else { sum.next_down() };
+                self.fit(if inexact_and_even { toward } else { sum })
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn div(&self, a: f64, b: f64) -> f64 {
+        if self.settings.reciprocal { self.mul(a, self.fit(b.recip())) } else { self.fit(a / b) }
+    }
+
+    pub(super) fn sqrt(&self, x: f64) -> f64 {
+        self.fit(x.sqrt())
+    }
+}

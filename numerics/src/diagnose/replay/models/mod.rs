@@ -1,0 +1,177 @@
+//! Ops on a machine, so that any recipe can be replayed. Every op has the model that its formula gives.
+//! The most used ones have a specialised model, which also knows the other algorithms for them.
+
+mod attention;
+mod dots;
+mod generic;
+mod norm;
+mod pointwise;
+mod rope;
+mod select;
+mod softmax;
+mod window;
+
+use std::ops::Range;
+
+use crate::Op;
+use congruence_schema::Value;
+
+use super::machine::Machine;
+use super::order::Order;
+use super::steps::Step;
+use crate::Call;
+use crate::diagnose::causes::cancellation::Formula;
+use crate::diagnose::causes::wrong_variant::Variant;
+
+/// An op's outputs are computed in units, such as rows, and each unit in two steps. The search
+/// tries thousands of orders on one staged unit.
+pub(super) trait Model: Sync {
+    fn traits(&self) -> &Traits;
+
+    /// What does not depend on the order of a sum, on fusing, or on where the bias goes.
+    fn stage(&self, m: &Machine, unit: usize, staged: &mut Staged);
+
+    /// Appends the unit's results at those offsets, before the store's rounding.
+    fn finish(&self, m: &Machine, staged: &Staged, span: Range<usize>, out: &mut Vec<f64>);
+
+    /// Appends all the results of some units.
+    fn run(&self, m: &Machine, units: Range<usize>, staged: &mut Staged, out: &mut Vec<f64>) {
+        for unit in units {
+            staged.unit = unit;
+            self.stage(m, unit, staged);
+            self.finish(m, staged, 0..self.traits().unit, out);
+        }
+    }
+}
+
+/// What lies between a unit's two steps. Each model gives the fields its own meaning.
+#[derive(Default)]
+pub(super) struct Staged {
+    pub unit: usize,
+    pub a: Vec<f64>,
+    pub b: Vec<f64>,
+    pub extra: Option<f64>,
+}
+
+/// What an op's formula holds, and so which choices can change its result.
+#[derive(Debug, Clone)]
+pub(in crate::diagnose) struct Traits {
+    /// The consecutive outputs in a unit.
+    pub unit: usize,
+    /// The terms that a unit reduces, or zero.
+    pub terms: usize,
+    /// Roughly how many operations a unit takes.
+    pub work: usize,
+    pub sums: bool,
+    /// The reference's order.
+    pub order: Order,
+    /// Whether it does any arithmetic.
+    pub rounds: bool,
+    pub fuses: bool,
+    pub divides: bool,
+    pub functions: bool,
+    /// Whether a bias ends a dot product.
+    pub bias: bool,
+    /// A convolution's input channels, or zero.
+    pub channels: usize,
+    pub variants: Vec<Variant>,
+    /// The look-alikes that have another value of a real number, each with the right value.
+    pub adjustable: Vec<Variant>,
+    pub formulas: &'static [Formula],
+    /// Words that follow "The candidate", for each way to regroup the formula.
+    pub groupings: &'static [&'static str],
+}
+
+impl Traits {
+    pub(super) const SINGLE: Self = Self {
+        unit: 1,
+        terms: 0,
+        work: 4,
+        sums: false,
+        order: Order::Forward,
+        rounds: true,
+        fuses: false,
+        divides: false,
+        functions: false,
+        bias: false,
+        channels: 0,
+        variants: Vec::new(),
+        adjustable: Vec::new(),
+        formulas: &[],
+        groupings: &[],
+    };
+
+    /// Whether each output is one sum and nothing else.
+    pub(in crate::diagnose) fn only_sums(&self) -> bool {
+        self.sums && self.unit == 1 && !self.functions
+    }
+}
+
+/// With none, an op's divergences are diagnosed by their structure alone.
+pub(super) fn of(call: &Call) -> Option<Box<dyn Model + '_>> {
+    specialised(call).or_else(|| Some(Box::new(generic::Generic::new(call)?)))
+}
+
+pub(super) fn specialised(call: &Call) -> Option<Box<dyn Model + '_>> {
+    Some(match call.op() {
+        Op::Abs
+        | Op::Neg
+        | Op::Exp
+        | Op::Relu
+        | Op::Sigmoid
+        | Op::Tanh
+        | Op::Silu
+        | Op::Mish
+        | Op::GeluErf
+        | Op::GeluTanh
+        | Op::Log
+        | Op::Sqrt
+        | Op::Softplus
+        | Op::Scale
+        | Op::LeakyRelu
+        | Op::Clamp
+        | Op::Add
+        | Op::Mul
+        | Op::Div => Box::new(pointwise::Pointwise::new(call)),
+        Op::ReduceSum
+        | Op::ReduceMean
+        | Op::CompensatedSum
+        | Op::Matmul
+        | Op::Vecmat
+        | Op::FusedMatmulBiasRelu
+        | Op::Conv2d
+        | Op::Conv3d
+        | Op::ConvTranspose2d => Box::new(dots::Dots::new(call)),
+        Op::ReduceMax | Op::MaxPool2d | Op::CausalMask | Op::Upsample | Op::Embed => {
+            Box::new(select::Select::new(call))
+        }
+        Op::Softmax | Op::LogSoftmax => Box::new(softmax::Softmax::new(call)),
+        Op::LayerNorm | Op::RmsNorm | Op::GroupNorm => Box::new(norm::Norm::new(call)),
+        Op::Rope => Box::new(rope::Rope::new(call)),
+        Op::Attention => Box::new(attention::Attention::new(call)),
+        _ => return None,
+    })
+}
+
+/// A real attribute with all its digits.
+fn real(call: &Call, name: &str) -> f64 {
+    match call.attributes().get(name) {
+        Some(&Value::Real(value)) => value,
+        _ => 0.0,
+    }
+}
+
+/// The larger of the two. A NaN wins, and of equal values the earlier does.
+fn larger(earlier: f64, later: f64) -> f64 {
+    if later > earlier || later.is_nan() { later } else { earlier }
+}
+
+fn peak(values: &[f64]) -> f64 {
+    values.iter().copied().fold(f64::NEG_INFINITY, larger)
+}
+
+/// Refills a staged buffer.
+fn fill(buffer: &mut Vec<f64>, values: impl Iterator<Item = f64>) {
+    buffer.clear();
+    buffer.extend(values);
+}

@@ -1,0 +1,238 @@
+//! Runs recipes on a few elements, on a sample, or on all.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::machine::Machine;
+use super::models::{self, Model, Staged, Traits};
+use super::recipe::Recipe;
+use crate::compare::{OutputTruth, gap, highest};
+use crate::diagnose::{Comparison, same_bits, spread};
+use crate::{Call, Format, Library, Tensor};
+
+/// The operations that the probes may take together, and the sample.
+const PROBE_WORK: usize = 1 << 17;
+const SAMPLE_WORK: usize = 1 << 21;
+
+/// The operations that each of the search's phases may take.
+pub(super) const PHASE_WORK: usize = 1 << 25;
+
+/// Past this many operations the search keeps to the sample, and only its result is replayed whole.
+const WHOLE_WORK: usize = 1 << 26;
+
+/// Consecutive outputs of one unit.
+pub(super) type Window = Range<usize>;
+
+pub(super) struct Replayer<'a> {
+    pub call: &'a Call,
+    pub model: Box<dyn Model + 'a>,
+    pub format: Format,
+    /// The format that correct kernels round to between their steps.
+    pub steps: Option<Format>,
+    pub truth: Option<&'a OutputTruth<'a>>,
+    pub reference: &'a Tensor,
+    /// Where the candidate is furthest off.
+    pub worst: usize,
+    /// Whether the recipes that were found have been replayed on every element.
+    pub confirmed: bool,
+    /// A few short windows, the most telling first.
+    pub probes: Vec<Window>,
+    /// More and longer ones. For a small op they are everything.
+    pub sample: Vec<Window>,
+}
+
+impl<'a> Replayer<'a> {
+    pub(super) fn new(comparison: &Comparison<'a>) -> Option<Self> {
+        let (call, pair) = (comparison.call?, comparison.pair);
+        let format = Format::of(pair.ours.dtype())?;
+        let mut replayer = Self {
+            call,
+            model: models::of(call)?,
+            format,
+            steps: call.rules(format, Library::Standard).steps,
+            truth: comparison.truth,
+            reference: pair.stock,
+            worst: 0,
+            confirmed: true,
+            probes: Vec::new(),
+            sample: Vec::new(),
+        };
+        let Traits { unit, work, .. } = *replayer.traits();
+        // Two sides can share a mistake, and then only truth shows where it is.
+        let outside =
+            |at| replayer.truth.is_some_and(|truth| !truth.at(at).admits(pair.ours.value(at)));
+        let telling: Vec<u32> = (0..pair.len())
+            .filter(|&at| pair.differs(at) || outside(at))
+            .map(|at| at as u32)
+            .collect();
+        let apart = |at: usize| {
+            let from_truth =
+                replayer.truth.map_or(0.0, |truth| truth.at(at).error(pair.ours.value(at)));
+            (pair.gap(at).max(from_truth) / replayer.noise(at), at)
+        };
+        let count = (PROBE_WORK / work).clamp(4, 64);
+        let worst = highest(count / 4, telling.iter().map(|&at| apart(at as usize)));
+        let places = |count: usize| {
+            let differing = spread(telling.len(), count / 2).map(|at| telling[at] as usize);
+            worst.iter().copied().chain(differing).chain(spread(pair.len(), count / 4))
+        };
+        let windows = |places: &mut dyn Iterator<Item = usize>, width| {
+            let mut seen = BTreeSet::new();
+            places
+                .map(|at| replayer.around(at, width))
+                .filter(|window| seen.insert(window.start))
+                .collect()
+        };
+        let probes = windows(&mut places(count), 16);
+        let count = (SAMPLE_WORK / work).clamp(if work > SAMPLE_WORK { 4 } else { 8 }, 4096);
+        let sample = if pair.len() / unit <= count {
+            windows(&mut (0..pair.len()).step_by(unit), unit)
+        } else {
+            windows(&mut places(count), 4096)
+        };
+        (replayer.worst, replayer.probes, replayer.sample) =
+            (worst.first().copied().unwrap_or(0), probes, sample);
+        Some(replayer)
+    }
+
+    pub(super) fn traits(&self) -> &Traits {
+        self.model.traits()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.reference.len()
+    }
+
+    /// The window of at most that width which holds a position.
+    pub(super) fn around(&self, at: usize, width: usize) -> Window {
+        let unit = self.traits().unit;
+        let start = at - at % unit % width;
+        start..(start + width).min(at - at % unit + unit)
+    }
+
+    pub(super) fn machine(&self, recipe: &Recipe) -> Machine<'a> {
+        Machine::new(self.call, self.format, self.traits().order, recipe)
+    }
+
+    /// The same without the rounding at the store.
+    pub(super) fn unstored(&self, recipe: &Recipe) -> Machine<'a> {
+        let mut m = self.machine(recipe);
+        m.settings.stored = Format::F64;
+        m
+    }
+
+    /// The same with no rounding but what the recipe names.
+    pub(super) fn in_f64(&self, recipe: &Recipe) -> Machine<'a> {
+        Machine::new(self.call, Format::F64, self.traits().order, recipe)
+    }
+
+    pub(super) fn stage(&self, m: &Machine, window: &Window, staged: &mut Staged) {
+        staged.unit = window.start / self.traits().unit;
+        self.model.stage(m, staged.unit, staged);
+    }
+
+    /// Leaves a staged window's stored results in `out`.
+    pub(super) fn finish(&self, m: &Machine, window: &Window, staged: &Staged, out: &mut Vec<f64>) {
+        let first = window.start % self.traits().unit;
+        out.clear();
+        self.model.finish(m, staged, first..first + window.len(), out);
+        out.iter_mut().for_each(|x| *x = m.store(*x));
+    }
+
+    /// Each position of those windows, with what the machine gives there.
+    pub(super) fn run<'m>(
+        &'m self,
+        m: &'m Machine,
+        windows: &'m [Window],
+    ) -> impl Iterator<Item = (usize, f64)> + 'm {
+        let mut staged = Staged::default();
+        windows.iter().flat_map(move |window| {
+            let mut out = Vec::new();
+            self.stage(m, window, &mut staged);
+            self.finish(m, window, &staged, &mut out);
+            window.clone().zip(out)
+        })
+    }
+
+    /// What a recipe gives on the sample.
+    pub(super) fn sampled(&self, recipe: &Recipe) -> Vec<(usize, f64)> {
+        self.run(&self.machine(recipe), &self.sample).collect()
+    }
+
+    /// How many recipes one phase can run on those windows.
+    pub(super) fn affords(&self, windows: &[Window]) -> usize {
+        PHASE_WORK / (windows.len() * self.traits().work)
+    }
+
+    pub(super) fn sample_len(&self) -> usize {
+        self.sample.iter().map(Range::len).sum()
+    }
+
+    /// Whether [`Replayer::mismatch`] keeps to the sample.
+    pub(super) fn is_large(&self) -> bool {
+        self.len() / self.traits().unit > WHOLE_WORK / self.traits().work
+            && self.sample_len() < self.len()
+    }
+
+    pub(super) fn sample_mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
+        let m = self.machine(recipe);
+        self.run(&m, &self.sample)
+            .find_map(|(at, x)| (!same_bits(x, target.value(at))).then_some(at))
+    }
+
+    /// A place where the recipe does not give the target's bits.
+    pub(super) fn mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
+        let sampled = self.sample_mismatch(recipe, target);
+        if sampled.is_some() || self.sample_len() == self.len() || self.is_large() {
+            return sampled;
+        }
+        self.whole_mismatch(recipe, target)
+    }
+
+    pub(super) fn whole_mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
+        let (mut m, Traits { unit, work, .. }) = (self.machine(recipe), self.traits());
+        let inputs: usize = self.call.inputs().map(|(_, input)| input.len()).sum();
+        if self.len() / unit * work > 32 * inputs {
+            m.preload();
+        }
+        let (units, together) = (self.len() / unit, (256 / unit).max(1));
+        let wrong = |(staged, out): &mut (Staged, Vec<f64>), first: usize| {
+            out.clear();
+            self.model.run(&m, first..units.min(first + together), staged, out);
+            (first * unit..)
+                .zip(out)
+                .find_map(|(at, x)| (!same_bits(m.store(*x), target.value(at))).then_some(at))
+        };
+        (0..units)
+            .into_par_iter()
+            .step_by(together)
+            .map_init(Default::default, wrong)
+            .find_map_first(|at| at)
+    }
+
+    /// About what one rounding costs this element.
+    fn noise(&self, at: usize) -> f64 {
+        let truth = self.truth.map(|truth| truth.at(at).truth);
+        let value = truth.map_or(self.reference.value(at), |truth| truth.value);
+        let per_term =
+            truth.map_or(0.0, |truth| truth.allowance / self.traits().terms.max(8) as f64);
+        self.format.spacing(value.abs().min(self.format.greatest())).max(per_term)
+    }
+
+    /// How far apart two values for one element are, in roundings. It is finite, and a NaN on one
+    /// side only is further than any ordinary number.
+    pub(super) fn distance(&self, at: usize, a: f64, b: f64) -> f64 {
+        (gap(a, b) / self.noise(at)).min(1024.0 / self.format.epsilon())
+    }
+
+    /// The summed distance of some results from an output.
+    pub(super) fn misfit(
+        &self,
+        results: impl IntoIterator<Item = (usize, f64)>,
+        target: &Tensor,
+    ) -> f64 {
+        results.into_iter().map(|(at, x)| self.distance(at, x, target.value(at))).sum()
+    }
+}

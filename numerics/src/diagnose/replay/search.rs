@@ -1,0 +1,398 @@
+//! The search for the recipe that gives one output.
+//!
+//! Faults are found greedily, by how much nearer each comes. Orders, fusing and functions give no
+//! such gradient, so they are enumerated, and nearly all fail on the first element. Effort is
+//! counted in operations, not seconds, so that every host gives the same answer.
+
+use super::Suspect;
+use super::machine::Machine;
+use super::models::Staged;
+use super::recipe::{Choice, Recipe};
+use super::replayer::{PHASE_WORK, Replayer, Window};
+use crate::diagnose::causes::wrong_variant::Variant;
+use crate::diagnose::causes::{self, reduced_precision, reduction_order, tail};
+use crate::diagnose::same_bits;
+use crate::diagnose::screen::Screen;
+use crate::{Format, Rounding, Tensor};
+
+/// The most faults in one recipe.
+const FAULTS: usize = 3;
+
+/// The most recipes that are kept beside the first, as its rivals.
+const RIVALS: usize = 8;
+
+/// The most recipes that may pass the probes and fail elsewhere.
+const LETDOWNS: usize = 24;
+
+/// Past this many operations in one unit, an output with no sign of a fault is not searched for one.
+const HEAVY_WORK: usize = 1 << 17;
+
+/// Positions, with what a recipe gives there.
+type Results = Vec<(usize, f64)>;
+
+/// What is known of how one output was computed.
+pub(super) struct Fitted {
+    /// A recipe that gives all its bits.
+    pub exact: Option<Recipe>,
+    /// Other recipes that give its bits on the sample.
+    pub rivals: Vec<Recipe>,
+    /// The faults that come nearest, with the reference's order and functions.
+    pub nearest: Recipe,
+}
+
+pub(super) fn fit(replayer: &Replayer, suspect: &Suspect) -> Fitted {
+    let (target, stepwise) = (suspect.target, suspect.stepwise.as_ref());
+    let found = Fitted { exact: None, rivals: Vec::new(), nearest: Recipe::default() };
+    let mut search = Search {
+        replayer,
+        target,
+        probes: replayer.probes.clone(),
+        work: 0,
+        budget: PHASE_WORK,
+        letdowns: 0,
+        found,
+    };
+    let (common, rare) = reduction_order::orders(replayer.traits());
+    // Innocent recipes go first, so that no fault is claimed where none is needed.
+    if replayer.format != Format::F64 && replayer.traits().rounds {
+        // A wide sum is also an exact one, and would be told as that.
+        let wide = Recipe(vec![Choice::Arithmetic(Format::F64)]);
+        let fits = |recipe: &Recipe| {
+            replayer.misfit(replayer.run(&replayer.machine(recipe), &replayer.probes), target)
+                == 0.0
+        };
+        if fits(&wide) && !fits(&Recipe::default()) {
+            search.confirm(wide);
+        }
+    }
+    // Beside roundings to 16 bits the order hardly shows, so the first few are as good as all.
+    if suspect.screen.is_some_and(Screen::needs_steps) && suspect.is_quiet() {
+        search.budget = PHASE_WORK / 16;
+    }
+    search.enumerate(&[Recipe::default()], &common);
+    if let Some(stepwise) = stepwise {
+        search.enumerate(std::slice::from_ref(stepwise), &common);
+    }
+    if search.found.exact.is_none() {
+        // No replay gives the bits of so much work, and the regression looks for its faults.
+        if replayer.traits().work > HEAVY_WORK && suspect.is_quiet() {
+            return search.found;
+        }
+        let bases = search.approach();
+        // Errors that are those of a correct kernel seldom hide a narrow type in an unusual order.
+        if suspect.is_quiet() {
+            search.budget = PHASE_WORK / 16;
+        }
+        search.enumerate(&bases[1..], &common);
+        if search.found.nearest.0.is_empty() && !suspect.screen.is_some_and(Screen::needs_steps) {
+            search.budget = PHASE_WORK;
+        }
+        search.enumerate(&[search.found.nearest.clone()], &rare);
+        let others: Vec<Recipe> =
+            bases.into_iter().filter(|base| *base != search.found.nearest).collect();
+        if !suspect.is_quiet() {
+            search.enumerate(&others, &rare);
+        }
+    } else if search.found.rivals.is_empty() && search.has_few_terms() {
+        search.seek_rivals(&rare);
+    }
+    search.found
+}
+
+struct Search<'a> {
+    replayer: &'a Replayer<'a>,
+    target: &'a Tensor,
+    probes: Vec<Window>,
+    work: usize,
+    /// The most that one enumeration may take.
+    budget: usize,
+    letdowns: usize,
+    found: Fitted,
+}
+
+impl Search<'_> {
+    /// Finds the faults that come nearest, and returns the recipes worth an enumeration: first the
+    /// plain one.
+    fn approach(&mut self) -> Vec<Recipe> {
+        let (replayer, mut bases) = (self.replayer, vec![Recipe::default()]);
+        let mut faults = causes::faults(replayer.call, replayer.traits(), replayer.format);
+        faults.extend(self.suspect_terms());
+        faults.extend(replayer.traits().adjustable.iter().flat_map(|&right| self.solved(right)));
+        // Many a fault gives nothing but zeros, on some inputs, and zeros tell none of them apart.
+        if is_blank(self.target) {
+            faults.retain(|fault| match fault {
+                Choice::Tail(tail) => Some(*tail) == tail::all_remainder(replayer.traits()),
+                other => matches!(other, Choice::Flush(_) | Choice::Held(..) | Choice::Formula(_)),
+            });
+        }
+        // fp8 makes zeros of small values, and so would mimic an output that was never written.
+        if 10 * self.target.values().filter(|&x| x == 0.0).count() > 9 * self.target.len() {
+            faults.retain(|fault| !reduced_precision::is_fp8(fault));
+        }
+        // Narrow inputs and a narrow result hide each other's gain, but the second shows by itself.
+        let on_grid = reduced_precision::grid(self.target, replayer.format);
+        let fits_anyway = |format: &Format| {
+            replayer.sampled(&Recipe::default()).iter().all(|&(_, x)| same_bits(format.round(x), x))
+        };
+        if let Some(format) = on_grid.filter(|format| !fits_anyway(format)) {
+            let [nearest, truncated] = [Rounding::NearestEven, Rounding::TowardZero]
+                .map(|rounding| Recipe(vec![Choice::Through(format, rounding)]));
+            let mut misfit = |recipe| total(&self.misfits(recipe, None).unwrap_or_default());
+            self.found.nearest =
+                if misfit(&truncated) < misfit(&nearest) / 2.0 { truncated } else { nearest };
+            bases.push(self.found.nearest.clone());
+        }
+        let mut misfits = self.misfits(&self.found.nearest.clone(), None).unwrap_or_default();
+        for _ in 0..FAULTS {
+            self.work = 0;
+            let parent = self.found.nearest.clone();
+            let mut nearer = Vec::new();
+            for fault in faults.iter().filter(|fault| parent.like(fault).is_none()) {
+                let recipe = parent.with([fault]);
+                if self.work < 16 * PHASE_WORK && total(&misfits) > 0.0 {
+                    nearer
+                        .extend(self.misfits(&recipe, Some(&misfits)).map(|found| (found, recipe)));
+                }
+            }
+            nearer.sort_by(|(a, _), (b, _)| total(a).total_cmp(&total(b)));
+            let Some((best, recipe)) = nearer.first().cloned() else { break };
+            // Twins, such as TF32's ways to break a tie, differ by less than an order does.
+            let twins = nearer
+                .into_iter()
+                .take(6)
+                .filter(|(found, _)| total(found) <= 2.0 * total(&best) + 1.0);
+            bases.splice(1..1, twins.map(|(_, recipe)| recipe));
+            (self.found.nearest, misfits) = (recipe, best);
+        }
+
+        bases.extend(
+            self.chaotic(&faults, &misfits)
+                .into_iter()
+                .filter(|recipe| !bases.contains(recipe))
+                .collect::<Vec<_>>(),
+        );
+        bases
+    }
+
+    /// The nearest recipe with each chaotic fault that moves it about as far as there is left to go.
+    fn chaotic(&self, faults: &[Choice], left: &[f64]) -> Vec<Recipe> {
+        let (replayer, parent) = (self.replayer, self.found.nearest.clone());
+        let results = |recipe: &Recipe| -> Vec<Results> {
+            let m = replayer.machine(recipe);
+            self.probes.chunks(1).map(|window| replayer.run(&m, window).collect()).collect()
+        };
+        let from = results(&parent);
+        // Rounding the inputs or the result is a part of narrow arithmetic, and is found first.
+        let parts = parent.0.iter().filter(|choice| {
+            choice.is_chaotic() || matches!(choice, Choice::Inputs(_) | Choice::Through(..))
+        });
+        let (mut alike, affordable) = (Vec::new(), replayer.affords(&self.probes));
+        for root in [parent.clone()].into_iter().chain(parts.map(|choice| parent.without(choice))) {
+            for fault in faults
+                .iter()
+                .filter(|fault| fault.is_chaotic() && root.like(fault).is_none())
+                .take(affordable)
+            {
+                let recipe = root.with([fault]);
+                let apart = |(a, b): (&Results, Results)| {
+                    a.iter().zip(b).map(|(&(at, a), (_, b))| replayer.distance(at, a, b)).sum()
+                };
+                let moved: Vec<f64> = from.iter().zip(results(&recipe)).map(apart).collect();
+                // One row of NaN would swamp the totals, so the typical probe is asked as well.
+                let logs = moved
+                    .iter()
+                    .zip(left)
+                    .map(|(moved, left)| ((1.0 + moved) / (1.0 + left)).log2());
+                let typical = logs.sum::<f64>() / left.len() as f64;
+                let ratios = [
+                    (total(&moved) / total(left)).log2(),
+                    if total(&moved) > 0.0 { typical } else { f64::NAN },
+                ];
+                let ratio = ratios.into_iter().find(|ratio| (-3.0..6.0).contains(ratio));
+                alike.extend(ratio.map(|ratio| (ratio.abs(), recipe)));
+            }
+        }
+        alike.sort_by(|a, b| a.0.total_cmp(&b.0));
+
+        alike.into_iter().map(|(_, recipe)| recipe).collect()
+    }
+
+    /// Runs of terms whose sum is what the worst element lacks.
+    fn suspect_terms(&self) -> Vec<Choice> {
+        let (replayer, mut staged, mut out) = (self.replayer, Staged::default(), Vec::new());
+        let (m, window) =
+            (replayer.machine(&Recipe::default()), &replayer.around(replayer.worst, 1));
+        if !replayer.traits().only_sums() || replayer.affords(&self.probes) == 0 {
+            return Vec::new();
+        }
+        replayer.stage(&m, window, &mut staged);
+        replayer.finish(&m, window, &staged, &mut out);
+        let per_term = if replayer.traits().divides { staged.a.len() as f64 } else { 1.0 };
+        let terms = staged.a.iter().enumerate().map(|(at, a)| a * staged.b.get(at).unwrap_or(&1.0));
+        tail::summing_to(terms, (out[0] - self.target.value(window.start)) * per_term)
+    }
+
+    /// The values of one of the op's real numbers that would give the worst element.
+    fn solved(&self, right: Variant) -> Vec<Choice> {
+        let (replayer, at) = (self.replayer, self.replayer.worst);
+        let Some((given, variant)) = right.adjusted() else { return Vec::new() };
+        let miss = |value: f64| {
+            let m = replayer.machine(&Recipe(vec![Choice::Variant(variant(value))]));
+            replayer
+                .run(&m, &[replayer.around(at, 1)])
+                .map(|(_, x)| x - self.target.value(at))
+                .sum::<f64>()
+        };
+        // The secant method.
+        let (mut before, mut value) = (given, 1.1 * given + 1e-6);
+        for _ in 0..16 {
+            let next = value - miss(value) * (value - before) / (miss(value) - miss(before));
+            if next.is_finite() {
+                (before, value) =
+                    (value, if next * 1_f64.copysign(given) > 0.0 { next } else { value / 4.0 });
+            }
+        }
+        let short = |digits: usize| format!("{value:.digits$e}").parse().unwrap_or(value);
+        // A function of the attribute that is a few ULP off, as log(base) may be, looks like this too.
+        let is_other = |value: &f64| (value - given).abs() > 3e-5 * given.abs();
+        let others = [0, 1, 2, 6].map(short).into_iter().filter(is_other);
+        others.map(|value| Choice::Variant(variant(value))).collect()
+    }
+
+    /// A recipe's misfit on each probe, unless it does not halve those of `to_beat`.
+    fn misfits(&mut self, recipe: &Recipe, to_beat: Option<&[f64]>) -> Option<Vec<f64>> {
+        let (m, mut found) = (self.replayer.machine(recipe), Vec::new());
+        for window in self.probes.chunks(1) {
+            self.work += 4 * self.replayer.traits().work;
+            found.push(self.replayer.misfit(self.replayer.run(&m, window), self.target));
+            // The first probes are the worst, so a fault that matters shows there.
+            let hopeless = |to_beat: &[f64]| {
+                total(&found) > total(to_beat) / 2.0
+                    || (found.len() == 4 && total(&found) > total(&to_beat[..4]) * 0.75)
+            };
+            if to_beat.is_some_and(hopeless) {
+                return None;
+            }
+        }
+        Some(found)
+    }
+
+    /// Whether most terms of a sum are zero, so that many orders give the same bits.
+    fn has_few_terms(&self) -> bool {
+        let (replayer, mut staged) = (self.replayer, Staged::default());
+        replayer.traits().only_sums() && {
+            replayer.stage(
+                &replayer.machine(&Recipe::default()),
+                &replayer.around(replayer.worst, 1),
+                &mut staged,
+            );
+            let counts = |&at: &usize| staged.a[at] != 0.0 && staged.b.get(at) != Some(&0.0);
+            2 * (0..staged.a.len()).filter(counts).count() < staged.a.len()
+        }
+    }
+
+    /// Tries the recipe that was found in those orders.
+    fn seek_rivals(&mut self, orders: &[Choice]) {
+        let Some(found) = self.found.exact.clone() else { return };
+        let others =
+            Vec::from_iter(orders.iter().filter(|order| !found.0.contains(order)).cloned());
+        let sums = found.0.iter().filter(|it| matches!(it, Choice::Fused(_) | Choice::Bias(_)));
+        self.work = 0;
+        self.try_sums(
+            &found.without(&Choice::Order(self.replayer.traits().order)),
+            &others,
+            &[sums.cloned().collect()],
+        );
+    }
+
+    /// Tries every innocent way to compute each base, with those orders.
+    fn enumerate(&mut self, bases: &[Recipe], orders: &[Choice]) {
+        if self.found.exact.is_some() {
+            return;
+        }
+        self.work = 0;
+        let (styles, sums) =
+            causes::styles(self.replayer.call, self.replayer.traits(), self.replayer.format);
+        for style in &styles {
+            if self.work > self.budget {
+                return;
+            }
+            for base in
+                bases.iter().filter(|base| style.iter().all(|choice| base.like(choice).is_none()))
+            {
+                let recipe = base.with(style);
+                // In f64 no order shows in a narrower result.
+                let wide = recipe.0.contains(&Choice::Arithmetic(Format::F64));
+                if wide {
+                    self.try_sums(&recipe, &[], &sums[..1])
+                } else {
+                    self.try_sums(&recipe, orders, &sums)
+                }
+            }
+        }
+    }
+
+    fn try_sums(&mut self, recipe: &Recipe, orders: &[Choice], sums: &[Vec<Choice>]) {
+        let (replayer, traits) = (self.replayer, self.replayer.traits());
+        let mut m = replayer.machine(recipe);
+        let (plain, mut staged) = (m.settings.clone(), Vec::new());
+        let per_try = if traits.unit > 1 { traits.work / 2 } else { traits.work };
+        let per_try = 16 + per_try * if m.sums_plainly() { 1 } else { 4 };
+        for order in [None].into_iter().chain(orders.iter().map(Some)) {
+            for sum in sums {
+                let spent = self.work > self.budget || self.letdowns > LETDOWNS;
+                if spent || self.found.rivals.len() >= RIVALS {
+                    return;
+                }
+                let choices = || order.into_iter().chain(sum);
+                m.settings.reset_sums(&plain);
+                choices().for_each(|choice| m.settings.set(choice));
+                if self.passes_probes(&m, &mut staged, per_try)
+                    && !self.confirm(recipe.with(choices()))
+                {
+                    staged.clear();
+                }
+            }
+        }
+    }
+
+    /// `staged` keeps the probes that this machine's recipe has reached so far.
+    fn passes_probes(&mut self, m: &Machine, staged: &mut Vec<Staged>, per_try: usize) -> bool {
+        let mut out = Vec::new();
+        self.probes.iter().enumerate().all(|(number, window)| {
+            if number == staged.len() {
+                staged.push(Staged::default());
+                self.replayer.stage(m, window, &mut staged[number]);
+                self.work += 4 * self.replayer.traits().work;
+            }
+            self.work += per_try;
+            self.replayer.finish(m, window, &staged[number], &mut out);
+            window.clone().zip(&out).all(|(at, &x)| same_bits(x, self.target.value(at)))
+        })
+    }
+
+    /// Keeps a recipe that has passed the probes, or makes the place where it fails the first probe.
+    fn confirm(&mut self, recipe: Recipe) -> bool {
+        let mismatch = match self.found.exact {
+            None => self.replayer.mismatch(&recipe, self.target),
+            Some(_) => self.replayer.sample_mismatch(&recipe, self.target),
+        };
+        match (mismatch, &self.found.exact) {
+            (Some(at), _) => {
+                self.letdowns += 1;
+                self.probes.insert(0, self.replayer.around(at, 16));
+            }
+            (None, None) => self.found.exact = Some(recipe),
+            (None, Some(_)) => self.found.rivals.push(recipe),
+        }
+        mismatch.is_none()
+    }
+}
+
+fn total(misfits: &[f64]) -> f64 {
+    misfits.iter().sum()
+}
+
+pub(super) fn is_blank(output: &Tensor) -> bool {
+    output.values().all(|x| x == 0.0)
+}

@@ -1,0 +1,294 @@
+//! Sums and dot products on a machine.
+
+use std::ops::Range;
+
+use super::machine::Machine;
+use super::order::{Order, Terms};
+use super::settings::Settings;
+use super::steps::Step;
+use crate::compare::gap;
+use crate::diagnose::causes::fma_contraction::Fusion;
+use crate::diagnose::causes::reduced_precision::Held;
+use crate::diagnose::causes::reduction_order::Bias;
+use crate::float::sum::WideSum;
+use crate::{Format, Rounding};
+
+impl Machine<'_> {
+    pub(super) fn sum(&self, terms: &[f64]) -> f64 {
+        self.add_up(Factors { a: terms, b: None, start: 0.0, carry: 0.0 })
+    }
+
+    pub(super) fn dot(&self, a: &[f64], b: &[f64], bias: Option<f64>) -> f64 {
+        let mut factors = Factors { a, b: Some(b), start: 0.0, carry: 0.0 };
+        let Some(bias) = bias else { return self.add_up(factors) };
+        match (self.settings.bias, self.settings.order) {
+            (None, _) => return self.add(self.stored(Step::Main, self.add_up(factors)), bias),
+            (Some(Bias::BeforeBlocks), Order::Blocks { .. }) => factors.carry = bias,
+            _ => factors.start = bias,
+        }
+        self.add_up(factors)
+    }
+
+    /// One step of a streaming sum: sum · rescale + a, or sum · rescale + a · b.
+    pub(super) fn rescale_and_add(&self, sum: f64, rescale: f64, a: f64, b: Option<f64>) -> f64 {
+        self.accumulated(match (b, self.settings.fused) {
+            (None, _) => self.mul_add(sum, rescale, a),
+            (Some(b), Some(Fusion::Second | Fusion::InSums)) => {
+                self.mul_add_if(true, a, b, self.mul(sum, rescale))
+            }
+            (Some(b), _) => self.mul_add(sum, rescale, self.term(self.mul(a, b))),
+        })
+    }
+
+    /// That step for a row of sums, each with its own `b`.
+    pub(super) fn rescale_and_add_row(&self, sums: &mut [f64], rescale: f64, a: f64, row: &[f64]) {
+        let pairs = sums.iter_mut().zip(row);
+        match (self.plain_format(), self.settings.fused) {
+            (Some(Format::F32), None) => {
+                let (rescale, a) = (rescale as f32, a as f32);
+                pairs.for_each(|(sum, &b)| *sum = (*sum as f32 * rescale + a * b as f32).into());
+            }
+            (Some(Format::F64), None) => pairs.for_each(|(sum, &b)| *sum = *sum * rescale + a * b),
+            _ => pairs.for_each(|(sum, &b)| *sum = self.rescale_and_add(*sum, rescale, a, Some(b))),
+        }
+    }
+
+    fn accumulated(&self, sum: f64) -> f64 {
+        if let Some((Held::Cut(bits), _)) = self.settings.held {
+            return f64::from_bits(sum.to_bits() & u64::MAX << (f64::MANTISSA_DIGITS - bits));
+        }
+        self.held_if(|held| matches!(held, Held::Accumulator | Held::Terms), sum)
+    }
+
+    /// A term, as it is held before it is added.
+    #[inline]
+    pub(super) fn term(&self, x: f64) -> f64 {
+        self.held_if(|held| matches!(held, Held::Products | Held::Terms), x)
+    }
+
+    /// A value that one stage of the op hands to the next.
+    #[inline]
+    pub(super) fn stored(&self, step: Step, x: f64) -> f64 {
+        match self.settings.steps.filter(|steps| steps.places.contains(&step)) {
+            Some(steps) => self.round_to(steps.format, x, Rounding::NearestEven),
+            None => self.held_if(
+                |held| held == Held::Intermediates && matches!(step, Step::Main | Step::Sum),
+                x,
+            ),
+        }
+    }
+
+    /// What an accumulator holds after a block of terms has joined it.
+    pub(super) fn carried(&self, sum: f64, is_total: bool) -> f64 {
+        self.accumulated(self.held_if(|held| held == Held::Carry && !is_total, sum))
+    }
+
+    /// A block's dot product, in a kernel whose narrow accumulator takes whole blocks.
+    pub(super) fn wide_dot(&self, a: &[f64], b: Option<&[f64]>) -> f64 {
+        self.fit(
+            Order::Forward.sum(&Single::<false>(Factors { a, b, start: 0.0, carry: 0.0 })).into(),
+        )
+    }
+
+    #[inline]
+    pub(super) fn held_if(&self, applies: impl Fn(Held) -> bool, x: f64) -> f64 {
+        match self.settings.held {
+            Some((held, format)) if applies(held) => {
+                self.round_to(format, x, Rounding::NearestEven)
+            }
+            _ => x,
+        }
+    }
+
+    /// Whether two orders are one under two names: they agree on terms that are all nonzero.
+    pub(super) fn are_one_order(len: usize, orders: [Order; 2]) -> bool {
+        (0..16).all(|seed| {
+            let terms: Vec<f64> = (0..len)
+                .map(|at| f64::from(libm::sin((at * 16 + seed + 1) as f64 * 12.9898) as f32))
+                .collect();
+            let [a, b] = orders.map(|order| {
+                order.sum(&Single::<false>(Factors { a: &terms, b: None, start: 0.0, carry: 0.0 }))
+            });
+            a == b
+        })
+    }
+
+    /// Whether sums take the fast path.
+    pub(super) fn sums_plainly(&self) -> bool {
+        self.plain_format() == Some(Format::F32)
+    }
+
+    /// The format of its sums, if they round to that and do nothing else.
+    fn plain_format(&self) -> Option<Format> {
+        let Settings { work, rounding, held, flush, .. } = self.settings;
+        (rounding == Rounding::NearestEven && held.is_none() && flush.is_none()).then_some(work)
+    }
+
+    fn note_misrounding(&self, Factors { a, b, .. }: Factors, sum: f64) {
+        let Some(mut misrounded) = self.misrounded.as_ref().and_then(|it| it.lock().ok()) else {
+            return;
+        };
+        let format = self.settings.held.map_or(self.settings.work, |(_, format)| format);
+        let terms = (0..a.len()).map(|at| b.map_or(a[at], |b| self.term(self.mul(a[at], b[at]))));
+        let exact = format.round(terms.clone().sum());
+        // A sum that cancels is measured in the steps of its partial sums.
+        let size = exact.abs().max(terms.map(|term| term * term).sum::<f64>().sqrt());
+        let steps = misrounded.entry(exact.to_bits()).or_default();
+        *steps = steps.max(gap(sum, exact) / format.spacing(size));
+    }
+
+    fn add_up(&self, factors: Factors) -> f64 {
+        let order = self.settings.order;
+        if (self.plain_format(), order, self.settings.fused)
+            == (Some(Format::F64), Order::Forward, None)
+        {
+            let Factors { a, b, start, .. } = factors;
+            let sum = match b {
+                Some(b) => a.iter().zip(b).fold(start, |sum, (a, b)| sum + a * b),
+                None => a.iter().fold(start, |sum, a| sum + a),
+            };
+            // The general path notes an overflow.
+            if sum.is_finite() {
+                return sum;
+            }
+        }
+        if !self.sums_plainly() {
+            let sum = order.sum(&General { machine: self, factors });
+            self.note_misrounding(factors, sum);
+            return sum;
+        }
+        let sum = match self.fuses_sums() {
+            true => order.sum(&Single::<true>(factors)),
+            false => order.sum(&Single::<false>(factors)),
+        };
+        if !sum.is_finite() && factors.exact(0.0, 0..factors.a.len()).is_finite() {
+            self.note_left_range();
+        }
+        sum.into()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Factors<'a> {
+    a: &'a [f64],
+    b: Option<&'a [f64]>,
+    start: f64,
+    carry: f64,
+}
+
+impl Factors<'_> {
+    fn exact(self, sum: f64, terms: Range<usize>) -> f64 {
+        let terms = terms.map(|at| self.a[at] * self.b.map_or(1.0, |b| b[at]));
+        WideSum::of(terms.chain([sum])).value()
+    }
+}
+
+/// Plain f32, which most sums are.
+struct Single<'a, const FUSED: bool>(Factors<'a>);
+
+impl<const FUSED: bool> Terms for Single<'_, FUSED> {
+    type Sum = f32;
+
+    const ZERO: f32 = 0.0;
+
+    fn len(&self) -> usize {
+        self.0.a.len()
+    }
+
+    fn start(&self) -> f32 {
+        self.0.start as f32
+    }
+
+    fn carry(&self) -> f32 {
+        self.0.carry as f32
+    }
+
+    #[inline]
+    fn step(&self, sum: f32, at: usize) -> f32 {
+        let a = self.0.a[at] as f32;
+        match self.0.b {
+            None => sum + a,
+            Some(b) if FUSED => a.mul_add(b[at] as f32, sum),
+            Some(b) => sum + a * b[at] as f32,
+        }
+    }
+
+    fn steps(&self, sum: f32, terms: Range<usize>) -> f32 {
+        let Some(b) = self.0.b.filter(|_| FUSED) else {
+            return terms.fold(sum, |sum, at| self.step(sum, at));
+        };
+        let factors = self.0.a[terms.clone()].iter().zip(&b[terms]);
+        // Outside such a call, each fused step is a call into the math library.
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                let mut sum = sum;
+                for (&a, &b) in factors {
+                    sum = (a as f32).mul_add(b as f32, sum);
+                }
+                sum
+            },
+        )
+    }
+
+    fn join(&self, a: f32, b: f32) -> f32 {
+        a + b
+    }
+
+    fn value(sum: f32) -> f64 {
+        sum.into()
+    }
+
+    fn gulp(&self, sum: f32, terms: Range<usize>) -> f32 {
+        self.0.exact(sum.into(), terms) as f32
+    }
+}
+
+struct General<'a> {
+    machine: &'a Machine<'a>,
+    factors: Factors<'a>,
+}
+
+impl Terms for General<'_> {
+    type Sum = f64;
+
+    const ZERO: f64 = 0.0;
+
+    fn len(&self) -> usize {
+        self.factors.a.len()
+    }
+
+    fn start(&self) -> f64 {
+        self.machine.accumulated(self.factors.start)
+    }
+
+    fn carry(&self) -> f64 {
+        self.machine.accumulated(self.factors.carry)
+    }
+
+    fn step(&self, sum: f64, at: usize) -> f64 {
+        let (m, a) = (self.machine, self.factors.a[at]);
+        let sum = m.accumulated(match (self.factors.b, m.settings.held) {
+            (None, _) => m.add(sum, m.held_if(|held| held == Held::Terms, a)),
+            (Some(b), Some((Held::Products | Held::Terms, _))) => {
+                m.add(sum, m.term(m.mul(a, b[at])))
+            }
+            (Some(b), _) => m.mul_add_if(m.fuses_sums(), a, b[at], sum),
+        });
+        m.held_if(|held| held == Held::Lanes, sum)
+    }
+
+    fn join(&self, a: f64, b: f64) -> f64 {
+        let m = self.machine;
+        let sum = m.add(a, m.held_if(|held| matches!(held, Held::Partials | Held::Splits), b));
+        m.accumulated(m.held_if(|held| matches!(held, Held::Partials | Held::Carry), sum))
+    }
+
+    fn value(sum: f64) -> f64 {
+        sum
+    }
+
+    fn gulp(&self, sum: f64, terms: Range<usize>) -> f64 {
+        self.machine.accumulated(self.machine.fit(self.factors.exact(sum, terms)))
+    }
+}

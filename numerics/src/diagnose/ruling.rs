@@ -1,0 +1,97 @@
+//! What a diagnosis does to a verdict. A fault fails an output that only met a bound or the default.
+
+use congruence_schema::{CauseName, Flag, Outcome, Status, Verdict};
+
+use super::finding::{Finding, Side};
+use super::replay::Replayed;
+use super::{Comparison, LISTED};
+use crate::{Format, Tolerance};
+
+impl Comparison<'_> {
+    /// Whether no tolerance of the user's own stands in the way of a fault.
+    pub(super) fn heeds_faults(&self) -> bool {
+        matches!(self.declared, Tolerance::Bound(_) | Tolerance::Scaled)
+    }
+
+    pub(super) fn rule(
+        &self,
+        verdict: &mut Verdict,
+        mut findings: Vec<Finding>,
+        replayed: Option<&Replayed>,
+    ) {
+        let had_passed = verdict.outcome() < Outcome::Error;
+        let excess = replayed.and_then(|replayed| replayed.candidate.excess.as_ref());
+        let convicting = findings.iter().filter(|finding| self.convicts(finding));
+        let flag = match (convicting.map(|finding| finding.proven).max(), excess) {
+            (Some(true), _) => Some(Flag::ProvenFault),
+            (Some(false), _) | (_, Some(_)) => Some(Flag::ExcessError),
+            _ => None,
+        };
+        if let Some(flag) = flag.filter(|_| had_passed && self.heeds_faults()) {
+            verdict.flags.insert(flag);
+            if verdict.status != Status::BitIdentical {
+                verdict.status = Status::Fail;
+            }
+            verdict.failed_count = excess.and_then(|excess| excess.count);
+            verdict.notes.extend(excess.and_then(|excess| excess.sentence.clone()));
+        }
+        if flag.is_some() {
+            verdict.tightest.retain(|tolerance| !tolerance.starts_with("bound"));
+        }
+        if let Some(replayed) = replayed {
+            verdict
+                .flags
+                .extend(replayed.reference.excess.as_ref().map(|_| Flag::OracleOutsideBound));
+            // An f64 output has a bound and no noise, so a fault that comes near is all that there is.
+            let is_wide = Format::of(self.pair.ours.dtype()) == Some(Format::F64);
+            let seems_faulty = !replayed.candidate.ordinary
+                && replayed.candidate.faults.iter().any(Finding::is_fault);
+            if is_wide && seems_faulty && verdict.status == Status::PassErrorBound {
+                verdict.flags.insert(Flag::SuspectedFault);
+            }
+        }
+        if verdict.outcome() == Outcome::Failed {
+            // A proof leaves nothing to suspect.
+            verdict.flags.remove(&Flag::SuspectedFault);
+            self.name_the_tolerance(verdict, &mut findings);
+        }
+        for finding in
+            findings.iter_mut().filter(|it| it.allowed && it.cause == CauseName::ReducedPrecision)
+        {
+            let cost = self.truth.and_then(|truth| truth.cost(self.output(finding.side)));
+            let cost = cost.filter(|&cost| cost >= 1.05);
+            finding.evidence.extend(cost.map(|it| {
+                format!(" The {} has {it:.1} times the error of one rounding.", finding.side)
+            }));
+        }
+        verdict.causes = findings.into_iter().take(LISTED).map(Into::into).collect();
+    }
+
+    fn convicts(&self, finding: &Finding) -> bool {
+        use CauseName::*;
+        let is_fault = match finding.cause {
+            // With truth, the bound says whether these matter.
+            DenormalFlush | Overflow => self.truth.is_none() && finding.proven,
+            // With none, a pattern is all the evidence that there can be.
+            UnwrittenOutput | Layout | IndexError | RoundingMode if self.truth.is_none() => {
+                !finding.by_chance
+            }
+            _ => finding.is_fault() && finding.proven,
+        };
+        is_fault && finding.side == Side::Candidate
+    }
+
+    /// Whoever has chosen a narrow type needs the tolerance that accepts it.
+    fn name_the_tolerance(&self, verdict: &Verdict, findings: &mut [Finding]) {
+        let Some(rms) = verdict.tightest.iter().find(|tolerance| tolerance.starts_with("rms"))
+        else {
+            return;
+        };
+        let narrow = |it: &&mut Finding| {
+            it.cause == CauseName::ReducedPrecision && it.side == Side::Candidate
+        };
+        if let Some(finding) = findings.first_mut().filter(narrow).filter(|it| !it.allowed) {
+            finding.remedy += &format!(" The tolerance {rms} accepts this output.");
+        }
+    }
+}

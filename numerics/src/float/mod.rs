@@ -1,0 +1,12 @@
+//! Floating-point formats, the reference's math functions, and the analysis of rounding errors.
+
+pub(crate) mod activations;
+pub(crate) mod bound;
+pub(crate) mod format;
+pub(crate) mod mark;
+pub mod math;
+pub(crate) mod noise;
+pub(crate) mod rules;
+pub(crate) mod simd;
+pub(crate) mod sum;
+pub(crate) mod wide;

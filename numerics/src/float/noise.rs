@@ -1,0 +1,103 @@
+//! How far correct kernels really land from truth, where the bound says how far they could.
+//!
+//! Roundings are taken as independent, each spread evenly over half a step on either side (Higham and
+//! Mary, "A new approach to probabilistic rounding error analysis"). Each op adds up the variances of
+//! the roundings that its least accurate mainstream kernel makes.
+
+use crate::Format;
+use crate::float::bound::{ROUNDOFF, UNDERFLOW};
+
+/// The variance of one rounding, over the squares of the value and of the format's largest relative
+/// error. It is the mean over a binade: a third, times 3 / (8 ln 2).
+pub(crate) const RELATIVE_VARIANCE: f64 = 0.18;
+
+/// The same for one rounding to f32, over the square of the value.
+pub(crate) const F32_VARIANCE: f64 = RELATIVE_VARIANCE * ROUNDOFF * ROUNDOFF;
+
+/// Every sum is charged this many roundings more than it has terms. That covers products that are
+/// split into narrow parts, as 3xTF32's are, and the folding of lanes.
+const SPARE_ROUNDINGS: f64 = 256.0;
+
+/// The error of one element of a correct kernel, before its store.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Noise {
+    /// The standard deviation of the part that is its own.
+    pub spread: f64,
+    /// The most that does not average out, such as a function's error or a truncation's.
+    pub drift: f64,
+    /// What one standard deviation does to it, of each error that its whole row shares.
+    pub shared: [f64; 2],
+    /// How many elements of its row count as one, because a few roundings move them all.
+    pub crowd: f64,
+}
+
+impl Noise {
+    pub(crate) fn new(variance: f64, drift: f64) -> Self {
+        Self { spread: variance.sqrt(), drift, shared: [0.0; 2], crowd: 1.0 }
+    }
+
+    /// With one more independent error.
+    pub(crate) fn plus(self, variance: f64) -> Self {
+        Self { spread: (self.spread * self.spread + variance).sqrt(), ..self }
+    }
+}
+
+/// The variance of rounding this value to a format, or zero with none.
+#[inline]
+pub(crate) fn rounding_variance(format: Option<Format>, x: f64) -> f64 {
+    format.map_or(0.0, |format| format.spacing(x).powi(2) / 12.0)
+}
+
+/// How the partial sums of some terms move. Each addition rounds at the size of one of them.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct PartialSums {
+    pub sum: f64,
+    /// Of the terms.
+    pub squares: f64,
+    magnitude: f64,
+    nonzero: f64,
+    /// The partial sums from the first term on: their sum, and that of their squares.
+    forward: [f64; 2],
+}
+
+impl PartialSums {
+    pub(crate) fn of(terms: impl IntoIterator<Item = f64>) -> Self {
+        let mut all = Self::default();
+        for term in terms {
+            let counts = f64::from(term != 0.0);
+            all.sum += term;
+            all.squares += term * term;
+            all.magnitude += term.abs();
+            all.nonzero += counts;
+            all.forward[0] += counts * all.sum;
+            all.forward[1] += counts * all.sum * all.sum;
+        }
+        all
+    }
+
+    /// The variance of one f32 accumulator that takes the terms forward, backward or shuffled,
+    /// whichever is the largest. Lanes, blocks and trees have less.
+    pub(crate) fn variance(self) -> f64 {
+        let Self { sum, squares, nonzero, forward: [partials, forward], .. } = self;
+        let backward = nonzero * sum * sum - 2.0 * sum * partials + forward;
+        let shuffled = (nonzero + SPARE_ROUNDINGS) * (sum * sum / 3.0 + squares / 2.0);
+        F32_VARIANCE * shuffled.max(forward).max(backward)
+    }
+
+    /// What it adds to the variance that the accumulator starts from this value.
+    pub(crate) fn variance_from(self, start: f64) -> f64 {
+        F32_VARIANCE * self.nonzero * start * start
+    }
+
+    /// The sum's noise in f32. Tensor cores cut toward zero, so `truncating` adds their drift.
+    pub(crate) fn noise(self, truncating: bool) -> Noise {
+        // A cut loses half a step on average, which is 0.72 of the largest relative error. The
+        // accumulator is cut once in four terms or more, and each term is cut to its last place,
+        // which adds up only as far as the terms have one sign.
+        let one_sided = if self.magnitude > 0.0 { self.sum.abs() / self.magnitude } else { 0.0 };
+        let partials = (self.nonzero * self.forward[1]).sqrt();
+        let cuts = if truncating { 0.72 * (0.25 + one_sided) * partials } else { 0.0 };
+        let drift = ROUNDOFF * (cuts + 4.0 * self.sum.abs()) + (self.nonzero + 1.0) * UNDERFLOW;
+        Noise::new(self.variance(), drift)
+    }
+}

@@ -1,0 +1,153 @@
+//! Sums: the reference's order, their truth, and the bound that holds for every order.
+
+use rayon::prelude::*;
+
+use crate::Truth;
+use crate::float::bound::{ROUNDOFF, UNDERFLOW};
+use crate::float::noise::{Noise, PartialSums, rounding_variance};
+use crate::float::rules::Rules;
+
+/// The reference's order for every sum: from +0, first term to last.
+pub(crate) fn in_order(terms: impl IntoIterator<Item = f32>) -> f32 {
+    terms.into_iter().fold(0.0, |sum, term| sum + term)
+}
+
+/// A sum in about 106 bits, with what its bound needs. A product of two f32 is exact in f64.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct WideSum {
+    high: f64,
+    low: f64,
+    magnitude: f64,
+    nonzero: u32,
+}
+
+impl WideSum {
+    pub(crate) fn of(terms: impl IntoIterator<Item = f64>) -> Self {
+        terms.into_iter().fold(Self::default(), |sum, term| {
+            // Knuth's two-sum recovers what the addition rounded away.
+            let high = sum.high + term;
+            let taken = high - sum.high;
+            Self {
+                high,
+                low: sum.low + ((sum.high - (high - taken)) + (term - taken)),
+                magnitude: sum.magnitude + term.abs(),
+                nonzero: sum.nonzero + u32::from(term != 0.0),
+            }
+        })
+    }
+
+    pub(crate) fn value(self) -> f64 {
+        if self.high.is_finite() { self.high + self.low } else { self.high }
+    }
+
+    /// The sum of the terms' sizes.
+    pub(crate) fn magnitude(self) -> f64 {
+        self.magnitude
+    }
+
+    /// When the terms are f32 values. Only additions round, and a zero term costs none.
+    pub(crate) fn as_sum(self) -> Truth {
+        Truth::exact(self.value()).widened(growth(self.nonzero.saturating_sub(1)) * self.magnitude)
+    }
+
+    /// When `count` f32 values are summed with compensation, in any order.
+    pub(crate) fn as_compensated(self, count: u32) -> Truth {
+        // Kahan's sum rounds each term twice: as it takes in the correction, and as it is recovered
+        // from the new sum. Its corrections round too, by 4n·u² of the magnitude in all. Neumaier's
+        // are exact, but their plain sum costs up to (n·u)². The square below covers either.
+        let second_order = growth(count + 2) * growth(count + 2);
+        let carried = (2.0 * ROUNDOFF + second_order) * self.magnitude;
+        Truth::exact(self.value()).widened(carried).roundings(1.0)
+    }
+
+    /// When each term is a product, which rounds and may underflow, fused or not.
+    pub(crate) fn as_dot(self) -> Truth {
+        self.as_scaled_dot(0)
+    }
+
+    /// The same, when scaling costs each term so many more roundings, before the sum or after it.
+    pub(crate) fn as_scaled_dot(self, roundings: u32) -> Truth {
+        let underflow = f64::from(self.nonzero) * UNDERFLOW;
+        let allowance = growth(self.nonzero + roundings) * (self.magnitude + underflow) + underflow;
+        Truth::exact(self.value()).widened(allowance)
+    }
+}
+
+/// The sum, in any order, of terms that each carry an allowance.
+pub(crate) fn total(terms: &[Truth]) -> Truth {
+    let sum = WideSum::of(terms.iter().map(|term| term.value));
+    let carried: f64 = terms.iter().map(|term| term.allowance).sum();
+    sum.as_sum().widened(carried * (1.0 + growth(terms.len() as u32)))
+}
+
+/// (1 + u)^n − 1: the relative error that n roundings can build up.
+pub(crate) fn growth(roundings: u32) -> f64 {
+    libm::expm1(f64::from(roundings) * libm::log1p(ROUNDOFF))
+}
+
+/// Whether f32 addition of these terms provably gives the same bits in every order: there are at
+/// most two, or they lie on a grid on which no partial sum needs more than 24 bits.
+pub(crate) fn any_order_agrees(terms: impl IntoIterator<Item = f64>) -> bool {
+    let (mut count, mut magnitude, mut grid) = (0, 0.0, f64::INFINITY);
+    for term in terms.into_iter().filter(|&term| term != 0.0) {
+        let significand = (term.to_bits() | 1 << 52).trailing_zeros() as i32;
+        grid = grid.min(libm::scalbn(1.0, libm::ilogb(term).clamp(-1074, 1023) - 52 + significand));
+        magnitude += term.abs();
+        count += 1;
+    }
+    count <= 2 || magnitude * ROUNDOFF <= grid
+}
+
+/// An op in which each output is a dot product, with a bias added last.
+pub(crate) trait Dots: Sync {
+    /// The number of outputs.
+    fn count(&self) -> usize;
+
+    /// The pairs of factors of one output, in the reference's order.
+    fn factors(&self, at: usize) -> impl Iterator<Item = (f32, f32)>;
+
+    fn bias(&self, at: usize) -> Option<f32>;
+
+    /// The values that mainstream kernels store on the way to one output, whose truth is given. A
+    /// framework stores a product, and then adds its bias.
+    fn stored_steps(&self, at: usize, truth: f64) -> impl Iterator<Item = f64> {
+        self.bias(at).map(|bias| truth - f64::from(bias)).into_iter()
+    }
+
+    fn truth(&self, rules: Rules) -> Vec<Truth> {
+        let truth = |at| {
+            let sum = WideSum::of(self.terms(at)).as_dot();
+            let Some(format) = rules.steps else { return sum };
+            self.stored_steps(at, sum.value).fold(sum, |sum, stored| {
+                sum.widened(format.spacing(stored.abs() + sum.allowance) / 2.0)
+            })
+        };
+        (0..self.count()).into_par_iter().map(truth).collect()
+    }
+
+    /// `truncating` says whether a tensor core may have computed it.
+    fn noise(&self, rules: Rules, truncating: bool) -> Vec<Noise> {
+        let noise = |at| {
+            let sums = PartialSums::of(self.terms(at));
+            // A kernel may start from the bias.
+            let bias = self.bias(at).map_or(0.0, f64::from);
+            let noise = sums.noise(truncating).plus(sums.variance_from(bias));
+            if rules.steps.is_none() {
+                return noise;
+            }
+            let stored = self.stored_steps(at, sums.sum);
+            noise.plus(stored.map(|x| rounding_variance(rules.steps, x)).sum())
+        };
+        (0..self.count()).into_par_iter().map(noise).collect()
+    }
+
+    fn order_blind(&self) -> bool {
+        (0..self.count()).all(|at| any_order_agrees(self.terms(at)))
+    }
+
+    /// The exact terms of one output.
+    fn terms(&self, at: usize) -> impl Iterator<Item = f64> {
+        let products = self.factors(at).map(|(a, b)| f64::from(a) * f64::from(b));
+        products.chain(self.bias(at).map(f64::from))
+    }
+}

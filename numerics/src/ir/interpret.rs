@@ -1,0 +1,456 @@
+//! Runs a kernel in any arithmetic: f32, a value with its bound, or a replay's.
+//!
+//! Many threads take each step together, so a value is a list with one lane for each. The innermost
+//! loops also take several turns at once, whose lanes follow one another. A shorter list repeats.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{Function, Id, Kernel, Node, Operation, Reduction, Step, Type};
+use crate::Tensor;
+use crate::float::math::constants::EXP_TABLE;
+
+/// About how many lanes a step takes. They fit a core's first cache.
+const LANES: usize = 1_024;
+
+/// The threads that run together in a kernel with variables, whose loops take one turn at a time.
+const CARRYING_THREADS: usize = 64;
+
+/// What a kernel is run on.
+pub(crate) struct Arguments<'a> {
+    /// Floats are f32, and whole numbers i32.
+    pub inputs: Vec<Option<&'a Tensor>>,
+    /// The value of each parameter that is whole.
+    pub sizes: Vec<i32>,
+}
+
+/// How reals are held and combined.
+pub(crate) trait Arithmetic {
+    type Real: Copy + Send;
+    /// A sum that is under way.
+    type Sum: Clone + Default;
+
+    fn constant(&self, x: f64) -> Self::Real;
+    fn attribute(&self, name: &str) -> Self::Real;
+    /// An offset outside the input gives zero.
+    fn load(&self, input: usize, offsets: &[i32]) -> Vec<Self::Real>;
+    /// An operation from one real to another.
+    fn unary(&self, operation: Operation, x: &[Self::Real]) -> Vec<Self::Real>;
+    fn binary(&self, operation: Operation, a: &[Self::Real], b: &[Self::Real]) -> Vec<Self::Real>;
+    /// A function of one argument ignores the second.
+    fn call(&self, function: &Function, x: &[Self::Real], y: &[Self::Real]) -> Vec<Self::Real>;
+    fn add_to(&self, sum: &mut Self::Sum, term: Self::Real);
+    fn total(&self, sum: Self::Sum) -> Self::Real;
+    /// The value that comparisons go by.
+    fn value(x: Self::Real) -> f64;
+
+    /// The count that a mean divides by.
+    fn count(&self, count: i32) -> Self::Real {
+        self.constant(count.into())
+    }
+
+    /// Whether rounding could make a comparison of these come out the other way.
+    fn is_close(&self, _: Self::Real, _: Self::Real) -> bool {
+        false
+    }
+
+    /// The value that a comparison chose, where it could have chosen the other.
+    fn either(&self, chosen: Self::Real, _other: Self::Real) -> Self::Real {
+        chosen
+    }
+
+    fn bits(x: Self::Real) -> i32 {
+        (Self::value(x) as f32).to_bits().cast_signed()
+    }
+
+    fn with_bits(&self, bits: i32) -> Self::Real {
+        self.constant(f32::from_bits(bits.cast_unsigned()).into())
+    }
+}
+
+/// A truth value has these two bits.
+const TRUE: i32 = 1;
+const IN_DOUBT: i32 = 2;
+
+#[inline(always)]
+pub(crate) fn each<T: Copy, R>(x: &[T], function: impl Fn(T) -> R) -> Vec<R> {
+    x.iter().map(|&x| function(x)).collect()
+}
+
+#[inline(always)]
+pub(crate) fn each_pair<T: Copy, R>(a: &[T], b: &[T], function: impl Fn(T, T) -> R) -> Vec<R> {
+    a.iter().zip(b).map(|(&a, &b)| function(a, b)).collect()
+}
+
+fn repeated<T: Copy>(lanes: &[T], len: usize) -> Cow<'_, [T]> {
+    match lanes {
+        _ if lanes.len() == len => Cow::Borrowed(lanes),
+        &[only] => Cow::Owned(vec![only; len]),
+        _ => Cow::Owned(lanes.repeat(len / lanes.len())),
+    }
+}
+
+/// One output of a kernel, or a part of one.
+pub(crate) struct Interpreter<'a, A: Arithmetic> {
+    kernel: &'a Kernel,
+    arguments: &'a Arguments<'a>,
+    arithmetic: &'a A,
+    output: usize,
+    /// The part of the output that is written, and its offset. Whole numbers are held as their bits.
+    out: (&'a mut [A::Real], usize),
+    threads: Range<usize>,
+    /// The lanes of each value, and then those of each variable at each place.
+    reals: Vec<Vec<A::Real>>,
+    wholes: Vec<Vec<i32>>,
+    sums: Vec<Vec<A::Sum>>,
+    /// Which threads take the branches that are open.
+    taking: Option<Vec<i32>>,
+}
+
+impl<'a, A: Arithmetic> Interpreter<'a, A> {
+    /// Fills a whole output, on every core.
+    pub(crate) fn fill(
+        kernel: &Kernel,
+        arguments: &Arguments,
+        arithmetic: &A,
+        output: usize,
+        out: &mut [A::Real],
+    ) where
+        A: Sync,
+    {
+        let threads = kernel.threads(&arguments.sizes);
+        let longest = kernel.loops(&arguments.sizes).iter().map(|it| it.length).max().unwrap_or(1);
+        let together =
+            if kernel.variables.is_empty() { (LANES / longest).max(1) } else { CARRYING_THREADS };
+        let run = |first: usize, out: &mut [A::Real], start: usize| {
+            let threads = first..threads.min(first + together);
+            Interpreter::run(kernel, arguments, arithmetic, output, threads, (out, start));
+        };
+        let part = together * (out.len() / threads);
+        if !kernel.is_contiguous {
+            (0..threads).step_by(together).for_each(|first| run(first, out, 0));
+        } else if out.len() <= 8 * LANES && kernel.thread_axes.len() == 1 && longest == 1 {
+            // A sweep's pieces are on every core already.
+            out.chunks_mut(part)
+                .enumerate()
+                .for_each(|(at, out)| run(at * together, out, at * part));
+        } else {
+            out.par_chunks_mut(part)
+                .enumerate()
+                .for_each(|(at, out)| run(at * together, out, at * part));
+        }
+    }
+
+    /// Runs some threads, which write only within the part of the output that is given.
+    pub(crate) fn run(
+        kernel: &'a Kernel,
+        arguments: &'a Arguments<'a>,
+        arithmetic: &'a A,
+        output: usize,
+        threads: Range<usize>,
+        out: (&'a mut [A::Real], usize),
+    ) {
+        let places = kernel.tiled_axis.map_or(1, |size| arguments.sizes[size] as usize);
+        let slots = kernel.values.len() + kernel.variables.len() * places;
+        let (reals, wholes) = (vec![Vec::new(); slots], vec![Vec::new(); slots]);
+        let sums = vec![Vec::new(); kernel.values.len()];
+        Self {
+            kernel,
+            arguments,
+            arithmetic,
+            output,
+            out,
+            threads,
+            reals,
+            wholes,
+            sums,
+            taking: None,
+        }
+        .steps(&kernel.steps, 1);
+    }
+
+    /// Takes `turns` turns of a loop at once.
+    fn steps(&mut self, steps: &[Step], turns: usize) {
+        let width = self.threads.len() * turns;
+        for step in steps {
+            match *step {
+                Step::Let(value) => self.compute(value),
+                Step::Declare(_) => {}
+                Step::Reduce { value, ref body } => self.reduce(value, body),
+                Step::Accumulate { value, term, .. } => self.accumulate(value, term, width),
+                Step::For { counter, length, ref body, .. } => self.repeat(counter, length, body),
+                Step::If { condition, ref body } => {
+                    let (outer, own) =
+                        (self.taking.take(), repeated(&self.wholes[condition], width));
+                    let taking =
+                        each_pair(outer.as_deref().unwrap_or(&own), &own, |a, b| a & b & TRUE);
+                    let is_taken = taking.contains(&TRUE);
+                    self.taking = Some(taking);
+                    self.steps(if is_taken { body } else { &[] }, 1);
+                    self.taking = outer;
+                }
+                Step::Assign { variable, place, value } => {
+                    let slot = self.slot(variable, place);
+                    match self.kernel.values[value].kind {
+                        Type::Real => assign(&mut self.reals, slot, value, self.taking.as_deref()),
+                        _ => assign(&mut self.wholes, slot, value, self.taking.as_deref()),
+                    }
+                }
+                Step::Store { output, offset, value } if output == self.output => {
+                    self.store(offset, value, width)
+                }
+                Step::Store { .. } => {}
+            }
+        }
+    }
+
+    fn slot(&self, variable: usize, place: Option<Id>) -> usize {
+        let place = place.map_or(0, |place| self.wholes[place][0] as usize);
+        self.kernel.values.len() + place * self.kernel.variables.len() + variable
+    }
+
+    fn repeat(&mut self, counter: Id, length: Id, body: &[Step]) {
+        let is_independent = body.iter().all(|step| match *step {
+            Step::Let(value) => !matches!(self.kernel.values[value].operation, Operation::Read(..)),
+            _ => matches!(step, Step::Accumulate { .. } | Step::Store { .. }),
+        });
+        let (threads, length) = (self.threads.len(), self.wholes[length][0]);
+        let at_once = if is_independent { (LANES / threads).max(1) } else { 1 };
+        for first in (0..length).step_by(at_once) {
+            let turns = first..length.min(first.saturating_add(at_once as i32));
+            self.wholes[counter] = if turns.len() == 1 || threads == 1 {
+                turns.clone().collect()
+            } else {
+                let mut lanes = Vec::with_capacity(turns.len() * threads);
+                turns.clone().for_each(|turn| lanes.resize(lanes.len() + threads, turn));
+                lanes
+            };
+            self.steps(body, turns.len());
+        }
+    }
+
+    fn reduce(&mut self, value: Id, body: &[Step]) {
+        let is_sum = self.kernel.values[value].operation == Operation::Reduce(Reduction::Sum);
+        self.sums[value] = vec![A::Sum::default(); if is_sum { self.threads.len() } else { 0 }];
+        (self.reals[value], self.wholes[value]) = Default::default();
+        self.steps(body, 1);
+        if is_sum {
+            let sums = std::mem::take(&mut self.sums[value]).into_iter();
+            self.reals[value] = sums.map(|sum| self.arithmetic.total(sum)).collect();
+        }
+    }
+
+    fn accumulate(&mut self, value: Id, term: Id, width: usize) {
+        let (arithmetic, threads) = (self.arithmetic, self.threads.len());
+        match self.kernel.values[value].operation {
+            Operation::Reduce(Reduction::Sum) => {
+                match (&mut self.sums[value][..], repeated(&self.reals[term], width)) {
+                    ([sum], terms) => terms.iter().for_each(|&term| arithmetic.add_to(sum, term)),
+                    (sums, terms) => terms.chunks(threads).for_each(|terms| {
+                        sums.iter_mut()
+                            .zip(terms)
+                            .for_each(|(sum, &term)| arithmetic.add_to(sum, term));
+                    }),
+                }
+            }
+            Operation::Reduce(Reduction::Max) => {
+                let larger = |a: &[A::Real], b: &[A::Real]| arithmetic.binary(Operation::Max, a, b);
+                let terms = repeated(&self.reals[term], width);
+                self.reals[value] = folded(&self.reals[value], &terms, threads, larger);
+            }
+            _ => {
+                let (least, terms) = (
+                    |a: &[i32], b: &[i32]| each_pair(a, b, i32::min),
+                    repeated(&self.wholes[term], width),
+                );
+                self.wholes[value] = folded(&self.wholes[value], &terms, threads, least);
+            }
+        }
+    }
+
+    fn store(&mut self, offset: Id, value: Id, width: usize) {
+        let values = match self.kernel.values[value].kind {
+            Type::Real => repeated(&self.reals[value], width),
+            _ => each(&repeated(&self.wholes[value], width), |it| self.arithmetic.with_bits(it))
+                .into(),
+        };
+        let (offsets, (out, start)) = (repeated(&self.wholes[offset], width), &mut self.out);
+        if self.taking.is_none() && is_run(&offsets) {
+            return out[offsets[0] as usize - *start..][..width].copy_from_slice(&values);
+        }
+        let taking = self.taking.as_deref().unwrap_or(&[TRUE]).iter().cycle();
+        for ((&offset, &value), _) in
+            offsets.iter().zip(&*values).zip(taking).filter(|it| *it.1 == TRUE)
+        {
+            out[offset as usize - *start] = value;
+        }
+    }
+
+    fn compute(&mut self, value: Id) {
+        let node = &self.kernel.values[value];
+        let len = |&id: &Id| self.reals[id].len().max(self.wholes[id].len());
+        let len = node.operands.iter().map(len).max().unwrap_or(1);
+        match node.kind {
+            Type::Real => self.reals[value] = self.real(node, len),
+            _ => self.wholes[value] = self.whole(node, len),
+        }
+    }
+
+    /// The offsets of a load, with −1 wherever its guard is false.
+    fn offsets(&self, Node { operands, .. }: &Node, len: usize) -> Cow<'_, [i32]> {
+        let offsets = repeated(&self.wholes[operands[0]], len);
+        let Some(&guard) = operands.get(1) else { return offsets };
+        each_pair(&offsets, &repeated(&self.wholes[guard], len), |offset, guard| {
+            offset | ((guard & TRUE) - 1)
+        })
+        .into()
+    }
+
+    fn real(&self, node: &Node, len: usize) -> Vec<A::Real> {
+        use Operation::*;
+        let (arithmetic, operands) = (self.arithmetic, &node.operands);
+        let real = |at: usize| repeated(&self.reals[operands[at]], len);
+        let whole = || repeated(&self.wholes[operands[0]], len);
+        match node.operation {
+            Real(bits) => vec![arithmetic.constant(f64::from_bits(bits))],
+            Parameter(at) => vec![arithmetic.attribute(&self.kernel.parameters[at].text)],
+            Load(input) if self.arguments.inputs[input].is_none() => vec![arithmetic.constant(0.0)],
+            Load(input) => arithmetic.load(input, &self.offsets(node, len)),
+            Read(variable, _) => self.reals[self.slot(variable, operands.first().copied())].clone(),
+            Call(function) => arithmetic.call(function, &real(0), &real(operands.len() - 1)),
+            Neg | Abs | Sqrt => arithmetic.unary(node.operation, &real(0)),
+            ToReal => each(&whole(), |x| arithmetic.constant(x.into())),
+            Count => each(&whole(), |x| arithmetic.count(x)),
+            FromBits => each(&whole(), |x| arithmetic.with_bits(x)),
+            ExpTable => each(&whole(), |at| {
+                let (entry, correction) = EXP_TABLE[(at as usize >> 1) % EXP_TABLE.len()];
+                arithmetic.constant(if at & 1 == 0 { entry } else { correction }.into())
+            }),
+            Select => {
+                let choose = |((&condition, &a), &b): ((&i32, &A::Real), &A::Real)| {
+                    let (chosen, other) = if condition & TRUE == TRUE { (a, b) } else { (b, a) };
+                    if condition & IN_DOUBT == 0 {
+                        chosen
+                    } else {
+                        arithmetic.either(chosen, other)
+                    }
+                };
+                whole().iter().zip(&*real(1)).zip(&*real(2)).map(choose).collect()
+            }
+            operation => arithmetic.binary(operation, &real(0), &real(1)),
+        }
+    }
+
+    fn whole(&self, node: &Node, len: usize) -> Vec<i32> {
+        use Operation::*;
+        let operands = &node.operands;
+        if operands.first().is_some_and(|&first| self.kernel.values[first].kind == Type::Real) {
+            return self.of_reals(node, len);
+        }
+        let whole = |at: usize| repeated(&self.wholes[operands[at]], len);
+        macro_rules! pairs {
+            ($function:expr) => {
+                each_pair(&whole(0), &whole(1), $function)
+            };
+        }
+        match node.operation {
+            Whole(value) => vec![value],
+            Parameter(at) => vec![self.arguments.sizes[at]],
+            Thread => self.threads.clone().map(|thread| thread as i32).collect(),
+            // Here a tile is its whole axis.
+            Tile => whole(0).into_owned(),
+            Load(input) => {
+                let given =
+                    self.arguments.inputs[input].and_then(Tensor::as_i32).unwrap_or_default();
+                each(&self.offsets(node, len), |at| given.get(at as usize).copied().unwrap_or(0))
+            }
+            Read(variable, _) => {
+                self.wholes[self.slot(variable, operands.first().copied())].clone()
+            }
+            Add => pairs!(i32::wrapping_add),
+            Sub => pairs!(i32::wrapping_sub),
+            Mul => pairs!(i32::wrapping_mul),
+            Div => pairs!(|a, b| if b > 0 { a / b } else { 0 }),
+            Rem => pairs!(|a, b| if b > 0 { a % b } else { 0 }),
+            Less => pairs!(|a, b| (a < b).into()),
+            AtMost => pairs!(|a, b| (a <= b).into()),
+            Equal => pairs!(|a, b| (a == b).into()),
+            Inside => pairs!(|a, b| (a.cast_unsigned() < b.cast_unsigned()).into()),
+            And => pairs!(|a, b| a & b | (a | b) & IN_DOUBT),
+            Or => pairs!(|a, b| a | b),
+            Not => each(&whole(0), |a| a ^ TRUE),
+            BitAnd => pairs!(|a, b| a & b),
+            // A shift is by a constant.
+            ShiftLeft | ShiftRight => match (node.operation, self.wholes[operands[1]][0]) {
+                (ShiftLeft, by) => each(&whole(0), |a| a << by),
+                (_, by) => each(&whole(0), |a| a >> by),
+            },
+            Select => {
+                let choose = |((condition, &a), &b): ((&i32, _), _)| {
+                    if condition & TRUE == TRUE { a } else { b }
+                };
+                whole(0).iter().zip(&*whole(1)).zip(&*whole(2)).map(choose).collect()
+            }
+            other => unreachable!("{other:?} makes no whole number of whole numbers"),
+        }
+    }
+
+    fn of_reals(&self, Node { operation, operands, .. }: &Node, len: usize) -> Vec<i32> {
+        let [a, b] = [0, operands.len() - 1].map(|at| repeated(&self.reals[operands[at]], len));
+        let told = |holds: bool, a, b| {
+            i32::from(holds) + IN_DOUBT * i32::from(self.arithmetic.is_close(a, b))
+        };
+        match operation {
+            Operation::Less => each_pair(&a, &b, |a, b| told(A::value(a) < A::value(b), a, b)),
+            Operation::AtMost => each_pair(&a, &b, |a, b| told(A::value(a) <= A::value(b), a, b)),
+            Operation::Equal => each_pair(&a, &b, |a, b| told(A::value(a) == A::value(b), a, b)),
+            Operation::IsNan => each(&a, |x| A::value(x).is_nan().into()),
+            _ => each(&a, A::bits),
+        }
+    }
+}
+
+impl Kernel {
+    /// How many threads the interpreter runs.
+    pub(crate) fn threads(&self, sizes: &[i32]) -> usize {
+        self.thread_axes.iter().map(|&size| sizes[size] as usize).product()
+    }
+}
+
+/// Whether each offset follows the one before. It has no branch, so that it is vectorised.
+pub(super) fn is_run(offsets: &[i32]) -> bool {
+    let apart =
+        offsets.iter().zip(&offsets[1..]).fold(0, |apart, (a, b)| apart | (b.wrapping_sub(*a) ^ 1));
+    apart == 0
+}
+
+fn assign<T: Copy>(slots: &mut [Vec<T>], slot: usize, value: Id, taking: Option<&[i32]>) {
+    slots[slot] = match taking.filter(|_| !slots[slot].is_empty()) {
+        None => slots[value].clone(),
+        Some(taking) => {
+            let [new, old] = [value, slot].map(|at| repeated(&slots[at], taking.len()));
+            (0..taking.len()).map(|at| if taking[at] == TRUE { new[at] } else { old[at] }).collect()
+        }
+    };
+}
+
+/// Combines each thread's terms, and its result so far if there is one. Neighbours are combined first,
+/// which keeps their order and lets each step take many lanes.
+fn folded<T: Copy>(
+    so_far: &[T],
+    terms: &[T],
+    threads: usize,
+    combine: impl Fn(&[T], &[T]) -> Vec<T>,
+) -> Vec<T> {
+    let mut turns = [so_far, terms].concat();
+    while turns.len() > threads {
+        let pairs = turns.chunks_exact(2 * threads);
+        let half = |from: usize| {
+            Vec::from_iter(pairs.clone().flat_map(|pair| &pair[from..][..threads]).copied())
+        };
+        turns = [&combine(&half(0), &half(threads)), pairs.remainder()].concat();
+    }
+    turns
+}

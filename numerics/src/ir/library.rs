@@ -1,0 +1,135 @@
+//! Formulas that other formulas call: a few for anyone, and the steps of the `strict` math functions.
+//! `float/math` gives the reason for each of those steps.
+
+use std::f32::consts::{FRAC_2_PI, SQRT_2};
+
+use super::{Operation, Type};
+use crate::float::math::constants::*;
+
+const TURN_HIGH: f32 = QUARTER_TURN[0];
+const TURN_MIDDLE: f32 = QUARTER_TURN[1];
+const TURN_LOW: f32 = QUARTER_TURN[2];
+
+const PUBLIC: &[(&str, &str)] = &[
+    ("square(x)", "x * x"),
+    ("reciprocal(x)", "1 / x"),
+    ("rsqrt(x)", "1 / sqrt(x)"),
+    ("sign(x)", "where(x > 0, 1.0, where(x < 0, -1.0, 0.0))"),
+    ("maximum(a, b)", "max(a, b)"),
+    ("minimum(a, b)", "min(a, b)"),
+    ("exp2(x)", "exp(x * log(2))"),
+    ("log2(x)", "log(x) / log(2)"),
+    ("isinf(x)", "abs(x) == inf"),
+    ("isfinite(x)", "abs(x) < inf"),
+];
+
+const STEPS: &[(&str, &str)] = &[
+    ("at_most(x, limit)", "where(x > limit, limit, x)"),
+    ("with_sign(size, x)", "where(x < 0, -abs(size), abs(size))"),
+    ("high_half(x)", "from_bits(bit_and(bits(x), -4096))"),
+    ("two_to(power)", "from_bits(shift_left(power + 127, 23))"),
+    ("scaled(x, twos)", "half = shift_right(twos, 1); x * two_to(half) * two_to(twos - half)"),
+    ("lost(large, small)", "small - (large + small - large)"),
+    ("nearest(x)", "x + ROUNDER - ROUNDER"),
+    ("nearest_whole(x)", "bits(x + ROUNDER) - bits(ROUNDER)"),
+    ("exp_steps(high, low)", "(high + low) * STEPS_PER_UNIT"),
+    ("exp_step_twos(high, low)", "shift_right(nearest_whole(exp_steps(high, low)), 5)"),
+    (
+        "exp_entry(high, low, column)",
+        "exp_table(2 * bit_and(nearest_whole(exp_steps(high, low)), 31) + column)",
+    ),
+    ("exp_coarse(high, low)", "high - nearest(exp_steps(high, low)) * STEP_HIGH"),
+    (
+        "exp_fine(high, low)",
+        "small = low + exp_entry(high, low, 1) - nearest(exp_steps(high, low)) * STEP_LOW
+        r = exp_coarse(high, low) + small
+        small + r * r * polynomial(r, EXP_NEAR_ZERO)",
+    ),
+    ("exp_high(high)", "at_most(where(high < EXP_LEAST, EXP_LEAST, high), EXP_MOST)"),
+    ("exp_low(high, low)", "where(exp_high(high) == EXP_LEAST, 0.0, low)"),
+    (
+        "exp_fraction(given, rest)",
+        "high = exp_high(given); low = exp_low(given, rest); entry = exp_entry(high, low, 0)
+        entry + entry * (exp_coarse(high, low) + exp_fine(high, low))",
+    ),
+    ("exp_twos(high, low)", "exp_step_twos(exp_high(high), exp_low(high, low))"),
+    ("exp_of(high, low)", "scaled(exp_fraction(high, low), exp_twos(high, low))"),
+    ("tail_fraction(a)", "exp_fraction(-a, 0.0) / (1 + exp_of(-a, 0.0))"),
+    ("gate_size(x)", "at_most(abs(x), GATE_LIMIT)"),
+    ("gate(x, tail, twos)", "where(x < 0, x * 0, x) - scaled(tail * gate_size(x), twos)"),
+    ("sigmoid_gate(x, a)", "gate(x, tail_fraction(a), exp_twos(-a, 0.0))"),
+    ("significand(x)", "from_bits(bit_and(bits(x), 8388607) + bits(1.0))"),
+    ("near_one(x)", "f = significand(x); where(f > SQRT_2, 0.5 * f, f)"),
+    ("twos_of(x)", "1.0 * (shift_right(bits(x), 23) - 127 + (significand(x) > SQRT_2))"),
+    ("atanh_rest(s)", "s * s * polynomial(s * s, ATANH)"),
+    (
+        "shortfall(f, plus_two, twos)",
+        "s = f / plus_two; s * (f - 2 * atanh_rest(s)) - twos * LN2_LOW",
+    ),
+    (
+        "remainder(dividend, quotient, divisor)",
+        "q = high_half(quotient); d = high_half(divisor)
+        dividend - q * d - q * (divisor - d) - (quotient - q) * d - (quotient - q) * (divisor - d)",
+    ),
+    ("phi_fit(a)", "t = 4 / (4 + a); t * polynomial(t, PHI_TAIL)"),
+    ("erf_series(x)", "x * polynomial(x * x, ERF)"),
+    (
+        "erfc_tail(x)",
+        "a = at_most(abs(x), ERFC_LIMIT); high = high_half(a)
+        exact = -(high * high); rest = -((a - high) * (a + high))
+        scaled(exp_fraction(exact, rest) * (2 * phi_fit(a * SQRT_2)), exp_twos(exact, rest))",
+    ),
+    (
+        "wave(angle, quarters)",
+        "turns = nearest(angle * FRAC_2_PI)
+        quadrant = nearest_whole(angle * FRAC_2_PI) + quarters
+        r = angle - turns * TURN_HIGH - turns * TURN_MIDDLE - turns * TURN_LOW
+        sine = r + r * (r * r * polynomial(r * r, SIN))
+        size = where(bit_and(quadrant, 1) == 1, 1 + r * r * polynomial(r * r, COS), sine)
+        where(bit_and(quadrant, 2) == 2, -size, size)",
+    ),
+];
+
+/// A formula's parameters and its body.
+pub(super) fn formula(name: &str, with_steps: bool) -> Option<(Vec<&'static str>, &'static str)> {
+    PUBLIC.iter().chain(STEPS.iter().filter(|_| with_steps)).find_map(|&(head, body)| {
+        let parameters = head.strip_prefix(name)?.strip_prefix('(')?.strip_suffix(')')?;
+        Some((parameters.split(", ").collect(), body))
+    })
+}
+
+pub(super) fn public_names() -> impl Iterator<Item = &'static str> {
+    PUBLIC.iter().filter_map(|(head, _)| head.split('(').next())
+}
+
+/// An operation that only the math functions have, and what it gives.
+pub(super) fn on_bits(name: &str) -> Option<(Operation, Type)> {
+    Some(match name {
+        "bits" => (Operation::Bits, Type::Whole),
+        "from_bits" => (Operation::FromBits, Type::Real),
+        "bit_and" => (Operation::BitAnd, Type::Whole),
+        "shift_left" => (Operation::ShiftLeft, Type::Whole),
+        "shift_right" => (Operation::ShiftRight, Type::Whole),
+        "exp_table" => (Operation::ExpTable, Type::Real),
+        _ => return None,
+    })
+}
+
+/// One of the reference's constants, or the coefficients of one of its polynomials.
+pub(super) fn constant(name: &str) -> Option<&'static [f32]> {
+    macro_rules! named {
+        ([$($list:ident)+] $($one:ident)+) => {
+            match name {
+                $(stringify!($list) => &$list,)+
+                $(stringify!($one) => &[$one],)+
+                _ => return None,
+            }
+        };
+    }
+    Some(named! {
+        [ATANH COS ERF EXP_NEAR_ZERO GELU_TANH PHI PHI_TAIL SIN]
+        ERF_SERIES_BELOW ERFC_LIMIT EXP_LEAST EXP_MOST FRAC_2_PI GATE_LIMIT LN2_HIGH LN2_LOW MISH_LIMIT
+        PHI_SERIES_BELOW ROUNDER SQRT_2 STEP_HIGH STEP_LOW
+        STEPS_PER_UNIT TANH_LIMIT TANH_LINEAR TURN_HIGH TURN_MIDDLE TURN_LOW
+    })
+}

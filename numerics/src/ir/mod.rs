@@ -1,0 +1,35 @@
+//! The formula language, in which every op is defined once. `docs/formulas.md` describes it.
+//!
+//! ```text
+//! text ──syntax──► statements ──lower──► graph ──schedule──► Kernel ─┬─ interpret ─► reference, truth, replay, CPU
+//!                                                                    └─ render ────► WGSL, CUDA
+//! ```
+
+mod bounded;
+mod calls;
+mod functions;
+mod graph;
+mod interpret;
+mod kernel;
+mod library;
+mod lower;
+mod names;
+mod operators;
+mod schedule;
+mod single;
+mod size;
+mod syntax;
+mod tensors;
+
+pub(crate) use self::bounded::{Bounds, Estimate};
+pub(crate) use self::calls::is_built_in_function;
+pub use self::functions::Function;
+pub(crate) use self::interpret::{Arguments, Arithmetic, Interpreter, each, each_pair};
+pub use self::kernel::{Id, Kernel, Node, Operation, Parameter, Reduction, Step, Type, Variable};
+pub use self::lower::Expansion;
+pub(crate) use self::lower::{Callee, Interface, compile};
+pub(crate) use self::single::Single;
+pub(crate) use self::size::size;
+pub use self::syntax::FormulaError;
+pub(crate) use self::syntax::{is_name, names_in};
+pub use self::tensors::{Axis, Element, TensorSpec};

@@ -1,0 +1,212 @@
+//! What the names in a formula stand for: tensors, axes, sizes, attributes and its own values.
+
+use congruence_schema::UnknownName;
+
+use super::graph::Effect;
+use super::lower::{Local, Lowering};
+use super::syntax::{Expression, Parsed, Term, Word, mistake};
+use super::{Axis, Element, Id, Operation, TensorSpec, Type, library};
+
+const CONSTANTS: [(&str, f64); 3] =
+    [("inf", f64::INFINITY), ("nan", f64::NAN), ("pi", std::f64::consts::PI)];
+
+impl Lowering<'_> {
+    pub(super) fn known_names(&self) -> Vec<&str> {
+        let inputs = self.interface.inputs.iter().map(|input| input.name);
+        let scalars = self.interface.scalars.iter().map(|scalar| scalar.0);
+        let mut locals = Vec::from_iter(self.locals.keys().map(String::as_str));
+        locals.sort_unstable();
+        inputs.chain(scalars).chain(locals).chain(CONSTANTS.map(|constant| constant.0)).collect()
+    }
+
+    pub(super) fn name(&mut self, (at, name): Word) -> Parsed<Id> {
+        match self.locals.get(name) {
+            Some(&Local::Value(value)) => return Ok(value),
+            Some(&Local::Variable(variable)) => return Ok(self.read(variable)),
+            None => {}
+        }
+        let input = self.interface.inputs.iter().position(|input| input.name == name);
+        let scalar = self.interface.scalars.iter().find(|scalar| scalar.0 == name);
+        let own = library::constant(name).filter(|_| self.in_library).map(|it| it[0].into());
+        let constant = own.or(CONSTANTS.iter().find(|it| it.0 == name).map(|it| it.1));
+        match (input.filter(|_| !self.is_called), scalar.filter(|_| !self.is_called), constant) {
+            (Some(input), ..) => self.element(at, input),
+            (_, Some(&(_, kind)), _) => Ok(self.scalar(name, kind)),
+            (.., Some(constant)) => Ok(self.graph.real(constant)),
+            _ => mistake(at, UnknownName::new("name", name, self.known_names())),
+        }
+    }
+
+    fn scalar(&mut self, name: &str, kind: Type) -> Id {
+        self.counted_axes.push(name.to_owned());
+        let given = if kind == Type::Real { Type::Real } else { Type::Whole };
+        let (value, _) = self.graph.parameter(name, given);
+        if kind == Type::Bool { self.is_positive(value) } else { value }
+    }
+
+    fn is_positive(&mut self, whole: Id) -> Id {
+        let zero = self.graph.whole(0);
+        self.graph.add(Operation::Less, &[zero, whole], Type::Bool)
+    }
+
+    fn read(&mut self, variable: usize) -> Id {
+        let (kind, is_tiled) =
+            (self.graph.variables[variable].kind, self.graph.variables[variable].is_tiled);
+        let place = self.tile.filter(|_| is_tiled).map(|[_, places]| self.graph.position(places));
+        let read = Operation::Read(variable, self.versions[variable]);
+        let value = self.graph.add_within(self.block, read, place.as_slice(), kind);
+        self.effects.extend(place.is_none().then_some(Effect::Read(value)));
+        value
+    }
+
+    /// Whether a name is that of a size or of a whole attribute.
+    pub(super) fn is_size(&self, name: &str) -> bool {
+        !self.is_called && self.interface.scalars.contains(&(name, Type::Whole))
+    }
+
+    /// The axis whose length is this size.
+    pub(super) fn axis(&mut self, (at, name): Word) -> Parsed<usize> {
+        if !self.is_size(name) {
+            let sizes = self.interface.scalars.iter().filter(|it| it.1 == Type::Whole);
+            return mistake(at, UnknownName::new("axis", name, sizes.map(|it| it.0)));
+        }
+        self.axis_of_size(at, name)
+    }
+
+    fn axis_of_size(&mut self, at: usize, size: &str) -> Parsed<usize> {
+        if let Some(axis) = self.graph.dimensions.iter().position(|it| it.name == size) {
+            return Ok(axis);
+        }
+        let length = self.graph.parameter(size, Type::Whole);
+        self.dimension(at, size, Some(length))
+    }
+
+    /// An axis that a loop or a reduction can run along.
+    pub(super) fn plain_axis(&mut self, word: Word) -> Parsed<usize> {
+        let axis = self.axis(word)?;
+        self.unsplit(word.0, axis)
+    }
+
+    /// The last axis of the first input, which a reduction takes unless it names others.
+    pub(super) fn last_axis(&mut self, at: usize) -> Parsed<usize> {
+        let last = self.interface.inputs.first().and_then(|input| input.axes.as_ref()?.last());
+        let Some(last) = last else { return mistake(at, "the first input has no axis to reduce") };
+        let axis = self.axis_of_size(at, last.size)?;
+        self.unsplit(at, axis)
+    }
+
+    fn unsplit(&self, at: usize, axis: usize) -> Parsed<usize> {
+        if self.splits.contains_key(&axis) {
+            return mistake(at, "nothing runs along an axis that is split, or that a variable has");
+        }
+        Ok(axis)
+    }
+
+    /// The axes that loops and threads run along in its place.
+    pub(super) fn parts(&self, axis: usize) -> Vec<usize> {
+        self.splits.get(&axis).map_or(vec![axis], |parts| parts.to_vec())
+    }
+
+    pub(super) fn length(&self, axis: usize) -> Id {
+        self.graph.dimensions[axis].length.expect("only a block has no length").0
+    }
+
+    pub(super) fn position(&mut self, axis: usize) -> Id {
+        let Some(&parts @ [outer, inner]) = self.splits.get(&axis) else {
+            return self.graph.position(axis);
+        };
+        let step = match self.tile == Some(parts) {
+            true => self.graph.add(Operation::Tile, &[self.length(axis)], Type::Whole),
+            false => self.length(inner),
+        };
+        let (outer, inner) = (self.graph.position(outer), self.graph.position(inner));
+        let first = self.graph.on_wholes(Operation::Mul, outer, step);
+        self.graph.on_wholes(Operation::Add, first, inner)
+    }
+
+    /// The place of an element in row-major order.
+    pub(super) fn offset(&mut self, sizes: &[&str], indices: &[Id]) -> Id {
+        let Some((&first, rest)) = indices.split_first() else { return self.graph.whole(0) };
+        sizes[1..].iter().zip(rest).fold(first, |outer, (size, &index)| {
+            let (length, _) = self.graph.parameter(size, Type::Whole);
+            let start = self.graph.on_wholes(Operation::Mul, outer, length);
+            self.graph.on_wholes(Operation::Add, start, index)
+        })
+    }
+
+    /// The offset of the element at the current position along each axis.
+    fn current_offset(&mut self, at: usize, axes: &[Axis]) -> Parsed<Id> {
+        let sizes = Vec::from_iter(axes.iter().map(|axis| axis.size));
+        let mut positions = Vec::new();
+        for size in &sizes {
+            let axis = self.axis_of_size(at, size)?;
+            positions.push(self.position(axis));
+        }
+        Ok(self.offset(&sizes, &positions))
+    }
+
+    /// A tensor's bare name: its element at the current position.
+    fn element(&mut self, at: usize, input: usize) -> Parsed<Id> {
+        let inputs = self.interface.inputs;
+        let TensorSpec { name, axes, switched, .. } = &inputs[input];
+        let own = axes.as_ref().or(inputs[0].axes.as_ref()).map_or(&[][..], Vec::as_slice);
+        let mut offset = self.current_offset(at, own)?;
+        if axes.is_none() {
+            let (len, _) = self.graph.parameter(&format!("{name}_len"), Type::Whole);
+            offset = self.graph.on_wholes(Operation::Rem, offset, len);
+        }
+        if let Some((switch, axes)) = switched {
+            let (is_on, other) = (self.scalar(switch, Type::Bool), self.current_offset(at, axes)?);
+            offset = self.graph.add(Operation::Select, &[is_on, other, offset], Type::Whole);
+        }
+        Ok(self.load(input, offset, Vec::new()))
+    }
+
+    /// `x[i, j]`, which is zero outside the tensor.
+    pub(super) fn indexed(&mut self, (at, name): Word, indices: &[Expression]) -> Parsed<Id> {
+        let inputs = if self.is_called { &[] } else { self.interface.inputs };
+        let Some(input) = inputs.iter().position(|input| input.name == name) else {
+            return mistake(at, UnknownName::new("input", name, inputs.iter().map(|it| it.name)));
+        };
+        let sizes = Vec::from_iter(inputs[input].axes.iter().flatten().map(|axis| axis.size));
+        if sizes.len() != indices.len() || inputs[input].switched.is_some() {
+            return mistake(
+                at,
+                format!("{name} takes an index for each of [{}]", sizes.join(", ")),
+            );
+        }
+        let (mut places, mut guards) = (Vec::new(), Vec::new());
+        for (&size, index) in sizes.iter().zip(indices) {
+            if index.term == Term::Position(size) {
+                let axis = self.axis((index.at, size))?;
+                places.push(self.position(axis));
+                continue;
+            }
+            let (place, (length, _)) =
+                (self.typed(index, Type::Whole)?, self.graph.parameter(size, Type::Whole));
+            self.counted_axes.push(size.to_owned());
+            guards.push(self.graph.add(Operation::Inside, &[place, length], Type::Bool));
+            places.push(place);
+        }
+        let offset = self.offset(&sizes, &places);
+        Ok(self.load(input, offset, guards))
+    }
+
+    fn load(&mut self, input: usize, offset: Id, mut guards: Vec<Id>) -> Id {
+        guards.extend(self.is_given(input));
+        let guard =
+            guards.into_iter().reduce(|a, b| self.graph.add(Operation::And, &[a, b], Type::Bool));
+        let holds_wholes = self.interface.inputs[input].element == Element::Int32;
+        let kind = if holds_wholes { Type::Whole } else { Type::Real };
+        self.graph.add(Operation::Load(input), &[&[offset], guard.as_slice()].concat(), kind)
+    }
+
+    /// Whether an input was given, if it is optional.
+    pub(super) fn is_given(&mut self, input: usize) -> Option<Id> {
+        let TensorSpec { name, optional: true, .. } = &self.interface.inputs[input] else {
+            return None;
+        };
+        let (len, _) = self.graph.parameter(&format!("{name}_len"), Type::Whole);
+        Some(self.is_positive(len))
+    }
+}

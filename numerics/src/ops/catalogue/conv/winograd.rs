@@ -1,0 +1,58 @@
+//! What Winograd's algorithm adds to the error of a 3x3 convolution.
+//!
+//! Its transforms mix a whole tile of the image, so an output also carries the roundings of pixels that
+//! its own window does not cover.
+
+use rayon::prelude::*;
+
+use crate::Call;
+use crate::float::bound::ROUNDOFF;
+use crate::tensor::coordinates;
+
+/// How far a tile of F(4x4, 3x3), the largest that libraries use in f32, reaches from a window's centre.
+const REACH: usize = 4;
+
+/// The standard deviation that its transforms give, in roundings of a typical sum over the tile.
+const ROUNDINGS: f64 = 32.0;
+
+/// For each output, unless no library computes this call so.
+pub(super) fn deviations(call: &Call) -> Option<Vec<f64>> {
+    let [stride, padding] = call.numbers(["stride", "padding"]);
+    (stride == 1 && call.shape("weight")[2..] == [3, 3]).then_some(())?;
+    let [channels, height, width] = call.numbers(["channels", "height", "width"]);
+    let output @ [_, _, down, across] =
+        call.numbers(["batch", "out_channels", "out_height", "out_width"]);
+    let square = |x: &f32| if x.is_finite() { f64::from(*x).powi(2) } else { 0.0 };
+
+    // The mean square of each plane of x around each output.
+    let around = |place: usize, length: usize| {
+        (place + 1).saturating_sub(padding + REACH).min(length)
+            ..(place + 2 + REACH).saturating_sub(padding).min(length)
+    };
+    let energy = |plane: &[f32]| {
+        let row_sums = |row: &[f32]| {
+            Vec::from_iter(
+                (0..across).map(|col| row[around(col, width)].iter().map(square).sum::<f64>()),
+            )
+        };
+        let rows: Vec<Vec<f64>> = plane.chunks(width).map(row_sums).collect();
+        let mean = |at: usize| {
+            let (near, col) = (around(at / across, height), at % across);
+            let count = (near.len() * around(col, width).len()).max(1);
+            rows[near].iter().map(|row| row[col]).sum::<f64>() / count as f64
+        };
+        Vec::from_iter((0..down * across).map(mean))
+    };
+    let energies: Vec<Vec<f64>> = call.floats("x").par_chunks(height * width).map(energy).collect();
+    let gains: Vec<f64> =
+        call.floats("weight").chunks(9).map(|it| it.iter().map(square).sum()).collect();
+
+    let deviation = |at: usize| {
+        let [image, filter, row, col] = coordinates(at, output);
+        let planes =
+            energies[image * channels..].iter().zip(&gains[filter * channels..][..channels]);
+        let sum: f64 = planes.map(|(plane, gain)| plane[row * across + col] * gain).sum();
+        ROUNDINGS * ROUNDOFF * sum.sqrt()
+    };
+    Some((0..output.iter().product()).into_par_iter().map(deviation).collect())
+}

@@ -1,0 +1,38 @@
+//! Table look-up.
+
+use congruence_schema::Suite::{self, Normal, Ragged};
+
+use super::Definition;
+use crate::Call;
+use crate::draw::template::{Template, over_two_axes};
+use crate::draw::{Fill, Lines};
+
+pub(super) const OPS: &[Definition] = &[Definition {
+    name: "embed",
+    meaning: "The rows of table that ids name.",
+    domain: "layout",
+    inputs: &["table[vocab, dim]", "ids[tokens...]: int32"],
+    outputs: &["out[tokens..., dim]"],
+    formula: "table[ids, @dim]",
+    check: check_ids,
+    quick: || vec![template(Normal, 1_024, 256, 512), template(Ragged, 257, 33, 67)],
+    nightly: || {
+        let mut templates =
+            over_two_axes((259, 35), |suite, tokens, dim| template(suite, 115, dim, tokens));
+        // Most of these ids fit neither 16 bits nor a 16-bit float.
+        templates.extend([template(Ragged, 151_937, 5, 515), template(Ragged, 115, 2_049, 1)]);
+        templates
+    },
+    ..Definition::DEFAULT
+}];
+
+fn check_ids(call: &Call) -> Result<(), String> {
+    let [vocab] = call.numbers(["vocab"]);
+    let outside = call.indices("ids").iter().find(|&&id| id < 0 || id as usize >= vocab);
+    outside.map_or(Ok(()), |id| Err(format!("the id {id} is outside a table of {vocab} rows")))
+}
+
+fn template(suite: Suite, vocab: usize, dim: usize, tokens: usize) -> Template {
+    let table = Template::new(suite).terms("table", &[vocab, dim], Lines::unlimited(dim));
+    table.filled("ids", &[tokens], Fill::Indices { below: vocab })
+}

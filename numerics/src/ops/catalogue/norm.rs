@@ -1,0 +1,277 @@
+//! Normalisation along the last axis, or over groups of channels.
+
+mod noise;
+
+use std::convert::identity;
+
+use congruence_schema::Dtype;
+use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse, Special};
+use rayon::prelude::*;
+
+use super::{Definition, Rounds, reduce, rows};
+use crate::draw::template::{Template, over_two_axes};
+use crate::draw::{Fill, Lines};
+use crate::float::bound::{ROUNDOFF, UNDERFLOW};
+use crate::float::rules::Rules;
+use crate::float::sum::{WideSum, any_order_agrees, growth, total};
+use crate::{Attribute, Call, Kind, Truth};
+
+/// In standard deviations, the largest mean that a kernel may store in 16 bits, or subtract as
+/// mean(x²) − mean(x)². Past it, those lose the digits that the result consists of.
+const MOST_MEAN: f64 = 4.0;
+
+const EPS: Attribute =
+    Attribute { name: "eps", kind: Kind::Real { least: 0.0, default: Some(1e-5) } };
+
+const RMS_EPS: Attribute =
+    Attribute { name: "eps", kind: Kind::Real { least: 0.0, default: Some(1e-6) } };
+
+const NORM: Definition = Definition {
+    domain: "normalisation",
+    inputs: &["x[rows..., cols]", "weight?[cols]", "bias?[cols]"],
+    outputs: &["out[rows..., cols]"],
+    attributes: &[EPS],
+    rounds: Rounds::InModelDtype,
+    quick,
+    nightly,
+    ..Definition::DEFAULT
+};
+
+pub(super) const OPS: &[Definition] = &[
+    Definition {
+        name: "layer_norm",
+        meaning: "(x − mean) / √(variance + eps) · weight + bias along the last axis, with the biased variance.",
+        formula: "centred = x - mean(x)
+            centred / sqrt(mean(centred * centred) + eps) * weight + bias",
+        truth: Some(|call, rules| {
+            rows::each(call, |_, row| {
+                truly_normalised(call, &truly_centred(row, rules), identity, rules)
+            })
+        }),
+        noise: Some(noise::of),
+        order_blind: |call| rows::of(call).all(blind_moments),
+        ..NORM
+    },
+    Definition {
+        name: "rms_norm",
+        meaning: "x / √(mean(x²) + eps) · weight + bias along the last axis.",
+        attributes: &[RMS_EPS],
+        formula: "x / sqrt(mean(x * x) + eps) * weight + bias",
+        noise: Some(noise::of),
+        truth: Some(|call, rules| {
+            rows::each(call, |_, row| {
+                let row: Vec<Truth> = rows::widened(row).map(Truth::exact).collect();
+                truly_normalised(call, &row, identity, rules)
+            })
+        }),
+        order_blind: |call| rows::of(call).all(blind_squares),
+        ..NORM
+    },
+    Definition {
+        name: "group_norm",
+        meaning: "layer_norm over each group of the channels of x [batch, channels, ...], with a weight and a bias per channel.",
+        inputs: &["x[rows, channels, spatial...]", "weight?[channels]", "bias?[channels]"],
+        outputs: &["out[rows, channels, spatial...]"],
+        attributes: &[EPS, Attribute { name: "groups", kind: Kind::whole(1, 1) }],
+        sizes: &[
+            ("cols", "channels * spatial"),
+            ("group_channels", "channels / groups"),
+            ("group_size", "group_channels * spatial"),
+        ],
+        requires: &[(
+            "channels % groups == 0",
+            "groups must divide the {channels} channels, which {groups} does not",
+        )],
+        formula: "split channels into groups, group_channels
+            centred = x - mean(x, group_channels, spatial)
+            centred / sqrt(mean(centred * centred, group_channels, spatial) + eps) * weight + bias",
+        noise: Some(noise::of),
+        truth: Some(|call, rules| {
+            let groups = call.floats("x").par_chunks(call.coupled()).enumerate();
+            groups.flat_map_iter(|(at, x)| true_group(call, at, x, rules)).collect()
+        }),
+        order_blind: |call| groups(call).all(blind_moments),
+        quick: || {
+            let case = |suite, shape: &[usize], groups: u32| {
+                let groups_of_x = Lines::of(shape[1..].iter().product::<usize>() / groups as usize);
+                Template::new(suite).terms("x", shape, groups_of_x).attribute("groups", groups)
+            };
+            let affine = |suite, shape: &[usize], groups| {
+                case(suite, shape, groups).input("weight", &shape[1..2]).input("bias", &shape[1..2])
+            };
+            let offset = Fill::Normal { mean: 1e3, deviation: 1.0 };
+            vec![
+                affine(Normal, &[64, 128], 4),
+                affine(Normal, &[2, 64, 16, 16], 32),
+                affine(Ragged, &[3, 15, 7, 9], 5).attribute("eps", 0.5),
+                case(Ragged, &[5, 7, 33], 7),
+                Template::new(Ragged).filled("x", &[67, 3, 11], offset).only(Dtype::Float32),
+                case(Sparse, &[11, 9, 683], 3).input("weight", &[9]),
+            ]
+        },
+        nightly: || {
+            let case = |suite, shape: &[usize], groups: usize| {
+                let group = shape[1..].iter().product::<usize>() / groups;
+                nightly_case(suite, shape, group).attribute("groups", groups as u32)
+            };
+            // With a group for each channel, a group is as long as the edge.
+            let mut templates = over_two_axes((57, 43), |suite, channels, places| match suite {
+                Ragged => case(suite, &[2, channels, places], channels),
+                _ => case(suite, &[5, channels, places], channels / 3),
+            });
+            templates.push(case(Normal, &[2, 32, 64, 64], 8));
+            templates
+        },
+        ..NORM
+    },
+    Definition {
+        name: "add_rms_norm",
+        meaning: "sum is x + residual, and out is rms_norm of that.",
+        inputs: &["x[rows..., cols]", "residual[rows..., cols]", "weight[cols]"],
+        outputs: &["out[rows..., cols]", "sum[rows..., cols]"],
+        attributes: &[RMS_EPS],
+        formula: "sum = x + residual
+            out = rms_norm(sum, weight, eps = eps)",
+        look_alikes: &[
+            (
+                "adds the residual after the norm",
+                "sum = x + residual; out = rms_norm(x, weight, eps = eps) + residual",
+            ),
+            (
+                "leaves the residual out of the norm",
+                "sum = x + residual; out = rms_norm(x, weight, eps = eps)",
+            ),
+            (
+                "multiplies by 1 + weight",
+                "sum = x + residual; out = rms_norm(sum, 1 + weight, eps = eps)",
+            ),
+            (
+                "adds eps after the root",
+                "sum = x + residual; out = sum / (sqrt(mean(sum * sum)) + eps) * weight",
+            ),
+            ("computes layer_norm", "sum = x + residual; out = layer_norm(sum, weight, eps = eps)"),
+        ],
+        quick: || with_residual(quick()),
+        nightly: || with_residual(nightly()),
+        ..NORM
+    },
+];
+
+fn groups(call: &Call) -> std::slice::Chunks<'_, f32> {
+    call.floats("x").chunks(call.coupled())
+}
+
+/// The channel of each place in one group.
+fn channel_in_group(call: &Call, group: usize) -> impl Fn(usize) -> usize + Copy {
+    let [channels, spatial, size] = call.numbers(["channels", "spatial", "group_size"]);
+    move |at| (group * size + at) / spatial % channels
+}
+
+fn true_group(call: &Call, group: usize, x: &[f32], rules: Rules) -> Vec<Truth> {
+    let (channel, bias) = (channel_in_group(call, group), call.optional_floats("bias"));
+    // Kernels fold each channel into x·a + b. Then b = bias − mean·a is rounded, which costs one
+    // more rounding of the mean and one of the bias.
+    let mut centred = truly_centred(x, rules);
+    for (centred, x) in centred.iter_mut().zip(rows::widened(x)) {
+        *centred = centred.widened(ROUNDOFF * (x - centred.value).abs());
+    }
+    let mean = f64::from(x[0]) - centred[0].value;
+    let folded = |(at, y): (usize, Truth)| {
+        // The factor a may underflow, and x and the mean magnify the loss.
+        let underflow = rules.if_fast(UNDERFLOW * (f64::from(x[at].abs()) + mean.abs()));
+        y.widened(
+            underflow + bias.map_or(0.0, |bias| ROUNDOFF * f64::from(bias[channel(at)].abs())),
+        )
+    };
+    truly_normalised(call, &centred, channel, rules).into_iter().enumerate().map(folded).collect()
+}
+
+fn centred(row: &[f32]) -> Vec<f32> {
+    let mean = reduce::mean(row);
+    row.iter().map(|x| x - mean).collect()
+}
+
+fn truly_centred(row: &[f32], rules: Rules) -> Vec<Truth> {
+    let count = row.len() as f64;
+    // Every term is charged, zeros too, because a running mean rounds at each of them.
+    let magnitude: f64 = rows::widened(row).map(f64::abs).sum();
+    let sum = Truth::exact(WideSum::of(rows::widened(row)).value());
+    let mean = rules.divide(sum.widened(growth(row.len() as u32) * magnitude), Truth::exact(count));
+    let variance = rows::widened(row).map(|x| (x - mean.value).powi(2)).sum::<f64>() / count;
+    let mean = mean.widened(2.0 * rules.step() * mean.value.abs().min(MOST_MEAN * variance.sqrt()));
+    // Kernels also compute x·r − mean·r, which rounds both products before they cancel.
+    let centre = |x: f64| {
+        rules.stored(Truth::exact(x) - mean).widened(ROUNDOFF * (x.abs() + mean.value.abs()))
+    };
+    rows::widened(row).map(centre).collect()
+}
+
+/// `channel` says which weight and bias apply at each place in the row.
+fn truly_normalised(
+    call: &Call,
+    row: &[Truth],
+    channel: impl Fn(usize) -> usize,
+    rules: Rules,
+) -> Vec<Truth> {
+    let squares: Vec<Truth> = row.iter().map(|&x| x * x).collect();
+    let mean_square = rules.divide(total(&squares), Truth::exact(row.len() as f64));
+    let eps = Truth::exact(call.real("eps"));
+    // Stored may be the squares, their sum, their mean and that plus eps; then the root and its reciprocal.
+    let inverse = rules.inverse_sqrt(rules.stored_factors(mean_square + eps, 4.0), eps.value);
+    let inverse = rules.stored_factors(inverse, 2.0);
+    let (weight, bias) = (call.optional_floats("weight"), call.optional_floats("bias"));
+    let transformed = row.iter().enumerate().map(|(at, &x)| {
+        let y = x * inverse;
+        let y = weight.map_or(y, |weight| rules.stored(y) * Truth::exact(weight[channel(at)]));
+        bias.map_or(y, |bias| rules.stored(y) + Truth::exact(bias[channel(at)]))
+    });
+    transformed.collect()
+}
+
+fn blind_moments(row: &[f32]) -> bool {
+    any_order_agrees(rows::widened(row)) && blind_squares(&centred(row))
+}
+
+fn blind_squares(row: &[f32]) -> bool {
+    any_order_agrees(rows::widened(row).map(|x| x * x))
+}
+
+fn quick() -> Vec<Template> {
+    let case = |size @ (_, _, cols)| rows::template(size, 0.0).input("weight", &[cols]);
+    let mut templates = vec![
+        case((Normal, 8, 128)).input("bias", &[128]),
+        // An eps as large as the variance shows where a kernel adds it.
+        case((Ragged, 17, 255)).input("bias", &[255]).attribute("eps", 0.5),
+        rows::template((Ragged, 67, 17), 0.0),
+        // Here mean(x²) − mean(x)² cancels to nothing.
+        Template::new(Ragged)
+            .filled("x", &[67, 31], Fill::Normal { mean: 1e3, deviation: 1.0 })
+            .only(Dtype::Float32),
+    ];
+    templates.extend(rows::SIZES.map(case));
+    templates
+}
+
+fn nightly() -> Vec<Template> {
+    rows::nightly(|suite, rows, cols| nightly_case(suite, &[rows, cols], cols))
+}
+
+/// The same cases with a residual, and with a weight and no bias.
+fn with_residual(cases: Vec<Template>) -> Vec<Template> {
+    let with = |mut case: Template| {
+        let (_, shape, fill) = case.inputs[0].clone();
+        case.inputs.truncate(1);
+        case.filled("residual", &shape, fill).input("weight", &shape[1..])
+    };
+    cases.into_iter().map(with).collect()
+}
+
+/// The channels are the second axis, and `span` elements are normalised together.
+fn nightly_case(suite: Suite, shape: &[usize], span: usize) -> Template {
+    let case = Template::new(suite)
+        .terms("x", shape, Lines::of(span))
+        .in_suite(Cancelling, "x", Fill::Offset(Lines::of(span)))
+        .input("weight", &shape[1..2]);
+    // A bias would swallow the zeros and subnormals.
+    if suite == Special { case } else { case.input("bias", &shape[1..2]) }
+}

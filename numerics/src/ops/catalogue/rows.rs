@@ -1,0 +1,51 @@
+//! What the ops that work along the last axis share.
+
+use congruence_schema::Dtype;
+use congruence_schema::Suite::{self, Normal, Ragged, Sparse};
+use rayon::prelude::*;
+
+use crate::Call;
+use crate::draw::Lines;
+use crate::draw::template::{Template, over_two_axes};
+
+pub(super) fn of(call: &Call) -> std::slice::Chunks<'_, f32> {
+    let [cols] = call.numbers(["cols"]);
+    call.floats("x").chunks(cols)
+}
+
+/// The results of each row in turn, given its number and its elements.
+pub(super) fn each<T: Send>(call: &Call, row: impl Fn(usize, &[f32]) -> Vec<T> + Sync) -> Vec<T> {
+    let [cols] = call.numbers(["cols"]);
+    call.floats("x").par_chunks(cols).enumerate().flat_map_iter(|(at, x)| row(at, x)).collect()
+}
+
+pub(super) fn widened(row: &[f32]) -> impl Iterator<Item = f64> + Clone {
+    row.iter().map(|&x| f64::from(x))
+}
+
+/// Sizes for an op whose output is as large as its input. Many short rows catch what one row's
+/// sum rounds to; a few long ones catch what builds up along it.
+pub(crate) const SIZES: [(Suite, usize, usize); 5] = [
+    (Normal, 1_024, 128),
+    (Normal, 32, 2_048),
+    (Ragged, 1_001, 33),
+    (Ragged, 7, 2_049),
+    (Sparse, 33, 2_049),
+];
+
+/// One case, in which `absent` is the value of a term that does not count.
+pub(super) fn template((suite, rows, cols): (Suite, usize, usize), absent: f32) -> Template {
+    Template::new(suite).terms("x", &[rows, cols], Lines { absent, ..Lines::of(cols) })
+}
+
+/// A few tokens and a batch of them, at the widths of large models.
+pub(super) const MODEL_SIZES: [(usize, usize); 4] =
+    [(3, 8_192), (3, 16_384), (128, 8_192), (128, 16_384)];
+
+/// What an op whose output is as large as its input adds at night, given its case of so many rows
+/// and columns.
+pub(super) fn nightly(case: impl Fn(Suite, usize, usize) -> Template) -> Vec<Template> {
+    let [narrow, wide, batch, _] = MODEL_SIZES.map(|(rows, cols)| case(Normal, rows, cols));
+    let others = vec![case(Ragged, 1, 2_049), narrow, wide, batch.only(Dtype::Bfloat16)];
+    [over_two_axes((115, 131), case), others].concat()
+}

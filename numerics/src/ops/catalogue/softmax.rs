@@ -1,0 +1,188 @@
+//! Softmax and its logarithm along the last axis, with an additive mask.
+
+mod noise;
+
+use congruence_schema::Suite::{Cancelling, Normal, Ragged, Special, Wide};
+
+use super::{Definition, reduce, rows};
+use crate::draw::template::Template;
+use crate::draw::{Fill, Lines, MASKED};
+use crate::float::bound::ROUNDOFF;
+use crate::float::rules::Rules;
+use crate::float::sum::{WideSum, any_order_agrees, in_order, total};
+use crate::{Call, Truth, math};
+
+/// Past this size, a logit that is rounded before it is shifted has lost digits that matter.
+const MOST_UNSHIFTED: f64 = 256.0;
+
+const SOFTMAX: Definition = Definition {
+    domain: "softmax",
+    inputs: &["x[rows..., cols]", "mask?"],
+    outputs: &["out[rows..., cols]"],
+    quick,
+    nightly,
+    ..Definition::DEFAULT
+};
+
+pub(super) const OPS: &[Definition] = &[
+    Definition {
+        name: "softmax",
+        meaning: "exp(x + mask), divided by its sum along the last axis.",
+        formula: "logit = x + mask
+            weight = exp(logit - max(logit))
+            weight / sum(weight)",
+        truth: Some(|call, rules| {
+            rows::each(call, |at, row| {
+                let (logits, peak) = true_logits(row, mask(call, at), rules);
+                let weights = true_weights(&logits, peak, rules);
+                // The sum and its reciprocal may each be stored.
+                let sum = rules.stored_factors(total(&weights), 2.0);
+                let flushed = rules.if_fast(rules.weight_underflow());
+                weights
+                    .into_iter()
+                    .map(|weight| rules.divide(weight, sum).widened(flushed))
+                    .collect()
+            })
+        }),
+        noise: Some(noise::of_softmax),
+        order_blind: |call| logits(call).all(|logits| blind_weights(&logits)),
+        ..SOFTMAX
+    },
+    Definition {
+        name: "log_softmax",
+        meaning: "The logarithm of softmax(x + mask) along the last axis.",
+        formula: "logit = x + mask
+            shifted = logit - max(logit)
+            shifted - log(sum(exp(shifted)))",
+        order_blind: |call| logits(call).all(|logits| blind_weights(&logits)),
+        truth: Some(|call, rules| {
+            rows::each(call, |at, row| {
+                let (logits, peak) = true_logits(row, mask(call, at), rules);
+                let weights = true_weights(&logits, peak, rules);
+                // The peak's weight of 1 would swallow the others, and they are all of its own result.
+                let others = WideSum::of(weights.iter().map(|weight| weight.value).chain([-1.0]));
+                let log_sum = rules.stored(rules.log(rules.stored(total(&weights))));
+                let log_sum = Truth { value: libm::log1p(others.value()), ..log_sum };
+                // The second form rounds at the size of the peak, however small the result.
+                let either = |x: Truth| {
+                    (rules.stored(x - peak) - log_sum).or_formula(x - rules.stored(peak + log_sum))
+                };
+                logits.into_iter().map(either).collect()
+            })
+        }),
+        noise: Some(noise::of_log_softmax),
+        ..SOFTMAX
+    },
+    Definition {
+        name: "softmax_backward",
+        meaning: "The gradient of softmax by x, given the gradient by its result.",
+        inputs: &["grad[rows..., cols]", "x[rows..., cols]", "mask?"],
+        outputs: &["grad_x[rows..., cols]"],
+        formula: "p = softmax(x, mask)
+            p * (grad - sum(grad * p))",
+        look_alikes: &[
+            ("takes x for the probabilities", "(x + mask) * (grad - sum(grad * (x + mask)))"),
+            ("leaves out the sum along the row", "softmax(x, mask) * grad"),
+            ("keeps only the diagonal of the Jacobian", "p = softmax(x, mask); grad * p * (1 - p)"),
+            ("computes the gradient of log_softmax", "grad - softmax(x, mask) * sum(grad)"),
+        ],
+        quick: || with_gradient(quick()),
+        nightly: || with_gradient(nightly()),
+        ..SOFTMAX
+    },
+];
+
+/// The reference's softmax of one row.
+pub(super) fn probabilities(logits: &[f32]) -> Vec<f32> {
+    let weights = weights(logits);
+    let sum = in_order(weights.iter().copied());
+    weights.into_iter().map(|weight| weight / sum).collect()
+}
+
+pub(super) fn blind_weights(logits: &[f32]) -> bool {
+    any_order_agrees(rows::widened(&weights(logits)))
+}
+
+/// The mask of one row. It repeats along the axes that it lacks.
+fn mask(call: &Call, row: usize) -> Option<&[f32]> {
+    let [cols] = call.numbers(["cols"]);
+    call.optional_floats("mask").map(|mask| &mask[row * cols % mask.len()..][..cols])
+}
+
+/// Each row plus its mask.
+fn logits(call: &Call) -> impl Iterator<Item = Vec<f32>> {
+    rows::of(call).enumerate().map(|(at, row)| match mask(call, at) {
+        Some(mask) => row.iter().zip(mask).map(|(x, mask)| x + mask).collect(),
+        None => row.to_vec(),
+    })
+}
+
+/// A row's exponentials, shifted so that the largest is 1.
+fn weights(logits: &[f32]) -> Vec<f32> {
+    let peak = reduce::max(logits);
+    logits.iter().map(|logit| math::exp(logit - peak)).collect()
+}
+
+/// A row plus its mask, and the peak of that.
+fn true_logits(row: &[f32], mask: Option<&[f32]>, rules: Rules) -> (Vec<Truth>, Truth) {
+    let logit = |at: usize| match mask.map(|mask| mask[at]) {
+        None | Some(0.0) => Truth::exact(row[at]),
+        Some(mask) => rules.stored(Truth::exact(row[at]) + Truth::exact(mask)),
+    };
+    let logits: Vec<Truth> = (0..row.len()).map(logit).collect();
+    // Any shift cancels in the result, so the peak's own rounding costs nothing.
+    let peak = logits.iter().map(|logit| logit.value).fold(f64::NEG_INFINITY, f64::max);
+    // Kernels change a logit to base 2 before they shift it, or subtract the log of the sum from it.
+    // Either rounds at the size of the peak.
+    let unshifted = rules.if_fast(2.0 * ROUNDOFF * peak.abs().min(MOST_UNSHIFTED));
+    (logits.into_iter().map(|logit| logit.widened(unshifted)).collect(), Truth::exact(peak))
+}
+
+fn true_weights(logits: &[Truth], peak: Truth, rules: Rules) -> Vec<Truth> {
+    let weight = |&logit: &Truth| {
+        let shifted = logit - peak;
+        // A weight that is zero in f32 stays so, however coarsely its exponent is stored.
+        let shifted = if shifted.value < -200.0 { shifted } else { rules.stored(shifted) };
+        rules.stored(rules.exp(shifted))
+    };
+    logits.iter().map(weight).collect()
+}
+
+fn quick() -> Vec<Template> {
+    let mut templates = vec![
+        rows::template((Normal, 32, 64), MASKED),
+        Template::new(Normal).input("x", &[4, 64, 64]).filled("mask", &[64, 64], Fill::Mask),
+        Template::new(Ragged).input("x", &[17, 255]).filled("mask", &[17, 255], Fill::Mask),
+        // These overflow unless the peak is subtracted first.
+        Template::new(Ragged).filled("x", &[17, 129], Fill::Normal { mean: 100.0, deviation: 4.0 }),
+    ];
+    templates.extend(rows::SIZES.map(|size| rows::template(size, MASKED)));
+    templates
+}
+
+fn nightly() -> Vec<Template> {
+    let mut templates = rows::nightly(|suite, rows, cols| {
+        // Any wider, and nearly every row would be a one among zeros.
+        let wide = Fill::Wide(Lines { ceiling: 4_096.0, ..Lines::of(cols) });
+        Template::new(suite)
+            .terms("x", &[rows, cols], Lines::unlimited(cols))
+            .in_suite(Wide, "x", wide)
+            .in_suite(Cancelling, "x", Fill::Offset(Lines::of(cols)))
+    });
+    let hiding = Fill::Hiding(Lines::of(259));
+    templates.push(Template::new(Special).input("x", &[2, 29, 259]).filled(
+        "mask",
+        &[29, 259],
+        hiding,
+    ));
+    templates
+}
+
+/// Its kernel has four loops along a row, and some drivers stop after 65,535 turns in all.
+fn with_gradient(cases: Vec<Template>) -> Vec<Template> {
+    let with = |case: Template| {
+        let shape = case.inputs[0].1.clone();
+        (shape[shape.len() - 1] < 16_384).then(|| case.input("grad", &shape))
+    };
+    cases.into_iter().filter_map(with).collect()
+}

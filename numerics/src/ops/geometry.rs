@@ -1,0 +1,306 @@
+//! An op's shape rule: from the shapes of its inputs to its sizes and the shapes of its outputs.
+
+use std::collections::BTreeMap;
+
+use congruence_schema::{Attributes, UnknownName, Value};
+
+use super::registry::Entry;
+use super::{Kind, declared};
+use crate::element_count;
+use crate::ir::{self, Axis, Element, Expansion, Kernel, Parameter, TensorSpec, Type};
+
+/// The shape of each input, by name.
+pub(crate) type ByInput = BTreeMap<String, Vec<usize>>;
+
+/// What follows from a call's shapes.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Geometry {
+    pub sizes: Vec<(&'static str, usize)>,
+    pub outputs: Vec<Vec<usize>>,
+    /// The number of elements in each input, or zero if it was left out.
+    lens: Vec<usize>,
+}
+
+/// An op's sizes, as they become known.
+pub(crate) struct Sizes<'a> {
+    entry: &'a Entry,
+    attributes: &'a Attributes,
+    known: Vec<(&'static str, i64)>,
+    /// The axes that each size of the form `rows...` stands for.
+    many: BTreeMap<&'static str, Vec<usize>>,
+    shapes: ByInput,
+}
+
+/// A whole attribute, a switch as 0 or 1, or a choice as its place in the list.
+fn attribute_number(entry: &Entry, attributes: &Attributes, name: &str) -> Option<usize> {
+    match attributes.get(name)? {
+        &Value::Bool(on) => Some(on.into()),
+        &Value::Whole(whole) => Some(whole as usize),
+        Value::Real(_) => None,
+        Value::Text(word) => {
+            match entry.definition.attributes.iter().find(|it| it.name == name)?.kind {
+                Kind::Choice(words) => words.iter().position(|known| known == word),
+                _ => None,
+            }
+        }
+    }
+}
+
+impl<'a> Sizes<'a> {
+    pub(crate) fn new(entry: &'a Entry, attributes: &'a Attributes) -> Self {
+        Self { entry, attributes, known: Vec::new(), many: BTreeMap::new(), shapes: ByInput::new() }
+    }
+
+    /// The sizes that the required inputs' shapes are made of.
+    pub(crate) fn free_names(&self) -> Vec<&'static str> {
+        let in_an_input = |name: &&str| {
+            let axes = self.entry.inputs.iter().flat_map(|it| it.axes.iter().flatten());
+            axes.clone().any(|axis| ir::names_in(axis.size).contains(name))
+                && !self.entry.definition.sizes.iter().any(|it| it.0 == *name)
+        };
+        self.entry.size_names().into_iter().filter(in_an_input).collect()
+    }
+
+    /// Gives a size its value, unless it has one.
+    pub(crate) fn set(&mut self, name: &str, value: usize) {
+        if self.find(name).is_none() {
+            self.known.push((declared::lasting(name), value.try_into().unwrap_or(i64::MAX)));
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<i64> {
+        let attribute = attribute_number(self.entry, self.attributes, name).map(|it| it as i64);
+        attribute.or_else(|| self.known.iter().find(|it| it.0 == name).map(|it| it.1))
+    }
+
+    fn evaluate(&self, text: &str) -> Result<i64, String> {
+        let lookup = |name: &str| self.find(name).ok_or(format!("a shape lacks `{name}`"));
+        self.find(text).map_or_else(|| ir::size(text, &lookup).map_err(|it| it.problem), Ok)
+    }
+
+    pub(crate) fn shape(&self, input: &str) -> Option<&[usize]> {
+        self.shapes.get(input).map(Vec::as_slice)
+    }
+
+    pub(crate) fn first_shape(&self) -> &[usize] {
+        self.shape(self.entry.inputs[0].name).unwrap_or_default()
+    }
+
+    fn axes<'t>(&self, tensor: &'t TensorSpec) -> Option<&'t [Axis]> {
+        tensor.axes_if(|switch| self.find(switch) == Some(1))
+    }
+
+    /// Learns the sizes that an input's shape shows.
+    fn take(&mut self, input: &TensorSpec, shape: &[usize]) -> Result<(), String> {
+        self.shapes.insert(input.name.to_owned(), shape.to_vec());
+        let Some(axes) = self.axes(input) else { return Ok(()) };
+        let has_many = axes.iter().any(|axis| axis.is_many);
+        let fixed = axes.len() - usize::from(has_many);
+        if shape.len() < fixed || (shape.len() > fixed && !has_many) {
+            let names = Vec::from_iter(axes.iter().map(Axis::to_string));
+            return Err(format!("{} must be [{}], not {shape:?}", input.name, names.join(", ")));
+        }
+        let mut rest = shape;
+        for axis in axes {
+            let own;
+            (own, rest) = rest.split_at(if axis.is_many { shape.len() - fixed } else { 1 });
+            if ir::is_name(axis.size) && self.find(axis.size).is_none() {
+                self.known.push((axis.size, own.iter().product::<usize>() as i64));
+                self.many.extend(axis.is_many.then(|| (axis.size, own.to_vec())));
+            }
+        }
+        Ok(())
+    }
+
+    /// The shape that a tensor has, given the sizes.
+    fn shape_of(&self, tensor: &TensorSpec) -> Result<Vec<usize>, String> {
+        let Some(axes) = self.axes(tensor) else {
+            let first = self.shape(self.entry.inputs[0].name).map(<[usize]>::to_vec);
+            return first.ok_or(format!("a shape must give the axes of {}", tensor.name));
+        };
+        let mut shape = Vec::new();
+        for axis in axes {
+            match self.many.get(axis.size).filter(|_| axis.is_many) {
+                Some(many) => shape.extend(many),
+                // A batch of matrices may be one matrix.
+                None if axis.is_many && axes.len() > 2 && self.find(axis.size).is_none() => {}
+                None => {
+                    let length =
+                        usize::try_from(self.evaluate(axis.size)?).ok().filter(|&it| it > 0);
+                    shape.push(length.ok_or(format!("the axis `{}` has no length", axis.size))?);
+                }
+            }
+        }
+        Ok(shape)
+    }
+
+    fn take_all(&mut self, given: &ByInput) -> Result<(), String> {
+        let names = || self.entry.inputs.iter().map(|input| input.name);
+        if let Some(name) = given.keys().find(|name| !names().any(|known| known == *name)) {
+            return Err(UnknownName::new("input", name, names()).to_string());
+        }
+        let entry = self.entry;
+        entry.inputs.iter().try_for_each(|input| {
+            given.get(input.name).map_or(Ok(()), |shape| self.take(input, shape))
+        })
+    }
+
+    /// Adds those sizes that follow from the others so far. A later one may be needed to tell the rest.
+    fn derive(&mut self) -> Result<(), String> {
+        let definition = &self.entry.definition;
+        let derived = definition.sizes.iter().filter(|it| self.find(it.0).is_none());
+        for &(name, text) in Vec::from_iter(derived) {
+            self.known.push((name, self.evaluate(text)?));
+        }
+        if let Some(measure) = definition.measure.filter(|_| !self.shapes.is_empty()) {
+            measure
+                .names
+                .iter()
+                .zip((measure.values)(self)?)
+                .for_each(|(name, value)| self.set(name, value));
+        }
+        Ok(())
+    }
+
+    /// Some inputs' shapes, with those of the others that are wanted.
+    pub(crate) fn complete(
+        mut self,
+        given: ByInput,
+        is_wanted: impl Fn(&TensorSpec) -> bool,
+    ) -> Result<ByInput, String> {
+        self.take_all(&given)?;
+        for input in
+            self.entry.inputs.iter().filter(|it| is_wanted(it) && !given.contains_key(it.name))
+        {
+            // It may need a size that follows from the inputs before it.
+            let shape = self
+                .shape_of(input)
+                .or_else(|why| self.derive().and_then(|()| self.shape_of(input)).or(Err(why)))?;
+            self.take(input, &shape)?;
+        }
+        Ok(self.shapes)
+    }
+
+    pub(crate) fn geometry(mut self, shapes: &ByInput) -> Result<Geometry, String> {
+        let entry = self.entry;
+        self.take_all(shapes)?;
+        self.derive()?;
+        for (condition, otherwise) in entry.definition.requires {
+            if self.evaluate(condition)? == 0 {
+                return Err(self.quoted_in(otherwise));
+            }
+        }
+        for input in &entry.inputs {
+            let Some(given) = self.shape(input.name) else { continue };
+            let (name, expected) = (input.name, self.shape_of(input)?);
+            match input.axes {
+                Some(_) if given != expected => {
+                    return Err(format!("{name} must be {expected:?}, not {given:?}"));
+                }
+                None if input.element != Element::Any
+                    && (given.is_empty() || !expected.ends_with(given)) =>
+                {
+                    let first = entry.inputs[0].name;
+                    return Err(format!(
+                        "{name} must have the last axes of {first}, {expected:?}, not {given:?}"
+                    ));
+                }
+                _ => {}
+            }
+        }
+        let outputs =
+            entry.outputs.iter().map(|it| self.shape_of(it)).collect::<Result<Vec<_>, _>>()?;
+        outputs
+            .iter()
+            .try_for_each(|shape| element_count(shape).map(drop))
+            .map_err(|it| it.to_string())?;
+        let len =
+            |input: &TensorSpec| self.shape(input.name).map_or(0, |shape| shape.iter().product());
+        let sizes = self.known.iter().map(|&(name, size)| {
+            usize::try_from(size).map(|size| (name, size)).or(Err(format!("{name} is {size}")))
+        });
+        Ok(Geometry {
+            sizes: sizes.collect::<Result<_, _>>()?,
+            outputs,
+            lens: entry.inputs.iter().map(len).collect(),
+        })
+    }
+
+    /// A message, with the value of each `{expression}` in it.
+    fn quoted_in(&self, message: &str) -> String {
+        let part = |(at, part): (usize, &str)| match at % 2 {
+            0 => part.to_owned(),
+            _ => self.evaluate(part).unwrap_or_default().to_string(),
+        };
+        message.split(['{', '}']).enumerate().map(part).collect()
+    }
+}
+
+impl Geometry {
+    /// A size, or an attribute that is a whole number, a switch or a choice.
+    pub(super) fn number(
+        &self,
+        entry: &Entry,
+        attributes: &Attributes,
+        name: &str,
+    ) -> Option<usize> {
+        let size = || self.sizes.iter().find_map(|&(known, size)| (known == name).then_some(size));
+        attribute_number(entry, attributes, name).or_else(size)
+    }
+
+    /// An expression over those, and each tensor's `NAME_len`. The error is a clause.
+    pub(super) fn size(
+        &self,
+        entry: &Entry,
+        attributes: &Attributes,
+        text: &str,
+    ) -> Result<i64, String> {
+        let len = |name: &str| {
+            let input = entry.inputs.iter().position(|it| it.name == name).map(|at| self.lens[at]);
+            let output = entry
+                .outputs
+                .iter()
+                .position(|it| it.name == name)
+                .or((name == "out").then_some(0));
+            input.or(output.map(|at| self.outputs[at].iter().product()))
+        };
+        let lookup = |name: &str| {
+            let found =
+                self.number(entry, attributes, name).or_else(|| len(name.strip_suffix("_len")?));
+            found.map(|size| size as i64).ok_or_else(|| {
+                if attributes.contains_key(name) {
+                    return format!("`{name}` is not a whole number");
+                }
+                let known =
+                    self.sizes.iter().map(|it| it.0).chain(attributes.keys().map(String::as_str));
+                UnknownName::new("size", name, known.chain(["out_len"])).to_string()
+            })
+        };
+        ir::size(text, &lookup).map_err(|error| error.problem)
+    }
+
+    /// The value of each of a kernel's parameters that is whole.
+    pub(super) fn parameters(
+        &self,
+        entry: &Entry,
+        attributes: &Attributes,
+        kernel: &Kernel,
+    ) -> Result<Vec<i32>, String> {
+        let value = |Parameter { text, kind }: &Parameter| {
+            let value = if *kind == Type::Real { 0 } else { self.size(entry, attributes, text)? };
+            i32::try_from(value).or(Err(format!("{text} must be under 2^31, not {value}")))
+        };
+        kernel.parameters.iter().map(value).collect()
+    }
+
+    /// Roughly how many operations it takes. A product with its addition, and their loads, count as one.
+    pub(super) fn work(&self, entry: &Entry, attributes: &Attributes) -> usize {
+        let kernel = entry.kernel(Expansion::None);
+        let Ok(sizes) = self.parameters(entry, attributes, kernel) else { return usize::MAX };
+        let loops = kernel.loops(&sizes).into_iter().filter(|it| it.cost > 0);
+        let each = loops
+            .map(|it| it.turns.saturating_mul(it.cost.div_ceil(4)))
+            .fold(0, usize::saturating_add);
+        kernel.threads(&sizes).saturating_mul(each)
+    }
+}

@@ -1,0 +1,408 @@
+//! The registry: the built-in ops, and those that a user declares.
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{LazyLock, OnceLock, RwLock};
+
+use congruence_schema::{Aliases, Profile, UnknownName};
+
+use super::definition::Definition;
+use super::{Attribute, Declaration, DeclarationError, Kind, Signature, catalogue, declared_cases};
+use crate::draw::template::Template;
+use crate::ir::{self, Callee, Expansion, FormulaError, Interface, Kernel, TensorSpec, Type};
+
+/// The most ops that one config declares.
+const MAX_DECLARED: usize = 256;
+
+static BUILT_IN: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    let entry = |(place, &definition): (usize, &Definition)| {
+        let specs = |texts: &[&'static str]| {
+            Vec::from_iter(
+                texts.iter().map(|text| TensorSpec::parse(text).expect("a test parses it")),
+            )
+        };
+        Entry::new(place, definition, specs(definition.inputs), specs(definition.outputs))
+    };
+    catalogue::FAMILIES.iter().copied().flatten().enumerate().map(entry).collect()
+});
+
+static BY_NAME: LazyLock<HashMap<&str, &Entry>> =
+    LazyLock::new(|| BUILT_IN.iter().map(|entry| (entry.definition.name, entry)).collect());
+
+/// Each distinct declaration so far. A daemon's config may change an op while a run still has the old one.
+static DECLARED: RwLock<Vec<&Entry>> = RwLock::new(Vec::new());
+
+/// A mathematical function, by its canonical name. Both axes join on that.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Op {
+    name: &'static str,
+    /// Zero if it is built in, and else its number among the declared ones.
+    declared: usize,
+}
+
+macro_rules! constants {
+    ($($constant:ident=$name:literal)+) => {
+        #[allow(non_upper_case_globals)]
+        impl Op {$(
+            #[doc = concat!("`", $name, "`.")]
+            pub const $constant: Self = Self { name: $name, declared: 0 };
+        )+}
+    };
+}
+
+// The ops that code names. Any op is `"elu".parse()`, and a new one needs no constant.
+constants! {
+    Abs="abs" Neg="neg" Exp="exp" Relu="relu" Sigmoid="sigmoid" Tanh="tanh" Silu="silu"
+    Mish="mish" GeluErf="gelu_erf" GeluTanh="gelu_tanh" Scale="scale" Add="add" Mul="mul"
+    ReduceSum="reduce_sum" ReduceMean="reduce_mean" ReduceMax="reduce_max" Softmax="softmax"
+    CausalMask="causal_mask" LayerNorm="layer_norm" RmsNorm="rms_norm" Matmul="matmul"
+    Vecmat="vecmat" FusedMatmulBiasRelu="fused_matmul_bias_relu" Conv2d="conv2d"
+    MaxPool2d="max_pool2d" Upsample="upsample" Embed="embed" Rope="rope" Log="log" Sqrt="sqrt"
+    Softplus="softplus" LeakyRelu="leaky_relu" Clamp="clamp" Div="div"
+    CompensatedSum="compensated_sum" LogSoftmax="log_softmax" GroupNorm="group_norm"
+    Conv3d="conv3d" ConvTranspose2d="conv_transpose2d" Attention="attention"
+}
+
+/// A definition, and what has been worked out from it.
+pub(crate) struct Entry {
+    pub definition: Definition,
+    pub inputs: Vec<TensorSpec>,
+    pub outputs: Vec<TensorSpec>,
+    /// If it is a user's: the declarations of the ops that it calls, and then its own.
+    pub declarations: Vec<Declaration>,
+    /// The user's ops that it calls.
+    pub calls: Vec<Op>,
+    place: usize,
+    kernels: [OnceLock<Kernel>; 3],
+    look_alikes: OnceLock<Vec<LookAlike>>,
+}
+
+/// Words that follow "The candidate", and what it then computes: as written, and in textbook form.
+pub(crate) type LookAlike = (String, [Kernel; 2]);
+
+impl Entry {
+    pub(super) fn new(
+        place: usize,
+        definition: Definition,
+        inputs: Vec<TensorSpec>,
+        outputs: Vec<TensorSpec>,
+    ) -> Self {
+        let (declarations, calls, kernels, look_alikes) = Default::default();
+        Self { definition, inputs, outputs, declarations, calls, place, kernels, look_alikes }
+    }
+
+    /// The names of its sizes: its inputs' axes, and those that follow from them.
+    pub(crate) fn size_names(&self) -> Vec<&'static str> {
+        let Definition { sizes, measure, attributes, .. } = self.definition;
+        let axes = self.inputs.iter().flat_map(|input| input.axes.iter().flatten());
+        let measured = measure.iter().flat_map(|measure| measure.names).copied();
+        let all = axes
+            .flat_map(|axis| ir::names_in(axis.size))
+            .chain(measured)
+            .chain(sizes.iter().map(|it| it.0));
+        let mut names = Vec::new();
+        for name in all.filter(|name| !attributes.iter().any(|it| it.name == *name)) {
+            names.extend((!names.contains(&name)).then_some(name));
+        }
+        names
+    }
+
+    /// Compiles any formula over its tensors.
+    pub(super) fn compile(
+        &self,
+        formula: &str,
+        expansion: Expansion,
+    ) -> Result<Kernel, FormulaError> {
+        let attribute = |it: &Attribute| (it.name, it.kind.in_formulas());
+        let sizes = self.size_names().into_iter().map(|name| (name, Type::Whole));
+        let scalars = Vec::from_iter(self.definition.attributes.iter().map(attribute).chain(sizes));
+        // A user's op hides a built-in one of its name.
+        let ops = self
+            .calls
+            .iter()
+            .map(|op| op.entry())
+            .chain(&*BUILT_IN)
+            .filter(|it| it.outputs.len() == 1);
+        let ops = Vec::from_iter(ops.map(Self::as_callee));
+        let interface = Interface {
+            inputs: &self.inputs,
+            outputs: &self.outputs,
+            scalars: &scalars,
+            ops: &ops,
+        };
+        ir::compile(formula, interface, expansion)
+    }
+
+    fn as_callee(&self) -> Callee {
+        let default = |it: &Attribute| match it.kind {
+            Kind::Real { default, .. } => (it.name, default),
+            _ => (it.name, None),
+        };
+        Callee {
+            name: self.definition.name,
+            inputs: self.inputs.iter().map(|input| (input.name, input.optional)).collect(),
+            attributes: self.definition.attributes.iter().map(default).collect(),
+            formula: self.definition.formula,
+        }
+    }
+
+    pub(crate) fn kernel(&self, expansion: Expansion) -> &Kernel {
+        self.kernels[expansion as usize].get_or_init(|| {
+            let compiled = self.compile(self.definition.formula, expansion);
+            compiled.unwrap_or_else(|error| {
+                panic!("{} was registered with {error:?}", self.definition.name)
+            })
+        })
+    }
+
+    /// The mistakes that it lists. A function of one element may also be taken for any other.
+    pub(crate) fn look_alikes(&self) -> &[LookAlike] {
+        self.look_alikes.get_or_init(|| {
+            let listed = self
+                .definition
+                .look_alikes
+                .iter()
+                .map(|&(does, formula)| (does.to_owned(), formula.to_owned()));
+            let is_rival =
+                |other: &&Self| self.is_unary() && other.is_unary() && other.place != self.place;
+            let others = BUILT_IN.iter().filter(is_rival).map(|other| {
+                let name = other.definition.name;
+                (format!("computes {name}"), format!("{name}({})", self.inputs[0].name))
+            });
+            let compiled = |(does, formula): (String, String)| {
+                let [written, textbook] = [Expansion::None, Expansion::Textbook]
+                    .map(|it| self.compile(&formula, it).ok());
+                Some((does, [written?, textbook?]))
+            };
+            listed.chain(others).filter_map(compiled).collect()
+        })
+    }
+
+    pub(crate) fn has_formula(&self) -> bool {
+        !self.definition.formula.is_empty()
+    }
+
+    /// Whether each element of its outputs depends only on the inputs' elements at its own place.
+    pub(crate) fn is_elementwise(&self) -> bool {
+        let axes = &self.inputs[0].axes;
+        let is_plain = |kernel: &Kernel| {
+            let is_size = |name: &String| self.size_names().contains(&name.as_str());
+            !kernel.has(|it| matches!(it, ir::Operation::Position(_)))
+                && !kernel.counted_axes.iter().any(is_size)
+        };
+        self.has_formula()
+            && self
+                .inputs
+                .iter()
+                .chain(&self.outputs)
+                .all(|it| it.axes == *axes && it.element == ir::Element::Float)
+            && axes
+                .as_ref()
+                .is_some_and(|axes| axes.len() <= 2 && axes.first().is_some_and(|it| it.is_many))
+            && is_plain(self.kernel(Expansion::None))
+    }
+
+    fn is_unary(&self) -> bool {
+        self.inputs.len() == 1 && self.outputs.len() == 1 && self.is_elementwise()
+    }
+
+    /// The cases that a profile adds to the one before it.
+    pub(crate) fn templates(&self, profile: Profile) -> Vec<Template> {
+        match profile {
+            _ if !self.declarations.is_empty() => declared_cases::templates(self, profile),
+            Profile::Quick => (self.definition.quick)(),
+            Profile::Nightly => (self.definition.nightly)(),
+        }
+    }
+}
+
+impl Op {
+    /// The built-in ops.
+    pub fn all() -> &'static [Self] {
+        static ALL: LazyLock<Vec<Op>> = LazyLock::new(|| {
+            BUILT_IN.iter().map(|entry| Op { name: entry.definition.name, declared: 0 }).collect()
+        });
+        &ALL
+    }
+
+    /// Their names.
+    pub fn names() -> &'static [&'static str] {
+        static NAMES: LazyLock<Vec<&str>> =
+            LazyLock::new(|| Op::all().iter().map(|op| op.name).collect());
+        &NAMES
+    }
+
+    /// The op that the last of some declarations describes. It may call those before it.
+    pub fn declared(declarations: &[Declaration]) -> Result<Self, DeclarationError> {
+        let known = |all: &[&Entry]| {
+            let place = all.iter().position(|entry| entry.declarations == declarations)?;
+            Some(Self { name: all[place].definition.name, declared: place + 1 })
+        };
+        if let Some(op) = known(&DECLARED.read().unwrap_or_else(|it| it.into_inner())) {
+            return Ok(op);
+        }
+        let mut registry = Registry::default();
+        let (own, called) = declarations.split_last().expect("an op has a declaration");
+        called.iter().try_for_each(|it| registry.declare(it.clone()).map(drop))?;
+        let entry = Entry { declarations: declarations.to_vec(), ..own.entry(registry.own)? };
+        declared_cases::check(&entry)?;
+        let mut all = DECLARED.write().unwrap_or_else(|it| it.into_inner());
+        if known(&all).is_none() {
+            all.push(Box::leak(Box::new(entry)));
+        }
+        Ok(known(&all).expect("it was just added"))
+    }
+
+    pub(crate) fn entry(self) -> &'static Entry {
+        match self.declared.checked_sub(1) {
+            None => BY_NAME[self.name],
+            Some(place) => DECLARED.read().unwrap_or_else(|it| it.into_inner())[place],
+        }
+    }
+
+    /// Its canonical name.
+    pub fn as_str(self) -> &'static str {
+        self.name
+    }
+
+    /// What it computes.
+    pub fn meaning(self) -> &'static str {
+        self.entry().definition.meaning
+    }
+
+    /// The kind of work that it does.
+    pub fn domain(self) -> &'static str {
+        self.entry().definition.domain
+    }
+
+    /// Its formula. With none it has no reference, truth or built-in kernels, and only another kernel can say
+    /// what it should give.
+    pub fn formula(self) -> Option<&'static str> {
+        Some(self.entry().definition.formula).filter(|formula| !formula.is_empty())
+    }
+
+    /// Its compiled formula, if it has one.
+    pub fn kernel(self, expansion: Expansion) -> Option<&'static Kernel> {
+        self.formula().map(|_| self.entry().kernel(expansion))
+    }
+
+    /// Its tensors and attributes.
+    pub fn signature(self) -> Signature {
+        let Entry { inputs, outputs, definition, .. } = self.entry();
+        Signature { inputs, outputs, attributes: definition.attributes }
+    }
+
+    /// The names of its sizes.
+    pub fn sizes(self) -> Vec<&'static str> {
+        self.entry().size_names()
+    }
+
+    /// What [`Op::declared`] makes it of again, in another process. A built-in op has none.
+    pub fn declarations(self) -> &'static [Declaration] {
+        &self.entry().declarations
+    }
+}
+
+/// The built-in ops, and a config's own.
+#[derive(Debug, Clone, Default)]
+pub struct Registry {
+    own: Vec<Op>,
+}
+
+impl Registry {
+    /// Adds an op, whose formula may call any that is already there. It hides a built-in one of its name,
+    /// so that a config outlives a release that adds that op.
+    pub fn declare(&mut self, declaration: Declaration) -> Result<Op, DeclarationError> {
+        if self.own.iter().any(|op| op.name == declaration.name) {
+            return Err(DeclarationError::of_name("an earlier op has this name"));
+        }
+        if self.own.len() == MAX_DECLARED {
+            return Err(DeclarationError::of_name(format!(
+                "a config has at most {MAX_DECLARED} ops"
+            )));
+        }
+        let formula = declaration.formula.as_deref().unwrap_or_default();
+        let called = Vec::from_iter(
+            self.own.iter().filter(|op| formula.contains(op.name)).flat_map(|op| op.declarations()),
+        );
+        let needed = self
+            .own
+            .iter()
+            .filter_map(|op| op.declarations().last())
+            .filter(|it| called.contains(it));
+        let op = Op::declared(&Vec::from_iter(needed.cloned().chain([declaration.clone()])))?;
+        self.own.push(op);
+        Ok(op)
+    }
+
+    /// Every op: the built-in ones, and then the config's.
+    pub fn all(&self) -> impl Iterator<Item = Op> {
+        let is_hidden = |op: &Op| self.own.iter().any(|own| own.name == op.name);
+        Op::all().iter().copied().filter(move |op| !is_hidden(op)).chain(self.own.iter().copied())
+    }
+
+    /// The op of a name.
+    pub fn get(&self, name: &str) -> Result<Op, UnknownName> {
+        let unknown = || UnknownName::new("op", name, self.all().map(Op::as_str));
+        self.all().find(|op| op.name == name).ok_or_else(unknown)
+    }
+
+    /// How kernels' names map to these ops, with some more names and their ops.
+    pub fn aliases(&self, own: impl IntoIterator<Item = (String, String)>) -> Aliases {
+        Aliases::new(self.all().map(|op| op.to_string()), own)
+    }
+}
+
+/// A built-in op.
+impl std::str::FromStr for Op {
+    type Err = UnknownName;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Registry::default().get(name)
+    }
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name)
+    }
+}
+
+/// In the order of the catalogue, and then of declaration.
+impl Ord for Op {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.declared, self.entry().place).cmp(&(other.declared, other.entry().place))
+    }
+}
+
+impl PartialOrd for Op {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl serde::Serialize for Op {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Op {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.definition.name)
+    }
+}
+
+/// Both axes join on the name, so an op is also equal to that.
+impl PartialEq<&str> for Op {
+    fn eq(&self, name: &&str) -> bool {
+        self.name == *name
+    }
+}

@@ -1,1 +1,0 @@
-__device__ Real finish(Real total) { return total; }

@@ -1,1 +1,0 @@
-__device__ Real apply(Real a, Real b) { return a * b; }

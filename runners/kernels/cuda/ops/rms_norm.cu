@@ -1,1 +1,0 @@
-__device__ Real centre(const Element*, unsigned) { return 0.0f; }

@@ -1,1 +1,0 @@
-__device__ Real apply(Real x, Real factor, Real) { return x * factor; }

@@ -1,1 +1,0 @@
-__device__ Real apply(Real x, Real, Real) { return math::sigmoid(x); }

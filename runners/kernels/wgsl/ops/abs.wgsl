@@ -1,1 +1,0 @@
-fn apply(value: Real) -> Real { return f_abs(value); }

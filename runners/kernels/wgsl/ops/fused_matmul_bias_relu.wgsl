@@ -1,1 +1,0 @@
-fn finish(total: Real) -> Real { return f_relu(total); }

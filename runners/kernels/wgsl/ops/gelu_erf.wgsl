@@ -1,1 +1,0 @@
-fn apply(value: Real) -> Real { return f_gelu_erf(value); }

@@ -1,1 +1,0 @@
-fn apply(left: Real, right: Real) -> Real { return f_mul(left, right); }

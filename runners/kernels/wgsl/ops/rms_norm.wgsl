@@ -1,1 +1,0 @@
-fn centre(first: u32, end: u32) -> Real { return real(0.0); }

@@ -1,0 +1,191 @@
+//! A kernel: a program, and how to launch it.
+
+use std::path::PathBuf;
+
+use congruence_numerics::Call;
+use congruence_numerics::Op;
+use congruence_schema::{Backend, Dtype, Variant};
+use serde::{Deserialize, Serialize};
+
+use crate::{Launch, launch};
+
+/// One implementation of an op on one backend.
+#[derive(Debug, Clone)]
+pub struct Kernel {
+    /// Its name in cells.
+    pub name: String,
+    /// What it computes.
+    pub op: Op,
+    /// Where it runs.
+    pub backend: Backend,
+    /// What a built-in kernel aims at.
+    pub variant: Option<Variant>,
+    /// What runs.
+    pub program: Program,
+}
+
+/// What a worker is asked to run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "language", rename_all = "snake_case")]
+pub enum Program {
+    /// The op's `strict` CPU kernel, which is compiled into the worker.
+    Rust,
+    /// Its `native` one.
+    RustNative,
+    /// A compute shader, for WebGPU.
+    Wgsl {
+        /// Its text.
+        source: String,
+        /// How to launch it.
+        launch: Launch,
+    },
+    /// CUDA C++, which NVRTC compiles.
+    Cuda(CudaProgram),
+    /// A compute shader that Metal runs lowered to MSL.
+    Metal(MetalProgram),
+    /// A kernel in the Metal Shading Language.
+    Msl(MslProgram),
+    /// A C function in a shared library, for the CPU.
+    Library(LibraryProgram),
+    /// Whatever a user's own worker computes for the op.
+    Command,
+}
+
+/// A CUDA kernel. Its parameters are the launch's arguments in order: a pointer for each tensor,
+/// which is null for an optional input that was left out, and a value of its type for each scalar.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CudaProgram {
+    /// Its text. The macro `STORAGE` is 0 for float32 tensors, 1 for float16 and 2 for bfloat16.
+    pub source: String,
+    /// How to launch it.
+    pub launch: Launch,
+    /// The number of threads in a block along each axis, as expressions.
+    pub block: [String; 3],
+    /// NVRTC's options, beside `STORAGE` and, unless one names another, the device's architecture.
+    pub options: Vec<String>,
+    /// The bytes of dynamic shared memory in a block, as an expression.
+    pub shared_bytes: Option<String>,
+    /// What kind of text the source is.
+    #[serde(default)]
+    pub text: CudaText,
+}
+
+/// What a [`CudaProgram`]'s source was written for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CudaText {
+    /// NVRTC. The entry is an `extern "C" __global__` function.
+    #[default]
+    Nvrtc,
+    /// nvcc, so it may hold host functions and standard includes. The entry is any C++ name of a
+    /// kernel, such as `gemm::tiled<16>`.
+    Nvcc,
+    /// The driver: it is PTX, and the entry is spelled as it is there.
+    Ptx,
+}
+
+impl CudaProgram {
+    /// From its parts.
+    pub fn new(source: String, launch: Launch, block: [String; 3], options: Vec<String>) -> Self {
+        Self { source, launch, block, options, shared_bytes: None, text: CudaText::Nvrtc }
+    }
+
+    pub(crate) fn threads(&self, call: &Call) -> Result<[u32; 3], String> {
+        launch::sizes("block", &self.block, call)
+    }
+}
+
+/// A compute shader for Metal.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MetalProgram {
+    /// Its text, in WGSL. It binds its arguments as it would on WebGPU.
+    pub source: String,
+    /// How to launch it.
+    pub launch: Launch,
+    /// What Metal's compiler may do to its floats.
+    pub math: MathMode,
+}
+
+impl MetalProgram {
+    /// From a shader in WGSL.
+    pub fn new(source: String, launch: Launch, math: MathMode) -> Self {
+        Self { source, launch, math }
+    }
+}
+
+/// A kernel in the Metal Shading Language. Its arguments take `[[buffer(0)]]`, `[[buffer(1)]]` and
+/// so on, each scalar a buffer of its own.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MslProgram {
+    /// Its text.
+    pub source: String,
+    /// How to launch it.
+    pub launch: Launch,
+    /// The number of threads in a threadgroup along each axis, as expressions.
+    pub block: [String; 3],
+    /// The length of `[[threadgroup(0)]]`, as an expression.
+    pub shared_bytes: Option<String>,
+    /// What Metal's compiler may do to its floats.
+    pub math: MathMode,
+}
+
+impl MslProgram {
+    /// With no threadgroup argument.
+    pub fn new(source: String, launch: Launch, block: [String; 3], math: MathMode) -> Self {
+        Self { source, launch, block, shared_bytes: None, math }
+    }
+}
+
+/// What Metal's compiler may do to floating-point arithmetic. Any mode lets it fuse `a * b + c`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MathMode {
+    /// No unsafe rewrites, and the precise math functions.
+    Safe,
+    /// Apple's default: it may reassociate and assume finite values, and uses the fast functions.
+    Fast,
+}
+
+/// A C function. Its parameters are the arguments in order: a pointer for each tensor, which is null
+/// for an optional input that was left out, and a value of its type for each scalar.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LibraryProgram {
+    /// The library.
+    pub path: PathBuf,
+    /// The function's symbol.
+    pub entry: String,
+    /// As in a [`Launch`](crate::Launch).
+    pub args: Vec<String>,
+    /// Whether it takes one row, and so is called `rows` times.
+    pub each_row: bool,
+    /// What it returns, if that is a row's result.
+    pub returns: Option<Returns>,
+}
+
+/// The type of a C function's result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Returns {
+    /// `float`.
+    #[serde(alias = "float")]
+    F32,
+    /// `double`, which is rounded once to the output's dtype.
+    #[serde(alias = "double")]
+    F64,
+}
+
+impl LibraryProgram {
+    /// A function that is called once, and whose result is ignored.
+    pub fn new(path: PathBuf, entry: String, args: Vec<String>) -> Self {
+        Self { path, entry, args, each_row: false, returns: None }
+    }
+}
+
+/// How a kernel's text is told its tensors' dtype, through the constant `STORAGE`.
+pub(crate) fn storage_code(dtype: Dtype) -> u32 {
+    match dtype {
+        Dtype::Float16 => 1,
+        Dtype::Bfloat16 => 2,
+        _ => 0,
+    }
+}

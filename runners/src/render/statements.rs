@@ -1,0 +1,270 @@
+//! A kernel's steps, as statements of WGSL or CUDA.
+
+use congruence_numerics::ir::{Element, Id, Kernel, Node, Operation, Reduction, Step, Type};
+
+use super::Language::{self, Cuda, Wgsl};
+use super::Named;
+
+/// How many positions of an axis one thread keeps variables for.
+pub(super) const TILE: usize = 16;
+
+pub(super) struct Statements<'a> {
+    kernel: &'a Kernel,
+    language: Language,
+    inputs: &'a [Named<'a>],
+    outputs: &'a [Named<'a>],
+    text: String,
+    depth: usize,
+}
+
+/// Every name from a formula gets a prefix, so that none is a keyword or hides one of the prelude's.
+pub(super) fn parameter_name(kernel: &Kernel, at: usize) -> String {
+    let parameter = &kernel.parameters[at];
+    let prefix = if parameter.kind == Type::Real { "r" } else { "n" };
+    match parameter.text.chars().all(is_letter) {
+        true => format!("{prefix}_{}", parameter.text),
+        false => format!("{prefix}{at}"),
+    }
+}
+
+fn is_letter(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+impl<'a> Statements<'a> {
+    pub(super) fn new(
+        kernel: &'a Kernel,
+        language: Language,
+        inputs: &'a [Named],
+        outputs: &'a [Named],
+    ) -> Self {
+        Self { kernel, language, inputs, outputs, text: String::new(), depth: 0 }
+    }
+
+    pub(super) fn body(mut self) -> String {
+        self.block(&self.kernel.steps);
+        self.text
+    }
+
+    /// The body of a function, whose result is its last value.
+    pub(super) fn returning(self) -> String {
+        let result = self.value(self.kernel.values.len() - 1);
+        format!("{}    return {result};\n", self.body())
+    }
+
+    fn line(&mut self, line: &str) {
+        self.text += &format!("{}{line}\n", "    ".repeat(self.depth));
+    }
+
+    fn block(&mut self, steps: &[Step]) {
+        self.depth += 1;
+        steps.iter().for_each(|step| self.step(step));
+        self.depth -= 1;
+    }
+
+    fn braced(&mut self, head: &str, body: &[Step]) {
+        self.line(&format!("{head} {{"));
+        self.block(body);
+        self.line("}");
+    }
+
+    fn step(&mut self, step: &Step) {
+        let line = match *step {
+            Step::Let(value) if self.leaf(value).is_some() => return,
+            Step::Let(value) => {
+                let (name, node) = (self.value(value), &self.kernel.values[value]);
+                match self.language {
+                    Wgsl => format!("let {name} = {};", self.expression(node)),
+                    Cuda => format!(
+                        "const {} {name} = {};",
+                        Cuda.type_name(node.kind),
+                        self.expression(node)
+                    ),
+                }
+            }
+            Step::Reduce { value, ref body } => {
+                let kind = self.kernel.values[value].kind;
+                let start = if kind == Type::Real { "real(0.0f)" } else { "2147483647" };
+                self.line(&format!("{} = {start};", self.declaration(&self.value(value), kind)));
+                return body.iter().for_each(|step| self.step(step));
+            }
+            Step::Accumulate { value, term, ref counters } => {
+                let (total, term) = (self.value(value), self.value(term));
+                let next = match self.kernel.values[value].operation {
+                    Operation::Reduce(Reduction::Sum) => self.on_reals("add", "+", &total, &term),
+                    Operation::Reduce(Reduction::Max) => {
+                        let counters = Vec::from_iter(counters.iter().map(|&it| self.value(it)));
+                        self.select(
+                            &format!("({}) == 0", counters.join(" | ")),
+                            &term,
+                            &format!("f_max({total}, {term})"),
+                        )
+                    }
+                    _ => format!("min({total}, {term})"),
+                };
+                format!("{total} = {next};")
+            }
+            Step::For { counter, length, ref body, .. } => {
+                let (counter, length) = (self.value(counter), self.value(length));
+                let start = self.declaration(&counter, Type::Whole);
+                return self.braced(
+                    &format!("for ({start} = 0; {counter} < {length}; {counter}++)"),
+                    body,
+                );
+            }
+            Step::If { condition, ref body } => {
+                return self.braced(&format!("if ({})", self.value(condition)), body);
+            }
+            Step::Declare(at) => {
+                let (name, variable) = (self.variable(at, None), &self.kernel.variables[at]);
+                match (variable.is_tiled, self.language) {
+                    (true, Wgsl) => {
+                        format!("var {name}: array<{}, {TILE}>;", Wgsl.type_name(variable.kind))
+                    }
+                    (true, Cuda) => format!("{}[{TILE}];", self.declaration(&name, variable.kind)),
+                    (false, _) => format!("{};", self.declaration(&name, variable.kind)),
+                }
+            }
+            Step::Assign { variable, place, value } => {
+                format!("{} = {};", self.variable(variable, place), self.value(value))
+            }
+            Step::Store { output, offset, value } => {
+                let ((name, tensor), offset, value) =
+                    (&self.outputs[output], self.value(offset), self.value(value));
+                match (self.language, tensor.element) {
+                    (Wgsl, _) => format!("store_{name}({offset}, {value});"),
+                    (Cuda, Element::Int32) => format!("{name}[{offset}] = {value};"),
+                    (Cuda, Element::Float32) => {
+                        format!("{name}[{offset}] = __uint_as_float(to_bits({value}));")
+                    }
+                    (Cuda, _) => format!("store({name}, {offset}, {value});"),
+                }
+            }
+        };
+        self.line(&line);
+    }
+
+    fn declaration(&self, name: &str, kind: Type) -> String {
+        match self.language {
+            Wgsl => format!("var {name}: {}", Wgsl.type_name(kind)),
+            Cuda => format!("{} {name}", Cuda.type_name(kind)),
+        }
+    }
+
+    fn variable(&self, at: usize, place: Option<Id>) -> String {
+        let place = place.map(|place| format!("[{}]", self.value(place)));
+        format!("s{at}_{}{}", self.kernel.variables[at].name, place.unwrap_or_default())
+    }
+
+    /// How the text refers to a value.
+    fn value(&self, id: Id) -> String {
+        let name = self.kernel.names[id].as_ref().filter(|name| name.chars().all(is_letter));
+        self.leaf(id)
+            .unwrap_or_else(|| name.map_or(format!("v{id}"), |name| format!("v{id}_{name}")))
+    }
+
+    /// A value that is written out wherever it is used.
+    fn leaf(&self, id: Id) -> Option<String> {
+        let Node { operation, kind, .. } = self.kernel.values[id];
+        Some(match operation {
+            Operation::Real(bits) => match f64::from_bits(bits) as f32 {
+                // A compiler may flush or refuse any other literal.
+                x if x.is_normal() || x.to_bits() == 0 => format!("real({x:?}f)"),
+                x if x.is_nan() => "from_bits(0x7fc00000u)".to_owned(),
+                x => format!("from_bits({:#010x}u)", x.to_bits()),
+            },
+            Operation::Whole(value) if kind == Type::Bool => (value != 0).to_string(),
+            Operation::Whole(value) if value < 0 => format!("({value})"),
+            Operation::Whole(value) => value.to_string(),
+            Operation::Parameter(at) => match (self.language, self.outputs, kind) {
+                (Wgsl, [_, ..], _) => format!("p.{}", parameter_name(self.kernel, at)),
+                (Cuda, [_, ..], Type::Real) => format!("real({})", parameter_name(self.kernel, at)),
+                _ => parameter_name(self.kernel, at),
+            },
+            Operation::Thread => "id".to_owned(),
+            Operation::Tile => TILE.to_string(),
+            _ => return None,
+        })
+    }
+
+    fn on_reals(&self, function: &str, operator: &str, a: &str, b: &str) -> String {
+        if self.language == Wgsl {
+            format!("f_{function}({a}, {b})")
+        } else {
+            format!("{a} {operator} {b}")
+        }
+    }
+
+    fn select(&self, condition: &str, a: &str, b: &str) -> String {
+        if self.language == Wgsl {
+            format!("select({b}, {a}, {condition})")
+        } else {
+            format!("{condition} ? {a} : {b}")
+        }
+    }
+
+    fn load(&self, input: usize, offset: &str, guard: Option<&str>) -> String {
+        let (name, tensor) = &self.inputs[input];
+        let element = match (self.language, tensor.element, guard) {
+            // WGSL evaluates both sides of a select.
+            (Wgsl, _, Some(guard)) => format!("load_{name}(select(0, {offset}, {guard}))"),
+            (Wgsl, ..) => format!("load_{name}({offset})"),
+            (Cuda, Element::Int32, _) => format!("{name}[{offset}]"),
+            (Cuda, Element::Float32, _) => format!("real({name}[{offset}])"),
+            (Cuda, ..) => format!("load({name}, {offset})"),
+        };
+        let zero = if tensor.element == Element::Int32 { "0" } else { "real(0.0f)" };
+        guard.map_or(element.clone(), |guard| self.select(guard, &element, zero))
+    }
+
+    fn expression(&self, Node { operation, operands, .. }: &Node) -> String {
+        use Operation::*;
+        let values = Vec::from_iter(operands.iter().map(|&operand| self.value(operand)));
+        let [a, b, c] = [0, 1, 2].map(|at| values.get(at).map_or("", String::as_str));
+        let of_reals =
+            operands.first().is_some_and(|&first| self.kernel.values[first].kind == Type::Real);
+        let is_infinite = |&id: &Id| matches!(self.kernel.values[id].operation, Real(bits) if f64::from_bits(bits).is_infinite());
+        let binary = |function, operator| {
+            if of_reals {
+                self.on_reals(function, operator, a, b)
+            } else {
+                format!("{a} {operator} {b}")
+            }
+        };
+        match *operation {
+            Load(input) => self.load(input, a, values.get(1).map(String::as_str)),
+            Read(variable, _) => self.variable(variable, operands.first().copied()),
+            Call(function) => format!("f_{}({})", function.name, values.join(", ")),
+            Add => binary("add", "+"),
+            Sub => binary("sub", "-"),
+            Mul => binary("mul", "*"),
+            Div if of_reals => binary("div", "/"),
+            Div => format!("quotient({a}, {b})"),
+            Rem => format!("rest({a}, {b})"),
+            Less => binary("less", "<"),
+            AtMost => binary("at_most", "<="),
+            // With fast math a compiler assumes that no float is infinite.
+            Equal if operands.iter().any(is_infinite) => format!("bits_of({a}) == bits_of({b})"),
+            Equal => binary("equal", "=="),
+            Neg => format!("f_neg({a})"),
+            Abs => format!("f_abs({a})"),
+            Sqrt => format!("f_sqrt({a})"),
+            Max => format!("f_max({a}, {b})"),
+            IsNan => format!("is_nan({a})"),
+            Inside => format!("({a} >= 0) & ({a} < {b})"),
+            And | BitAnd => format!("{a} & {b}"),
+            Or => format!("{a} | {b}"),
+            Not => format!("!{a}"),
+            Select => self.select(a, b, c),
+            ToReal | Count => format!("from_whole({a})"),
+            Bits => format!("bits_of({a})"),
+            FromBits => format!("with_bits({a})"),
+            ShiftLeft => format!("{a} << {b}"),
+            ShiftRight => format!("{a} >> {b}"),
+            ExpTable => format!("real(EXP_TABLE[{a}])"),
+            Real(_) | Whole(_) | Parameter(_) | Thread | Tile | Position(_) | Reduce(_) => {
+                unreachable!("{operation:?} has no expression")
+            }
+        }
+    }
+}
