@@ -88,7 +88,7 @@ fn the_join_shows_each_tile_as_its_worst_and_drops_nothing() {
         migration(json!({ "op": "relu", "status": "ADDED" })),
         migration(json!({ "op": null, "kernel": "k_mystery" })),
     ];
-    let matrix = Matrix::of(&cells, &["exp", "relu", "softmax", "matmul"]);
+    let matrix = Matrix::of(&cells, &["abs", "exp", "relu", "softmax"]);
     let states: Vec<_> = matrix.ops.iter().map(|row| (row.op.as_str(), row.state)).collect();
     assert_eq!(
         states,

@@ -82,6 +82,9 @@ impl Call {
         if let Some(truth) = self.entry.definition.truth {
             return truth(self, rules);
         }
+        if self.output_dtype() == Dtype::Int32 {
+            return self.reference().values().map(Truth::exact).collect();
+        }
         let is_exact = |operation| !matches!(operation, Operation::Real(bits) if f64::from(f64::from_bits(bits) as f32).to_bits() != bits);
         if self.kernel().rounds()
             || !self.kernel().values.iter().all(|node| is_exact(node.operation))

@@ -73,7 +73,7 @@ proptest! {
             (input.name.to_owned(), tensor)
         });
         let attributes = Attributes::from_iter([("factor", 0.3.into()), ("k", 1.into())].into_iter()
-            .filter(|(name, _)| op.signature().attributes.iter().any(|it| it.name == *name))
+            .filter(|(name, _)| op.signature().attributes.iter().any(|it| it.name == *name && it.kind.is_required()))
             .map(|(name, value)| (name.to_owned(), value)));
         let call = Call::of_stored(op, inputs.collect(), &attributes).unwrap();
         let candidate = filled(call.output_shape(), &output, dtype);
