@@ -10,7 +10,9 @@ const LLAMATOV: &str = include_str!("fixtures/llamatov.json");
 
 fn parse(text: impl AsRef<[u8]>) -> Result<StatusFile, String> {
     let ops =
-        "abs add exp gelu_erf gelu_tanh layer_norm matmul relu rms_norm rope silu softmax tanh"
+        "abs neg exp relu sigmoid tanh silu mish gelu_erf gelu_tanh scale add mul reduce_sum \
+        reduce_mean reduce_max softmax causal_mask layer_norm rms_norm matmul vecmat \
+        fused_matmul_bias_relu conv2d max_pool2d upsample embed rope"
             .split(' ')
             .map(str::to_owned);
     let aliases = Aliases::new(ops, [("k_mine".to_owned(), "softmax".to_owned())]);

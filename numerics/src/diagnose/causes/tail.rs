@@ -144,7 +144,7 @@ pub(in crate::diagnose) fn summing_to(
     let nearest = |runs: &mut dyn Iterator<Item = (usize, usize)>| {
         runs.min_by_key(|&(from, to)| (before[to] - before[from] - missing).abs().to_bits())
     };
-    let blocks = (0..len.ilog2()).filter_map(|power| {
+    let blocks = (0..len.max(1).ilog2()).filter_map(|power| {
         nearest(&mut (0..len >> power).map(|block| (block << power, (block + 1) << power)))
     });
     let ends =
