@@ -99,6 +99,27 @@ fn a_user_s_kernel_is_held_to_a_user_s_formula() {
 }
 
 #[test]
+fn a_wrong_kernel_of_a_formula_that_only_sums_gets_its_cause() {
+    let scratch = Scratch::new();
+    scratch.library(
+        "void squares(float *x, float *out, int rows, int cols) {
+             for (int row = 0; row < rows; row++, x += cols) {
+                 out[row] = 0;
+                 for (int col = 0; col < cols / 4 * 4; col++) out[row] += x[col] * x[col];
+             }
+         }",
+    );
+    scratch.config(
+        "[[op]]\nname = 'energy'\ninputs = ['x[rows, cols]']\nformula = 'sum(x * x)'\n\
+         [[kernel]]\nname = 'squares'\nop = 'energy'\nlibrary = 'kernels.so'\n\
+         args = ['x', 'out', 'i32:rows', 'i32:cols']",
+    );
+    let cells = scratch.cells("");
+    assert!(cells.iter().any(agrees), "{cells:?}");
+    assert!(cells.iter().any(|cell| first_cause(cell) == ("tail", "proven")), "{cells:?}");
+}
+
+#[test]
 fn ops_and_emit_know_a_user_s_op() {
     let scratch = with_the_manual_s_ops();
     let listed = scratch.json("ops");
