@@ -114,7 +114,7 @@ impl Secrets {
     }
 
     fn add(&mut self, name: &str, value: &str, is_ours: bool) {
-        let value = value.trim_start_matches('\u{feff}').trim();
+        let value = congruence_schema::without_bom(value).trim();
         if value.len() >= SHORTEST {
             self.0.push(Secret { name: name.to_owned(), value: value.to_owned(), is_ours });
             // One secret may hold another, and the environment has no fixed order.

@@ -10,6 +10,18 @@ use pulp::Arch;
 
 use super::Cpu;
 
+const MATH_FUNCTIONS: [Op; 9] = [
+    Op::Exp,
+    Op::Log,
+    Op::Sigmoid,
+    Op::Tanh,
+    Op::Silu,
+    Op::Mish,
+    Op::Softplus,
+    Op::GeluErf,
+    Op::GeluTanh,
+];
+
 fn output(arch: Arch, call: &Call, variant: Variant) -> Tensor {
     let mut output = call.poisoned_output();
     Cpu { arch }.compute(
@@ -66,17 +78,7 @@ fn across_all_floats() {
     let strided = (0..=u32::MAX).step_by(8_209).map(f32::from_bits);
     let x: Vec<f32> = strided.chain(ends).chain(ends.map(|x| -x)).collect();
     let simple = [Op::Abs, Op::Neg, Op::Sqrt, Op::Relu, Op::LeakyRelu, Op::Clamp];
-    for op in simple.into_iter().chain([
-        Op::Exp,
-        Op::Log,
-        Op::Sigmoid,
-        Op::Tanh,
-        Op::Silu,
-        Op::Mish,
-        Op::Softplus,
-        Op::GeluErf,
-        Op::GeluTanh,
-    ]) {
+    for op in simple.into_iter().chain(MATH_FUNCTIONS) {
         assert_same_bits(&on(op, &x));
     }
 }
@@ -112,18 +114,9 @@ fn native_is_inside_the_bound_on_the_quick_cases_with_and_without_vectors() {
 
 #[test]
 fn native_has_the_functions_of_the_platform() {
-    let own = [
-        Op::Exp,
-        Op::Log,
-        Op::Sigmoid,
-        Op::Tanh,
-        Op::Silu,
-        Op::Mish,
-        Op::Softplus,
-        Op::GeluErf,
-        Op::GeluTanh,
-    ];
-    for op in own.into_iter().chain([Op::Softmax, Op::LogSoftmax, Op::Rope, Op::Attention]) {
+    for op in
+        MATH_FUNCTIONS.into_iter().chain([Op::Softmax, Op::LogSoftmax, Op::Rope, Op::Attention])
+    {
         let mut calls = Case::quick(op, 3).into_iter().map(|case| case.call());
         let differs = |call: Call| output(Arch::new(), &call, Variant::Native) != call.reference();
         assert!(calls.any(differs), "{op}");
