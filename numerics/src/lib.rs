@@ -55,8 +55,8 @@ pub use ops::{
 };
 pub use sweep::{Patterns, Sweeping};
 pub use tensor::{
-    CANONICAL_NAN, MAX_ELEMENTS, POISON, Tensor, TensorError, element_count, element_text,
-    element_value, parse_shape, poison_look_alikes, shape_text,
+    CANONICAL_NAN, MAX_ELEMENTS, POISON, STORAGE_DTYPES, Tensor, TensorError, element_count,
+    element_text, element_value, parse_shape, poison_look_alikes, shape_text,
 };
 
 /// Changes whenever any output bit of the reference does.

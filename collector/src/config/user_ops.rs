@@ -1,16 +1,14 @@
 //! The keys of a `[[kernel]]` that say which ops and cases it takes.
 
-use congruence_numerics::Op;
 use congruence_numerics::{Declaration, DeclaredPart, Shapes, Signature, Tailoring, parse_shape};
-use congruence_schema::{Dtype, UnknownName};
+use congruence_numerics::{Op, STORAGE_DTYPES};
+use congruence_schema::UnknownName;
 use toml::Spanned;
 
 use super::Config;
 use super::mistake::{At, Mistake};
 use super::table::{Key, Shape, Table, value};
 use crate::kernels::UserOp;
-
-const STORED: [Dtype; 3] = [Dtype::Float32, Dtype::Float16, Dtype::Bfloat16];
 
 impl Table {
     pub(super) fn user_ops(
@@ -63,7 +61,7 @@ impl Table {
         let (dtypes, suites) = (filled(&self.dtypes)?.to_vec(), filled(&self.suites)?.to_vec());
         let mut listed = Tailoring { dtypes, suites, ..Tailoring::default() };
         if let (Some(key), false) =
-            (&self.dtypes, listed.dtypes.iter().all(|dtype| STORED.contains(dtype)))
+            (&self.dtypes, listed.dtypes.iter().all(|dtype| STORAGE_DTYPES.contains(dtype)))
         {
             return Err(key.refuse("a kernel stores float32, float16 or bfloat16"));
         }

@@ -5,15 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Op;
 use congruence_schema::{Attributes, Dtype, Profile, Suite, Value, grouped};
+use itertools::iproduct;
 
 use super::shapes::{self, Shapes};
 use crate::draw::special::PATTERNS;
 use crate::draw::template::Template;
 use crate::draw::{Fill, Lines};
 use crate::ops::MAX_WORK;
-use crate::{Call, CallError, Case, Signature};
+use crate::{Call, CallError, Case, Op, Signature};
 
 /// The most elements in one tensor of a listed shape.
 pub const MAX_CASE_ELEMENTS: usize = 1 << 26;
@@ -62,11 +62,10 @@ impl Tailoring {
                 let most = grouped(MAX_COMBINATIONS as u64);
                 return Err(format!("the shapes and attributes make over {most} combinations"));
             }
-            let with = |setting: &Attributes, value: &Value| {
-                setting.clone().into_iter().chain([(name.clone(), value.clone())]).collect()
+            let with = |(setting, value): (Attributes, &Value)| {
+                setting.into_iter().chain([(name.clone(), value.clone())]).collect()
             };
-            all =
-                all.iter().flat_map(|it| values.iter().map(move |value| with(it, value))).collect();
+            all = iproduct!(all, values).map(with).collect();
         }
         Ok(all)
     }
@@ -104,35 +103,26 @@ impl Tailoring {
         let mut listed = Vec::from_iter(self.shapes.iter().chain(&defaults).map(Some));
         listed.extend(listed.is_empty().then_some(None));
         let (mut cases, mut seen) = (Vec::new(), BTreeSet::new());
-        for &dtype in self.dtypes() {
-            let fitting = || templates.iter().filter(|it| it.only.is_none_or(|only| only == dtype));
-            for (shapes, setting) in
-                listed.iter().flat_map(|&shapes| settings.iter().map(move |it| (shapes, it)))
-            {
-                let (mut fitted, mut misfit) = (false, None);
-                let mut tried = BTreeSet::new();
-                for template in fitting() {
-                    let attributes = self.attributes_of(op, template, setting);
-                    // On one shape, most of a suite's templates come to the same case.
-                    let likeness = format!("{} {attributes:?}", template.suite);
-                    if shapes.is_some() && !tried.insert(likeness) {
-                        continue;
-                    }
-                    match self.fit(op, template, shapes, attributes) {
-                        Err(why) => misfit = misfit.or(Some(why)),
-                        Ok(templates) => {
-                            fitted = true;
-                            let new =
-                                templates.into_iter().filter(|it| seen.insert(key(dtype, it)));
-                            cases.extend(new.flat_map(|template| {
-                                Case { op, dtype, template, seed, output: 0 }.for_each_output()
-                            }));
-                        }
+        for (&dtype, &shapes, setting) in iproduct!(self.dtypes(), &listed, &settings) {
+            let (mut fitted, mut misfit, mut tried) = (false, None, BTreeSet::new());
+            for template in templates.iter().filter(|it| it.runs_in(dtype)) {
+                let attributes = self.attributes_of(op, template, setting);
+                // On one shape, most of a suite's templates come to the same case.
+                let likeness = format!("{} {attributes:?}", template.suite);
+                if shapes.is_some() && !tried.insert(likeness) {
+                    continue;
+                }
+                match self.fit(op, template, shapes, attributes) {
+                    Err(why) => misfit = misfit.or(Some(why)),
+                    Ok(templates) => {
+                        fitted = true;
+                        let new = templates.into_iter().filter(|it| seen.insert(key(dtype, it)));
+                        cases.extend(new.flat_map(|it| Case::for_each_output(op, dtype, it, seed)));
                     }
                 }
-                if !fitted {
-                    return Err(misfit.unwrap_or(format!("those suites have no {dtype} case")));
-                }
+            }
+            if !fitted {
+                return Err(misfit.unwrap_or(format!("those suites have no {dtype} case")));
             }
         }
         match self.suites.iter().find(|&&suite| !cases.iter().any(|it| it.suite() == suite)) {

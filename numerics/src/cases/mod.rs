@@ -3,17 +3,14 @@
 mod fit;
 mod shapes;
 
-use crate::Op;
 use congruence_schema::{Dtype, Profile, Suite};
+use itertools::iproduct;
 
 pub use self::fit::{MAX_CASE_ELEMENTS, Tailoring};
 pub use self::shapes::Shapes;
 use crate::draw::template::Template;
 use crate::draw::{Fill, draw};
-use crate::{Call, Tensor, shape_text};
-
-/// What the `nightly` profile stores its inputs and outputs in.
-const DTYPES: [Dtype; 3] = [Dtype::Float32, Dtype::Float16, Dtype::Bfloat16];
+use crate::{Call, Op, STORAGE_DTYPES, Tensor, shape_text};
 
 /// An op, a dtype, input shapes and attributes, a suite and a seed. It gives the same bytes on
 /// every host. An op with several outputs has a case for each, on the same inputs.
@@ -37,26 +34,21 @@ impl Case {
     pub fn of_profile(profile: Profile, op: Op, seed: u64) -> Vec<Self> {
         let quick = op.entry().templates(Profile::Quick);
         let (dtypes, templates) = match profile {
-            Profile::Quick => (&DTYPES[..1], quick),
-            Profile::Nightly => (&DTYPES[..], [quick, op.entry().templates(profile)].concat()),
+            Profile::Quick => (&STORAGE_DTYPES[..1], quick),
+            Profile::Nightly => {
+                (&STORAGE_DTYPES[..], [quick, op.entry().templates(profile)].concat())
+            }
         };
-        let stored_as = |&dtype: &Dtype| {
-            let fitting = templates
-                .iter()
-                .filter(move |template| template.only.is_none_or(|only| only == dtype));
-            fitting.map(move |template| Self {
-                op,
-                dtype,
-                template: template.clone(),
-                seed,
-                output: 0,
-            })
-        };
-        dtypes.iter().flat_map(stored_as).flat_map(Self::for_each_output).collect()
+        let fitting =
+            iproduct!(dtypes.iter().copied(), templates).filter(|(dtype, it)| it.runs_in(*dtype));
+        fitting
+            .flat_map(|(dtype, template)| Self::for_each_output(op, dtype, template, seed))
+            .collect()
     }
 
-    fn for_each_output(self) -> impl Iterator<Item = Self> {
-        (0..self.op.signature().outputs.len()).map(move |output| Self { output, ..self.clone() })
+    fn for_each_output(op: Op, dtype: Dtype, template: Template, seed: u64) -> Vec<Self> {
+        let case = |output| Self { op, dtype, template: template.clone(), seed, output };
+        (0..op.signature().outputs.len()).map(case).collect()
     }
 
     /// The op.
@@ -114,16 +106,12 @@ impl Case {
     }
 
     fn call_on(&self, make: impl Fn(&str, &[usize], Fill) -> Tensor) -> Call {
-        let inputs = self.template.inputs.iter();
-        let inputs =
-            inputs.map(|(name, shape, fill)| ((*name).to_owned(), make(name, shape, *fill)));
-        let mut call = Call::with_sizes(
-            self.op,
-            inputs.collect(),
-            &self.template.attributes,
-            &self.template.sizes,
-        )
-        .expect("cases fit their ops");
+        let Template { inputs, attributes, sizes, .. } = &self.template;
+        let inputs = inputs
+            .iter()
+            .map(|&(name, ref shape, fill)| (name.to_owned(), make(name, shape, fill)));
+        let call = Call::with_sizes(self.op, inputs.collect(), attributes, sizes);
+        let mut call = call.expect("cases fit their ops");
         call.output = self.output;
         call
     }

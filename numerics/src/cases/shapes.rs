@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::Op;
 use congruence_schema::{Attributes, Dtype, UnknownName, grouped};
+use itertools::Itertools;
 
 use super::MAX_CASE_ELEMENTS;
 use crate::draw::template::Template;
 use crate::ir::TensorSpec;
 use crate::ops::call::complete_attributes;
 use crate::ops::geometry::{ByInput, Sizes};
-use crate::{Call, Tensor, element_count};
+use crate::{Call, Op, Tensor, element_count};
 
 /// The shapes of one case.
 #[derive(Debug, Clone, PartialEq)]
@@ -51,13 +51,9 @@ impl Shapes {
                             && !input.optional
                             && form(input) == form(first))
                 };
-                given.extend(
-                    entry
-                        .inputs
-                        .iter()
-                        .filter(is_alike)
-                        .map(|input| (input.name.to_owned(), label.clone())),
-                );
+                for input in entry.inputs.iter().filter(is_alike) {
+                    given.insert(input.name.to_owned(), label.clone());
+                }
             }
             Self::Label(label) if label.len() == spelled.len() => {
                 spelled.iter().zip(label).for_each(|(name, &size)| sizes.set(name, size));
@@ -87,10 +83,10 @@ impl Shapes {
 
 fn each_input(op: Op) -> String {
     let written = |input: &TensorSpec| {
-        let axes = Vec::from_iter(input.axes.as_ref()?.iter().map(|axis| axis.size));
-        (!input.optional).then(|| format!("{} = [{}]", input.name, axes.join(", ")))
+        let axes = input.axes.as_ref()?.iter().map(|axis| axis.size).join(", ");
+        (!input.optional).then(|| format!("{} = [{axes}]", input.name))
     };
-    Vec::from_iter(op.signature().inputs.iter().filter_map(written)).join(", ")
+    op.signature().inputs.iter().filter_map(written).join(", ")
 }
 
 /// For an op with no cases of its own, a round shape and a ragged one.
@@ -102,11 +98,10 @@ pub(super) fn defaults(op: Op) -> Vec<Shapes> {
             names.iter().map(|&it| it.to_owned()).zip(lengths.into_iter().cycle()).collect(),
         ),
     };
-    [[64, 64, 32, 4], [33, 257, 17, 3]]
-        .into_iter()
-        .filter(|_| op.formula().is_none())
-        .map(shapes)
-        .collect()
+    match op.formula() {
+        Some(_) => Vec::new(),
+        None => [[64, 64, 32, 4], [33, 257, 17, 3]].map(shapes).into(),
+    }
 }
 
 fn required(op: Op) -> impl Iterator<Item = &'static str> {

@@ -5,7 +5,7 @@ use std::fmt;
 use congruence_schema::{Cause, CauseName, Confidence};
 
 /// One of the two outputs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Side {
     Candidate,
     Reference,

@@ -1,6 +1,7 @@
 //! Where the wrong elements lie: in which rows, heads, tiles or range of values.
 
 use congruence_schema::Real;
+use itertools::Itertools;
 
 use super::mismatch::Mismatch;
 use super::percent;
@@ -24,6 +25,11 @@ pub(super) fn of(mismatch: &Mismatch) -> Option<String> {
     (share <= 0.7).then_some(place)
 }
 
+/// The same, if they lie in some regions and not in a range of values.
+pub(super) fn in_part(mismatch: &Mismatch) -> Option<String> {
+    of(mismatch).filter(|place| place.starts_with("in "))
+}
+
 /// The regions of one partition that hold them, and what that description costs as a share of the output.
 fn in_regions(mismatch: &Mismatch) -> Option<(f64, String)> {
     let (wrong, len) = (mismatch.wrong.len() as f64, mismatch.len() as f64);
@@ -32,8 +38,7 @@ fn in_regions(mismatch: &Mismatch) -> Option<(f64, String)> {
         all: 1.0,
     });
     let cover = |(partition, counts): &(regions::Partition, Vec<Counts>)| {
-        let mut numbers: Vec<usize> =
-            (0..counts.len()).filter(|&at| counts[at].wrong > 0.0).collect();
+        let mut numbers = counts.iter().positions(|it| it.wrong > 0.0).collect_vec();
         numbers.sort_by(|&a, &b| counts[b].wrong.total_cmp(&counts[a].wrong));
         let (fullest, mut taken, mut kept) =
             (counts[*numbers.first()?].wrong, Counts::default(), 0);
@@ -65,12 +70,10 @@ fn in_regions(mismatch: &Mismatch) -> Option<(f64, String)> {
 
 /// The range of arguments, or else of right values, that holds them, and its share of the output.
 fn in_a_range(mismatch: &Mismatch) -> Option<(f64, String)> {
-    let x = mismatch
-        .comparison
-        .call
-        .filter(|call| call.is_unary())
-        .and_then(|call| call.inputs().next());
+    let unary = mismatch.comparison.call.filter(|call| call.is_unary());
+    let x = unary.and_then(|call| call.inputs().next());
     let (name, values) = x.unwrap_or(("the right value", mismatch.baseline));
+    (mismatch.wrong.len() >= 8).then_some(())?;
     let range = |size: fn(f64) -> f64, subject: String| {
         let wrong = || mismatch.wrong().map(|at| size(values.value(at))).filter(|x| x.is_finite());
         let (least, most) = (wrong().reduce(f64::min)?, wrong().reduce(f64::max)?);
@@ -80,9 +83,5 @@ fn in_a_range(mismatch: &Mismatch) -> Option<(f64, String)> {
         Some((share, format!("where {subject} is from {} to {}", Real(least), Real(most))))
     };
     let ranges = [range(|x| x, name.to_owned()), range(f64::abs, format!("the size of {name}"))];
-    ranges
-        .into_iter()
-        .flatten()
-        .filter(|_| mismatch.wrong.len() >= 8)
-        .min_by(|a, b| a.0.total_cmp(&b.0))
+    ranges.into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0))
 }

@@ -1,14 +1,17 @@
 //! One output beside what it should have been, as the structural causes look at it.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use congruence_schema::CauseName;
+use itertools::Itertools;
+
 use super::finding::{Finding, Side};
-use super::{Comparison, ENOUGH_BITS, counted, percent, same_bits, spread};
+use super::view::View;
+use super::{Comparison, ENOUGH_BITS, counted, median, percent, same_bits, spread};
 use crate::compare::{Errors, gap};
 use crate::tensor::index_of;
 use crate::tensor::places::Places;
-use crate::{Format, Library, Tensor};
+use crate::{Format, Library, Tensor, element_text};
 
 /// With fewer distinct values, differences as small as rounding prove nothing.
 const FEWEST_VALUES: usize = 12;
@@ -73,15 +76,11 @@ impl<'a> Mismatch<'a> {
     ) -> Self {
         let (suspect, other) = (comparison.output(side), comparison.output(side.other()));
         let baseline = truth.unwrap_or(other);
-        let mut sample: Vec<f64> =
-            spread(baseline.len(), 512).map(|at| baseline.value(at)).collect();
-        sample.sort_by(f64::total_cmp);
+        let sample = spread(baseline.len(), 512).map(|at| baseline.value(at));
+        let sample = sample.sorted_by(f64::total_cmp).collect_vec();
         let runs = sample.chunk_by(|&a, &b| same_bits(a, b)).map(|run| run.len() * (run.len() - 1));
         let collision =
             runs.sum::<usize>() as f64 / (sample.len() * (sample.len() - 1)).max(1) as f64;
-        let mut sizes: Vec<f64> =
-            sample.iter().map(|x| x.abs()).filter(|x| x.is_normal()).collect();
-        sizes.sort_by(f64::total_cmp);
         let mut mismatch = Self {
             comparison,
             side,
@@ -96,7 +95,7 @@ impl<'a> Mismatch<'a> {
             wrong: Arc::default(),
             faint: false,
             excused: Places::default(),
-            typical: sizes.get(sizes.len() / 2).copied().unwrap_or(0.0),
+            typical: median(sample.iter().map(|x| x.abs()).filter(|x| x.is_normal())),
             background: 0.0,
             meets_default: false,
             collision,
@@ -126,14 +125,10 @@ impl<'a> Mismatch<'a> {
     /// A 16-bit kernel that rounds between steps errs by the size of the typical value everywhere.
     fn background(&self) -> f64 {
         let Some(format) = self.format.filter(|format| format.digits() < 12) else { return 0.0 };
-        let mut gaps: Vec<f64> = spread(self.len(), 512).map(|at| self.gap(at)).collect();
-        gaps.sort_by(f64::total_cmp);
-        let small = |at: &usize| self.baseline.value(*at).abs() <= self.typical;
-        let mut near_zero: Vec<f64> =
-            spread(self.len(), 512).filter(small).map(|at| self.gap(at)).collect();
-        near_zero.sort_by(f64::total_cmp);
-        let median = near_zero.get(near_zero.len() / 2).copied().unwrap_or(0.0);
-        if gaps[gaps.len() / 2] <= format.epsilon() * self.typical { 8.0 * median } else { 0.0 }
+        let (sample, gap) = (spread(self.len(), 512), |at| self.gap(at));
+        let small = sample.clone().filter(|&at| self.baseline.value(at).abs() <= self.typical);
+        let is_rounding = median(sample.map(gap)) <= format.epsilon() * self.typical;
+        if is_rounding { 8.0 * median(small.map(gap)) } else { 0.0 }
     }
 
     /// The only words in which the two sides can be further apart than noise, if the survey tells.
@@ -245,12 +240,16 @@ impl<'a> Mismatch<'a> {
         let exact = all.inexact == 0;
         let bits = all.explained as f64 * self.bits_each(exact, 1);
         // Equal values round alike, and are one piece of evidence against rounding.
-        let distinct =
-            || self.some_wrong(256).map(|at| self.baseline.bits(at)).collect::<HashSet<_>>().len();
+        let distinct = || self.some_wrong(256).map(|at| self.baseline.bits(at)).unique().count();
         all.proves = exact && bits >= ENOUGH_BITS && !(self.faint && distinct() < FEWEST_VALUES);
         let mostly =
             all.explained >= 9 * (all.missed + all.spoiled) && all.explained >= all.unknown;
         (mostly && bits >= 12.0 && (exact || !self.faint)).then_some(all)
+    }
+
+    /// The same, for the baseline as another walk reads it.
+    pub(super) fn test_view(&self, view: &View) -> Option<Match> {
+        self.test(|at| view.source(at, self.len()).map(|source| self.baseline.value(source)))
     }
 
     /// The same, for a prediction that is of use only if it gives every bit.
@@ -318,27 +317,32 @@ impl<'a> Mismatch<'a> {
         format!("{:?}", index_of(at, self.shape()))
     }
 
+    /// The suspect's value and the baseline's, as text.
+    pub(super) fn texts(&self, at: usize) -> [String; 2] {
+        [self.suspect, self.baseline].map(|x| element_text(x.dtype(), x.bits(at)))
+    }
+
+    /// A likely cause of all the wrong elements.
+    pub(super) fn likely(&self, cause: CauseName, evidence: String, remedy: &str) -> Finding {
+        Finding::likely(cause, self.side, self.largest_error(), evidence, remedy)
+    }
+
     /// A finding that says "The candidate is the reference, …", and how well that matches.
     pub(super) fn matched(
         &self,
-        cause: congruence_schema::CauseName,
+        cause: CauseName,
         how: &str,
         found: Match,
         remedy: &str,
     ) -> Finding {
+        let wrong = counted(self.wrong.len(), "wrong element");
         let reach = if found.inexact == 0 {
             format!("That gives the bits of all {}", counted(self.len(), "element"))
         } else if found.explained == self.wrong.len() {
-            format!(
-                "That accounts for all {}, to within rounding",
-                counted(found.explained, "wrong element")
-            )
+            format!("That accounts for all {wrong}, to within rounding")
         } else {
             let share = percent(found.explained as f64 / self.wrong.len() as f64);
-            format!(
-                "That accounts for {share} of the {}",
-                counted(self.wrong.len(), "wrong element")
-            )
+            format!("That accounts for {share} of the {wrong}")
         };
         let evidence = format!("The {} is {}, {how}. {reach}.", self.side, self.against);
         let proves = found.proves && self.side == Side::Candidate;

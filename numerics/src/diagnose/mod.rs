@@ -15,6 +15,7 @@ mod screen;
 mod view;
 
 use congruence_schema::{CauseName, Flag, Outcome, Verdict, grouped};
+use itertools::Itertools;
 
 use self::causes::{
     approximate_function, equal_values, nan, nondeterminism, scale_or_offset, tie, unexplained,
@@ -154,16 +155,9 @@ impl<'a> Comparison<'a> {
         findings.append(&mut innocent);
         findings.append(&mut symptoms);
 
-        let mut told = Vec::new();
-        findings.retain(|finding| {
-            // Where the bits agree, whatever the candidate does the reference does too.
-            let side = Some(finding.side).filter(|_| self.survey.difference.diverged > 0);
-            !told.contains(&(finding.cause, side)) && {
-                told.push((finding.cause, side));
-                true
-            }
-        });
-        findings
+        // Where the bits agree, whatever the candidate does the reference does too.
+        let side = |it: &Finding| Some(it.side).filter(|_| self.survey.difference.diverged > 0);
+        findings.into_iter().unique_by(|it| (it.cause, side(it))).collect()
     }
 
     /// What is wrong with one side, and then what may be mere signs of that.
@@ -184,12 +178,10 @@ impl<'a> Comparison<'a> {
         if !suspected || (exact && is_told) {
             return (faults, Vec::new());
         }
-        let truth = self
-            .truth
-            .filter(|_| {
-                outside[side.other() as usize] || standing.rounds_between_steps(side.other())
-            })
-            .map(|truth| truth.rounded(self.pair.ours.dtype()));
+        let other = side.other() as usize;
+        let is_rough =
+            outside[other] || standing.screens[other].as_ref().is_some_and(Screen::needs_steps);
+        let truth = self.truth.filter(|_| is_rough).map(|it| it.rounded(self.pair.ours.dtype()));
         let excess = fit.and_then(|fit| fit.excess.as_ref());
         let screen = standing.screens[side as usize].as_ref().filter(|_| excess.is_some());
         let mut mismatch =
@@ -247,12 +239,6 @@ impl<'a> Comparison<'a> {
     }
 }
 
-impl Standing<'_> {
-    fn rounds_between_steps(&self, side: Side) -> bool {
-        self.screens[side as usize].as_ref().is_some_and(Screen::needs_steps)
-    }
-}
-
 impl Replayed {
     fn of(&self, side: Side) -> &Fit {
         if side == Side::Candidate { &self.candidate } else { &self.reference }
@@ -264,6 +250,17 @@ impl Replayed {
 #[inline]
 fn same_bits(a: f64, b: f64) -> bool {
     a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan())
+}
+
+/// The upper median, or zero of no values.
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let sorted = values.sorted_by(f64::total_cmp).collect_vec();
+    sorted.get(sorted.len() / 2).copied().unwrap_or(0.0)
+}
+
+/// Rounded to so many significant decimal digits.
+fn to_digits(x: f64, digits: usize) -> f64 {
+    format!("{x:.0$e}", digits - 1).parse().unwrap_or(x)
 }
 
 /// A count with its noun: `1 element`, `2,048 elements`.

@@ -8,11 +8,6 @@ use super::{Comparison, LISTED};
 use crate::{Format, Tolerance};
 
 impl Comparison<'_> {
-    /// Whether no tolerance of the user's own stands in the way of a fault.
-    pub(super) fn heeds_faults(&self) -> bool {
-        matches!(self.declared, Tolerance::Bound(_) | Tolerance::Scaled)
-    }
-
     pub(super) fn rule(
         &self,
         verdict: &mut Verdict,
@@ -27,7 +22,9 @@ impl Comparison<'_> {
             (Some(false), _) | (_, Some(_)) => Some(Flag::ExcessError),
             _ => None,
         };
-        if let Some(flag) = flag.filter(|_| had_passed && self.heeds_faults()) {
+        // A tolerance of the user's own stands in the way of a fault.
+        let heeds_faults = matches!(self.declared, Tolerance::Bound(_) | Tolerance::Scaled);
+        if let Some(flag) = flag.filter(|_| had_passed && heeds_faults) {
             verdict.flags.insert(flag);
             if verdict.status != Status::BitIdentical {
                 verdict.status = Status::Fail;

@@ -116,6 +116,10 @@ impl Template {
         self
     }
 
+    pub(crate) fn runs_in(&self, dtype: Dtype) -> bool {
+        self.only.is_none_or(|only| only == dtype)
+    }
+
     /// For a case that is too costly to repeat in each dtype, or that only one makes a test of.
     pub(crate) fn only(self, dtype: Dtype) -> Self {
         Self { only: Some(dtype), ..self }

@@ -37,11 +37,6 @@ impl Truth {
         self.value as f32
     }
 
-    /// Whether `x` is the nearest f32. Signs of zero and NaN payloads do not count.
-    pub fn rounds_to(self, x: f32) -> bool {
-        self.in_f32().rounds_to(x.into())
-    }
-
     /// How far `x` is from truth. A NaN or an infinity on one side only is infinitely far.
     pub fn error(self, x: f32) -> f64 {
         self.in_f32().error(x.into())
@@ -50,11 +45,6 @@ impl Truth {
     /// Whether `x` is within the allowance.
     pub fn admits(self, x: f32) -> bool {
         self.in_f32().admits(x.into())
-    }
-
-    /// The share of the allowance that `x` uses. It is over 1 exactly when `x` is not admitted.
-    pub fn ratio(self, x: f32) -> f64 {
-        self.in_f32().ratio(x.into())
     }
 
     fn in_f32(self) -> Mark {

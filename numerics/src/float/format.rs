@@ -10,11 +10,12 @@ use congruence_schema::Dtype;
 const ROUNDER: f64 = (3_u64 << 51) as f64;
 
 /// A binary floating-point format.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Format {
     /// IEEE 754 binary64.
     F64,
     /// IEEE 754 binary32.
+    #[default]
     F32,
     /// The range of binary32 with ten fraction bits, as tensor cores take it. It is never stored.
     Tf32,
@@ -29,9 +30,10 @@ pub enum Format {
 }
 
 /// Which neighbour an inexact value becomes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Rounding {
     /// The nearer, and of two as near the even one. IEEE's default.
+    #[default]
     NearestEven,
     /// The nearer, and of two as near the one further from zero.
     NearestAway,

@@ -50,10 +50,6 @@ impl Mark {
         Reading { rounded, admitted, error, ulps, ratio }
     }
 
-    pub(crate) fn rounds_to(self, x: f64) -> bool {
-        self.read(x).rounded
-    }
-
     #[inline]
     pub(crate) fn error(self, x: f64) -> f64 {
         self.read(x).error

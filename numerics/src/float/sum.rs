@@ -108,17 +108,21 @@ pub(crate) trait Dots: Sync {
 
     fn bias(&self, at: usize) -> Option<f32>;
 
-    /// The values that mainstream kernels store on the way to one output, whose truth is given. A
-    /// framework stores a product, and then adds its bias.
-    fn stored_steps(&self, at: usize, truth: f64) -> impl Iterator<Item = f64> {
-        self.bias(at).map(|bias| truth - f64::from(bias)).into_iter()
+    /// The values that mainstream kernels store on the way to one output, whose truth is given.
+    fn stored_steps(&self, at: usize, truth: f64) -> Vec<f64> {
+        Vec::from_iter(self.before_bias(at, truth))
+    }
+
+    /// A framework stores a product, and then adds its bias.
+    fn before_bias(&self, at: usize, truth: f64) -> Option<f64> {
+        self.bias(at).map(|bias| truth - f64::from(bias))
     }
 
     fn truth(&self, rules: Rules) -> Vec<Truth> {
         let truth = |at| {
             let sum = WideSum::of(self.terms(at)).as_dot();
             let Some(format) = rules.steps else { return sum };
-            self.stored_steps(at, sum.value).fold(sum, |sum, stored| {
+            self.stored_steps(at, sum.value).into_iter().fold(sum, |sum, stored| {
                 sum.widened(format.spacing(stored.abs() + sum.allowance) / 2.0)
             })
         };
@@ -135,7 +139,7 @@ pub(crate) trait Dots: Sync {
             if rules.steps.is_none() {
                 return noise;
             }
-            let stored = self.stored_steps(at, sums.sum);
+            let stored = self.stored_steps(at, sums.sum).into_iter();
             noise.plus(stored.map(|x| rounding_variance(rules.steps, x)).sum())
         };
         (0..self.count()).into_par_iter().map(noise).collect()

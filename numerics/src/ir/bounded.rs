@@ -29,7 +29,7 @@ pub(crate) struct Bounds<'a> {
     pub estimate: Estimate,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Doubt {
     None,
     /// A step has left the range of f32, so the formula as written may give something else.
@@ -84,7 +84,7 @@ impl Bounded {
 
     /// A result of arithmetic on this value and another.
     fn with(self, other: Self, truth: Truth, written: f32) -> Self {
-        let doubt = if other.doubt > self.doubt { other.doubt } else { self.doubt };
+        let doubt = self.doubt.max(other.doubt);
         Self {
             truth,
             written,
@@ -133,7 +133,7 @@ impl Bounds<'_> {
         let is_stored = x.is_shared || self.estimate != Estimate::Shared;
         Bounded {
             truth: if is_stored { self.rules.stored(x.truth) } else { x.truth },
-            doubt: if doubt > x.doubt { doubt } else { x.doubt },
+            doubt: doubt.max(x.doubt),
             ..x
         }
     }

@@ -54,25 +54,17 @@ impl Lowering<'_> {
         if parameters.len() != values.len() {
             return mistake(at, format!("{name} takes ({})", parameters.join(", ")));
         }
-        let Some(function) = function else {
-            return self.inline(
-                at,
-                name,
-                parameters.into_iter().zip(values.to_vec()),
-                body.unwrap_or_default(),
-                true,
-            );
-        };
-        let values = values.iter().map(|&it| self.converted(at, it, Type::Real));
-        let values = values.collect::<Parsed<Vec<Id>>>()?;
-        match (&values[..], body) {
-            (&[x], _) if let Some(x) = self.graph.constant(x) => {
+        let values =
+            if function.is_some() { self.all_as(at, values, Type::Real)? } else { values.to_vec() };
+        match (function, &values[..], body) {
+            (Some(function), &[x], _) if let Some(x) = self.graph.constant(x) => {
                 self.number(at, function.value(x, x), false)
             }
-            (_, Some(body)) => {
-                self.inline(at, name, parameters.into_iter().zip(values), body, true)
+            (Some(function), _, None) => Ok(self.graph.add(Call(function), &values, Type::Real)),
+            _ => {
+                let arguments = parameters.into_iter().zip(values);
+                self.inline(at, name, arguments, body.unwrap_or_default(), true)
             }
-            (_, None) => Ok(self.graph.add(Call(function), &values, Type::Real)),
         }
     }
 
@@ -197,7 +189,7 @@ impl Lowering<'_> {
                 ),
             );
         }
-        let lengths = Vec::from_iter(axes.iter().map(|&axis| self.length(axis)));
+        let lengths = Vec::from_iter(axes.iter().map(|&axis| self.graph.length(axis).0));
         match (name, &axes[..]) {
             ("first", &[axis]) => {
                 let position = self.position(axis);
@@ -274,25 +266,17 @@ impl Lowering<'_> {
         }
         let locals =
             arguments.into_iter().map(|(name, value)| (name.to_owned(), Local::Value(value)));
-        let outer = (
-            std::mem::replace(&mut self.locals, locals.collect()),
-            self.is_called,
-            self.in_library,
-        );
-        (self.is_called, self.in_library) = (true, in_library);
+        let inner = (locals.collect(), true, in_library);
+        let outer = (std::mem::take(&mut self.locals), self.is_called, self.in_library);
+        (self.locals, self.is_called, self.in_library) = inner;
         let value = statements(body).and_then(|body| self.result_of(&body));
         (self.locals, self.is_called, self.in_library) = outer;
-        let value = value.map_err(|FormulaError { problem, .. }| {
-            let is_limit = problem.starts_with("it ") || self.is_called;
-            let why = "only an op whose formula needs no sizes, indices or loops can be called";
-            FormulaError {
-                at,
-                problem: if is_limit {
-                    problem
-                } else {
-                    format!("{name} cannot be called here\nhelp: {why}")
-                },
+        let value = value.or_else(|FormulaError { problem, .. }| {
+            if problem.starts_with("it ") || self.is_called {
+                return mistake(at, problem);
             }
+            let why = "only an op whose formula needs no sizes, indices or loops can be called";
+            mistake(at, format!("{name} cannot be called here\nhelp: {why}"))
         })?;
         self.calls.insert(key, value);
         Ok(value)

@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::lower::{Interface, Lowering};
+use super::lower::Lowering;
 use super::{Expansion, Kernel, Type, each_pair, schedule};
 use crate::float::bound::Truth;
 use crate::float::rules::{Library, Rules};
@@ -268,8 +268,7 @@ impl Function {
     /// Its steps, which may call other functions. The last value is the result, and the parameters are its
     /// arguments. One that math libraries have has only `strict` steps.
     pub fn kernel(&self, expansion: Expansion) -> Kernel {
-        let interface = Interface { inputs: &[], outputs: &[], scalars: &[], ops: &[] };
-        let mut lowering = Lowering::new(interface, Expansion::None);
+        let mut lowering = Lowering::default();
         let parameter = |name| (name, lowering.graph.parameter(name, Type::Real).0);
         let arguments = Vec::from_iter(self.parameters().into_iter().map(parameter));
         let formula = self.formula(expansion).unwrap_or(self.strict);

@@ -68,6 +68,11 @@ impl Graph {
         self.nodes[id].kind
     }
 
+    /// The length of an axis, and the parameter that is the length of the whole of it.
+    pub(super) fn length(&self, axis: usize) -> (Id, usize) {
+        self.dimensions[axis].length.expect("only a block has no length")
+    }
+
     pub(super) fn add(&mut self, operation: Operation, operands: &[Id], kind: Type) -> Id {
         self.add_within(0, operation, operands, kind)
     }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
 use super::graph::{Dimension, Effect, Graph, MAX_AXES, Set, set_of};
 use super::syntax::{Expression, Parsed, Statement, Word, mistake, statements};
 use super::{Element, Id, Kernel, Node, Operation, TensorSpec, Type, Variable, schedule};
@@ -14,9 +16,10 @@ const MAX_COST: usize = 256;
 const MAX_LOOPS: usize = 24;
 
 /// How far math functions are replaced by their formulas.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Expansion {
     /// Not at all.
+    #[default]
     None,
     /// Down to the functions of a platform's math library, as a plain port writes them.
     Textbook,
@@ -25,7 +28,7 @@ pub enum Expansion {
 }
 
 /// What a formula may mention.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Interface<'a> {
     pub inputs: &'a [TensorSpec],
     /// One that has no axes takes those of its value.
@@ -53,6 +56,7 @@ pub(super) enum Local {
     Variable(usize),
 }
 
+#[derive(Default)]
 pub(super) struct Lowering<'a> {
     pub interface: Interface<'a>,
     pub expansion: Expansion,
@@ -85,7 +89,8 @@ pub(super) struct Lowering<'a> {
 }
 
 pub(crate) fn compile(formula: &str, interface: Interface, expansion: Expansion) -> Parsed<Kernel> {
-    let (statements, mut lowering) = (statements(formula)?, Lowering::new(interface, expansion));
+    let (statements, stored) = (statements(formula)?, vec![None; interface.outputs.len()]);
+    let mut lowering = Lowering { interface, expansion, stored, ..Lowering::default() };
     statements.iter().try_for_each(|statement| lowering.split(statement))?;
     statements.iter().try_for_each(|statement| lowering.statement(statement))?;
     let kernel = lowering.kernel()?;
@@ -104,30 +109,7 @@ pub(crate) fn compile(formula: &str, interface: Interface, expansion: Expansion)
     }
 }
 
-impl<'a> Lowering<'a> {
-    pub(super) fn new(interface: Interface<'a>, expansion: Expansion) -> Self {
-        Self {
-            interface,
-            expansion,
-            graph: Graph::default(),
-            locals: HashMap::new(),
-            calls: HashMap::new(),
-            is_called: false,
-            in_library: false,
-            depth: 0,
-            splits: HashMap::new(),
-            tile: None,
-            counted_axes: Vec::new(),
-            versions: Vec::new(),
-            effects: Vec::new(),
-            block: 0,
-            looped: 0,
-            uses: Vec::new(),
-            stored: vec![None; interface.outputs.len()],
-            result_axes: Vec::new(),
-        }
-    }
-
+impl Lowering<'_> {
     pub(super) fn dimension(
         &mut self,
         at: usize,
@@ -323,26 +305,17 @@ impl<'a> Lowering<'a> {
             let axis = dimensions.iter().position(|it| it.name == *size);
             axis.is_some_and(|axis| set_of(&self.parts(axis)) & depends != 0)
         };
-        let of_input = |input: &TensorSpec| -> Vec<_> {
-            input.axes.iter().flatten().map(|axis| axis.size).filter(has).collect()
-        };
-        let mut lists: Vec<_> = self.interface.inputs.iter().map(of_input).collect();
-        lists.sort_by_key(|list| std::cmp::Reverse(list.len()));
-        let all = lists.concat();
-        (0..all.len()).filter(|&at| !all[..at].contains(&all[at])).map(|at| all[at]).collect()
+        let of_input = |it: &TensorSpec| it.each_axis().map(|it| it.size).filter(has).collect_vec();
+        let lists = self.interface.inputs.iter().map(of_input);
+        lists.sorted_by_key(|list| std::cmp::Reverse(list.len())).flatten().unique().collect()
     }
 
     /// Threads share out the axes that every output has, and that no loop or reduction runs along.
     fn kernel(mut self) -> Parsed<Kernel> {
         let mut stored = Vec::new();
         for (axes, output) in self.stored.iter().zip(self.interface.outputs) {
-            let unset = || {
-                mistake(
-                    0,
-                    format!("it gives {} no value\nhelp: end it with the result", output.name),
-                )
-            };
-            stored.push(axes.clone().map_or_else(unset, Ok)?);
+            let unset = format!("it gives {} no value\nhelp: end it with the result", output.name);
+            stored.push(axes.clone().map_or_else(|| mistake(0, unset), Ok)?);
         }
         let places = self.tile.map(|[_, places]| places);
         let reduced = self.graph.reduced.values().fold(0, |set, axes| set | set_of(axes));

@@ -107,17 +107,13 @@ impl Lowering<'_> {
         self.splits.get(&axis).map_or(vec![axis], |parts| parts.to_vec())
     }
 
-    pub(super) fn length(&self, axis: usize) -> Id {
-        self.graph.dimensions[axis].length.expect("only a block has no length").0
-    }
-
     pub(super) fn position(&mut self, axis: usize) -> Id {
         let Some(&parts @ [outer, inner]) = self.splits.get(&axis) else {
             return self.graph.position(axis);
         };
         let step = match self.tile == Some(parts) {
-            true => self.graph.add(Operation::Tile, &[self.length(axis)], Type::Whole),
-            false => self.length(inner),
+            true => self.graph.add(Operation::Tile, &[self.graph.length(axis).0], Type::Whole),
+            false => self.graph.length(inner).0,
         };
         let (outer, inner) = (self.graph.position(outer), self.graph.position(inner));
         let first = self.graph.on_wholes(Operation::Mul, outer, step);
@@ -168,7 +164,7 @@ impl Lowering<'_> {
         let Some(input) = inputs.iter().position(|input| input.name == name) else {
             return mistake(at, UnknownName::new("input", name, inputs.iter().map(|it| it.name)));
         };
-        let sizes = Vec::from_iter(inputs[input].axes.iter().flatten().map(|axis| axis.size));
+        let sizes = Vec::from_iter(inputs[input].each_axis().map(|axis| axis.size));
         if sizes.len() != indices.len() || inputs[input].switched.is_some() {
             return mistake(
                 at,

@@ -82,6 +82,10 @@ impl Lowering<'_> {
         expressions.iter().map(|it| self.expression(it)).collect()
     }
 
+    pub(super) fn all_as(&mut self, at: usize, values: &[Id], kind: Type) -> Parsed<Vec<Id>> {
+        values.iter().map(|&it| self.converted(at, it, kind)).collect()
+    }
+
     pub(super) fn number(&mut self, at: usize, value: f64, is_whole: bool) -> Parsed<Id> {
         if !(value as f32).is_finite() {
             return mistake(
@@ -104,12 +108,12 @@ impl Lowering<'_> {
         let (a, b) = (values[0], values[values.len() - 1]);
         match (operator, values.len()) {
             ("not" | "and" | "or", _) => {
-                let operation = [("and", And), ("or", Or)]
-                    .iter()
-                    .find(|it| it.0 == operator)
-                    .map_or(Not, |it| it.1);
-                let values = values.iter().map(|&it| self.converted(at, it, Type::Bool));
-                let values = values.collect::<Parsed<Vec<Id>>>()?;
+                let operation = match operator {
+                    "and" => And,
+                    "or" => Or,
+                    _ => Not,
+                };
+                let values = self.all_as(at, values, Type::Bool)?;
                 Ok(self.graph.add(operation, &values, Type::Bool))
             }
             ("-", 1) => {
@@ -125,9 +129,8 @@ impl Lowering<'_> {
             }
             ("+" | "-" | "*" | "/", _) => self.unless_left_out(at, operator, a, b),
             ("//" | "%", _) => {
-                let [a, b] =
-                    [self.converted(at, a, Type::Whole)?, self.converted(at, b, Type::Whole)?];
-                Ok(self.graph.on_wholes(if operator == "%" { Rem } else { Div }, a, b))
+                let values = self.all_as(at, values, Type::Whole)?;
+                Ok(self.graph.add(if operator == "%" { Rem } else { Div }, &values, Type::Whole))
             }
             _ if self.graph.kind(a) == Type::Bool && self.graph.kind(b) != Type::Bool => {
                 mistake(at, "comparisons do not chain\nhelp: write `a < x and x < b`")

@@ -32,7 +32,7 @@ pub(super) fn schedule(
     let mut scheduler = Scheduler::new(graph, set_of(threads));
     let mut rest = scheduler.graph.add(Operation::Thread, &[], Type::Whole);
     for (place, &axis) in threads.iter().enumerate().rev() {
-        let ((length, _), graph) = (scheduler.length(axis), &mut *scheduler.graph);
+        let ((length, _), graph) = (scheduler.graph.length(axis), &mut *scheduler.graph);
         let along = if place == 0 { rest } else { graph.on_wholes(Operation::Rem, rest, length) };
         rest = graph.on_wholes(Operation::Div, rest, length);
         graph.names.insert(along, graph.dimensions[axis].name.clone());
@@ -40,7 +40,8 @@ pub(super) fn schedule(
         scheduler.scopes[0].values.insert(position, value);
     }
     scheduler.effects(effects);
-    let mut thread_axes = Vec::from_iter(threads.iter().map(|&axis| scheduler.length(axis).1));
+    let mut thread_axes =
+        Vec::from_iter(threads.iter().map(|&axis| scheduler.graph.length(axis).1));
     let tiled_axis = tile.and_then(|_| thread_axes.pop());
     Kernel { thread_axes, tiled_axis, ..scheduler.finish() }
 }
@@ -60,10 +61,6 @@ impl<'a> Scheduler<'a> {
     fn finish(mut self) -> Kernel {
         let (parameters, variables) = (self.graph.parameters.clone(), self.graph.variables.clone());
         Kernel { parameters, variables, steps: self.close(), ..self.kernel }
-    }
-
-    fn length(&self, axis: usize) -> (Id, usize) {
-        self.graph.dimensions[axis].length.expect("only a block has no length")
     }
 
     fn push(&mut self, step: Step) {
@@ -129,7 +126,7 @@ impl<'a> Scheduler<'a> {
     fn loops(&mut self, axes: &[usize], block: Set, body: &mut dyn FnMut(&mut Self, &[Id])) {
         let mut opened = Vec::new();
         for &axis in axes {
-            let ((length, size), position) = (self.length(axis), self.graph.position(axis));
+            let ((length, size), position) = (self.graph.length(axis), self.graph.position(axis));
             let length = self.value(length);
             self.scopes.push(Scope { opens: 1 << axis | block, ..Scope::default() });
             self.graph.names.insert(position, self.graph.dimensions[axis].name.clone());

@@ -79,6 +79,11 @@ impl TensorSpec {
         Ok(Self { name, element, optional, axes, switched })
     }
 
+    /// Its own axes, if it has any.
+    pub(crate) fn each_axis(&self) -> impl DoubleEndedIterator<Item = Axis> + Clone {
+        self.axes.iter().flatten().copied()
+    }
+
     /// Its axes, given whether a switch is on.
     pub(crate) fn axes_if(&self, is_on: impl Fn(&str) -> bool) -> Option<&[Axis]> {
         let switched = self.switched.as_ref().filter(|(switch, _)| is_on(switch));

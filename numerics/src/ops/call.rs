@@ -62,25 +62,22 @@ impl Call {
         let (inputs, mut attributes) =
             (ordered_inputs(entry, inputs)?, complete_attributes(entry, given)?);
         let mut sizes = Sizes::new(entry, &attributes);
-        known
-            .iter()
-            .filter(|_| !entry.has_formula())
-            .for_each(|(name, size)| sizes.set(name, *size));
-        let geometry = sizes.geometry(
-            &inputs.iter().map(|(name, x)| ((*name).to_owned(), x.shape().to_vec())).collect(),
-        )?;
-        for attribute in entry.definition.attributes {
-            let default = default_from_sizes(attribute, &geometry)
-                .filter(|_| !given.contains_key(attribute.name));
+        for (name, size) in known.iter().filter(|_| !entry.has_formula()) {
+            sizes.set(name, *size);
+        }
+        let shapes = inputs.iter().map(|(name, x)| ((*name).to_owned(), x.shape().to_vec()));
+        let geometry = sizes.geometry(&shapes.collect())?;
+        for attribute in
+            entry.definition.attributes.iter().filter(|it| !given.contains_key(it.name))
+        {
+            let default = default_from_sizes(attribute, &geometry);
             attributes.extend(default.map(|value| (attribute.name.to_owned(), value)));
         }
-        let kernel = entry.has_formula().then(|| entry.kernel(Expansion::None));
-        let sizes =
-            kernel.map(|kernel| geometry.parameters(entry, &attributes, kernel)).transpose()?;
-        let threads = kernel
-            .filter(|it| it.is_contiguous)
-            .zip(sizes)
-            .map(|(kernel, sizes)| kernel.threads(&sizes));
+        let mut threads = None;
+        if let Some(kernel) = op.kernel(Expansion::None) {
+            let sizes = geometry.parameters(kernel)?;
+            threads = kernel.is_contiguous.then(|| kernel.threads(&sizes));
+        }
         let (given, stored, dtype) = (given.clone(), BTreeMap::new(), Dtype::Float32);
         let call = Self {
             op,
@@ -144,11 +141,6 @@ impl Call {
         self.input(name)?.as_f32()
     }
 
-    /// The elements of a required index input.
-    pub fn indices(&self, name: &str) -> &[i32] {
-        self.input(name).and_then(Tensor::as_i32).unwrap_or_else(|| self.lacks("index input", name))
-    }
-
     /// Every attribute, defaults included.
     pub fn attributes(&self) -> &Attributes {
         &self.attributes
@@ -172,17 +164,17 @@ impl Call {
         default.or(default_from_sizes(attribute, &self.geometry)) == value
     }
 
-    /// A real attribute, rounded to f32, if the op has one of that name.
-    pub fn find_real(&self, name: &str) -> Option<f32> {
-        match self.attributes.get(name) {
-            Some(&Value::Real(value)) => Some(value as f32),
-            _ => None,
-        }
-    }
-
     /// A real attribute, rounded to f32.
     pub fn real(&self, name: &str) -> f32 {
-        self.find_real(name).unwrap_or_else(|| self.lacks("real attribute", name))
+        self.wide_real(name) as f32
+    }
+
+    /// The same with all its digits.
+    pub(crate) fn wide_real(&self, name: &str) -> f64 {
+        match self.attributes.get(name) {
+            Some(&Value::Real(value)) => value,
+            _ => self.lacks("real attribute", name),
+        }
     }
 
     /// The op's named sizes, such as `rows` and `cols`.
@@ -192,13 +184,12 @@ impl Call {
 
     /// A size, a whole attribute, a switch as 0 or 1, or a choice as its place in the list.
     pub fn find_number(&self, name: &str) -> Option<usize> {
-        self.geometry.number(self.entry, &self.attributes, name)
+        self.geometry.number(name)
     }
 
     /// The value of an expression over those numbers, and each tensor's `NAME_len`.
     pub fn size(&self, expression: &str) -> Result<i64, CallError> {
-        let size = self.geometry.size(self.entry, &self.attributes, expression);
-        size.map_err(|problem| CallError { op: self.op, problem })
+        self.geometry.size(expression).map_err(|problem| CallError { op: self.op, problem })
     }
 
     /// Several of the numbers that [`Call::find_number`] finds.
@@ -220,6 +211,10 @@ impl Call {
     /// The shape of its output.
     pub fn output_shape(&self) -> &[usize] {
         &self.geometry.outputs[self.output]
+    }
+
+    pub(crate) fn output_len(&self) -> usize {
+        self.output_shape().iter().product()
     }
 
     /// The dtype of its output.
@@ -268,7 +263,7 @@ impl Call {
 
     /// How many neighbouring outputs one thread computes. They share the error of its sums.
     pub(crate) fn coupled(&self) -> usize {
-        self.threads.map_or(1, |threads| self.output_shape().iter().product::<usize>() / threads)
+        self.threads.map_or(1, |threads| self.output_len() / threads)
     }
 
     pub(crate) fn shape(&self, name: &str) -> &[usize] {
@@ -282,11 +277,7 @@ impl Call {
 
 fn default_from_sizes(attribute: &Attribute, geometry: &Geometry) -> Option<Value> {
     let Kind::InverseRoot(name) = attribute.kind else { return None };
-    geometry
-        .sizes
-        .iter()
-        .find(|it| it.0 == name)
-        .map(|&(_, size)| (size as f64).sqrt().recip().into())
+    geometry.number(name).map(|size| (size as f64).sqrt().recip().into())
 }
 
 fn ordered_inputs(
@@ -294,7 +285,7 @@ fn ordered_inputs(
     mut given: BTreeMap<String, Tensor>,
 ) -> Result<Vec<(&'static str, Tensor)>, String> {
     let known = &entry.inputs;
-    refuse_unknown("input", given.keys(), known.iter().map(|input| input.name).collect())?;
+    refuse_unknown("input", given.keys(), known.iter().map(|input| input.name))?;
     let mut ordered = Vec::new();
     for input in known {
         let (name, dtype) = (input.name, input.element.dtype(Dtype::Float32));
@@ -313,7 +304,7 @@ fn ordered_inputs(
 
 pub(crate) fn complete_attributes(entry: &Entry, given: &Attributes) -> Result<Attributes, String> {
     let known = entry.definition.attributes;
-    refuse_unknown("attribute", given.keys(), known.iter().map(|known| known.name).collect())?;
+    refuse_unknown("attribute", given.keys(), known.iter().map(|known| known.name))?;
     let mut complete = Attributes::new();
     for attribute in known {
         let name = attribute.name;
@@ -321,12 +312,12 @@ pub(crate) fn complete_attributes(entry: &Entry, given: &Attributes) -> Result<A
             (Some(value), kind) => {
                 kind.accept(value).map_err(|want| format!("{name} must be {want}, not {value}"))?
             }
+            (None, Kind::WholeLike(earlier)) => complete[earlier].clone(),
+            (None, Kind::InverseRoot(_)) => continue,
             (None, Kind::Switch { default }) => default.into(),
             (None, Kind::Whole { default: Some(default), .. }) => default.into(),
-            (None, Kind::WholeLike(earlier)) => complete[earlier].clone(),
             (None, Kind::Real { default: Some(default), .. }) => default.into(),
             (None, Kind::Choice(words)) => words[0].into(),
-            (None, Kind::InverseRoot(_)) => continue,
             (None, _) => return Err(format!("the attribute {name} is missing")),
         };
         complete.insert(name.to_owned(), value);
@@ -334,11 +325,12 @@ pub(crate) fn complete_attributes(entry: &Entry, given: &Attributes) -> Result<A
     Ok(complete)
 }
 
-fn refuse_unknown<'a>(
+pub(super) fn refuse_unknown<'a>(
     kind: &'static str,
     mut given: impl Iterator<Item = &'a String>,
-    known: Vec<&str>,
+    known: impl Iterator<Item = &'static str>,
 ) -> Result<(), String> {
+    let known = Vec::from_iter(known);
     match given.find(|name| !known.contains(&name.as_str())) {
         None => Ok(()),
         Some(name) if known.is_empty() => Err(format!("it takes no {kind}, and was given {name}")),

@@ -110,7 +110,7 @@ impl Declaration {
             name: lasting(&self.name),
             domain: "user",
             meaning: self.description.as_deref().map(lasting).or(formula).unwrap_or_default(),
-            attributes: self.attributes(&inputs)?.leak(),
+            attributes: self.attributes(&inputs, &outputs)?.leak(),
             sizes: Vec::from_iter(sizes).leak(),
             formula: formula.unwrap_or_default(),
             measure: Some(FIRST_INPUT),
@@ -180,12 +180,14 @@ impl Declaration {
     }
 
     /// A whole number is a real, unless it is part of a size.
-    fn attributes(&self, inputs: &[TensorSpec]) -> Result<Vec<Attribute>, DeclarationError> {
-        let axes = inputs.iter().flat_map(|it| it.axes.iter().flatten()).map(|axis| axis.size);
-        let sizes = axes.chain(self.sizes.values().chain(&self.outputs).map(String::as_str));
-        let in_sizes = Vec::from_iter(
-            sizes.flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')),
-        );
+    fn attributes(
+        &self,
+        inputs: &[TensorSpec],
+        outputs: &[TensorSpec],
+    ) -> Result<Vec<Attribute>, DeclarationError> {
+        let axes = inputs.iter().chain(outputs).flat_map(TensorSpec::each_axis);
+        let sizes = axes.map(|axis| axis.size).chain(self.sizes.values().map(String::as_str));
+        let in_sizes = Vec::from_iter(sizes.flat_map(ir::names_in));
         let attribute = |(name, default): (&String, &Value)| {
             let kind = match *default {
                 _ if self.formula.is_none() => Kind::Any,
@@ -215,10 +217,8 @@ impl Declaration {
             let kernel = entry
                 .compile(formula, expansion)
                 .or_else(|it| refuse(DeclaredPart::Formula(it.at), it.problem))?;
-            let axes = Vec::from_iter(
-                entry.inputs.iter().flat_map(|it| it.axes.iter().flatten()).copied(),
-            );
-            let axis = |size: &String| axes.iter().copied().find(|axis| axis.size == size);
+            let axes = entry.inputs.iter().flat_map(TensorSpec::each_axis);
+            let axis = |size: &String| axes.clone().find(|axis| axis.size == size);
             entry.outputs[0]
                 .axes
                 .get_or_insert_with(|| kernel.result_axes.iter().filter_map(axis).collect());

@@ -71,20 +71,16 @@ fn sized(entry: &Entry, (suite, outer, inner): (Suite, usize, usize)) -> Result<
         (_, Normal) => [inner, 32, 32],
         _ => [inner, 33, 35],
     };
-    names
-        .into_iter()
-        .zip(lengths.into_iter().chain([3; 64]))
-        .for_each(|(name, length)| sizes.set(name, length));
+    for (name, length) in names.into_iter().zip(lengths.into_iter().chain([3; 64])) {
+        sizes.set(name, length);
+    }
     let shapes = sizes.complete(Default::default(), |_| true)?;
     let geometry = Sizes::new(entry, &attributes).geometry(&shapes)?;
 
     let kernel = entry.kernel(Expansion::None);
-    let turns: usize = kernel
-        .loops(&geometry.parameters(entry, &attributes, kernel)?)
-        .iter()
-        .map(|it| it.turns)
-        .fold(0, usize::saturating_add);
-    let work = geometry.work(entry, &attributes);
+    let loops = kernel.loops(&geometry.parameters(kernel)?);
+    let turns = loops.iter().map(|it| it.turns).fold(0, usize::saturating_add);
+    let work = geometry.work(kernel);
     if work > MAX_WORK || turns > MAX_TURNS {
         let [work, turns] = [work, turns].map(|it| grouped(it as u64));
         return Err(format!(

@@ -27,7 +27,7 @@ impl Call {
     }
 
     pub(crate) fn arguments(&self, kernel: &Kernel) -> Arguments<'_> {
-        let sizes = self.geometry.parameters(self.entry, self.attributes(), kernel);
+        let sizes = self.geometry.parameters(kernel);
         Arguments {
             inputs: self.entry.inputs.iter().map(|input| self.input(input.name)).collect(),
             sizes: sizes.expect("a call has been checked against its op's parameters"),
@@ -46,11 +46,8 @@ impl Call {
             Some(Variant::Native) => Expansion::Textbook,
         });
         let arguments = &self.arguments(kernel);
-        let single = Single {
-            arguments,
-            attributes: self.attributes(),
-            is_native: variant == Some(Variant::Native),
-        };
+        let is_native = variant == Some(Variant::Native);
+        let single = Single { arguments, attributes: self.attributes(), is_native };
         Interpreter::fill(kernel, arguments, &single, output, out);
     }
 
@@ -82,16 +79,14 @@ impl Call {
         if let Some(truth) = self.entry.definition.truth {
             return truth(self, rules);
         }
+        let is_inexact = |operation| matches!(operation, Operation::Real(bits) if f64::from(f64::from_bits(bits) as f32).to_bits() != bits);
         if self.output_dtype() == Dtype::Int32 {
             return self.reference().values().map(Truth::exact).collect();
         }
-        let is_exact = |operation| !matches!(operation, Operation::Real(bits) if f64::from(f64::from_bits(bits) as f32).to_bits() != bits);
-        if self.kernel().rounds()
-            || !self.kernel().values.iter().all(|node| is_exact(node.operation))
-        {
+        if self.kernel().rounds() || self.kernel().has(is_inexact) {
             return self.estimated(rules, Estimate::Worst);
         }
-        let mut values = vec![0.0; self.output_shape().iter().product()];
+        let mut values = vec![0.0; self.output_len()];
         self.compute(None, self.output, &mut values);
         values.into_iter().map(Truth::exact).collect()
     }
@@ -100,7 +95,7 @@ impl Call {
         let arguments = &self.arguments(self.kernel());
         let single = Single { arguments, attributes: self.attributes(), is_native: false };
         let bounds = Bounds { single, rules, estimate };
-        let mut values = vec![bounds.constant(0.0); self.output_shape().iter().product()];
+        let mut values = vec![bounds.constant(0.0); self.output_len()];
         Interpreter::fill(self.kernel(), arguments, &bounds, self.output, &mut values);
         values.into_iter().map(|value| value.truth()).collect()
     }
@@ -162,6 +157,6 @@ impl Call {
 
     /// Roughly how many operations it takes.
     pub fn work(&self) -> usize {
-        if self.entry.has_formula() { self.geometry.work(self.entry, self.attributes()) } else { 0 }
+        if self.entry.has_formula() { self.geometry.work(self.kernel()) } else { 0 }
     }
 }

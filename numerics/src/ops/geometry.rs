@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use congruence_schema::{Attributes, UnknownName, Value};
+use itertools::Itertools;
 
 use super::registry::Entry;
-use super::{Kind, declared};
+use super::{Attribute, Kind, declared};
 use crate::element_count;
-use crate::ir::{self, Axis, Element, Expansion, Kernel, Parameter, TensorSpec, Type};
+use crate::ir::{self, Axis, Element, Kernel, Parameter, TensorSpec, Type};
 
 /// The shape of each input, by name.
 pub(crate) type ByInput = BTreeMap<String, Vec<usize>>;
@@ -17,37 +18,34 @@ pub(crate) type ByInput = BTreeMap<String, Vec<usize>>;
 pub(crate) struct Geometry {
     pub sizes: Vec<(&'static str, usize)>,
     pub outputs: Vec<Vec<usize>>,
-    /// The number of elements in each input, or zero if it was left out.
-    lens: Vec<usize>,
+    attributes: Numbers,
+    /// The number of elements in each tensor, or zero if it was left out.
+    lens: BTreeMap<&'static str, usize>,
 }
+
+/// Each attribute as a number, unless it is a real: a switch is 0 or 1, and a choice is its place in the list.
+type Numbers = BTreeMap<&'static str, Option<usize>>;
 
 /// An op's sizes, as they become known.
 pub(crate) struct Sizes<'a> {
     entry: &'a Entry,
-    attributes: &'a Attributes,
+    attributes: Numbers,
     known: Vec<(&'static str, i64)>,
     /// The axes that each size of the form `rows...` stands for.
     many: BTreeMap<&'static str, Vec<usize>>,
     shapes: ByInput,
 }
 
-/// A whole attribute, a switch as 0 or 1, or a choice as its place in the list.
-fn attribute_number(entry: &Entry, attributes: &Attributes, name: &str) -> Option<usize> {
-    match attributes.get(name)? {
-        &Value::Bool(on) => Some(on.into()),
-        &Value::Whole(whole) => Some(whole as usize),
-        Value::Real(_) => None,
-        Value::Text(word) => {
-            match entry.definition.attributes.iter().find(|it| it.name == name)?.kind {
-                Kind::Choice(words) => words.iter().position(|known| known == word),
-                _ => None,
-            }
-        }
-    }
-}
-
 impl<'a> Sizes<'a> {
-    pub(crate) fn new(entry: &'a Entry, attributes: &'a Attributes) -> Self {
+    pub(crate) fn new(entry: &'a Entry, given: &Attributes) -> Self {
+        let number = |it: &Attribute| match (given.get(it.name)?, it.kind) {
+            (&Value::Bool(on), _) => Some(on.into()),
+            (&Value::Whole(whole), _) => Some(whole as usize),
+            (Value::Text(word), Kind::Choice(words)) => words.iter().position(|it| it == word),
+            _ => None,
+        };
+        let attributes =
+            entry.definition.attributes.iter().map(|it| (it.name, number(it))).collect();
         Self { entry, attributes, known: Vec::new(), many: BTreeMap::new(), shapes: ByInput::new() }
     }
 
@@ -69,7 +67,7 @@ impl<'a> Sizes<'a> {
     }
 
     fn find(&self, name: &str) -> Option<i64> {
-        let attribute = attribute_number(self.entry, self.attributes, name).map(|it| it as i64);
+        let attribute = self.attributes.get(name).copied().flatten().map(|it| it as i64);
         attribute.or_else(|| self.known.iter().find(|it| it.0 == name).map(|it| it.1))
     }
 
@@ -97,8 +95,11 @@ impl<'a> Sizes<'a> {
         let has_many = axes.iter().any(|axis| axis.is_many);
         let fixed = axes.len() - usize::from(has_many);
         if shape.len() < fixed || (shape.len() > fixed && !has_many) {
-            let names = Vec::from_iter(axes.iter().map(Axis::to_string));
-            return Err(format!("{} must be [{}], not {shape:?}", input.name, names.join(", ")));
+            return Err(format!(
+                "{} must be [{}], not {shape:?}",
+                input.name,
+                axes.iter().join(", ")
+            ));
         }
         let mut rest = shape;
         for axis in axes {
@@ -135,14 +136,11 @@ impl<'a> Sizes<'a> {
     }
 
     fn take_all(&mut self, given: &ByInput) -> Result<(), String> {
-        let names = || self.entry.inputs.iter().map(|input| input.name);
-        if let Some(name) = given.keys().find(|name| !names().any(|known| known == *name)) {
-            return Err(UnknownName::new("input", name, names()).to_string());
-        }
-        let entry = self.entry;
-        entry.inputs.iter().try_for_each(|input| {
-            given.get(input.name).map_or(Ok(()), |shape| self.take(input, shape))
-        })
+        let inputs = &self.entry.inputs;
+        super::call::refuse_unknown("input", given.keys(), inputs.iter().map(|it| it.name))?;
+        inputs
+            .iter()
+            .try_for_each(|it| given.get(it.name).map_or(Ok(()), |shape| self.take(it, shape)))
     }
 
     /// Adds those sizes that follow from the others so far. A later one may be needed to tell the rest.
@@ -153,11 +151,9 @@ impl<'a> Sizes<'a> {
             self.known.push((name, self.evaluate(text)?));
         }
         if let Some(measure) = definition.measure.filter(|_| !self.shapes.is_empty()) {
-            measure
-                .names
-                .iter()
-                .zip((measure.values)(self)?)
-                .for_each(|(name, value)| self.set(name, value));
+            for (name, value) in measure.names.iter().zip((measure.values)(self)?) {
+                self.set(name, value);
+            }
         }
         Ok(())
     }
@@ -208,22 +204,19 @@ impl<'a> Sizes<'a> {
                 _ => {}
             }
         }
-        let outputs =
-            entry.outputs.iter().map(|it| self.shape_of(it)).collect::<Result<Vec<_>, _>>()?;
-        outputs
-            .iter()
-            .try_for_each(|shape| element_count(shape).map(drop))
-            .map_err(|it| it.to_string())?;
-        let len =
-            |input: &TensorSpec| self.shape(input.name).map_or(0, |shape| shape.iter().product());
+        let outputs: Vec<_> = entry.outputs.iter().map(|it| self.shape_of(it)).try_collect()?;
+        let mut lens = BTreeMap::new();
+        for (output, shape) in entry.outputs.iter().zip(&outputs) {
+            lens.insert(output.name, element_count(shape).map_err(|it| it.to_string())?);
+        }
+        for input in &entry.inputs {
+            lens.insert(input.name, self.shape(input.name).map_or(0, |it| it.iter().product()));
+        }
+        lens.entry("out").or_insert(outputs[0].iter().product());
         let sizes = self.known.iter().map(|&(name, size)| {
             usize::try_from(size).map(|size| (name, size)).or(Err(format!("{name} is {size}")))
         });
-        Ok(Geometry {
-            sizes: sizes.collect::<Result<_, _>>()?,
-            outputs,
-            lens: entry.inputs.iter().map(len).collect(),
-        })
+        Ok(Geometry { sizes: sizes.try_collect()?, outputs, attributes: self.attributes, lens })
     }
 
     /// A message, with the value of each `{expression}` in it.
@@ -238,41 +231,21 @@ impl<'a> Sizes<'a> {
 
 impl Geometry {
     /// A size, or an attribute that is a whole number, a switch or a choice.
-    pub(super) fn number(
-        &self,
-        entry: &Entry,
-        attributes: &Attributes,
-        name: &str,
-    ) -> Option<usize> {
+    pub(super) fn number(&self, name: &str) -> Option<usize> {
         let size = || self.sizes.iter().find_map(|&(known, size)| (known == name).then_some(size));
-        attribute_number(entry, attributes, name).or_else(size)
+        self.attributes.get(name).copied().flatten().or_else(size)
     }
 
     /// An expression over those, and each tensor's `NAME_len`. The error is a clause.
-    pub(super) fn size(
-        &self,
-        entry: &Entry,
-        attributes: &Attributes,
-        text: &str,
-    ) -> Result<i64, String> {
-        let len = |name: &str| {
-            let input = entry.inputs.iter().position(|it| it.name == name).map(|at| self.lens[at]);
-            let output = entry
-                .outputs
-                .iter()
-                .position(|it| it.name == name)
-                .or((name == "out").then_some(0));
-            input.or(output.map(|at| self.outputs[at].iter().product()))
-        };
+    pub(super) fn size(&self, text: &str) -> Result<i64, String> {
         let lookup = |name: &str| {
             let found =
-                self.number(entry, attributes, name).or_else(|| len(name.strip_suffix("_len")?));
+                self.number(name).or_else(|| self.lens.get(name.strip_suffix("_len")?).copied());
             found.map(|size| size as i64).ok_or_else(|| {
-                if attributes.contains_key(name) {
+                if self.attributes.contains_key(name) {
                     return format!("`{name}` is not a whole number");
                 }
-                let known =
-                    self.sizes.iter().map(|it| it.0).chain(attributes.keys().map(String::as_str));
+                let known = self.sizes.iter().map(|it| it.0).chain(self.attributes.keys().copied());
                 UnknownName::new("size", name, known.chain(["out_len"])).to_string()
             })
         };
@@ -280,23 +253,17 @@ impl Geometry {
     }
 
     /// The value of each of a kernel's parameters that is whole.
-    pub(super) fn parameters(
-        &self,
-        entry: &Entry,
-        attributes: &Attributes,
-        kernel: &Kernel,
-    ) -> Result<Vec<i32>, String> {
+    pub(super) fn parameters(&self, kernel: &Kernel) -> Result<Vec<i32>, String> {
         let value = |Parameter { text, kind }: &Parameter| {
-            let value = if *kind == Type::Real { 0 } else { self.size(entry, attributes, text)? };
+            let value = if *kind == Type::Real { 0 } else { self.size(text)? };
             i32::try_from(value).or(Err(format!("{text} must be under 2^31, not {value}")))
         };
         kernel.parameters.iter().map(value).collect()
     }
 
     /// Roughly how many operations it takes. A product with its addition, and their loads, count as one.
-    pub(super) fn work(&self, entry: &Entry, attributes: &Attributes) -> usize {
-        let kernel = entry.kernel(Expansion::None);
-        let Ok(sizes) = self.parameters(entry, attributes, kernel) else { return usize::MAX };
+    pub(super) fn work(&self, kernel: &Kernel) -> usize {
+        let Ok(sizes) = self.parameters(kernel) else { return usize::MAX };
         let loops = kernel.loops(&sizes).into_iter().filter(|it| it.cost > 0);
         let each = loops
             .map(|it| it.turns.saturating_mul(it.cost.div_ceil(4)))

@@ -11,6 +11,7 @@ mod registry;
 pub(crate) mod row;
 mod signature;
 mod stored;
+pub(crate) mod window;
 
 pub use self::call::{Call, CallError};
 pub use self::declared::{Declaration, DeclarationError, DeclaredPart};

@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::{LazyLock, OnceLock, RwLock};
 
 use congruence_schema::{Aliases, Profile, UnknownName};
+use itertools::Itertools;
 
 use super::definition::Definition;
 use super::{Attribute, Declaration, DeclarationError, Kind, Signature, catalogue, declared_cases};
@@ -95,17 +96,11 @@ impl Entry {
     /// The names of its sizes: its inputs' axes, and those that follow from them.
     pub(crate) fn size_names(&self) -> Vec<&'static str> {
         let Definition { sizes, measure, attributes, .. } = self.definition;
-        let axes = self.inputs.iter().flat_map(|input| input.axes.iter().flatten());
+        let axes = self.inputs.iter().flat_map(TensorSpec::each_axis);
         let measured = measure.iter().flat_map(|measure| measure.names).copied();
-        let all = axes
-            .flat_map(|axis| ir::names_in(axis.size))
-            .chain(measured)
-            .chain(sizes.iter().map(|it| it.0));
-        let mut names = Vec::new();
-        for name in all.filter(|name| !attributes.iter().any(|it| it.name == *name)) {
-            names.extend((!names.contains(&name)).then_some(name));
-        }
-        names
+        let all = axes.flat_map(|axis| ir::names_in(axis.size)).chain(measured);
+        let is_size = |name: &&str| !attributes.iter().any(|it| it.name == *name);
+        all.chain(sizes.iter().map(|it| it.0)).filter(is_size).unique().collect()
     }
 
     /// Compiles any formula over its tensors.
@@ -185,21 +180,15 @@ impl Entry {
 
     /// Whether each element of its outputs depends only on the inputs' elements at its own place.
     pub(crate) fn is_elementwise(&self) -> bool {
-        let axes = &self.inputs[0].axes;
+        let (axes, mut tensors) = (&self.inputs[0].axes, self.inputs.iter().chain(&self.outputs));
         let is_plain = |kernel: &Kernel| {
             let is_size = |name: &String| self.size_names().contains(&name.as_str());
             !kernel.has(|it| matches!(it, ir::Operation::Position(_)))
                 && !kernel.counted_axes.iter().any(is_size)
         };
         self.has_formula()
-            && self
-                .inputs
-                .iter()
-                .chain(&self.outputs)
-                .all(|it| it.axes == *axes && it.element == ir::Element::Float)
-            && axes
-                .as_ref()
-                .is_some_and(|axes| axes.len() <= 2 && axes.first().is_some_and(|it| it.is_many))
+            && tensors.all(|it| it.axes == *axes && it.element == ir::Element::Float)
+            && matches!(axes.as_deref(), Some([first] | [first, _]) if first.is_many)
             && is_plain(self.kernel(Expansion::None))
     }
 
@@ -323,15 +312,11 @@ impl Registry {
             )));
         }
         let formula = declaration.formula.as_deref().unwrap_or_default();
-        let called = Vec::from_iter(
-            self.own.iter().filter(|op| formula.contains(op.name)).flat_map(|op| op.declarations()),
-        );
-        let needed = self
-            .own
-            .iter()
-            .filter_map(|op| op.declarations().last())
-            .filter(|it| called.contains(it));
-        let op = Op::declared(&Vec::from_iter(needed.cloned().chain([declaration.clone()])))?;
+        let named = self.own.iter().filter(|op| formula.contains(op.name));
+        let called = Vec::from_iter(named.flat_map(|op| op.declarations()));
+        let earlier = self.own.iter().filter_map(|op| op.declarations().last());
+        let needed = earlier.filter(|it| called.contains(it)).chain([&declaration]);
+        let op = Op::declared(&needed.cloned().collect_vec())?;
         self.own.push(op);
         Ok(op)
     }

@@ -95,7 +95,7 @@ impl Call {
         let attributes = self.attributes().clone().into_iter().chain(moved).collect();
         let mut alone = Self::of_stored(self.op(), inputs.collect(), &attributes).ok()?;
         (alone.dtype, alone.output) = (self.dtype, self.output);
-        let [part, whole] = [&alone, self].map(|call| call.output_shape().iter().product());
+        let [part, whole] = [&alone, self].map(|call| call.output_len());
         (part < whole).then(|| (alone, whole - part..whole))
     }
 }
@@ -103,6 +103,5 @@ impl Call {
 /// The last elements of a tensor, in this shape.
 fn end(tensor: &Tensor, shape: &[usize]) -> Tensor {
     let start = tensor.len() - shape.iter().product::<usize>();
-    Tensor::from_bits(tensor.dtype(), shape, (start..tensor.len()).map(|at| tensor.bits(at)))
-        .expect("the elements fill the shape")
+    tensor.part(start..tensor.len()).reshaped(shape).expect("the elements fill the shape")
 }

@@ -22,6 +22,9 @@ pub const CANONICAL_NAN: u32 = 0x7fc0_0000;
 /// What an output holds before a kernel runs: a NaN with a payload that no arithmetic produces.
 pub const POISON: u32 = 0x7fda_5a5a;
 
+/// The dtypes that kernels store their floats in.
+pub const STORAGE_DTYPES: [Dtype; 3] = [Dtype::Float32, Dtype::Float16, Dtype::Bfloat16];
+
 /// The poison of a dtype that outputs are stored in. Its upper half is a NaN in both 16-bit formats.
 pub(crate) fn poison(dtype: Dtype) -> Option<u32> {
     match dtype {
@@ -211,17 +214,8 @@ impl Tensor {
 
     /// Repeats it along the axes that it lacks, or has one element along. `shape` must have room for it.
     pub(crate) fn broadcast_to(&self, shape: &[usize]) -> Result<Self, TensorError> {
-        let own = [&vec![1; shape.len() - self.shape().len()], self.shape()].concat();
-        let steps = strides(&own);
-        let source = |at| {
-            let axes = index_of(at, shape).into_iter().zip(&own).zip(&steps);
-            axes.map(|((index, length), step)| index % length * step).sum()
-        };
-        Self::from_bits(
-            self.dtype(),
-            shape,
-            (0..element_count(shape)?).map(|at| self.bits(source(at))),
-        )
+        let bits = |at| self.bits(position_of(&index_of(at, shape), &self.shape));
+        Self::from_bits(self.dtype, shape, (0..element_count(shape)?).map(bits))
     }
 
     /// The element type.
@@ -380,25 +374,18 @@ pub fn parse_shape(text: &str) -> Result<Vec<usize>, std::num::ParseIntError> {
 }
 
 /// The coordinates of a row-major position.
-pub(crate) fn coordinates<const RANK: usize>(at: usize, shape: [usize; RANK]) -> [usize; RANK] {
-    let mut index = [0; RANK];
-    unravel(at, &shape, &mut index);
-    index
-}
-
-/// Writes the coordinates of a row-major position into `index`.
-pub(crate) fn unravel(mut at: usize, shape: &[usize], index: &mut [usize]) {
-    for (coordinate, length) in index.iter_mut().zip(shape).rev() {
-        *coordinate = at % length;
-        at /= length;
-    }
-}
-
-/// The coordinates of a row-major position, in a shape of any rank.
-pub(crate) fn index_of(at: usize, shape: &[usize]) -> Vec<usize> {
+pub(crate) fn index_of(mut at: usize, shape: &[usize]) -> Vec<usize> {
     let mut index = vec![0; shape.len()];
-    unravel(at, shape, &mut index);
+    for (coordinate, length) in index.iter_mut().zip(shape).rev() {
+        (*coordinate, at) = (at % length, at / length);
+    }
     index
+}
+
+/// The row-major position of some coordinates, in a shape that may broadcast to theirs.
+pub(crate) fn position_of(index: &[usize], shape: &[usize]) -> usize {
+    let axes = index[index.len() - shape.len()..].iter().zip(shape);
+    axes.fold(0, |outer, (coordinate, length)| outer * length + coordinate % length)
 }
 
 /// How many elements lie between neighbours along each axis of a row-major tensor.

@@ -3,7 +3,7 @@
 use crate::Op;
 use congruence_schema::{Attributes, CauseName::*, Dtype};
 
-use super::{Outputs, Specimen, call, factors, on, row, sum, tensor};
+use super::{Outputs, Specimen, call, dot, factors, row, sum, tensor};
 use crate::{Call, Format, Tensor, math};
 
 pub(super) const SPECIMENS: &[Specimen] = &[
@@ -32,9 +32,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: Overflow,
         story: "exp is taken of logits near 80, with no maximum subtracted.",
         make: |draws| {
-            Outputs::of(on(Op::Softmax, draws.spread("x", &[32, 40], 80.0, 4.0)), |call, at| {
-                math::exp(call.floats("x")[at])
-                    / sum(row(call, at / 40).iter().map(|&x| math::exp(x)))
+            Outputs::in_rows(Op::Softmax, draws.spread("x", &[32, 40], 80.0, 4.0), |x, row| {
+                math::exp(x) / sum(row.iter().map(|&x| math::exp(x)))
             })
         },
     },
@@ -43,9 +42,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: Overflow,
         story: "rms_norm squares in f16. Past 256 that is infinite, and the row comes out as zeros.",
         make: |draws| {
-            Outputs::of(on(Op::RmsNorm, draws.spread("x", &[32, 48], 0.0, 100.0)), |call, at| {
-                let squares = sum(row(call, at / 48).iter().map(|x| half(x * x)));
-                call.floats("x")[at] / (squares / 48.0 + 1e-6).sqrt()
+            Outputs::in_rows(Op::RmsNorm, draws.spread("x", &[32, 48], 0.0, 100.0), |x, row| {
+                x / (sum(row.iter().map(|x| half(x * x))) / 48.0 + 1e-6).sqrt()
             })
         },
     },
@@ -55,8 +53,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         story: "The tail of exp is subnormal, and the hardware flushes it.",
         make: |draws| {
             let flushed = |y: f32| if y.is_subnormal() { 0.0 } else { y };
-            Outputs::of(on(Op::Exp, draws.spread("x", &[1024], -80.0, 8.0)), |call, at| {
-                flushed(math::exp(call.floats("x")[at]))
+            Outputs::unary(Op::Exp, draws.spread("x", &[1024], -80.0, 8.0), |x| {
+                flushed(math::exp(x))
             })
         },
     },
@@ -104,15 +102,11 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: Cancellation,
         story: "The reference takes its variance as mean(x²) − mean(x)² around 1,000. The candidate is the right one.",
         make: |draws| {
-            let wrong = Outputs::of(
-                on(Op::LayerNorm, draws.spread("x", &[32, 40], 1e3, 1.0)),
-                |call, at| {
-                    let row = row(call, at / 40);
-                    let mean = sum(row.iter().copied()) / 40.0;
-                    (row[at % 40] - mean)
-                        / (sum(row.iter().map(|x| x * x)) / 40.0 - mean * mean + 1e-5).sqrt()
-                },
-            );
+            let x = draws.spread("x", &[32, 40], 1e3, 1.0);
+            let wrong = Outputs::in_rows(Op::LayerNorm, x, |x, row| {
+                let mean = sum(row.iter().copied()) / 40.0;
+                (x - mean) / (sum(row.iter().map(|x| x * x)) / 40.0 - mean * mean + 1e-5).sqrt()
+            });
             Outputs { reference: wrong.candidate, candidate: wrong.reference, ..wrong }
         },
     },
@@ -138,9 +132,7 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         story: "Three blocks each take a third of k, and their sums are added. It is no bug.",
         make: |draws| {
             Outputs::of(draws.product([32, 250, 32]), |call, at| {
-                sum((0..3).map(|part| {
-                    sum(factors(call, at).skip(84 * part).take(84).map(|(a, b)| a * b))
-                }))
+                sum((0..3).map(|part| dot(factors(call, at).skip(84 * part).take(84))))
             })
         },
     },
@@ -160,9 +152,7 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         story: "tanh is the ratio x·(27 + x²)/(27 + 9x²), cut off at ±3.",
         make: |draws| {
             let tanh = |x: f32| x * (27.0 + x * x) / (27.0 + 9.0 * x * x);
-            Outputs::of(draws.call(Op::Tanh, &[("x", &[2048])]), |call, at| {
-                tanh(call.floats("x")[at].clamp(-3.0, 3.0))
-            })
+            Outputs::unary(Op::Tanh, draws.normal("x", &[2048]), |x| tanh(x.clamp(-3.0, 3.0)))
         },
     },
     Specimen {

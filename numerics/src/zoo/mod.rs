@@ -81,6 +81,17 @@ impl Outputs {
         Self { call: Some(call), reference, candidate, rerun: None }
     }
 
+    /// The same for a function of each element of x.
+    fn unary(op: Op, x: Tensor, kernel: impl Fn(f32) -> f32) -> Self {
+        Self::of(on(op, x), |call, at| kernel(call.floats("x")[at]))
+    }
+
+    /// The same for a function of each element and its row.
+    fn in_rows(op: Op, x: Tensor, kernel: impl Fn(f32, &[f32]) -> f32) -> Self {
+        let cols = x.shape()[1];
+        Self::of(on(op, x), |call, at| kernel(call.floats("x")[at], row(call, at / cols)))
+    }
+
     /// A tensor, and what becomes of it at each position, with no op.
     fn bare(reference: Tensor, change: impl Fn(&[f32], usize) -> f32) -> Self {
         let candidate = tensor(reference.shape(), |at| change(floats(&reference), at));
@@ -156,6 +167,10 @@ fn factors(call: &Call, at: usize) -> impl Iterator<Item = (f32, f32)> {
 fn row(call: &Call, number: usize) -> &[f32] {
     let [cols] = call.numbers(["cols"]);
     &call.floats("x")[number * cols..][..cols]
+}
+
+fn dot(factors: impl Iterator<Item = (f32, f32)>) -> f32 {
+    sum(factors.map(|(a, b)| a * b))
 }
 
 fn sum(terms: impl Iterator<Item = f32>) -> f32 {

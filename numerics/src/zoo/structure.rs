@@ -3,7 +3,7 @@
 use crate::Op;
 use congruence_schema::{Attributes, CauseName::*};
 
-use super::{Outputs, Specimen, call, factors, floats, on, row, sum, tensor};
+use super::{Outputs, Specimen, call, dot, factors, floats, row, sum, tensor};
 use crate::{POISON, Tensor, math};
 
 pub(super) const SPECIMENS: &[Specimen] = &[
@@ -12,11 +12,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: NanIntroduced,
         story: "|x| is taken as √(x² − 0.001), which is NaN near zero.",
         make: |draws| {
-            let abs = |call: &crate::Call, at: usize| match call.floats("x")[at] {
-                x if x * x < 1e-3 => (x * x - 1e-3).sqrt(),
-                x => x.abs(),
-            };
-            Outputs::of(draws.call(Op::Abs, &[("x", &[2048])]), abs)
+            let abs = |x: f32| if x * x < 1e-3 { (x * x - 1e-3).sqrt() } else { x.abs() };
+            Outputs::unary(Op::Abs, draws.normal("x", &[2048]), abs)
         },
     },
     Specimen {
@@ -26,7 +23,7 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         make: |draws| {
             let x = draws.normal("x", &[1024]);
             let x = tensor(x.shape(), |at| if at % 97 == 5 { f32::NAN } else { floats(&x)[at] });
-            Outputs::of(on(Op::Relu, x), |call, at| call.floats("x")[at].max(0.0))
+            Outputs::unary(Op::Relu, x, |x| x.max(0.0))
         },
     },
     Specimen {
@@ -46,7 +43,7 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         story: "Only whole 16x16 tiles are stored, and the edges keep their poison.",
         make: |draws| {
             Outputs::of(draws.product([37, 24, 35]), |call, at| match (at / 35, at % 35) {
-                (..32, ..32) => sum(factors(call, at).map(|(a, b)| a * b)),
+                (..32, ..32) => dot(factors(call, at)),
                 _ => f32::from_bits(POISON),
             })
         },
@@ -57,9 +54,7 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         story: "The erf form stands where the tanh form was asked for.",
         make: |draws| {
             let gelu = |x: f32| 0.5 * x * (1.0 + libm::erff(x * std::f32::consts::FRAC_1_SQRT_2));
-            Outputs::of(draws.call(Op::GeluTanh, &[("x", &[2048])]), |call, at| {
-                gelu(call.floats("x")[at])
-            })
+            Outputs::unary(Op::GeluTanh, draws.normal("x", &[2048]), gelu)
         },
     },
     Specimen {
@@ -67,11 +62,9 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: WrongVariant,
         story: "layer_norm divides its squares by n − 1.",
         make: |draws| {
-            Outputs::of(draws.call(Op::LayerNorm, &[("x", &[16, 96])]), |call, at| {
-                let row = row(call, at / 96);
+            Outputs::in_rows(Op::LayerNorm, draws.normal("x", &[16, 96]), |x, row| {
                 let mean = sum(row.iter().copied()) / 96.0;
-                (row[at % 96] - mean)
-                    / (sum(row.iter().map(|x| (x - mean) * (x - mean))) / 95.0 + 1e-5).sqrt()
+                (x - mean) / (sum(row.iter().map(|x| (x - mean) * (x - mean))) / 95.0 + 1e-5).sqrt()
             })
         },
     },
@@ -145,9 +138,7 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: Tail,
         story: "The k loop is unrolled by 8, and has no loop for the rest.",
         make: |draws| {
-            Outputs::of(draws.product([32, 77, 32]), |call, at| {
-                sum(factors(call, at).take(72).map(|(a, b)| a * b))
-            })
+            Outputs::of(draws.product([32, 77, 32]), |call, at| dot(factors(call, at).take(72)))
         },
     },
     Specimen {
@@ -155,10 +146,9 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: Tail,
         story: "A softmax loads zeros into the spare lanes of its last vector, and sums their exponentials too.",
         make: |draws| {
-            Outputs::of(draws.call(Op::Softmax, &[("x", &[24, 45])]), |call, at| {
-                let row = row(call, at / 45);
+            Outputs::in_rows(Op::Softmax, draws.normal("x", &[24, 45]), |x, row| {
                 let weight = |x: f32| math::exp(x - row.iter().copied().fold(f32::MIN, f32::max));
-                weight(row[at % 45]) / sum(row.iter().copied().chain([0.0; 3]).map(weight))
+                weight(x) / sum(row.iter().copied().chain([0.0; 3]).map(weight))
             })
         },
     },
@@ -175,7 +165,7 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         make: |draws| {
             let call =
                 draws.call(Op::Matmul, &[("a", &[32, 24]), ("b", &[24, 40]), ("bias", &[40])]);
-            Outputs::of(call, |call, at| sum(factors(call, at).map(|(a, b)| a * b)))
+            Outputs::of(call, |call, at| dot(factors(call, at)))
         },
     },
     Specimen {
@@ -204,10 +194,7 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: SignedZero,
         story: "relu is x · (x > 0), which gives −0 for a negative x.",
         make: |draws| {
-            let relu = |x: f32| x * f32::from(x > 0.0);
-            Outputs::of(draws.call(Op::Relu, &[("x", &[1024])]), |call, at| {
-                relu(call.floats("x")[at])
-            })
+            Outputs::unary(Op::Relu, draws.normal("x", &[1024]), |x| x * f32::from(x > 0.0))
         },
     },
     Specimen {
@@ -216,9 +203,7 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         story: "The root of a negative is stored as 0x7fffffff, as CUDA has it.",
         make: |draws| {
             let root = |x: f32| if x < 0.0 { f32::from_bits(0x7fff_ffff) } else { x.sqrt() };
-            Outputs::of(draws.call(Op::Sqrt, &[("x", &[1024])]), |call, at| {
-                root(call.floats("x")[at])
-            })
+            Outputs::unary(Op::Sqrt, draws.normal("x", &[1024]), root)
         },
     },
     Specimen {

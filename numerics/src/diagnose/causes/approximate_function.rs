@@ -1,14 +1,15 @@
 //! Another implementation of exp, tanh, division and the like.
 
 use congruence_schema::CauseName::ApproximateFunction;
+use itertools::Itertools;
 
-use super::tail;
-use crate::Library;
+use super::{tail, unexplained};
 use crate::diagnose::Comparison;
-use crate::diagnose::finding::{Finding, Side};
+use crate::diagnose::finding::Finding;
 use crate::diagnose::mismatch::Mismatch;
 use crate::diagnose::replay::{Account, Choice, Traits};
 use crate::diagnose::{counted, spread};
+use crate::{Library, Tensor};
 
 const REMEDY: &str = "Math libraries differ in their last bits. For the same bits, use one implementation on both sides.";
 const FAST_REMEDY: &str = "Use the precise function in place of the fast one (no --use_fast_math, __expf or low-order polynomial), or state the tolerance that its maker promises.";
@@ -31,13 +32,13 @@ impl Functions {
             Self::Musl => "has the textbook formula with FreeBSD's functions",
             Self::Exp2 => "takes exp and log by way of exp2 and log2",
         };
-        Account { cause: ApproximateFunction, does: does.to_owned(), remedy: REMEDY }
+        Account::new(ApproximateFunction, does, REMEDY)
     }
 }
 
 pub(in crate::diagnose) fn reciprocal() -> Account {
     let remedy = "For the same bits, divide on both sides (nvcc --prec-div=true, no -ffast-math).";
-    Account { cause: ApproximateFunction, does: "multiplies by a reciprocal".to_owned(), remedy }
+    Account::new(ApproximateFunction, "multiplies by a reciprocal", remedy)
 }
 
 pub(super) fn choices(traits: &Traits) -> Vec<Choice> {
@@ -46,20 +47,15 @@ pub(super) fn choices(traits: &Traits) -> Vec<Choice> {
 }
 
 pub(super) fn presumed(comparison: &Comparison) -> Finding {
-    let evidence = format!(
-        "{}, as two math libraries would. None of those that were tried gives both.",
-        super::unexplained::extent(comparison)
-    );
-    Finding::likely(ApproximateFunction, Side::Candidate, 0.0, evidence, REMEDY)
+    let why = "as two math libraries would. None of those that were tried gives both";
+    unexplained::by_extent(comparison, ApproximateFunction, why, REMEDY)
 }
 
 /// The same, where a recipe does give both sides, and may do so by chance.
 pub(in crate::diagnose) fn guessed(comparison: &Comparison) -> Finding {
-    let evidence = format!(
-        "{}, as two math libraries would. Too few elements differ to tell that from any other cause.",
-        super::unexplained::extent(comparison)
-    );
-    Finding { evidence, ..presumed(comparison) }
+    let why =
+        "as two math libraries would. Too few elements differ to tell that from any other cause";
+    unexplained::by_extent(comparison, ApproximateFunction, why, REMEDY)
 }
 
 /// A function that is further off than the bound allows, and is still that function.
@@ -85,7 +81,10 @@ pub(in crate::diagnose) fn inspect(mismatch: &Mismatch, traits: &Traits) -> Opti
         "That is a few times what a precise library is allowed"
     } else if is_telling && within(Library::Wgsl, 1.0) {
         "That is within what WGSL promises of its functions"
-    } else if traits.unit == 1 && call.inputs().count() == 1 && is_smooth(mismatch) {
+    } else if traits.unit == 1
+        && call.inputs().count() == 1
+        && is_smooth(mismatch, call.first_input())
+    {
         "The error is a smooth function of x"
     } else if traits.functions && still_sums_to_one(mismatch, worst) {
         "Each row still sums to 1, so the error is in exp"
@@ -103,9 +102,8 @@ pub(super) fn inspect_loose(mismatch: &mut Mismatch) -> Option<Finding> {
     let truth = mismatch.comparison.truth?;
     let admitted = |&at: &usize| truth.under(Library::Wgsl, at).admits(mismatch.suspect.value(at));
     // A zero has lost every digit, however small the true value is.
-    let loose = Vec::from_iter(
-        mismatch.wrong().filter(|&at| mismatch.suspect.value(at) != 0.0).filter(admitted),
-    );
+    let nonzero = mismatch.wrong().filter(|&at| mismatch.suspect.value(at) != 0.0);
+    let loose = nonzero.filter(admitted).collect_vec();
     let (count, ..) = mismatch.excuse(|_, at| loose.binary_search(&at).is_ok())?;
     let evidence = format!(
         "In {} more, the {} leaves the bound and stays within what WGSL promises of its functions.",
@@ -116,37 +114,21 @@ pub(super) fn inspect_loose(mismatch: &mut Mismatch) -> Option<Finding> {
 }
 
 /// Whether near inputs have near errors, which noise and misplaced values do not.
-fn is_smooth(mismatch: &Mismatch) -> bool {
-    let Some((_, x)) = mismatch.comparison.call.and_then(|call| call.inputs().next()) else {
-        return false;
-    };
+fn is_smooth(mismatch: &Mismatch, x: &Tensor) -> bool {
     let error = |at: usize| {
-        (
-            x.value(at),
-            (mismatch.values(at).0 - mismatch.values(at).1)
-                / (mismatch.values(at).1.abs() + mismatch.typical),
-        )
+        let (suspect, baseline) = mismatch.values(at);
+        (x.value(at), (suspect - baseline) / (baseline.abs() + mismatch.typical))
     };
-    let mut errors: Vec<(f64, f64)> = spread(mismatch.len(), 1 << 16)
-        .map(error)
-        .filter(|(x, error)| (x + error).is_finite())
-        .collect();
-    errors.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let errors = spread(mismatch.len(), 1 << 16).map(error).filter(|(x, it)| (x + it).is_finite());
+    let errors = errors.sorted_by(|a, b| a.0.total_cmp(&b.0)).collect_vec();
     let steps: f64 = errors.windows(2).map(|pair| (pair[1].1 - pair[0].1).abs()).sum();
     // Independent errors differ from their neighbours by more than their own size.
     errors.len() >= 32 && steps < 0.7 * errors.iter().map(|(_, error)| error.abs()).sum::<f64>()
 }
 
 fn still_sums_to_one(mismatch: &Mismatch, worst: f64) -> bool {
-    let (cols, Some(logarithmic)) = (mismatch.cols(), tail::probability_rows(mismatch)) else {
-        return false;
-    };
-    let row =
-        |at: usize| (at - at % cols..at - at % cols + cols).map(|at| mismatch.suspect.value(at));
-    let widespread = 4 * mismatch.wrong.len() >= mismatch.len();
-    widespread
-        && mismatch.some_wrong(16).all(|at| {
-            (tail::mass(row(at), logarithmic) - 1.0).abs()
-                < worst / (8.0 * cols as f64).sqrt() / 8.0
-        })
+    let Some(logarithmic) = tail::probability_rows(mismatch) else { return false };
+    let slack = worst / (8.0 * mismatch.cols() as f64).sqrt() / 8.0;
+    let is_whole = |at| (tail::row_mass(mismatch.suspect, at, logarithmic) - 1.0).abs() < slack;
+    4 * mismatch.wrong.len() >= mismatch.len() && mismatch.some_wrong(16).all(is_whole)
 }

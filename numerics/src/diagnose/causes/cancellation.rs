@@ -32,6 +32,7 @@ impl Formula {
     pub(in crate::diagnose) fn account(self) -> Account {
         const TANH: &str = "Built from exp like this, as some drivers' own tanh is, it loses its digits near zero. Use a precise tanh, such as the strict kernel's.";
         const SAME: &str = "Both formulas are sound. For the same bits, use the same one.";
+        const SOFTPLUS: &str = "Use max(x, 0) + log1p(exp(−|x|)).";
         let (cause, does, remedy) = match self {
             Self::ExpRatio => (
                 Cancellation,
@@ -47,21 +48,13 @@ impl Formula {
                 "takes the sigmoid as (1 + tanh(x/2))/2",
                 "Use 1/(1 + exp(−x)), which keeps its digits for negative x.",
             ),
-            Self::LogOfOnePlus => (
-                Cancellation,
-                "takes log(1 + exp(x)) as it is written",
-                "Use max(x, 0) + log1p(exp(−|x|)).",
-            ),
-            Self::LogOfOnePlusUpToTwenty => (
-                Cancellation,
-                "takes log(1 + exp(x)) as it is written, up to x = 20",
-                "Use max(x, 0) + log1p(exp(−|x|)).",
-            ),
-            Self::Unguarded => (
-                ApproximateFunction,
-                "takes log1p(exp(x)) for every x",
-                "Use max(x, 0) + log1p(exp(−|x|)).",
-            ),
+            Self::LogOfOnePlus => {
+                (Cancellation, "takes log(1 + exp(x)) as it is written", SOFTPLUS)
+            }
+            Self::LogOfOnePlusUpToTwenty => {
+                (Cancellation, "takes log(1 + exp(x)) as it is written, up to x = 20", SOFTPLUS)
+            }
+            Self::Unguarded => (ApproximateFunction, "takes log1p(exp(x)) for every x", SOFTPLUS),
             Self::NoShift => (
                 ApproximateFunction,
                 "takes exp without subtracting the row's maximum",
@@ -77,8 +70,7 @@ impl Formula {
                 (ReductionOrder, "takes the whole softmax before it weighs the values", SAME)
             }
             Self::Blocked(keys) => {
-                let does = format!("takes {keys} keys at a time");
-                return Account { cause: ReductionOrder, does, remedy: SAME };
+                return Account::new(ReductionOrder, format!("takes {keys} keys at a time"), SAME);
             }
             Self::OnePass => (
                 Cancellation,
@@ -89,6 +81,6 @@ impl Formula {
                 (ReductionOrder, "keeps a running mean and variance, by Welford's method", SAME)
             }
         };
-        Account { cause, does: does.to_owned(), remedy }
+        Account::new(cause, does, remedy)
     }
 }

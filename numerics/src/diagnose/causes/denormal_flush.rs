@@ -1,6 +1,7 @@
 //! Subnormal inputs or results became zero.
 
 use congruence_schema::CauseName::DenormalFlush;
+use itertools::iproduct;
 
 use crate::diagnose::counted;
 use crate::diagnose::finding::Finding;
@@ -34,11 +35,7 @@ impl Flush {
             (true, false) => "inputs",
             _ => "results",
         };
-        Account {
-            cause: DenormalFlush,
-            does: format!("flushes subnormal {what} to zero"),
-            remedy: REMEDY,
-        }
+        Account::new(DenormalFlush, format!("flushes subnormal {what} to zero"), REMEDY)
     }
 }
 
@@ -47,13 +44,9 @@ fn flushed(format: Format, x: f64, keeps_sign: bool) -> f64 {
 }
 
 pub(super) fn choices() -> Vec<Choice> {
-    let signs =
-        |(inputs, results)| [true, false].map(|keeps_sign| Flush { inputs, results, keeps_sign });
-    [(false, true), (true, true), (true, false)]
-        .into_iter()
-        .flat_map(signs)
-        .map(Choice::Flush)
-        .collect()
+    let all = iproduct!([(false, true), (true, true), (true, false)], [true, false]);
+    let flush = |((inputs, results), keeps_sign)| Flush { inputs, results, keeps_sign };
+    all.map(flush).map(Choice::Flush).collect()
 }
 
 /// The baseline with its subnormals flushed is the suspect.

@@ -37,5 +37,5 @@ pub(in crate::diagnose) fn account(fusion: Fusion) -> Account {
         Fusion::OutsideSums => "fuses each multiply with its add outside its sums",
         Fusion::Second => "fuses the second multiply with the add",
     };
-    Account { cause: FmaContraction, does: does.to_owned(), remedy: REMEDY }
+    Account::new(FmaContraction, does, REMEDY)
 }

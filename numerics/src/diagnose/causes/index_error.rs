@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use congruence_schema::CauseName::IndexError;
+use itertools::{Itertools, iproduct};
 
 use crate::compare::gap;
 use crate::diagnose::finding::Finding;
@@ -15,25 +16,26 @@ pub(super) const REMEDY: &str = "Check the index arithmetic for an off-by-one, a
 
 /// The wrong walks of an input that replay tries.
 pub(super) fn views(shape: &[usize]) -> Vec<View> {
-    let (len, long) = (shape.iter().product(), (0..shape.len()).filter(|&axis| shape[axis] > 1));
-    let steps =
-        long.clone().map(|axis| strides(shape)[axis] as isize).flat_map(|step| [step, -step]);
-    let along = long.flat_map(|axis| [View::flipped(shape, axis), View::stuck(shape, axis)]);
-    steps.map(|by| View::shifted(len, by)).chain(along).collect()
+    let steps = long_axes(shape).flat_map(|(_, _, stride)| [stride as isize, -(stride as isize)]);
+    steps.map(|by| View::shifted(shape.iter().product(), by)).chain(along_axes(shape)).collect()
+}
+
+/// Those that run backward along one axis, or are stuck on it.
+fn along_axes(shape: &[usize]) -> impl Iterator<Item = View> {
+    long_axes(shape).flat_map(|(axis, ..)| [View::flipped(shape, axis), View::stuck(shape, axis)])
+}
+
+/// The number, the length and the stride of each axis that has several elements.
+fn long_axes(shape: &[usize]) -> impl DoubleEndedIterator<Item = (usize, usize, usize)> {
+    let axes = strides(shape).into_iter().enumerate();
+    axes.map(|(axis, stride)| (axis, shape[axis], stride)).filter(|&(_, length, _)| length > 1)
 }
 
 /// The whole output is moved, along an axis or in memory, or runs backward.
 pub(super) fn inspect_shift(mismatch: &Mismatch) -> Option<Finding> {
     let (shape, len) = (mismatch.shape(), mismatch.len());
-    let axes = shape
-        .iter()
-        .copied()
-        .zip(strides(shape))
-        .enumerate()
-        .filter(|(_, (length, _))| *length > 1);
-    let mut lines: Vec<(String, usize, usize)> = axes
-        .map(|(axis, (length, stride))| (format!("along axis {axis}"), length, stride))
-        .collect();
+    let line = |(axis, length, stride)| (format!("along axis {axis}"), length, stride);
+    let mut lines = long_axes(shape).map(line).collect_vec();
     if lines.len() > 1 {
         lines.push(("in memory".to_owned(), len, 1));
     }
@@ -48,23 +50,14 @@ pub(super) fn inspect_shift(mismatch: &Mismatch) -> Option<Finding> {
             let Some((found, edge)) = shifted(mismatch, length, stride, by) else { continue };
             if best.as_ref().is_none_or(|(best, _)| found.outranks(*best)) {
                 let way = if by > 0 { "back" } else { "on" };
-                best = Some((
-                    found,
-                    format!("moved {way} by {} {along}{edge}", counted(by.unsigned_abs(), "place")),
-                ));
+                let by = counted(by.unsigned_abs(), "place");
+                best = Some((found, format!("moved {way} by {by} {along}{edge}")));
             }
         }
     }
     let others = || {
-        let long = (0..shape.len()).filter(|&axis| shape[axis] > 1);
-        let mut all = long
-            .flat_map(|axis| [View::flipped(shape, axis), View::stuck(shape, axis)])
-            .chain([View::flipped(&[len], 0)]);
-        all.find_map(|view| {
-            let found = mismatch
-                .test(|at| view.source(at, len).map(|source| mismatch.baseline.value(source)))?;
-            Some((found, format!("read {}", view.manner)))
-        })
+        let mut all = along_axes(shape).chain([View::flipped(&[len], 0)]);
+        all.find_map(|view| Some((mismatch.test_view(&view)?, format!("read {}", view.manner))))
     };
     let (found, how) = best.or_else(others)?;
     Some(mismatch.matched(IndexError, &how, found, REMEDY))
@@ -108,14 +101,10 @@ fn shifted(
 
 /// Each wrong element holds the value of one near it.
 pub(super) fn inspect_neighbours(mismatch: &Mismatch) -> Option<Finding> {
-    let (shape, mut offsets) = (mismatch.shape(), vec![0]);
-    for (_, stride) in
-        shape.iter().zip(strides(shape)).rev().filter(|(length, _)| **length > 1).take(2)
-    {
-        offsets = [0, -1, 1, -2, 2]
-            .iter()
-            .flat_map(|step| offsets.iter().map(move |offset| offset + step * stride as isize))
-            .collect();
+    let mut offsets = vec![0];
+    for (_, _, stride) in long_axes(mismatch.shape()).rev().take(2) {
+        let steps = [0, -1, 1, -2, 2].map(|step| step * stride as isize);
+        offsets = iproduct!(steps, offsets).map(|(step, offset)| offset + step).collect();
     }
     let source = |at: usize| {
         let mut near = offsets[1..]
@@ -147,7 +136,7 @@ pub(super) fn inspect_neighbours(mismatch: &Mismatch) -> Option<Finding> {
         mismatch.place(at),
         mismatch.place(from),
     );
-    Some(Finding::likely(IndexError, mismatch.side, mismatch.largest_error(), evidence, REMEDY))
+    Some(mismatch.likely(IndexError, evidence, REMEDY))
 }
 
 /// The wrong elements hold values that belong somewhere else, in the output or in an input.
@@ -178,22 +167,18 @@ pub(super) fn inspect_elsewhere(mismatch: &Mismatch) -> Option<Finding> {
             && bits >= ENOUGH_BITS / 2.0)
             .then_some((name, found))
     })?;
-    let example = if name == mismatch.against {
-        example(mismatch).unwrap_or_default()
-    } else {
-        String::new()
-    };
+    let example = if name == mismatch.against { example(mismatch) } else { String::new() };
     let evidence = format!(
         "The wrong elements of the {} hold values that {name} has in other places; {found} were looked up.{example}",
         mismatch.side
     );
-    Some(Finding::likely(IndexError, mismatch.side, mismatch.largest_error(), evidence, REMEDY))
+    Some(mismatch.likely(IndexError, evidence, REMEDY))
 }
 
-/// A sentence on where one wrong element's value belongs.
-pub(super) fn example(mismatch: &Mismatch) -> Option<String> {
-    let (at, source) = sources(mismatch).into_iter().next()?;
-    Some(format!(" {} holds that of {}.", mismatch.place(at), mismatch.place(source)))
+/// A sentence on where one wrong element's value belongs, or nothing.
+pub(super) fn example(mismatch: &Mismatch) -> String {
+    let Some(&(at, source)) = sources(mismatch).first() else { return String::new() };
+    format!(" {} holds that of {}.", mismatch.place(at), mismatch.place(source))
 }
 
 /// For a few wrong elements, the place in the baseline whose value is nearest, if that explains it.

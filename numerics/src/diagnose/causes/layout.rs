@@ -1,6 +1,7 @@
 //! An input or the output was read with other strides.
 
 use congruence_schema::CauseName::{self, IndexError, Layout};
+use itertools::{Itertools, iproduct};
 
 use super::index_error;
 use crate::Call;
@@ -23,11 +24,7 @@ pub(in crate::diagnose) struct Misread {
 impl Misread {
     pub(in crate::diagnose) fn account(&self) -> Account {
         let remedy = if self.cause == Layout { REMEDY } else { index_error::REMEDY };
-        Account {
-            cause: self.cause,
-            does: format!("reads {} {}", self.input, self.view.manner),
-            remedy,
-        }
+        Account::new(self.cause, format!("reads {} {}", self.input, self.view.manner), remedy)
     }
 }
 
@@ -35,14 +32,9 @@ pub(super) fn choices(call: &Call) -> Vec<Choice> {
     let lengths: Vec<usize> = call.inputs().flat_map(|(_, input)| input.shape().to_vec()).collect();
     let mut all = Vec::new();
     for (input, tensor) in call.inputs().filter(|(_, tensor)| tensor.len() > 1) {
-        let strided = views(tensor.shape(), &lengths).into_iter().map(|view| (view, Layout));
-        let displaced =
-            index_error::views(tensor.shape()).into_iter().map(|view| (view, IndexError));
-        all.extend(
-            strided
-                .chain(displaced)
-                .map(|(view, cause)| Choice::Misread(Misread { input, view, cause })),
-        );
+        let misread = |cause| move |view| Choice::Misread(Misread { input, view, cause });
+        all.extend(views(tensor.shape(), &lengths).into_iter().map(misread(Layout)));
+        all.extend(index_error::views(tensor.shape()).into_iter().map(misread(IndexError)));
     }
     all
 }
@@ -54,35 +46,19 @@ fn views(shape: &[usize], lengths: &[usize]) -> Vec<View> {
     // Past five axes the orders are too many, so only the last five move.
     let long = &long[long.len().saturating_sub(5)..];
     for (count, &next) in long.iter().enumerate() {
-        let swapped = |order: &Vec<usize>, &earlier: &usize| {
-            let mut order = order.clone();
+        for (mut order, &earlier) in iproduct!(orders.clone(), &long[..count]) {
             order.swap(earlier, next);
-            order
-        };
-        let more = orders
-            .iter()
-            .flat_map(|order| long[..count].iter().map(move |earlier| swapped(order, earlier)));
-        orders.extend(more.collect::<Vec<_>>());
+            orders.push(order);
+        }
     }
     let mut views: Vec<View> =
         orders[1..].iter().flat_map(|order| View::permuted(shape, order)).collect();
     let (len, cols) = (shape.iter().product::<usize>(), shape.last().copied().unwrap_or(1));
     if cols > 1 && len > cols {
         let padded = (1..=8).map(|power| cols.next_multiple_of(1 << power));
-        let mut pitches: Vec<usize> = lengths
-            .iter()
-            .copied()
-            .chain(padded)
-            .chain(cols.saturating_sub(4).max(1)..=cols + 4)
-            .collect();
-        pitches.sort_unstable();
-        pitches.dedup();
-        views.extend(
-            pitches
-                .into_iter()
-                .filter(|&pitch| pitch != cols)
-                .map(|pitch| View::pitched(len, cols, pitch)),
-        );
+        let near = cols.saturating_sub(4).max(1)..=cols + 4;
+        let pitches = lengths.iter().copied().chain(padded).chain(near).filter(|&it| it != cols);
+        views.extend(pitches.sorted().dedup().map(|pitch| View::pitched(len, cols, pitch)));
     }
     views
 }
@@ -100,20 +76,15 @@ pub(super) fn inspect(mismatch: &Mismatch) -> Option<Finding> {
         });
     }
     let gathered = all.iter().find_map(|view| {
-        let found = mismatch
-            .test(|at| view.source(at, len).map(|source| mismatch.baseline.value(source)))?;
+        let found = mismatch.test_view(view)?;
         Some(mismatch.matched(Layout, &format!("read {}", view.manner), found, REMEDY))
     });
     let written_apart = |pitch: usize| {
         let found = mismatch.test(|at| {
             (at % pitch < cols).then(|| mismatch.baseline.value(at / pitch * cols + at % pitch))
         })?;
-        Some(mismatch.matched(
-            Layout,
-            &format!("written with rows {pitch} elements apart in place of {cols}"),
-            found,
-            REMEDY,
-        ))
+        let how = format!("written with rows {pitch} elements apart in place of {cols}");
+        Some(mismatch.matched(Layout, &how, found, REMEDY))
     };
     let pitches = (1..=8).map(|power| cols.next_multiple_of(1 << power)).chain([cols + 1]);
     gathered.or_else(|| pitches.filter(|&pitch| pitch > cols && len > cols).find_map(written_apart))
@@ -126,25 +97,17 @@ pub(super) fn inspect_permutation(mismatch: &Mismatch) -> Option<Finding> {
     let digest = |side: &crate::Tensor| {
         side.values().fold(0_u64, |sum, x| sum.wrapping_add(key(x.to_bits())))
     };
-    let telling = mismatch.wrong.len() as f64 * mismatch.bits_each(true, 1) >= ENOUGH_BITS
-        && !mismatch.is_faint();
-    (telling
-        && mismatch.bits_each(true, 1) > 2.0
-        && digest(mismatch.suspect) == digest(mismatch.baseline))
-    .then(|| {
-        let evidence = format!(
-            "The {} holds exactly the values of {}, with {} in other places.{}",
-            mismatch.side,
-            mismatch.against,
-            counted(mismatch.wrong.len(), "element"),
-            index_error::example(mismatch).unwrap_or_default(),
-        );
-        Finding::likely(
-            Layout,
-            mismatch.side,
-            mismatch.largest_error(),
-            evidence,
-            "Check the tiling, swizzle or packing that the output is stored in.",
-        )
-    })
+    let bits = mismatch.bits_each(true, 1);
+    let telling = mismatch.wrong.len() as f64 * bits >= ENOUGH_BITS && bits > 2.0;
+    (telling && !mismatch.is_faint() && digest(mismatch.suspect) == digest(mismatch.baseline))
+        .then_some(())?;
+    let evidence = format!(
+        "The {} holds exactly the values of {}, with {} in other places.{}",
+        mismatch.side,
+        mismatch.against,
+        counted(mismatch.wrong.len(), "element"),
+        index_error::example(mismatch),
+    );
+    let remedy = "Check the tiling, swizzle or packing that the output is stored in.";
+    Some(mismatch.likely(Layout, evidence, remedy))
 }

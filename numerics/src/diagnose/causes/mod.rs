@@ -21,6 +21,7 @@ mod unwritten_output;
 pub(super) mod wrong_variant;
 
 use congruence_schema::{CauseName, Value};
+use itertools::iproduct;
 
 use super::Comparison;
 use super::finding::Finding;
@@ -106,11 +107,8 @@ pub(super) fn at_the_ends(mismatch: &Mismatch) -> Option<Vec<Finding>> {
 
 /// The best of the causes that predict every element. Two that give the same bits prove neither.
 fn whole(mismatch: &Mismatch) -> Option<Finding> {
-    let found: Vec<Finding> = WHOLE
-        .iter()
-        .filter(|_| !mismatch.wrong.is_empty())
-        .filter_map(|inspect| inspect(mismatch))
-        .collect();
+    (!mismatch.wrong.is_empty()).then_some(())?;
+    let found: Vec<Finding> = WHOLE.iter().filter_map(|inspect| inspect(mismatch)).collect();
     let mut proven = found.iter().filter(|finding| finding.proven);
     match (proven.next(), proven.next()) {
         (Some(only), None) => Some(only.clone()),
@@ -237,10 +235,9 @@ pub(super) fn styles(
 fn combinations<const N: usize>(lists: [Vec<Choice>; N]) -> Vec<Vec<Choice>> {
     let mut all = vec![Vec::new()];
     for list in lists {
-        let longer = all.iter().flat_map(|so_far| {
-            list.iter().map(move |next| [so_far, std::slice::from_ref(next)].concat())
-        });
-        all.extend(longer.collect::<Vec<_>>());
+        for (so_far, next) in iproduct!(all.clone(), list) {
+            all.push([so_far, vec![next]].concat());
+        }
     }
     all.sort_by_key(Vec::len);
     all

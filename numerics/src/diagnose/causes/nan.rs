@@ -1,11 +1,10 @@
 //! NaN on one side only: `nan_introduced` and `nan_dropped`.
 
-use congruence_schema::CauseName;
+use congruence_schema::CauseName::{NanDropped, NanIntroduced};
 
 use crate::diagnose::finding::{Finding, Side};
 use crate::diagnose::mismatch::Mismatch;
 use crate::diagnose::{Comparison, counted};
-use crate::element_text;
 
 const INTRODUCED_REMEDY: &str = "Look at what that element is computed from, for 0/0, ∞ − ∞, ∞/∞, 0 · ∞, the root or log of a negative, or a read outside an input.";
 pub(super) const DROPPED_REMEDY: &str = "fmin, fmax and a select on a comparison pass over NaN, and fast math assumes that there is none. Test for it, or order the comparison so that it is kept.";
@@ -18,15 +17,9 @@ pub(super) fn introduced(mismatch: &mut Mismatch) -> Option<Finding> {
         counted(count, "element"),
         mismatch.against,
         mismatch.place(at),
-        element_text(mismatch.baseline.dtype(), mismatch.baseline.bits(at)),
+        mismatch.texts(at)[1],
     );
-    Some(Finding::likely(
-        CauseName::NanIntroduced,
-        mismatch.side,
-        size,
-        evidence,
-        INTRODUCED_REMEDY,
-    ))
+    Some(Finding::likely(NanIntroduced, mismatch.side, size, evidence, INTRODUCED_REMEDY))
 }
 
 pub(super) fn dropped(mismatch: &mut Mismatch) -> Option<Finding> {
@@ -36,10 +29,10 @@ pub(super) fn dropped(mismatch: &mut Mismatch) -> Option<Finding> {
         mismatch.side,
         counted(count, "element"),
         mismatch.against,
-        element_text(mismatch.suspect.dtype(), mismatch.suspect.bits(at)),
+        mismatch.texts(at)[0],
         mismatch.place(at),
     );
-    Some(Finding::likely(CauseName::NanDropped, mismatch.side, size, evidence, DROPPED_REMEDY))
+    Some(Finding::likely(NanDropped, mismatch.side, size, evidence, DROPPED_REMEDY))
 }
 
 /// One side is NaN where correct kernels may be either.
@@ -52,6 +45,6 @@ pub(in crate::diagnose) fn undefined(comparison: &Comparison) -> Option<Finding>
         counted(open.len(), "element"),
         if skips { "skips the padding" } else { "multiplies it by zero" }
     );
-    let cause = if skips { CauseName::NanDropped } else { CauseName::NanIntroduced };
+    let cause = if skips { NanDropped } else { NanIntroduced };
     Some(Finding::likely(cause, Side::Candidate, 0.0, evidence, "Correct kernels do either."))
 }

@@ -6,7 +6,7 @@ use crate::diagnose::counted;
 use crate::diagnose::finding::Finding;
 use crate::diagnose::mismatch::Mismatch;
 use crate::diagnose::replay::Account;
-use crate::{Format, Op, Tensor, element_text};
+use crate::{Format, Op, Tensor};
 
 const REMEDY: &str = "Compute in a type with more range, or rescale first: subtract the maximum before exp, and square and sum in f32.";
 const SATURATION_REMEDY: &str =
@@ -20,8 +20,7 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
         (suspect, baseline) if suspect.is_infinite() => baseline.is_finite(),
         (suspect, baseline) => either_side && suspect.is_finite() && baseline == f64::INFINITY,
     })?;
-    let [suspect, baseline] =
-        [mismatch.suspect, mismatch.baseline].map(|x| element_text(x.dtype(), x.bits(at)));
+    let [suspect, baseline] = mismatch.texts(at);
     let evidence = format!(
         "One side is infinite in {}. At {} the {} has {suspect} where {} has {baseline}.",
         counted(count, "element"),
@@ -63,8 +62,8 @@ pub(super) fn inspect_saturation(mismatch: &Mismatch) -> Option<Finding> {
 }
 
 pub(in crate::diagnose) fn saturating() -> Account {
-    let does = "stores the greatest finite value in place of an infinity".to_owned();
-    Account { cause: Overflow, does, remedy: SATURATION_REMEDY }
+    let does = "stores the greatest finite value in place of an infinity";
+    Account::new(Overflow, does, SATURATION_REMEDY)
 }
 
 /// The overflow that a replayed choice leads to.

@@ -1,6 +1,7 @@
 //! Inputs, an accumulator or the result were held in a narrower type.
 
 use congruence_schema::CauseName::ReducedPrecision;
+use itertools::iproduct;
 
 use super::overflow;
 use crate::Rounding::{self, NearestAway, NearestEven, TowardZero};
@@ -8,15 +9,14 @@ use crate::diagnose::finding::{Finding, Side};
 use crate::diagnose::mismatch::Mismatch;
 use crate::diagnose::replay::{Account, Choice, Traits};
 use crate::diagnose::spread;
-use crate::tensor::index_of;
-use crate::tensor::same_value;
+use crate::tensor::{index_of, same_value};
 use crate::{Call, Format, Op, Tensor};
 
 const REMEDY: &str = "Compute in full precision and round once at the store, or state the tolerance that you accept.";
 const TF32_REMEDY: &str = "Turn TF32 off, or state the tolerance that you accept.";
 const ELEVEN_BITS_REMEDY: &str = "Keep the inputs in f32: remove any cast to f16, and on an NVIDIA GPU disable TF32. Or state the tolerance that you accept.";
 const SUM_REMEDY: &str = "Keep the terms, the accumulator and the partial sums in f32, or state the tolerance that you accept.";
-const PROMOTION_REMEDY: &str = "Op::Add the matrix unit's result into an f32 every 128 terms or so, or state the tolerance that you accept.";
+const PROMOTION_REMEDY: &str = "Add the matrix unit's result into an f32 every 128 terms or so, or state the tolerance that you accept.";
 const ANGLE_REMEDY: &str =
     "Work the angles out in f32. A cast of the whole model also casts its table of frequencies.";
 const INPUT_REMEDY: &str = "If the kernel was meant to get narrower inputs, check it with those. Otherwise remove the cast, or state the tolerance that you accept.";
@@ -57,11 +57,7 @@ impl Narrowing {
 
     pub(in crate::diagnose) fn account(self) -> Account {
         let remedy = if self.format == Format::Tf32 { TF32_REMEDY } else { INPUT_REMEDY };
-        Account {
-            cause: ReducedPrecision,
-            does: narrows(self.what(), self.format, self.rounding),
-            remedy,
-        }
+        Account::new(ReducedPrecision, narrows(self.what(), self.format, self.rounding), remedy)
     }
 
     /// The same, if these inputs cannot tell f16 from TF32. The two differ only in their range and in how
@@ -81,11 +77,9 @@ impl Narrowing {
             call.inputs().filter(|(name, x)| self.applies_to(name) && x.dtype().is_float());
         let (mut count, mut apart) = (0, 0);
         for x in inputs.flat_map(|(_, input)| input.values()) {
+            let own = self.format.round_by(x, self.rounding);
             count += 1;
-            apart += usize::from(!same_value(
-                self.format.round_by(x, self.rounding),
-                twin.round_by(x, rounding),
-            ));
+            apart += usize::from(!same_value(own, twin.round_by(x, rounding)));
         }
         let verb = if self.rounding == TowardZero { "truncates" } else { "rounds" };
         let does =
@@ -164,32 +158,21 @@ impl Held {
             Self::Positions => "its positions",
             Self::Angles => "its positions, frequencies and angles",
         };
-        Account {
-            cause: ReducedPrecision,
-            does: format!("holds {what} in {format}"),
-            remedy: match self {
-                Self::Intermediates => REMEDY,
-                Self::Frequencies | Self::Positions | Self::Angles => ANGLE_REMEDY,
-                _ => SUM_REMEDY,
-            },
-        }
+        let remedy = match self {
+            Self::Intermediates => REMEDY,
+            Self::Frequencies | Self::Positions | Self::Angles => ANGLE_REMEDY,
+            _ => SUM_REMEDY,
+        };
+        Account::new(ReducedPrecision, format!("holds {what} in {format}"), remedy)
     }
 }
 
 pub(in crate::diagnose) fn arithmetic(format: Format) -> Account {
-    Account {
-        cause: ReducedPrecision,
-        does: format!("does every step in {format}"),
-        remedy: REMEDY,
-    }
+    Account::new(ReducedPrecision, format!("does every step in {format}"), REMEDY)
 }
 
 pub(in crate::diagnose) fn through(format: Format, rounding: Rounding) -> Account {
-    Account {
-        cause: ReducedPrecision,
-        does: narrows("its result", format, rounding),
-        remedy: REMEDY,
-    }
+    Account::new(ReducedPrecision, narrows("its result", format, rounding), REMEDY)
 }
 
 fn narrows(what: &str, format: Format, rounding: Rounding) -> String {
@@ -201,7 +184,7 @@ fn narrows(what: &str, format: Format, rounding: Rounding) -> String {
 }
 
 /// The ways in which values are cut to formats that do not hold `wide`.
-fn cuts(wide: Format) -> impl Iterator<Item = (Format, Rounding)> {
+fn cuts(wide: Format) -> impl Iterator<Item = (Format, Rounding)> + Clone {
     let formats = NARROW.into_iter().filter(move |format| !format.holds(wide));
     formats.flat_map(|format| {
         let roundings: &[Rounding] = match format {
@@ -231,32 +214,23 @@ pub(super) fn choices(call: &Call, traits: &Traits, stored: Format) -> Vec<Choic
     let is_narrow_already = |format: Format| {
         call.stored_inputs().all(|(_, x)| Format::of(x.dtype()).is_none_or(|it| format.holds(it)))
     };
-    for which in which {
-        all.extend(
-            cuts(work)
-                .filter(|&(format, _)| !is_narrow_already(format))
-                .filter(|&(format, _)| format != Format::E4m3 || !infinite)
-                .filter(|&(format, _)| format != Format::Tf32 || has_matrix_unit(call.op()))
-                .map(|(format, rounding)| Choice::Inputs(Narrowing { format, rounding, which })),
-        );
+    let of_inputs = cuts(work).filter(|&(format, _)| match format {
+        _ if is_narrow_already(format) => false,
+        Format::E4m3 => !infinite,
+        Format::Tf32 => has_matrix_unit(call.op()),
+        _ => true,
+    });
+    for (which, (format, rounding)) in iproduct!(which, of_inputs) {
+        all.push(Choice::Inputs(Narrowing { format, rounding, which }));
     }
-    all.extend(
-        cuts(stored)
-            .filter(|&(format, _)| {
-                format != Format::Tf32 && (stored.holds(format) || format.digits() < 12)
-            })
-            .map(|(format, rounding)| Choice::Through(format, rounding)),
-    );
+    let of_result = cuts(stored).filter(|&(format, _)| {
+        format != Format::Tf32 && (stored.holds(format) || format.digits() < 12)
+    });
+    all.extend(of_result.map(|(format, rounding)| Choice::Through(format, rounding)));
     let mut held = Vec::new();
     if traits.sums {
-        held.extend([
-            Held::Accumulator,
-            Held::Terms,
-            Held::Products,
-            Held::Partials,
-            Held::Carry,
-            Held::Splits,
-        ]);
+        use Held::*;
+        held.extend([Accumulator, Terms, Products, Partials, Carry, Splits]);
     }
     if call.op() == Op::Rope {
         held.extend([Held::Frequencies, Held::Positions, Held::Angles]);
@@ -349,7 +323,7 @@ pub(in crate::diagnose) fn inspect_cancelled(mismatch: &Mismatch) -> Option<Find
             "Where the result is small, the values of the {} end in zero bits, as when larger {format} values cancel. Its errors are of that size.",
             mismatch.side
         );
-        Finding::likely(ReducedPrecision, mismatch.side, mismatch.largest_error(), evidence, SUM_REMEDY)
+        mismatch.likely(ReducedPrecision, evidence, SUM_REMEDY)
     })
 }
 
@@ -363,9 +337,7 @@ pub(in crate::diagnose) fn steps(side: Side, format: Format, size: f64) -> Findi
 
 /// Every value of the suspect fits a narrower format, and is about as far off as that allows.
 pub(super) fn inspect_grid(mismatch: &Mismatch) -> Option<Finding> {
-    let stored = mismatch.format?;
-
-    let format = grid(mismatch.suspect, stored)?;
+    let format = grid(mismatch.suspect, mismatch.format?)?;
     let finer = |&at: &usize| {
         !same_value(format.round(mismatch.baseline.value(at)), mismatch.baseline.value(at))
     };
@@ -375,18 +347,11 @@ pub(super) fn inspect_grid(mismatch: &Mismatch) -> Option<Finding> {
             <= (64.0 * format.epsilon()).min(0.25)
                 * (mismatch.typical + mismatch.baseline.value(at).abs())
     };
-    (10 * mismatch.some_wrong(256).filter(near).count() >= 9 * mismatch.some_wrong(256).count())
-        .then(|| {
-            let evidence = format!(
-                "Every value of the {} fits in {format}, and is near to {}, whose values do not.",
-                mismatch.side, mismatch.against
-            );
-            Finding::likely(
-                ReducedPrecision,
-                mismatch.side,
-                mismatch.largest_error(),
-                evidence,
-                REMEDY,
-            )
-        })
+    let some = mismatch.some_wrong(256);
+    (10 * some.clone().filter(near).count() >= 9 * some.count()).then_some(())?;
+    let evidence = format!(
+        "Every value of the {} fits in {format}, and is near to {}, whose values do not.",
+        mismatch.side, mismatch.against
+    );
+    Some(mismatch.likely(ReducedPrecision, evidence, REMEDY))
 }

@@ -1,11 +1,12 @@
 //! The same terms in another order.
 
 use congruence_schema::CauseName::{ApproximateFunction, ReductionOrder};
+use itertools::iproduct;
 
 use crate::Format;
 use crate::compare::Pair;
 use crate::diagnose::Comparison;
-use crate::diagnose::finding::{Finding, Side};
+use crate::diagnose::finding::Finding;
 use crate::diagnose::replay::order::Fold::{self, Halving, InOrder, Pairs};
 use crate::diagnose::replay::order::{Bundle, Cut, Lanes, Odd, Order};
 use crate::diagnose::replay::{Account, Choice, Traits};
@@ -24,19 +25,15 @@ pub(in crate::diagnose) enum Bias {
 
 impl Bias {
     pub(in crate::diagnose) fn account(self) -> Account {
-        account(
-            if self == Self::First {
-                "starts from the bias"
-            } else {
-                "adds each block's sum to the bias"
-            }
-            .to_owned(),
-        )
+        account(match self {
+            Self::First => "starts from the bias",
+            Self::BeforeBlocks => "adds each block's sum to the bias",
+        })
     }
 }
 
-pub(in crate::diagnose) fn account(does: String) -> Account {
-    Account { cause: ReductionOrder, does, remedy: REMEDY }
+pub(in crate::diagnose) fn account(does: impl Into<String>) -> Account {
+    Account::new(ReductionOrder, does, REMEDY)
 }
 
 pub(in crate::diagnose) fn channels(block: usize) -> Account {
@@ -45,8 +42,7 @@ pub(in crate::diagnose) fn channels(block: usize) -> Account {
 
 /// Wider arithmetic, or other brackets, is blamed on whatever rounds most in the op.
 fn by_op(traits: &Traits, does: &str, remedy: &'static str) -> Account {
-    let cause = if traits.sums { ReductionOrder } else { ApproximateFunction };
-    Account { cause, does: does.to_owned(), remedy }
+    Account::new(if traits.sums { ReductionOrder } else { ApproximateFunction }, does, remedy)
 }
 
 pub(in crate::diagnose) fn wide(traits: &Traits) -> Account {
@@ -66,25 +62,22 @@ pub(in crate::diagnose) fn single_attributes(traits: &Traits) -> Account {
 }
 
 pub(in crate::diagnose) fn regrouped(traits: &Traits, grouping: usize) -> Account {
-    let account = by_op(
-        traits,
-        traits.groupings[grouping],
-        "Both forms are correct. For the same bits, write the formula with the same brackets on both sides.",
-    );
+    let does = traits.groupings[grouping];
+    let remedy = "Both forms are correct. For the same bits, write the formula with the same brackets on both sides.";
     // A reciprocal or an rsqrt is another way to divide.
-    if account.does.starts_with("multiplies") {
-        Account { cause: ApproximateFunction, ..account }
+    if does.starts_with("multiplies") {
+        Account::new(ApproximateFunction, does, remedy)
     } else {
-        account
+        by_op(traits, does, remedy)
     }
 }
 
 pub(super) fn biases(traits: &Traits) -> Vec<Choice> {
-    [Bias::First, Bias::BeforeBlocks]
-        .into_iter()
-        .filter(|_| traits.bias)
-        .map(Choice::Bias)
-        .collect()
+    if traits.bias {
+        [Bias::First, Bias::BeforeBlocks].map(Choice::Bias).into()
+    } else {
+        Vec::new()
+    }
 }
 
 /// A convolution's other walks: channels last, and channels in blocks.
@@ -112,29 +105,19 @@ fn powers(below: usize) -> impl Iterator<Item = usize> + Clone {
     [32, 8, 4, 16, 256, 64, 128, 2, 512, 1024].into_iter().filter(move |&power| power < below)
 }
 
-fn blocks(cut: Cut) -> Order {
-    Order::Blocks { cut, within: None, fold: InOrder }
+/// Consecutive blocks of one size, added in order.
+fn blocks(size: usize) -> Order {
+    Order::blocks(Cut::Every(size), InOrder)
 }
 
 fn common(len: usize) -> Vec<Order> {
     let mut all = vec![Order::Forward, Order::Exact, Order::Reversed, Order::Numpy];
     all.extend([8, 16, 4, 1].map(|width| Order::Cascade { width }));
     all.extend([false, true].map(|up| Order::Halves { leaf: 1, up }));
-    all.extend([Pairs, Halving].map(|fold| Order::Blocks {
-        cut: Cut::Every(1),
-        within: None,
-        fold,
-    }));
-    all.extend(
-        powers(len).flat_map(|count| FOLDS.map(|fold| Order::Lanes(Lanes::new(count, fold)))),
-    );
-    all.extend(
-        powers(len)
-            .chain([192, 384])
-            .filter(|&size| size < len)
-            .map(|size| blocks(Cut::Every(size))),
-    );
-    all.extend([2, 4, 8].map(|count| blocks(Cut::Every(len.div_ceil(count).max(1)))));
+    all.extend([Pairs, Halving].map(|fold| Order::blocks(Cut::Every(1), fold)));
+    all.extend(iproduct!(powers(len), FOLDS).map(|(count, fold)| Order::lanes(count, fold)));
+    all.extend(powers(len).chain([192, 384]).filter(|&size| size < len).map(blocks));
+    all.extend([2, 4, 8].map(|count| blocks(len.div_ceil(count).max(1))));
     all.extend([Order::Kahan, Order::Neumaier]);
     all
 }
@@ -143,59 +126,41 @@ fn rare(len: usize) -> Vec<Order> {
     let mut all = Vec::new();
     for count in powers(len) {
         let warps = [32, 64].into_iter().filter(|&size| size < count).map(Bundle::Warps);
-        let vectors = [8, 16, 4, 2]
-            .into_iter()
-            .filter(|&width| width < count && count <= 8 * width)
-            .map(Bundle::Vectors);
-        let firsts = warps.chain(vectors).flat_map(|bundle| FOLDS.map(|fold| Some((bundle, fold))));
-        for (first, last) in
-            [None].into_iter().chain(firsts).flat_map(|first| FOLDS.map(|last| (first, last)))
-        {
+        let widths = [8, 16, 4, 2].into_iter().filter(|&width| width < count && count <= 8 * width);
+        let firsts = iproduct!(warps.chain(widths.map(Bundle::Vectors)), FOLDS).map(Some);
+        for (first, last) in iproduct!([None].into_iter().chain(firsts), FOLDS) {
             // Only a GPU's threads load several terms at a time.
             let runs: &[usize] =
                 if matches!(first, Some((Bundle::Vectors(_), _))) { &[1] } else { &[1, 4, 2, 8] };
             for &run in runs.iter().filter(|&&run| run * count < len || run == 1) {
-                let rests = [false, true]
-                    .into_iter()
-                    .filter(|&scalar| !scalar || !len.is_multiple_of(run * count));
-                all.extend(rests.map(|scalar_rest| {
-                    Order::Lanes(Lanes { count, run, first, last, scalar_rest })
-                }));
+                let lanes =
+                    |scalar_rest| Order::Lanes(Lanes { count, run, first, last, scalar_rest });
+                all.push(lanes(false));
+                all.extend((!len.is_multiple_of(run * count)).then(|| lanes(true)));
             }
         }
     }
     for count in (2..=16).chain([32, 64, 128]).filter(|&count| count < len) {
-        let cuts = [Odd::Spread, Odd::First, Odd::Last].map(|odd| Cut::Parts(count, odd));
-        let cuts = [Cut::Every(len.div_ceil(count))]
-            .into_iter()
-            .chain(cuts.into_iter().filter(|_| !len.is_multiple_of(count)));
-        all.extend(
-            cuts.flat_map(|cut| FOLDS.map(|fold| Order::Blocks { cut, within: None, fold })),
-        );
+        let mut cuts = vec![Cut::Every(len.div_ceil(count))];
+        if !len.is_multiple_of(count) {
+            cuts.extend([Odd::Spread, Odd::First, Odd::Last].map(|odd| Cut::Parts(count, odd)));
+        }
+        all.extend(iproduct!(cuts, FOLDS).map(|(cut, fold)| Order::blocks(cut, fold)));
     }
     for size in (2..=16).map(|step| 64 * step).filter(|&size| size < len) {
-        all.extend([1, 4, 8, 16].map(|step| blocks(Cut::Balanced(size, step))));
+        all.extend([1, 4, 8, 16].map(|step| Order::blocks(Cut::Balanced(size, step), InOrder)));
     }
     for size in powers(len) {
-        all.extend([Pairs, Halving].map(|fold| Order::Blocks {
-            cut: Cut::Every(size),
-            within: None,
-            fold,
-        }));
+        all.extend([Pairs, Halving].map(|fold| Order::blocks(Cut::Every(size), fold)));
         all.extend([false, true].map(|up| Order::Halves { leaf: size, up }));
         all.extend((size <= 32).then_some(Order::Gulps { size }));
-        for within in
-            powers(size + 1).flat_map(|count| FOLDS.map(|fold| Some(Lanes::new(count, fold))))
-        {
+        for (count, fold) in iproduct!(powers(size + 1), FOLDS) {
+            let within = Some(Lanes::new(count, fold));
             all.push(Order::Blocks { cut: Cut::Every(size), within, fold: InOrder });
         }
     }
-    all.extend(
-        (3..len.min(1024))
-            .chain((11..20).map(|power| 1 << power))
-            .filter(|&size| size < len)
-            .map(|size| blocks(Cut::Every(size))),
-    );
+    let sizes = (3..1024).chain((11..20).map(|power| 1 << power));
+    all.extend(sizes.filter(|&size| size < len).map(blocks));
     all
 }
 
@@ -213,9 +178,6 @@ pub(super) fn differ_by_row_factors(pair: Pair, unit: usize, format: Format) -> 
 }
 
 pub(super) fn presumed(comparison: &Comparison) -> Finding {
-    let evidence = format!(
-        "{}, as two orders of one sum would. None of the orders that were tried gives both.",
-        super::unexplained::extent(comparison)
-    );
-    Finding::likely(ReductionOrder, Side::Candidate, 0.0, evidence, REMEDY)
+    let why = "as two orders of one sum would. None of the orders that were tried gives both";
+    super::unexplained::by_extent(comparison, ReductionOrder, why, REMEDY)
 }

@@ -15,7 +15,7 @@ const REMEDY: &str = "Round to nearest, ties to even. A bf16 that is made by dro
 const OTHERS: [Rounding; 4] = [TowardZero, NearestAway, Up, Down];
 
 pub(in crate::diagnose) fn account(what: &str, rounding: Rounding) -> Account {
-    Account { cause: RoundingMode, does: format!("rounds {what} {rounding}"), remedy: REMEDY }
+    Account::new(RoundingMode, format!("rounds {what} {rounding}"), REMEDY)
 }
 
 pub(super) fn choices(traits: &Traits, stored: Format) -> Vec<Choice> {
@@ -34,12 +34,8 @@ pub(super) fn inspect_store(mismatch: &Mismatch) -> Option<Finding> {
     );
     OTHERS.into_iter().find_map(|rounding| {
         let found = mismatch.test(|at| Some(format.round_by(wide.value(at), rounding)))?;
-        Some(mismatch.matched(
-            RoundingMode,
-            &format!("rounded to {format} {rounding}"),
-            found,
-            REMEDY,
-        ))
+        let how = format!("rounded to {format} {rounding}");
+        Some(mismatch.matched(RoundingMode, &how, found, REMEDY))
     })
 }
 
@@ -92,12 +88,8 @@ pub(super) fn inspect_bias(mismatch: &Mismatch) -> Option<Finding> {
             mismatch.side,
             grouped(leaning as u64)
         );
-        let size = mismatch.largest_error();
         let by_chance = mismatch.meets_default && !moves_half(mismatch);
-        Finding {
-            by_chance,
-            ..Finding::likely(RoundingMode, mismatch.side, size, evidence, REMEDY)
-        }
+        Finding { by_chance, ..mismatch.likely(RoundingMode, evidence, REMEDY) }
     })
 }
 

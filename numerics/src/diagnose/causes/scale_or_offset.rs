@@ -1,13 +1,15 @@
 //! Off by a constant, overall or along an axis.
 
 use congruence_schema::CauseName::ScaleOrOffset;
+use itertools::iproduct;
 
 use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::{Match, Mismatch};
-use crate::diagnose::{location, spread};
+use crate::diagnose::mismatch::Mismatch;
+use crate::diagnose::replay::Account;
+use crate::diagnose::{location, spread, to_digits};
 use crate::tensor::strides;
 
-pub(in crate::diagnose) const REMEDY: &str = "Look for a factor, a bias or a normaliser that is missing, applied twice, or computed from the wrong count.";
+const REMEDY: &str = "Look for a factor, a bias or a normaliser that is missing, applied twice, or computed from the wrong count.";
 
 /// Which parts of `suspect = scale · baseline + offset` are free.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,13 +36,9 @@ impl Line {
         let (suspect, x) = mismatch.values(at);
         let y = suspect - x;
         if y.is_finite() && !mismatch.is_excused(at) {
-            *self = Self {
-                count: self.count + 1.0,
-                x: self.x + x,
-                y: self.y + y,
-                xx: self.xx + x * x,
-                xy: self.xy + x * y,
-            };
+            self.count += 1.0;
+            (self.x, self.y) = (self.x + x, self.y + y);
+            (self.xx, self.xy) = (self.xx + x * x, self.xy + x * y);
         }
     }
 
@@ -66,6 +64,11 @@ impl Line {
     }
 }
 
+/// What a scale and an offset make of one of the baseline's elements, once that is stored.
+fn changed(mismatch: &Mismatch, (scale, offset): (f64, f64), at: usize) -> f64 {
+    mismatch.stored(scale * mismatch.baseline.value(at) + offset)
+}
+
 pub(super) fn inspect_overall(mismatch: &Mismatch) -> Option<Finding> {
     // Only noise calls for many points, and each is a cache miss in a large tensor.
     let points = if mismatch.is_faint() { 1 << 12 } else { 1 << 16 };
@@ -76,20 +79,13 @@ pub(super) fn inspect_overall(mismatch: &Mismatch) -> Option<Finding> {
         let least =
             16.0 * mismatch.format.map_or(0.0, |format| format.epsilon().min(f32::EPSILON.into()));
         ((scale - 1.0).abs() > least || offset.abs() > least * mismatch.typical).then_some(())?;
-        let test = |scale: f64, offset: f64| {
-            mismatch.test(|at| Some(mismatch.stored(scale * mismatch.baseline.value(at) + offset)))
-        };
-        let fitted = test(scale, offset);
         // The constant that a kernel really has is short, or at least is an f32.
         let exact = (1..=9).find_map(|digits| {
-            let [scale, offset] = [scale, offset].map(|x| short(mismatch, x, digits));
-            let found = mismatch.gives_exactly(|at| {
-                mismatch.stored(scale * mismatch.baseline.value(at) + offset)
-            })?;
-            Some((found, scale, offset))
+            let line = (short(mismatch, scale, digits), short(mismatch, offset, digits));
+            Some((mismatch.gives_exactly(|at| changed(mismatch, line, at))?, line))
         });
-        let (found, scale, offset): (Match, _, _) =
-            exact.or(fitted.map(|found| (found, scale, offset)))?;
+        let fitted = |line| Some((mismatch.test(|at| Some(changed(mismatch, line, at)))?, line));
+        let (found, (scale, offset)) = exact.or_else(|| fitted((scale, offset)))?;
         let [scale, offset] = [scale, offset].map(|x| short(mismatch, x, 7) as f32);
         let how = match form {
             Form::Scale => format!("times {scale:?}"),
@@ -102,29 +98,21 @@ pub(super) fn inspect_overall(mismatch: &Mismatch) -> Option<Finding> {
 
 /// To so many digits, and then as a kernel of the outputs' dtype would hold it.
 fn short(mismatch: &Mismatch, x: f64, digits: usize) -> f64 {
-    let x = format!("{x:.0$e}", digits - 1).parse().unwrap_or(x);
+    let x = to_digits(x, digits);
     if mismatch.suspect.dtype().size() == 8 { x } else { f64::from(x as f32) }
 }
 
 /// Each row, column, channel or plane has a constant of its own.
 pub(super) fn inspect_along_axes(mismatch: &Mismatch) -> Option<Finding> {
     let (shape, len, steps) = (mismatch.shape(), mismatch.len(), strides(mismatch.shape()));
-    let along = shape
-        .iter()
-        .zip(&steps)
-        .enumerate()
-        .map(|(axis, (&length, &stride))| (format!("index of axis {axis}"), stride, length));
-    let leading = steps
-        .iter()
-        .enumerate()
-        .skip(1)
-        .map(|(axis, &stride)| (format!("index of axes 0 to {axis}"), stride, len / stride));
+    (!mismatch.is_faint()).then_some(())?;
+    let along = |axis| (format!("index of axis {axis}"), steps[axis], shape[axis]);
+    let leading = |axis| (format!("index of axes 0 to {axis}"), steps[axis], len / steps[axis]);
     let mut groupings: Vec<(String, usize, usize)> =
-        along.chain(leading).filter(|&(_, _, groups)| groups > 1 && !mismatch.is_faint()).collect();
+        (0..shape.len()).map(along).chain((1..shape.len()).map(leading)).collect();
+    groupings.retain(|&(_, _, groups)| groups > 1);
     groupings.sort_by_key(|&(_, _, groups)| groups);
-    let mut tries =
-        FORMS.into_iter().flat_map(|form| groupings.iter().map(move |grouping| (form, grouping)));
-    tries.find_map(|(form, &(ref name, stride, groups))| {
+    iproduct!(FORMS, &groupings).find_map(|(form, &(ref name, stride, groups))| {
         let group = |at: usize| at / stride % groups;
         // A few groups first, so that a large tensor is not read in vain.
         let holds = |&at: &usize| {
@@ -140,31 +128,16 @@ pub(super) fn inspect_along_axes(mismatch: &Mismatch) -> Option<Finding> {
         let mut lines = vec![Line::default(); groups];
         (0..len).for_each(|at| lines[group(at)].take(mismatch, at));
         let solved: Vec<_> = lines.into_iter().map(|line| line.solve(form)).collect();
-        let found = mismatch.test(|at| {
-            solved[group(at)].map(|(scale, offset)| {
-                mismatch.stored(scale * mismatch.baseline.value(at) + offset)
-            })
-        })?;
-        let range = |part: fn(&(f64, f64)) -> f64| {
-            let all = solved.iter().flatten().map(part);
-            format!(
-                "{:.6} to {:.6}",
-                all.clone().fold(f64::INFINITY, f64::min),
-                all.fold(f64::NEG_INFINITY, f64::max)
-            )
-        };
+        let found = mismatch.test(|at| Some(changed(mismatch, solved[group(at)]?, at)))?;
         let each = if stride == mismatch.cols() && groups == len / stride { "row" } else { name };
+        let constants =
+            solved.iter().flatten().map(|it| if form == Form::Offset { it.1 } else { it.0 });
+        let least = constants.clone().fold(f64::INFINITY, f64::min);
+        let range = format!("{least:.6} to {:.6}", constants.fold(f64::NEG_INFINITY, f64::max));
         let how = match form {
-            Form::Scale => {
-                format!("times one factor for each {each}, from {}", range(|line| line.0))
-            }
-            Form::Offset => {
-                format!("plus one constant for each {each}, from {}", range(|line| line.1))
-            }
-            Form::Both => format!(
-                "scaled and shifted for each {each}, by factors from {}",
-                range(|line| line.0)
-            ),
+            Form::Scale => format!("times one factor for each {each}, from {range}"),
+            Form::Offset => format!("plus one constant for each {each}, from {range}"),
+            Form::Both => format!("scaled and shifted for each {each}, by factors from {range}"),
         };
         // So many free constants can fit what they do not cause.
         Some(mismatch.matched(ScaleOrOffset, &how, found, REMEDY).proven_if(false))
@@ -177,10 +150,10 @@ pub(super) fn inspect_part(mismatch: &Mismatch) -> Option<Finding> {
     let line = Line::through(mismatch, mismatch.some_wrong(1 << 12));
     [Form::Scale, Form::Offset].into_iter().find_map(|form| {
         let (scale, offset) = line.solve(form)?;
-        let changed = |at: usize| mismatch.stored(scale * mismatch.baseline.value(at) + offset);
+        let changed = |at| changed(mismatch, (scale, offset), at);
         let found = mismatch.test(|at| mismatch.wrong.contains(at).then(|| changed(at)))?;
         // The wrong elements were picked for their errors, so in a range of values any line fits.
-        let place = location::of(mismatch).filter(|place| place.starts_with("in "))?;
+        let place = location::in_part(mismatch)?;
         let how = match form {
             Form::Scale => format!("times {} {place}", factor_text(scale)),
             _ => format!("plus {:?} {place}", short(mismatch, offset, 4) as f32),
@@ -205,13 +178,16 @@ pub(super) fn faint(mismatch: &Mismatch, factor: f64) -> Option<Finding> {
         mismatch.against,
         factor_text(factor)
     );
-    (left <= 4.0 * rounding).then(|| {
-        Finding::likely(ScaleOrOffset, mismatch.side, mismatch.largest_error(), evidence, REMEDY)
-    })
+    (left <= 4.0 * rounding).then(|| mismatch.likely(ScaleOrOffset, evidence, REMEDY))
+}
+
+/// A factor that the regression has fitted to truth.
+pub(in crate::diagnose) fn account(factor: f64) -> Account {
+    Account::new(ScaleOrOffset, format!("is the true result times {}", factor_text(factor)), REMEDY)
 }
 
 /// A fitted factor, with three digits of its distance from 1.
-pub(in crate::diagnose) fn factor_text(factor: f64) -> String {
+fn factor_text(factor: f64) -> String {
     let decimals = (2.0 - (factor - 1.0).abs().log10().floor()).clamp(2.0, 15.0) as usize;
     format!("{factor:.decimals$}")
 }
@@ -222,5 +198,5 @@ pub(in crate::diagnose) fn in_rows(mismatch: &Mismatch) -> Finding {
         "Rows of the {} are each off by a factor or an offset of their own, as a wrong or narrow sum, mean or variance gives. That leaves no more than rounding noise.",
         mismatch.side
     );
-    Finding::likely(ScaleOrOffset, mismatch.side, mismatch.largest_error(), evidence, REMEDY)
+    mismatch.likely(ScaleOrOffset, evidence, REMEDY)
 }

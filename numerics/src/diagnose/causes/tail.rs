@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use congruence_schema::CauseName::{self, ScaleOrOffset};
 
+use crate::Tensor;
 use crate::diagnose::finding::Finding;
 use crate::diagnose::mismatch::Mismatch;
 use crate::diagnose::replay::{Account, Choice, Traits};
@@ -156,31 +157,35 @@ pub(in crate::diagnose) fn summing_to(
 
 /// Whether the baseline's rows are probabilities (`false`) or their logarithms (`true`).
 pub(super) fn probability_rows(mismatch: &Mismatch) -> Option<bool> {
-    let cols = mismatch.cols();
-    let row =
-        |at: usize| (at - at % cols..at - at % cols + cols).map(|at| mismatch.baseline.value(at));
     let slack = 1e-4 + 2.0 * mismatch.format?.epsilon();
     [false, true].into_iter().find(|&logarithmic| {
-        cols > 1
-            && mismatch.some_wrong(16).all(|at| (mass(row(at), logarithmic) - 1.0).abs() < slack)
+        let is_whole = |at| (row_mass(mismatch.baseline, at, logarithmic) - 1.0).abs() < slack;
+        mismatch.cols() > 1 && mismatch.some_wrong(16).all(is_whole)
     })
 }
 
-pub(super) fn mass(row: impl Iterator<Item = f64>, logarithmic: bool) -> f64 {
-    row.map(|x| if logarithmic { libm::exp(x) } else { x }).sum()
+/// The sum of the probabilities in the row that holds a position.
+pub(super) fn row_mass(side: &Tensor, at: usize, logarithmic: bool) -> f64 {
+    mass(side, at, (side.shape().last().copied().unwrap_or(1), 1), logarithmic)
+}
+
+/// The same along any axis, given its length and its stride.
+pub(super) fn mass(side: &Tensor, at: usize, axis: (usize, usize), logarithmic: bool) -> f64 {
+    let (length, stride) = axis;
+    let first = at - at / stride % length * stride;
+    let line = (0..length).map(|step| side.value(first + step * stride));
+    line.map(|x| if logarithmic { libm::exp(x) } else { x }).sum()
 }
 
 /// Rows of probabilities that are each off by their own factor, all in one direction.
 pub(super) fn behind(mismatch: &Mismatch, scale: &Finding) -> Option<Finding> {
-    let (cols, logarithmic) =
-        (mismatch.cols(), probability_rows(mismatch).filter(|_| scale.cause == ScaleOrOffset)?);
-    let row =
-        |at: usize| (at - at % cols..at - at % cols + cols).map(|at| mismatch.suspect.value(at));
-    let sums = mismatch.some_wrong(64).map(|at| mass(row(at), logarithmic));
+    let logarithmic = probability_rows(mismatch).filter(|_| scale.cause == ScaleOrOffset)?;
+    let sum = |at| row_mass(mismatch.suspect, at, logarithmic);
+    let sums = mismatch.some_wrong(64).map(sum);
     let (least, most) = (sums.clone().fold(f64::INFINITY, f64::min), sums.fold(0.0, f64::max));
     let what = if most < 1.0 { "extra terms joined" } else { "terms are missing from" };
     let renormalised = |at: usize| {
-        let (right, sum) = (mismatch.baseline.value(at), mass(row(at), logarithmic));
+        let (right, sum) = (mismatch.baseline.value(at), sum(at));
         mismatch.explains(at, if logarithmic { right + libm::log(sum) } else { right * sum })
     };
     // One factor for every row is a scale and nothing more.
@@ -201,13 +206,7 @@ pub(super) fn inspect(mismatch: &Mismatch) -> Option<Finding> {
         && 10 * mismatch.wrong.len() >= 9 * mismatch.len())
     .then_some(())?;
     let evidence = low_rank(mismatch).or_else(|| missing_share(mismatch))?;
-    Some(Finding::likely(
-        CauseName::Tail,
-        mismatch.side,
-        mismatch.largest_error(),
-        evidence,
-        REMEDY,
-    ))
+    Some(mismatch.likely(CauseName::Tail, evidence, REMEDY))
 }
 
 /// Each term of a matrix product is an outer product, so a few of them make an error of low rank.

@@ -1,10 +1,11 @@
 //! None of the causes fits. What can still be said is how large the difference is.
 
-use congruence_schema::CauseName::Unexplained;
+use congruence_schema::CauseName::{self, Unexplained};
+use itertools::Itertools;
 
 use crate::diagnose::finding::{Finding, Side};
 use crate::diagnose::mismatch::Mismatch;
-use crate::diagnose::{Comparison, counted, location, spread};
+use crate::diagnose::{Comparison, counted, location, median, spread};
 
 const WITHOUT_OP: &str =
     "Name the op and give its inputs, so that each side can be held against truth and replayed.";
@@ -14,9 +15,16 @@ pub(in crate::diagnose) fn is(finding: &Finding) -> bool {
     finding.cause == Unexplained
 }
 
-/// The start of a sentence on how far two sides are apart.
-pub(super) fn extent(comparison: &Comparison) -> String {
-    format!("The sides differ by at most {:.2e}", comparison.survey.difference.widest_gap())
+/// A finding that has only how far the sides are apart to go on. `why` ends its sentence.
+pub(super) fn by_extent(
+    comparison: &Comparison,
+    cause: CauseName,
+    why: &str,
+    remedy: &str,
+) -> Finding {
+    let extent = comparison.survey.difference.widest_gap();
+    let evidence = format!("The sides differ by at most {extent:.2e}, {why}.");
+    Finding::likely(cause, Side::Candidate, 0.0, evidence, remedy)
 }
 
 pub(super) fn faint(comparison: &Comparison, has_op: bool) -> Finding {
@@ -27,13 +35,10 @@ pub(super) fn faint(comparison: &Comparison, has_op: bool) -> Finding {
     } else {
         ("which is small beside these values", "Look at the first element that differs.")
     };
-    let evidence = format!("{}, {more}, and no pattern fits.", extent(comparison));
-    Finding::likely(Unexplained, Side::Candidate, 0.0, evidence, remedy)
+    by_extent(comparison, Unexplained, &format!("{more}, and no pattern fits"), remedy)
 }
 
 pub(in crate::diagnose) fn gross(mismatch: &Mismatch) -> Finding {
-    let mut errors: Vec<f64> = mismatch.some_wrong(256).map(|at| mismatch.gap(at)).collect();
-    errors.sort_by(f64::total_cmp);
     let points = spread(mismatch.len(), 1 << 14)
         .map(|at| mismatch.values(at))
         .filter(|(a, b)| (a + b).is_finite());
@@ -44,12 +49,7 @@ pub(in crate::diagnose) fn gross(mismatch: &Mismatch) -> Finding {
         _ => "",
     };
     let place = match (mismatch.wrong.len(), location::of(mismatch)) {
-        (1..=4, _) => {
-            format!(
-                "at {}",
-                Vec::from_iter(mismatch.wrong().map(|at| mismatch.place(at))).join(", ")
-            )
-        }
+        (1..=4, _) => format!("at {}", mismatch.wrong().map(|at| mismatch.place(at)).join(", ")),
         (_, Some(place)) => place,
         _ => "all over the output".to_owned(),
     };
@@ -57,21 +57,18 @@ pub(in crate::diagnose) fn gross(mismatch: &Mismatch) -> Finding {
         "No known cause fits {} of the {}. The error lies {place}. Its median is {:.2e}, on values of about {:.2e}.{relation}",
         counted(mismatch.wrong.len(), "wrong element"),
         mismatch.side,
-        errors[errors.len() / 2],
+        median(mismatch.some_wrong(256).map(|at| mismatch.gap(at))),
         mismatch.typical,
     );
-    let remedy = if mismatch.comparison.call.is_some() { WITH_OP } else { WITHOUT_OP };
-    Finding::likely(Unexplained, mismatch.side, mismatch.largest_error(), evidence, remedy)
+    finding(mismatch, evidence)
 }
 
 /// `sentence` says where the errors are too large, and by how much.
 pub(super) fn as_a_whole(mismatch: &Mismatch, sentence: &str) -> Finding {
+    finding(mismatch, format!("{sentence} No known cause fits."))
+}
+
+fn finding(mismatch: &Mismatch, evidence: String) -> Finding {
     let remedy = if mismatch.comparison.call.is_some() { WITH_OP } else { WITHOUT_OP };
-    Finding::likely(
-        Unexplained,
-        mismatch.side,
-        mismatch.largest_error(),
-        format!("{sentence} No known cause fits."),
-        remedy,
-    )
+    mismatch.likely(Unexplained, evidence, remedy)
 }

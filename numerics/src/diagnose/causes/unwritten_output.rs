@@ -1,16 +1,15 @@
 //! A region still holds zeros or poison.
 
-use std::collections::BTreeMap;
-
 use congruence_schema::CauseName::UnwrittenOutput;
 use congruence_schema::grouped;
+use itertools::Itertools;
 
 use crate::diagnose::finding::{Finding, Side};
 use crate::diagnose::mismatch::Mismatch;
 use crate::diagnose::{counted, location, same_bits};
 use crate::element_text;
 use crate::tensor::regions::listed;
-use crate::tensor::{index_of, poison, strides};
+use crate::tensor::{index_of, poison, position_of, strides};
 
 const REMEDY: &str = "Round the grid up, not down; check the loop bounds and the guard on the store; and wait for the kernel before the output is read.";
 
@@ -18,14 +17,11 @@ const REMEDY: &str = "Round the grid up, not down; check the loop bounds and the
 const RUN: usize = 8;
 
 pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
-    let mut counts = BTreeMap::<u64, usize>::new();
     // A number in place of a NaN is that NaN dropped, unless it lies in a region of others.
     let is_number = |&at: &usize| !mismatch.baseline.value(at).is_nan();
-    mismatch
-        .some_wrong(256)
-        .filter(is_number)
-        .for_each(|at| *counts.entry(mismatch.suspect.bits(at)).or_default() += 1);
-    let (&fill, _) = counts.iter().max_by_key(|&(&bits, &count)| (count, bits == 0))?;
+    let counts =
+        mismatch.some_wrong(256).filter(is_number).counts_by(|at| mismatch.suspect.bits(at));
+    let (fill, _) = counts.into_iter().max_by_key(|&(bits, count)| (count, bits == 0, bits))?;
     let filled: Vec<usize> =
         mismatch.wrong().filter(|&at| mismatch.suspect.bits(at) == fill).collect();
     let (first, last, value) =
@@ -69,33 +65,22 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
 
 /// The same, if it takes every wrong element.
 pub(super) fn inspect_all(mismatch: &mut Mismatch) -> Option<Finding> {
-    let some: Vec<u64> = mismatch.some_wrong(256).map(|at| mismatch.suspect.bits(at)).collect();
-    some.iter().all(|&bits| bits == some[0]).then_some(())?;
+    mismatch.some_wrong(256).map(|at| mismatch.suspect.bits(at)).all_equal().then_some(())?;
     inspect(mismatch).filter(|_| mismatch.wrong.is_empty())
 }
 
 /// The output or a part of it is the first input, as a kernel that works in place leaves what it skips.
 pub(super) fn inspect_unchanged(mismatch: &Mismatch) -> Option<Finding> {
-    let (name, input) = mismatch
-        .comparison
-        .call?
-        .stored_inputs()
-        .next()
-        .filter(|(_, input)| input.len() == mismatch.len())?;
+    let (name, input) = mismatch.comparison.call?.stored_inputs().next()?;
+    (input.len() == mismatch.len()).then_some(())?;
     let Some(found) = mismatch.gives_exactly(|at| input.value(at)) else {
         let is_input = |at: usize| same_bits(input.value(at), mismatch.suspect.value(at));
         (!mismatch.is_faint() && mismatch.wrong.len() >= RUN && mismatch.wrong().all(is_input))
             .then_some(())?;
         // A function that is left out for some range of x is another mistake.
-        let place = location::of(mismatch).filter(|place| place.starts_with("in "))?;
+        let place = location::in_part(mismatch)?;
         let evidence = format!("The {} is its input {name}, unchanged, {place}.", mismatch.side);
-        return Some(Finding::likely(
-            UnwrittenOutput,
-            mismatch.side,
-            mismatch.largest_error(),
-            evidence,
-            REMEDY,
-        ));
+        return Some(mismatch.likely(UnwrittenOutput, evidence, REMEDY));
     };
     let evidence =
         format!("The {} is its input {name}, unchanged in every element.", mismatch.side);
@@ -204,11 +189,9 @@ impl Region<'_> {
                 indices.binary_search(&(at / stride % length)).is_ok()
             })
         };
-        let told = found
-            .iter()
-            .map(|(axis, _, _, indices)| format!("index {} of axis {axis}", listed(indices)));
-        self.covers(inside)
-            .then(|| format!("all of {}", told.collect::<Vec<_>>().join(", and of ")))
+        let mut told =
+            found.iter().map(|(axis, .., at)| format!("index {} of axis {axis}", listed(at)));
+        self.covers(inside).then(|| format!("all of {}", told.join(", and of ")))
     }
 
     /// One box, as a tile that never ran leaves.
@@ -222,8 +205,8 @@ impl Region<'_> {
             shape.iter().zip(strides(shape)).map(extent).unzip();
         let sizes: Vec<usize> = low.iter().zip(&high).map(|(low, high)| high - low + 1).collect();
         let position = |at| {
-            let axes = index_of(at, &sizes).into_iter().zip(&low).zip(shape);
-            axes.fold(0, |at, ((index, low), length)| at * length + low + index)
+            let index = index_of(at, &sizes).into_iter().zip(&low).map(|(index, low)| low + index);
+            position_of(&index.collect_vec(), shape)
         };
         let count = sizes.iter().product();
         (count >= RUN / 2 && (0..count).all(|at| self.holds(position(at))))

@@ -200,29 +200,15 @@ impl Variant {
 /// A softmax along the wrong axis.
 pub(super) fn inspect(mismatch: &Mismatch) -> Option<Finding> {
     let (shape, logarithmic) = (mismatch.shape(), tail::probability_rows(mismatch)?);
-    let sums_to_one = |(&length, stride): (&usize, usize)| {
-        let line = |start: usize| {
-            (0..length).map(move |step| mismatch.suspect.value(start + step * stride))
-        };
-        let whole = |at: usize| {
-            (tail::mass(line(at - at / stride % length * stride), logarithmic) - 1.0).abs() < 0.02
-        };
-        length > 1 && mismatch.some_wrong(16).all(whole)
+    let sums_to_one = |axis: (usize, usize)| {
+        let whole = |at| (tail::mass(mismatch.suspect, at, axis, logarithmic) - 1.0).abs() < 0.02;
+        axis.0 > 1 && mismatch.some_wrong(16).all(whole)
     };
-    let axis = shape
-        .iter()
-        .zip(strides(shape))
-        .rposition(sums_to_one)
-        .filter(|axis| axis + 1 < shape.len())?;
+    let axis = shape.iter().copied().zip(strides(shape)).rposition(sums_to_one)?;
+    (axis + 1 < shape.len()).then_some(())?;
     let evidence = format!(
         "The probabilities of the {} sum to 1 along axis {axis}, and those of {} along the last.",
         mismatch.side, mismatch.against
     );
-    Some(Finding::likely(
-        WrongVariant,
-        mismatch.side,
-        mismatch.largest_error(),
-        evidence,
-        "Normalise along the last axis.",
-    ))
+    Some(mismatch.likely(WrongVariant, evidence, "Normalise along the last axis."))
 }

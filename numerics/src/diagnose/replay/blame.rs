@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use congruence_schema::{CauseName, grouped};
+use itertools::Itertools;
 
 use super::machine::Machine;
 use super::recipe::{Account, Choice, Recipe};
@@ -117,8 +118,7 @@ impl Replayer<'_> {
         for (cause, kinds) in self.by_cause(unshared(ours, theirs)) {
             let mut effect = self.effect(ours, &kinds, theirs);
             // A fault magnifies every rounding, and that part of the error is the fault's.
-            let sound =
-                Recipe(ours.0.iter().filter(|choice| choice.is_benign()).cloned().collect());
+            let sound = ours.benign();
             if sound != *ours {
                 effect.size = effect.size.min(self.effect(&sound, &kinds, theirs).size);
             }
@@ -131,11 +131,9 @@ impl Replayer<'_> {
             let way = |recipe: &Recipe| {
                 let does = |kind: &&Choice| match recipe.like(kind) {
                     Some(choice) => self.account(choice).does,
-                    None => kind.otherwise(&*self.model),
+                    None => kind.otherwise(&self.traits),
                 };
-                let mut words: Vec<String> = kinds.iter().map(does).collect();
-                words.dedup();
-                words
+                joined(kinds.iter().map(does))
             };
             let (our_way, their_way) = (way(ours), way(theirs));
             let shared =
@@ -143,13 +141,11 @@ impl Replayer<'_> {
             let rest = self.besides(shared);
             let evidence = match stock {
                 None => format!(
-                    "The candidate {}. Replaying that gives {}. No replay gives the reference.{doubt}",
-                    joined(our_way),
+                    "The candidate {our_way}. Replaying that gives {}. No replay gives the reference.{doubt}",
                     self.reach("the candidate"),
                 ),
                 Some(_) => {
-                    let mut ways =
-                        [("candidate", joined(our_way)), ("reference", joined(their_way))];
+                    let mut ways = [("candidate", our_way), ("reference", their_way)];
                     ways.sort_by_key(|(_, way)| way == "does not");
                     let [(first, does), (second, does_else)] = ways;
                     let reach = self.reach("each");
@@ -159,15 +155,16 @@ impl Replayer<'_> {
                 }
             };
             // Every order and fusing of a lone sum was tried on the reference, so its order is another.
-            let told_apart = stock.is_some()
-                || (cause == CauseName::ReductionOrder && self.traits().only_sums());
+            let told_apart =
+                stock.is_some() || (cause == CauseName::ReductionOrder && self.traits.only_sums());
             let proven = told_apart && self.confirmed && doubt.is_empty();
             if effect.size > 0.0 || findings.is_empty() {
+                effect.overflow = None;
                 findings.extend(self.finding(
                     Side::Candidate,
                     ours,
                     &kinds,
-                    &Effect { overflow: None, ..effect },
+                    &effect,
                     evidence,
                     proven,
                 ));
@@ -177,7 +174,7 @@ impl Replayer<'_> {
     }
 
     pub(super) fn account(&self, choice: &Choice) -> Account {
-        choice.account(&*self.model)
+        choice.account(&self.traits)
     }
 
     /// The same for a fault, which names no format that these inputs do not show.
@@ -193,11 +190,11 @@ impl Replayer<'_> {
     fn rival_order(&self, recipe: &Recipe, rivals: &[Recipe]) -> Option<String> {
         let order = |recipe: &Recipe| self.machine(recipe).settings.order;
         let is_other = |rival: &&Recipe| {
-            let rest = |it: &Recipe| it.without(&Choice::Order(self.traits().order));
+            let rest = |it: &Recipe| it.without(&Choice::Order(self.traits.order));
             rest(rival) == rest(recipe)
-                && !Machine::are_one_order(self.traits().terms, [order(recipe), order(rival)])
+                && !Machine::are_one_order(self.traits.terms, [order(recipe), order(rival)])
         };
-        let rival = rivals.iter().filter(|_| self.traits().only_sums()).find(is_other)?;
+        let rival = rivals.iter().filter(|_| self.traits.only_sums()).find(is_other)?;
         Some(format!(" These inputs cannot tell that from other orders, such as {}.", order(rival)))
     }
 
@@ -205,18 +202,13 @@ impl Replayer<'_> {
         &self,
         choices: impl Iterator<Item = &'c Choice>,
     ) -> BTreeMap<CauseName, Vec<&'c Choice>> {
-        let mut groups = BTreeMap::<_, Vec<&Choice>>::new();
-        for choice in choices {
-            let group = groups.entry(self.account(choice).cause).or_default();
-            if !group.iter().any(|known| known.same_kind(choice)) {
-                group.push(choice);
-            }
-        }
-        groups
+        let causes = choices.map(|choice| (self.account(choice).cause, choice));
+        let distinct = causes.unique_by(|&(cause, choice)| (cause, std::mem::discriminant(choice)));
+        distinct.into_group_map().into_iter().collect()
     }
 
     fn told(&self, choices: &[&Choice], is_exact: bool) -> String {
-        joined(choices.iter().map(|choice| self.account_of(choice, is_exact).does).collect())
+        joined(choices.iter().map(|choice| self.account_of(choice, is_exact).does))
     }
 
     /// The rest of a recipe, without which a reader could not repeat the replay.
@@ -249,7 +241,7 @@ impl Replayer<'_> {
         // A faint change that leaves many rows alone has come by way of their sums, whatever it is.
         let moves = |&((at, a), (_, b)): &((usize, f64), (usize, f64))| self.distance(at, a, b);
         let units =
-            both.chunk_by(|(a, _), (b, _)| a.0 / self.traits().unit == b.0 / self.traits().unit);
+            both.chunk_by(|(a, _), (b, _)| a.0 / self.traits.unit == b.0 / self.traits.unit);
         let moved = units.clone().filter(|unit| unit.iter().any(|pair| moves(pair) > 0.0));
         let patchy =
             10 * moved.count() < 9 * units.count() && both.iter().all(|pair| moves(pair) <= 16.0);
@@ -272,17 +264,17 @@ impl Replayer<'_> {
             let steps = match steps {
                 _ if gap(a, b) == 0.0 || (a.is_nan() && !counts_nan) => 0.0,
                 // Near zero, one rounding of a shared mean is a great many steps.
-                _ if coupled && self.traits().unit > 1 => self.distance(at, a, b).max(1.0),
+                _ if coupled && self.traits.unit > 1 => self.distance(at, a, b).max(1.0),
                 steps => steps.unwrap_or(u64::MAX) as f64,
             };
             let known: &mut f64 =
-                bits.entry(if coupled { at / self.traits().unit } else { at }).or_default();
+                bits.entry(if coupled { at / self.traits.unit } else { at }).or_default();
             // Accurate orders crowd around truth, so a large gap from a poor one says little.
             *known = (1.0 + 2.0 * steps).log2().clamp(*known, if is_order { 1.5 } else { 12.0 });
         }
         let leaves_range = |recipe: &Recipe, at: usize| {
             let m = self.machine(recipe);
-            self.run(&m, &[self.around(at, 1)]).for_each(drop);
+            self.run_one(&m, at);
             m.has_left_range()
         };
         let overflow = worst.filter(|&at| leaves_range(with, at) && !leaves_range(without, at));
@@ -341,10 +333,7 @@ fn doubt(effect: &Effect, unrivalled: bool) -> &'static str {
     }
 }
 
-fn joined(mut phrases: Vec<String>) -> String {
-    if phrases.iter().any(|phrase| phrase != "does not") {
-        phrases.retain(|phrase| phrase != "does not");
-    }
-    phrases.dedup();
-    phrases.join(", and ")
+fn joined(phrases: impl Iterator<Item = String>) -> String {
+    let text = phrases.filter(|phrase| phrase != "does not").dedup().join(", and ");
+    if text.is_empty() { "does not".to_owned() } else { text }
 }

@@ -5,7 +5,7 @@
 
 use rayon::prelude::*;
 
-use super::order::{Cut, Fold, Lanes, Order};
+use super::order::{Cut, Fold, Order};
 use super::recipe::{Choice, Recipe};
 use super::replayer::{Replayer, Window};
 use crate::compare::{Alarm, Errors, Sample, Test};
@@ -32,27 +32,22 @@ struct AlarmCheck<'a> {
 impl Replayer<'_> {
     /// Whether correct evaluations do not err as the alarm says that the output does.
     pub(super) fn upholds(&self, errors: &Errors, alarm: &Alarm) -> bool {
-        let (unit, count) = (self.traits().unit, (WORK / self.traits().work).clamp(2, 2048));
-        let holds_one =
-            |number: &usize| (number * unit..(number + 1) * unit).any(|at| alarm.contains(at));
-        let units: Vec<usize> = (0..self.len() / unit).filter(holds_one).collect();
-        let windows = |units: &mut dyn Iterator<Item = usize>| {
-            units.map(|number| number * unit..(number + 1) * unit).collect::<Vec<_>>()
-        };
+        let count = (WORK / self.traits.work).clamp(2, 2048);
+        let holds_one = |&number: &usize| self.unit(number).any(|at| alarm.contains(at));
+        let units: Vec<usize> = (0..self.units()).filter(holds_one).collect();
         let check = |windows: Vec<Window>, everywhere: bool| {
             let sample = |at| errors.raw(at).filter(|_| everywhere || alarm.contains(at));
             let samples = windows.iter().cloned().flatten().map(sample).collect();
             AlarmCheck { replayer: self, alarm, windows, samples }
         };
-        let there = check(windows(&mut spread(units.len(), count).map(|at| units[at])), false);
+        let there =
+            check(spread(units.len(), count).map(|at| self.unit(units[at])).collect(), false);
         let own = there.errors(|_, sample| sample.truth + sample.error);
         let size = there.size(&own);
 
-        let (orders, others) = (self.correct_orders(), self.sorted_orders());
-        let others = others
-            .into_iter()
-            .chain(self.stepwise().into_iter().filter(|_| errors.rules.steps.is_some()));
-        let all: Vec<Recipe> = orders.iter().cloned().chain(others).collect();
+        let (orders, stepwise) =
+            (self.correct_orders(), errors.rules.steps.map(|_| self.stepwise()));
+        let all = [&orders[..], &self.sorted_orders(), &stepwise.unwrap_or_default()].concat();
         let theirs: Vec<Vec<f64>> = all.par_iter().map(|recipe| there.replayed(recipe)).collect();
         let reproduces = |theirs: &Vec<f64>| {
             there.size(&Vec::from_iter(own.iter().zip(theirs).map(|(a, b)| a - b))) <= size / 2.0
@@ -65,7 +60,7 @@ impl Replayer<'_> {
             return size > OTHER_ORDERS * worst || !self.lines_up(errors, &there.windows);
         }
         // The alarm's place was picked for its errors, so the orders' worst is looked for everywhere.
-        let anywhere = check(windows(&mut spread(self.len() / unit, count)), true);
+        let anywhere = check(spread(self.units(), count).map(|it| self.unit(it)).collect(), true);
         let sizes = orders.par_iter().map(|recipe| anywhere.size(&anywhere.replayed(recipe)));
         worst = sizes.reduce(|| worst, f64::max);
         let usual = if alarm.test == Test::Outlier { 4.0 } else { LINED_UP };
@@ -91,27 +86,31 @@ impl Replayer<'_> {
 
     /// The correct ways to sum whose errors are the largest, for data of any period.
     fn correct_orders(&self) -> Vec<Recipe> {
-        let traits = self.traits();
-        let lanes = [2, 4, 8, 32, 256].map(|count| Order::Lanes(Lanes::new(count, Fold::InOrder)));
-        let blocks = [traits.terms * 3 / 4, traits.terms / 3, 16].map(|size| Order::Blocks {
-            cut: Cut::Every(size.max(1)),
-            within: None,
-            fold: Fold::InOrder,
-        });
+        let traits = &self.traits;
+        let lanes = [2, 4, 8, 32, 256].map(|count| Order::lanes(count, Fold::InOrder));
+        let sizes = [traits.terms * 3 / 4, traits.terms / 3, 16];
+        let blocks = sizes.map(|size| Order::blocks(Cut::Every(size.max(1)), Fold::InOrder));
         let orders = [Order::Reversed].into_iter().chain(lanes).chain(blocks).map(Choice::Order);
         let formulas = traits.formulas.iter().filter(|formula| formula.is_stable());
-        let choices = (orders.chain(reduction_order::walks(traits).into_iter().take(1)))
-            .chain(formulas.copied().map(Choice::Formula))
-            .chain((0..traits.groupings.len()).map(Choice::Grouping))
-            .filter(|_| traits.sums);
-        [Recipe::default()].into_iter().chain(choices.map(|choice| Recipe(vec![choice]))).collect()
+        let walks = reduction_order::walks(traits).into_iter().take(1);
+        self.plain_and_regrouped(orders.chain(walks).chain(formulas.copied().map(Choice::Formula)))
+    }
+
+    /// The reference's recipe, and for an op that sums one for each of these choices and each grouping.
+    pub(super) fn plain_and_regrouped(
+        &self,
+        choices: impl IntoIterator<Item = Choice>,
+    ) -> Vec<Recipe> {
+        let all = choices.into_iter().chain((0..self.traits.groupings.len()).map(Choice::Grouping));
+        let others = all.filter(|_| self.traits.sums).map(|choice| Recipe(vec![choice]));
+        [Recipe::default()].into_iter().chain(others).collect()
     }
 
     /// These are correct too, but so inaccurate that they excuse only themselves.
     fn sorted_orders(&self) -> Vec<Recipe> {
         let sorted = [false, true]
             .map(|descending| Recipe(vec![Choice::Order(Order::Sorted { descending })]));
-        sorted.into_iter().filter(|_| self.traits().only_sums()).collect()
+        sorted.into_iter().filter(|_| self.traits.only_sums()).collect()
     }
 }
 

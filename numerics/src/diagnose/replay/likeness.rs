@@ -3,7 +3,7 @@
 
 use congruence_schema::CauseName;
 
-use super::order::{Fold, Lanes, Order};
+use super::order::{Fold, Order};
 use super::recipe::{Account, Choice, Recipe};
 use super::replayer::Replayer;
 use crate::Tensor;
@@ -25,7 +25,7 @@ impl Replayer<'_> {
         let size = plain.iter().map(|&(at, x)| gap(x, target.value(at))).fold(0.0, f64::max);
         // Many a mistake errs as much as a narrow type does, so the values must show that type too.
         let narrowest = reduced_precision::grid(target, self.format);
-        let faults = causes::faults(self.call, self.traits(), self.format);
+        let faults = causes::faults(self.call, &self.traits, self.format);
         let chaotic = faults.iter().filter(|fault| fault.is_chaotic());
         chaotic.take(2 * self.affords(&self.sample)).find_map(|choice| {
             let results = self.sampled(&Recipe::default().with([choice]));
@@ -72,22 +72,11 @@ impl Replayer<'_> {
             return 4 * near.count() >= 3 * plain.len();
         };
         let error = |at: usize, x: f64| self.distance(at, x, truth.at(at).rounded());
-        let summed = |results: Vec<(usize, f64)>| {
-            results.into_iter().map(|(at, x)| error(at, x)).sum::<f64>()
-        };
-        let usual = self.poor_orders().map(summed).fold(0.0, f64::max);
+        let summed = |recipe| self.sampled(recipe).into_iter().map(|(at, x)| error(at, x)).sum();
+        let poor_orders = [Order::Reversed, Order::lanes(2, Fold::InOrder)].map(Choice::Order);
+        let usual = self.plain_and_regrouped(poor_orders).iter().map(summed).fold(0.0, f64::max);
         plain.iter().map(|&(at, _)| error(at, target.value(at))).sum::<f64>()
             <= 4.0 * usual + plain.len() as f64
-    }
-
-    /// The sample, as the correct recipes with the largest errors give it.
-    fn poor_orders(&self) -> impl Iterator<Item = Vec<(usize, f64)>> {
-        let orders =
-            [Order::Reversed, Order::Lanes(Lanes::new(2, Fold::InOrder))].map(Choice::Order);
-        let others =
-            orders.into_iter().chain((0..self.traits().groupings.len()).map(Choice::Grouping));
-        let others = others.filter(|_| self.traits().sums).map(|choice| Recipe(vec![choice]));
-        [Recipe::default()].into_iter().chain(others).map(|recipe| self.sampled(&recipe))
     }
 }
 

@@ -5,9 +5,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::order::Order;
-use super::recipe::Recipe;
-use super::settings::Settings;
+use super::models::Traits;
+use super::recipe::{Recipe, Settings};
 use crate::diagnose::causes::fma_contraction::Fusion;
 use crate::diagnose::causes::reduced_precision::Narrowing;
 use crate::diagnose::causes::wrong_variant::Variant;
@@ -15,7 +14,8 @@ use crate::diagnose::view::View;
 use crate::{Call, Dtype, Format, Rounding, Tensor};
 
 pub(super) struct Machine<'a> {
-    call: &'a Call,
+    pub call: &'a Call,
+    pub traits: &'a Traits,
     pub settings: Settings,
     /// Each input as it is loaded, once `preload` has worked that out.
     loaded: Vec<(&'static str, Vec<f64>)>,
@@ -72,17 +72,11 @@ impl Operand<'_> {
 }
 
 impl<'a> Machine<'a> {
-    /// For an output that is stored in `stored`, of an op whose plain order is `order`.
-    pub(super) fn new(call: &'a Call, stored: Format, order: Order, recipe: &Recipe) -> Self {
-        let settings = Settings::new(stored, order, recipe);
-        Self {
-            call,
-            settings,
-            loaded: Vec::new(),
-            columns: Vec::new(),
-            left_range: AtomicBool::new(false),
-            misrounded: None,
-        }
+    /// For an output that is stored in `stored`.
+    pub(super) fn new(call: &'a Call, traits: &'a Traits, stored: Format, recipe: &Recipe) -> Self {
+        let settings = Settings::new(stored, traits.order, recipe);
+        let (loaded, columns, left_range, misrounded) = Default::default();
+        Self { call, traits, settings, loaded, columns, left_range, misrounded }
     }
 
     /// Loads every input once, for a replay that will read each element many times.

@@ -12,7 +12,6 @@ mod recipe;
 mod regression;
 mod replayer;
 mod search;
-mod settings;
 mod steps;
 mod sums;
 mod wide_truth;
@@ -107,14 +106,10 @@ pub(super) fn replay(comparison: &Comparison, standing: &Standing) -> Option<Rep
         }
         _ => Vec::new(),
     };
-    if [&candidate, &reference]
-        .iter()
-        .flat_map(|fit| &fit.faults)
-        .any(|it| it.between_steps && !it.allowed)
-    {
+    if candidate.faults.iter().chain(&reference.faults).any(|it| it.between_steps && !it.allowed) {
         differences.retain(|it| !it.between_steps);
     }
-    Some(Replayed { traits: replayer.traits().clone(), candidate, reference, differences })
+    Some(Replayed { traits: replayer.traits, candidate, reference, differences })
 }
 
 impl Replayer<'_> {
@@ -147,7 +142,7 @@ impl Replayer<'_> {
         });
         let is_wrong = leaves_bound || excess.is_some();
         let may_hide = |screen: &&Screen| {
-            let is_long = self.format == Format::F32 && self.traits().terms >= LONG_SUM;
+            let is_long = self.format == Format::F32 && self.traits.terms >= LONG_SUM;
             is_wrong || (screen.alarms.is_empty() && (screen.needs_steps() || is_long))
         };
         let is_settled = exact && (innocent || faults.iter().any(|fault| fault.proven));

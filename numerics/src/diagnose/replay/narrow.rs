@@ -3,22 +3,22 @@
 //! Their errors depend on the order, so each is tried in the orders that it is used with. The roundings
 //! of f32 beneath them seldom matter, and a near match is enough to recognise one.
 
-use crate::Op;
+use itertools::{Itertools, iproduct};
 
-use super::order::{Cut, Fold, Lanes, Order};
+use super::order::{Cut, Fold, Order};
 use super::recipe::{Account, Choice, Recipe};
 use super::replayer::Replayer;
 use super::steps;
-use crate::Format;
 use crate::diagnose::causes::reduced_precision::Held;
 use crate::diagnose::causes::reduction_order;
+use crate::{Format, Op};
 
 /// With fewer blocks, a narrow accumulator rounds no more often than the steps of a correct kernel.
 const FEWEST_BLOCKS: usize = 4;
 
 /// `is_wrong` says whether the output has failed. If not, only attention's noise is wide enough to hide one.
 pub(super) fn recipes(replayer: &Replayer, is_wrong: bool) -> Vec<Recipe> {
-    let traits = replayer.traits();
+    let traits = &replayer.traits;
     let formats = match replayer.steps.unwrap_or(replayer.format) {
         format @ (Format::F16 | Format::Bf16) => vec![format],
         _ if is_wrong => vec![Format::F16, Format::Bf16],
@@ -30,30 +30,23 @@ pub(super) fn recipes(replayer: &Replayer, is_wrong: bool) -> Vec<Recipe> {
             let blocks = steps::KEY_BLOCKS.into_iter().chain([1]);
             for block in blocks.filter(|block| block * FEWEST_BLOCKS <= traits.terms) {
                 let flash = steps::flash(format, block);
-                for base in [flash.without(&flash.0[0]), flash] {
-                    all.extend(
-                        [Held::Carry, Held::Accumulator]
-                            .map(|held| base.with([&Choice::Held(held, format)])),
-                    );
+                let bases = [flash.without(&flash.0[0]), flash];
+                for (base, held) in iproduct!(bases, [Held::Carry, Held::Accumulator]) {
+                    all.push(base.with([&Choice::Held(held, format)]));
                 }
             }
         } else if is_wrong {
             let walks = reduction_order::walks(traits).into_iter().take(1);
-            for base in [Recipe::default()].into_iter().chain(walks.map(|walk| Recipe(vec![walk])))
-            {
-                let each = sums(traits.terms).into_iter();
-                all.extend(each.map(|(held, order)| {
-                    base.with(&[Choice::Held(held, format), Choice::Order(order)])
-                }));
+            let bases = [Recipe::default()].into_iter().chain(walks.map(|walk| Recipe(vec![walk])));
+            for (base, (held, order)) in iproduct!(bases, sums(traits.terms)) {
+                all.push(base.with(&[Choice::Held(held, format), Choice::Order(order)]));
             }
         }
     }
     if is_wrong && traits.only_sums() && traits.fuses {
-        for (bits, size) in (11..=18).flat_map(|bits| [(bits, 32), (bits, 16)]) {
-            all.push(Recipe(vec![
-                Choice::Held(Held::Cut(bits), Format::F32),
-                Choice::Order(Order::Gulps { size }),
-            ]));
+        for (bits, size) in iproduct!(11..=18, [32, 16]) {
+            let cut = Choice::Held(Held::Cut(bits), Format::F32);
+            all.push(Recipe(vec![cut, Choice::Order(Order::Gulps { size })]));
         }
     }
     all
@@ -62,23 +55,17 @@ pub(super) fn recipes(replayer: &Replayer, is_wrong: bool) -> Vec<Recipe> {
 fn sums(len: usize) -> Vec<(Held, Order)> {
     let powers =
         |least: u32| (least..=12).map(|power| 1_usize << power).filter(move |&power| power < len);
-    let blocks = |size| Order::Blocks { cut: Cut::Every(size), within: None, fold: Fold::InOrder };
+    let lanes = |fold| powers(1).map(move |count| Order::lanes(count, fold));
+    let plain = [Order::Forward, Order::Reversed, Order::Halves { leaf: 1, up: false }];
+    let sizes = powers(2).chain((2..=8).chain([16, 32]).map(|parts| len.div_ceil(parts)));
+    let blocks = sizes.sorted().dedup().map(|size| Order::blocks(Cut::Every(size), Fold::InOrder));
     let mut all = vec![(Held::Products, Order::Forward)];
-    for held in [Held::Accumulator, Held::Terms] {
-        all.extend([Order::Forward, Order::Reversed].map(|order| (held, order)));
-        all.extend([Order::Halves { leaf: 1, up: false }].map(|order| (held, order)));
-        all.extend(powers(1).map(|count| (held, Order::Lanes(Lanes::new(count, Fold::Halving)))));
-    }
-    for held in [Held::Lanes, Held::Splits] {
-        all.extend(powers(1).map(|count| (held, Order::Lanes(Lanes::new(count, Fold::InOrder)))));
-    }
-    let mut sizes: Vec<usize> =
-        powers(2).chain((2..=8).chain([16, 32]).map(|parts| len.div_ceil(parts))).collect();
-    sizes.sort_unstable();
-    sizes.dedup();
-    for held in [Held::Splits, Held::Partials, Held::Carry, Held::Lanes] {
-        all.extend(sizes.iter().map(|&size| (held, blocks(size))));
-    }
+    all.extend(iproduct!(
+        [Held::Accumulator, Held::Terms],
+        plain.into_iter().chain(lanes(Fold::Halving))
+    ));
+    all.extend(iproduct!([Held::Lanes, Held::Splits], lanes(Fold::InOrder)));
+    all.extend(iproduct!([Held::Splits, Held::Partials, Held::Carry, Held::Lanes], blocks));
     all
 }
 

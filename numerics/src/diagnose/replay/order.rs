@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// The terms of one sum, and the arithmetic that adds them.
 pub(super) trait Terms {
-    type Sum: Copy + std::ops::Neg<Output = Self::Sum>;
+    type Sum: Copy + Into<f64> + std::ops::Neg<Output = Self::Sum>;
 
     const ZERO: Self::Sum;
 
@@ -28,18 +28,13 @@ pub(super) trait Terms {
     /// Adds two partial sums.
     fn join(&self, a: Self::Sum, b: Self::Sum) -> Self::Sum;
 
-    fn value(sum: Self::Sum) -> f64;
-
-    fn outweighs(a: Self::Sum, b: Self::Sum) -> bool {
-        Self::value(a).abs() >= Self::value(b).abs()
-    }
-
     /// Takes several terms into an accumulator with one rounding.
     fn gulp(&self, sum: Self::Sum, terms: Range<usize>) -> Self::Sum;
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(in crate::diagnose) enum Order {
+    #[default]
     Forward,
     Reversed,
     /// Halved again and again, down to runs of `leaf` terms. The first half is rounded down or up.
@@ -122,6 +117,14 @@ pub(in crate::diagnose) enum Odd {
 }
 
 impl Order {
+    pub(in crate::diagnose) fn lanes(count: usize, fold: Fold) -> Self {
+        Self::Lanes(Lanes::new(count, fold))
+    }
+
+    pub(in crate::diagnose) fn blocks(cut: Cut, fold: Fold) -> Self {
+        Self::Blocks { cut, within: None, fold }
+    }
+
     pub(super) fn sum<T: Terms>(self, terms: &T) -> T::Sum {
         let all = 0..terms.len();
         match self {
@@ -132,11 +135,9 @@ impl Order {
             Self::Cascade { width } => cascade(terms, width),
             Self::Lanes(lanes) => lanes.sum(terms, all),
             Self::Blocks { cut, within, fold } => {
-                let block = |part| {
-                    within.map_or_else(
-                        || run(terms, Range::clone(&part)),
-                        |lanes| lanes.sum(terms, part.clone()),
-                    )
+                let block = |part| match within {
+                    Some(lanes) => lanes.sum(terms, part),
+                    None => run(terms, part),
                 };
                 let mut sums: Vec<T::Sum> = cut.of(terms.len()).map(block).collect();
                 sums[0] = terms.join(terms.carry(), sums[0]);
@@ -146,9 +147,10 @@ impl Order {
                 .of(terms.len())
                 .fold(terms.start(), |sum, part| terms.gulp(sum, part)),
             Self::Sorted { descending } => {
-                let sign = if descending { -1.0 } else { 1.0 };
+                let key =
+                    |term: T::Sum| -> f64 { term.into() * if descending { -1.0 } else { 1.0 } };
                 let mut sorted: Vec<T::Sum> = all.map(|at| terms.step(T::ZERO, at)).collect();
-                sorted.sort_by(|&a, &b| (sign * T::value(a)).total_cmp(&(sign * T::value(b))));
+                sorted.sort_by(|&a, &b| key(a).total_cmp(&key(b)));
                 sorted.into_iter().fold(terms.start(), |sum, term| terms.join(sum, term))
             }
             Self::Kahan => kahan(terms),
@@ -291,14 +293,15 @@ fn kahan<T: Terms>(terms: &T) -> T::Sum {
 }
 
 fn neumaier<T: Terms>(terms: &T) -> T::Sum {
+    let outweighs = |a: T::Sum, b: T::Sum| f64::abs(a.into()) >= f64::abs(b.into());
     let (sum, lost) = (0..terms.len()).fold((terms.start(), T::ZERO), |(sum, lost), at| {
         let term = terms.step(T::ZERO, at);
-        let (large, small) = if T::outweighs(sum, term) { (sum, term) } else { (term, sum) };
+        let (large, small) = if outweighs(sum, term) { (sum, term) } else { (term, sum) };
         let next = terms.join(sum, term);
         (next, terms.join(lost, terms.join(terms.join(large, -next), small)))
     });
     // After an infinity, what was lost is NaN, and outweighs nothing.
-    if T::outweighs(lost, T::ZERO) { terms.join(sum, lost) } else { sum }
+    if outweighs(lost, T::ZERO) { terms.join(sum, lost) } else { sum }
 }
 
 /// Words that follow "sums".

@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use congruence_schema::CauseName;
 
-use super::models::Model;
+use super::models::Traits;
 use super::order::Order;
 use super::steps::Steps;
 use crate::diagnose::causes::approximate_function::{self, Functions};
@@ -65,14 +65,24 @@ pub(in crate::diagnose) struct Account {
     pub remedy: &'static str,
 }
 
+impl Account {
+    pub(in crate::diagnose) fn new(
+        cause: CauseName,
+        does: impl Into<String>,
+        remedy: &'static str,
+    ) -> Self {
+        Self { cause, does: does.into(), remedy }
+    }
+}
+
 impl Choice {
-    pub(super) fn account(&self, model: &dyn Model) -> Account {
+    pub(super) fn account(&self, traits: &Traits) -> Account {
         match *self {
             Self::Variant(variant) => variant.account(),
             Self::Misread(ref misread) => misread.account(),
             Self::Tail(tail) => tail.account(),
             Self::Inputs(narrowing) => narrowing.account(),
-            Self::Arithmetic(Format::F64) => reduction_order::wide(model.traits()),
+            Self::Arithmetic(Format::F64) => reduction_order::wide(traits),
             Self::Arithmetic(format) => reduced_precision::arithmetic(format),
             Self::Held(held, format) => held.account(format),
             Self::Steps(steps) => steps.account(),
@@ -82,10 +92,10 @@ impl Choice {
             Self::Rounding(rounding) => rounding_mode::account("every step", rounding),
             Self::Flush(flush) => flush.account(),
             Self::Formula(formula) => formula.account(),
-            Self::Grouping(at) => reduction_order::regrouped(model.traits(), at),
+            Self::Grouping(at) => reduction_order::regrouped(traits, at),
             Self::Functions(functions) => functions.account(),
             Self::Reciprocal => approximate_function::reciprocal(),
-            Self::SingleAttributes => reduction_order::single_attributes(model.traits()),
+            Self::SingleAttributes => reduction_order::single_attributes(traits),
             Self::Order(order) => reduction_order::account(format!("sums {order}")),
             Self::Channels(block) => reduction_order::channels(block),
             Self::Bias(bias) => bias.account(),
@@ -94,9 +104,9 @@ impl Choice {
     }
 
     /// What a side does that makes no choice of this kind.
-    pub(super) fn otherwise(&self, model: &dyn Model) -> String {
+    pub(super) fn otherwise(&self, traits: &Traits) -> String {
         match self {
-            Self::Order(_) => format!("sums {}", model.traits().order),
+            Self::Order(_) => format!("sums {}", traits.order),
             Self::Fused(_) => "rounds each product".to_owned(),
             Self::Functions(_) => "has the built-in reference's functions".to_owned(),
             Self::Reciprocal => "divides".to_owned(),
@@ -160,8 +170,80 @@ impl Recipe {
         Self(self.0.iter().filter(|choice| !choice.same_kind(kind)).cloned().collect())
     }
 
+    /// With none of its faults.
+    pub(super) fn benign(&self) -> Self {
+        Self(self.0.iter().filter(|choice| choice.is_benign()).cloned().collect())
+    }
+
     /// Its own choice of that kind.
     pub(super) fn like(&self, kind: &Choice) -> Option<&Choice> {
         self.0.iter().find(|choice| choice.same_kind(kind))
+    }
+}
+
+/// A recipe's choices, unpacked into what a machine reads at every step.
+#[derive(Clone, Default)]
+pub(super) struct Settings {
+    pub variant: Option<Variant>,
+    pub misread: Option<Misread>,
+    pub tail: Option<Tail>,
+    pub inputs: Option<Narrowing>,
+    pub work: Format,
+    pub held: Option<(Held, Format)>,
+    pub steps: Option<Steps>,
+    pub through: Option<(Format, Rounding)>,
+    pub stored: Format,
+    pub store: Rounding,
+    pub saturating: bool,
+    pub rounding: Rounding,
+    pub flush: Option<Flush>,
+    pub formula: Option<Formula>,
+    pub grouping: Option<usize>,
+    pub functions: Option<Functions>,
+    pub reciprocal: bool,
+    pub single_attributes: bool,
+    pub order: Order,
+    pub channels: usize,
+    pub bias: Option<Bias>,
+    pub fused: Option<Fusion>,
+}
+
+impl Settings {
+    pub(super) fn new(stored: Format, order: Order, recipe: &Recipe) -> Self {
+        let work = if stored == Format::F64 { Format::F64 } else { Format::F32 };
+        let mut settings = Self { work, stored, order, channels: 1, ..Self::default() };
+        recipe.0.iter().for_each(|choice| settings.set(choice));
+        settings
+    }
+
+    /// Takes back the choices that [`Model::stage`](super::models::Model::stage) does not see.
+    pub(super) fn reset_sums(&mut self, plain: &Self) {
+        (self.order, self.bias, self.fused) = (plain.order, plain.bias, plain.fused);
+    }
+
+    pub(super) fn set(&mut self, choice: &Choice) {
+        match *choice {
+            Choice::Variant(variant) => self.variant = Some(variant),
+            Choice::Misread(ref misread) => self.misread = Some(misread.clone()),
+            Choice::Tail(tail) => self.tail = Some(tail),
+            Choice::Inputs(narrowing) => self.inputs = Some(narrowing),
+            Choice::Arithmetic(format) => self.work = format,
+            Choice::Held(held, format) => self.held = Some((held, format)),
+            Choice::Steps(steps) => self.steps = Some(steps),
+            Choice::Through(format, rounding) => self.through = Some((format, rounding)),
+            Choice::Store(rounding) => self.store = rounding,
+            Choice::Saturating => self.saturating = true,
+            Choice::Rounding(rounding) => self.rounding = rounding,
+            Choice::Flush(flush) => self.flush = Some(flush),
+            Choice::Formula(formula) => self.formula = Some(formula),
+            Choice::Grouping(at) => self.grouping = Some(at),
+            Choice::Functions(functions) => self.functions = Some(functions),
+            Choice::Reciprocal => self.reciprocal = true,
+            Choice::SingleAttributes => self.single_attributes = true,
+            Choice::Order(order) => self.order = order,
+            Choice::Channels(block) => self.channels = block,
+            Choice::Bias(bias) => self.bias = Some(bias),
+            Choice::Fused(fusion) => self.fused = Some(fusion),
+        }
     }
 }

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use congruence_schema::CauseName::ScaleOrOffset;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::machine::Machine;
@@ -16,7 +16,7 @@ use crate::compare::{Errors, RowFit, Sample, highest};
 use crate::diagnose::causes::wrong_variant::Variant;
 use crate::diagnose::causes::{self, scale_or_offset};
 use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::{counted, percent};
+use crate::diagnose::{counted, percent, to_digits};
 use crate::tensor::index_of;
 use crate::tensor::places::spread;
 
@@ -65,10 +65,9 @@ struct Trial {
 impl Replayer<'_> {
     /// `is_wrong` says whether the output has failed already, so that only its cause is sought.
     pub(super) fn regress(&self, side: Side, errors: &Errors, is_wrong: bool) -> Option<Fitting> {
-        let (unit, work) = (self.traits().unit, self.traits().work);
-        let units = self.len() / unit;
+        let (units, work) = (self.units(), self.traits.work);
         let badness = |number: usize| {
-            let scaled = (number * unit..(number + 1) * unit).filter_map(|at| errors.raw(at));
+            let scaled = self.unit(number).filter_map(|at| errors.raw(at));
             (scaled.map(|it| (it.error / it.deviation()).powi(2)).sum::<f64>(), number)
         };
         let few = (PROBE_WORK / work).clamp(1, 256);
@@ -81,18 +80,17 @@ impl Replayer<'_> {
 
         let mut faults = self.simple_faults(is_wrong);
         faults.extend(narrow::recipes(self, is_wrong));
-        let best = probes.best(faults);
-        let mut trials: Vec<Trial> =
-            best.into_par_iter().map(|recipe| sample.trial(recipe)).collect();
+        let trials = probes.best(faults).into_par_iter().map(|recipe| sample.trial(recipe));
+        let trials: Vec<Trial> = trials.collect();
 
         // A constant that was fitted must do better than one that was known, and a factor is the plainest.
         let (factor, scaled) = sample.scaled();
         let solved =
-            self.traits().adjustable.iter().filter_map(|&right| probes.solved(right, &sample));
+            self.traits.adjustable.iter().filter_map(|&right| probes.solved(right, &sample));
         let solved =
             solved.map(|recipe| sample.trial(recipe)).min_by(|a, b| a.left.total_cmp(&b.left));
         let handicap = |trial: &Trial, odds: f64| trial.left * (1.0 + 2.0 * odds / sample.count());
-        let known = trials.drain(..).map(|trial| (handicap(&trial, 0.0), trial));
+        let known = trials.into_iter().map(|trial| (handicap(&trial, 0.0), trial));
         let fitted = [(3.0, Some(scaled)), (6.0, solved)].into_iter();
         let fitted = fitted.filter_map(|(odds, trial)| trial.map(|it| (handicap(&it, odds), it)));
         let (_, best) = known.chain(fitted).min_by(|a, b| a.0.total_cmp(&b.0))?;
@@ -101,11 +99,10 @@ impl Replayer<'_> {
 
     /// A fault that only some rows or elements have, such as those of a last, ragged tile.
     pub(super) fn regress_locally(&self, side: Side, errors: &Errors) -> Option<Finding> {
-        let (unit, work) = (self.traits().unit, self.traits().work);
-        let is_wrong =
-            |number: &usize| (number * unit..(number + 1) * unit).any(|at| errors.stands_out(at));
-        let wrong: Vec<usize> = (0..self.len() / unit).into_par_iter().filter(is_wrong).collect();
-        (wrong.len() * unit >= 8 && 2 * wrong.len() <= self.len() / unit).then_some(())?;
+        let (unit, work) = (self.traits.unit, self.traits.work);
+        let is_wrong = |&number: &usize| self.unit(number).any(|at| errors.stands_out(at));
+        let wrong: Vec<usize> = (0..self.units()).into_par_iter().filter(is_wrong).collect();
+        (wrong.len() * unit >= 8 && 2 * wrong.len() <= self.units()).then_some(())?;
         let points = |work_in_all: usize| {
             let some = spread(wrong.len(), (work_in_all / work).clamp(1, 4096));
             Points::new(self, errors, some.map(|at| wrong[at]))
@@ -127,7 +124,7 @@ impl Replayer<'_> {
     /// The faults that change what is computed, and those of the store. A misread input is too gross to
     /// need this.
     fn simple_faults(&self, is_wrong: bool) -> Vec<Recipe> {
-        let mut all = causes::faults(self.call, self.traits(), self.format);
+        let mut all = causes::faults(self.call, &self.traits, self.format);
         let changes_an_input = |format: Format| {
             let some = |x: &crate::Tensor| {
                 spread(x.len(), 256).any(|at| format.round(x.value(at)) != x.value(at))
@@ -159,9 +156,8 @@ impl<'a> Points<'a> {
         errors: &Errors,
         units: impl Iterator<Item = usize>,
     ) -> Self {
-        let (unit, mut taken, mut seen) = (replayer.traits().unit, HashSet::new(), HashSet::new());
-        let units = units.filter(|&number| taken.insert(number));
-        let windows: Vec<Window> = units.map(|number| number * unit..(number + 1) * unit).collect();
+        let windows: Vec<Window> = units.unique().map(|number| replayer.unit(number)).collect();
+        let mut seen = HashSet::new();
         let sample = |at| errors.raw(at).filter(|sample| seen.insert(sample.truth.to_bits()));
         let samples = windows.iter().cloned().flatten().map(sample).collect();
         let mut points = Self { replayer, windows, samples, exact: Vec::new() };
@@ -175,17 +171,9 @@ impl<'a> Points<'a> {
         self.windows.par_chunks(self.windows.len().div_ceil(16)).flat_map_iter(part).collect()
     }
 
-    /// The errors that a recipe predicts.
-    fn effect(&self, recipe: &Recipe) -> Vec<f64> {
-        if rounds(recipe) { self.stored_errors(recipe) } else { self.exact_effect(recipe) }
-    }
-
-    fn exact_effect(&self, recipe: &Recipe) -> Vec<f64> {
-        self.results(&self.replayer.in_f64(recipe))
-            .iter()
-            .zip(&self.exact)
-            .map(|(x, exact)| x - exact)
-            .collect()
+    /// How far a machine's results are from the plain formula's in f64.
+    fn departures(&self, m: &Machine) -> Vec<f64> {
+        self.results(m).iter().zip(&self.exact).map(|(x, exact)| x - exact).collect()
     }
 
     fn stored_errors(&self, recipe: &Recipe) -> Vec<f64> {
@@ -194,13 +182,16 @@ impl<'a> Points<'a> {
     }
 
     fn trial(&self, recipe: Recipe) -> Trial {
-        let effect = self.effect(&recipe);
+        let effect = match rounds(&recipe) {
+            true => self.stored_errors(&recipe),
+            false => self.departures(&self.replayer.in_f64(&recipe)),
+        };
         Trial { left: self.left(&effect), effect, recipe: Some(recipe) }
     }
 
     /// The few faults that leave the least.
     fn best(&self, mut faults: Vec<Recipe>) -> Vec<Recipe> {
-        let work = self.windows.len() * self.replayer.traits().work;
+        let work = self.windows.len() * self.replayer.traits.work;
         faults.truncate((32 * SAMPLE_WORK / work).max(KEPT));
         let unexplained = self.left(&[]);
         let mut tried: Vec<Trial> = faults.into_par_iter().map(|it| self.trial(it)).collect();
@@ -233,7 +224,7 @@ impl<'a> Points<'a> {
     /// The sum of the same squares once each row's shared errors have taken what they can, if the
     /// elements' own variances are `scale` times the noise's.
     fn left_in_rows(&self, effect: &[f64], scale: f64) -> f64 {
-        let unit = self.replayer.traits().unit;
+        let unit = self.replayer.traits.unit;
         let row = |(row, samples): (usize, &[Option<Sample>])| {
             let mut fit = RowFit::default();
             for (at, sample) in
@@ -273,8 +264,8 @@ impl<'a> Points<'a> {
         let mut value = given;
         for points in [self, self, self, self, sample] {
             let step = 1e-4 * value.abs() + 1e-12;
-            let [here, there] =
-                [value, value + step].map(|value| points.exact_effect(&recipe(value)));
+            let [here, there] = [value, value + step]
+                .map(|value| points.departures(&self.replayer.in_f64(&recipe(value))));
             let derivative: Vec<f64> =
                 here.iter().zip(there).map(|(here, there)| (there - here) / step).collect();
             let next =
@@ -282,9 +273,8 @@ impl<'a> Points<'a> {
             value = if value < 0.0 { next.min(value / 8.0) } else { next.max(value / 8.0) };
         }
         // The shortest spelling that is within a tenth of the change.
-        let short = |digits: usize| format!("{value:.digits$e}").parse::<f64>().ok();
-        let value = (0..8)
-            .filter_map(short)
+        let value = (1..=8)
+            .map(|digits| to_digits(value, digits))
             .find(|short| (short - value).abs() <= (value - given).abs() / 32.0)?;
         ((value - given).abs() > 3e-5 * given.abs()).then(|| recipe(value))
     }
@@ -303,21 +293,12 @@ impl<'a> Points<'a> {
         // The rival is the correct evaluation that comes nearest, which may be the same without its fault.
         let mut correct =
             if errors.rules.steps.is_some() { replayer.stepwise() } else { Vec::new() };
-        correct.extend(trial.recipe.iter().filter(|_| by_rounding).flat_map(|recipe| {
-            [
-                Recipe(recipe.0.iter().filter(|it| it.is_benign()).cloned().collect()),
-                Recipe::default(),
-            ]
-        }));
+        let rounding = trial.recipe.iter().filter(|_| by_rounding);
+        correct.extend(rounding.flat_map(|recipe| [recipe.benign(), Recipe::default()]));
         // A kernel that rounds once has the errors of its store, and a fault's effect leaves those.
         let correct = correct.iter().map(|recipe| match by_rounding {
             true => self.stored_errors(recipe),
-            false => self
-                .results(&replayer.unstored(recipe))
-                .iter()
-                .zip(&self.exact)
-                .map(|(x, exact)| x - exact)
-                .collect(),
+            false => self.departures(&replayer.unstored(recipe)),
         });
         let rivals: Vec<Vec<f64>> = correct.chain([Vec::new()]).collect();
 
@@ -355,14 +336,7 @@ impl<'a> Points<'a> {
 
         let Account { cause, does, remedy } = match &trial.recipe {
             Some(recipe) => narrow::account(replayer, recipe),
-            None => Account {
-                cause: ScaleOrOffset,
-                does: format!(
-                    "is the true result times {}",
-                    scale_or_offset::factor_text(1.0 + factor)
-                ),
-                remedy: scale_or_offset::REMEDY,
-            },
+            None => scale_or_offset::account(1.0 + factor),
         };
         let allowed = trial
             .recipe

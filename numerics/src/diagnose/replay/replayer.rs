@@ -1,8 +1,8 @@
 //! Runs recipes on a few elements, on a sample, or on all.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::machine::Machine;
@@ -27,7 +27,8 @@ pub(super) type Window = Range<usize>;
 
 pub(super) struct Replayer<'a> {
     pub call: &'a Call,
-    pub model: Box<dyn Model + 'a>,
+    model: Box<dyn Model + 'a>,
+    pub traits: Traits,
     pub format: Format,
     /// The format that correct kernels round to between their steps.
     pub steps: Option<Format>,
@@ -47,9 +48,11 @@ impl<'a> Replayer<'a> {
     pub(super) fn new(comparison: &Comparison<'a>) -> Option<Self> {
         let (call, pair) = (comparison.call?, comparison.pair);
         let format = Format::of(pair.ours.dtype())?;
+        let (model, traits @ Traits { unit, work, .. }) = models::of(call)?;
         let mut replayer = Self {
             call,
-            model: models::of(call)?,
+            model,
+            traits,
             format,
             steps: call.rules(format, Library::Standard).steps,
             truth: comparison.truth,
@@ -59,7 +62,6 @@ impl<'a> Replayer<'a> {
             probes: Vec::new(),
             sample: Vec::new(),
         };
-        let Traits { unit, work, .. } = *replayer.traits();
         // Two sides can share a mistake, and then only truth shows where it is.
         let outside =
             |at| replayer.truth.is_some_and(|truth| !truth.at(at).admits(pair.ours.value(at)));
@@ -79,11 +81,7 @@ impl<'a> Replayer<'a> {
             worst.iter().copied().chain(differing).chain(spread(pair.len(), count / 4))
         };
         let windows = |places: &mut dyn Iterator<Item = usize>, width| {
-            let mut seen = BTreeSet::new();
-            places
-                .map(|at| replayer.around(at, width))
-                .filter(|window| seen.insert(window.start))
-                .collect()
+            places.map(|at| replayer.around(at, width)).unique().collect()
         };
         let probes = windows(&mut places(count), 16);
         let count = (SAMPLE_WORK / work).clamp(if work > SAMPLE_WORK { 4 } else { 8 }, 4096);
@@ -97,45 +95,57 @@ impl<'a> Replayer<'a> {
         Some(replayer)
     }
 
-    pub(super) fn traits(&self) -> &Traits {
-        self.model.traits()
-    }
-
     pub(super) fn len(&self) -> usize {
         self.reference.len()
     }
 
+    pub(super) fn units(&self) -> usize {
+        self.len() / self.traits.unit
+    }
+
+    /// All of one unit.
+    pub(super) fn unit(&self, number: usize) -> Window {
+        number * self.traits.unit..(number + 1) * self.traits.unit
+    }
+
     /// The window of at most that width which holds a position.
     pub(super) fn around(&self, at: usize, width: usize) -> Window {
-        let unit = self.traits().unit;
+        let unit = self.traits.unit;
         let start = at - at % unit % width;
         start..(start + width).min(at - at % unit + unit)
     }
 
-    pub(super) fn machine(&self, recipe: &Recipe) -> Machine<'a> {
-        Machine::new(self.call, self.format, self.traits().order, recipe)
+    pub(super) fn machine(&self, recipe: &Recipe) -> Machine<'_> {
+        Machine::new(self.call, &self.traits, self.format, recipe)
     }
 
     /// The same without the rounding at the store.
-    pub(super) fn unstored(&self, recipe: &Recipe) -> Machine<'a> {
+    pub(super) fn unstored(&self, recipe: &Recipe) -> Machine<'_> {
         let mut m = self.machine(recipe);
         m.settings.stored = Format::F64;
         m
     }
 
     /// The same with no rounding but what the recipe names.
-    pub(super) fn in_f64(&self, recipe: &Recipe) -> Machine<'a> {
-        Machine::new(self.call, Format::F64, self.traits().order, recipe)
+    pub(super) fn in_f64(&self, recipe: &Recipe) -> Machine<'_> {
+        Machine::new(self.call, &self.traits, Format::F64, recipe)
     }
 
     pub(super) fn stage(&self, m: &Machine, window: &Window, staged: &mut Staged) {
-        staged.unit = window.start / self.traits().unit;
+        staged.unit = window.start / self.traits.unit;
         self.model.stage(m, staged.unit, staged);
+    }
+
+    /// The worst element's unit, as the reference stages it.
+    pub(super) fn staged_worst(&self) -> Staged {
+        let mut staged = Staged::default();
+        self.stage(&self.machine(&Recipe::default()), &self.around(self.worst, 1), &mut staged);
+        staged
     }
 
     /// Leaves a staged window's stored results in `out`.
     pub(super) fn finish(&self, m: &Machine, window: &Window, staged: &Staged, out: &mut Vec<f64>) {
-        let first = window.start % self.traits().unit;
+        let first = window.start % self.traits.unit;
         out.clear();
         self.model.finish(m, staged, first..first + window.len(), out);
         out.iter_mut().for_each(|x| *x = m.store(*x));
@@ -156,6 +166,11 @@ impl<'a> Replayer<'a> {
         })
     }
 
+    /// What a machine gives at one position.
+    pub(super) fn run_one(&self, m: &Machine, at: usize) -> f64 {
+        self.run(m, &[self.around(at, 1)]).map(|(_, x)| x).sum()
+    }
+
     /// What a recipe gives on the sample.
     pub(super) fn sampled(&self, recipe: &Recipe) -> Vec<(usize, f64)> {
         self.run(&self.machine(recipe), &self.sample).collect()
@@ -163,7 +178,7 @@ impl<'a> Replayer<'a> {
 
     /// How many recipes one phase can run on those windows.
     pub(super) fn affords(&self, windows: &[Window]) -> usize {
-        PHASE_WORK / (windows.len() * self.traits().work)
+        PHASE_WORK / (windows.len() * self.traits.work)
     }
 
     pub(super) fn sample_len(&self) -> usize {
@@ -172,8 +187,7 @@ impl<'a> Replayer<'a> {
 
     /// Whether [`Replayer::mismatch`] keeps to the sample.
     pub(super) fn is_large(&self) -> bool {
-        self.len() / self.traits().unit > WHOLE_WORK / self.traits().work
-            && self.sample_len() < self.len()
+        self.units() > WHOLE_WORK / self.traits.work && self.sample_len() < self.len()
     }
 
     pub(super) fn sample_mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
@@ -192,7 +206,7 @@ impl<'a> Replayer<'a> {
     }
 
     pub(super) fn whole_mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
-        let (mut m, Traits { unit, work, .. }) = (self.machine(recipe), self.traits());
+        let (mut m, Traits { unit, work, .. }) = (self.machine(recipe), &self.traits);
         let inputs: usize = self.call.inputs().map(|(_, input)| input.len()).sum();
         if self.len() / unit * work > 32 * inputs {
             m.preload();
@@ -216,8 +230,7 @@ impl<'a> Replayer<'a> {
     fn noise(&self, at: usize) -> f64 {
         let truth = self.truth.map(|truth| truth.at(at).truth);
         let value = truth.map_or(self.reference.value(at), |truth| truth.value);
-        let per_term =
-            truth.map_or(0.0, |truth| truth.allowance / self.traits().terms.max(8) as f64);
+        let per_term = truth.map_or(0.0, |truth| truth.allowance / self.traits.terms.max(8) as f64);
         self.format.spacing(value.abs().min(self.format.greatest())).max(per_term)
     }
 
@@ -225,6 +238,11 @@ impl<'a> Replayer<'a> {
     /// side only is further than any ordinary number.
     pub(super) fn distance(&self, at: usize, a: f64, b: f64) -> f64 {
         (gap(a, b) / self.noise(at)).min(1024.0 / self.format.epsilon())
+    }
+
+    /// The summed distance of a recipe's results on the probes from an output.
+    pub(super) fn probed(&self, recipe: &Recipe, target: &Tensor) -> f64 {
+        self.misfit(self.run(&self.machine(recipe), &self.probes), target)
     }
 
     /// The summed distance of some results from an output.

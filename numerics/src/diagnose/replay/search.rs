@@ -4,6 +4,8 @@
 //! such gradient, so they are enumerated, and nearly all fail on the first element. Effort is
 //! counted in operations, not seconds, so that every host gives the same answer.
 
+use itertools::{Itertools, iproduct};
+
 use super::Suspect;
 use super::machine::Machine;
 use super::models::Staged;
@@ -11,8 +13,8 @@ use super::recipe::{Choice, Recipe};
 use super::replayer::{PHASE_WORK, Replayer, Window};
 use crate::diagnose::causes::wrong_variant::Variant;
 use crate::diagnose::causes::{self, reduced_precision, reduction_order, tail};
-use crate::diagnose::same_bits;
 use crate::diagnose::screen::Screen;
+use crate::diagnose::{same_bits, to_digits};
 use crate::{Format, Rounding, Tensor};
 
 /// The most faults in one recipe.
@@ -31,6 +33,7 @@ const HEAVY_WORK: usize = 1 << 17;
 type Results = Vec<(usize, f64)>;
 
 /// What is known of how one output was computed.
+#[derive(Default)]
 pub(super) struct Fitted {
     /// A recipe that gives all its bits.
     pub exact: Option<Recipe>,
@@ -42,25 +45,14 @@ pub(super) struct Fitted {
 
 pub(super) fn fit(replayer: &Replayer, suspect: &Suspect) -> Fitted {
     let (target, stepwise) = (suspect.target, suspect.stepwise.as_ref());
-    let found = Fitted { exact: None, rivals: Vec::new(), nearest: Recipe::default() };
-    let mut search = Search {
-        replayer,
-        target,
-        probes: replayer.probes.clone(),
-        work: 0,
-        budget: PHASE_WORK,
-        letdowns: 0,
-        found,
-    };
-    let (common, rare) = reduction_order::orders(replayer.traits());
+    let (probes, budget, found) = (replayer.probes.clone(), PHASE_WORK, Fitted::default());
+    let mut search = Search { replayer, target, probes, work: 0, budget, letdowns: 0, found };
+    let (common, rare) = reduction_order::orders(&replayer.traits);
     // Innocent recipes go first, so that no fault is claimed where none is needed.
-    if replayer.format != Format::F64 && replayer.traits().rounds {
+    if replayer.format != Format::F64 && replayer.traits.rounds {
         // A wide sum is also an exact one, and would be told as that.
         let wide = Recipe(vec![Choice::Arithmetic(Format::F64)]);
-        let fits = |recipe: &Recipe| {
-            replayer.misfit(replayer.run(&replayer.machine(recipe), &replayer.probes), target)
-                == 0.0
-        };
+        let fits = |recipe: &Recipe| replayer.probed(recipe, target) == 0.0;
         if fits(&wide) && !fits(&Recipe::default()) {
             search.confirm(wide);
         }
@@ -75,7 +67,7 @@ pub(super) fn fit(replayer: &Replayer, suspect: &Suspect) -> Fitted {
     }
     if search.found.exact.is_none() {
         // No replay gives the bits of so much work, and the regression looks for its faults.
-        if replayer.traits().work > HEAVY_WORK && suspect.is_quiet() {
+        if replayer.traits.work > HEAVY_WORK && suspect.is_quiet() {
             return search.found;
         }
         let bases = search.approach();
@@ -93,7 +85,10 @@ pub(super) fn fit(replayer: &Replayer, suspect: &Suspect) -> Fitted {
         if !suspect.is_quiet() {
             search.enumerate(&others, &rare);
         }
-    } else if search.found.rivals.is_empty() && search.has_few_terms() {
+    } else if search.found.rivals.is_empty()
+        && replayer.traits.only_sums()
+        && search.has_few_terms()
+    {
         search.seek_rivals(&rare);
     }
     search.found
@@ -115,13 +110,13 @@ impl Search<'_> {
     /// plain one.
     fn approach(&mut self) -> Vec<Recipe> {
         let (replayer, mut bases) = (self.replayer, vec![Recipe::default()]);
-        let mut faults = causes::faults(replayer.call, replayer.traits(), replayer.format);
+        let mut faults = causes::faults(replayer.call, &replayer.traits, replayer.format);
         faults.extend(self.suspect_terms());
-        faults.extend(replayer.traits().adjustable.iter().flat_map(|&right| self.solved(right)));
+        faults.extend(replayer.traits.adjustable.iter().flat_map(|&right| self.solved(right)));
         // Many a fault gives nothing but zeros, on some inputs, and zeros tell none of them apart.
         if is_blank(self.target) {
             faults.retain(|fault| match fault {
-                Choice::Tail(tail) => Some(*tail) == tail::all_remainder(replayer.traits()),
+                Choice::Tail(tail) => Some(*tail) == tail::all_remainder(&replayer.traits),
                 other => matches!(other, Choice::Flush(_) | Choice::Held(..) | Choice::Formula(_)),
             });
         }
@@ -165,13 +160,9 @@ impl Search<'_> {
             (self.found.nearest, misfits) = (recipe, best);
         }
 
-        bases.extend(
-            self.chaotic(&faults, &misfits)
-                .into_iter()
-                .filter(|recipe| !bases.contains(recipe))
-                .collect::<Vec<_>>(),
-        );
-        bases
+        let mut chaotic = self.chaotic(&faults, &misfits);
+        chaotic.retain(|recipe| !bases.contains(recipe));
+        [bases, chaotic].concat()
     }
 
     /// The nearest recipe with each chaotic fault that moves it about as far as there is left to go.
@@ -188,11 +179,9 @@ impl Search<'_> {
         });
         let (mut alike, affordable) = (Vec::new(), replayer.affords(&self.probes));
         for root in [parent.clone()].into_iter().chain(parts.map(|choice| parent.without(choice))) {
-            for fault in faults
-                .iter()
-                .filter(|fault| fault.is_chaotic() && root.like(fault).is_none())
-                .take(affordable)
-            {
+            let open =
+                faults.iter().filter(|fault| fault.is_chaotic() && root.like(fault).is_none());
+            for fault in open.take(affordable) {
                 let recipe = root.with([fault]);
                 let apart = |(a, b): (&Results, Results)| {
                     a.iter().zip(b).map(|(&(at, a), (_, b))| replayer.distance(at, a, b)).sum()
@@ -212,24 +201,20 @@ impl Search<'_> {
                 alike.extend(ratio.map(|ratio| (ratio.abs(), recipe)));
             }
         }
-        alike.sort_by(|a, b| a.0.total_cmp(&b.0));
-
-        alike.into_iter().map(|(_, recipe)| recipe).collect()
+        alike.into_iter().sorted_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, recipe)| recipe).collect()
     }
 
     /// Runs of terms whose sum is what the worst element lacks.
     fn suspect_terms(&self) -> Vec<Choice> {
-        let (replayer, mut staged, mut out) = (self.replayer, Staged::default(), Vec::new());
-        let (m, window) =
-            (replayer.machine(&Recipe::default()), &replayer.around(replayer.worst, 1));
-        if !replayer.traits().only_sums() || replayer.affords(&self.probes) == 0 {
+        let (replayer, at) = (self.replayer, self.replayer.worst);
+        if !replayer.traits.only_sums() || replayer.affords(&self.probes) == 0 {
             return Vec::new();
         }
-        replayer.stage(&m, window, &mut staged);
-        replayer.finish(&m, window, &staged, &mut out);
-        let per_term = if replayer.traits().divides { staged.a.len() as f64 } else { 1.0 };
-        let terms = staged.a.iter().enumerate().map(|(at, a)| a * staged.b.get(at).unwrap_or(&1.0));
-        tail::summing_to(terms, (out[0] - self.target.value(window.start)) * per_term)
+        let staged = replayer.staged_worst();
+        let lack =
+            replayer.run_one(&replayer.machine(&Recipe::default()), at) - self.target.value(at);
+        let per_term = if replayer.traits.divides { staged.a.len() as f64 } else { 1.0 };
+        tail::summing_to(staged.factors().map(|(a, b)| a * b), lack * per_term)
     }
 
     /// The values of one of the op's real numbers that would give the worst element.
@@ -238,10 +223,7 @@ impl Search<'_> {
         let Some((given, variant)) = right.adjusted() else { return Vec::new() };
         let miss = |value: f64| {
             let m = replayer.machine(&Recipe(vec![Choice::Variant(variant(value))]));
-            replayer
-                .run(&m, &[replayer.around(at, 1)])
-                .map(|(_, x)| x - self.target.value(at))
-                .sum::<f64>()
+            replayer.run_one(&m, at) - self.target.value(at)
         };
         // The secant method.
         let (mut before, mut value) = (given, 1.1 * given + 1e-6);
@@ -252,10 +234,10 @@ impl Search<'_> {
                     (value, if next * 1_f64.copysign(given) > 0.0 { next } else { value / 4.0 });
             }
         }
-        let short = |digits: usize| format!("{value:.digits$e}").parse().unwrap_or(value);
         // A function of the attribute that is a few ULP off, as log(base) may be, looks like this too.
         let is_other = |value: &f64| (value - given).abs() > 3e-5 * given.abs();
-        let others = [0, 1, 2, 6].map(short).into_iter().filter(is_other);
+        let others =
+            [1, 2, 3, 7].map(|digits| to_digits(value, digits)).into_iter().filter(is_other);
         others.map(|value| Choice::Variant(variant(value))).collect()
     }
 
@@ -263,7 +245,7 @@ impl Search<'_> {
     fn misfits(&mut self, recipe: &Recipe, to_beat: Option<&[f64]>) -> Option<Vec<f64>> {
         let (m, mut found) = (self.replayer.machine(recipe), Vec::new());
         for window in self.probes.chunks(1) {
-            self.work += 4 * self.replayer.traits().work;
+            self.work += 4 * self.replayer.traits.work;
             found.push(self.replayer.misfit(self.replayer.run(&m, window), self.target));
             // The first probes are the worst, so a fault that matters shows there.
             let hopeless = |to_beat: &[f64]| {
@@ -279,16 +261,8 @@ impl Search<'_> {
 
     /// Whether most terms of a sum are zero, so that many orders give the same bits.
     fn has_few_terms(&self) -> bool {
-        let (replayer, mut staged) = (self.replayer, Staged::default());
-        replayer.traits().only_sums() && {
-            replayer.stage(
-                &replayer.machine(&Recipe::default()),
-                &replayer.around(replayer.worst, 1),
-                &mut staged,
-            );
-            let counts = |&at: &usize| staged.a[at] != 0.0 && staged.b.get(at) != Some(&0.0);
-            2 * (0..staged.a.len()).filter(counts).count() < staged.a.len()
-        }
+        let staged = self.replayer.staged_worst();
+        2 * staged.factors().filter(|&(a, b)| a != 0.0 && b != 0.0).count() < staged.a.len()
     }
 
     /// Tries the recipe that was found in those orders.
@@ -298,11 +272,8 @@ impl Search<'_> {
             Vec::from_iter(orders.iter().filter(|order| !found.0.contains(order)).cloned());
         let sums = found.0.iter().filter(|it| matches!(it, Choice::Fused(_) | Choice::Bias(_)));
         self.work = 0;
-        self.try_sums(
-            &found.without(&Choice::Order(self.replayer.traits().order)),
-            &others,
-            &[sums.cloned().collect()],
-        );
+        let unordered = found.without(&Choice::Order(self.replayer.traits.order));
+        self.try_sums(&unordered, &others, &[sums.cloned().collect()]);
     }
 
     /// Tries every innocent way to compute each base, with those orders.
@@ -312,7 +283,7 @@ impl Search<'_> {
         }
         self.work = 0;
         let (styles, sums) =
-            causes::styles(self.replayer.call, self.replayer.traits(), self.replayer.format);
+            causes::styles(self.replayer.call, &self.replayer.traits, self.replayer.format);
         for style in &styles {
             if self.work > self.budget {
                 return;
@@ -333,25 +304,22 @@ impl Search<'_> {
     }
 
     fn try_sums(&mut self, recipe: &Recipe, orders: &[Choice], sums: &[Vec<Choice>]) {
-        let (replayer, traits) = (self.replayer, self.replayer.traits());
+        let (replayer, traits) = (self.replayer, &self.replayer.traits);
         let mut m = replayer.machine(recipe);
         let (plain, mut staged) = (m.settings.clone(), Vec::new());
         let per_try = if traits.unit > 1 { traits.work / 2 } else { traits.work };
         let per_try = 16 + per_try * if m.sums_plainly() { 1 } else { 4 };
-        for order in [None].into_iter().chain(orders.iter().map(Some)) {
-            for sum in sums {
-                let spent = self.work > self.budget || self.letdowns > LETDOWNS;
-                if spent || self.found.rivals.len() >= RIVALS {
-                    return;
-                }
-                let choices = || order.into_iter().chain(sum);
-                m.settings.reset_sums(&plain);
-                choices().for_each(|choice| m.settings.set(choice));
-                if self.passes_probes(&m, &mut staged, per_try)
-                    && !self.confirm(recipe.with(choices()))
-                {
-                    staged.clear();
-                }
+        for (order, sum) in iproduct!([None].into_iter().chain(orders.iter().map(Some)), sums) {
+            let spent = self.work > self.budget || self.letdowns > LETDOWNS;
+            if spent || self.found.rivals.len() >= RIVALS {
+                return;
+            }
+            let choices = || order.into_iter().chain(sum);
+            m.settings.reset_sums(&plain);
+            choices().for_each(|choice| m.settings.set(choice));
+            if self.passes_probes(&m, &mut staged, per_try) && !self.confirm(recipe.with(choices()))
+            {
+                staged.clear();
             }
         }
     }
@@ -363,7 +331,7 @@ impl Search<'_> {
             if number == staged.len() {
                 staged.push(Staged::default());
                 self.replayer.stage(m, window, &mut staged[number]);
-                self.work += 4 * self.replayer.traits().work;
+                self.work += 4 * self.replayer.traits.work;
             }
             self.work += per_try;
             self.replayer.finish(m, window, &staged[number], &mut out);

@@ -1,6 +1,5 @@
 //! Where mainstream 16-bit kernels round between their steps.
 
-use crate::Op;
 use congruence_schema::CauseName::{Overflow, ReducedPrecision};
 
 use super::order::Order;
@@ -10,7 +9,7 @@ use crate::diagnose::causes::cancellation::Formula;
 use crate::diagnose::causes::reduced_precision::Held;
 use crate::diagnose::finding::{Finding, Side};
 use crate::diagnose::same_bits;
-use crate::{Format, Tensor};
+use crate::{Format, Op, Tensor};
 
 pub(super) const REMEDY: &str = "Mainstream kernels round there too, so it is no bug. To allow only the rounding at the store, state the tolerance bound:once.";
 
@@ -48,8 +47,7 @@ pub(in crate::diagnose) struct Steps {
 
 impl Steps {
     pub(super) fn account(self) -> Account {
-        let does = format!("rounds {} to {}", self.what, self.format);
-        Account { cause: ReducedPrecision, does, remedy: REMEDY }
+        Account::new(ReducedPrecision, format!("rounds {} to {}", self.what, self.format), REMEDY)
     }
 }
 
@@ -74,12 +72,7 @@ pub(super) fn recipes(op: Op, sums: bool, format: Format) -> Vec<Recipe> {
     };
     let only = |places, what| with(places, what, &[]);
     let every_step = |grouping: Option<usize>| {
-        Recipe(
-            [Choice::Arithmetic(format)]
-                .into_iter()
-                .chain(grouping.map(Choice::Grouping))
-                .collect(),
-        )
+        Recipe(vec![Choice::Arithmetic(format)]).with(&grouping.map(Choice::Grouping))
     };
     match op {
         Op::Attention => {
@@ -155,14 +148,13 @@ impl Replayer<'_> {
     /// The usual kernels that round between steps, if this op and dtype have any.
     pub(super) fn stepwise(&self) -> Vec<Recipe> {
         self.steps
-            .map(|format| recipes(self.call.op(), self.traits().sums, format))
+            .map(|format| recipes(self.call.op(), self.traits.sums, format))
             .unwrap_or_default()
     }
 
     /// The one that comes nearest to an output, if it halves the distance.
     pub(super) fn nearest_stepwise(&self, target: &Tensor) -> Option<Recipe> {
-        let misfit =
-            |recipe: &Recipe| self.misfit(self.run(&self.machine(recipe), &self.probes), target);
+        let misfit = |recipe: &Recipe| self.probed(recipe, target);
         let scored = self.stepwise().into_iter().map(|recipe| (misfit(&recipe), recipe));
         let (least, recipe) = scored.min_by(|a, b| a.0.total_cmp(&b.0))?;
         (least < misfit(&Recipe::default()) / 2.0).then_some(recipe)
@@ -197,7 +189,7 @@ impl Replayer<'_> {
     pub(super) fn may_only_store_sums(&self, recipe: &Recipe, choice: &Choice) -> bool {
         let (Choice::Arithmetic(format) | Choice::Held(_, format)) = *choice else { return false };
         let may_store = self.steps.is_some_and(|steps| format.digits() >= steps.digits());
-        if !may_store || self.traits().unit == 1 || self.call.op() == Op::Attention {
+        if !may_store || self.traits.unit == 1 || self.call.op() == Op::Attention {
             return false;
         }
         let mut m = self.machine(recipe);
@@ -218,7 +210,7 @@ impl Replayer<'_> {
             _ => return choice.is_benign(),
         };
         let Some(steps) = self.steps else { return choice.is_benign() };
-        let traits = self.traits();
+        let traits = &self.traits;
         match held {
             _ if format.digits() < steps.digits() => false,
             Some(Held::Frequencies | Held::Positions | Held::Angles) => false,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::machine::Machine;
 use super::order::{Order, Terms};
-use super::settings::Settings;
+use super::recipe::Settings;
 use super::steps::Step;
 use crate::compare::gap;
 use crate::diagnose::causes::fma_contraction::Fusion;
@@ -15,11 +15,11 @@ use crate::{Format, Rounding};
 
 impl Machine<'_> {
     pub(super) fn sum(&self, terms: &[f64]) -> f64 {
-        self.add_up(Factors { a: terms, b: None, start: 0.0, carry: 0.0 })
+        self.add_up(Factors::new(terms, None))
     }
 
     pub(super) fn dot(&self, a: &[f64], b: &[f64], bias: Option<f64>) -> f64 {
-        let mut factors = Factors { a, b: Some(b), start: 0.0, carry: 0.0 };
+        let mut factors = Factors::new(a, Some(b));
         let Some(bias) = bias else { return self.add_up(factors) };
         match (self.settings.bias, self.settings.order) {
             (None, _) => return self.add(self.stored(Step::Main, self.add_up(factors)), bias),
@@ -85,9 +85,7 @@ impl Machine<'_> {
 
     /// A block's dot product, in a kernel whose narrow accumulator takes whole blocks.
     pub(super) fn wide_dot(&self, a: &[f64], b: Option<&[f64]>) -> f64 {
-        self.fit(
-            Order::Forward.sum(&Single::<false>(Factors { a, b, start: 0.0, carry: 0.0 })).into(),
-        )
+        self.fit(Order::Forward.sum(&Single::<false>(Factors::new(a, b))).into())
     }
 
     #[inline]
@@ -106,9 +104,8 @@ impl Machine<'_> {
             let terms: Vec<f64> = (0..len)
                 .map(|at| f64::from(libm::sin((at * 16 + seed + 1) as f64 * 12.9898) as f32))
                 .collect();
-            let [a, b] = orders.map(|order| {
-                order.sum(&Single::<false>(Factors { a: &terms, b: None, start: 0.0, carry: 0.0 }))
-            });
+            let [a, b] =
+                orders.map(|order| order.sum(&Single::<false>(Factors::new(&terms, None))));
             a == b
         })
     }
@@ -176,7 +173,11 @@ struct Factors<'a> {
     carry: f64,
 }
 
-impl Factors<'_> {
+impl<'a> Factors<'a> {
+    fn new(a: &'a [f64], b: Option<&'a [f64]>) -> Self {
+        Self { a, b, start: 0.0, carry: 0.0 }
+    }
+
     fn exact(self, sum: f64, terms: Range<usize>) -> f64 {
         let terms = terms.map(|at| self.a[at] * self.b.map_or(1.0, |b| b[at]));
         WideSum::of(terms.chain([sum])).value()
@@ -235,10 +236,6 @@ impl<const FUSED: bool> Terms for Single<'_, FUSED> {
         a + b
     }
 
-    fn value(sum: f32) -> f64 {
-        sum.into()
-    }
-
     fn gulp(&self, sum: f32, terms: Range<usize>) -> f32 {
         self.0.exact(sum.into(), terms) as f32
     }
@@ -282,10 +279,6 @@ impl Terms for General<'_> {
         let m = self.machine;
         let sum = m.add(a, m.held_if(|held| matches!(held, Held::Partials | Held::Splits), b));
         m.accumulated(m.held_if(|held| matches!(held, Held::Partials | Held::Carry), sum))
-    }
-
-    fn value(sum: f64) -> f64 {
-        sum
     }
 
     fn gulp(&self, sum: f64, terms: Range<usize>) -> f64 {

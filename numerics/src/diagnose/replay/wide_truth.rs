@@ -1,28 +1,22 @@
 //! Truth for an f64 output, where f64 itself is not wide enough to compute it in.
 
-use crate::Op;
 use rayon::prelude::*;
 
 use super::machine::Machine;
 use super::models::{self, Staged};
 use super::recipe::{Choice, Recipe};
 use crate::float::sum::WideSum;
-use crate::{Call, Format, Truth};
+use crate::{Call, Format, Op, Truth};
 
 /// The correctly rounded value of each element, and its allowance in f64 arithmetic. Only ops with
 /// no math function have one: a single IEEE operation is its own truth, and a sum is kept exact.
 pub(crate) fn f64_truth(call: &Call, single_attributes: bool) -> Option<Vec<Truth>> {
-    let model = models::specialised(call)?;
-    let traits = model.traits();
+    let (model, traits) = models::specialised(call)?;
     if traits.functions || (traits.sums && !traits.only_sums()) || traits.unit > 1 {
         return None;
     }
-    let m = Machine::new(
-        call,
-        Format::F64,
-        traits.order,
-        &Recipe::default().with(single_attributes.then_some(&Choice::SingleAttributes)),
-    );
+    let recipe = Recipe::default().with(single_attributes.then_some(&Choice::SingleAttributes));
+    let m = Machine::new(call, &traits, Format::F64, &recipe);
     let truth = |staged: &mut Staged, unit: usize| {
         staged.unit = unit;
         model.stage(&m, unit, staged);
@@ -32,9 +26,7 @@ pub(crate) fn f64_truth(call: &Call, single_attributes: bool) -> Option<Vec<Trut
             return Truth::exact(out[0]);
         }
         let bias = staged.extra.map(|bias| (bias, 1.0));
-        let factors =
-            staged.a.iter().enumerate().map(|(at, &a)| (a, *staged.b.get(at).unwrap_or(&1.0)));
-        let sum = any_order(factors.chain(bias), call.op() == Op::CompensatedSum);
+        let sum = any_order(staged.factors().chain(bias), call.op() == Op::CompensatedSum);
         match call.op() {
             Op::FusedMatmulBiasRelu if sum.value < 0.0 => {
                 Truth { value: 0.0, allowance: (sum.value + sum.allowance).max(0.0) }
@@ -47,8 +39,7 @@ pub(crate) fn f64_truth(call: &Call, single_attributes: bool) -> Option<Vec<Trut
             _ => sum,
         }
     };
-    let count = call.output_shape().iter().product();
-    Some((0..count).into_par_iter().map_init(Staged::default, truth).collect())
+    Some((0..call.output_len()).into_par_iter().map_init(Staged::default, truth).collect())
 }
 
 /// The bound of f32 dot products with f64's roundoff, and three roundings more: truth's own, and

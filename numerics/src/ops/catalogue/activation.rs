@@ -2,7 +2,9 @@
 
 use congruence_schema::Suite::{Ragged, Special};
 
-use super::elementwise::{UNARY, each_truth, nightly, one_rounding, quick, unary_nightly};
+use super::elementwise::{
+    UNARY, each_truth, nightly, nightly_with, one_rounding, quick, unary_nightly,
+};
 use super::{Definition, Rounds};
 use crate::draw::Fill;
 use crate::draw::template::{Template, with_each};
@@ -43,13 +45,7 @@ pub(super) const OPS: &[Definition] = &[
         // With a slope over 1, max(x, x · slope) is another function.
         quick: || with_each(quick(&["x"]), "slope", &[0.01, 0.2, 0.01, 1.7, 0.01]),
         // Many products with 0.75 are ties.
-        nightly: || {
-            let slope = |case: &Template| if case.suite == Special { 0.75 } else { 0.01 };
-            unary_nightly()
-                .iter()
-                .map(|case| case.clone().attribute("slope", slope(case)))
-                .collect()
-        },
+        nightly: || nightly_with("slope", 0.01, 0.75),
         ..ACTIVATION
     },
     Definition {

@@ -13,22 +13,26 @@ use crate::float::rules::Rules;
 use crate::float::sum::{WideSum, any_order_agrees, growth, in_order};
 use crate::ops::geometry::Sizes;
 use crate::ops::row::Row;
-use crate::tensor::{index_of, strides};
+use crate::tensor::{index_of, position_of};
 use crate::{Attribute, Call, Kind, Truth};
 
-pub(super) const OPS: &[Definition] = &[
-Definition {
-name: "attention",
-meaning: "softmax(q · kᵀ · scale + mask) · v over the last two axes. With causal, query i sees keys 0 to i. A query that sees no key gives zeros.",
-domain: "attention",
-inputs: &["q[heads..., seq_q, dim]", "k[heads..., seq_k, dim]", "v[heads..., seq_k, dim_v]", "mask?[mask_len...]"],
-outputs: &["out[heads..., seq_q, dim_v]"],
-attributes: &[
+pub(super) const OPS: &[Definition] = &[Definition {
+    name: "attention",
+    meaning: "softmax(q · kᵀ · scale + mask) · v over the last two axes. With causal, query i sees keys 0 to i. A query that sees no key gives zeros.",
+    domain: "attention",
+    inputs: &[
+        "q[heads..., seq_q, dim]",
+        "k[heads..., seq_k, dim]",
+        "v[heads..., seq_k, dim_v]",
+        "mask?[mask_len...]",
+    ],
+    outputs: &["out[heads..., seq_q, dim_v]"],
+    attributes: &[
         Attribute { name: "causal", kind: Kind::Switch { default: false } },
         Attribute { name: "scale", kind: Kind::InverseRoot("dim") },
     ],
-// The streaming form, which a kernel can follow without room for a row of scores.
-formula: "var peak = -inf
+    // The streaming form, which a kernel can follow without room for a row of scores.
+    formula: "var peak = -inf
             var total = 0.0
             var sums[dim_v] = 0.0
             mask_row = (@heads // mask_heads * mask_rows + @seq_q % mask_rows) % (mask_len // mask_cols)
@@ -46,24 +50,23 @@ formula: "var peak = -inf
                 }
             }
             where(peak == -inf, sums, sums / total)",
-prepare: expand_mask,
-measure: Some(Measure { names: &["mask_cols", "mask_rows", "mask_heads"], values: mask_sizes }),
-rounds: Rounds::InModelDtype,
-row: Some(|call| Row::last(call, &["q", "k", "v", "mask"], 2)),
-truth: Some(|call, rules| {
+    prepare: expand_mask,
+    measure: Some(Measure { names: &["mask_cols", "mask_rows", "mask_heads"], values: mask_sizes }),
+    rounds: Rounds::InModelDtype,
+    row: Some(|call| Row::last(call, &["q", "k", "v", "mask"], 2)),
+    truth: Some(|call, rules| {
         let truth = |at| Query::of(call, at).truth(rules);
         queries(call).into_par_iter().flat_map_iter(truth).collect()
     }),
-noise: Some(|call, rules| {
+    noise: Some(|call, rules| {
         let noise = |at| Query::of(call, at).noise(rules);
         queries(call).into_par_iter().flat_map_iter(noise).collect()
     }),
-order_blind: |call| queries(call).all(|at| Query::of(call, at).order_blind()),
-quick,
-nightly,
-..Definition::DEFAULT
-},
-];
+    order_blind: |call| queries(call).all(|at| Query::of(call, at).order_blind()),
+    quick,
+    nightly,
+    ..Definition::DEFAULT
+}];
 
 /// What a score's terms may meet besides the dot product's own roundings: four to scale q and k by
 /// √scale, three to work the scale out from dim, two to change to base 2, and one to add the mask.
@@ -129,6 +132,18 @@ fn mask_sizes(sizes: &Sizes) -> Result<Vec<usize>, String> {
     Ok([matrix, vec![sharing]].concat())
 }
 
+impl Call {
+    /// Where a query's row of attention's mask begins, and the step from one key to the next.
+    pub(crate) fn mask_row(&self, query: usize) -> Option<(usize, usize)> {
+        let (mask, q) = (self.input("mask")?.shape(), self.shape("q"));
+        let first_key = [index_of(query, &q[..q.len() - 1]), vec![0]].concat();
+        Some((
+            position_of(&first_key, mask),
+            usize::from(mask.last().is_some_and(|&keys| keys > 1)),
+        ))
+    }
+}
+
 fn queries(call: &Call) -> std::ops::Range<usize> {
     0..call.numbers(["heads", "seq_q"]).iter().product()
 }
@@ -151,14 +166,8 @@ impl<'a> Query<'a> {
             call.numbers(["seq_q", "seq_k", "dim", "dim_v", "causal"]);
         let first_key = at / seq_q * seq_k;
         let seen = if causal == 1 { seq_k.min(at % seq_q + 1) } else { seq_k };
-        let mask = call.optional_floats("mask").map(|mask| {
-            let (shape, q) = (call.shape("mask"), call.shape("q"));
-            let axes = shape.iter().zip(strides(shape)).rev();
-            let mut steps = axes.map(|(&length, stride)| if length == 1 { 0 } else { stride });
-            let step = steps.next().unwrap_or(0);
-            let index = index_of(at, &q[..q.len() - 1]).into_iter().rev();
-            (&mask[index.zip(steps).map(|(at, step)| at * step).sum()..], step)
-        });
+        let mask = call.optional_floats("mask").zip(call.mask_row(at));
+        let mask = mask.map(|(mask, (first, step))| (&mask[first..], step));
         Self {
             q: &call.floats("q")[at * dim..][..dim],
             k: &call.floats("k")[first_key * dim..][..seen * dim],

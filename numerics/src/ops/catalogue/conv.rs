@@ -3,21 +3,33 @@
 
 mod winograd;
 
-use std::ops::Range;
-
 use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse};
 
-use super::window::{self, FITS, IMAGES, OUT_HEIGHT, OUT_WIDTH, PADDING, Window};
 use super::{Definition, Rounds};
 use crate::draw::template::{Template, over_two_axes};
 use crate::draw::{Fill, Lines};
 use crate::float::rules::Rules;
 use crate::float::sum::Dots;
-use crate::tensor::coordinates;
+use crate::ops::window::Window;
 use crate::{Attribute, Call, Kind, Library, Truth};
 
 /// How many standard deviations of Winograd's transforms the bound allows for.
 const WINOGRAD_DEVIATIONS: f64 = 32.0;
+
+pub(super) const PADDING: Attribute = Attribute { name: "padding", kind: Kind::whole(0, 0) };
+
+pub(super) const IMAGES: &str = "x[batch, channels, height, width]";
+
+/// How many places a window takes along each axis. A last partial step is dropped.
+pub(super) const OUT_HEIGHT: (&str, &str) =
+    ("out_height", "(height + 2 * padding - kernel_height) / stride + 1");
+pub(super) const OUT_WIDTH: (&str, &str) =
+    ("out_width", "(width + 2 * padding - kernel_width) / stride + 1");
+
+pub(super) const FITS: (&str, &str) = (
+    "kernel_height <= height + 2 * padding and kernel_width <= width + 2 * padding",
+    "a [{kernel_height}, {kernel_width}] window does not fit a [{height}, {width}] image",
+);
 
 const BIAS: &str = "bias?[out_channels]";
 
@@ -26,6 +38,13 @@ const CONVOLUTION: Definition = Definition {
     outputs: &["out[batch, out_channels, out_height, out_width]"],
     attributes: &[Attribute { name: "stride", kind: Kind::whole(1, 1) }, PADDING],
     rounds: Rounds::BeforeBias,
+    truth: Some(truth),
+    noise: Some(|call, rules| {
+        let direct = Convolution::of(call).noise(rules, call.has_narrow_factors());
+        let Some(deviations) = winograd::deviations(call) else { return direct };
+        direct.into_iter().zip(deviations).map(|(noise, it)| noise.plus(it * it)).collect()
+    }),
+    order_blind: |call| Convolution::of(call).order_blind(),
     ..Definition::DEFAULT
 };
 
@@ -40,22 +59,6 @@ pub(super) const OPS: &[Definition] = &[
             col = @out_width * stride + @kernel_width - padding
             pixel = x[@batch, @channels, row, col]
             sum(pixel * weight, channels, kernel_height, kernel_width) + bias",
-        truth: Some(|call, rules| {
-            let convolution = Convolution::<2>::of(call);
-            let mut truths = convolution.truth(rules);
-            for (truth, deviation) in
-                truths.iter_mut().zip(winograd::deviations(call).unwrap_or_default())
-            {
-                *truth = truth.widened(rules.if_fast(WINOGRAD_DEVIATIONS * deviation));
-            }
-            convolution.with_padding_skipped(truths, rules)
-        }),
-        noise: Some(|call, rules| {
-            let direct = Convolution::<2>::of(call).noise(rules, call.has_narrow_factors());
-            let Some(deviations) = winograd::deviations(call) else { return direct };
-            direct.into_iter().zip(deviations).map(|(noise, it)| noise.plus(it * it)).collect()
-        }),
-        order_blind: |call| Convolution::<2>::of(call).order_blind(),
         quick: || {
             vec![
                 template(Normal, [1, 3, 16, 16], [8, 3, 3, 3])
@@ -98,14 +101,6 @@ pub(super) const OPS: &[Definition] = &[
             col = @out_width * stride + @kernel_width - padding
             voxel = x[@batch, @channels, layer, row, col]
             sum(voxel * weight, channels, kernel_depth, kernel_height, kernel_width) + bias",
-        truth: Some(|call, rules| {
-            let convolution = Convolution::<3>::of(call);
-            convolution.with_padding_skipped(convolution.truth(rules), rules)
-        }),
-        noise: Some(|call, rules| {
-            Convolution::<3>::of(call).noise(rules, call.has_narrow_factors())
-        }),
-        order_blind: |call| Convolution::<3>::of(call).order_blind(),
         quick: || {
             vec![
                 template(Normal, [1, 4, 8, 16, 16], [8, 4, 3, 3, 3])
@@ -137,11 +132,6 @@ pub(super) const OPS: &[Definition] = &[
             carries = down % stride == 0 and across % stride == 0 and exists(pixel)
             sum(where(carries, pixel * weight, 0), channels, kernel_height, kernel_width) + bias",
         rounds: Rounds::InOutputDtype,
-        truth: Some(|call, rules| Transposed(Convolution::of(call)).truth(rules)),
-        noise: Some(|call, rules| {
-            Transposed(Convolution::of(call)).noise(rules, call.has_narrow_factors())
-        }),
-        order_blind: |call| Transposed(Convolution::of(call)).order_blind(),
         quick: || {
             // Where the windows do not overlap, each output has one term for each input channel.
             let sparse = Fill::Sparse(Lines::strided(257, 9 * 2 * 2));
@@ -166,109 +156,91 @@ pub(super) const OPS: &[Definition] = &[
     },
 ];
 
-/// A convolution over `N` axes.
-struct Convolution<'a, const N: usize> {
+fn truth(call: &Call, rules: Rules) -> Vec<Truth> {
+    let convolution = Convolution::of(call);
+    let mut truths = convolution.truth(rules);
+    for (truth, deviation) in truths.iter_mut().zip(winograd::deviations(call).unwrap_or_default())
+    {
+        *truth = truth.widened(rules.if_fast(WINOGRAD_DEVIATIONS * deviation));
+    }
+    // A kernel may skip its padding or multiply by zeros, which differ only for a weight that is not finite.
+    for (at, truth) in truths.iter_mut().enumerate().filter(|(_, truth)| truth.value.is_nan()) {
+        let products = convolution.pairs(at, true).into_iter().map(product);
+        let skipping: f64 = products.chain(convolution.bias(at).map(f64::from)).sum();
+        if !skipping.is_nan() && rules.library != Library::Precise {
+            *truth = Truth::UNDEFINED;
+        }
+    }
+    truths
+}
+
+fn product((x, weight): (f32, f32)) -> f64 {
+    f64::from(x) * f64::from(weight)
+}
+
+struct Convolution<'a> {
     x: &'a [f32],
     weight: &'a [f32],
     bias: Option<&'a [f32]>,
-    channels: usize,
-    window: Window<N>,
-    places: [usize; N],
-    /// Images, filters, and places in all.
-    output: [usize; 3],
+    window: Window,
+    count: usize,
 }
 
-impl<'a, const N: usize> Convolution<'a, N> {
+impl<'a> Convolution<'a> {
     fn of(call: &'a Call) -> Self {
-        let output = call.output_shape();
         Self {
             x: call.floats("x"),
             weight: call.floats("weight"),
             bias: call.optional_floats("bias"),
-            channels: call.shape("x")[1],
-            window: Window::new(call, window::spatial(call.shape("weight"))),
-            places: window::spatial(output),
-            output: [output[0], output[1], output[2..].iter().product()],
+            window: Window::new(call, &call.shape("weight")[2..]),
+            count: call.output_len(),
         }
     }
 
-    /// A kernel may skip its padding or multiply by zeros, which differ only for a weight that is not finite.
-    fn with_padding_skipped(&self, mut truths: Vec<Truth>, rules: Rules) -> Vec<Truth> {
-        let is_nan = |(_, truth): &(usize, &mut Truth)| {
-            truth.value.is_nan() && rules.library != Library::Precise
-        };
-        for (at, truth) in truths.iter_mut().enumerate().filter(is_nan) {
-            let (planes, _, place) = self.locate(at);
-            let patch = planes.flat_map(|plane| self.window.over(self.x, plane, place));
-            let terms = patch
-                .zip(self.factors(at))
-                .filter_map(|(x, (_, weight))| Some(f64::from(x?) * f64::from(weight)));
-            if !terms.chain(self.bias(at).map(f64::from)).sum::<f64>().is_nan() {
-                *truth = Truth::UNDEFINED;
+    /// Each pixel of one output with its weight.
+    fn pairs(&self, at: usize, skips_padding: bool) -> Vec<(f32, f32)> {
+        let Self { x, weight, window, .. } = self;
+        let sources = window.sources(at, |axis, along| window.inside(axis, along));
+        let mut pairs = Vec::with_capacity(window.channels * window.taps());
+        for (plane, kernel) in (0..window.channels).map(window.starts(at)) {
+            for (source, &weight) in sources.iter().zip(&weight[kernel..]) {
+                let pixel = source.map(|at| x[plane + at]).or((!skips_padding).then_some(0.0));
+                pairs.extend(pixel.map(|pixel| (pixel, weight)));
             }
         }
-        truths
-    }
-
-    /// The planes of x that one output reads, its filter, and its place.
-    fn locate(&self, at: usize) -> (Range<usize>, usize, [usize; N]) {
-        let [image, filter, place] = coordinates(at, self.output);
-        let planes = image * self.channels..(image + 1) * self.channels;
-        (planes, filter, coordinates(place, self.places))
+        pairs
     }
 }
 
-impl<const N: usize> Dots for Convolution<'_, N> {
+impl Dots for Convolution<'_> {
     fn count(&self) -> usize {
-        self.output.iter().product()
+        self.count
     }
 
+    /// A weight that a transposed convolution carries nothing through is no term at all, so an infinite one
+    /// makes no NaN.
     fn factors(&self, at: usize) -> impl Iterator<Item = (f32, f32)> {
-        let (planes, filter, place) = self.locate(at);
-        let patch = planes.flat_map(move |plane| self.window.over(self.x, plane, place));
-        let weight = &self.weight[filter * self.weight.len() / self.output[1]..];
-        patch.map(|x| x.unwrap_or(0.0)).zip(weight.iter().copied())
+        self.pairs(at, self.window.is_transposed).into_iter()
     }
 
     fn bias(&self, at: usize) -> Option<f32> {
-        self.bias.map(|bias| bias[coordinates(at, self.output)[1]])
-    }
-}
-
-struct Transposed<'a>(Convolution<'a, 2>);
-
-impl Dots for Transposed<'_> {
-    fn count(&self) -> usize {
-        self.0.count()
+        self.bias.map(|bias| bias[self.window.filter_of(at)])
     }
 
-    fn factors(&self, at: usize) -> impl Iterator<Item = (f32, f32)> {
-        let Convolution { x, weight, channels, window, output: [_, filters, _], .. } = self.0;
-        let (planes, filter, place) = self.0.locate(at);
-        let kernels =
-            weight.chunks(weight.len() / channels / filters).skip(filter).step_by(filters);
-        // A weight that carries nothing here is no term at all, so an infinite one makes no NaN.
-        planes.zip(kernels).flat_map(move |(plane, kernel)| {
-            window.onto(x, plane, place).zip(kernel).filter_map(|(x, &weight)| Some((x?, weight)))
-        })
-    }
-
-    fn bias(&self, at: usize) -> Option<f32> {
-        self.0.bias(at)
-    }
-
-    /// PyTorch stores one product over the channels for each kernel position, and adds those into the
-    /// output one by one.
-    fn stored_steps(&self, at: usize, _: f64) -> impl Iterator<Item = f64> {
-        let terms: Vec<f64> = self.factors(at).map(|(a, b)| f64::from(a) * f64::from(b)).collect();
-        let taps = terms.len() / self.0.channels;
-        let tap = |tap: usize| terms[tap..].iter().step_by(taps).sum::<f64>();
-        let mut sum = 0.0;
-        let steps = (0..taps).map(tap).flat_map(|product| {
+    /// In a transposed convolution, PyTorch stores one product over the channels for each kernel position,
+    /// and adds those into the output one by one.
+    fn stored_steps(&self, at: usize, truth: f64) -> Vec<f64> {
+        if !self.window.is_transposed {
+            return Vec::from_iter(self.before_bias(at, truth));
+        }
+        let terms = Vec::from_iter(self.factors(at).map(product));
+        let (taps, mut sum) = (terms.len() / self.window.channels, 0.0);
+        let steps = (0..taps).flat_map(|tap| {
+            let product: f64 = terms[tap..].iter().step_by(taps).sum();
             sum += product;
             [product, sum]
         });
-        Vec::from_iter(steps).into_iter()
+        steps.collect()
     }
 }
 

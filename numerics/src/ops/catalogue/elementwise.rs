@@ -58,13 +58,7 @@ pub(super) const OPS: &[Definition] = &[
         // A power of two would never round.
         quick: || with_each(quick(&["x"]), "factor", &[0.3, -1.7]),
         // Half of all products with 1.5 are ties.
-        nightly: || {
-            let factor = |case: &Template| if case.suite == Special { 1.5 } else { -0.3 };
-            unary_nightly()
-                .iter()
-                .map(|case| case.clone().attribute("factor", factor(case)))
-                .collect()
-        },
+        nightly: || nightly_with("factor", -0.3, 1.5),
         ..UNARY
     },
     Definition {
@@ -191,6 +185,15 @@ const X: Operand = Operand {
 
 pub(super) fn unary_nightly() -> Vec<Template> {
     nightly(&["x"])
+}
+
+/// The same with an attribute, which has a value of its own in the special suite.
+pub(super) fn nightly_with(name: &str, usual: f64, special: f64) -> Vec<Template> {
+    let with = |case: Template| {
+        let value = if case.suite == Special { special } else { usual };
+        case.attribute(name, value)
+    };
+    unary_nightly().into_iter().map(with).collect()
 }
 
 /// The first two inputs meet in every pair of special values, and nearly cancel.

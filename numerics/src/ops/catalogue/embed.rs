@@ -3,9 +3,9 @@
 use congruence_schema::Suite::{self, Normal, Ragged};
 
 use super::Definition;
-use crate::Call;
 use crate::draw::template::{Template, over_two_axes};
 use crate::draw::{Fill, Lines};
+use crate::{Call, Tensor};
 
 pub(super) const OPS: &[Definition] = &[Definition {
     name: "embed",
@@ -28,7 +28,8 @@ pub(super) const OPS: &[Definition] = &[Definition {
 
 fn check_ids(call: &Call) -> Result<(), String> {
     let [vocab] = call.numbers(["vocab"]);
-    let outside = call.indices("ids").iter().find(|&&id| id < 0 || id as usize >= vocab);
+    let ids = call.input("ids").and_then(Tensor::as_i32).unwrap_or_default();
+    let outside = ids.iter().find(|&&id| id < 0 || id as usize >= vocab);
     outside.map_or(Ok(()), |id| Err(format!("the id {id} is outside a table of {vocab} rows")))
 }
 

@@ -109,10 +109,6 @@ fn fold_leading_axes(inputs: &mut Inputs) -> Result<(), String> {
     Ok(())
 }
 
-fn transposed(call: &Call) -> bool {
-    call.find_number("transpose_b") == Some(1)
-}
-
 struct Product<'a> {
     a: &'a [f32],
     /// b as [n, k], so that both factors of an output are read in order.
@@ -125,7 +121,7 @@ struct Product<'a> {
 impl<'a> Product<'a> {
     fn of(call: &'a Call) -> Self {
         let ([n, k], b) = (call.numbers(["n", "k"]), call.floats("b"));
-        let columns = if transposed(call) {
+        let columns = if call.find_number("transpose_b") == Some(1) {
             b.to_vec()
         } else {
             (0..n * k).map(|at| b[at % k * n + at / k]).collect()

@@ -15,7 +15,6 @@ pub(super) mod rows;
 mod softmax;
 mod topk;
 mod upsample;
-mod window;
 
 use super::definition::{Definition, Inputs, Measure, Rounds};
 

@@ -2,19 +2,17 @@
 
 mod noise;
 
-use std::convert::identity;
-
 use congruence_schema::Dtype;
 use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse, Special};
 use rayon::prelude::*;
 
-use super::{Definition, Rounds, reduce, rows};
+use super::{Definition, Rounds, rows};
 use crate::draw::template::{Template, over_two_axes};
 use crate::draw::{Fill, Lines};
 use crate::float::bound::{ROUNDOFF, UNDERFLOW};
 use crate::float::rules::Rules;
-use crate::float::sum::{WideSum, any_order_agrees, growth, total};
-use crate::{Attribute, Call, Kind, Truth};
+use crate::float::sum::{WideSum, any_order_agrees, growth, in_order, total};
+use crate::{Attribute, Call, Kind, Op, Truth};
 
 /// In standard deviations, the largest mean that a kernel may store in 16 bits, or subtract as
 /// mean(x²) − mean(x)². Past it, those lose the digits that the result consists of.
@@ -44,12 +42,12 @@ pub(super) const OPS: &[Definition] = &[
         formula: "centred = x - mean(x)
             centred / sqrt(mean(centred * centred) + eps) * weight + bias",
         truth: Some(|call, rules| {
-            rows::each(call, |_, row| {
-                truly_normalised(call, &truly_centred(row, rules), identity, rules)
+            each_group(call, |x, affine| {
+                truly_normalised(call, &truly_centred(x, rules), affine, rules)
             })
         }),
         noise: Some(noise::of),
-        order_blind: |call| rows::of(call).all(blind_moments),
+        order_blind: |call| groups(call).all(blind_moments),
         ..NORM
     },
     Definition {
@@ -59,9 +57,9 @@ pub(super) const OPS: &[Definition] = &[
         formula: "x / sqrt(mean(x * x) + eps) * weight + bias",
         noise: Some(noise::of),
         truth: Some(|call, rules| {
-            rows::each(call, |_, row| {
-                let row: Vec<Truth> = rows::widened(row).map(Truth::exact).collect();
-                truly_normalised(call, &row, identity, rules)
+            each_group(call, |x, affine| {
+                let x = Vec::from_iter(rows::widened(x).map(Truth::exact));
+                truly_normalised(call, &x, affine, rules)
             })
         }),
         order_blind: |call| rows::of(call).all(blind_squares),
@@ -86,10 +84,7 @@ pub(super) const OPS: &[Definition] = &[
             centred = x - mean(x, group_channels, spatial)
             centred / sqrt(mean(centred * centred, group_channels, spatial) + eps) * weight + bias",
         noise: Some(noise::of),
-        truth: Some(|call, rules| {
-            let groups = call.floats("x").par_chunks(call.coupled()).enumerate();
-            groups.flat_map_iter(|(at, x)| true_group(call, at, x, rules)).collect()
-        }),
+        truth: Some(|call, rules| each_group(call, |x, affine| true_group(call, x, affine, rules))),
         order_blind: |call| groups(call).all(blind_moments),
         quick: || {
             let case = |suite, shape: &[usize], groups: u32| {
@@ -161,14 +156,34 @@ fn groups(call: &Call) -> std::slice::Chunks<'_, f32> {
     call.floats("x").chunks(call.coupled())
 }
 
-/// The channel of each place in one group.
-fn channel_in_group(call: &Call, group: usize) -> impl Fn(usize) -> usize + Copy {
-    let [channels, spatial, size] = call.numbers(["channels", "spatial", "group_size"]);
-    move |at| (group * size + at) / spatial % channels
+impl Call {
+    /// How many weights a norm has, and how many consecutive elements share each.
+    pub(crate) fn norm_channels(&self) -> [usize; 2] {
+        if self.op() == Op::GroupNorm {
+            self.numbers(["channels", "spatial"])
+        } else {
+            [self.coupled(), 1]
+        }
+    }
 }
 
-fn true_group(call: &Call, group: usize, x: &[f32], rules: Rules) -> Vec<Truth> {
-    let (channel, bias) = (channel_in_group(call, group), call.optional_floats("bias"));
+/// The weight and the bias at each place in one group, if they were given.
+type Affine<'a> = &'a dyn Fn(usize) -> [Option<f64>; 2];
+
+/// The results of each group of x in turn.
+fn each_group<T: Send>(call: &Call, results: impl Fn(&[f32], Affine) -> Vec<T> + Sync) -> Vec<T> {
+    let ([channels, sharing], size) = (call.norm_channels(), call.coupled());
+    let given = ["weight", "bias"].map(|name| call.optional_floats(name));
+    let of_group = |(group, x): (usize, &[f32])| {
+        results(x, &|at| {
+            let channel = (group * size + at) / sharing % channels;
+            given.map(|it| it.map(|it| it[channel].into()))
+        })
+    };
+    call.floats("x").par_chunks(size).enumerate().flat_map_iter(of_group).collect()
+}
+
+fn true_group(call: &Call, x: &[f32], affine: Affine, rules: Rules) -> Vec<Truth> {
     // Kernels fold each channel into x·a + b. Then b = bias − mean·a is rounded, which costs one
     // more rounding of the mean and one of the bias.
     let mut centred = truly_centred(x, rules);
@@ -179,16 +194,10 @@ fn true_group(call: &Call, group: usize, x: &[f32], rules: Rules) -> Vec<Truth> 
     let folded = |(at, y): (usize, Truth)| {
         // The factor a may underflow, and x and the mean magnify the loss.
         let underflow = rules.if_fast(UNDERFLOW * (f64::from(x[at].abs()) + mean.abs()));
-        y.widened(
-            underflow + bias.map_or(0.0, |bias| ROUNDOFF * f64::from(bias[channel(at)].abs())),
-        )
+        let [_, bias] = affine(at);
+        y.widened(underflow + bias.map_or(0.0, |bias| ROUNDOFF * bias.abs()))
     };
-    truly_normalised(call, &centred, channel, rules).into_iter().enumerate().map(folded).collect()
-}
-
-fn centred(row: &[f32]) -> Vec<f32> {
-    let mean = reduce::mean(row);
-    row.iter().map(|x| x - mean).collect()
+    truly_normalised(call, &centred, affine, rules).into_iter().enumerate().map(folded).collect()
 }
 
 fn truly_centred(row: &[f32], rules: Rules) -> Vec<Truth> {
@@ -206,30 +215,25 @@ fn truly_centred(row: &[f32], rules: Rules) -> Vec<Truth> {
     rows::widened(row).map(centre).collect()
 }
 
-/// `channel` says which weight and bias apply at each place in the row.
-fn truly_normalised(
-    call: &Call,
-    row: &[Truth],
-    channel: impl Fn(usize) -> usize,
-    rules: Rules,
-) -> Vec<Truth> {
+fn truly_normalised(call: &Call, row: &[Truth], affine: Affine, rules: Rules) -> Vec<Truth> {
     let squares: Vec<Truth> = row.iter().map(|&x| x * x).collect();
     let mean_square = rules.divide(total(&squares), Truth::exact(row.len() as f64));
     let eps = Truth::exact(call.real("eps"));
     // Stored may be the squares, their sum, their mean and that plus eps; then the root and its reciprocal.
     let inverse = rules.inverse_sqrt(rules.stored_factors(mean_square + eps, 4.0), eps.value);
     let inverse = rules.stored_factors(inverse, 2.0);
-    let (weight, bias) = (call.optional_floats("weight"), call.optional_floats("bias"));
     let transformed = row.iter().enumerate().map(|(at, &x)| {
-        let y = x * inverse;
-        let y = weight.map_or(y, |weight| rules.stored(y) * Truth::exact(weight[channel(at)]));
-        bias.map_or(y, |bias| rules.stored(y) + Truth::exact(bias[channel(at)]))
+        let (y, [weight, bias]) = (x * inverse, affine(at));
+        let y = weight.map_or(y, |weight| rules.stored(y) * Truth::exact(weight));
+        bias.map_or(y, |bias| rules.stored(y) + Truth::exact(bias))
     });
     transformed.collect()
 }
 
 fn blind_moments(row: &[f32]) -> bool {
-    any_order_agrees(rows::widened(row)) && blind_squares(&centred(row))
+    let mean = in_order(row.iter().copied()) / row.len() as f32;
+    let centred = Vec::from_iter(row.iter().map(|x| x - mean));
+    any_order_agrees(rows::widened(row)) && blind_squares(&centred)
 }
 
 fn blind_squares(row: &[f32]) -> bool {

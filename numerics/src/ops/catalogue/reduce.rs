@@ -2,14 +2,15 @@
 
 use congruence_schema::Dtype;
 use congruence_schema::Suite::{Normal, Ragged, Sparse};
+use rayon::prelude::*;
 
 use super::{Definition, Rounds, rows};
 use crate::draw::template::{Template, over_two_axes, populous};
 use crate::draw::{Fill, Lines, MASKED};
 use crate::float::noise::{Noise, PartialSums, rounding_variance};
 use crate::float::rules::Rules;
-use crate::float::sum::{WideSum, any_order_agrees, in_order};
-use crate::{Truth, math};
+use crate::float::sum::{WideSum, any_order_agrees};
+use crate::{Call, Truth};
 
 const REDUCTION: Definition = Definition {
     domain: "reduction",
@@ -27,12 +28,8 @@ pub(super) const OPS: &[Definition] = &[
         name: "reduce_sum",
         meaning: "The sum along the last axis.",
         formula: "sum(x)",
-        truth: Some(|call, _| {
-            rows::each(call, |_, row| vec![WideSum::of(rows::widened(row)).as_sum()])
-        }),
-        noise: Some(|call, _| {
-            rows::each(call, |_, row| vec![PartialSums::of(rows::widened(row)).noise(false)])
-        }),
+        truth: Some(|call, _| each(call, |row| WideSum::of(rows::widened(row)).as_sum())),
+        noise: Some(|call, _| each(call, |row| PartialSums::of(rows::widened(row)).noise(false))),
         ..REDUCTION
     },
     Definition {
@@ -40,8 +37,8 @@ pub(super) const OPS: &[Definition] = &[
         meaning: "The mean along the last axis.",
         formula: "mean(x)",
         rounds: Rounds::InOutputDtype,
-        truth: Some(|call, rules| rows::each(call, |_, row| vec![true_mean(row, rules)])),
-        noise: Some(|call, rules| rows::each(call, |_, row| vec![mean_noise(row, rules)])),
+        truth: Some(|call, rules| each(call, |row| true_mean(row, rules))),
+        noise: Some(|call, rules| each(call, |row| mean_noise(row, rules))),
         // A sum that overflows f32 has a mean that does not.
         nightly: || nightly_sums(Lines::of),
         ..REDUCTION
@@ -70,9 +67,7 @@ pub(super) const OPS: &[Definition] = &[
             # An infinite sum has made a NaN of what was lost.
             where(isfinite(total), total + lost, total)",
         truth: Some(|call, _| {
-            rows::each(call, |_, row| {
-                vec![WideSum::of(rows::widened(row)).as_compensated(row.len() as u32)]
-            })
+            each(call, |row| WideSum::of(rows::widened(row)).as_compensated(row.len() as u32))
         }),
         quick: || {
             // Around zero the partial sums stay small, and a plain sum is as good. So the terms are
@@ -97,12 +92,9 @@ pub(super) const OPS: &[Definition] = &[
     },
 ];
 
-pub(super) fn mean(row: &[f32]) -> f32 {
-    in_order(row.iter().copied()) / row.len() as f32
-}
-
-pub(super) fn max(row: &[f32]) -> f32 {
-    row.iter().copied().fold(f32::NEG_INFINITY, math::larger)
+/// One result for each row.
+fn each<T: Send>(call: &Call, result: impl Fn(&[f32]) -> T + Sync + Send) -> Vec<T> {
+    call.floats("x").par_chunks(call.numbers(["cols"])[0]).map(result).collect()
 }
 
 fn true_mean(row: &[f32], rules: Rules) -> Truth {

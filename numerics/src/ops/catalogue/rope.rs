@@ -70,7 +70,7 @@ pub(super) const OPS: &[Definition] = &[Definition {
 }];
 
 fn truth(call: &Call, rules: Rules) -> Vec<Truth> {
-    let [dim] = call.numbers(["dim"]);
+    let [heads, dim, interleaved, offset] = call.numbers(["heads", "dim", "layout", "offset"]);
     let log_base = rules.log(Truth::exact(call.real("base")));
     let turn = |position: usize, pair: usize| {
         // The frequency may come from exp and log, and as the reciprocal of a positive power.
@@ -84,12 +84,6 @@ fn truth(call: &Call, rules: Rules) -> Vec<Truth> {
         (rules.stored_factors(rules.stored(sin), 1.0), rules.stored_factors(rules.stored(cos), 1.0))
     };
     let underflow = rules.steps.map_or(0.0, |format| format.spacing(0.0));
-    rotated(call, turn).into_iter().map(|truth| truth.widened(underflow)).collect()
-}
-
-/// Turns each pair by the sine and cosine that `turn` gives for its position and number.
-fn rotated(call: &Call, turn: impl Fn(usize, usize) -> (Truth, Truth)) -> Vec<Truth> {
-    let [heads, dim, interleaved, offset] = call.numbers(["heads", "dim", "layout", "offset"]);
     let mut out: Vec<Truth> = call.floats("x").iter().map(|&x| Truth::exact(x)).collect();
     for (step, token) in out.chunks_mut(heads * dim).enumerate() {
         for pair in 0..dim / 2 {
@@ -102,7 +96,7 @@ fn rotated(call: &Call, turn: impl Fn(usize, usize) -> (Truth, Truth)) -> Vec<Tr
             }
         }
     }
-    out
+    out.into_iter().map(|truth| truth.widened(underflow)).collect()
 }
 
 /// Each pair is nearly (sin, cos) of its own angle, so a·cos − b·sin cancels.

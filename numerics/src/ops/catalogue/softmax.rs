@@ -4,12 +4,13 @@ mod noise;
 
 use congruence_schema::Suite::{Cancelling, Normal, Ragged, Special, Wide};
 
-use super::{Definition, reduce, rows};
+use super::{Definition, rows};
 use crate::draw::template::Template;
 use crate::draw::{Fill, Lines, MASKED};
 use crate::float::bound::ROUNDOFF;
 use crate::float::rules::Rules;
 use crate::float::sum::{WideSum, any_order_agrees, in_order, total};
+use crate::ir::each_pair;
 use crate::{Call, Truth, math};
 
 /// Past this size, a logit that is rounded before it is shifted has lost digits that matter.
@@ -45,7 +46,7 @@ pub(super) const OPS: &[Definition] = &[
             })
         }),
         noise: Some(noise::of_softmax),
-        order_blind: |call| logits(call).all(|logits| blind_weights(&logits)),
+        order_blind,
         ..SOFTMAX
     },
     Definition {
@@ -54,7 +55,7 @@ pub(super) const OPS: &[Definition] = &[
         formula: "logit = x + mask
             shifted = logit - max(logit)
             shifted - log(sum(exp(shifted)))",
-        order_blind: |call| logits(call).all(|logits| blind_weights(&logits)),
+        order_blind,
         truth: Some(|call, rules| {
             rows::each(call, |at, row| {
                 let (logits, peak) = true_logits(row, mask(call, at), rules);
@@ -109,17 +110,16 @@ fn mask(call: &Call, row: usize) -> Option<&[f32]> {
     call.optional_floats("mask").map(|mask| &mask[row * cols % mask.len()..][..cols])
 }
 
-/// Each row plus its mask.
-fn logits(call: &Call) -> impl Iterator<Item = Vec<f32>> {
-    rows::of(call).enumerate().map(|(at, row)| match mask(call, at) {
-        Some(mask) => row.iter().zip(mask).map(|(x, mask)| x + mask).collect(),
-        None => row.to_vec(),
+fn order_blind(call: &Call) -> bool {
+    rows::of(call).enumerate().all(|(at, row)| match mask(call, at) {
+        Some(mask) => blind_weights(&each_pair(row, mask, |x, mask| x + mask)),
+        None => blind_weights(row),
     })
 }
 
 /// A row's exponentials, shifted so that the largest is 1.
 fn weights(logits: &[f32]) -> Vec<f32> {
-    let peak = reduce::max(logits);
+    let peak = logits.iter().copied().fold(f32::NEG_INFINITY, math::larger);
     logits.iter().map(|logit| math::exp(logit - peak)).collect()
 }
 

@@ -4,7 +4,7 @@ use congruence_schema::Dtype;
 use congruence_schema::Suite::{Normal, Ragged};
 
 use super::Definition;
-use super::window::IMAGES;
+use super::conv::IMAGES;
 use crate::draw::Lines;
 use crate::draw::template::{Template, over_two_axes};
 use crate::{Attribute, Kind};

@@ -3,86 +3,62 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::select::hides;
-use super::softmax::weight;
-use super::{Formula, Machine, Model, Staged, Step, Traits, Variant, fill, larger, peak, real};
+use super::super::machine::Operand;
+use super::select::{CAUSAL_EDGES, hides};
+use super::softmax::{total, weight};
+use super::{
+    Formula, Machine, Model, Modelled, Staged, Step, Traits, Variant, adjusted, fill, larger, peak,
+};
 use crate::Call;
 use crate::diagnose::causes::tail;
-use crate::tensor::{index_of, strides};
 
-pub(super) struct Attention<'a> {
-    call: &'a Call,
-    traits: Traits,
+/// The grouping of a kernel that has the whole row of weights and has not divided them.
+const DIVIDES_LAST: usize = 0;
+
+struct Attention;
+
+pub(super) fn of(call: &Call) -> Modelled<'_> {
+    let [keys, dim, dim_v, causal] = call.numbers(["seq_k", "dim", "dim_v", "causal"]);
+    let scales = [1.0, 1.0 / dim as f64, (dim as f64).sqrt().recip(), (dim as f64).sqrt()];
+    let mut variants: Vec<Variant> = scales.map(Variant::LogitScale).into();
+    variants.extend([Variant::Causal(causal == 0), Variant::BaseTwo, Variant::MaskedRowIsNan]);
+    let rests: BTreeSet<usize> = [1, dim % 4, dim % 8, dim % 16, dim % 32].into();
+    variants
+        .extend(rests.into_iter().filter(|rest| (1..dim).contains(rest)).map(Variant::ShortScores));
+    if causal == 1 {
+        variants.extend(CAUSAL_EDGES);
+    }
+    if call.input("mask").is_some() {
+        let edges = [1, -1].map(|by| [true, false].map(|shows| Variant::MaskEdge { by, shows }));
+        variants.extend([Variant::NoMask].iter().chain(edges.as_flattened()));
+    }
+    let traits = Traits {
+        unit: dim_v,
+        terms: keys,
+        work: keys * (dim + dim_v + 64),
+        sums: true,
+        fuses: true,
+        divides: true,
+        functions: true,
+        variants,
+        adjustable: vec![Variant::LogitScale(call.wide_real("scale"))],
+        formulas: &[Formula::NoShift, Formula::ThreePass],
+        groupings: &[
+            "never rescales its sums, and divides last",
+            "scales q before the product",
+            "scales q and k by √scale",
+        ],
+        ..Traits::SINGLE
+    };
+    (Box::new(Attention), traits)
 }
 
-impl<'a> Attention<'a> {
-    pub(super) fn new(call: &'a Call) -> Self {
-        let [keys, dim, dim_v, causal] = call.numbers(["seq_k", "dim", "dim_v", "causal"]);
-        let scales = [1.0, 1.0 / dim as f64, (dim as f64).sqrt().recip(), (dim as f64).sqrt()];
-        let mut variants: Vec<Variant> = scales.map(Variant::LogitScale).into();
-        variants.extend([Variant::Causal(causal == 0), Variant::BaseTwo, Variant::MaskedRowIsNan]);
-        let rests: BTreeSet<usize> = [1, dim % 4, dim % 8, dim % 16, dim % 32].into();
-        variants.extend(
-            rests.into_iter().filter(|rest| (1..dim).contains(rest)).map(Variant::ShortScores),
-        );
-        if causal == 1 {
-            variants.extend([
-                Variant::Diagonal(1),
-                Variant::Diagonal(-1),
-                Variant::FromTheEnd,
-                Variant::MasksThePast,
-            ]);
-        }
-        if call.input("mask").is_some() {
-            let edges =
-                [1, -1].map(|by| [true, false].map(|shows| Variant::MaskEdge { by, shows }));
-            variants.extend([Variant::NoMask].iter().chain(edges.as_flattened()));
-        }
-        let traits = Traits {
-            unit: dim_v,
-            terms: keys,
-            work: keys * (dim + dim_v + 64),
-            sums: true,
-            fuses: true,
-            divides: true,
-            functions: true,
-            variants,
-            adjustable: vec![Variant::LogitScale(real(call, "scale"))],
-            formulas: &[Formula::NoShift, Formula::ThreePass],
-            groupings: &[
-                "never rescales its sums, and divides last",
-                "scales q before the product",
-                "scales q and k by √scale",
-            ],
-            ..Traits::SINGLE
-        };
-        Self { call, traits }
-    }
-
-    /// Where a query's row of the mask begins, and the step from key to key.
-    fn mask_row(&self, query: usize) -> Option<(usize, usize)> {
-        let (mask, q) = (self.call.input("mask")?.shape(), self.call.shape("q"));
-        let index = index_of(query, &q[..q.len() - 1]);
-        let axes = mask.iter().zip(strides(mask)).rev().skip(1).zip(index.into_iter().rev());
-        let first = axes.map(|((length, stride), index)| index % length * stride).sum();
-        Some((first, usize::from(mask.last().is_some_and(|&keys| keys > 1))))
-    }
-}
-
-impl Model for Attention<'_> {
-    fn traits(&self) -> &Traits {
-        &self.traits
-    }
-
+impl Model for Attention {
     /// `a` is the query, and `b` the keys, one after another.
     fn stage(&self, m: &Machine, unit: usize, staged: &mut Staged) {
-        let [queries, keys, dim] = self.call.numbers(["seq_q", "seq_k", "dim"]);
+        let [queries, keys, dim] = m.call.numbers(["seq_q", "seq_k", "dim"]);
         let (q, k, first) = (m.input("q"), m.input("k"), unit / queries * keys);
-        let scale = if let Some(Variant::LogitScale(scale)) = m.settings.variant {
-            scale
-        } else {
-            real(self.call, "scale")
-        };
+        let scale = adjusted(m, "scale");
         let [on_q, on_k, after] = match m.settings.grouping {
             Some(1) => [scale, 1.0, 1.0],
             Some(2) => [scale.sqrt(), scale.sqrt(), 1.0],
@@ -106,22 +82,17 @@ impl Model for Attention<'_> {
         staged.extra = Some(after);
     }
 
-    fn finish(&self, m: &Machine, staged: &Staged, span: Range<usize>, out: &mut Vec<f64>) {
+    fn finish(&self, m: &Machine, staged: &Staged, cols: Range<usize>, out: &mut Vec<f64>) {
         let [queries, keys, dim, dim_v, causal] =
-            self.call.numbers(["seq_q", "seq_k", "dim", "dim_v", "causal"]);
-        let causal = if let Some(Variant::Causal(causal)) = m.settings.variant {
-            causal
-        } else {
-            causal == 1
+            m.call.numbers(["seq_q", "seq_k", "dim", "dim_v", "causal"]);
+        let (causal, taken) = match m.settings.variant {
+            Some(Variant::Causal(causal)) => (causal, dim),
+            Some(Variant::ShortScores(rest)) => (causal == 1, dim - rest),
+            _ => (causal == 1, dim),
         };
-        let mask =
-            m.optional("mask").filter(|_| !m.is(Variant::NoMask)).zip(self.mask_row(staged.unit));
-        let taken = if let Some(Variant::ShortScores(rest)) = m.settings.variant {
-            dim - rest
-        } else {
-            dim
-        };
-        let (v, first) = (m.input("v"), staged.unit / queries * keys);
+        let mask = m.optional("mask").filter(|_| !m.is(Variant::NoMask));
+        let (mask, first_key) =
+            (mask.zip(m.call.mask_row(staged.unit)), staged.unit / queries * keys);
         let block =
             if let Some(Formula::Blocked(block)) = m.settings.formula { Some(block) } else { None };
         let scored = |(key, row): (Option<usize>, &[f64])| {
@@ -145,129 +116,129 @@ impl Model for Attention<'_> {
             });
             Some(Key {
                 score: mask.map_or(score, |mask| m.stored(Step::Logit, m.add(score, mask))),
-                place: key,
+                value: key.map(|key| (first_key + key) * dim_v),
             })
         };
-        let kept = tail::kept(m.settings.tail, keys);
-        let scored: Vec<Option<Key>> = kept.zip(staged.b.chunks(dim)).map(scored).collect();
-        let values = |key: &Key, row: &mut Vec<f64>| {
-            row.clear();
-            match key.place.map(|place| (first + place) * dim_v) {
-                Some(start) => v.append(start + span.start..start + span.end, row),
-                None => row.resize(span.len(), 0.0),
-            }
-        };
-        if let Some(block) = block {
-            out.extend(in_blocks(m, &scored, block, span.len(), values));
-        } else if m.settings.formula.is_none() && m.settings.grouping != Some(DIVIDES_LAST) {
-            out.extend(streamed(m, &scored, span.len(), values));
-        } else {
-            out.extend(in_passes(m, &scored, span.len(), values));
-        }
+        let keys =
+            tail::kept(m.settings.tail, keys).zip(staged.b.chunks(dim)).map(scored).collect();
+        let query = Query { m, keys, v: m.input("v"), cols };
+        out.extend(match (block, m.settings.formula) {
+            (Some(block), _) => query.in_blocks(block),
+            (_, None) if m.settings.grouping != Some(DIVIDES_LAST) => query.streamed(),
+            _ => query.in_passes(),
+        });
     }
 }
 
-/// The grouping of a kernel that has the whole row of weights and has not divided them.
-const DIVIDES_LAST: usize = 0;
+/// One query's scores, and the columns of v that they weigh.
+struct Query<'m> {
+    m: &'m Machine<'m>,
+    /// Those that `causal` hides are `None`.
+    keys: Vec<Option<Key>>,
+    v: Operand<'m>,
+    cols: Range<usize>,
+}
 
-/// A key that `causal` leaves to a query.
 struct Key {
     score: f64,
-    /// Padding has none.
-    place: Option<usize>,
+    /// Where its row of v begins. Padding has none.
+    value: Option<usize>,
 }
 
-/// The reference's form, which takes one key at a time. The order of sums is only the scores'.
-fn streamed(
-    m: &Machine,
-    keys: &[Option<Key>],
-    cols: usize,
-    values: impl Fn(&Key, &mut Vec<f64>),
-) -> Vec<f64> {
-    let (mut top, mut total, mut sums) = (f64::NEG_INFINITY, 0.0, vec![0.0; cols]);
-    let mut row = Vec::new();
-    for key in keys.iter().flatten() {
-        let next = larger(top, key.score);
-        let shift = if next == f64::NEG_INFINITY { 0.0 } else { next };
-        let (rescale, weight) = (weight(m, top, shift), weight(m, key.score, shift));
-        total = m.rescale_and_add(total, rescale, weight, None);
-        values(key, &mut row);
-        m.rescale_and_add_row(&mut sums, rescale, m.stored(Step::Main, weight), &row);
-        top = next;
-    }
-    if top == f64::NEG_INFINITY && !m.is(Variant::MaskedRowIsNan) {
-        return sums;
-    }
-    sums.into_iter().map(|sum| m.div(sum, total)).collect()
-}
-
-/// FlashAttention's form: a block of keys at a time, whose weights join the total before they are stored.
-fn in_blocks(
-    m: &Machine,
-    keys: &[Option<Key>],
-    block: usize,
-    cols: usize,
-    values: impl Fn(&Key, &mut Vec<f64>),
-) -> Vec<f64> {
-    let (mut top, mut total, mut sums) = (f64::NEG_INFINITY, 0.0, vec![0.0; cols]);
-    let (mut weights, mut row, mut parts) = (Vec::new(), Vec::new(), vec![0.0; cols]);
-    for keys in keys.chunks(block) {
-        let next = keys.iter().flatten().map(|key| key.score).fold(top, larger);
-        let shift = if next == f64::NEG_INFINITY { 0.0 } else { next };
-        let rescale = weight(m, top, shift);
-        fill(&mut weights, keys.iter().flatten().map(|key| weight(m, key.score, shift)));
-        total = m.carried(m.add(m.mul(total, rescale), m.wide_dot(&weights, None)), true);
-        parts.fill(0.0_f32);
-        for (key, &weight) in keys.iter().flatten().zip(&weights) {
-            values(key, &mut row);
-            let weight = m.stored(Step::Main, weight) as f32;
-            parts.iter_mut().zip(&row).for_each(|(part, &value)| *part += weight * value as f32);
+impl Query<'_> {
+    fn load_value(&self, key: &Key, row: &mut Vec<f64>) {
+        row.clear();
+        match key.value {
+            Some(first) => self.v.append(first + self.cols.start..first + self.cols.end, row),
+            None => row.resize(self.cols.len(), 0.0),
         }
-        for (sum, &part) in sums.iter_mut().zip(&parts) {
-            *sum = m.carried(m.add(m.mul(*sum, rescale), m.fit(part.into())), false);
-        }
-        top = next;
     }
-    if top == f64::NEG_INFINITY && !m.is(Variant::MaskedRowIsNan) {
-        return sums;
-    }
-    sums.into_iter().map(|sum| m.div(sum, total)).collect()
-}
 
-/// The plain form: the maximum, the softmax, and the product. Hidden keys keep their places in the
-/// sums, as zeros.
-fn in_passes(
-    m: &Machine,
-    keys: &[Option<Key>],
-    cols: usize,
-    values: impl Fn(&Key, &mut Vec<f64>),
-) -> Vec<f64> {
-    let score = |key: &Option<Key>| key.as_ref().map_or(f64::NEG_INFINITY, |key| key.score);
-    let mut weights: Vec<f64> = keys.iter().map(score).collect();
-    let top = peak(&weights);
-    if top == f64::NEG_INFINITY && !m.is(Variant::MaskedRowIsNan) {
-        return vec![0.0; cols];
+    /// Whether a query with this highest score is spared the division, because it sees no key.
+    fn is_masked(&self, top: f64) -> bool {
+        top == f64::NEG_INFINITY && !self.m.is(Variant::MaskedRowIsNan)
     }
-    let shift = if m.settings.formula == Some(Formula::NoShift) { 0.0 } else { top };
-    weights.iter_mut().for_each(|logit| *logit = weight(m, *logit, shift));
-    let (sum, divides_last) =
-        (m.stored(Step::Sum, m.sum(&weights)), m.settings.grouping == Some(DIVIDES_LAST));
-    if sum == 0.0 {
-        m.note_left_range();
+
+    fn divided(&self, sums: Vec<f64>, total: f64, top: f64) -> Vec<f64> {
+        if self.is_masked(top) {
+            sums
+        } else {
+            sums.iter().map(|&sum| self.m.div(sum, total)).collect()
+        }
     }
-    for weight in &mut weights {
-        *weight = m.stored(Step::Main, if divides_last { *weight } else { m.div(*weight, sum) });
+
+    /// The reference's form, which takes one key at a time. The order of sums is only the scores'.
+    fn streamed(&self) -> Vec<f64> {
+        let (mut top, mut total, mut sums) = (f64::NEG_INFINITY, 0.0, vec![0.0; self.cols.len()]);
+        let (m, mut row) = (self.m, Vec::new());
+        for key in self.keys.iter().flatten() {
+            let next = larger(top, key.score);
+            let shift = if next == f64::NEG_INFINITY { 0.0 } else { next };
+            let (rescale, weight) = (weight(m, top, shift), weight(m, key.score, shift));
+            total = m.rescale_and_add(total, rescale, weight, None);
+            self.load_value(key, &mut row);
+            m.rescale_and_add_row(&mut sums, rescale, m.stored(Step::Main, weight), &row);
+            top = next;
+        }
+        self.divided(sums, total, top)
     }
-    // The padding keeps the columns out of one another's cache sets.
-    let pitch = keys.len() + 8;
-    let (mut columns, mut row) = (vec![0.0; cols * pitch], Vec::new());
-    for (at, key) in keys.iter().enumerate().filter_map(|(at, key)| Some((at, key.as_ref()?))) {
-        values(key, &mut row);
-        row.iter().enumerate().for_each(|(col, &value)| columns[col * pitch + at] = value);
+
+    /// FlashAttention's form: a block of keys at a time, whose weights join the total before they are stored.
+    fn in_blocks(&self, block: usize) -> Vec<f64> {
+        let (m, cols) = (self.m, self.cols.len());
+        let (mut top, mut total, mut sums) = (f64::NEG_INFINITY, 0.0, vec![0.0; cols]);
+        let (mut weights, mut row, mut parts) = (Vec::new(), Vec::new(), vec![0.0; cols]);
+        for keys in self.keys.chunks(block) {
+            let next = keys.iter().flatten().map(|key| key.score).fold(top, larger);
+            let shift = if next == f64::NEG_INFINITY { 0.0 } else { next };
+            let rescale = weight(m, top, shift);
+            fill(&mut weights, keys.iter().flatten().map(|key| weight(m, key.score, shift)));
+            total = m.carried(m.add(m.mul(total, rescale), m.wide_dot(&weights, None)), true);
+            parts.fill(0.0_f32);
+            for (key, &weight) in keys.iter().flatten().zip(&weights) {
+                self.load_value(key, &mut row);
+                let weight = m.stored(Step::Main, weight) as f32;
+                parts
+                    .iter_mut()
+                    .zip(&row)
+                    .for_each(|(part, &value)| *part += weight * value as f32);
+            }
+            for (sum, &part) in sums.iter_mut().zip(&parts) {
+                *sum = m.carried(m.add(m.mul(*sum, rescale), m.fit(part.into())), false);
+            }
+            top = next;
+        }
+        self.divided(sums, total, top)
     }
-    let mix = |column: &[f64]| {
-        let mixed = m.dot(&weights, &column[..keys.len()], None);
-        if divides_last { m.div(mixed, sum) } else { mixed }
-    };
-    columns.chunks(pitch).map(mix).collect()
+
+    /// The plain form: the maximum, the softmax, and the product. Hidden keys keep their places in the
+    /// sums, as zeros.
+    fn in_passes(&self) -> Vec<f64> {
+        let (m, keys, cols) = (self.m, &self.keys, self.cols.len());
+        let score = |key: &Option<Key>| key.as_ref().map_or(f64::NEG_INFINITY, |key| key.score);
+        let mut weights: Vec<f64> = keys.iter().map(score).collect();
+        let top = peak(&weights);
+        if self.is_masked(top) {
+            return vec![0.0; cols];
+        }
+        let shift = if m.settings.formula == Some(Formula::NoShift) { 0.0 } else { top };
+        weights.iter_mut().for_each(|logit| *logit = weight(m, *logit, shift));
+        let (sum, divides_last) = (total(m, &weights), m.settings.grouping == Some(DIVIDES_LAST));
+        for weight in &mut weights {
+            *weight =
+                m.stored(Step::Main, if divides_last { *weight } else { m.div(*weight, sum) });
+        }
+        // The padding keeps the columns out of one another's cache sets.
+        let pitch = keys.len() + 8;
+        let (mut columns, mut row) = (vec![0.0; cols * pitch], Vec::new());
+        for (at, key) in keys.iter().enumerate().filter_map(|(at, key)| Some((at, key.as_ref()?))) {
+            self.load_value(key, &mut row);
+            row.iter().enumerate().for_each(|(col, &value)| columns[col * pitch + at] = value);
+        }
+        let mix = |column: &[f64]| {
+            let mixed = m.dot(&weights, &column[..keys.len()], None);
+            if divides_last { m.div(mixed, sum) } else { mixed }
+        };
+        columns.chunks(pitch).map(mix).collect()
+    }
 }

@@ -2,117 +2,105 @@
 
 use std::ops::Range;
 
-use crate::Op;
-
-use super::window::{PADDINGS, Window};
-use super::{Machine, Model, Order, Staged, Step, Traits, Variant, fill};
-use crate::Call;
+use super::Variant::*;
+use super::{Machine, Model, Modelled, Order, Staged, Step, Traits, fill};
 use crate::diagnose::causes::tail;
-
-pub(super) struct Dots {
-    op: Op,
-    walk: Walk,
-    traits: Traits,
-}
+use crate::ops::window::Window;
+use crate::{Call, Op};
 
 /// Where an output's terms lie.
 enum Walk {
     Row,
     Product { n: usize, transposed: bool },
-    Patch { window: Window, filters: usize },
+    Patch(Window),
 }
 
-impl Dots {
-    pub(super) fn new(call: &Call) -> Self {
-        let (op, bias) = (call.op(), call.input("bias").is_some());
-        let mut variants =
-            if bias { vec![Variant::NoBias, Variant::BiasTwice] } else { Vec::new() };
-        let (walk, terms, channels) = match op {
-            Op::Matmul | Op::Vecmat | Op::FusedMatmulBiasRelu => {
-                let [n, k] = call.numbers(["n", "k"]);
-                variants.extend(bias.then_some(Variant::BiasByRow));
-                (Walk::Product { n, transposed: call.find_number("transpose_b") == Some(1) }, k, 0)
-            }
-            Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d => {
-                let window =
-                    Window::new(call, &call.shape("weight")[2..], op == Op::ConvTranspose2d);
-                let (channels, filters) = (call.shape("x")[1], call.output_shape()[1]);
-                variants.extend(
-                    PADDINGS.into_iter().chain([Variant::PaddedAfter, Variant::FlippedKernel]),
-                );
-                let terms = channels * window.taps();
-                (Walk::Patch { window, filters }, terms, channels)
-            }
-            _ => (Walk::Row, call.numbers(["cols"])[0], 0),
-        };
-        match op {
-            Op::FusedMatmulBiasRelu => variants.extend([
-                Variant::OtherOp(Op::Matmul),
-                Variant::ReluBeforeBias,
-                Variant::DropsNan,
-            ]),
-            Op::ReduceSum => variants.push(Variant::OtherOp(Op::ReduceMean)),
-            Op::ReduceMean => variants.extend([Variant::OtherOp(Op::ReduceSum), Variant::Unbiased]),
-            _ => {}
+pub(super) fn of(call: &Call) -> Modelled<'_> {
+    let (op, bias) = (call.op(), call.input("bias").is_some());
+    let mut variants = if bias { vec![NoBias, BiasTwice] } else { Vec::new() };
+    let (walk, terms, channels) = match op {
+        Op::Matmul | Op::Vecmat | Op::FusedMatmulBiasRelu => {
+            let [n, k] = call.numbers(["n", "k"]);
+            variants.extend(bias.then_some(BiasByRow));
+            (Walk::Product { n, transposed: call.find_number("transpose_b") == Some(1) }, k, 0)
         }
-        let traits = Traits {
-            terms,
-            work: terms,
-            sums: true,
-            order: if op == Op::CompensatedSum { Order::Neumaier } else { Order::Forward },
-            fuses: !matches!(walk, Walk::Row),
-            divides: op == Op::ReduceMean,
-            bias,
-            channels,
-            variants,
-            groupings: if op == Op::ReduceMean {
-                &["divides each term before it adds"]
-            } else {
-                &[]
-            },
-            ..Traits::SINGLE
-        };
-        Self { op, walk, traits }
+        Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d => {
+            let window = Window::new(call, &call.shape("weight")[2..]);
+            variants.extend([EdgePadding, ReflectedPadding, WrappedPadding, RowsRunOn]);
+            variants.extend([PaddedAfter, FlippedKernel]);
+            let (terms, channels) = (window.channels * window.taps(), window.channels);
+            (Walk::Patch(window), terms, channels)
+        }
+        _ => (Walk::Row, call.numbers(["cols"])[0], 0),
+    };
+    match op {
+        Op::FusedMatmulBiasRelu => variants.extend([OtherOp(Op::Matmul), ReluBeforeBias, DropsNan]),
+        Op::ReduceSum => variants.push(OtherOp(Op::ReduceMean)),
+        Op::ReduceMean => variants.extend([OtherOp(Op::ReduceSum), Unbiased]),
+        _ => {}
     }
+    let traits = Traits {
+        terms,
+        work: terms,
+        sums: true,
+        order: if op == Op::CompensatedSum { Order::Neumaier } else { Order::Forward },
+        fuses: !matches!(walk, Walk::Row),
+        divides: op == Op::ReduceMean,
+        bias,
+        channels,
+        variants,
+        groupings: if op == Op::ReduceMean { &["divides each term before it adds"] } else { &[] },
+        ..Traits::SINGLE
+    };
+    (Box::new(walk), traits)
+}
 
-    /// Stages a convolution's terms, and returns the output's filter.
-    fn patch(&self, m: &Machine, window: &Window, filters: usize, staged: &mut Staged) -> usize {
-        let Traits { terms, channels, .. } = self.traits;
-        let (x, weight) = (m.input("x"), m.input("weight"));
-        let ((plane, sources), taps) = (window.over(m, staged.unit), window.taps());
-        let (image, filter, size, block) =
-            (plane / filters, plane % filters, window.plane(), m.settings.channels);
+/// Where each tap of one output lies within a plane of x, as this machine pads that.
+pub(super) fn sources(m: &Machine, window: &Window, at: usize) -> Vec<Option<usize>> {
+    window.sources(at, |axis, along| {
+        let last = window.image[axis] as isize - 1;
+        let along = match m.settings.variant.filter(|_| !window.is_transposed) {
+            Some(RowsRunOn) if axis + 1 == window.image.len() => return Some(along),
+            Some(PaddedAfter) => along + window.padding as isize,
+            Some(EdgePadding) => along.clamp(0, last),
+            Some(ReflectedPadding) => last - (last - along.abs()).abs(),
+            Some(WrappedPadding) => along.rem_euclid(last + 1),
+            _ => along,
+        };
+        window.inside(axis, along)
+    })
+}
+
+/// Stages a convolution's terms, and returns the output's filter.
+fn patch(m: &Machine, window: &Window, staged: &mut Staged) -> usize {
+    let Traits { terms, channels, .. } = *m.traits;
+    let (x, weight) = (m.input("x"), m.input("weight"));
+    let (sources, starts) = (sources(m, window, staged.unit), window.starts(staged.unit));
+    let (taps, block) = (window.taps(), m.settings.channels);
+    let places = tail::places(m.settings.tail, terms).map(|term| {
+        let term = term?;
+        let first = term / (block * taps) * block;
+        let (within, width) =
+            (term - first * taps, block.min(channels.saturating_sub(first)).max(1));
+        let (channel, tap) = (first + within % width, within / width % taps);
+        let (plane, kernel) = starts(channel);
+        let from = if m.is(FlippedKernel) { taps - 1 - tap } else { tap };
+        let source = sources[tap].map(|source| plane + source);
         // A transposed convolution has no terms at all where its window misses the input.
-        let transposed = self.op == Op::ConvTranspose2d;
-        let places = tail::places(m.settings.tail, terms).map(|term| {
-            let term = term?;
-            let first = term / (block * taps) * block;
-            let (within, width) =
-                (term - first * taps, block.min(channels.saturating_sub(first)).max(1));
-            let (channel, tap) = (first + within % width, within / width % taps);
-            let kernel =
-                if transposed { channel * filters + filter } else { filter * channels + channel };
-            let from = if m.is(Variant::FlippedKernel) { taps - 1 - tap } else { tap };
-            let source = sources[tap].map(|source| (image * channels + channel) * size + source);
-            (source.is_some() || !transposed).then_some((source, kernel * taps + from))
-        });
-        staged.a.clear();
-        staged.b.clear();
-        for place in places {
-            staged.a.push(place.and_then(|(source, _)| source).map_or(0.0, |at| x.at(at)));
-            staged.b.push(place.map_or(0.0, |(_, at)| weight.at(at)));
-        }
-        filter
+        (source.is_some() || !window.is_transposed).then_some((source, kernel + from))
+    });
+    staged.a.clear();
+    staged.b.clear();
+    for place in places {
+        staged.a.push(place.and_then(|(source, _)| source).map_or(0.0, |at| x.at(at)));
+        staged.b.push(place.map_or(0.0, |(_, at)| weight.at(at)));
     }
+    window.filter_of(staged.unit)
 }
 
-impl Model for Dots {
-    fn traits(&self) -> &Traits {
-        &self.traits
-    }
-
+impl Model for Walk {
     fn stage(&self, m: &Machine, unit: usize, staged: &mut Staged) {
-        let k = self.traits.terms;
+        let k = m.traits.terms;
         let line = |buffer: &mut Vec<f64>, name, first: usize, step: usize| {
             if let Some(loaded) = m.loaded_line(name, first, step, k) {
                 return loaded.clone_into(buffer);
@@ -124,7 +112,7 @@ impl Model for Dots {
             }
             fill(buffer, places.map(|term| term.map_or(0.0, |term| input.at(first + term * step))));
         };
-        let bias_at = match self.walk {
+        let bias_at = match *self {
             Walk::Row => {
                 line(&mut staged.a, "x", unit * k, 1);
                 if m.settings.grouping.is_some() {
@@ -137,26 +125,23 @@ impl Model for Dots {
                 line(&mut staged.a, "a", row * k, 1);
                 let (first, step) = if transposed { (col * k, 1) } else { (col, n) };
                 line(&mut staged.b, "b", first, step);
-                if m.is(Variant::BiasByRow) { row } else { col }
+                if m.is(BiasByRow) { row } else { col }
             }
-            Walk::Patch { ref window, filters } => self.patch(m, window, filters, staged),
+            Walk::Patch(ref window) => patch(m, window, staged),
         };
-        staged.extra =
-            m.optional("bias").filter(|_| !m.is(Variant::NoBias)).map(|bias| bias.at(bias_at));
+        staged.extra = m.optional("bias").filter(|_| !m.is(NoBias)).map(|bias| bias.at(bias_at));
     }
 
     fn finish(&self, m: &Machine, staged: &Staged, _: Range<usize>, out: &mut Vec<f64>) {
         let Staged { a, b, extra: bias, .. } = staged;
-        let op = if let Some(Variant::OtherOp(op)) = m.settings.variant { op } else { self.op };
-        let relu =
-            |x: f64| if x < 0.0 || (x.is_nan() && m.is(Variant::DropsNan)) { 0.0 } else { x };
-        let count =
-            tail::count(m.settings.tail, self.traits.terms) - f64::from(m.is(Variant::Unbiased));
-        if m.is(Variant::ReluBeforeBias) {
+        let op = if let Some(OtherOp(op)) = m.settings.variant { op } else { m.call.op() };
+        let relu = |x: f64| if x < 0.0 || (x.is_nan() && m.is(DropsNan)) { 0.0 } else { x };
+        let count = tail::count(m.settings.tail, m.traits.terms) - f64::from(m.is(Unbiased));
+        if m.is(ReluBeforeBias) {
             return out.push(m.add(relu(m.dot(a, b, None)), bias.unwrap_or(0.0)));
         }
-        let sum = if self.traits.fuses { m.dot(a, b, *bias) } else { m.sum(a) };
-        let sum = bias.filter(|_| m.is(Variant::BiasTwice)).map_or(sum, |bias| m.add(sum, bias));
+        let sum = if m.traits.fuses { m.dot(a, b, *bias) } else { m.sum(a) };
+        let sum = bias.filter(|_| m.is(BiasTwice)).map_or(sum, |bias| m.add(sum, bias));
         out.push(match op {
             Op::ReduceMean if m.settings.grouping.is_none() => {
                 m.div(m.stored(Step::Main, sum), count)

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use super::super::machine::Operand;
-use super::{Machine, Model, Staged, Step, Traits, Variant, larger, real};
+use super::{Machine, Model, Modelled, Staged, Step, Traits, Variant, larger};
 use crate::Call;
 use crate::diagnose::causes::fma_contraction::Fusion;
-use crate::diagnose::causes::tail;
+use crate::diagnose::causes::tail::{self, Tail};
 use crate::ir::{
     Arguments, Arithmetic, Expansion, Function, Interpreter, Kernel, Operation, Reduction, each,
     each_pair,
@@ -18,9 +20,7 @@ const OVERHEAD: usize = 1_024;
 /// The most attributes and constants that are solved for.
 const MOST_ADJUSTABLE: usize = 8;
 
-pub(super) struct Generic<'a> {
-    call: &'a Call,
-    traits: Traits,
+struct Generic<'a> {
     /// The op's formula and then each look-alike, as written and in textbook form.
     formulas: Vec<[Runnable<'a>; 2]>,
 }
@@ -32,75 +32,60 @@ struct Runnable<'a> {
     threads: usize,
 }
 
-impl<'a> Generic<'a> {
-    /// Unless it has no formula, or its threads' outputs are interleaved.
-    pub(super) fn new(call: &'a Call) -> Option<Self> {
-        let kernels = [call.op().kernel(Expansion::None)?, call.op().kernel(Expansion::Textbook)?];
-        let units = call.output_shape().iter().product::<usize>() / call.coupled();
-        let runnable = |kernel: &'static Kernel| {
-            let arguments = call.arguments(kernel);
-            let threads = kernel.threads(&arguments.sizes);
-            (kernel.is_contiguous && threads.is_multiple_of(units)).then_some(Runnable {
-                kernel,
-                arguments,
-                threads: threads / units,
-            })
-        };
-        let both = |[written, textbook]: [&'static Kernel; 2]| {
-            Some([runnable(written)?, runnable(textbook)?])
-        };
-        let (mut formulas, mut variants) = (vec![both(kernels)?], Vec::new());
-        for (does, kernels) in call.entry.look_alikes() {
-            let Some(formula) = both(kernels.each_ref()) else { continue };
-            variants.push(Variant::Listed(formulas.len(), does));
-            formulas.push(formula);
-        }
-
-        let [written, textbook] = kernels;
-        let sums = written.has(|it| it == Operation::Reduce(Reduction::Sum));
-        let loops = written.loops(&formulas[0][0].arguments.sizes);
-        let traits = Traits {
-            unit: call.coupled(),
-            terms: loops.iter().filter(|_| sums).map(|it| it.turns).max().unwrap_or(0),
-            work: OVERHEAD + 8 * (call.work() / units),
-            sums,
-            rounds: written.rounds(),
-            fuses: textbook.has_real(|it| it == Operation::Mul),
-            divides: textbook.has_real(|it| it == Operation::Div),
-            functions: textbook.has(|it| matches!(it, Operation::Call(_))),
-            variants,
-            adjustable: adjustable(call, written),
-            ..Traits::SINGLE
-        };
-        Some(Self { call, traits, formulas })
+/// Unless the op has no formula, or its threads' outputs are interleaved.
+pub(super) fn of(call: &Call) -> Option<Modelled<'_>> {
+    let kernels = [call.op().kernel(Expansion::None)?, call.op().kernel(Expansion::Textbook)?];
+    let units = call.output_len() / call.coupled();
+    let runnable = |kernel: &'static Kernel| {
+        let arguments = call.arguments(kernel);
+        let threads = kernel.threads(&arguments.sizes);
+        let fits = kernel.is_contiguous && threads.is_multiple_of(units);
+        fits.then_some(Runnable { kernel, arguments, threads: threads / units })
+    };
+    let both =
+        |[written, textbook]: [&'static Kernel; 2]| Some([runnable(written)?, runnable(textbook)?]);
+    let (mut formulas, mut variants) = (vec![both(kernels)?], Vec::new());
+    for (does, kernels) in call.entry.look_alikes() {
+        let Some(formula) = both(kernels.each_ref()) else { continue };
+        variants.push(Variant::Listed(formulas.len(), does));
+        formulas.push(formula);
     }
+
+    let [written, textbook] = kernels;
+    let sums = written.has(|it| it == Operation::Reduce(Reduction::Sum));
+    let loops = written.loops(&formulas[0][0].arguments.sizes);
+    let traits = Traits {
+        unit: call.coupled(),
+        terms: loops.iter().filter(|_| sums).map(|it| it.turns).max().unwrap_or(0),
+        work: OVERHEAD + 8 * (call.work() / units),
+        sums,
+        rounds: written.rounds(),
+        fuses: textbook.has_real(|it| it == Operation::Mul),
+        divides: textbook.has_real(|it| it == Operation::Div),
+        functions: textbook.has(|it| matches!(it, Operation::Call(_))),
+        variants,
+        adjustable: adjustable(call, written),
+        ..Traits::SINGLE
+    };
+    Some((Box::new(Generic { formulas }), traits))
 }
 
 fn adjustable(call: &Call, kernel: &'static Kernel) -> Vec<Variant> {
-    let mut all = Vec::new();
-    for node in kernel.values.iter().filter(|node| node.kind == crate::ir::Type::Real) {
-        let variant = match node.operation {
-            Operation::Parameter(at) => Variant::Attribute(
-                &kernel.parameters[at].text,
-                real(call, &kernel.parameters[at].text),
-            ),
-            Operation::Real(bits) if f64::from_bits(bits).is_normal() => {
-                Variant::Constant(f64::from_bits(bits), f64::from_bits(bits))
-            }
-            _ => continue,
-        };
-        all.extend((all.len() < MOST_ADJUSTABLE && !all.contains(&variant)).then_some(variant));
-    }
-    all
+    let reals = kernel.values.iter().filter(|node| node.kind == crate::ir::Type::Real);
+    let variant = |operation| match operation {
+        Operation::Parameter(at) => {
+            let name = &kernel.parameters[at].text;
+            Some(Variant::Attribute(name, call.wide_real(name)))
+        }
+        Operation::Real(bits) => {
+            Some(f64::from_bits(bits)).filter(|x| x.is_normal()).map(|x| Variant::Constant(x, x))
+        }
+        _ => None,
+    };
+    reals.map(|node| node.operation).unique().filter_map(variant).take(MOST_ADJUSTABLE).collect()
 }
 
 impl Model for Generic<'_> {
-    fn traits(&self) -> &Traits {
-        &self.traits
-    }
-
-    fn stage(&self, _: &Machine, _: usize, _: &mut Staged) {}
-
     fn finish(&self, m: &Machine, staged: &Staged, span: Range<usize>, out: &mut Vec<f64>) {
         let mut whole = Vec::new();
         self.run(m, staged.unit..staged.unit + 1, &mut Staged::default(), &mut whole);
@@ -111,19 +96,11 @@ impl Model for Generic<'_> {
         let formula = if let Some(Variant::Listed(at, _)) = m.settings.variant { at } else { 0 };
         let Runnable { kernel, arguments, threads } =
             &self.formulas[formula][usize::from(!m.has_reference_functions())];
-        let inputs =
-            self.call.op().signature().inputs.iter().map(|input| m.optional(input.name)).collect();
-        let replay = Replay { m, call: self.call, inputs, terms: self.traits.terms };
-        let (unit, threads) = (self.traits.unit, units.start * threads..units.end * threads);
+        let inputs = m.call.entry.inputs.iter().map(|input| m.optional(input.name)).collect();
+        let (unit, threads) = (m.traits.unit, units.start * threads..units.end * threads);
         let mut values = vec![Value::from(0.0); units.len() * unit];
-        Interpreter::run(
-            kernel,
-            arguments,
-            &replay,
-            self.call.output,
-            threads,
-            (&mut values, units.start * unit),
-        );
+        let part = (&mut values[..], units.start * unit);
+        Interpreter::run(kernel, arguments, &Replay { m, inputs }, m.call.output, threads, part);
         out.extend(values.into_iter().map(|it| it.value));
     }
 }
@@ -151,15 +128,17 @@ impl std::ops::Neg for Value {
 
 struct Replay<'a> {
     m: &'a Machine<'a>,
-    call: &'a Call,
     inputs: Vec<Option<Operand<'a>>>,
-    /// The length of the sums that a tail applies to.
-    terms: usize,
 }
 
 impl Replay<'_> {
     fn result(&self, x: f64) -> Value {
         self.m.stored(Step::Main, x).into()
+    }
+
+    /// The machine's tail, if it applies to a sum of this length.
+    fn tail(&self, len: usize) -> Option<Tail> {
+        self.m.settings.tail.filter(|_| len == self.m.traits.terms)
     }
 
     fn add(&self, a: Value, b: Value) -> Value {
@@ -207,13 +186,12 @@ impl Arithmetic for Replay<'_> {
             Some(Variant::Attribute(changed, other)) if changed == name => {
                 self.m.attribute(other).into()
             }
-            _ => self.m.attribute(real(self.call, name)).into(),
+            _ => self.m.attribute(self.m.call.wide_real(name)).into(),
         }
     }
 
     fn count(&self, count: i32) -> Value {
-        tail::count(self.m.settings.tail.filter(|_| count as usize == self.terms), count as usize)
-            .into()
+        tail::count(self.tail(count as usize), count as usize).into()
     }
 
     fn load(&self, input: usize, offsets: &[i32]) -> Vec<Value> {
@@ -254,8 +232,7 @@ impl Arithmetic for Replay<'_> {
     }
 
     fn total(&self, terms: Vec<Value>) -> Value {
-        let places =
-            tail::places(self.m.settings.tail.filter(|_| terms.len() == self.terms), terms.len());
+        let places = tail::places(self.tail(terms.len()), terms.len());
         let taken = places.map(|at| at.and_then(|at| terms.get(at)).copied().unwrap_or(0.0.into()));
         let (a, b): (Vec<f64>, Vec<f64>) =
             taken.map(|term| term.factors.unwrap_or((term.value, 1.0))).unzip();

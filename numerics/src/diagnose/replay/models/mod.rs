@@ -9,27 +9,22 @@ mod pointwise;
 mod rope;
 mod select;
 mod softmax;
-mod window;
 
 use std::ops::Range;
-
-use crate::Op;
-use congruence_schema::Value;
 
 use super::machine::Machine;
 use super::order::Order;
 use super::steps::Step;
-use crate::Call;
 use crate::diagnose::causes::cancellation::Formula;
+use crate::diagnose::causes::tail;
 use crate::diagnose::causes::wrong_variant::Variant;
+use crate::{Call, Op};
 
 /// An op's outputs are computed in units, such as rows, and each unit in two steps. The search
 /// tries thousands of orders on one staged unit.
 pub(super) trait Model: Sync {
-    fn traits(&self) -> &Traits;
-
     /// What does not depend on the order of a sum, on fusing, or on where the bias goes.
-    fn stage(&self, m: &Machine, unit: usize, staged: &mut Staged);
+    fn stage(&self, _: &Machine, _unit: usize, _: &mut Staged) {}
 
     /// Appends the unit's results at those offsets, before the store's rounding.
     fn finish(&self, m: &Machine, staged: &Staged, span: Range<usize>, out: &mut Vec<f64>);
@@ -39,9 +34,22 @@ pub(super) trait Model: Sync {
         for unit in units {
             staged.unit = unit;
             self.stage(m, unit, staged);
-            self.finish(m, staged, 0..self.traits().unit, out);
+            self.finish(m, staged, 0..m.traits.unit, out);
         }
     }
+}
+
+pub(super) type Modelled<'a> = (Box<dyn Model + 'a>, Traits);
+
+/// The model of an op that has no sum to stage, from what it gives at each position.
+fn each_alone<'a>(traits: Traits, at: impl Fn(&Machine, usize) -> f64 + Sync + 'a) -> Modelled<'a> {
+    struct EachAlone<F>(F);
+    impl<F: Fn(&Machine, usize) -> f64 + Sync> Model for EachAlone<F> {
+        fn finish(&self, m: &Machine, staged: &Staged, _: Range<usize>, out: &mut Vec<f64>) {
+            out.push(self.0(m, staged.unit));
+        }
+    }
+    (Box::new(EachAlone(at)), traits)
 }
 
 /// What lies between a unit's two steps. Each model gives the fields its own meaning.
@@ -51,6 +59,13 @@ pub(super) struct Staged {
     pub a: Vec<f64>,
     pub b: Vec<f64>,
     pub extra: Option<f64>,
+}
+
+impl Staged {
+    /// The two factors of each term, where the unit is one sum.
+    pub(super) fn factors(&self) -> impl ExactSizeIterator<Item = (f64, f64)> + Clone {
+        self.a.iter().enumerate().map(|(at, &a)| (a, self.b.get(at).copied().unwrap_or(1.0)))
+    }
 }
 
 /// What an op's formula holds, and so which choices can change its result.
@@ -108,11 +123,11 @@ impl Traits {
 }
 
 /// With none, an op's divergences are diagnosed by their structure alone.
-pub(super) fn of(call: &Call) -> Option<Box<dyn Model + '_>> {
-    specialised(call).or_else(|| Some(Box::new(generic::Generic::new(call)?)))
+pub(super) fn of(call: &Call) -> Option<Modelled<'_>> {
+    specialised(call).or_else(|| generic::of(call))
 }
 
-pub(super) fn specialised(call: &Call) -> Option<Box<dyn Model + '_>> {
+pub(super) fn specialised(call: &Call) -> Option<Modelled<'_>> {
     Some(match call.op() {
         Op::Abs
         | Op::Neg
@@ -132,7 +147,7 @@ pub(super) fn specialised(call: &Call) -> Option<Box<dyn Model + '_>> {
         | Op::Clamp
         | Op::Add
         | Op::Mul
-        | Op::Div => Box::new(pointwise::Pointwise::new(call)),
+        | Op::Div => pointwise::of(call),
         Op::ReduceSum
         | Op::ReduceMean
         | Op::CompensatedSum
@@ -141,24 +156,29 @@ pub(super) fn specialised(call: &Call) -> Option<Box<dyn Model + '_>> {
         | Op::FusedMatmulBiasRelu
         | Op::Conv2d
         | Op::Conv3d
-        | Op::ConvTranspose2d => Box::new(dots::Dots::new(call)),
-        Op::ReduceMax | Op::MaxPool2d | Op::CausalMask | Op::Upsample | Op::Embed => {
-            Box::new(select::Select::new(call))
-        }
-        Op::Softmax | Op::LogSoftmax => Box::new(softmax::Softmax::new(call)),
-        Op::LayerNorm | Op::RmsNorm | Op::GroupNorm => Box::new(norm::Norm::new(call)),
-        Op::Rope => Box::new(rope::Rope::new(call)),
-        Op::Attention => Box::new(attention::Attention::new(call)),
+        | Op::ConvTranspose2d => dots::of(call),
+        Op::ReduceMax => select::reduce_max(call),
+        Op::MaxPool2d => select::max_pool(call),
+        Op::CausalMask => select::causal_mask(call),
+        Op::Upsample => select::upsample(call),
+        Op::Embed => select::embed(call),
+        Op::Softmax | Op::LogSoftmax => softmax::of(call),
+        Op::LayerNorm | Op::RmsNorm | Op::GroupNorm => norm::of(call),
+        Op::Rope => rope::of(call),
+        Op::Attention => attention::of(call),
         _ => return None,
     })
 }
 
-/// A real attribute with all its digits.
-fn real(call: &Call, name: &str) -> f64 {
-    match call.attributes().get(name) {
-        Some(&Value::Real(value)) => value,
-        _ => 0.0,
-    }
+/// The one real attribute of a specialised model, or the value that a look-alike has in its place.
+fn adjusted(m: &Machine, name: &str) -> f64 {
+    m.settings.variant.and_then(Variant::adjusted).map_or(m.call.wide_real(name), |it| it.0)
+}
+
+/// The terms that a reduction takes from one row of x.
+fn row<'m>(m: &'m Machine, number: usize) -> impl Iterator<Item = f64> + 'm {
+    let (x, len) = (m.input("x"), m.traits.terms);
+    tail::kept(m.settings.tail, len).map(move |at| at.map_or(0.0, |at| x.at(number * len + at)))
 }
 
 /// The larger of the two. A NaN wins, and of equal values the earlier does.

@@ -2,65 +2,54 @@
 
 use std::ops::Range;
 
-use crate::Op;
-
-use super::{Formula, Machine, Model, Staged, Step, Traits, Variant, fill, real};
-use crate::Call;
+use super::{
+    Formula, Machine, Model, Modelled, Staged, Step, Traits, Variant, adjusted, fill, row,
+};
 use crate::diagnose::causes::tail;
+use crate::{Call, Op};
 
-pub(super) struct Norm {
+struct Norm {
     centred: bool,
-    eps: f64,
     /// How many weights there are, and how many consecutive elements share each.
-    channels: (usize, usize),
-    traits: Traits,
+    channels: [usize; 2],
+}
+
+pub(super) fn of(call: &Call) -> Modelled<'_> {
+    let (unit, eps, centred) = (call.coupled(), call.wide_real("eps"), call.op() != Op::RmsNorm);
+    let other = Variant::OtherOp(if centred { Op::RmsNorm } else { Op::LayerNorm });
+    let mut variants =
+        vec![Variant::Unbiased, Variant::EpsOutside, Variant::UnbiasedEpsOutside, other];
+    let usual = [1e-5, 1e-6, 0.0, 1e-3, 1e-4, f32::EPSILON.into(), 1e-8, 1e-12];
+    variants.extend(usual.into_iter().filter(|&other| other != eps).map(Variant::Eps));
+    if call.input("weight").is_some() {
+        variants.extend([Variant::OnePlusWeight, Variant::NoWeight]);
+    }
+    variants.extend(call.input("bias").map(|_| Variant::NoBias));
+    let traits = Traits {
+        unit,
+        terms: unit,
+        work: 4 * unit,
+        sums: true,
+        fuses: true,
+        divides: true,
+        variants,
+        adjustable: vec![Variant::Eps(eps)],
+        formulas: if centred { &[Formula::OnePass, Formula::Welford] } else { &[] },
+        groupings: &[
+            "multiplies by 1/√(variance + eps)",
+            "multiplies by a correctly rounded rsqrt",
+            "scales x and the mean before it subtracts",
+            "folds the statistics into the weight and the bias",
+        ],
+        ..Traits::SINGLE
+    };
+    (Box::new(Norm { centred, channels: call.norm_channels() }), traits)
 }
 
 impl Norm {
-    pub(super) fn new(call: &Call) -> Self {
-        let (op, x, eps) = (call.op(), call.shape("x"), real(call, "eps"));
-        let (channels, unit) = if op == Op::GroupNorm {
-            let plane: usize = x[2..].iter().product();
-            ((x[1], plane), x[1] / call.numbers(["groups"])[0] * plane)
-        } else {
-            ((x[x.len() - 1], 1), x[x.len() - 1])
-        };
-        let centred = op != Op::RmsNorm;
-        let other = Variant::OtherOp(if centred { Op::RmsNorm } else { Op::LayerNorm });
-        let mut variants =
-            vec![Variant::Unbiased, Variant::EpsOutside, Variant::UnbiasedEpsOutside, other];
-        let usual = [1e-5, 1e-6, 0.0, 1e-3, 1e-4, f32::EPSILON.into(), 1e-8, 1e-12];
-        variants.extend(usual.into_iter().filter(|&other| other != eps).map(Variant::Eps));
-        variants.extend(
-            call.input("weight")
-                .into_iter()
-                .flat_map(|_| [Variant::OnePlusWeight, Variant::NoWeight]),
-        );
-        variants.extend(call.input("bias").map(|_| Variant::NoBias));
-        let traits = Traits {
-            unit,
-            terms: unit,
-            work: 4 * unit,
-            sums: true,
-            fuses: true,
-            divides: true,
-            variants,
-            adjustable: vec![Variant::Eps(eps)],
-            formulas: if centred { &[Formula::OnePass, Formula::Welford] } else { &[] },
-            groupings: &[
-                "multiplies by 1/√(variance + eps)",
-                "multiplies by a correctly rounded rsqrt",
-                "scales x and the mean before it subtracts",
-                "folds the statistics into the weight and the bias",
-            ],
-            ..Traits::SINGLE
-        };
-        Self { centred, eps, channels, traits }
-    }
-
     /// The mean and the variance.
     fn moments(&self, m: &Machine, terms: &[f64]) -> (f64, f64) {
-        let count = tail::count(m.settings.tail, self.traits.terms);
+        let count = tail::count(m.settings.tail, m.traits.terms);
         let unbiased = m.is(Variant::Unbiased) || m.is(Variant::UnbiasedEpsOutside);
         let spread =
             |squares: f64| m.stored(Step::Moments, m.div(squares, count - f64::from(unbiased)));
@@ -87,24 +76,14 @@ impl Norm {
 }
 
 impl Model for Norm {
-    fn traits(&self) -> &Traits {
-        &self.traits
-    }
-
     /// `a` is the terms of the statistics.
     fn stage(&self, m: &Machine, unit: usize, staged: &mut Staged) {
-        let (terms, x) = (self.traits.terms, m.input("x"));
-        let kept = tail::kept(m.settings.tail, terms);
-        fill(&mut staged.a, kept.map(|term| term.map_or(0.0, |term| x.at(unit * terms + term))));
+        fill(&mut staged.a, row(m, unit));
     }
 
     fn finish(&self, m: &Machine, staged: &Staged, span: Range<usize>, out: &mut Vec<f64>) {
         let (mean, variance) = self.moments(m, &staged.a);
-        let eps = m.attribute(if let Some(Variant::Eps(eps)) = m.settings.variant {
-            eps
-        } else {
-            self.eps
-        });
+        let eps = m.attribute(adjusted(m, "eps"));
         let outside = m.is(Variant::EpsOutside) || m.is(Variant::UnbiasedEpsOutside);
         let padded = m.stored(Step::Moments, m.add(variance, eps));
         let spread = m.stored(
@@ -120,8 +99,8 @@ impl Model for Norm {
         let weights = m.optional("weight").filter(|_| !m.is(Variant::NoWeight));
         let biases = m.optional("bias").filter(|_| !m.is(Variant::NoBias));
         out.extend(span.map(|offset| {
-            let at = staged.unit * self.traits.unit + offset;
-            let (x, channel) = (x.at(at), at / self.channels.1 % self.channels.0);
+            let at = staged.unit * m.traits.unit + offset;
+            let (x, channel) = (x.at(at), at / self.channels[1] % self.channels[0]);
             let weight = weights.as_ref().map_or(1.0, |weights| weights.at(channel));
             let weight = if m.is(Variant::OnePlusWeight) { m.add(1.0, weight) } else { weight };
             // Adding −0 changes nothing, not even a zero's sign.

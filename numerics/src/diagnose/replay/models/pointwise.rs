@@ -1,143 +1,117 @@
 //! Ops that work element by element.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
-use std::ops::Range;
 
-use crate::Op;
+use super::{Formula, Machine, Modelled, Step, Traits, Variant, each_alone};
+use crate::{Call, Op, math};
 
-use super::{Formula, Machine, Model, Staged, Step, Traits, Variant, fill, real};
-use crate::{Call, math};
-
-pub(super) struct Pointwise<'a> {
-    call: &'a Call,
-    traits: Traits,
+pub(super) fn of(call: &Call) -> Modelled<'_> {
+    use Variant::*;
+    let op = call.op();
+    let gates = [Op::GeluErf, Op::GeluTanh, Op::Silu, Op::Mish, Op::Relu, Op::Softplus];
+    let others = |family: &[Op]| -> Vec<Variant> {
+        family.iter().filter(|&&other| other != op).map(|&other| OtherOp(other)).collect()
+    };
+    let variants = match op {
+        Op::GeluErf | Op::GeluTanh => [others(&gates), vec![QuickGelu]].concat(),
+        Op::Silu | Op::Mish | Op::Softplus => [others(&gates), vec![HardSwish]].concat(),
+        Op::Relu => [others(&gates), vec![Slope(0.01), Relu6, DropsNan]].concat(),
+        Op::Sigmoid | Op::Tanh => {
+            [others(&[Op::Sigmoid, Op::Tanh, Op::Silu]), vec![HardSigmoid]].concat()
+        }
+        Op::LeakyRelu => [0.0, 0.01, 0.02, 0.1, 0.2, 0.3].map(Slope).into(),
+        Op::Clamp => vec![DropsNan, DropsNanUpward],
+        Op::Exp => vec![BaseTwo],
+        Op::Add | Op::Mul => [others(&[Op::Add, Op::Mul]), vec![Subtracts]].concat(),
+        Op::Div => [others(&[Op::Mul]), vec![Swapped]].concat(),
+        _ => Vec::new(),
+    };
+    let formulas: &[Formula] = match op {
+        Op::Sigmoid | Op::Silu => &[Formula::ExpRatio, Formula::ThroughTanh],
+        Op::Tanh | Op::GeluTanh => &[Formula::ExpRatio, Formula::OneMinus, Formula::BothExps],
+        Op::Softplus => {
+            &[Formula::LogOfOnePlus, Formula::LogOfOnePlusUpToTwenty, Formula::Unguarded]
+        }
+        Op::Mish => &[Formula::LogOfOnePlus, Formula::Unguarded],
+        _ => &[],
+    };
+    let groupings: &[&str] = match op {
+        Op::GeluTanh => &["cubes x before it takes 0.044715 of it", "takes x out of the cubic"],
+        Op::GeluErf => &["divides x by √2"],
+        _ => &[],
+    };
+    let functions = matches!(op, Op::Exp | Op::Log | Op::Sigmoid | Op::Tanh)
+        || (gates.contains(&op) && op != Op::Relu);
+    let traits = Traits {
+        work: if functions { 24 } else { 4 },
+        rounds: !matches!(op, Op::Abs | Op::Neg | Op::Relu | Op::Clamp),
+        fuses: op == Op::GeluTanh,
+        divides: matches!(op, Op::Div | Op::Silu),
+        functions,
+        variants,
+        adjustable: Vec::from_iter((op == Op::LeakyRelu).then(|| Slope(call.wide_real("slope")))),
+        formulas,
+        groupings,
+        ..Traits::SINGLE
+    };
+    each_alone(traits, |m, at| {
+        let mut operands = call.inputs().map(|(name, _)| m.input(name).at(at));
+        result(m, operands.next().unwrap_or(0.0), operands.next().unwrap_or(0.0))
+    })
 }
 
-impl<'a> Pointwise<'a> {
-    pub(super) fn new(call: &'a Call) -> Self {
-        use Variant::*;
-        let op = call.op();
-        let gates = [Op::GeluErf, Op::GeluTanh, Op::Silu, Op::Mish, Op::Relu, Op::Softplus];
-        let others = |family: &[Op]| -> Vec<Variant> {
-            family.iter().filter(|&&other| other != op).map(|&other| OtherOp(other)).collect()
-        };
-        let variants = match op {
-            Op::GeluErf | Op::GeluTanh => [others(&gates), vec![QuickGelu]].concat(),
-            Op::Silu | Op::Mish | Op::Softplus => [others(&gates), vec![HardSwish]].concat(),
-            Op::Relu => [others(&gates), vec![Slope(0.01), Relu6, DropsNan]].concat(),
-            Op::Sigmoid | Op::Tanh => {
-                [others(&[Op::Sigmoid, Op::Tanh, Op::Silu]), vec![HardSigmoid]].concat()
-            }
-            Op::LeakyRelu => [0.0, 0.01, 0.02, 0.1, 0.2, 0.3].map(Slope).into(),
-            Op::Clamp => vec![DropsNan, DropsNanUpward],
-            Op::Exp => vec![BaseTwo],
-            Op::Add | Op::Mul => [others(&[Op::Add, Op::Mul]), vec![Subtracts]].concat(),
-            Op::Div => [others(&[Op::Mul]), vec![Swapped]].concat(),
-            _ => Vec::new(),
-        };
-        let formulas: &[Formula] = match op {
-            Op::Sigmoid | Op::Silu => &[Formula::ExpRatio, Formula::ThroughTanh],
-            Op::Tanh | Op::GeluTanh => &[Formula::ExpRatio, Formula::OneMinus, Formula::BothExps],
-            Op::Softplus => {
-                &[Formula::LogOfOnePlus, Formula::LogOfOnePlusUpToTwenty, Formula::Unguarded]
-            }
-            Op::Mish => &[Formula::LogOfOnePlus, Formula::Unguarded],
-            _ => &[],
-        };
-        let groupings: &[&str] = match op {
-            Op::GeluTanh => &["cubes x before it takes 0.044715 of it", "takes x out of the cubic"],
-            Op::GeluErf => &["divides x by √2"],
-            _ => &[],
-        };
-        let functions = matches!(op, Op::Exp | Op::Log | Op::Sigmoid | Op::Tanh)
-            || (gates.contains(&op) && op != Op::Relu);
-        let traits = Traits {
-            work: if functions { 24 } else { 4 },
-            rounds: !matches!(op, Op::Abs | Op::Neg | Op::Relu | Op::Clamp),
-            fuses: op == Op::GeluTanh,
-            divides: matches!(op, Op::Div | Op::Silu),
-            functions,
-            variants,
-            adjustable: Vec::from_iter((op == Op::LeakyRelu).then(|| Slope(real(call, "slope")))),
-            formulas,
-            groupings,
-            ..Traits::SINGLE
-        };
-        Self { call, traits }
-    }
-
-    fn of(&self, m: &Machine, x: f64, y: f64) -> f64 {
-        let attribute = |name| m.attribute(real(self.call, name));
-        let leaky = |slope| if x > 0.0 { x } else { m.mul(x, slope) };
-        let gate = m.div(m.add(x, 3.0).clamp(0.0, 6.0), 6.0);
-        let op = match m.settings.variant {
-            None => self.call.op(),
-            Some(Variant::OtherOp(op)) => op,
-            Some(Variant::QuickGelu) => return m.mul(x, sigmoid(m, m.mul(m.constant(1.702), x))),
-            Some(Variant::HardSigmoid) => return gate,
-            Some(Variant::HardSwish) => return m.mul(x, gate),
-            Some(Variant::Relu6) => return x.clamp(0.0, 6.0),
-            Some(Variant::Slope(0.0)) => Op::Relu,
-            Some(Variant::Slope(slope)) => return leaky(m.attribute(slope)),
-            Some(Variant::BaseTwo) => return m.fit(libm::exp2(x)),
-            Some(Variant::Subtracts) => return m.add(x, -y),
-            Some(Variant::Swapped) => return m.div(y, x),
-            Some(Variant::DropsNan) if self.call.op() == Op::Relu => {
-                return if x > 0.0 { x } else { 0.0 };
-            }
-            Some(Variant::DropsNan) => return x.max(attribute("min")).min(attribute("max")),
-            Some(_) => return x.min(attribute("max")).max(attribute("min")),
-        };
-        let plain = m.has_reference_functions() && m.settings.formula.is_none();
-        if op == Op::Silu && m.settings.steps.is_some() {
-            return m.mul(x, m.stored(Step::Main, sigmoid(m, x)));
+fn result(m: &Machine, x: f64, y: f64) -> f64 {
+    let attribute = |name| m.attribute(m.call.wide_real(name));
+    let leaky = |slope| if x > 0.0 { x } else { m.mul(x, slope) };
+    let gate = m.div(m.add(x, 3.0).clamp(0.0, 6.0), 6.0);
+    let op = match m.settings.variant {
+        None => m.call.op(),
+        Some(Variant::OtherOp(op)) => op,
+        Some(Variant::QuickGelu) => return m.mul(x, sigmoid(m, m.mul(m.constant(1.702), x))),
+        Some(Variant::HardSigmoid) => return gate,
+        Some(Variant::HardSwish) => return m.mul(x, gate),
+        Some(Variant::Relu6) => return x.clamp(0.0, 6.0),
+        Some(Variant::Slope(0.0)) => Op::Relu,
+        Some(Variant::Slope(slope)) => return leaky(m.attribute(slope)),
+        Some(Variant::BaseTwo) => return m.fit(libm::exp2(x)),
+        Some(Variant::Subtracts) => return m.add(x, -y),
+        Some(Variant::Swapped) => return m.div(y, x),
+        Some(Variant::DropsNan) if m.call.op() == Op::Relu => {
+            return if x > 0.0 { x } else { 0.0 };
         }
-        match (op, reference(op).filter(|_| plain)) {
-            (_, Some(function)) => m.fit(function(x as f32).into()),
-            (Op::Abs, _) => x.abs(),
-            (Op::Neg, _) => -x,
-            (Op::Relu, _) => {
-                if x < 0.0 {
-                    0.0
-                } else {
-                    x
-                }
-            }
-            (Op::LeakyRelu, _) => leaky(m.stored(Step::Factors, attribute("slope"))),
-            (Op::Clamp, _) => {
-                let limit = |name| Some(attribute(name)).filter(|x| x.abs() < f32::MAX.into());
-                let x = limit("min").filter(|&min| x < min).unwrap_or(x);
-                limit("max").filter(|&max| x > max).unwrap_or(x)
-            }
-            (Op::Scale, _) => m.mul(x, m.stored(Step::Factors, attribute("factor"))),
-            (Op::Add, _) => m.add(x, y),
-            (Op::Mul, _) => m.mul(x, y),
-            (Op::Div, _) => m.div(x, y),
-            (Op::Sqrt, _) => m.sqrt(x),
-            (Op::Exp, _) => m.exp(x),
-            (Op::Log, _) => m.log(x),
-            (Op::Tanh, _) => tanh(m, x),
-            (Op::Sigmoid, _) => sigmoid(m, x),
-            (Op::Silu, _) if m.settings.formula.is_none() => m.div(x, m.add(1.0, m.exp(-x))),
-            (Op::Silu, _) => m.mul(x, sigmoid(m, x)),
-            (Op::Softplus, _) => softplus(m, x),
-            (Op::Mish, _) => m.mul(x, m.tanh(softplus(m, x))),
-            _ => m.mul(m.mul(0.5, x), m.add(1.0, gelu_wave(m, op, x))),
+        Some(Variant::DropsNan) => return x.max(attribute("min")).min(attribute("max")),
+        Some(_) => return x.min(attribute("max")).max(attribute("min")),
+    };
+    let plain = m.has_reference_functions() && m.settings.formula.is_none();
+    if op == Op::Silu && m.settings.steps.is_some() {
+        return m.mul(x, m.stored(Step::Main, sigmoid(m, x)));
+    }
+    match (op, reference(op).filter(|_| plain)) {
+        (_, Some(function)) => m.fit(function(x as f32).into()),
+        (Op::Abs, _) => x.abs(),
+        (Op::Neg, _) => -x,
+        (Op::Relu, _) if x < 0.0 => 0.0,
+        (Op::Relu, _) => x,
+        (Op::LeakyRelu, _) => leaky(m.stored(Step::Factors, attribute("slope"))),
+        (Op::Clamp, _) => {
+            let limit = |name| Some(attribute(name)).filter(|x| x.abs() < f32::MAX.into());
+            let x = limit("min").filter(|&min| x < min).unwrap_or(x);
+            limit("max").filter(|&max| x > max).unwrap_or(x)
         }
-    }
-}
-
-impl Model for Pointwise<'_> {
-    fn traits(&self) -> &Traits {
-        &self.traits
-    }
-
-    fn stage(&self, m: &Machine, unit: usize, staged: &mut Staged) {
-        fill(&mut staged.a, self.call.inputs().map(|(name, _)| m.input(name).at(unit)));
-    }
-
-    fn finish(&self, m: &Machine, staged: &Staged, _: Range<usize>, out: &mut Vec<f64>) {
-        out.push(self.of(m, staged.a[0], staged.a.get(1).copied().unwrap_or(0.0)));
+        (Op::Scale, _) => m.mul(x, m.stored(Step::Factors, attribute("factor"))),
+        (Op::Add, _) => m.add(x, y),
+        (Op::Mul, _) => m.mul(x, y),
+        (Op::Div, _) => m.div(x, y),
+        (Op::Sqrt, _) => m.sqrt(x),
+        (Op::Exp, _) => m.exp(x),
+        (Op::Log, _) => m.log(x),
+        (Op::Tanh, _) => tanh(m, x),
+        (Op::Sigmoid, _) => sigmoid(m, x),
+        (Op::Silu, _) if m.settings.formula.is_none() => m.div(x, m.add(1.0, m.exp(-x))),
+        (Op::Silu, _) => m.mul(x, sigmoid(m, x)),
+        (Op::Softplus, _) => softplus(m, x),
+        (Op::Mish, _) => m.mul(x, m.tanh(softplus(m, x))),
+        _ => m.mul(m.mul(0.5, x), m.add(1.0, gelu_wave(m, op, x))),
     }
 }
 

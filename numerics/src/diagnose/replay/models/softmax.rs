@@ -2,59 +2,48 @@
 
 use std::ops::Range;
 
-use crate::Op;
-
-use super::{Formula, Machine, Model, Staged, Step, Traits, Variant, fill, larger, peak};
+use super::{Formula, Machine, Model, Modelled, Staged, Step, Traits, Variant, fill, larger, peak};
 use crate::diagnose::causes::tail::{self, Tail};
-use crate::{Call, Tensor};
+use crate::{Call, Op, Tensor};
 
-pub(super) struct Softmax {
+struct Softmax {
     logarithmic: bool,
     mask_len: usize,
-    traits: Traits,
 }
 
-impl Softmax {
-    pub(super) fn new(call: &Call) -> Self {
-        let ([cols], logarithmic) = (call.numbers(["cols"]), call.op() == Op::LogSoftmax);
-        let mask_len = call.input("mask").map_or(0, Tensor::len);
-        let mut variants =
-            vec![Variant::OtherOp(if logarithmic { Op::Softmax } else { Op::LogSoftmax })];
-        variants.extend(
-            [Variant::BaseTwo].into_iter().chain((mask_len > 0).then_some(Variant::NoMask)),
-        );
-        let traits = Traits {
-            unit: cols,
-            terms: cols,
-            work: 8 * cols,
-            sums: true,
-            divides: !logarithmic,
-            functions: true,
-            variants,
-            formulas: if logarithmic {
-                &[Formula::NoShift, Formula::Streaming, Formula::LogOfSoftmax]
-            } else {
-                &[Formula::NoShift, Formula::Streaming]
-            },
-            groupings: if logarithmic {
-                &["adds the maximum to the log before it subtracts"]
-            } else {
-                &[]
-            },
-            ..Traits::SINGLE
-        };
-        Self { logarithmic, mask_len, traits }
-    }
+pub(super) fn of(call: &Call) -> Modelled<'_> {
+    let ([cols], logarithmic) = (call.numbers(["cols"]), call.op() == Op::LogSoftmax);
+    let mask_len = call.input("mask").map_or(0, Tensor::len);
+    let other = if logarithmic { Op::Softmax } else { Op::LogSoftmax };
+    let mut variants = vec![Variant::OtherOp(other), Variant::BaseTwo];
+    variants.extend((mask_len > 0).then_some(Variant::NoMask));
+    let traits = Traits {
+        unit: cols,
+        terms: cols,
+        work: 8 * cols,
+        sums: true,
+        divides: !logarithmic,
+        functions: true,
+        variants,
+        formulas: if logarithmic {
+            &[Formula::NoShift, Formula::Streaming, Formula::LogOfSoftmax]
+        } else {
+            &[Formula::NoShift, Formula::Streaming]
+        },
+        groupings: if logarithmic {
+            &["adds the maximum to the log before it subtracts"]
+        } else {
+            &[]
+        },
+        ..Traits::SINGLE
+    };
+    (Box::new(Softmax { logarithmic, mask_len }), traits)
 }
 
 impl Model for Softmax {
-    fn traits(&self) -> &Traits {
-        &self.traits
-    }
-
     /// `a` is the logits, `b` the terms of the sum, and `extra` the shift.
     fn stage(&self, m: &Machine, unit: usize, staged: &mut Staged) {
-        let (cols, x) = (self.traits.terms, m.input("x"));
+        let (cols, x) = (m.traits.terms, m.input("x"));
         let mask = m.optional("mask").filter(|_| !m.is(Variant::NoMask));
         let logit = |col: usize| {
             let at = unit * cols + col;
@@ -81,31 +70,33 @@ impl Model for Softmax {
     }
 
     fn finish(&self, m: &Machine, staged: &Staged, span: Range<usize>, out: &mut Vec<f64>) {
-        let (sum, shift) = (m.stored(Step::Sum, m.sum(&staged.b)), staged.extra.unwrap_or(0.0));
-        if sum == 0.0 {
-            m.note_left_range();
-        }
-        let (logits, log) = (staged.a[span].iter(), m.stored(Step::Main, m.log(sum)));
+        let (sum, shift) = (total(m, &staged.b), staged.extra.unwrap_or(0.0));
+        let log = m.stored(Step::Main, m.log(sum));
         let share = |logit: f64| m.div(weight(m, logit, shift), sum);
-        if self.logarithmic == matches!(m.settings.variant, Some(Variant::OtherOp(_))) {
-            out.extend(logits.map(|&logit| share(logit)));
-        } else if m.settings.formula == Some(Formula::LogOfSoftmax) {
-            out.extend(logits.map(|&logit| {
+        out.extend(staged.a[span].iter().map(|&logit| {
+            if self.logarithmic == matches!(m.settings.variant, Some(Variant::OtherOp(_))) {
+                share(logit)
+            } else if m.settings.formula == Some(Formula::LogOfSoftmax) {
                 if share(logit) == 0.0 && logit.is_finite() {
                     m.note_left_range();
                 }
                 m.log(share(logit))
-            }));
-        } else if m.settings.grouping.is_some() {
-            out.extend(
-                logits.map(|&logit| m.add(logit, -m.stored(Step::Inverse, m.add(shift, log)))),
-            );
-        } else {
-            out.extend(
-                logits.map(|&logit| m.add(m.stored(Step::Shifted, m.add(logit, -shift)), -log)),
-            );
-        }
+            } else if m.settings.grouping.is_some() {
+                m.add(logit, -m.stored(Step::Inverse, m.add(shift, log)))
+            } else {
+                m.add(m.stored(Step::Shifted, m.add(logit, -shift)), -log)
+            }
+        }));
     }
+}
+
+/// The sum of a row's weights. It is zero only if they have all underflowed.
+pub(super) fn total(m: &Machine, weights: &[f64]) -> f64 {
+    let sum = m.stored(Step::Sum, m.sum(weights));
+    if sum == 0.0 {
+        m.note_left_range();
+    }
+    sum
 }
 
 pub(super) fn weight(m: &Machine, logit: f64, shift: f64) -> f64 {

@@ -5,9 +5,8 @@
 
 use rayon::prelude::*;
 
-use crate::Call;
 use crate::float::bound::ROUNDOFF;
-use crate::tensor::coordinates;
+use crate::{Call, Op};
 
 /// How far a tile of F(4x4, 3x3), the largest that libraries use in f32, reaches from a window's centre.
 const REACH: usize = 4;
@@ -18,10 +17,9 @@ const ROUNDINGS: f64 = 32.0;
 /// For each output, unless no library computes this call so.
 pub(super) fn deviations(call: &Call) -> Option<Vec<f64>> {
     let [stride, padding] = call.numbers(["stride", "padding"]);
-    (stride == 1 && call.shape("weight")[2..] == [3, 3]).then_some(())?;
+    (call.op() == Op::Conv2d && stride == 1 && call.shape("weight")[2..] == [3, 3]).then_some(())?;
     let [channels, height, width] = call.numbers(["channels", "height", "width"]);
-    let output @ [_, _, down, across] =
-        call.numbers(["batch", "out_channels", "out_height", "out_width"]);
+    let [filters, down, across] = call.numbers(["out_channels", "out_height", "out_width"]);
     let square = |x: &f32| if x.is_finite() { f64::from(*x).powi(2) } else { 0.0 };
 
     // The mean square of each plane of x around each output.
@@ -48,11 +46,12 @@ pub(super) fn deviations(call: &Call) -> Option<Vec<f64>> {
         call.floats("weight").chunks(9).map(|it| it.iter().map(square).sum()).collect();
 
     let deviation = |at: usize| {
-        let [image, filter, row, col] = coordinates(at, output);
+        let (plane, place) = (at / (down * across), at % (down * across));
+        let (image, filter) = (plane / filters, plane % filters);
         let planes =
             energies[image * channels..].iter().zip(&gains[filter * channels..][..channels]);
-        let sum: f64 = planes.map(|(plane, gain)| plane[row * across + col] * gain).sum();
+        let sum: f64 = planes.map(|(plane, gain)| plane[place] * gain).sum();
         ROUNDINGS * ROUNDOFF * sum.sqrt()
     };
-    Some((0..output.iter().product()).into_par_iter().map(deviation).collect())
+    Some((0..call.output_len()).into_par_iter().map(deviation).collect())
 }

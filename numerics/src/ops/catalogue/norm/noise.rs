@@ -1,8 +1,6 @@
 //! The rounding noise of a norm. A row shares the errors of its variance and of its mean.
 
-use rayon::prelude::*;
-
-use super::{MOST_MEAN, channel_in_group};
+use super::{Affine, MOST_MEAN, each_group};
 use crate::float::bound::{ROUNDOFF, UNDERFLOW};
 use crate::float::noise::{F32_VARIANCE, Noise, PartialSums, RELATIVE_VARIANCE, rounding_variance};
 use crate::float::rules::Rules;
@@ -10,15 +8,10 @@ use crate::ops::catalogue::rows;
 use crate::{Call, Op};
 
 pub(super) fn of(call: &Call, rules: Rules) -> Vec<Noise> {
-    let groups = call.floats("x").par_chunks(call.coupled()).enumerate();
-    let each = |(at, x)| match call.op() {
-        Op::GroupNorm => of_row(call, x, channel_in_group(call, at), rules),
-        _ => of_row(call, x, std::convert::identity, rules),
-    };
-    groups.flat_map_iter(each).collect()
+    each_group(call, |x, affine| of_row(call, x, affine, rules))
 }
 
-fn of_row(call: &Call, x: &[f32], channel: impl Fn(usize) -> usize, rules: Rules) -> Vec<Noise> {
+fn of_row(call: &Call, x: &[f32], affine: Affine, rules: Rules) -> Vec<Noise> {
     let (count, centres) = (x.len() as f64, call.op() != Op::RmsNorm);
     let sums = PartialSums::of(rows::widened(x).filter(|_| centres));
     let mean = sums.sum / count;
@@ -42,9 +35,8 @@ fn of_row(call: &Call, x: &[f32], channel: impl Fn(usize) -> usize, rules: Rules
     let alike = rows::widened(x).map(|x| centring(x - mean).min(mean * mean)).sum::<f64>() / count;
     let shift = (of_mean + centring(modest_mean) + alike).sqrt();
 
-    let (weights, biases) = (call.optional_floats("weight"), call.optional_floats("bias"));
     let noise = |(at, x): (usize, f64)| {
-        let [weight, bias] = [weights, biases].map(|it| it.map(|it| f64::from(it[channel(at)])));
+        let [weight, bias] = affine(at);
         let (centred, gain) = (x - mean, weight.unwrap_or(1.0));
         let (normal, stored_if) =
             (centred * inverse, |is: bool, x| rounding_variance(rules.steps.filter(|_| is), x));

@@ -1,0 +1,92 @@
+//! A window that slides over padded images of any rank, as the truth and the replay of a convolution see it.
+
+use super::{Call, Op};
+use crate::tensor::index_of;
+
+pub(crate) struct Window {
+    /// The axes of x that follow its batch and channels, and those of the output.
+    pub image: Vec<usize>,
+    output: Vec<usize>,
+    /// The coordinates of each of its taps, in row-major order.
+    taps: Vec<Vec<usize>>,
+    stride: usize,
+    pub padding: usize,
+    pub channels: usize,
+    filters: usize,
+    pub is_transposed: bool,
+}
+
+impl Window {
+    pub(crate) fn new(call: &Call, size: &[usize]) -> Self {
+        let [stride, padding] = call.numbers(["stride", "padding"]);
+        let taps = (0..size.iter().product()).map(|tap| index_of(tap, size)).collect();
+        let (image, output) = (call.shape("x")[2..].to_vec(), call.output_shape()[2..].to_vec());
+        let (channels, filters) = (call.shape("x")[1], call.output_shape()[1]);
+        let is_transposed = call.op() == Op::ConvTranspose2d;
+        Self { image, output, taps, stride, padding, channels, filters, is_transposed }
+    }
+
+    pub(crate) fn taps(&self) -> usize {
+        self.taps.len()
+    }
+
+    /// The elements in one plane of x.
+    pub(crate) fn area(&self) -> usize {
+        self.image.iter().product()
+    }
+
+    /// The plane of the output that holds a position.
+    pub(crate) fn plane_of(&self, at: usize) -> usize {
+        at / self.output.iter().product::<usize>()
+    }
+
+    pub(crate) fn filter_of(&self, at: usize) -> usize {
+        self.plane_of(at) % self.filters
+    }
+
+    /// For one output of a convolution: where a channel's plane begins in x, and its kernel in the weight.
+    pub(crate) fn starts(&self, at: usize) -> impl Fn(usize) -> (usize, usize) {
+        let Self { channels, filters, is_transposed, .. } = *self;
+        let (image, filter) = (self.plane_of(at) / filters, self.filter_of(at));
+        let (area, taps) = (self.area(), self.taps());
+        move |channel| {
+            let kernel = if is_transposed {
+                channel * filters + filter
+            } else {
+                filter * channels + channel
+            };
+            ((image * channels + channel) * area, kernel * taps)
+        }
+    }
+
+    /// Where each tap of one output lies within a plane of x. `None` is padding, or in a transposed
+    /// convolution a tap that carries nothing there.
+    ///
+    /// `read` is given an axis and a coordinate along it, which may lie outside the image. It says
+    /// which coordinate is read, if any. [`Window::inside`] is the right way.
+    pub(crate) fn sources(
+        &self,
+        at: usize,
+        read: impl Fn(usize, isize) -> Option<isize>,
+    ) -> Vec<Option<usize>> {
+        let place = index_of(at, &self.output);
+        let source = |tap: &Vec<usize>| {
+            let offset = (0..place.len()).try_fold(0, |outer, axis| {
+                let along = if self.is_transposed {
+                    let spread = (place[axis] + self.padding).checked_sub(tap[axis])?;
+                    (spread % self.stride == 0).then_some((spread / self.stride) as isize)?
+                } else {
+                    (place[axis] * self.stride + tap[axis]) as isize - self.padding as isize
+                };
+                Some(outer * self.image[axis] as isize + read(axis, along)?)
+            });
+            usize::try_from(offset?).ok().filter(|&offset| offset < self.area())
+        };
+        self.taps.iter().map(source).collect()
+    }
+
+    /// A coordinate along an axis, unless it is in the padding.
+    pub(crate) fn inside(&self, axis: usize, along: isize) -> Option<isize> {
+        (0..self.image[axis] as isize).contains(&along).then_some(along)
+    }
+}
