@@ -41,7 +41,7 @@ pub use log::waiver::{Waiver, WaiverLift, WaiverStanding, WaiverState};
 pub use status_file::{Disagreement, StatusFile, StatusFileError, status_file};
 pub use views::breaks::{Breaks, Turn};
 pub use views::change::{Change, ChangeKind, Side, changes};
-pub use views::current::{Deadlines, Scope, left_behind, on_the_matrix};
+pub use views::current::{Scope, left_behind, on_the_matrix};
 pub use views::environment::{Difference, cell_environment_changes, environment_changes};
 pub use views::filter::Filter;
 pub use views::matrix::{JoinState, Matrix, Row, Tile, by_op, grouped_by, unmapped};

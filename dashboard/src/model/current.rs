@@ -1,49 +1,39 @@
 //! The current cells, as of one size of the ledger.
 
-use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use axum::body::Bytes;
-use congruence_ledger::{Error, KnownCells, Ledger, Snapshot};
+use congruence_ledger::{Error, Ledger, Snapshot};
 use congruence_numerics::Op;
-use congruence_schema::{
-    Id, Matrix, RecordedCell, ShardGroup, UnknownName, Waiver, WaiverStanding, status_file,
-};
+use congruence_schema::{Matrix, ShardGroup, UnknownName, Waiver, WaiverStanding, status_file};
 use jiff::Timestamp;
+
+use crate::model::recent_changes::RecentChanges;
 
 /// The current cells and their join.
 pub(crate) struct Current {
-    pub snapshot: Snapshot,
+    pub snapshot: Arc<Snapshot>,
     pub matrix: Matrix,
     pub incomplete_groups: Vec<ShardGroup>,
     pub waivers: Vec<Waiver>,
-    /// Where each cell is in the snapshot.
-    places: HashMap<Id, usize>,
+    pub recent: RecentChanges,
     status_file: OnceLock<Bytes>,
 }
 
-impl KnownCells for Current {
-    fn cell(&self, id: Id) -> Option<&RecordedCell> {
-        self.cell(id)
-    }
-}
-
 impl Current {
-    pub(crate) async fn read(ledger: &Ledger) -> Result<Self, Error> {
-        let snapshot = ledger.snapshot().await?;
+    /// It goes on from the `last` reading, and unpacks only the cells that are new since.
+    pub(crate) async fn read(ledger: &Ledger, last: Option<&Self>) -> Result<Self, Error> {
+        let reader = last.map_or(ledger.clone(), |it| ledger.knowing(it.snapshot.clone()));
+        let snapshot = Arc::new(reader.snapshot().await?);
+        let ledger = ledger.knowing(snapshot.clone());
         Ok(Self {
-            places: snapshot.cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect(),
+            recent: RecentChanges::read(&snapshot, last.map(|it| &it.recent), &ledger).await?,
             matrix: Matrix::of(&snapshot.cells, Op::names()),
             waivers: ledger.waivers().await?,
             incomplete_groups: ledger.incomplete_groups().await?,
             status_file: OnceLock::new(),
             snapshot,
         })
-    }
-
-    /// The cell with this id, if it is current.
-    pub(crate) fn cell(&self, id: Id) -> Option<&RecordedCell> {
-        self.places.get(&id).map(|&at| &self.snapshot.cells[at])
     }
 
     /// Each waiver beside its cell, as of now.
@@ -58,10 +48,7 @@ impl Current {
 
     /// Checks that an op is in the catalogue or in the ledger.
     pub(crate) fn check_op(&self, name: &str) -> Result<(), UnknownName> {
-        if self.matrix.ops.iter().any(|row| row.op == name) {
-            Ok(())
-        } else {
-            name.parse::<Op>().map(drop)
-        }
+        let is_recorded = self.matrix.ops.iter().any(|row| row.op == name);
+        if is_recorded { Ok(()) } else { name.parse::<Op>().map(drop) }
     }
 }

@@ -4,17 +4,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use congruence_ledger::{Error, Ledger, Standing};
-use congruence_schema::{Change, RecordedCell, Refusal, Run};
+use congruence_schema::{Change, Id, RecordedCell, Refusal, Run};
 
 use crate::model::current::Current;
-use crate::model::recent_changes::{RecentChanges, Since};
 
 pub(crate) struct LiveSnapshot {
     pub current: Arc<Current>,
     standing: Standing,
     /// The watched files that could not be taken in.
     pub refused: Vec<Refusal>,
-    recent: Arc<RecentChanges>,
 }
 
 impl std::ops::Deref for LiveSnapshot {
@@ -33,32 +31,27 @@ impl LiveSnapshot {
         last: Option<&Self>,
     ) -> Result<Self, Error> {
         let size = ledger.size().await?;
-        let (current, recent) = match last {
-            Some(last) if last.current.snapshot.size == size => {
-                (last.current.clone(), last.recent.clone())
-            }
-            _ => {
-                let reader = last.map_or(ledger.clone(), |it| ledger.knowing(it.current.clone()));
-                let current = Arc::new(Current::read(&reader).await?);
-                let (reader, earlier) =
-                    (ledger.knowing(current.clone()), last.map(|it| &*it.recent));
-                let recent = RecentChanges::read(&current.snapshot, earlier, &reader).await?;
-                (current, Arc::new(recent))
-            }
+        let current = match last.map(|it| &it.current) {
+            Some(last) if last.snapshot.size == size => last.clone(),
+            last => Arc::new(Current::read(ledger, last.map(Arc::as_ref)).await?),
         };
         let collectors = ledger.collectors(&current.snapshot).await?;
-        let (cells, flags) = (&current.snapshot.cells, recent.flags.clone());
+        let (cells, flags) = (&current.snapshot.cells, current.recent.flags.clone());
         let standing = Standing::new(cells, flags, &current.waivers, collectors);
-        Ok(Self { recent, refused, standing, current })
+        Ok(Self { refused, standing, current })
     }
 
     pub(crate) fn cells(&self) -> &[RecordedCell] {
         &self.current.snapshot.cells
     }
 
+    pub(crate) fn is_current(&self, id: Id) -> bool {
+        self.current.snapshot.cell(id).is_some()
+    }
+
     /// How it is broken, or else how it differs from last night.
     pub(crate) fn change(&self, recorded: &RecordedCell) -> Option<&Change> {
-        self.recent.changes.get(&recorded.id).filter(|_| self.shows_change(recorded))
+        self.current.recent.changes.get(&recorded.id).filter(|_| self.shows_change(recorded))
     }
 
     /// The unfinished runs that matter to these cells: a collector's latest, or one with a fresh cell.
@@ -71,11 +64,7 @@ impl LiveSnapshot {
             |run: &&Run| cells.iter().any(|it| it.cell.run == run.id && !self.is_stale(it));
         latest
             .filter(is_open)
-            .chain(self.recent.runs.values().filter(is_open).filter(has_fresh_cell))
+            .chain(self.current.recent.runs.values().filter(is_open).filter(has_fresh_cell))
             .collect()
-    }
-
-    pub(crate) fn since(&self) -> Option<Since> {
-        self.recent.since
     }
 }

@@ -1,10 +1,11 @@
 //! What is broken, and what else has changed since last night.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use congruence_ledger::{BreakFlags, Error, Ledger, Snapshot, Tracker};
 use congruence_schema::{Change, Id, RecordedCell, Run};
+use parking_lot::Mutex;
 
 pub(crate) struct RecentChanges {
     /// By the id of the current cell.
@@ -31,7 +32,7 @@ impl RecentChanges {
         last: Option<&Self>,
         ledger: &Ledger,
     ) -> Result<Self, Error> {
-        let mut tracker = match last.and_then(|it| it.tracker.lock().ok()?.take()) {
+        let mut tracker = match last.and_then(|it| it.tracker.lock().take()) {
             Some(tracker) => tracker,
             None => ledger.tracker_at(*size).await?,
         };

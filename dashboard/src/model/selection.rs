@@ -1,5 +1,6 @@
 //! Which cells a page shows and in what order, as its URL says.
 
+use congruence_numerics::Op;
 use congruence_schema::{Filter, Finding, Outcome, RecordedCell, UnknownName};
 
 use crate::model::live_snapshot::LiveSnapshot;
@@ -10,7 +11,7 @@ pub(crate) const MAX_SEARCH: usize = 200;
 const MAX_PARAMETERS: usize = 100;
 
 /// The parameters that choose cells, beside those of [`Filter`].
-pub(crate) const CHOOSERS: [&str; 4] = ["q", "open", "changed", "verdict"];
+const CHOOSERS: [&str; 4] = ["q", "open", "changed", "verdict"];
 
 /// The parameters that only arrange a page.
 const ARRANGERS: [&str; 4] = ["sort", "page", "view", "theme"];
@@ -70,9 +71,8 @@ impl Selection {
                 "theme" => {}
                 _ if is_chooser(name) => {
                     name = if name == "verdict" { "outcome" } else { name };
-                    let filter =
-                        Filter::parse(name, &value, cells, congruence_numerics::Op::names())?;
-                    value = filter.parts().1.to_owned();
+                    let filter = Filter::parse(name, &value, cells, Op::names())?;
+                    value = filter.value().to_owned();
                     chosen.filters.push(filter);
                 }
                 _ => {
@@ -117,6 +117,11 @@ impl Selection {
         self.pairs.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
+    /// The first value that was given for a parameter.
+    pub(crate) fn first(&self, name: &str) -> Option<&str> {
+        self.pairs().find(|(other, _)| *other == name).map(|(_, value)| value)
+    }
+
     /// The parameters that choose cells.
     pub(crate) fn choices(&self) -> impl Iterator<Item = (&str, &str)> {
         self.pairs().filter(|(name, _)| is_chooser(name))
@@ -152,7 +157,7 @@ pub(crate) fn link<'a>(path: &str, query: impl IntoIterator<Item = (&'a str, &'a
 
 /// The names of all the parameters that choose cells.
 pub(crate) fn choosers() -> impl Iterator<Item = &'static str> {
-    Filter::FIELDS.into_iter().chain(CHOOSERS)
+    Filter::fields().chain(CHOOSERS)
 }
 
 pub(crate) fn is_chooser(name: &str) -> bool {

@@ -1,9 +1,8 @@
 //! The order of a table of cells.
 
-use std::cmp::Ordering;
 use std::str::FromStr;
 
-use congruence_schema::{AccuracyClass, Outcome, RecordedCell, RuntimeCell, UnknownName};
+use congruence_schema::{AccuracyClass, Outcome, RecordedCell, UnknownName};
 
 use crate::model::live_snapshot::LiveSnapshot;
 
@@ -67,20 +66,17 @@ impl Sort {
         live: &LiveSnapshot,
         migration: impl Fn(&RecordedCell) -> Option<Outcome>,
     ) {
-        fn runtime(recorded: &RecordedCell) -> Option<&RuntimeCell> {
-            recorded.cell.finding.runtime()
-        }
         match self.by {
             By::Kernel => self.by_key(cells, |it| Some(it.cell.finding.kernel())),
-            By::Shape => self.by_key(cells, |it| runtime(it)?.shape.as_deref().map(lengths)),
+            By::Shape => self.by_key(cells, |it| it.runtime()?.shape.as_deref().map(lengths)),
             By::Verdict => self.by_key(cells, |it| Some(live.urgency(it))),
-            By::Ulp => self.by_key(cells, |it| runtime(it)?.verdict.max_ulp),
-            By::Floats => self.by_key(cells, |it| runtime(it)?.verdict.total_floats),
-            By::Oracle => self.by_key(cells, |it| Some(&runtime(it)?.oracle)),
-            By::Device => self.by_key(cells, |it| runtime(it).map(|it| (it.backend, &it.device))),
+            By::Ulp => self.by_key(cells, |it| it.verdict()?.max_ulp),
+            By::Floats => self.by_key(cells, |it| it.verdict()?.total_floats),
+            By::Oracle => self.by_key(cells, |it| Some(&it.runtime()?.oracle)),
+            By::Device => self.by_key(cells, |it| it.runtime().map(|it| (it.backend, &it.device))),
             By::Accuracy => self.by_key(cells, |it| {
                 use AccuracyClass::{Comparable, Improved, Inaccurate, Matched};
-                let class = runtime(it)?.verdict.accuracy_class;
+                let class = it.verdict()?.accuracy_class;
                 [Improved, Matched, Comparable, Inaccurate].iter().position(|&it| it == class)
             }),
             By::Migration => self.by_key(cells, migration),
@@ -94,18 +90,9 @@ impl Sort {
         key: impl Fn(&'a RecordedCell) -> Option<K>,
     ) {
         let mut keyed: Vec<_> = cells.iter().map(|&it| (key(it), it)).collect();
-        keyed.sort_by(|(a, _), (b, _)| match (a, b) {
-            (Some(a), Some(b)) if self.is_ascending() => a.cmp(b),
-            (Some(a), Some(b)) => b.cmp(a),
-            (None, None) => Ordering::Equal,
-            (a, _) => {
-                if a.is_none() {
-                    Ordering::Greater
-                } else {
-                    Ordering::Less
-                }
-            }
-        });
+        let order =
+            |a: &Option<K>, b: &Option<K>| if self.is_ascending() { a.cmp(b) } else { b.cmp(a) };
+        keyed.sort_by(|(a, _), (b, _)| a.is_none().cmp(&b.is_none()).then_with(|| order(a, b)));
         cells.iter_mut().zip(keyed).for_each(|(place, (_, cell))| *place = cell);
     }
 }

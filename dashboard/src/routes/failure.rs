@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use congruence_schema::UnknownName;
 use leptos::prelude::*;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -65,6 +66,12 @@ impl From<congruence_ledger::Error> for Failure {
 impl From<BadQuery> for Failure {
     fn from(BadQuery(why): BadQuery) -> Self {
         Self::bad_request(why)
+    }
+}
+
+impl From<UnknownName> for Failure {
+    fn from(unknown: UnknownName) -> Self {
+        Self::bad_request(unknown)
     }
 }
 

@@ -3,12 +3,13 @@
 //! Whatever was finished before a request is in its answer. While cells are still arriving, a viewer
 //! does not wait for them: it gets the last reading, and the next is taken in the background.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use congruence_ledger::Error;
 use congruence_schema::Id;
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::model::live_snapshot::LiveSnapshot;
@@ -83,7 +84,7 @@ impl State {
     /// A reading that has seen this cell. An earlier one would show the cell before it as its successor.
     pub(crate) async fn live_since(&self, cell: Id) -> Result<Arc<Reading>, Error> {
         let live = self.live().await?;
-        if live.current.cell(cell).is_some() {
+        if live.is_current(cell) {
             return Ok(live);
         }
         match self.ledger.position(cell).await? {
@@ -94,7 +95,7 @@ impl State {
 
     pub(crate) fn pushing(&self) -> Pushing<'_> {
         self.latest.pushes.fetch_add(1, Ordering::SeqCst);
-        self.held().iter_mut().for_each(|held| held.pushed_to = true);
+        self.latest.held.lock().iter_mut().for_each(|held| held.pushed_to = true);
         Pushing(self)
     }
 
@@ -102,16 +103,12 @@ impl State {
     pub(crate) async fn outdate(&self) {
         // A reading that is under way may have missed it too.
         let _turn = self.latest.turn.lock().await;
-        self.held().iter_mut().for_each(|held| held.outdated = true);
-    }
-
-    fn held(&self) -> MutexGuard<'_, Option<Held>> {
-        self.latest.held.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.latest.held.lock().iter_mut().for_each(|held| held.outdated = true);
     }
 
     /// The last reading, if it may still be shown.
     fn shown(&self) -> Option<Held> {
-        let held = self.held().clone()?;
+        let held = self.latest.held.lock().clone()?;
         let is_recent = !held.outdated && held.begun.elapsed() < SHOWN_FOR;
         (is_recent && held.live.refused == self.refused()).then_some(held)
     }
@@ -120,7 +117,8 @@ impl State {
     async fn renewed(&self, size: u64) -> Result<Arc<Reading>, Error> {
         let (asked, turn) = (Instant::now(), self.latest.turn.clone().lock_owned().await);
         // On a ledger that takes long to read, those who waited together share the next reading.
-        let since = self.held().clone().filter(|held| held.begun > asked && !held.outdated);
+        let since =
+            self.latest.held.lock().clone().filter(|held| held.begun > asked && !held.outdated);
         match since.or_else(|| self.shown().filter(|it| it.live.current.snapshot.size >= size)) {
             Some(held) => Ok(held.live),
             None => self.read(turn).await,
@@ -133,13 +131,14 @@ impl State {
     ) -> impl Future<Output = Result<Arc<Reading>, Error>> + use<> {
         let state = self.clone();
         on_own_thread(async move {
-            let (begun, last) = (Instant::now(), state.held().clone().map(|held| held.live));
+            let (begun, last) =
+                (Instant::now(), state.latest.held.lock().clone().map(|held| held.live));
             let earlier = last.as_ref().map(|it| &it.snapshot);
             let snapshot = LiveSnapshot::read(&state.ledger, state.refused(), earlier).await?;
             let live = Arc::new(Reading { snapshot, walls: Walls::default() });
             last.iter().for_each(|last| live.walls.prepare_like(&last.walls, &live));
             let held = Held { live: live.clone(), begun, outdated: false, pushed_to: false };
-            *state.held() = Some(held);
+            *state.latest.held.lock() = Some(held);
             drop(turn);
             Ok(live)
         })

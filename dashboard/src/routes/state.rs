@@ -1,26 +1,26 @@
 //! What the routes read.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use axum::extract::{FromRequestParts, Query};
+use axum::http::request::Parts;
 use congruence_ledger::{Error, Ledger};
-use congruence_schema::{Build, Id, RecordedCell, Refusal, Run};
-use schemars::JsonSchema;
-use serde::Serialize;
+use congruence_schema::{Build, Id, Refusal, Run};
 use tokio::sync::{Mutex, Semaphore, watch};
 
 use crate::model::current::Current;
-use crate::routes::failure::Failure;
 use crate::routes::latest::Latest;
 use crate::routes::pages::cell::Pasts;
-use crate::view::components::mark::Tally;
-
-/// How many cells of a key's history are shown.
-const HISTORY: u32 = 50;
+use crate::view::components::mark::{Tally, outcomes};
 
 /// How many runs' counts are remembered.
 const TALLIES: usize = 10_000;
+
+/// A URL's query, in order and with its repeats.
+pub(crate) type Parameters = Query<Vec<(String, String)>>;
 
 #[derive(Clone)]
 pub(crate) struct State {
@@ -39,6 +39,14 @@ pub(crate) struct State {
     pub cell_pages: Arc<Semaphore>,
 }
 
+impl FromRequestParts<Self> for State {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(_: &mut Parts, state: &Self) -> Result<Self, Infallible> {
+        Ok(state.clone())
+    }
+}
+
 /// What the routes show of the process that serves them. The server's `Settings` describes each field.
 pub(crate) struct HostFacts {
     pub refusals: Option<watch::Receiver<Vec<Refusal>>>,
@@ -46,30 +54,16 @@ pub(crate) struct HostFacts {
     pub config: Option<PathBuf>,
 }
 
-/// One cell with what surrounds it.
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Detail {
-    #[serde(flatten)]
-    pub recorded: RecordedCell,
-    /// Whether the matrix still shows it.
-    pub current: bool,
-    /// The run that measured it.
-    pub environment: Option<Run>,
-    /// The latest cells of its key, newest first.
-    pub history: Vec<RecordedCell>,
-}
-
 impl State {
     pub(crate) fn new(ledger: Ledger, host: HostFacts) -> Self {
-        let (exports, checks) = (Arc::new(Semaphore::new(4)), Arc::new(Semaphore::new(1)));
         Self {
             ledger,
             latest: Arc::default(),
             pasts: Arc::default(),
             tallies: Arc::default(),
             host: Arc::new(host),
-            exports,
-            checks,
+            exports: Arc::new(Semaphore::new(4)),
+            checks: Arc::new(Semaphore::new(1)),
             pushes: Arc::new(Semaphore::new(4)),
             cell_pages: Arc::new(Semaphore::new(8)),
         }
@@ -91,26 +85,11 @@ impl State {
         if known.is_some() || !may_count {
             return Ok(known.map(|(_, tally)| tally.clone()));
         }
-        let tally = Tally::of(self.ledger.cells_of(run).await?.iter().map(|it| it.outcome));
+        let tally = outcomes(&self.ledger.cells_of(run).await?);
         if tallies.len() >= TALLIES {
             tallies.clear();
         }
         tallies.insert(run.id, (run.recorded_cells, tally.clone()));
         Ok(Some(tally))
-    }
-
-    pub(crate) async fn detail(&self, id: &str) -> Result<Detail, Failure> {
-        let missing = |why: &dyn std::fmt::Display| {
-            Failure::not_found(format!("There is no cell {id:?}: {why}."))
-        };
-        let id = id.parse().map_err(|error| missing(&error))?;
-        let recorded =
-            self.ledger.cell(id).await?.ok_or_else(|| missing(&"it may be in another ledger"))?;
-        Ok(Detail {
-            current: self.live_since(id).await?.current.cell(id).is_some(),
-            environment: self.ledger.run(recorded.cell.run).await?,
-            history: self.ledger.history(recorded.key, HISTORY).await?,
-            recorded,
-        })
     }
 }

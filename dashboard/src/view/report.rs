@@ -8,7 +8,7 @@ use crate::view::assets::STYLE;
 use crate::view::charts;
 use crate::view::components::evidence::{self, against_oracle, against_truth};
 use crate::view::components::mark::Mark;
-use crate::view::components::table::{attributes, facts, or_dash, table};
+use crate::view::components::table::{facts, or_dash, table};
 
 /// How many tensors of a dump are shown in full.
 const DETAILED: usize = 6;
@@ -47,12 +47,11 @@ fn mark(checked: &Checked) -> AnyView {
 
 fn tensor(checked: &Checked) -> AnyView {
     let (cell, verdict) = (&checked.cell, checked.verdict());
-    let inputs = cell.inputs.iter().map(|(name, shape)| format!("{name} {shape:?}"));
     let mut case = vec![
         ("Kernel (candidate)", cell.kernel.clone()),
         ("Oracle (reference)", cell.oracle.clone()),
-        ("Inputs", inputs.collect::<Vec<_>>().join(", ")),
-        ("Attributes", attributes(cell)),
+        ("Inputs", evidence::inputs(cell)),
+        ("Attributes", evidence::attributes(cell)),
         ("Input hash", verdict.input_sha256.clone().unwrap_or_default()),
         ("Kernel hash", or_dash(verdict.output_sha256.as_ref())),
         ("Oracle hash", or_dash(verdict.oracle_sha256.as_ref())),

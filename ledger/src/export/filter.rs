@@ -80,10 +80,8 @@ impl Ledger {
             let cells = self.latest_cells().await?;
             if !cells.iter().any(|it| it.cell.finding.op() == Some(name)) {
                 let unknown = UnknownName::new("op", name, catalogue.iter().copied());
-                return Err(Error::new(
-                    &self.path,
-                    Problem::Unknown(format!("cannot be filtered by the {unknown}")),
-                ));
+                let what = format!("cannot be filtered by the {unknown}");
+                return Err(self.error(Problem::Unknown(what)));
             }
         }
         Ok(filter)

@@ -26,7 +26,7 @@ pub(super) fn write(extract: &Extract, standing: &Standing, output: impl Write) 
     let waived: HashMap<_, _> = active.map(|it| (it.waiver.key, it)).collect();
     let mut suites = BTreeMap::<String, Vec<Case>>::new();
     for recorded in &cells {
-        let place = recorded.cell.finding.runtime().map_or("migration", |it| it.backend.as_str());
+        let place = recorded.runtime().map_or("migration", |it| it.backend.as_str());
         let is_stale = standing.is_stale(recorded);
         let case = Case::of(recorded, waived.get(&recorded.key).copied(), is_stale);
         suites.entry(format!("{}.{place}", recorded.cell.collector)).or_default().push(case);

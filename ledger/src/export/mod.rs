@@ -92,7 +92,7 @@ impl Ledger {
                 ExportFormat::Csv => tables::write_csv(&extract, &mut output).await?,
                 ExportFormat::Junit => {
                     let standing = async { self.standing(&self.snapshot().await?).await };
-                    let standing = standing.await.map_err(Error::into_problem)?;
+                    let standing = standing.await.map_err(|error| error.problem)?;
                     junit::write(&extract, &standing, &mut output).map_err(Problem::Output)?
                 }
             }

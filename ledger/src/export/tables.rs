@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
-use congruence_schema::{Entry, Finding, Id, MigrationCell, RecordedCell, RuntimeCell, Verdict};
+use congruence_schema::{Entry, Finding, Id, RecordedCell, Verdict};
 use polars::prelude::*;
 
 use super::extract::Extract;
@@ -101,65 +101,53 @@ impl<'a> Table<'a> {
             text!("status", |it| it.cell.finding.status()),
             column!("claimed", |it| it.cell.finding.claim().is_some()),
             text!("reason", |it| reason(it)?),
-            text!("variant", |it| runtime(it)?.variant?),
-            text!("backend", |it| runtime(it)?.backend),
-            text!("device", |it| runtime(it)?.device.as_ref()?),
-            text!("driver", |it| runtime(it)?.driver.as_ref()?),
-            column!("software_device", |it| Some(runtime(it)?.software_device)),
-            text!("dtype", |it| runtime(it)?.dtype?),
-            text!("shape", |it| runtime(it)?.shape.as_ref()?),
-            text!("attributes", |it| serde_json::json!(runtime(it)?.attributes)),
-            text!("suite", |it| runtime(it)?.suite?),
-            column!("seed", |it| runtime(it)?.seed),
-            column!("fresh_seed", |it| Some(verdict(it)?.fresh_seed)),
-            text!("oracle", |it| runtime(it)?.oracle),
-            text!("tolerance", |it| verdict(it)?.tolerance.as_ref()?),
-            column!("total_floats", |it| verdict(it)?.total_floats),
-            column!("diverged_count", |it| verdict(it)?.diverged_count),
-            column!("failed_count", |it| verdict(it)?.failed_count),
-            column!("max_ulp", |it| verdict(it)?.max_ulp),
-            column!("abs_max", |it| Some(verdict(it)?.abs_max?.0)),
-            column!("max_bound_ratio", |it| Some(verdict(it)?.max_bound_ratio?.0)),
-            column!("rounding_cost", |it| Some(verdict(it)?.rounding_cost?.0)),
-            text!("accuracy_class", |it| verdict(it)?.accuracy_class),
-            column!("mean_abs_err_ours", |it| Some(verdict(it)?.mean_abs_err_ours?.0)),
-            column!("mean_abs_err_stock", |it| Some(verdict(it)?.mean_abs_err_stock?.0)),
-            column!("correctly_rounded_ours", |it| verdict(it)?.correctly_rounded_ours),
-            column!("correctly_rounded_stock", |it| verdict(it)?.correctly_rounded_stock),
-            text!("flags", |it| flags(verdict(it)?)),
-            text!("cause", |it| verdict(it)?.causes.first()?.cause),
-            text!("confidence", |it| verdict(it)?.causes.first()?.confidence),
-            text!("owner", |it| verdict(it)?.owner.as_ref()?),
+            text!("variant", |it| it.runtime()?.variant?),
+            text!("backend", |it| it.runtime()?.backend),
+            text!("device", |it| it.runtime()?.device.as_ref()?),
+            text!("driver", |it| it.runtime()?.driver.as_ref()?),
+            column!("software_device", |it| Some(it.runtime()?.software_device)),
+            text!("dtype", |it| it.runtime()?.dtype?),
+            text!("shape", |it| it.runtime()?.shape.as_ref()?),
+            text!("attributes", |it| serde_json::json!(it.runtime()?.attributes)),
+            text!("suite", |it| it.runtime()?.suite?),
+            column!("seed", |it| it.runtime()?.seed),
+            column!("fresh_seed", |it| Some(it.verdict()?.fresh_seed)),
+            text!("oracle", |it| it.runtime()?.oracle),
+            text!("tolerance", |it| it.verdict()?.tolerance.as_ref()?),
+            column!("total_floats", |it| it.verdict()?.total_floats),
+            column!("diverged_count", |it| it.verdict()?.diverged_count),
+            column!("failed_count", |it| it.verdict()?.failed_count),
+            column!("max_ulp", |it| it.verdict()?.max_ulp),
+            column!("abs_max", |it| Some(it.verdict()?.abs_max?.0)),
+            column!("max_bound_ratio", |it| Some(it.verdict()?.max_bound_ratio?.0)),
+            column!("rounding_cost", |it| Some(it.verdict()?.rounding_cost?.0)),
+            text!("accuracy_class", |it| it.verdict()?.accuracy_class),
+            column!("mean_abs_err_ours", |it| Some(it.verdict()?.mean_abs_err_ours?.0)),
+            column!("mean_abs_err_stock", |it| Some(it.verdict()?.mean_abs_err_stock?.0)),
+            column!("correctly_rounded_ours", |it| it.verdict()?.correctly_rounded_ours),
+            column!("correctly_rounded_stock", |it| it.verdict()?.correctly_rounded_stock),
+            text!("flags", |it| flags(it.verdict()?)),
+            text!("cause", |it| it.verdict()?.causes.first()?.cause),
+            text!("confidence", |it| it.verdict()?.causes.first()?.confidence),
+            text!("owner", |it| it.verdict()?.owner.as_ref()?),
             text!("note", |it| it.cell.finding.claim()?.note.as_ref()?),
-            text!("input_sha256", |it| verdict(it)?.input_sha256.as_ref()?),
-            text!("output_sha256", |it| verdict(it)?.output_sha256.as_ref()?),
-            text!("oracle_sha256", |it| verdict(it)?.oracle_sha256.as_ref()?),
-            text!("generator", |it| migration(it)?.generator),
-            text!("before_label", |it| migration(it)?.before_label),
-            text!("after_label", |it| migration(it)?.after_label),
-            text!("before_sha256", |it| migration(it)?.before_sha256.as_ref()?),
-            text!("after_sha256", |it| migration(it)?.after_sha256.as_ref()?),
+            text!("input_sha256", |it| it.verdict()?.input_sha256.as_ref()?),
+            text!("output_sha256", |it| it.verdict()?.output_sha256.as_ref()?),
+            text!("oracle_sha256", |it| it.verdict()?.oracle_sha256.as_ref()?),
+            text!("generator", |it| it.cell.finding.migration()?.generator),
+            text!("before_label", |it| it.cell.finding.migration()?.before_label),
+            text!("after_label", |it| it.cell.finding.migration()?.after_label),
+            text!("before_sha256", |it| it.cell.finding.migration()?.before_sha256.as_ref()?),
+            text!("after_sha256", |it| it.cell.finding.migration()?.after_sha256.as_ref()?),
         ])?)
     }
 }
 
-fn runtime(row: &RecordedCell) -> Option<&RuntimeCell> {
-    row.cell.finding.runtime()
-}
-
-fn verdict(row: &RecordedCell) -> Option<&Verdict> {
-    Some(&runtime(row)?.verdict)
-}
-
-fn migration(row: &RecordedCell) -> Option<&MigrationCell> {
-    match &row.cell.finding {
-        Finding::Migration(cell) => Some(cell),
-        Finding::Runtime(_) => None,
-    }
-}
-
 fn reason(row: &RecordedCell) -> Option<&String> {
-    verdict(row).map_or_else(|| migration(row)?.reason.as_ref(), |it| it.reason.as_ref())
+    match &row.cell.finding {
+        Finding::Runtime(cell) => cell.verdict.reason.as_ref(),
+        Finding::Migration(cell) => cell.reason.as_ref(),
+    }
 }
 
 impl From<PolarsError> for Problem {

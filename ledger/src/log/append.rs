@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use congruence_schema::{Entry, FORMAT_VERSION, Id};
 use rayon::prelude::*;
-use sqlx::{QueryBuilder, Sqlite, Transaction};
+use sqlx::{Sqlite, Transaction};
 use tokio::sync::MutexGuard;
 
 use crate::log::index::Index;
@@ -15,7 +15,6 @@ use crate::store::head::{self, Head};
 use crate::store::key::Key;
 use crate::store::pages::Pages;
 use crate::store::rows;
-use crate::store::rows::ROWS;
 use crate::store::tree::{self, Frontier};
 use crate::{Error, Ledger, RecentRuns};
 
@@ -156,20 +155,22 @@ impl Writer<'_> {
         let (mut rows, mut hashes) = (Vec::new(), Vec::new());
         for (Incoming { entry, hash, .. }, packed) in new.into_iter().zip(packed) {
             let seq = self.frontier.size as i64;
-            rows.push((seq, hash, packed));
+            rows.push((seq, *hash, packed));
             index.add(seq, hash.id(), entry)?;
             hashes.extend(self.frontier.push(*hash));
         }
 
         let tree = (self.frontier.size, self.frontier.root());
         head::sign(db, &self.key, &self.head.checkpoint.origin, tree).await?;
-        for rows in rows.chunks(ROWS) {
-            let mut insert = QueryBuilder::new("INSERT INTO entries ");
-            insert.push_values(rows, |mut row, (seq, hash, (dictionary, body))| {
+        rows::insert(
+            db,
+            "INSERT INTO entries",
+            &rows,
+            |mut row, (seq, hash, (dictionary, body))| {
                 row.push_bind(seq).push_bind(&hash.0[..]).push_bind(dictionary).push_bind(body);
-            });
-            insert.build().persistent(false).execute(&mut *db).await?;
-        }
+            },
+        )
+        .await?;
         tree::store(db, &hashes).await?;
         index.store(db).await
     }

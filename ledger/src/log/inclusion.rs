@@ -29,7 +29,8 @@ impl Ledger {
     pub async fn inclusion(&self, id: Id) -> Result<Option<Inclusion>, Error> {
         self.guarded(async {
             let db = &mut *self.pool.begin().await?;
-            let (head, row) = (Head::read(db).await?, rows::entry_row(db, id).await?);
+            let (head, row) =
+                (Head::read(db).await?, rows::with_id(id).fetch_optional(&mut *db).await?);
             let Some((Head { checkpoint, signer }, row)) = head.zip(row) else { return Ok(None) };
             let leaf = self.codec.leaf(&row)?;
             let index = leaf.seq as u64;

@@ -77,32 +77,29 @@ pub(crate) async fn check(
         let why = || format!("is only for {:?}", grant.collectors);
         return if is_granted { Ok(()) } else { Err(refusal(collector, &grant.name, &why())) };
     }
-    let (mut in_force, now) = (tokens(db, codec).await?, Timestamp::now());
+    let (mut in_force, now) = (tokens(Topic::Tokens.read(db, codec).await?), Timestamp::now());
     in_force.retain(|it| it.ended(now).is_none() && !it.grant.read_only);
-    let owners = Owners { collector, in_force };
+    let mut owners = Owners { db, codec, collector, in_force };
     match sender {
-        Some(sender) => owners.admit_sender(db, codec, sender).await,
+        Some(sender) => owners.admit_sender(sender).await,
         None if owners.in_force.is_empty() => Ok(()),
-        None => owners.admit_this_host(db, codec).await,
+        None => owners.admit_this_host().await,
     }
 }
 
 struct Owners<'a> {
+    db: &'a mut SqliteConnection,
+    codec: &'a Codec,
     collector: &'a str,
     /// The tokens that can write today.
     in_force: Vec<Token>,
 }
 
 impl Owners<'_> {
-    async fn admit_sender(
-        &self,
-        db: &mut SqliteConnection,
-        codec: &Codec,
-        Sender { token, signer }: Sender<'_>,
-    ) -> Result<(), Problem> {
+    async fn admit_sender(&mut self, Sender { token, signer }: Sender<'_>) -> Result<(), Problem> {
         let (name, mut owner) = (&token.grant.name, None);
-        for run in self.runs(db, codec).await? {
-            let pushed = pusher(db, codec, &run).await?;
+        for run in self.runs().await? {
+            let pushed = self.pusher(&run).await?;
             if let Some((earlier, key)) = &pushed {
                 // The same ledger under a new token is the same host, once its old token has ended.
                 // Until then it may be a copy of that host's folder.
@@ -113,10 +110,12 @@ impl Owners<'_> {
             owner.get_or_insert(pushed.map(|(token, _)| token));
         }
         if owner.is_none() {
-            owner = self.heartbeat_sender(db).await?;
+            owner = self.heartbeat_sender().await?;
         }
         // A name that nobody has used yet is kept for a token that was made for it.
-        let is_kept = |it: &&Token| self.is_granted(it) || it.grant.name == self.collector;
+        let is_kept = |Token { grant, .. }: &&Token| {
+            grant.name == self.collector || grant.collectors.iter().any(|it| it == self.collector)
+        };
         let mut kept_for = self.in_force.iter().filter(is_kept).map(|it| &it.grant.name);
         if owner.is_none() && name != self.collector {
             owner = kept_for.next().cloned().map(Some);
@@ -131,20 +130,16 @@ impl Owners<'_> {
 
     /// The holder of the ledger's key can do anything, so this only stops a slip, such as a run on
     /// the server with a copy of a host's config.
-    async fn admit_this_host(
-        &self,
-        db: &mut SqliteConnection,
-        codec: &Codec,
-    ) -> Result<(), Problem> {
+    async fn admit_this_host(&mut self) -> Result<(), Problem> {
         let mut tokens = Vec::new();
-        for run in self.runs(db, codec).await? {
-            match pusher(db, codec, &run).await? {
+        for run in self.runs().await? {
+            match self.pusher(&run).await? {
                 Some((token, _)) => tokens.push(token),
                 None if run.opening.runs_kernels() => return Ok(()),
                 None => {}
             }
         }
-        tokens.extend(self.heartbeat_sender(db).await?.flatten());
+        tokens.extend(self.heartbeat_sender().await?.flatten());
         match tokens.iter().find(|name| self.is_in_force(name)) {
             None => Ok(()),
             Some(token) => Err(Problem::Forbidden(format!(
@@ -160,46 +155,35 @@ impl Owners<'_> {
         self.in_force.iter().any(|it| it.grant.name == token)
     }
 
-    fn is_granted(&self, token: &Token) -> bool {
-        token.grant.collectors.iter().any(|it| it == self.collector)
-    }
-
     /// The latest to be appended comes first, whatever their clocks said.
-    async fn runs(&self, db: &mut SqliteConnection, codec: &Codec) -> Result<Vec<Run>, Problem> {
+    async fn runs(&mut self) -> Result<Vec<Run>, Problem> {
         let query = sqlx::query(
             "SELECT * FROM (SELECT * FROM runs WHERE collector = ? ORDER BY seq DESC LIMIT ?)
              JOIN entries USING (seq) ORDER BY seq DESC",
         );
-        let rows = query.bind(self.collector).bind(LOOK_BACK).fetch_all(db).await?;
-        rows.iter().map(|row| rows::run(codec, row)).collect()
+        let rows = query.bind(self.collector).bind(LOOK_BACK).fetch_all(&mut *self.db).await?;
+        rows.iter().map(|row| rows::run(self.codec, row)).collect()
     }
 
     /// Who sent the last heartbeat, if one came: a token, or else this host.
-    async fn heartbeat_sender(
-        &self,
-        db: &mut SqliteConnection,
-    ) -> Result<Option<Option<String>>, Problem> {
+    async fn heartbeat_sender(&mut self) -> Result<Option<Option<String>>, Problem> {
         let query = sqlx::query_scalar("SELECT value ->> '$' FROM memos WHERE name = ?");
-        Ok(query.bind(sender_memo(self.collector)).fetch_optional(db).await?)
+        Ok(query.bind(sender_memo(self.collector)).fetch_optional(&mut *self.db).await?)
+    }
+
+    /// The token's name and the key of a run's last push. A run that was written here has none.
+    async fn pusher(&mut self, run: &Run) -> Result<Option<(String, String)>, Problem> {
+        let origin = Topic::Origin(run.id).read(self.db, self.codec).await?;
+        Ok(origin.into_iter().rev().find_map(|(_, entry)| match entry {
+            Entry::Received(delivery) => Some((delivery.token, delivery.signer)),
+            _ => None,
+        }))
     }
 }
 
 /// A daemon may send heartbeats for a day before its first run, and they are no entries.
 fn sender_memo(collector: &str) -> String {
     format!("sender/{collector}")
-}
-
-/// The token's name and the key of a run's last push. A run that was written here has none.
-async fn pusher(
-    db: &mut SqliteConnection,
-    codec: &Codec,
-    run: &Run,
-) -> Result<Option<(String, String)>, Problem> {
-    let origin = Topic::Origin(run.id).read(db, codec).await?;
-    Ok(origin.into_iter().rev().find_map(|(_, entry)| match entry {
-        Entry::Received(delivery) => Some((delivery.token, delivery.signer)),
-        _ => None,
-    }))
 }
 
 fn refusal(collector: &str, token: &str, why: &str) -> Problem {

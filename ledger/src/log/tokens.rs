@@ -4,12 +4,10 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use congruence_schema::{Entry, Hash, Id, Token, TokenGrant, TokenRevocation, UnknownName};
 use jiff::Timestamp;
 use rand_core::{OsRng, RngCore};
-use sqlx::SqliteConnection;
 
 use crate::log::index::Topic;
-use crate::store::codec::{Codec, Incoming};
+use crate::store::codec::Incoming;
 use crate::store::error::Problem;
-use crate::store::head;
 use crate::store::rows;
 use crate::{Error, Ledger};
 
@@ -21,7 +19,7 @@ impl Ledger {
         let secret = format!("cgr_{}", BASE64_URL_SAFE_NO_PAD.encode(random));
         self.guarded(async {
             let mut writer = self.begin_write().await?;
-            let all = tokens(&mut writer.db, &self.codec).await?;
+            let all = tokens(Topic::Tokens.read(&mut writer.db, &self.codec).await?);
             let name = &grant.name;
             if all.iter().any(|it| it.grant.name == *name && it.ended(grant.created_at).is_none()) {
                 return Err(Problem::refused(format!(
@@ -50,7 +48,7 @@ impl Ledger {
                 false => UnknownName::new("token", name, all.iter().map(|it| &*it.grant.name))
                     .to_string(),
             };
-            return Err(Error::new(&self.path, Problem::Refused(why)));
+            return Err(self.error(Problem::Refused(why)));
         };
         if token.revoked_at.is_none() {
             let revoked_at = *token.revoked_at.insert(Timestamp::now());
@@ -62,33 +60,25 @@ impl Ledger {
 
     /// Every token, oldest first.
     pub async fn tokens(&self) -> Result<Vec<Token>, Error> {
-        self.guarded(async { tokens(&mut *self.pool.acquire().await?, &self.codec).await }).await
+        Ok(tokens(self.topic(Topic::Tokens).await?))
     }
 
     /// The token that this text is, whether or not it has ended.
     pub async fn token(&self, secret: &str) -> Result<Option<Token>, Error> {
-        let query = sqlx::query_scalar("SELECT token FROM tokens WHERE hash = ?");
-        self.guarded(async {
-            let db = &mut *self.pool.acquire().await?;
-            if !head::is_upgraded(db).await? {
-                return Ok(None);
-            }
-            let id: Option<Vec<u8>> =
-                query.bind(&Hash::of(secret).0[..]).fetch_optional(&mut *db).await?;
-            let Some(id) = id else { return Ok(None) };
-            let id = Id(rows::fixed(&id)?);
-            Ok(tokens(db, &self.codec).await?.into_iter().find(|token| token.id == id))
-        })
-        .await
+        if !self.is_upgraded().await? {
+            return Ok(None);
+        }
+        let query = sqlx::query("SELECT token FROM tokens WHERE hash = ?");
+        let found = self.select(query.bind(&Hash::of(secret).0[..]), rows::id).await?.pop();
+        let Some(id) = found else { return Ok(None) };
+        Ok(self.tokens().await?.into_iter().find(|token| token.id == id))
     }
 }
 
-pub(crate) async fn tokens(
-    db: &mut SqliteConnection,
-    codec: &Codec,
-) -> Result<Vec<Token>, Problem> {
+/// The tokens that the entries of their topic leave.
+pub(crate) fn tokens(entries: Vec<(Id, Entry)>) -> Vec<Token> {
     let mut all: Vec<Token> = Vec::new();
-    for (id, entry) in Topic::Tokens.read(db, codec).await? {
+    for (id, entry) in entries {
         match entry {
             Entry::TokenCreated(grant) => all.push(Token { id, grant, revoked_at: None }),
             Entry::TokenRevoked(ended) => (all.iter_mut().filter(|it| it.id == ended.token))
@@ -96,5 +86,5 @@ pub(crate) async fn tokens(
             _ => {}
         }
     }
-    Ok(all)
+    all
 }

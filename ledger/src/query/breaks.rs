@@ -13,7 +13,6 @@ use crate::log::index::LastPush;
 use crate::store::codec::Leaf;
 use crate::store::error::Problem;
 use crate::store::pages::Pages;
-use crate::store::rows;
 use crate::{Error, Ledger};
 
 /// Raise the number when the rule for what broke changes, so that older memos are not used.
@@ -106,8 +105,7 @@ impl Ledger {
             "SELECT entries.* FROM json_each(?)
              JOIN entries ON substr(leaf_hash, 1, 16) = unhex(value)",
         );
-        let rows = query.bind(json!(Vec::from_iter(ids)).to_string()).fetch_all(&self.pool);
-        let cells = self.guarded(async { rows::cells(&self.codec, &rows.await?) }).await?;
+        let cells = self.select_cells(query.bind(json!(Vec::from_iter(ids)).to_string())).await?;
         let runs = self.runs_of(&cells).await?;
         let cells: HashMap<Id, RecordedCell> = cells.into_iter().map(|it| (it.id, it)).collect();
         let change = |turn: &Turn| {

@@ -1,6 +1,8 @@
 //! Reading cells and runs.
 
-use congruence_schema::{CLOCK_SKEW, Entry, Hash, Id, RecordedCell, Run, on_the_matrix};
+use congruence_schema::{
+    CLOCK_SKEW, Entry, Id, RecordedCell, Run, Stretch, Timeline, on_the_matrix,
+};
 use jiff::Timestamp;
 use sqlx::{FromRow, SqliteConnection};
 
@@ -8,18 +10,7 @@ use crate::log::index::{Latest, dated};
 use crate::store::codec::Codec;
 use crate::store::error::Problem;
 use crate::store::rows;
-use crate::{Error, Ledger};
-
-/// What is current, all as of one moment.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Snapshot {
-    /// The number of entries at that moment.
-    pub size: u64,
-    /// The latest cell of each key, in the order in which they were appended.
-    pub cells: Vec<RecordedCell>,
-    /// The latest run of each collector.
-    pub runs: Vec<Run>,
-}
+use crate::{Error, Ledger, Snapshot};
 
 impl Ledger {
     /// The number of entries. It grows with every change, so it tells when a snapshot is out of date.
@@ -30,11 +21,8 @@ impl Ledger {
     /// Whether the newest entry is a run's opening or one of its cells, so that more is to come.
     pub async fn is_in_mid_run(&self) -> Result<bool, Error> {
         let newest = sqlx::query("SELECT * FROM entries ORDER BY seq DESC LIMIT 1");
-        self.guarded(async {
-            let Some(row) = newest.fetch_optional(&self.pool).await? else { return Ok(false) };
-            Ok(matches!(self.codec.leaf(&row)?.entry()?, Entry::RunOpened(_) | Entry::Cell(_)))
-        })
-        .await
+        let newest = self.select(newest, |codec, row| codec.leaf(row)?.entry()).await?;
+        Ok(matches!(newest[..], [Entry::RunOpened(_) | Entry::Cell(_)]))
     }
 
     /// The current cells, and each collector's latest run.
@@ -49,8 +37,7 @@ impl Ledger {
 
     /// The entry with this id, of any kind.
     pub async fn entry(&self, id: Id) -> Result<Option<Entry>, Error> {
-        self.guarded(async { rows::entry(&mut *self.pool.acquire().await?, &self.codec, id).await })
-            .await
+        Ok(self.select(rows::with_id(id), |codec, row| codec.leaf(row)?.entry()).await?.pop())
     }
 
     /// How many entries came before the one with this id. A snapshot of a greater size has seen it.
@@ -65,31 +52,22 @@ impl Ledger {
         let digits = typed.trim().to_lowercase();
         let bound = |fill: &str| format!("{digits}{}", fill.repeat(32)).get(..32)?.parse().ok();
         let bounds: Option<(Id, Id)> = bound("0").zip(bound("f"));
-        let query = sqlx::query_scalar(
-            "SELECT leaf_hash FROM entries WHERE substr(leaf_hash, 1, 16) BETWEEN ? AND ? LIMIT 2",
+        let unknown = |why| self.error(Problem::Unknown(format!("has no entry {typed:?}: {why}")));
+        let (low, high) = (bounds.filter(|_| (6..=32).contains(&digits.len())))
+            .ok_or_else(|| unknown("an id is 32 hex digits, or the first six or more"))?;
+        let query = sqlx::query(
+            "SELECT substr(leaf_hash, 1, 16) AS id FROM entries WHERE id BETWEEN ? AND ? LIMIT 2",
         );
-        self.guarded(async {
-            let unknown = |why| Problem::Unknown(format!("has no entry {typed:?}: {why}"));
-            let (low, high) = (bounds.filter(|_| (6..=32).contains(&digits.len())))
-                .ok_or_else(|| unknown("an id is 32 hex digits, or the first six or more"))?;
-            let query = query.bind(&low.0[..]).bind(&high.0[..]);
-            let found: Vec<Vec<u8>> = query.fetch_all(&self.pool).await?;
-            match &found[..] {
-                [only] => Ok(Hash(rows::fixed(only)?).id()),
-                [] => Err(unknown("it may be in another ledger")),
-                _ => Err(unknown("several ids begin so; give more digits")),
-            }
-        })
-        .await
+        match self.select(query.bind(&low.0[..]).bind(&high.0[..]), rows::id).await?[..] {
+            [only] => Ok(only),
+            [] => Err(unknown("it may be in another ledger")),
+            _ => Err(unknown("several ids begin so; give more digits")),
+        }
     }
 
     /// The cell with this id, current or not.
     pub async fn cell(&self, id: Id) -> Result<Option<RecordedCell>, Error> {
-        self.guarded(async {
-            let row = rows::entry_row(&mut *self.pool.acquire().await?, id).await?;
-            Ok(rows::cells(&self.codec, row.as_slice())?.pop())
-        })
-        .await
+        Ok(self.select_cells(rows::with_id(id)).await?.pop())
     }
 
     /// The latest cells of one key, newest first.
@@ -99,23 +77,29 @@ impl Ledger {
         const BY_PLACE: &str =
             "SELECT entries.* FROM history JOIN entries USING (seq) WHERE key = ?
                                 ORDER BY history.seq DESC LIMIT ?";
-        let read = async |query: &'static str| {
-            let rows =
-                sqlx::query(query).bind(&key.0[..]).bind(limit).fetch_all(&self.pool).await?;
-            rows::cells(&self.codec, &rows)
+        let read = |query: &'static str| {
+            self.select_cells(sqlx::query(query).bind(&key.0[..]).bind(limit))
         };
         let follows_a_later_date = sqlx::query_scalar(
             "SELECT count(*) > 0 FROM current JOIN history USING (key) WHERE key = ?
              AND history.measured_at > current.measured_at AND history.seq < current.seq",
         );
-        self.guarded(async {
-            let by_date = read(BY_DATE).await?;
-            // Where a clock was wrong, the dates do not give the order.
-            let was_wrong = by_date.iter().any(|it| it.cell.ordered_at.is_some())
-                || follows_a_later_date.bind(&key.0[..]).fetch_one(&self.pool).await?;
-            if was_wrong { read(BY_PLACE).await } else { Ok(by_date) }
-        })
-        .await
+        let by_date = read(BY_DATE).await?;
+        let follows_a_later_date = follows_a_later_date.bind(&key.0[..]).fetch_one(&self.pool);
+        // Where a clock was wrong, the dates do not give the order.
+        let was_wrong = by_date.iter().any(|it| it.cell.ordered_at.is_some())
+            || self.guarded(async { Ok(follows_a_later_date.await?) }).await?;
+        if was_wrong { read(BY_PLACE).await } else { Ok(by_date) }
+    }
+
+    /// The same cells, as stretches of equal results and the changes between them.
+    pub async fn timeline(&self, key: Id, limit: u32) -> Result<Timeline, Error> {
+        let mut cells = self.history(key, limit).await?;
+        cells.reverse();
+        let stretches = Stretch::all(&cells);
+        let ends = stretches.iter().flat_map(|it| [&cells[it.first], &cells[it.last]]);
+        let runs = self.runs_of(Vec::from_iter(ends)).await?;
+        Ok(Timeline::new(cells, stretches, &runs))
     }
 
     /// How many cells a key has had. It tells when a [`history`](Self::history) is out of date.
@@ -129,8 +113,7 @@ impl Ledger {
         let query = sqlx::query(
             "SELECT * FROM runs JOIN entries USING (seq) WHERE substr(leaf_hash, 1, 16) = ?",
         );
-        let row = query.bind(&id.0[..]).fetch_optional(&self.pool);
-        self.guarded(async { row.await?.map(|row| rows::run(&self.codec, &row)).transpose() }).await
+        Ok(self.select(query.bind(&id.0[..]), rows::run).await?.pop())
     }
 }
 
@@ -146,11 +129,8 @@ async fn latest(db: &mut SqliteConnection, codec: &Codec) -> Result<Vec<Recorded
 }
 
 /// `db` must be inside a transaction.
-pub(crate) async fn snapshot(
-    db: &mut SqliteConnection,
-    codec: &Codec,
-) -> Result<Snapshot, Problem> {
-    let current = latest(db, codec).await?;
+async fn snapshot(db: &mut SqliteConnection, codec: &Codec) -> Result<Snapshot, Problem> {
+    let cells = on_the_matrix(latest(db, codec).await?);
     // With max(), SQLite takes the other columns from the row that holds the maximum. A run that is
     // dated ahead of this clock comes before all the others.
     let latest = sqlx::query(
@@ -162,7 +142,8 @@ pub(crate) async fn snapshot(
     let latest = latest.bind(horizon).fetch_all(&mut *db).await?;
     Ok(Snapshot {
         size: rows::size(db).await? as u64,
-        cells: on_the_matrix(current),
+        places: cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect(),
+        cells,
         runs: latest.iter().map(|row| rows::run(codec, row)).collect::<Result<_, _>>()?,
     })
 }

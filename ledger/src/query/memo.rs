@@ -6,9 +6,9 @@ use congruence_schema::CollectorState;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sqlx::Row;
 
 use crate::store::error::Problem;
-use crate::store::head;
 use crate::{Error, Ledger, Snapshot};
 
 /// How long a silent daemon that never had a cell on the matrix is still listed.
@@ -56,15 +56,13 @@ impl Ledger {
     }
 
     async fn memos<T: DeserializeOwned>(&self, first: &str, last: &str) -> Result<Vec<T>, Error> {
-        let query = sqlx::query_scalar("SELECT value FROM memos WHERE name BETWEEN ? AND ?");
-        self.guarded(async {
-            let db = &mut *self.pool.acquire().await?;
-            if !head::is_upgraded(db).await? {
-                return Ok(Vec::new());
-            }
-            let texts: Vec<String> = query.bind(first).bind(last).fetch_all(db).await?;
-            let unreadable = |error| Problem::Damaged(format!("a memo cannot be read: {error}"));
-            texts.iter().map(|text| serde_json::from_str(text).map_err(unreadable)).collect()
+        if !self.is_upgraded().await? {
+            return Ok(Vec::new());
+        }
+        let query = sqlx::query("SELECT value FROM memos WHERE name BETWEEN ? AND ?");
+        self.select(query.bind(first).bind(last), |_, row| {
+            let read = serde_json::from_str(row.try_get(0)?);
+            read.map_err(|error| Problem::Damaged(format!("a memo cannot be read: {error}")))
         })
         .await
     }

@@ -7,6 +7,4 @@ pub(crate) mod past;
 pub(crate) mod runs;
 pub(crate) mod standing;
 pub(crate) mod texts;
-#[cfg(feature = "tables")]
-pub(crate) mod timeline;
 pub(crate) mod waivers;

@@ -6,7 +6,6 @@ use congruence_schema::{Entry, Id, RecordedCell, Retirement, Run};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use crate::store::rows;
 use crate::{Error, Ledger};
 
 /// How many of a run's keys are asked which run came before it.
@@ -27,8 +26,7 @@ impl Ledger {
                  ORDER BY measured_at DESC, seq DESC LIMIT 1)
              ORDER BY entries.seq",
         );
-        let rows = query.bind(json!(asked).to_string()).fetch_all(&self.pool);
-        self.guarded(async { rows::cells(&self.codec, &rows.await?) }).await
+        self.select_cells(query.bind(json!(asked).to_string())).await
     }
 
     /// The finished run that most recently replaced one of this run's cells. Where a clock was wrong,
@@ -40,8 +38,7 @@ impl Ledger {
              JOIN entries USING (seq) WHERE seq > ? ORDER BY seq DESC LIMIT 1",
         );
         let opened = self.position(run.id).await?.unwrap_or(0) as i64;
-        let rows = query.bind(json!(keys).to_string()).bind(opened).fetch_all(&self.pool);
-        let newest = self.guarded(async { rows::cells(&self.codec, &rows.await?) }).await?;
+        let newest = self.select_cells(query.bind(json!(keys).to_string()).bind(opened)).await?;
         let later = self.runs_of(&newest).await?.into_values().next();
         Ok(later.filter(|it| it.id != run.id && it.finished_at.is_some()))
     }
@@ -87,12 +84,8 @@ impl Ledger {
                  SELECT 1 FROM history WHERE history.key = current.key
                  AND history.measured_at = current.measured_at AND history.seq = current.seq)",
         );
-        let entries = self.guarded(async {
-            let rows = query.fetch_all(&self.pool).await?;
-            rows.iter().map(|row| self.codec.leaf(row)?.entry()).collect::<Result<Vec<_>, _>>()
-        });
         let mut retirements = HashMap::new();
-        for entry in entries.await? {
+        for entry in self.select(query, |codec, row| codec.leaf(row)?.entry()).await? {
             if let Entry::Retired(retirement) = entry {
                 retirements.insert(retirement.key, retirement);
             }

@@ -1,6 +1,6 @@
 //! Reading runs whole: their cells, where they came from, and their fellow shards.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use congruence_schema::{
     CLOCK_SKEW, Entry, Id, Profile, RecordedCell, Run, RunRecord, RuntimeCell, SWEEP, ShardGroup,
@@ -13,9 +13,6 @@ use crate::store::error::Problem;
 use crate::store::pages::Pages;
 use crate::store::rows;
 use crate::{Error, Ledger};
-
-/// How many of the latest shards are grouped.
-const SHARDS: i64 = 4096;
 
 /// How long a plan that has not run again is reported for its missing shards.
 const MISSED_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -37,11 +34,7 @@ impl Ledger {
                  JOIN entries USING (seq) ORDER BY started_at DESC",
             ),
         };
-        self.guarded(async {
-            let rows = query.bind(limit).fetch_all(&self.pool).await?;
-            rows.iter().map(|row| rows::run(&self.codec, row)).collect()
-        })
-        .await
+        self.select(query.bind(limit), rows::run).await
     }
 
     /// The same, each with where it came from.
@@ -82,7 +75,7 @@ impl Ledger {
     pub async fn run_named(&self, typed: &str) -> Result<Run, Error> {
         self.run(self.id_of(typed).await?).await?.ok_or_else(|| {
             let what = format!("has no run {typed:?}: that is another kind of entry");
-            Error::new(&self.path, Problem::Unknown(what))
+            self.error(Problem::Unknown(what))
         })
     }
 
@@ -91,9 +84,7 @@ impl Ledger {
         &self,
         cells: impl IntoIterator<Item = &RecordedCell>,
     ) -> Result<HashMap<Id, Run>, Error> {
-        let mut ids: Vec<Id> = cells.into_iter().map(|it| it.cell.run).collect();
-        ids.sort();
-        ids.dedup();
+        let ids: BTreeSet<Id> = cells.into_iter().map(|it| it.cell.run).collect();
         let mut runs = HashMap::new();
         for id in ids {
             runs.extend(self.run(id).await?.map(|run| (id, run)));
@@ -103,23 +94,19 @@ impl Ledger {
 
     /// A run with its shard, and the token and key of its first push.
     pub async fn record_of(&self, run: Run) -> Result<RunRecord, Error> {
-        self.guarded(async {
-            let db = &mut *self.pool.acquire().await?;
-            let origin = Topic::Origin(run.id).read(db, &self.codec).await?;
-            let mut record = RunRecord::from(run);
-            origin.iter().for_each(|(_, entry)| note_origin(&mut record, entry));
-            Ok(record)
-        })
-        .await
+        let origin = self.topic(Topic::Origin(run.id)).await?;
+        let mut record = RunRecord::from(run);
+        origin.iter().for_each(|(_, entry)| note_origin(&mut record, entry));
+        Ok(record)
     }
 
     /// A run's cells, in order.
     pub async fn cells_of(&self, run: &Run) -> Result<Vec<RecordedCell>, Error> {
+        let Some(opened) = self.position(run.id).await? else { return Ok(Vec::new()) };
         self.guarded(async {
             let (db, mut cells) = (&mut *self.pool.acquire().await?, Vec::new());
-            let Some(opening) = rows::entry_row(db, run.id).await? else { return Ok(cells) };
-            let pages = Pages::new(&self.codec, rows::size(db).await?);
-            let mut pages = pages.starting_at(self.codec.leaf(&opening)?.seq);
+            let mut pages =
+                Pages::new(&self.codec, rows::size(db).await?).starting_at(opened as i64);
             while (cells.len() as u64) < run.recorded_cells
                 && let Some(page) = pages.next(db).await?
             {
@@ -136,10 +123,7 @@ impl Ledger {
     pub async fn incomplete_groups(&self) -> Result<Vec<ShardGroup>, Error> {
         // One collector's shard must not stand in for another's.
         let (now, mut by_collector) = (Timestamp::now(), BTreeMap::<_, Vec<_>>::new());
-        let entries = self.guarded(async {
-            Topic::Shards.read_last(&mut *self.pool.acquire().await?, &self.codec, SHARDS).await
-        });
-        for (_, entry) in entries.await? {
+        for (_, entry) in self.topic(Topic::Shards).await? {
             if let Entry::Shard(shard) = entry
                 && let Some(run) = self.run(shard.run).await?
             {

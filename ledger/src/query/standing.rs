@@ -1,11 +1,12 @@
 //! Which current cells are stale, waived or broken, and which to look at first. The pages, `cells`,
 //! `show` and the JUnit export all ask here.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use congruence_schema::{
-    Breaks, CollectorState, Deadlines, Id, RecordedCell, Waiver, WaiverStanding, left_behind,
+    Breaks, CLOCK_SKEW, CollectorState, Id, RecordedCell, STALE_AFTER, Waiver, WaiverStanding,
+    left_behind,
 };
 use jiff::Timestamp;
 
@@ -44,7 +45,8 @@ pub struct Standing {
     /// Each waiver beside its cell.
     pub waivers: Vec<WaiverStanding>,
     waived: HashSet<Id>,
-    deadlines: Deadlines,
+    /// When each collector's cells fell due to be measured again.
+    stale_before: HashMap<String, Timestamp>,
     flags: Arc<BreakFlags>,
 }
 
@@ -67,14 +69,22 @@ impl Standing {
     ) -> Self {
         let now = Timestamp::now();
         let waivers = WaiverStanding::of(waivers, cells, now);
-        let (waived, deadlines) =
-            (WaiverStanding::covered(&waivers), Deadlines::new(&collectors, now));
-        Self { now, collectors, waivers, waived, deadlines, flags }
+        let waived = WaiverStanding::covered(&waivers);
+        let stale_before = collectors.iter().map(|it| (it.name.clone(), it.stale_before)).collect();
+        Self { now, collectors, waivers, waived, stale_before, flags }
+    }
+
+    /// Whether a cell should have been measured again by now. A claim has no schedule, and a cell
+    /// that is dated in the future is always overdue.
+    fn is_overdue(&self, RecordedCell { cell, .. }: &RecordedCell) -> bool {
+        let due = self.stale_before.get(&cell.collector).filter(|_| cell.finding.claim().is_none());
+        cell.measured_at < due.copied().unwrap_or(self.now - STALE_AFTER)
+            || cell.measured_at > self.now + CLOCK_SKEW
     }
 
     /// Whether a cell is overdue, or its kernel has been tried since and gave no verdict.
     pub fn is_stale(&self, it: &RecordedCell) -> bool {
-        self.deadlines.is_overdue(&it.cell) || self.flags.left_behind.contains(&it.id)
+        self.is_overdue(it) || self.flags.left_behind.contains(&it.id)
     }
 
     /// Whether an active waiver covers it.
@@ -89,9 +99,7 @@ impl Standing {
 
     /// Whether it is broken, and broke since last night.
     pub fn broke(&self, it: &RecordedCell) -> bool {
-        self.flags.recent.contains(&it.id)
-            && self.is_broken(it)
-            && !self.deadlines.is_overdue(&it.cell)
+        self.flags.recent.contains(&it.id) && self.is_broken(it) && !self.is_overdue(it)
     }
 
     /// Whether its last change is still shown: a break until it is mended, and any other until the

@@ -11,11 +11,9 @@ use crate::{Error, Ledger};
 impl Ledger {
     /// The last waiver of each key, unless it was lifted; oldest first. Expired ones are among them.
     pub async fn waivers(&self) -> Result<Vec<Waiver>, Error> {
-        let entries = self.guarded(async {
-            Topic::Waivers.read(&mut *self.pool.acquire().await?, &self.codec).await
-        });
+        let entries = self.topic(Topic::Waivers).await?;
         let mut waivers = Vec::new();
-        entries.await?.iter().for_each(|(_, entry)| note_waiver(&mut waivers, entry));
+        entries.iter().for_each(|(_, entry)| note_waiver(&mut waivers, entry));
 
         // A waiver of ledger format 5 does not say how far wrong its cell was, and the cell does.
         let unmeasured =

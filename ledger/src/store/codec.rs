@@ -9,7 +9,7 @@ use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, 
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
 
-use crate::KnownCells;
+use crate::Snapshot;
 use crate::store::error::Problem;
 
 /// The most bytes in one entry. A cell has about 1,500.
@@ -19,7 +19,8 @@ pub(crate) const MAX_ENTRY: usize = 1 << 20;
 pub(crate) struct Codec {
     /// The ledger's preset dictionaries, by id. New entries use the last.
     dictionaries: Arc<BTreeMap<i64, Vec<u8>>>,
-    known: Option<Arc<dyn KnownCells>>,
+    /// Cells that were read before, and need not be unpacked again.
+    pub known: Option<Arc<Snapshot>>,
 }
 
 /// An entry, read back and checked.
@@ -33,10 +34,6 @@ impl Codec {
     pub(crate) async fn load(db: &mut SqliteConnection) -> Result<Self, Problem> {
         let rows = sqlx::query_as("SELECT id, bytes FROM dictionaries").fetch_all(db).await?;
         Ok(Self { dictionaries: Arc::new(rows.into_iter().collect()), known: None })
-    }
-
-    pub(crate) fn knowing(&self, known: Arc<dyn KnownCells>) -> Self {
-        Self { known: Some(known), ..self.clone() }
     }
 
     /// The cell in a row that has the columns of `entries`, if it holds one.
@@ -95,11 +92,8 @@ impl Codec {
         while bytes.len() <= MAX_ENTRY {
             bytes.reserve(4096);
             let before = (zlib.total_in(), zlib.total_out());
-            match zlib.decompress_vec(
-                body.get(before.0 as usize..)?,
-                &mut bytes,
-                FlushDecompress::None,
-            ) {
+            let rest = body.get(before.0 as usize..)?;
+            match zlib.decompress_vec(rest, &mut bytes, FlushDecompress::None) {
                 Ok(Status::StreamEnd) => return Some(bytes),
                 Ok(_) if (zlib.total_in(), zlib.total_out()) != before => {}
                 Err(error) if error.needs_dictionary().is_some() => {

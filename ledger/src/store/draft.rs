@@ -2,9 +2,11 @@
 
 use std::fs::{File, Permissions};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{AtFlags, CWD, linkat};
 use tempfile::{Builder, TempPath};
 
 /// A file that is being written. On Linux it has no name until it is whole, so not even SIGKILL
@@ -20,7 +22,7 @@ impl Draft {
     /// A draft of the file at this path, with this mode less the umask.
     pub fn of(path: &Path, mode: u32) -> io::Result<Self> {
         let path = std::path::absolute(path)?;
-        match unnamed::open(folder(&path), mode) {
+        match open_unnamed(folder(&path), mode) {
             Some(file) => Ok(Self { file, temporary: None, path }),
             None => Self::named(path, mode),
         }
@@ -49,7 +51,7 @@ impl Draft {
         self.file.sync_all()?;
         match self.temporary {
             Some(temporary) => temporary.persist_noclobber(&self.path)?,
-            None => unnamed::link(&self.file, &self.path)?,
+            None => link_unnamed(&self.file, &self.path)?,
         }
         sync_folder(&self.path)
     }
@@ -57,7 +59,7 @@ impl Draft {
     /// Puts it on disk in the place of whatever has its path.
     pub fn replace(self) -> io::Result<()> {
         self.file.sync_all()?;
-        let link = |path: &Path| unnamed::link(&self.file, path);
+        let link = |path: &Path| link_unnamed(&self.file, path);
         match self.temporary {
             Some(temporary) => temporary.persist(&self.path)?,
             None => match link(&self.path) {
@@ -89,43 +91,25 @@ fn sync_folder(path: &Path) -> io::Result<()> {
 
 /// `O_TMPFILE`, as open(2) describes it.
 #[cfg(target_os = "linux")]
-mod unnamed {
-    use std::fs::File;
-    use std::io;
-    use std::os::fd::AsRawFd;
-    use std::path::{Path, PathBuf};
-
-    use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
-
-    pub(super) fn open(folder: &Path, mode: u32) -> Option<File> {
-        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::open(folder, flags, Mode::from_raw_mode(mode)).ok()?);
-        // Without /proc it could never be given a name.
-        in_proc(&file).exists().then_some(file)
-    }
-
-    pub(super) fn link(file: &File, path: &Path) -> io::Result<()> {
-        Ok(linkat(CWD, in_proc(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
-    }
-
-    fn in_proc(file: &File) -> PathBuf {
-        format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-    }
+fn open_unnamed(folder: &Path, mode: u32) -> Option<File> {
+    use rustix::fs::{Mode, OFlags};
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(folder, flags, Mode::from_raw_mode(mode)).ok()?);
+    // Without /proc it could never be given a name.
+    in_proc(&file).exists().then_some(file)
 }
 
 #[cfg(not(target_os = "linux"))]
-mod unnamed {
-    use std::fs::File;
-    use std::io;
-    use std::path::Path;
+fn open_unnamed(_: &Path, _: u32) -> Option<File> {
+    None
+}
 
-    pub(super) fn open(_: &Path, _: u32) -> Option<File> {
-        None
-    }
+fn link_unnamed(file: &File, path: &Path) -> io::Result<()> {
+    Ok(linkat(CWD, in_proc(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
 
-    pub(super) fn link(_: &File, _: &Path) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
+fn in_proc(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! What can go wrong with a ledger, said so that a person can act on it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use congruence_schema::{FORMAT_VERSION, Id};
 
@@ -8,15 +8,11 @@ use congruence_schema::{FORMAT_VERSION, Id};
 #[derive(Debug, thiserror::Error)]
 #[error("{} {problem}", path.display())]
 pub struct Error {
-    path: PathBuf,
-    problem: Problem,
+    pub(crate) path: PathBuf,
+    pub(crate) problem: Problem,
 }
 
 impl Error {
-    pub(crate) fn new(path: &Path, problem: Problem) -> Self {
-        Self { path: path.to_owned(), problem }
-    }
-
     /// The failure of the writer that an export was given, if that is what this is.
     pub fn output_error(&self) -> Option<&std::io::Error> {
         match &self.problem {
@@ -34,17 +30,9 @@ impl Error {
         }
     }
 
-    pub(crate) fn into_problem(self) -> Problem {
-        self.problem
-    }
-
     /// Whether a request was refused for who made it.
     pub fn is_forbidden(&self) -> bool {
         matches!(self.problem, Problem::Forbidden(_))
-    }
-
-    pub(crate) fn problem(&self) -> &Problem {
-        &self.problem
     }
 }
 

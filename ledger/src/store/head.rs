@@ -172,6 +172,11 @@ pub(crate) fn stripped(seq: i64) -> Problem {
 }
 
 impl Ledger {
+    /// Whether the file has the tables of a signed ledger, which also hold tokens, memos and the outbox.
+    pub(crate) async fn is_upgraded(&self) -> Result<bool, Error> {
+        self.guarded(async { is_upgraded(&mut *self.pool.acquire().await?).await }).await
+    }
+
     /// The checkpoint of every entry so far, and the key that signed it. A file of an older format has
     /// none.
     pub async fn checkpoint(&self) -> Result<Option<(Checkpoint, PublicKey)>, Error> {

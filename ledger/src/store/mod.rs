@@ -6,10 +6,10 @@ pub(crate) mod error;
 pub(crate) mod head;
 pub(crate) mod json;
 pub(crate) mod key;
-pub(crate) mod known;
 pub(crate) mod open;
 pub(crate) mod pages;
 pub(crate) mod rows;
+pub(crate) mod snapshot;
 pub(crate) mod tree;
 
 use std::path::{Path, PathBuf};
@@ -50,7 +50,10 @@ impl Ledger {
         work: impl Future<Output = Result<T, Problem>>,
     ) -> Result<T, Error> {
         let same = open::identity(&self.path) == self.identity;
-        if same { work.await } else { Err(Problem::Replaced) }
-            .map_err(|problem| Error::new(&self.path, problem))
+        if same { work.await } else { Err(Problem::Replaced) }.map_err(|it| self.error(it))
+    }
+
+    pub(crate) fn error(&self, problem: Problem) -> Error {
+        Error { path: self.path.clone(), problem }
     }
 }

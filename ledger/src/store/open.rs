@@ -24,12 +24,12 @@ const PATIENCE: Duration = Duration::from_secs(15);
 impl Ledger {
     /// Opens a writable ledger, making a new one where there is no file or an empty one.
     pub async fn open_or_create(path: &Path) -> Result<Self, Error> {
-        connect(path, true).await.map_err(|problem| Error::new(path, problem))
+        connect(path, true).await.map_err(|problem| Error { path: path.into(), problem })
     }
 
     /// Opens a ledger that must exist, and may be read-only.
     pub async fn open(path: &Path) -> Result<Self, Error> {
-        connect(path, false).await.map_err(|problem| Error::new(path, problem))
+        connect(path, false).await.map_err(|problem| Error { path: path.into(), problem })
     }
 
     /// The ledger's file, and those that SQLite keeps beside it while it is in use.
@@ -66,12 +66,8 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
             }
             // A writable connection would fold a stray log into a file that may not be ours, and a
             // read-only one would leave an empty log behind.
-            usable_format(if log.exists() {
-                options.clone().read_only(true)
-            } else {
-                options.clone()
-            })
-            .await?
+            let options = options.clone();
+            usable_format(if log.exists() { options.read_only(true) } else { options }).await?
         }
         Ok(_) => return Err(Problem::NotALedger),
         Err(error) if error.kind() != ErrorKind::NotFound => return Err(unwritable(error)),
@@ -156,11 +152,8 @@ async fn prepare(
 async fn use_write_ahead_log(db: &mut SqliteConnection) -> Result<(), Problem> {
     let began = Instant::now();
     loop {
-        match sqlx::query("PRAGMA journal_mode = WAL")
-            .execute(&mut *db)
-            .await
-            .map_err(Problem::from)
-        {
+        let changed = sqlx::query("PRAGMA journal_mode = WAL").execute(&mut *db).await;
+        match changed.map_err(Problem::from) {
             Err(Problem::Busy) if began.elapsed() < PATIENCE => {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }

@@ -1,26 +1,64 @@
-//! Reading entries, cells and runs out of SQLite's rows.
+//! Writing SQLite's rows, and reading entries, cells and runs out of them.
 
 use congruence_schema::{Entry, Id, RecordedCell, Run};
 use jiff::Timestamp;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
+use sqlx::query_builder::Separated;
+use sqlx::sqlite::{SqliteArguments, SqliteRow};
+use sqlx::{QueryBuilder, Row, Sqlite, SqliteConnection};
 
 use crate::store::codec::Codec;
 use crate::store::error::Problem;
+use crate::{Error, Ledger};
+
+type Query<'a> = sqlx::query::Query<'a, Sqlite, SqliteArguments>;
 
 /// The most rows in one statement. A statement to a row would spend its time between threads.
 pub(crate) const ROWS: usize = 1000;
+
+impl Ledger {
+    /// The rows of one query, each as `read` gives it.
+    pub(crate) async fn select<T>(
+        &self,
+        query: Query<'_>,
+        read: fn(&Codec, &SqliteRow) -> Result<T, Problem>,
+    ) -> Result<Vec<T>, Error> {
+        let rows = self.guarded(async { Ok(query.fetch_all(&self.pool).await?) }).await?;
+        rows.iter().map(|row| read(&self.codec, row).map_err(|it| self.error(it))).collect()
+    }
+
+    /// The cells among the entries that a query gives.
+    pub(crate) async fn select_cells(&self, query: Query<'_>) -> Result<Vec<RecordedCell>, Error> {
+        Ok(self.select(query, Codec::cell).await?.into_iter().flatten().collect())
+    }
+}
+
+/// Runs an `INSERT` that lacks its values for all these rows.
+pub(crate) async fn insert<T>(
+    db: &mut SqliteConnection,
+    statement: &'static str,
+    rows: &[T],
+    bind: fn(Separated<'_, Sqlite, &'static str>, &T),
+) -> Result<(), Problem> {
+    for rows in rows.chunks(ROWS) {
+        let mut insert = QueryBuilder::new(statement);
+        insert
+            .push(" ")
+            .push_values(rows, bind)
+            .build()
+            .persistent(false)
+            .execute(&mut *db)
+            .await?;
+    }
+    Ok(())
+}
 
 pub(crate) async fn size(db: &mut SqliteConnection) -> Result<i64, Problem> {
     Ok(sqlx::query_scalar("SELECT coalesce(max(seq) + 1, 0) FROM entries").fetch_one(db).await?)
 }
 
-pub(crate) async fn entry_row(
-    db: &mut SqliteConnection,
-    id: Id,
-) -> Result<Option<SqliteRow>, Problem> {
-    let query = sqlx::query("SELECT * FROM entries WHERE substr(leaf_hash, 1, 16) = ?");
-    Ok(query.bind(&id.0[..]).fetch_optional(db).await?)
+/// The row of `entries` that has this id.
+pub(crate) fn with_id(id: Id) -> Query<'static> {
+    sqlx::query("SELECT * FROM entries WHERE substr(leaf_hash, 1, 16) = ?").bind(&id.0[..])
 }
 
 pub(crate) async fn entry(
@@ -28,7 +66,7 @@ pub(crate) async fn entry(
     codec: &Codec,
     id: Id,
 ) -> Result<Option<Entry>, Problem> {
-    entry_row(db, id).await?.map(|row| codec.leaf(&row)?.entry()).transpose()
+    with_id(id).fetch_optional(db).await?.map(|row| codec.leaf(&row)?.entry()).transpose()
 }
 
 /// The bytes of a hash or an id.
@@ -36,8 +74,9 @@ pub(crate) fn fixed<const N: usize>(bytes: &[u8]) -> Result<[u8; N], Problem> {
     bytes.try_into().map_err(|_| Problem::Damaged("a hash has the wrong length".to_owned()))
 }
 
-pub(crate) fn cells(codec: &Codec, rows: &[SqliteRow]) -> Result<Vec<RecordedCell>, Problem> {
-    rows.iter().filter_map(|row| codec.cell(row).transpose()).collect()
+/// The id in a row's first column.
+pub(crate) fn id(_: &Codec, row: &SqliteRow) -> Result<Id, Problem> {
+    fixed(row.try_get(0)?).map(Id)
 }
 
 /// Reads a row that has the columns of both `runs` and `entries`.

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use congruence_schema::Hash;
-use sqlx::{QueryBuilder, SqliteConnection};
+use sqlx::SqliteConnection;
 use tlog_tiles::{HashReader, stored_hash_index};
 
 use crate::store::error::Problem;
-use crate::store::rows::fixed;
+use crate::store::rows::{self, fixed};
 
 /// Some of the tree's hashes, by place. The library reads without waiting, so a first pass only notes
 /// what it lacks.
@@ -79,14 +79,10 @@ fn edge(size: u64) -> Vec<u64> {
 }
 
 pub(crate) async fn store(db: &mut SqliteConnection, made: &[(u64, Hash)]) -> Result<(), Problem> {
-    for rows in made.chunks(crate::store::rows::ROWS) {
-        let mut insert = QueryBuilder::new("INSERT INTO tree ");
-        insert.push_values(rows, |mut row, (place, hash)| {
-            row.push_bind(*place as i64).push_bind(&hash.0[..]);
-        });
-        insert.build().persistent(false).execute(&mut *db).await?;
-    }
-    Ok(())
+    rows::insert(db, "INSERT INTO tree", made, |mut row, (place, hash)| {
+        row.push_bind(*place as i64).push_bind(&hash.0[..]);
+    })
+    .await
 }
 
 /// The stored hashes from one place on.

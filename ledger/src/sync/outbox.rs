@@ -4,14 +4,13 @@ use std::collections::{BTreeSet, HashSet};
 
 use congruence_schema::{Cell, Entry, Finding, Id};
 use jiff::Timestamp;
-use sqlx::Row;
 
 use super::Push;
 use crate::log::append::Writer;
 use crate::log::manifest::{KIND, Manifest};
 use crate::store::codec::Incoming;
 use crate::store::error::Problem;
-use crate::store::head::{self, Head};
+use crate::store::head::Head;
 use crate::store::pages::Pages;
 use crate::store::rows;
 use crate::{Error, Ledger};
@@ -47,7 +46,7 @@ impl Ledger {
                 wanted.insert(id);
             } else if is_named == Some(true) {
                 let why = format!("run {id} was pushed here, and only its collector can sign it");
-                return Err(Error::new(&self.path, Problem::Refused(why)));
+                return Err(self.error(Problem::Refused(why)));
             }
         }
         let end = self.size().await? as i64;
@@ -75,15 +74,7 @@ impl Ledger {
             "SELECT substr(leaf_hash, 1, 16) FROM entries WHERE seq IN (SELECT run FROM outbox)
              ORDER BY seq",
         );
-        self.guarded(async {
-            let db = &mut *self.pool.acquire().await?;
-            if !head::is_upgraded(db).await? {
-                return Ok(Vec::new());
-            }
-            let rows = query.fetch_all(db).await?;
-            rows.iter().map(|row| Ok(Id(rows::fixed(row.try_get(0)?)?))).collect()
-        })
-        .await
+        if self.is_upgraded().await? { self.select(query, rows::id).await } else { Ok(Vec::new()) }
     }
 
     /// The first of a run's queued entries, signed. Nothing, if none is queued.
@@ -112,13 +103,8 @@ impl Ledger {
             }
             let key = Head::read(db).await?.ok_or(Problem::Unsigned)?.key(&self.path)?;
             let note = key.state(KIND, &Manifest { run, leaves })?;
-            let push = Push {
-                signer: key.public.to_string(),
-                note,
-                entries,
-                sent_at: Some(Timestamp::now()),
-            };
-            Ok(Some(Parcel { run, push, places }))
+            let (signer, sent_at) = (key.public.to_string(), Some(Timestamp::now()));
+            Ok(Some(Parcel { run, push: Push { signer, note, entries, sent_at }, places }))
         })
         .await
     }

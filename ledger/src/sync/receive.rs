@@ -183,8 +183,9 @@ impl Writer<'_> {
 
     async fn collector_of(&mut self, key: Id) -> Result<Option<String>, Problem> {
         let query = "SELECT entries.* FROM history JOIN entries USING (seq) WHERE key = ? LIMIT 1";
-        let rows = sqlx::query(query).bind(&key.0[..]).fetch_all(&mut *self.db).await?;
-        Ok(rows::cells(&self.ledger.codec, &rows)?.pop().map(|it| it.cell.collector))
+        let row = sqlx::query(query).bind(&key.0[..]).fetch_optional(&mut *self.db).await?;
+        let Some(row) = row else { return Ok(None) };
+        Ok(self.ledger.codec.cell(&row)?.map(|it| it.cell.collector))
     }
 
     /// Each text, sample and pin must come before what names it, in this push or an earlier one.

@@ -8,13 +8,12 @@ use sqlx::{QueryBuilder, SqliteConnection};
 use super::log::Audit;
 use super::{Trust, Verified, VerifyError};
 use crate::Ledger;
-use crate::log::index;
+use crate::log::index::Index;
 use crate::store::codec::Codec;
 use crate::store::error::Problem;
 use crate::store::head::Head;
 use crate::store::pages::Pages;
-use crate::store::rows;
-use crate::store::rows::ROWS;
+use crate::store::rows::{self, ROWS};
 use crate::store::tree;
 
 impl Ledger {
@@ -32,37 +31,31 @@ impl Ledger {
         let listed = listed?;
         audit.check_whole()?;
 
-        let index = &audit.replay.index;
-        let runs = index::all_runs(&mut db).await?;
-        check_table("runs", &runs, &index.runs, |row| row.seq)?;
-        check_table("current", &index::all_latest(&mut db).await?, &index.current, |row| row.seq)?;
+        let (found, due) = (Index::stored(&mut db).await?, &audit.replay.index);
+        check_table("runs", &found.runs, &due.runs, |row| row.seq)?;
+        check_table("current", &found.current, &due.current, |row| row.seq)?;
         let mut counts = vec![
             ("entries", "SELECT count(*) FROM entries", audit.tree.size),
-            ("runs", "SELECT count(*) FROM runs", runs.len() as u64),
+            ("runs", "SELECT count(*) FROM runs", found.runs.len() as u64),
             ("history", "SELECT count(*) FROM history", listed),
         ];
         let hashes = tlog_tiles::stored_hash_count(audit.tree.size);
         counts.extend(head.as_ref().map(|_| ("tree", "SELECT count(*) FROM tree", hashes)));
         for (table, query, due) in counts {
-            if scalar::<u64>(&mut db, query).await? != due {
+            let count = sqlx::query_scalar::<_, u64>(query).fetch_one(&mut *db).await;
+            if count.map_err(Problem::from)? != due {
                 return Err(VerifyError::failed(format!(
                     "`{table}` has a row that was not signed"
                 )));
             }
         }
         // Queries go through SQLite's own indexes, which could disagree with their tables.
-        match scalar::<String>(&mut db, "PRAGMA integrity_check(1)").await? {
-            answer if answer == "ok" => audit.finish("ledger"),
+        let answer = sqlx::query_scalar::<_, String>("PRAGMA integrity_check(1)");
+        match answer.fetch_one(&mut *db).await.map_err(Problem::from)?.as_str() {
+            "ok" => audit.finish("ledger"),
             answer => Err(VerifyError::failed(format!("SQLite finds it damaged: {answer}"))),
         }
     }
-}
-
-async fn scalar<T>(db: &mut SqliteConnection, query: &'static str) -> Result<T, Problem>
-where
-    T: for<'r> sqlx::Decode<'r, sqlx::Sqlite> + sqlx::Type<sqlx::Sqlite> + Send + Unpin,
-{
-    Ok(sqlx::query_scalar(query).fetch_one(db).await?)
 }
 
 /// Returns how many rows `history` should have.
@@ -98,7 +91,7 @@ async fn check_entries(
         }
         listed += history.len() as u64;
         if let Some(seq) = first_unlisted(db, &history).await? {
-            return Err(VerifyError::at(seq, "is not in the table `history` as it should be"));
+            return Err(misfiled(seq, "history"));
         }
     }
     Ok(listed)
@@ -135,11 +128,10 @@ fn check_table<T: PartialEq>(
 ) -> Result<(), VerifyError> {
     let wrong = due.iter().filter(|(id, row)| found.get(id) != Some(row));
     let extra = found.iter().filter(|(id, _)| !due.contains_key(id));
-    match wrong.chain(extra).map(|(_, row)| place(row)).min() {
-        Some(seq) => Err(VerifyError::at(
-            seq as u64,
-            format!("is not in the table `{table}` as it should be"),
-        )),
-        None => Ok(()),
-    }
+    let first = wrong.chain(extra).map(|(_, row)| place(row)).min();
+    first.map_or(Ok(()), |seq| Err(misfiled(seq as u64, table)))
+}
+
+fn misfiled(seq: u64, table: &str) -> VerifyError {
+    VerifyError::at(seq, format!("is not in the table `{table}` as it should be"))
 }

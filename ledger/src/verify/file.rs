@@ -106,24 +106,21 @@ fn verify_export(file: &File, header: &Header, trust: &Trust) -> Result<Verified
 
 /// What a filtered export's signer says that it holds. Proofs alone would not miss an entry.
 fn selected(header: &Header, head: Option<&Head>) -> Result<Option<Selected>, VerifyError> {
-    let selected = match header.selection.as_ref().zip(head) {
-        None => None,
-        Some((note, head)) => {
-            let stated = head.signer.stated::<Selected>(Selected::KIND, note);
-            let stated =
-                stated.map_err(|why| VerifyError::failed(format!("its selection {why}")))?;
-            Some(stated)
-                .filter(|it| (it.size, it.root) == (head.checkpoint.size, head.checkpoint.root))
-        }
-    };
+    let mut selected = None;
+    if let Some((note, Head { checkpoint, signer })) = header.selection.as_ref().zip(head) {
+        let stated = signer.stated::<Selected>(Selected::KIND, note);
+        let stated = stated.map_err(|why| VerifyError::failed(format!("its selection {why}")))?;
+        selected =
+            Some(stated).filter(|it| (it.size, it.root) == (checkpoint.size, checkpoint.root));
+    }
     let signed = selected.as_ref().map(|it| (&it.filter, &it.left_out)).unzip();
     let agrees = signed == (header.filter.as_ref(), header.left_out.as_ref());
-    match agrees && selected.is_some() == header.selection.is_some() {
-        true => Ok(selected),
-        false => {
-            Err(VerifyError::failed("its `filter` and `left_out` are not those that were signed"))
-        }
+    if !agrees || selected.is_some() != header.selection.is_some() {
+        return Err(VerifyError::failed(
+            "its `filter` and `left_out` are not those that were signed",
+        ));
     }
+    Ok(selected)
 }
 
 fn check_entries(

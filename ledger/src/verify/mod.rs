@@ -98,7 +98,7 @@ impl From<Problem> for VerifyError {
 
 impl From<crate::Error> for VerifyError {
     fn from(error: crate::Error) -> Self {
-        Self::of(error.problem()).unwrap_or_else(|| Self::Unchecked(error.to_string()))
+        Self::of(&error.problem).unwrap_or_else(|| Self::Unchecked(error.to_string()))
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::marker::PhantomData;
 use std::os::unix::fs::FileExt;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::Scope;
 
 use congruence_schema::without_bom;
+use serde::Deserializer;
 use serde::de::{
     DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
@@ -40,13 +40,9 @@ pub(super) fn items<'scope, T: DeserializeOwned + Send + 'scope>(
 ) -> Items<T> {
     let (sender, items) = mpsc::sync_channel(AHEAD);
     scope.spawn(move || {
-        let list = List { field, sender: &sender, item: PhantomData };
-        let read = reader(file).map_err(serde_json::Error::io).and_then(|reader| {
-            serde::Deserializer::deserialize_map(
-                &mut serde_json::Deserializer::from_reader(reader),
-                list,
-            )
-        });
+        let list = List { field, sender: &sender };
+        let json = reader(file).map(serde_json::Deserializer::from_reader);
+        let read = json.map_err(serde_json::Error::io).and_then(|mut it| it.deserialize_map(list));
         if let Err(error) = read {
             let _ = sender.send(Err(error));
         }
@@ -58,7 +54,6 @@ pub(super) fn items<'scope, T: DeserializeOwned + Send + 'scope>(
 struct List<'a, T> {
     field: &'static str,
     sender: &'a SyncSender<serde_json::Result<T>>,
-    item: PhantomData<T>,
 }
 
 impl<'de, T: DeserializeOwned> Visitor<'de> for List<'_, T> {
@@ -89,7 +84,7 @@ impl<'de, T: DeserializeOwned> Visitor<'de> for List<'_, T> {
 impl<'de, T: DeserializeOwned> DeserializeSeed<'de> for List<'_, T> {
     type Value = ();
 
-    fn deserialize<D: serde::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_seq(self)
     }
 }

@@ -155,13 +155,12 @@ impl<'a> Placed<'a> {
     fn scope(&self) -> (&'a str, Option<&'a str>, Option<Backend>, &'a str) {
         let Cell { collector, finding, .. } = &self.recorded.cell;
         let backend = finding.runtime().map(|cell| cell.backend);
-        let name = finding.op().unwrap_or(finding.kernel());
-        (collector, self.claim.measured_by.as_deref(), backend, name)
+        (collector, self.claim.measured_by.as_deref(), backend, finding.name())
     }
 
     /// Whether it says that a backend did not run at all. No later row need share its key.
     fn is_absence(&self) -> bool {
-        self.recorded.cell.finding.runtime().is_some_and(|cell| {
+        self.recorded.runtime().is_some_and(|cell| {
             let unmeasured = matches!(cell.verdict.status, Status::Skipped | Status::Error);
             unmeasured && cell.device.is_none() && cell.shape.is_none()
         })

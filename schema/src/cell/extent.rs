@@ -34,10 +34,7 @@ pub struct Extent {
 impl Extent {
     /// Of a failing runtime cell.
     pub fn of(recorded: &RecordedCell) -> Option<Self> {
-        let verdict = &recorded.cell.finding.runtime()?.verdict;
-        let with_distance = verdict.ulp_histogram.iter().copied().fold(0, u64::saturating_add);
-        // A claim need not give its histogram.
-        let measured = verdict.diverged_count.filter(|_| verdict.claim.is_none());
+        let verdict = recorded.verdict()?;
         let clause = |reason: &str| {
             let first = reason.split([':', ',', '\n']).next()?.split(". ").next()?;
             Some(first.replace(|c: char| c.is_ascii_digit(), ""))
@@ -49,7 +46,7 @@ impl Extent {
             fault: seen.or_else(|| clause(verdict.reason.as_deref()?)),
             diverged_count: verdict.diverged_count,
             failed_count: verdict.failed_count,
-            nan_count: measured.map(|count| count.saturating_sub(with_distance)),
+            nan_count: verdict.nan_count(),
             abs_max: verdict.abs_max,
             mean_abs_err: verdict.mean_abs_err_ours,
         })

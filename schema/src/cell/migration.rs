@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Backend, Claim, Id, Outcome, RuntimeCell};
 
 /// One emitted kernel under the old generator against the same kernel under the new one.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MigrationCell {
     /// The canonical op name; null for a kernel whose name maps to none.
     pub op: Option<String>,
@@ -58,22 +58,7 @@ impl MigrationCell {
 
     /// A cell with no op, labels or hashes yet.
     pub fn new(kernel: String, generator: String, status: MigrationStatus) -> Self {
-        Self {
-            op: None,
-            kernel,
-            generator,
-            before_label: String::new(),
-            after_label: String::new(),
-            before_sha256: None,
-            after_sha256: None,
-            status,
-            reason: None,
-            before_normalised_sha256: None,
-            after_normalised_sha256: None,
-            claim: None,
-            texts: None,
-            pin: None,
-        }
+        Self { kernel, generator, status, ..Self::default() }
     }
 
     /// Whether a user's own generator or files were compared here.
@@ -120,12 +105,14 @@ impl MigrationCell {
 
 vocabulary! {
     /// A migration cell's verdict.
+    #[derive(Default)]
     MigrationStatus("status") {
         ByteIdentical = "BYTE_IDENTICAL": "Both sides emit the same bytes.",
         Equivalent = "EQUIVALENT": "Only line ends, spacing, comments or debug sections differ.",
         Diverged = "DIVERGED": "The emitted text changed.",
         Added = "ADDED": "Only the new side emits this kernel.",
         Removed = "REMOVED": "Only the old side emits this kernel.",
+        #[default]
         Error = "ERROR": "A generator failed or emitted nothing.",
     }
 }

@@ -10,8 +10,6 @@ pub(crate) mod sweep;
 pub(crate) mod timing;
 pub(crate) mod verdict;
 
-use std::fmt::Write;
-
 use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -19,6 +17,7 @@ use serde_json::json;
 
 use crate::{
     Claim, Confidence, Dtype, FILES, Hash, Id, MigrationCell, Outcome, RuntimeCell, Variant,
+    Verdict,
 };
 
 /// A cell as the ledger gives it back, and as the API and exports show it.
@@ -45,6 +44,16 @@ impl RecordedCell {
         Self { id, key, outcome, cell, clock_lag: SignedDuration::ZERO }
     }
 
+    /// The runtime cell, if it is one.
+    pub fn runtime(&self) -> Option<&RuntimeCell> {
+        self.cell.finding.runtime()
+    }
+
+    /// The verdict of a runtime cell.
+    pub fn verdict(&self) -> Option<&Verdict> {
+        Some(&self.runtime()?.verdict)
+    }
+
     /// When it was measured, by this ledger's clock.
     pub(crate) fn date(&self) -> Timestamp {
         self.cell.measured_at + self.clock_lag
@@ -65,9 +74,7 @@ impl RecordedCell {
     pub fn is_platform_finding(&self) -> bool {
         let is_native =
             |it: &RuntimeCell| it.variant == Some(Variant::Native) && it.verdict.claim.is_none();
-        self.is_failing()
-            && self.outcome != Outcome::Error
-            && self.cell.finding.runtime().is_some_and(is_native)
+        self.is_failing() && self.outcome != Outcome::Error && self.runtime().is_some_and(is_native)
     }
 
     /// Whether it fails, and is not a finding about the platform.
@@ -78,7 +85,7 @@ impl RecordedCell {
     /// Greatest for the cell to look at first: the worst verdict, and of those one that was measured
     /// here, whose cause is proven, and that is furthest outside its bound.
     pub fn severity(&self) -> impl Ord + use<> {
-        let verdict = self.cell.finding.runtime().map(|cell| &cell.verdict);
+        let verdict = self.verdict();
         let cause = verdict.and_then(|it| it.causes.first()).filter(|_| self.is_failing());
         let is_proven = cause.is_some_and(|it| it.confidence == Confidence::Proven);
         // A ratio is never negative, so its bits order as it does.
@@ -275,6 +282,11 @@ impl Finding {
         }
     }
 
+    /// The op, or the name of a kernel that has none.
+    pub fn name(&self) -> &str {
+        self.op().unwrap_or(self.kernel())
+    }
+
     /// The status, as it is spelled in JSON.
     pub fn status(&self) -> &'static str {
         match self {
@@ -334,34 +346,32 @@ impl Finding {
 
     /// What was checked, in a few words.
     pub fn subject(&self) -> String {
-        let mut text = self.op().unwrap_or(self.kernel()).to_owned();
-        let mut is_own = false;
-        // Writing to a String cannot fail.
-        let _ = match self {
+        let name = self.name();
+        let (text, is_own) = match self {
             // Several of a generator's kernels may be of one op.
             Self::Migration(cell) if cell.is_users() => {
                 return format!("{} from {}", cell.kernel, cell.generator);
             }
-            Self::Migration(cell) => write!(text, " as {}", cell.generator),
+            Self::Migration(cell) => (format!("{name} as {}", cell.generator), false),
             Self::Runtime(cell) => {
-                let swept = cell.swept_part();
+                let (mut text, swept) = (name.to_owned(), cell.swept_part());
                 let collected =
                     cell.suite.is_some() || swept.is_some() || cell.attributes.contains_key(FILES);
                 let has_case = collected || self.claim().is_some();
-                is_own = cell.variant.is_none() && (collected || cell.speaks_for_backend());
                 if let Some((part, dtype)) = swept.zip(cell.dtype) {
                     text += &format!(" {dtype} sweep ({part})");
                 } else if let Some(shape) = cell.shape.as_ref().filter(|_| has_case) {
-                    let suite = cell.suite.map(|suite| format!(" {suite}")).unwrap_or_default();
                     let narrow = cell.dtype.filter(|&dtype| dtype != Dtype::Float32);
-                    let dtype = narrow.map(|dtype| format!(" {dtype}")).unwrap_or_default();
-                    let fresh = if cell.verdict.fresh_seed { " (fresh seed)" } else { "" };
-                    text += &format!(" {shape}{dtype}{suite}{fresh}");
+                    text += &format!(" {shape}");
+                    text.extend(narrow.map(|dtype| format!(" {dtype}")));
+                    text.extend(cell.suite.map(|suite| format!(" {suite}")));
+                    text.extend(cell.verdict.fresh_seed.then_some(" (fresh seed)"));
                     text.extend(cell.settings().map(|settings| format!(" [{settings}]")));
                 }
-                let variant = cell.variant.map(|it| format!(", {it}")).unwrap_or_default();
                 let unknown = self.claim().and_then(|claim| claim.unknown_names.get("backend"));
-                write!(text, " on {}{variant}", unknown.map_or(cell.backend.as_str(), |it| it))
+                text += &format!(" on {}", unknown.map_or(cell.backend.as_str(), |it| it));
+                text.extend(cell.variant.map(|it| format!(", {it}")));
+                (text, cell.variant.is_none() && (collected || cell.speaks_for_backend()))
             }
         };
         match (self.claim(), self.op()) {
@@ -376,10 +386,10 @@ impl Finding {
     pub fn sentence(&self) -> String {
         match self {
             _ if self.claim().is_some_and(|claim| !claim.broken.is_empty()) => {
-                crate::cell::sentence::broken(&self.broken().join("; "))
+                sentence::broken(&self.broken().join("; "))
             }
-            Self::Runtime(cell) => crate::cell::sentence::runtime(cell),
-            Self::Migration(cell) => crate::cell::sentence::migration(cell),
+            Self::Runtime(cell) => sentence::runtime(cell),
+            Self::Migration(cell) => sentence::migration(cell),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::{Attributes, FILES, SWEEP, Value, Verdict};
 ///
 /// Unless it is a claim, a cell with no `device` speaks for its backend as a whole, which was absent
 /// or would not start. It has no case either.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RuntimeCell {
     /// The canonical op name; null for a kernel whose name maps to none.
     pub op: Option<String>,
@@ -97,7 +97,9 @@ impl Compilation {
 
 vocabulary! {
     /// A way to run kernels.
+    #[derive(Default)]
     Backend("backend") {
+        #[default]
         Cpu = "cpu": "CPU",
         Cuda = "cuda": "CUDA",
         Metal = "metal": "Metal",

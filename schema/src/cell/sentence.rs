@@ -38,10 +38,7 @@ pub(crate) fn runtime(cell: &RuntimeCell) -> String {
         (_, Some(all)) if same => format!("All {} floats have the bits of {oracle}", grouped(all)),
         (_, None) if same => format!("An unknown number of floats have the bits of {oracle}"),
         // The status does not say whether the tolerance was missed as well.
-        (Status::Fail, _) if verdict.tripped().is_some() => {
-            format!("{differing} differ from {oracle}")
-        }
-        (Status::Fail, _) if has(Flag::AttributeInDoubt) => {
+        (Status::Fail, _) if verdict.tripped().is_some() || has(Flag::AttributeInDoubt) => {
             format!("{differing} differ from {oracle}")
         }
         (Status::Fail, total) if !has(Flag::ProvenFault) && !has(Flag::ExcessError) => {
@@ -57,48 +54,37 @@ pub(crate) fn runtime(cell: &RuntimeCell) -> String {
         _ => format!("{differing} differ from {oracle}, all within {tolerance}"),
     };
 
-    let caveat = if let Some(guard) = verdict.tripped() {
-        match guard {
-            Guard::Canaries => "; the kernel wrote out of bounds",
-            Guard::InputHashes => "; the kernel changed an input",
-            Guard::SecondRun => "; two runs gave different bits",
-            Guard::RowAlone => "; a row has other bits when it runs alone",
+    let caveat = match verdict.tripped() {
+        Some(Guard::Canaries) => "; the kernel wrote out of bounds",
+        Some(Guard::InputHashes) => "; the kernel changed an input",
+        Some(Guard::SecondRun) => "; two runs gave different bits",
+        Some(Guard::RowAlone) => "; a row has other bits when it runs alone",
+        _ if has(Flag::UnwrittenOutput) => "; part of the output was never written",
+        _ if has(Flag::AttributeInDoubt) => "; the oracle fits an attribute that was not given",
+        _ if has(Flag::ProvenFault) => ", but a fault is proven",
+        _ if has(Flag::ExcessError) => {
+            ", but the errors as a whole are not those of a correct kernel"
         }
-    } else if has(Flag::UnwrittenOutput) {
-        "; part of the output was never written"
-    } else if has(Flag::AttributeInDoubt) {
-        "; the oracle fits an attribute that was not given"
-    } else if has(Flag::ProvenFault) {
-        ", but a fault is proven"
-    } else if has(Flag::ExcessError) {
-        ", but the errors as a whole are not those of a correct kernel"
-    } else if has(Flag::NoContent) {
-        ", but all are NaN or have overflowed, so nothing was checked"
-    } else if has(Flag::SuspectedFault) {
-        ", but they are much further off than rounding goes"
-    } else if has(Flag::OutsideBound) && has(Flag::OracleOutsideBound) {
-        ", and both are further from truth than the bound allows"
-    } else if has(Flag::OracleOutsideBound) {
-        "; the oracle is the side that is too far from truth"
-    } else if has(Flag::Vacuous) {
-        ", but an output of zeros would have passed too"
-    } else if has(Flag::CoarseText) {
-        ", as far as the printed digits show"
-    } else {
-        ""
+        _ if has(Flag::NoContent) => ", but all are NaN or have overflowed, so nothing was checked",
+        _ if has(Flag::SuspectedFault) => ", but they are much further off than rounding goes",
+        _ if has(Flag::OutsideBound) && has(Flag::OracleOutsideBound) => {
+            ", and both are further from truth than the bound allows"
+        }
+        _ if has(Flag::OracleOutsideBound) => "; the oracle is the side that is too far from truth",
+        _ if has(Flag::Vacuous) => ", but an output of zeros would have passed too",
+        _ if has(Flag::CoarseText) => ", as far as the printed digits show",
+        _ => "",
     };
     format!("{found}{caveat}.")
 }
 
 pub(crate) fn migration(cell: &MigrationCell) -> String {
+    let (before, after) = (&cell.before_label, &cell.after_label);
     match (cell.contradiction(), &cell.reason, cell.status) {
         (Some(how), ..) => broken(how),
         (None, Some(reason), _) => reason.clone(),
         (None, None, MigrationStatus::ByteIdentical) => {
-            format!(
-                "The “{}” text has the bytes of the “{}” one.",
-                cell.after_label, cell.before_label
-            )
+            format!("The “{after}” text has the bytes of the “{before}” one.")
         }
         (None, None, status) => status.meaning().to_owned(),
     }

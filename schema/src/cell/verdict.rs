@@ -17,8 +17,8 @@ pub const UNDER_EXERCISED_BELOW: u64 = 1000;
 /// One output against the oracle and against truth.
 ///
 /// Its constructors keep the rules. One that was read from JSON may break them, so colour always
-/// comes from [`Verdict::outcome`], never from `status` alone.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// comes from [`Verdict::outcome`], never from `status` alone. The default is an error with no reason.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Verdict {
     /// The verdict in a word.
@@ -133,6 +133,7 @@ impl Verdict {
         let (ours, stock) = evidence.unzip();
         let few = population.get() < UNDER_EXERCISED_BELOW;
         Self {
+            status,
             total_floats: Some(population.get()),
             accuracy_class,
             mean_abs_err_ours: ours.map(|side| Real(side.mean_abs_err)),
@@ -140,18 +141,18 @@ impl Verdict {
             correctly_rounded_ours: ours.map(|side| side.correctly_rounded),
             correctly_rounded_stock: stock.map(|side| side.correctly_rounded),
             flags: few.then_some(Flag::UnderExercised).into_iter().collect(),
-            ..Self::blank(status, None)
+            ..Self::default()
         }
     }
 
     /// The kernel was meant to run, and no result came of it.
     pub fn error(reason: impl Into<String>) -> Self {
-        Self::blank(Status::Error, Some(reason.into()))
+        Self { status: Status::Error, reason: Some(reason.into()), ..Self::default() }
     }
 
     /// The kernel could not run here.
     pub fn skipped(reason: impl Into<String>) -> Self {
-        Self::blank(Status::Skipped, Some(reason.into()))
+        Self { status: Status::Skipped, ..Self::error(reason) }
     }
 
     /// Records that a guard ran, and what it saw if it tripped. `invariant` says whether the kernel
@@ -170,6 +171,12 @@ impl Verdict {
     pub fn differs_only_at_zeros_or_nans(&self) -> bool {
         self.diverged_count.is_some_and(|count| count > 0)
             && self.max_ulp.is_none_or(|ulp| ulp == 0)
+    }
+
+    /// How many of the elements that differ are NaN on either side. A claim need not give its histogram.
+    pub fn nan_count(&self) -> Option<u64> {
+        let with_distance = self.ulp_histogram.iter().copied().fold(0, u64::saturating_add);
+        Some(self.diverged_count.filter(|_| self.claim.is_none())?.saturating_sub(with_distance))
     }
 
     /// The first guard that tripped.
@@ -214,18 +221,12 @@ impl Verdict {
             && self.correctly_rounded_ours.and(self.correctly_rounded_stock).is_some();
         let compared =
             !matches!(self.accuracy_class, AccuracyClass::Matched | AccuracyClass::Unmeasured);
-        let due = [
-            (Flag::PopulationUnknown, self.total_floats.is_none()),
-            (
-                Flag::UnderExercised,
-                self.total_floats.is_some_and(|count| count < UNDER_EXERCISED_BELOW),
-            ),
-            (
-                Flag::OutsideBound,
-                identical && self.outside_bound_count.is_some_and(|count| count > 0),
-            ),
-        ];
-        let unflagged = due.iter().any(|(flag, due)| *due && !self.flags.contains(flag));
+        let lacks = |flag| !self.flags.contains(&flag);
+        let is_few = self.total_floats.is_some_and(|count| count < UNDER_EXERCISED_BELOW);
+        let is_outside = self.outside_bound_count.is_some_and(|count| count > 0);
+        let unflagged = (self.total_floats.is_none() && lacks(Flag::PopulationUnknown))
+            || (is_few && lacks(Flag::UnderExercised))
+            || (identical && is_outside && lacks(Flag::OutsideBound));
         let control_missed = self.control.is_some_and(|control| !control.detected);
         [
             (self.total_floats == Some(0), "no floats were compared"),
@@ -241,52 +242,6 @@ impl Verdict {
         ]
         .into_iter()
         .find_map(|(broken, how)| broken.then_some(how))
-    }
-
-    pub(crate) fn blank(status: Status, reason: Option<String>) -> Self {
-        Self {
-            status,
-            tolerance: None,
-            tolerance_source: None,
-            reason,
-            total_floats: None,
-            diverged_count: None,
-            failed_count: None,
-            max_ulp: None,
-            abs_max: None,
-            ulp_histogram: Vec::new(),
-            accuracy_class: AccuracyClass::Unmeasured,
-            mean_abs_err_ours: None,
-            mean_abs_err_stock: None,
-            correctly_rounded_ours: None,
-            correctly_rounded_stock: None,
-            outside_bound_count: None,
-            max_bound_ratio: None,
-            rounding_cost: None,
-            input_sha256: None,
-            output_sha256: None,
-            oracle_sha256: None,
-            flags: BTreeSet::new(),
-            causes: Vec::new(),
-            control: None,
-            worst: Vec::new(),
-            first: None,
-            tightest: Vec::new(),
-            notes: Vec::new(),
-            guards: BTreeSet::new(),
-            compilation: None,
-            owner: None,
-            source_sha256: None,
-            dependencies_sha256: None,
-            settings_sha256: None,
-            declared_tolerance: None,
-            claim: None,
-            fresh_seed: false,
-            sample: None,
-            sweep: None,
-            timing: None,
-            excerpt: None,
-        }
     }
 }
 

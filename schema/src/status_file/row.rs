@@ -102,24 +102,10 @@ fn case(fields: &mut Fields, aliases: &Aliases, claim: &mut Claim) -> RuntimeCel
         claim.unknown_names.extend(dtype.is_none().then(|| ("dtype".to_owned(), name)));
         dtype
     });
-    RuntimeCell {
-        op,
-        kernel,
-        variant: None,
-        backend: backend.unwrap_or(Backend::Cpu),
-        device,
-        driver: None,
-        software_device: false,
-        dtype,
-        shape: fields.read("shape", "text or a list of sizes", shape),
-        inputs: Default::default(),
-        attributes: Default::default(),
-        suite: None,
-        seed: None,
-        oracle: fields.text("oracle").unwrap_or_else(|| UNNAMED_ORACLE.to_owned()),
-        oracle_version: None,
-        verdict: Verdict::blank(Status::Error, None),
-    }
+    let backend = backend.unwrap_or(Backend::Cpu);
+    let shape = fields.read("shape", "text or a list of sizes", shape);
+    let oracle = fields.text("oracle").unwrap_or_else(|| UNNAMED_ORACLE.to_owned());
+    RuntimeCell { op, kernel, backend, device, dtype, shape, oracle, ..RuntimeCell::default() }
 }
 
 /// Also by PyTorch's names for devices, such as `cuda:0` and `mps`.

@@ -45,18 +45,16 @@ pub(super) fn read(fields: &mut Fields, aliases: &Aliases) -> Finding {
     let (note, diagnosis) = (fields.text("note"), fields.text("diagnosis"));
     let claim = Claim { bytes: fields.count("bytes"), note, diagnosis, ..Claim::default() };
     let stated = fields.if_fits("status");
-    let mut cell = judged(fields, cell, claim, stated);
+    let cell = judged(fields, cell, claim, stated);
     fields.expect_outcome(cell.outcome());
-    finish(fields, &mut cell);
-    Finding::Migration(Box::new(cell))
+    finish(fields, cell)
 }
 
 /// The row's other fields speak of its run, not of its text.
 pub(super) fn read_inline(fields: &mut Fields, aliases: &Aliases) -> Finding {
     let named = named(fields, aliases, "kernel", "migration_unit");
-    let mut cell = judged(fields, named, Claim::default(), None);
-    finish(fields, &mut cell);
-    Finding::Migration(Box::new(cell))
+    let cell = judged(fields, named, Claim::default(), None);
+    finish(fields, cell)
 }
 
 /// Whether an inline unit says only what a known one of the same kernel does.
@@ -126,7 +124,7 @@ fn judged(
     cell
 }
 
-fn finish(fields: &mut Fields, cell: &mut MigrationCell) {
+fn finish(fields: &mut Fields, mut cell: MigrationCell) -> Finding {
     if let Some(how) = cell.contradiction().filter(|_| fields.broken.is_empty()) {
         fields.fault(how);
     }
@@ -135,6 +133,7 @@ fn finish(fields: &mut Fields, cell: &mut MigrationCell) {
         cell.reason = Some(crate::cell::sentence::broken(&fields.broken.join("; ")));
         cell.claim.get_or_insert_default().broken = std::mem::take(&mut fields.broken);
     }
+    Finding::Migration(Box::new(cell))
 }
 
 fn hash(fields: &mut Fields, name: &str) -> Option<String> {

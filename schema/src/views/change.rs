@@ -7,10 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::shortened;
+use crate::views::environment::between;
 use crate::views::grade::Grade;
-use crate::{
-    Difference, Id, MigrationStatus, Outcome, RecordedCell, Run, Scope, cell_environment_changes,
-};
+use crate::{Difference, Id, MigrationStatus, Outcome, RecordedCell, Run, Scope};
 
 vocabulary! {
     /// How a key has changed, most urgent first.
@@ -137,11 +136,7 @@ impl Change {
             status: cell.finding.status().to_owned(),
             output_sha256: cell.finding.output_sha256().map(str::to_owned),
         };
-        let environment = old.zip(new).map_or_else(Vec::new, |(old, new)| {
-            let openings = runs.get(&old.cell.run).zip(runs.get(&new.cell.run));
-            let openings = openings.map(|(old, new)| [&old.opening, &new.opening]);
-            cell_environment_changes([&old.cell.finding, &new.cell.finding], openings)
-        });
+        let environment = old.zip(new).map(|(old, new)| between(&old.cell, &new.cell, runs));
         let named = new.or(old)?;
         Some(Self {
             kind,
@@ -150,7 +145,7 @@ impl Change {
             subject: named.cell.finding.subject(),
             before: old.map(side),
             after: new.map(side),
-            environment,
+            environment: environment.unwrap_or_default(),
         })
     }
 

@@ -6,9 +6,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::cell::claim::without_replaced_claims;
-use crate::{
-    Backend, Breaks, CLOCK_SKEW, Cell, CollectorState, Hash, Id, Outcome, RecordedCell, STALE_AFTER,
-};
+use crate::{Backend, Breaks, Cell, Hash, Id, Outcome, RecordedCell};
 
 /// Takes the latest cell of each key, in the order in which they were appended, and leaves out those
 /// that a later cell has replaced under another key.
@@ -80,27 +78,4 @@ pub fn left_behind(current: &[RecordedCell], breaks: &Breaks) -> HashSet<Id> {
             || (it.outcome != Outcome::Skipped && breaks.was_skipped(it.key))
     };
     current.iter().filter(is_left).map(|it| it.id).collect()
-}
-
-/// When each collector's cells fall due to be measured again.
-#[derive(Debug)]
-pub struct Deadlines {
-    stale_before: HashMap<String, Timestamp>,
-    now: Timestamp,
-}
-
-impl Deadlines {
-    /// As of one moment.
-    pub fn new(collectors: &[CollectorState], now: Timestamp) -> Self {
-        let stale_before = collectors.iter().map(|it| (it.name.clone(), it.stale_before));
-        Self { stale_before: stale_before.collect(), now }
-    }
-
-    /// Whether a cell should have been measured again by now. A claim has no schedule, and a cell
-    /// that is dated in the future is always overdue.
-    pub fn is_overdue(&self, cell: &Cell) -> bool {
-        let due = self.stale_before.get(&cell.collector).filter(|_| cell.finding.claim().is_none());
-        cell.measured_at < due.copied().unwrap_or(self.now - STALE_AFTER)
-            || cell.measured_at > self.now + CLOCK_SKEW
-    }
 }

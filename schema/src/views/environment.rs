@@ -1,12 +1,12 @@
 //! How the environments of two results differ: devices, drivers, builds and seeds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::shortened;
-use crate::{Finding, RunOpening};
+use crate::{Cell, Finding, Id, Run, RunOpening};
 
 /// One fact about the environment that changed.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +40,13 @@ pub fn cell_environment_changes(
         _ => true,
     });
     [own, hosts.unwrap_or_default()].concat()
+}
+
+/// The same for two cells, whose runs may be among `runs`.
+pub(crate) fn between(old: &Cell, new: &Cell, runs: &HashMap<Id, Run>) -> Vec<Difference> {
+    let both = runs.get(&old.run).zip(runs.get(&new.run));
+    let openings = both.map(|(old, new)| [&old.opening, &new.opening]);
+    cell_environment_changes([&old.finding, &new.finding], openings)
 }
 
 /// The facts that change when someone edits a kernel, its oracle, its inputs or its config.

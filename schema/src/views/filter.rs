@@ -1,41 +1,53 @@
 //! Choosing cells by their fields.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
-use std::str::FromStr;
 
 use crate::{
     Axis, Backend, CauseName, Dtype, MigrationStatus, Outcome, RecordedCell, Status, Suite,
     UnknownName, Variant,
 };
 
+/// Reads one field of a cell.
+type Read = fn(&RecordedCell) -> Option<&str>;
+
+/// The fields that can be filtered on. `cause` is a cell's first.
+const FIELDS: [(&str, Read); 14] = [
+    ("axis", |it| Some(it.cell.finding.axis().as_str())),
+    ("op", |it| it.cell.finding.op()),
+    ("kernel", |it| Some(it.cell.finding.kernel())),
+    ("collector", |it| Some(&it.cell.collector)),
+    ("backend", |it| Some(it.runtime()?.backend.as_str())),
+    ("variant", |it| Some(it.runtime()?.variant?.as_str())),
+    ("dtype", |it| Some(it.runtime()?.dtype?.as_str())),
+    ("suite", |it| Some(it.runtime()?.suite?.as_str())),
+    ("outcome", |it| Some(it.outcome.as_str())),
+    ("status", |it| Some(it.cell.finding.status())),
+    ("cause", |it| Some(&it.verdict()?.causes.first()?.cause)),
+    ("claimed", |it| Some(if it.cell.finding.claim().is_some() { "true" } else { "false" })),
+    ("device", |it| it.runtime()?.device.as_deref()),
+    ("oracle", |it| Some(&it.runtime()?.oracle)),
+];
+
 /// A field of a cell, and a value that it may have. A misspelt one is refused, because an empty
 /// answer would read as "nothing is wrong".
 #[derive(Debug)]
 pub struct Filter {
-    field: String,
+    field: &'static str,
     value: String,
-    read: fn(&RecordedCell) -> Option<&str>,
+    read: Read,
 }
 
 impl Filter {
-    /// The fields that can be filtered on. `cause` is a cell's first.
-    pub const FIELDS: [&str; 14] = [
-        "axis",
-        "op",
-        "kernel",
-        "collector",
-        "backend",
-        "variant",
-        "dtype",
-        "suite",
-        "outcome",
-        "status",
-        "cause",
-        "claimed",
-        "device",
-        "oracle",
-    ];
+    /// The names of the fields that can be filtered on.
+    pub fn fields() -> impl Iterator<Item = &'static str> {
+        FIELDS.into_iter().map(|(name, _)| name)
+    }
+
+    /// The values that these cells have in a field.
+    pub fn values<'a>(field: &str, cells: &'a [RecordedCell]) -> BTreeSet<&'a str> {
+        let named = FIELDS.iter().filter(|(name, _)| *name == field);
+        named.flat_map(|(_, read)| cells.iter().filter_map(read)).collect()
+    }
 
     /// Checks the value against the field's vocabulary, or against the names that `cells` have. An
     /// op may also be one of the `catalogue`.
@@ -45,83 +57,37 @@ impl Filter {
         cells: &[RecordedCell],
         catalogue: &[&str],
     ) -> Result<Self, UnknownName> {
-        fn word<T: FromStr<Err = UnknownName> + Display>(
-            value: &str,
-        ) -> Result<String, UnknownName> {
-            value.parse::<T>().map(|word| word.to_string())
-        }
-        let among = |kind, names: &mut dyn Iterator<Item = &str>| {
-            let names: BTreeSet<&str> = names.collect();
-            if names.is_empty() || names.contains(value) {
-                Ok(value.to_owned())
-            } else {
-                Err(UnknownName::new(kind, value, names))
-            }
+        let Some((field, read)) = FIELDS.into_iter().find(|(name, _)| *name == field) else {
+            let known = Self::fields().chain(["limit", "offset"]);
+            return Err(UnknownName::new("parameter", field, known));
         };
-        let cells = || cells.iter().map(|recorded| &recorded.cell);
-        let filter = |value, read| Ok(Self { field: field.to_owned(), value, read });
-        match field {
-            "axis" => filter(word::<Axis>(value)?, |r| Some(r.cell.finding.axis().as_str())),
-            "op" => {
-                let recorded = cells().filter_map(|cell| cell.finding.op());
-                filter(among("op", &mut recorded.chain(catalogue.iter().copied()))?, |r| {
-                    r.cell.finding.op()
-                })
-            }
-            "kernel" => {
-                filter(among("kernel", &mut cells().map(|cell| cell.finding.kernel()))?, |r| {
-                    Some(r.cell.finding.kernel())
-                })
-            }
-            "collector" => {
-                filter(among("collector", &mut cells().map(|cell| &*cell.collector))?, |r| {
-                    Some(&r.cell.collector)
-                })
-            }
-            "backend" => filter(word::<Backend>(value)?, |r| {
-                Some(r.cell.finding.runtime()?.backend.as_str())
-            }),
-            "device" => {
-                let devices = &mut cells().filter_map(|it| it.finding.runtime()?.device.as_deref());
-                filter(among("device", devices)?, |r| r.cell.finding.runtime()?.device.as_deref())
-            }
-            "oracle" => {
-                let oracles = &mut cells().filter_map(|it| Some(&*it.finding.runtime()?.oracle));
-                filter(among("oracle", oracles)?, |r| Some(&r.cell.finding.runtime()?.oracle))
-            }
-            "variant" => filter(word::<Variant>(value)?, |r| {
-                Some(r.cell.finding.runtime()?.variant?.as_str())
-            }),
-            "dtype" => {
-                filter(word::<Dtype>(value)?, |r| Some(r.cell.finding.runtime()?.dtype?.as_str()))
-            }
-            "suite" => {
-                filter(word::<Suite>(value)?, |r| Some(r.cell.finding.runtime()?.suite?.as_str()))
-            }
-            "outcome" => filter(word::<Outcome>(value)?, |r| Some(r.outcome.as_str())),
+        let among = |kind, names: BTreeSet<&str>| match names.is_empty() || names.contains(value) {
+            true => Ok(value),
+            false => Err(UnknownName::new(kind, value, names)),
+        };
+        let found = || cells.iter().filter_map(read);
+        let value = match field {
+            "axis" => value.parse().map(Axis::as_str),
+            "backend" => value.parse().map(Backend::as_str),
+            "variant" => value.parse().map(Variant::as_str),
+            "dtype" => value.parse().map(Dtype::as_str),
+            "suite" => value.parse().map(Suite::as_str),
+            "outcome" => value.parse().map(Outcome::as_str),
+            "cause" => value.parse().map(CauseName::as_str),
             "status" => {
-                let migration = MigrationStatus::ALL.iter().map(|status| status.as_str());
-                let mut statuses =
-                    Status::ALL.iter().map(|status| status.as_str()).chain(migration);
-                filter(among("status", &mut statuses)?, |r| Some(r.cell.finding.status()))
+                let migration = MigrationStatus::ALL.iter().map(|it| it.as_str());
+                among(field, Status::ALL.iter().map(|it| it.as_str()).chain(migration).collect())
             }
-            "cause" => filter(word::<CauseName>(value)?, |r| {
-                Some(&r.cell.finding.runtime()?.verdict.causes.first()?.cause)
-            }),
-            "claimed" => filter(among("value", &mut ["true", "false"].into_iter())?, |r| {
-                Some(if r.cell.finding.claim().is_some() { "true" } else { "false" })
-            }),
-            _ => Err(UnknownName::new(
-                "parameter",
-                field,
-                Self::FIELDS.into_iter().chain(["limit", "offset"]),
-            )),
-        }
+            "claimed" => among("value", ["true", "false"].into()),
+            "op" => among(field, found().chain(catalogue.iter().copied()).collect()),
+            _ => among(field, found().collect()),
+        };
+        Ok(Self { field, value: value?.to_owned(), read })
     }
 
-    /// Its field, and its value as cells spell it.
-    pub fn parts(&self) -> (&str, &str) {
-        (&self.field, &self.value)
+    /// Its value, as cells spell it.
+    pub fn value(&self) -> &str {
+        &self.value
     }
 
     /// Whether a cell has one of the values given for each field.

@@ -20,7 +20,7 @@ pub(crate) struct Grade {
 
 impl Grade {
     pub(crate) fn of(recorded: &RecordedCell) -> Self {
-        let (finding, runtime) = (&recorded.cell.finding, recorded.cell.finding.runtime());
+        let (finding, runtime) = (&recorded.cell.finding, recorded.runtime());
         let digest = |hash: &str| {
             let Hash([a, b, c, d, e, f, g, h, ..]) = Hash::of(hash);
             u64::from_le_bytes([a, b, c, d, e, f, g, h])

@@ -84,13 +84,12 @@ impl Matrix {
         let all = Vec::from_iter(cells);
         let ops: Vec<Row> =
             by_op(&all, catalogue).into_iter().map(|(op, cells)| Row::of(op, cells)).collect();
+        let unmapped = unmapped(&all).into_iter().map(|(name, cells)| (name.to_owned(), cells));
         Self {
             summary: Summary::of(cells),
             backends: ops.iter().flat_map(|row| row.runtime.keys().copied()).collect(),
             ops,
-            unmapped: tiles(
-                unmapped(&all).into_iter().map(|(name, cells)| (name.to_owned(), cells)),
-            ),
+            unmapped: tiles(unmapped),
         }
     }
 
@@ -112,7 +111,7 @@ impl JoinState {
     }
 
     fn of(cells: &[&RecordedCell]) -> Self {
-        let is_runtime = |recorded: &RecordedCell| recorded.cell.finding.runtime().is_some();
+        let is_runtime = |recorded: &RecordedCell| recorded.runtime().is_some();
         let ran = cells.iter().any(|it| is_runtime(it) && it.outcome != Outcome::Skipped);
         match (cells.iter().any(|it| !is_runtime(it)), ran) {
             (true, true) => Self::Both,
@@ -126,11 +125,11 @@ impl Row {
     fn of(op: &str, cells: Vec<&RecordedCell>) -> Self {
         let state = JoinState::of(&cells);
         let (runtime, migration): (Vec<_>, Vec<_>) =
-            cells.into_iter().partition(|recorded| recorded.cell.finding.runtime().is_some());
+            cells.into_iter().partition(|recorded| recorded.runtime().is_some());
         Self {
             op: op.to_owned(),
             state,
-            runtime: tiles(grouped_by(&runtime, |it| Some(it.cell.finding.runtime()?.backend))),
+            runtime: tiles(grouped_by(&runtime, |it| Some(it.runtime()?.backend))),
             migration: Tile::of(&migration),
         }
     }
@@ -141,20 +140,16 @@ impl Tile {
     pub fn of(cells: &[&RecordedCell]) -> Option<Self> {
         let worst = cells.iter().max_by_key(|recorded| recorded.severity())?;
         let sharing = || cells.iter().filter(|recorded| recorded.outcome == worst.outcome);
-        let runtime = || cells.iter().filter_map(|recorded| recorded.cell.finding.runtime());
-        let all_flagged = |flag| {
-            sharing().all(|recorded| {
-                let cell = recorded.cell.finding.runtime();
-                cell.is_some_and(|cell| cell.verdict.flags.contains(&flag))
-            })
-        };
+        let runtime = || cells.iter().filter_map(|recorded| recorded.runtime());
+        let all_flagged =
+            |flag| sharing().all(|it| it.verdict().is_some_and(|it| it.flags.contains(&flag)));
         Some(Self {
             outcome: worst.outcome,
             count: sharing().count() as u64,
             total: cells.len() as u64,
             cell: worst.id,
             status: worst.cell.finding.status().to_owned(),
-            tolerance: worst.cell.finding.runtime().and_then(|cell| cell.verdict.tolerance.clone()),
+            tolerance: worst.verdict().and_then(|it| it.tolerance.clone()),
             under_exercised: all_flagged(Flag::UnderExercised),
             population_unknown: all_flagged(Flag::PopulationUnknown),
             claimed: cells.iter().filter_map(|it| it.cell.finding.claim()).count() as u64,

@@ -79,8 +79,7 @@ impl Summary {
         summary
     }
 
-    /// Counts one more cell.
-    pub fn add(&mut self, recorded: &RecordedCell) {
+    fn add(&mut self, recorded: &RecordedCell) {
         let at = recorded.cell.time();
         self.newest = self.newest.max(at);
         self.oldest = self.oldest.into_iter().chain(at).min();

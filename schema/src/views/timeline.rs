@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use crate::views::change::kind;
-use crate::{ChangeKind, Difference, Id, Outcome, RecordedCell, Run, cell_environment_changes};
+use crate::views::environment::between;
+use crate::{ChangeKind, Difference, Id, Outcome, RecordedCell, Run, Waiver};
 
 /// Only changes within so many of the latest runs make a key flaky.
 const RECENT: usize = 30;
@@ -50,9 +51,21 @@ vocabulary! {
 }
 
 impl Stretch {
-    /// From the places of its ends.
-    pub fn new(first: usize, last: usize, max_ulp: Option<(u64, u64)>) -> Self {
-        Self { first, last, max_ulp, change: None, environment: Vec::new() }
+    /// Rolls up a key's cells. Two are equal results if they agree in verdict and symptom, and under a
+    /// fixed seed in bits.
+    pub fn all(cells: &[RecordedCell]) -> Vec<Self> {
+        fn result(it: &RecordedCell) -> impl PartialEq {
+            let output = it.cell.finding.output_sha256().filter(|_| !it.cell.has_fresh_seed());
+            (it.outcome, it.cell.finding.status(), Waiver::symptom_of(it), output)
+        }
+        let mut all: Vec<Self> = Vec::new();
+        for equal in cells.chunk_by(|a, b| result(a) == result(b)) {
+            let ulps = equal.iter().filter_map(|it| it.verdict()?.max_ulp);
+            let first = all.last().map_or(0, |before| before.last + 1);
+            let (last, max_ulp) = (first + equal.len() - 1, ulps.clone().min().zip(ulps.max()));
+            all.push(Self { first, last, max_ulp, change: None, environment: Vec::new() });
+        }
+        all
     }
 
     fn has_changed(&self, field: &str) -> bool {
@@ -73,18 +86,20 @@ impl Timeline {
     ) -> Self {
         for stretch in stretches.iter_mut().skip(1) {
             let [old, new] = [&cells[stretch.first - 1], &cells[stretch.first]];
-            let openings = runs.get(&old.cell.run).zip(runs.get(&new.cell.run));
-            let openings = openings.map(|(old, new)| [&old.opening, &new.opening]);
-            stretch.environment =
-                cell_environment_changes([&old.cell.finding, &new.cell.finding], openings);
+            stretch.environment = between(&old.cell, &new.cell, runs);
             stretch.change = kind(old, new);
         }
         Self { cells, stretches }
     }
 
+    /// The place of the first bad run. A flaky key has no one run to blame.
+    pub fn blamed(&self) -> Option<usize> {
+        self.first_bad().filter(|_| self.trend() != Trend::Flaky).map(|it| it.first)
+    }
+
     /// The stretch at which the trouble that the key is still in began. If it is red now, that is
     /// where it last turned red.
-    pub fn first_bad(&self) -> Option<&Stretch> {
+    fn first_bad(&self) -> Option<&Stretch> {
         let first = |stretch: &Stretch| &self.cells[stretch.first];
         let ran = self.stretches.iter().rev().filter(|it| first(it).outcome != Outcome::Skipped);
         match ran.take_while(|it| first(it).is_failing()).last() {
@@ -106,13 +121,11 @@ impl Timeline {
         };
         let flips = || recent().filter(|it| it.change != Some(ChangeKind::Drift));
         // A generator's source is not recorded, so its text changing and changing back is no sign.
-        let is_runtime = self.cells.iter().all(|it| it.cell.finding.runtime().is_some());
+        let is_runtime = self.cells.iter().all(|it| it.runtime().is_some());
         let measured = self.cells.iter().all(|it| it.cell.finding.claim().is_none());
         let has_source = |it: &&Stretch| {
-            self.cells[it.first].cell.finding.runtime().is_some_and(|cell| {
-                cell.verdict.source_sha256.is_some()
-                    && !it.environment.iter().any(Difference::is_edit)
-            })
+            self.cells[it.first].verdict().is_some_and(|it| it.source_sha256.is_some())
+                && !it.environment.iter().any(Difference::is_edit)
         };
         let unexplained = recent().filter(|it| it.environment.is_empty()).count();
         let same_source = flips().filter(has_source).filter(|it| !it.has_changed("seed")).count();
@@ -125,20 +138,14 @@ impl Timeline {
             let mut earlier = recent().filter(|it| it.first < bad.first);
             bad.environment.iter().any(|it| it.field != "seed") && !earlier.any(|it| is_red(&it))
         });
-        if turned_red_once {
-            Trend::Regressed
-        } else if is_runtime && measured && is_flaky {
-            Trend::Flaky
-        } else if by_seed.count() > 0 {
-            Trend::InputDependent
-        } else if self.first_bad().is_some() {
-            Trend::Regressed
-        } else {
-            match last {
-                Some(ChangeKind::Recovery) => Trend::Recovered,
-                Some(ChangeKind::Drift) => Trend::Drifted,
-                _ => Trend::Steady,
-            }
+        match last {
+            _ if turned_red_once => Trend::Regressed,
+            _ if is_runtime && measured && is_flaky => Trend::Flaky,
+            _ if by_seed.count() > 0 => Trend::InputDependent,
+            _ if self.first_bad().is_some() => Trend::Regressed,
+            Some(ChangeKind::Recovery) => Trend::Recovered,
+            Some(ChangeKind::Drift) => Trend::Drifted,
+            _ => Trend::Steady,
         }
     }
 }

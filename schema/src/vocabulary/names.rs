@@ -49,13 +49,13 @@ macro_rules! vocabulary {
     (
         $(#[$meta:meta])*
         $name:ident($kind:literal) {
-            $($variant:ident = $text:literal $(| $also:literal)*: $meaning:literal,)+
+            $($(#[$mark:meta])* $variant:ident = $text:literal $(| $also:literal)*: $meaning:literal,)+
         }
     ) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum $name {
-            $(#[doc = $meaning] $variant,)+
+            $(#[doc = $meaning] $(#[$mark])* $variant,)+
         }
 
         impl $name {

@@ -14,12 +14,14 @@ vocabulary! {
 
 vocabulary! {
     /// A runtime cell's verdict against its oracle.
+    #[derive(Default)]
     Status("status") {
         BitIdentical = "BIT_IDENTICAL": "Every element has the oracle's bits.",
         PassUlpTolerance = "PASS_ULP_TOLERANCE": "Other bits, within the named number of ULP of the oracle.",
         PassAbsTolerance = "PASS_ABS_TOLERANCE": "Other bits, within the named absolute or relative distance of the oracle.",
         PassErrorBound = "PASS_ERROR_BOUND": "Other bits, with every element within its derived allowance of truth.",
         Fail = "FAIL": "The named tolerance is missed, a fault is proven, or a guard tripped.",
+        #[default]
         Error = "ERROR": "The kernel crashed, hung or gave no result.",
         Skipped = "SKIPPED": "The kernel could not run on this host.",
     }
@@ -27,11 +29,13 @@ vocabulary! {
 
 vocabulary! {
     /// The kernel's distance from truth beside the oracle's.
+    #[derive(Default)]
     AccuracyClass("accuracy class") {
         Matched = "MATCHED": "The same bits, and so the same error.",
         Improved = "IMPROVED": "The kernel is significantly nearer to truth than the oracle.",
         Comparable = "COMPARABLE": "Both were measured, and neither is significantly nearer to truth.",
         Inaccurate = "INACCURATE": "The kernel is significantly further from truth than the oracle.",
+        #[default]
         Unmeasured = "UNMEASURED": "There is no truth to measure against, or no output to measure.",
     }
 }

@@ -1,20 +1,24 @@
 //! The current cells, as JSON.
 
 use axum::Json;
-use axum::extract::{self, Path, Query};
+use axum::extract::{Path, Query};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use congruence_schema::{Filter, Matrix, RecordedCell, Refusal, Run, STALE_AFTER};
+use congruence_numerics::Op;
+use congruence_schema::{Filter, Id, Matrix, RecordedCell, Refusal, Run, STALE_AFTER};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::selection::count;
 use crate::routes::failure::{Failure, JsonFailure};
-use crate::routes::state::{Detail, State};
+use crate::routes::state::{Parameters, State};
 
 const DEFAULT_LIMIT: usize = 1_000;
 const MAX_LIMIT: usize = 10_000;
+
+/// How many cells of a key's history are shown.
+const HISTORY: u32 = 50;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct MatrixAnswer<'a> {
@@ -35,16 +39,29 @@ pub(super) struct CellPage<'a> {
     cells: Vec<&'a RecordedCell>,
 }
 
-pub(crate) async fn health(state: extract::State<State>) -> Result<impl IntoResponse, JsonFailure> {
+/// One cell with what surrounds it.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Detail {
+    #[serde(flatten)]
+    recorded: RecordedCell,
+    /// Whether the matrix still shows it.
+    current: bool,
+    /// The run that measured it.
+    environment: Option<Run>,
+    /// The latest cells of its key, newest first.
+    history: Vec<RecordedCell>,
+}
+
+pub(crate) async fn health(state: State) -> Result<impl IntoResponse, JsonFailure> {
     state.ledger.check_key().await?;
     Ok(Json(serde_json::json!({ "status": "ok", "entries": state.ledger.size().await? })))
 }
 
-pub(crate) async fn status(state: extract::State<State>) -> Result<impl IntoResponse, JsonFailure> {
+pub(crate) async fn status(state: State) -> Result<impl IntoResponse, JsonFailure> {
     Ok(([(CONTENT_TYPE, "application/json")], state.current().await?.status_file()))
 }
 
-pub(crate) async fn matrix(state: extract::State<State>) -> Result<Response, JsonFailure> {
+pub(crate) async fn matrix(state: State) -> Result<Response, JsonFailure> {
     let current = state.current().await?;
     let answer = MatrixAnswer {
         generated: Timestamp::now(),
@@ -56,32 +73,30 @@ pub(crate) async fn matrix(state: extract::State<State>) -> Result<Response, Jso
     Ok(Json(answer).into_response())
 }
 
-pub(crate) async fn cell(
-    state: extract::State<State>,
+pub(super) async fn cell(
+    state: State,
     Path(id): Path<String>,
 ) -> Result<Json<Detail>, JsonFailure> {
-    Ok(Json(state.detail(&id).await?))
+    let missing = |why: &str| Failure::not_found(format!("There is no cell {id:?}: {why}."));
+    let id = id.parse::<Id>().map_err(|error| missing(&error.to_string()))?;
+    let recorded = state.ledger.cell(id).await?;
+    let recorded = recorded.ok_or_else(|| missing("it may be in another ledger"))?;
+    Ok(Json(Detail {
+        current: state.live_since(id).await?.is_current(id),
+        environment: state.ledger.run(recorded.cell.run).await?,
+        history: state.ledger.history(recorded.key, HISTORY).await?,
+        recorded,
+    }))
 }
 
-pub(crate) async fn cells(
-    state: extract::State<State>,
-    Query(query): Query<Vec<(String, String)>>,
-) -> Result<Response, JsonFailure> {
+pub(crate) async fn cells(state: State, Query(query): Parameters) -> Result<Response, JsonFailure> {
     let current = state.current().await?;
     let (mut offset, mut limit, mut filters) = (0, DEFAULT_LIMIT, Vec::new());
     for (name, value) in &query {
         match name.as_str() {
             "offset" => offset = count(name, value, usize::MAX)?,
             "limit" => limit = count(name, value, MAX_LIMIT)?,
-            _ => filters.push(
-                Filter::parse(
-                    name,
-                    value,
-                    &current.snapshot.cells,
-                    congruence_numerics::Op::names(),
-                )
-                .map_err(Failure::bad_request)?,
-            ),
+            _ => filters.push(Filter::parse(name, value, &current.snapshot.cells, Op::names())?),
         }
     }
     let matching = current.snapshot.cells.iter().filter(|cell| Filter::all_admit(&filters, cell));

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use axum::extract::{self, Request};
+use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use congruence_ledger::Receipt;
-use congruence_numerics::Op;
-use congruence_numerics::{Call, Check, Tensor, element_count};
+use congruence_numerics::{Call, Check, Op, Tensor, element_count};
 use congruence_schema::{Attributes, Dtype, Hash, Outcome, Token, grouped};
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -63,7 +62,7 @@ struct Operand {
 }
 
 pub(crate) async fn check(
-    state: extract::State<State>,
+    state: State,
     Extension(token): Extension<Token>,
     request: Request,
 ) -> Result<Json<Receipt>, JsonFailure> {
@@ -101,9 +100,7 @@ impl Comparison {
         let mut result = json!(verdict);
         (result["op"], result["dtype"], result["shape"]) =
             (json!(cell.op), json!(cell.dtype), json!(cell.shape));
-        Ok(
-            json!({ "compared": "tensors", "agrees": checked.agrees(), "outcome": verdict.outcome(), "result": result }),
-        )
+        Ok(finding("tensors", checked.agrees(), verdict.outcome(), result))
     }
 
     fn call(&self) -> Result<Option<Call>, String> {
@@ -162,10 +159,12 @@ impl Comparison {
             "reference_sha256": Hash::of(&reference),
             "candidate_sha256": Hash::of(&candidate),
         });
-        Ok(
-            json!({ "compared": "bytes", "agrees": first.is_none(), "outcome": outcome, "result": result }),
-        )
+        Ok(finding("bytes", first.is_none(), outcome, result))
     }
+}
+
+fn finding(compared: &str, agrees: bool, outcome: Outcome, result: Value) -> Value {
+    json!({ "compared": compared, "agrees": agrees, "outcome": outcome, "result": result })
 }
 
 impl Operand {

@@ -1,16 +1,18 @@
 //! The export and the checkpoint, as the verbs of those names give them.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek};
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{self, Query};
+use axum::extract::Query;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use congruence_ledger::{ExportFilter, ExportFormat};
+use congruence_numerics::Op;
 use congruence_schema::{Id, RecordedCell, TypedTime, UnknownName};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -18,12 +20,12 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use crate::model::selection::{Selection, choosers, is_chooser};
 use crate::routes::failure::{Failure, JsonFailure};
-use crate::routes::state::State;
+use crate::routes::state::{Parameters, State};
 
 /// How long a download may stall before its place goes to another.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub(crate) async fn checkpoint(state: extract::State<State>) -> Result<String, JsonFailure> {
+pub(crate) async fn checkpoint(state: State) -> Result<String, JsonFailure> {
     let unsigned = || Failure::not_found("The ledger is of an older format, and not signed.");
     Ok(state.ledger.checkpoint().await?.ok_or_else(unsigned)?.0.note)
 }
@@ -31,8 +33,8 @@ pub(crate) async fn checkpoint(state: extract::State<State>) -> Result<String, J
 /// It is written to a temporary file first, so that a failure has a status and never passes for a
 /// short table.
 pub(crate) async fn export(
-    state: extract::State<State>,
-    Query(query): Query<Vec<(String, String)>>,
+    state: State,
+    Query(query): Parameters,
 ) -> Result<Response, JsonFailure> {
     let (format, filter) = choices(&query, &state).await?;
     let (place, ledger) = (state.exports.clone().acquire_owned().await.ok(), state.ledger.clone());
@@ -62,11 +64,10 @@ async fn choices(
     let (mut format, mut runs, mut ops, mut span) =
         (ExportFormat::Audit, vec![], vec![], [None; 2]);
     for (name, value) in query {
-        let time = || {
-            value.parse::<TypedTime>().map_err(|why| Failure::bad_request(format!("{name}: {why}")))
-        };
+        let wrong = |why: &dyn Display| Failure::bad_request(format!("{name}: {why}"));
+        let time = || value.parse::<TypedTime>().map_err(|why| wrong(&why));
         match name.as_str() {
-            "format" => format = value.parse().map_err(Failure::bad_request)?,
+            "format" => format = value.parse()?,
             "run" => runs.extend(value.split(',').map(str::to_owned)),
             "op" if value.contains(',') && state.current().await?.check_op(value).is_ok() => {
                 ops.push(value.clone())
@@ -74,23 +75,12 @@ async fn choices(
             "op" => ops.extend(value.split(',').map(str::to_owned)),
             "from" => span[0] = Some(time()?),
             "to" => span[1] = Some(time()?),
-            "key" => {
-                keys.insert(
-                    value.parse().map_err(|why| Failure::bad_request(format!("key: {why}")))?,
-                );
-            }
+            "key" => keys.extend([value.parse::<Id>().map_err(|why| wrong(&why))?]),
             _ if is_chooser(name) => chosen.push((name.clone(), value.clone())),
-            _ => {
-                return Err(Failure::bad_request(UnknownName::new(
-                    "parameter",
-                    name,
-                    parameters(),
-                )));
-            }
+            _ => return Err(UnknownName::new("parameter", name, parameters()).into()),
         }
     }
-    let mut filter =
-        state.ledger.export_filter(&runs, &ops, congruence_numerics::Op::names(), span).await?;
+    let mut filter = state.ledger.export_filter(&runs, &ops, Op::names(), span).await?;
     filter.keys =
         if chosen.is_empty() { keys } else { keys_of(&chosen, &keys, &filter, state).await? };
     Ok((format, filter))
@@ -151,8 +141,6 @@ fn stream(file: File, place: Option<OwnedSemaphorePermit>) -> Body {
 }
 
 fn no_room(error: io::Error) -> Failure {
-    Failure::new(
-        StatusCode::SERVICE_UNAVAILABLE,
-        format!("The export could not be prepared: {error}"),
-    )
+    let why = format!("The export could not be prepared: {error}");
+    Failure::new(StatusCode::SERVICE_UNAVAILABLE, why)
 }

@@ -1,6 +1,6 @@
 //! What collectors send, and what is known of them.
 
-use axum::extract::{self, Query, Request};
+use axum::extract::{Query, Request};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use congruence_ledger::{Acknowledgement, Push};
@@ -14,7 +14,7 @@ use super::upload;
 use crate::model::selection::count;
 use crate::routes::failure::{Failure, JsonFailure};
 use crate::routes::own_thread::on_own_thread;
-use crate::routes::state::State;
+use crate::routes::state::{Parameters, State};
 
 const DEFAULT_RUNS: usize = 100;
 const MAX_RUNS: usize = 10_000;
@@ -40,7 +40,7 @@ pub(crate) struct Waivers {
 }
 
 pub(crate) async fn push(
-    state: extract::State<State>,
+    state: State,
     Extension(token): Extension<Token>,
     request: Request,
 ) -> Result<Json<Acknowledgement>, JsonFailure> {
@@ -60,7 +60,7 @@ pub(crate) async fn push(
 }
 
 pub(crate) async fn heartbeat(
-    state: extract::State<State>,
+    state: State,
     Extension(token): Extension<Token>,
     request: Request,
 ) -> Result<StatusCode, JsonFailure> {
@@ -77,32 +77,26 @@ pub(crate) async fn heartbeat(
 }
 
 pub(crate) async fn runs(
-    state: extract::State<State>,
-    Query(query): Query<Vec<(String, String)>>,
+    state: State,
+    Query(query): Parameters,
 ) -> Result<Json<Runs>, JsonFailure> {
     let (mut collector, mut limit) = (None, DEFAULT_RUNS);
     for (name, value) in &query {
         match name.as_str() {
             "collector" => collector = Some(value.as_str()),
             "limit" => limit = count(name, value, MAX_RUNS)?,
-            _ => Err(Failure::bad_request(UnknownName::new(
-                "parameter",
-                name,
-                ["collector", "limit"],
-            )))?,
+            _ => Err(UnknownName::new("parameter", name, ["collector", "limit"]))?,
         }
     }
     Ok(Json(Runs { runs: state.ledger.records(collector, limit as u32).await? }))
 }
 
-pub(crate) async fn collectors(
-    state: extract::State<State>,
-) -> Result<Json<Collectors>, JsonFailure> {
+pub(crate) async fn collectors(state: State) -> Result<Json<Collectors>, JsonFailure> {
     let current = state.current().await?;
     let collectors = state.ledger.collectors(&current.snapshot).await?;
     Ok(Json(Collectors { collectors, incomplete_groups: current.incomplete_groups.clone() }))
 }
 
-pub(crate) async fn waivers(state: extract::State<State>) -> Result<Json<Waivers>, JsonFailure> {
+pub(crate) async fn waivers(state: State) -> Result<Json<Waivers>, JsonFailure> {
     Ok(Json(Waivers { waivers: state.current().await?.waivers() }))
 }

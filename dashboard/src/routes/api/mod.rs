@@ -14,7 +14,7 @@ use congruence_schema::{Filter, Heartbeat};
 
 use self::openapi::{Endpoint, get, json, object, post, text};
 pub(crate) use self::upload::discard;
-use super::state::{Detail, State};
+use super::state::State;
 
 pub(super) fn router() -> Router<State> {
     endpoints().into_iter().fold(Router::new(), |router, it| router.route(it.path, it.handler))
@@ -26,8 +26,8 @@ fn endpoints() -> Vec<Endpoint> {
             .about("The current cells, joined by op"),
         get("/api/v1/cells", cells::cells, json::<cells::CellPage>)
             .about("The current cells, filtered and paged")
-            .taking(Filter::FIELDS.into_iter().chain(["limit", "offset"])),
-        get("/api/v1/cells/{id}", cells::cell, json::<Detail>)
+            .taking(Filter::fields().chain(["limit", "offset"])),
+        get("/api/v1/cells/{id}", cells::cell, json::<cells::Detail>)
             .about("One cell, with its run and its history"),
         get("/api/v1/runs", fleet::runs, json::<fleet::Runs>)
             .about("The latest runs, with the token that pushed each")

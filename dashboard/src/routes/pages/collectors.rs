@@ -2,23 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use axum::extract::{self, Query};
+use axum::extract::Query;
 use congruence_schema::{
     CollectorState, RecordedCell, Run, WaiverStanding, WaiverState, grouped_by,
 };
 use leptos::prelude::*;
 
-use super::{Answer, Parameters};
+use super::Answer;
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::{link, unknown_among};
-use crate::routes::state::State;
+use crate::routes::state::{Parameters, State};
 use crate::view::components::age::{Age, exactly, span};
 use crate::view::components::notices::{ignored, notice};
 use crate::view::components::shell::{Page, lead, next_step};
-use crate::view::components::table::{list, table, two_lines};
+use crate::view::components::table::{em, list, table, two_lines};
 use crate::view::components::{links, mark, run};
 
-pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
+pub(crate) async fn page(state: State, Query(query): Parameters) -> Answer {
     let live = state.live().await?;
     let runs = &live.current.snapshot.runs;
     let cells = grouped_by(&Vec::from_iter(live.cells()), |it| Some(&*it.cell.collector));
@@ -40,7 +40,7 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
         let about = "A cell is stale once its collector’s next run is two hours overdue, or with no schedule after 26 hours.";
         let waivers = live.waivers.iter().map(waiver).collect();
         view! {
-            {lead("Collectors".to_owned(), about, (!cells.is_empty()).then(|| links::downloads([])))}
+            {lead("Collectors", about, (!cells.is_empty()).then(|| links::downloads([])))}
             {ignored(&unknown_among(&query, &[]))}
             <div class="notices">{groups.map(|it| notice("A split run is incomplete.", it.sentence())).collect_view()}</div>
             <section class="panel">{list("Collectors", &headings, names.iter().map(row).collect())}</section>
@@ -61,8 +61,7 @@ fn row(
         if cells.is_empty() { name.to_owned().into_any() } else { links::only("collector", name) };
     let host = last.filter(|it| !it.opening.is_import()).map(|it| &it.opening.host);
     let state = standing.map_or("imports and saved checks".into_any(), |it| {
-        let word =
-            if it.silent { view! { <em>"silent"</em> }.into_any() } else { "reporting".into_any() };
+        let word = if it.silent { em("silent") } else { "reporting".into_any() };
         two_lines(word, view! { "heard from "<Age at=it.last_seen /> })
     });
     let beat = standing.and_then(|it| it.heartbeat.as_ref());
@@ -76,7 +75,7 @@ fn row(
         let all = view! { {run::profile(it)}" · "<a href=link("/runs", [("collector", name)])>"all runs"</a> };
         two_lines(view! { {links::run(it.id)}" "{run::state(it)} }, all)
     });
-    let runtime = cells.iter().filter_map(|it| it.cell.finding.runtime());
+    let runtime = cells.iter().filter_map(|it| it.runtime());
     let devices: BTreeSet<_> = runtime
         .filter_map(|it| Some((it.backend, it.device.as_ref()?, it.software_device)))
         .collect();
@@ -95,10 +94,8 @@ fn row(
 }
 
 fn waiver(WaiverStanding { waiver, state, cell }: &WaiverStanding) -> Vec<AnyView> {
-    let word = match state {
-        WaiverState::Active => state.as_str().into_any(),
-        _ => view! { <em>{state.as_str()}</em> }.into_any(),
-    };
+    let word =
+        if *state == WaiverState::Active { state.as_str().into_any() } else { em(state.as_str()) };
     vec![
         view! { <a href=cell.map(|id| format!("/cell/{id}"))>{waiver.subject.clone()}</a> }
             .into_any(),

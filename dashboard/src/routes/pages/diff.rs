@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 
-use axum::extract::{self, Query};
+use axum::extract::Query;
 use congruence_schema::{
     Change, ChangeKind, Outcome, Run, UnknownName, changes, environment_changes, grouped,
 };
 use leptos::prelude::*;
 
-use super::{Answer, Parameters, run_named};
-use crate::routes::failure::Failure;
-use crate::routes::state::State;
+use super::{Answer, run_named};
+use crate::routes::state::{Parameters, State};
 use crate::view::components::changes::{change_list, differences};
+use crate::view::components::filters::select;
 use crate::view::components::links::{self, downloads};
 use crate::view::components::notices::notice;
 use crate::view::components::run;
@@ -22,11 +22,11 @@ use crate::view::components::table::{counted, panel};
 const OFFERED: u32 = 100;
 const LISTED: usize = 100;
 
-pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
+pub(crate) async fn page(state: State, Query(query): Parameters) -> Answer {
     let (ledger, mut chosen) = (&state.ledger, [None, None]);
     for (name, value) in query.iter().filter(|(name, value)| !value.is_empty() && name != "theme") {
         let sides = ["before", "after"];
-        let unknown = || Failure::bad_request(UnknownName::new("parameter", name, sides));
+        let unknown = || UnknownName::new("parameter", name, sides);
         let side = sides.iter().position(|it| it == name).ok_or_else(unknown)?;
         chosen[side] = Some(run_named(ledger, value).await?);
     }
@@ -46,7 +46,7 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
     };
     let Some(before) = before else {
         return Ok(Page::new("Diff", Refresh::Steady).render(|| view! {
-            {lead("Diff".to_owned(), view! { "Run "{links::run(after.id)}" has no run before it with the same cells." }, ())}
+            {lead("Diff", view! { "Run "{links::run(after.id)}" has no run before it with the same cells." }, ())}
             {menus(&latest, &chosen)}
             <p class="panel nothing">"There is nothing to compare yet. Collect again, or pick another run."</p>
         }));
@@ -63,7 +63,7 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
         });
         let about = view! { "From "{side(&before)}" to "{side(after)}". Cells are paired by key." };
         view! {
-            {lead("Diff".to_owned(), about, downloads(ids.iter().map(|id| ("run", &**id))))}
+            {lead("Diff", about, downloads(ids.iter().map(|id| ("run", &**id))))}
             {menus(&latest, &chosen)}
             <div class="notices">{passed_over}{caveats([&before, after], chosen[0].is_some())}</div>
             {comparison([&before, after], &changes, unchanged)}
@@ -72,26 +72,15 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
 }
 
 fn menus(latest: &[Run], chosen: &[Option<Run>; 2]) -> AnyView {
-    let menu = |name: &'static str,
-                label: &'static str,
-                default: &'static str,
-                chosen: Option<&Run>| {
+    let menu = |names, chosen: Option<&Run>| {
         let older = chosen.filter(|run| latest.iter().all(|it| it.id != run.id));
-        let option = |it: &Run| {
-            let (id, selected) = (it.id.to_string(), chosen.is_some_and(|run| run.id == it.id));
-            view! { <option value=id.clone() data-key=id.clone() selected=selected>{run::title(it)}</option> }
-        };
-        view! {
-            <label class="wide">
-                <span>{label}</span>
-                <select name=name><option value="">{default}</option>{latest.iter().chain(older).map(option).collect_view()}</select>
-            </label>
-        }
+        let options = latest.iter().chain(older).map(|it| (it.id.to_string(), run::title(it)));
+        select(names, Some("wide"), options, chosen.map(|run| run.id.to_string()).as_deref())
     };
     view! {
         <form class="filters" data-key="filters" autocomplete="off" aria-label="The runs to compare">
-            {menu("before", "Before", "The comparable run before it", chosen[0].as_ref())}
-            {menu("after", "After", "The last run", chosen[1].as_ref())}
+            {menu(["before", "Before", "The comparable run before it"], chosen[0].as_ref())}
+            {menu(["after", "After", "The last run"], chosen[1].as_ref())}
             <button class="apply" type="submit">"Compare"</button>
         </form>
     }
@@ -101,29 +90,27 @@ fn menus(latest: &[Run], chosen: &[Option<Run>; 2]) -> AnyView {
 /// The default earlier run is the earlier one, even where a wrong clock dated it later.
 fn caveats([before, after]: [&Run; 2], was_chosen: bool) -> Vec<AnyView> {
     let (old, new) = (&before.opening, &after.opening);
-    let all = [
-        (
-            before.finished_at.and(after.finished_at).is_none(),
-            "A run is unfinished.",
-            "Cells that it did not reach have not passed.",
-        ),
-        (
-            old.collector != new.collector,
+    let mut all = Vec::new();
+    let mut say = |lead, rest: &'static str| all.push(notice(lead, rest));
+    if before.finished_at.and(after.finished_at).is_none() {
+        say("A run is unfinished.", "Cells that it did not reach have not passed.");
+    }
+    if old.collector != new.collector {
+        say(
             "These are two collectors’ runs.",
             "A key names its collector, so no cell has a partner.",
-        ),
-        (
-            old.seed != new.seed,
+        );
+    }
+    if old.seed != new.seed {
+        say(
             "The seeds differ.",
             "Other inputs give other bits, so only a move into or out of red is shown.",
-        ),
-        (
-            was_chosen && old.started_at > new.started_at,
-            "“Before” is the later run.",
-            "Regressions and recoveries have changed places.",
-        ),
-    ];
-    all.into_iter().filter(|it| it.0).map(|(_, lead, rest)| notice(lead, rest)).collect()
+        );
+    }
+    if was_chosen && old.started_at > new.started_at {
+        say("“Before” is the later run.", "Regressions and recoveries have changed places.");
+    }
+    all
 }
 
 fn comparison([before, after]: [&Run; 2], changes: &[Change], unchanged: usize) -> AnyView {

@@ -1,13 +1,13 @@
 //! `/`: the matrix, to search and filter.
 
-use axum::extract::{self, Query};
+use axum::extract::Query;
 use congruence_schema::{RecordedCell, grouped};
 use leptos::prelude::*;
 
-use super::{Answer, Parameters};
+use super::Answer;
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::Selection;
-use crate::routes::state::State;
+use crate::routes::state::{Parameters, State};
 use crate::view::components::cells::cell_table;
 use crate::view::components::filters::filters;
 use crate::view::components::grid::Grid;
@@ -17,19 +17,16 @@ use crate::view::components::notices::absences;
 use crate::view::components::overview::overview;
 use crate::view::components::run::refresh;
 use crate::view::components::shell::Page;
-use crate::view::components::table::counted;
+use crate::view::components::table::{aside, counted};
 
 /// The most rows of the matrix. A status file may name any number of kernels.
 const ROWS: usize = 200;
 
-pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
+pub(crate) async fn page(state: State, Query(query): Parameters) -> Answer {
     let live = state.live().await?;
     let selection = Selection::parse(&query, live.cells())?;
     let cells = selection.among(live.cells(), &live);
-    let below = || {
-        view! { {filters(live.cells(), true, &selection)}{results(cells.clone(), &selection, &live)} }
-            .into_any()
-    };
+    let below = || view! { {filters(live.cells(), true, &selection)}{results(cells.clone(), &selection, &live)} };
     let page = Page::new("Matrix", refresh(&live.current.snapshot.runs));
     Ok(page.render(|| overview(&cells, (&selection, &live), usize::MAX, below)))
 }
@@ -44,7 +41,7 @@ fn results(cells: Vec<&RecordedCell>, selection: &Selection, live: &LiveSnapshot
     let cut = (grid.len() > ROWS).then(|| {
         let words = format!("The matrix shows the worst {ROWS} of {}.", counted(grid.len(), "row"));
         grid.keep_by_worst(0..ROWS);
-        view! { <p class="aside">{words}</p> }
+        aside(words)
     });
     let count =
         if selection.narrows() { format!("{} of {all}", grouped(cells.len() as u64)) } else { all };

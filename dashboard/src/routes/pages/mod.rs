@@ -9,14 +9,12 @@ pub(crate) mod run;
 pub(crate) mod runs;
 pub(crate) mod wall;
 
-use axum::extract::Query;
 use axum::response::Html;
 use congruence_ledger::Ledger;
 use congruence_schema::Run;
 
 use crate::routes::failure::Failure;
 
-type Parameters = Query<Vec<(String, String)>>;
 type Answer = Result<Html<String>, Failure>;
 
 /// The run that has this id, or these first digits.

@@ -1,37 +1,30 @@
 //! `/op/{op}`: what an op is, its kernels, and which of them agree.
 
-use std::collections::BTreeSet;
-
-use axum::extract::{self, Path, Query};
-use congruence_numerics::Op;
-use congruence_numerics::Signature;
+use axum::extract::{Path, Query};
+use congruence_numerics::{Op, Signature};
 use congruence_schema::{Outcome, RecordedCell, Retirement, grouped_by};
 use leptos::prelude::*;
 
-use super::{Answer, Parameters};
+use super::Answer;
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::Selection;
 use crate::routes::failure::Failure;
-use crate::routes::state::State;
+use crate::routes::state::{Parameters, State};
 use crate::view::components::age::exactly;
 use crate::view::components::agreement::agreement;
 use crate::view::components::cells::{Texts, cell_table, device};
 use crate::view::components::filters::filters;
-use crate::view::components::join::figures;
+use crate::view::components::join::{figures, names};
 use crate::view::components::links::{self, downloads};
 use crate::view::components::mark;
 use crate::view::components::notices::ignored;
 use crate::view::components::shell::{Page, Refresh, lead};
-use crate::view::components::table::{counted, or_dash, panel, table, two_lines};
+use crate::view::components::table::{counted, listed, note, or_dash, panel, table, two_lines};
 
 /// The most retired keys that are listed.
 const RETIRED: usize = 200;
 
-pub(crate) async fn page(
-    state: extract::State<State>,
-    Path(op): Path<String>,
-    Query(query): Parameters,
-) -> Answer {
+pub(crate) async fn page(state: State, Path(op): Path<String>, Query(query): Parameters) -> Answer {
     let live = state.live().await?;
     let selection = Selection::parse(&query, live.cells())?;
     let all: Vec<RecordedCell> =
@@ -44,8 +37,7 @@ pub(crate) async fn page(
     }
     Ok(Page::new(&op, Refresh::Steady).render(|| {
         let chosen = selection.choices().filter(|(name, _)| *name != "op").chain([("op", &*op)]);
-        let lead =
-            lead(op.clone(), definition(&op), (!cells.is_empty()).then(|| downloads(chosen)));
+        let lead = lead(&op, definition(&op), (!cells.is_empty()).then(|| downloads(chosen)));
         let lead = view! { {lead}{ignored(&selection.ignored)} };
         if all.is_empty() {
             return view! { {lead}{retirements(&retired)} }.into_any();
@@ -87,30 +79,25 @@ fn definition(name: &str) -> AnyView {
         return "A user's own op, which the config of its collector defines.".into_any();
     };
     let Signature { inputs, attributes, .. } = op.signature();
-    let mut arguments = Vec::from_iter(inputs.iter().map(ToString::to_string)).join(", ");
-    if !attributes.is_empty() {
-        arguments +=
-            &format!("; {}", Vec::from_iter(attributes.iter().map(ToString::to_string)).join(", "));
-    }
-    view! { {op.meaning()}" "<code class="signature">{format!("{op}({arguments})")}</code> }
-        .into_any()
+    let separator = if attributes.is_empty() { "" } else { "; " };
+    let signature =
+        format!("{op}({}{separator}{})", listed(inputs.iter()), listed(attributes.iter()));
+    view! { {op.meaning()}" "<code class="signature">{signature}</code> }.into_any()
 }
 
 fn kernels(cells: &[&RecordedCell], all: &[RecordedCell], live: &LiveSnapshot) -> Option<AnyView> {
     let kernels = grouped_by(cells, |recorded| {
-        let cell = recorded.cell.finding.runtime()?;
+        let cell = recorded.runtime()?;
         Some((cell.backend, cell.verdict.claim.is_some(), &cell.device, cell.variant, &cell.kernel))
     });
     let texts = Texts::new(all);
     let row = |cells: Vec<&RecordedCell>| {
         let worst = *cells.iter().max_by_key(|it| it.severity())?;
-        let cell = worst.cell.finding.runtime()?;
-        let verdicts = cells.iter().filter_map(|it| Some(&it.cell.finding.runtime()?.verdict));
-        let causes: BTreeSet<&str> =
-            verdicts.filter_map(|it| Some(&*it.causes.first()?.cause)).collect();
+        let cell = worst.runtime()?;
+        let causes = names(&cells, |it| Some(&it.verdict()?.causes.first()?.cause));
         let why = match worst.outcome {
             Outcome::Skipped | Outcome::Error => worst.cell.finding.sentence(),
-            _ => or_dash(Some(Vec::from_iter(causes).join(", ")).filter(|it| !it.is_empty())),
+            _ => or_dash(Some(causes).filter(|it| !it.is_empty())),
         };
         let [ulp, floats] = figures(&cells);
         let name = view! { <span class="name">{links::only("kernel", &cell.kernel)}</span> };
@@ -122,7 +109,7 @@ fn kernels(cells: &[&RecordedCell], all: &[RecordedCell], live: &LiveSnapshot) -
             ulp,
             floats,
             texts.entry(worst),
-            view! { <span class="notes" title=why.clone()>{why.clone()}</span> }.into_any(),
+            note(why),
         ])
     };
     let headings =

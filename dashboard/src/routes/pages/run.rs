@@ -1,12 +1,12 @@
 //! `/runs/{id}`: one run, its environment and its cells.
 
-use axum::extract::{self, Path, Query};
+use axum::extract::{Path, Query};
 use congruence_schema::{BackendReport, RunRecord, Summary};
 use leptos::prelude::*;
 
-use super::{Answer, Parameters, run_named};
+use super::{Answer, run_named};
 use crate::model::selection::Selection;
-use crate::routes::state::State;
+use crate::routes::state::{Parameters, State};
 use crate::view::components::cells::cell_table;
 use crate::view::components::filters::filters;
 use crate::view::components::headline::headline;
@@ -17,7 +17,7 @@ use crate::view::components::shell::{Page, lead};
 use crate::view::components::table::{counted, definitions, facts, panel};
 
 pub(crate) async fn page(
-    state: extract::State<State>,
+    state: State,
     Path(typed): Path<String>,
     Query(query): Parameters,
 ) -> Answer {
@@ -35,7 +35,7 @@ pub(crate) async fn page(
         };
         let backends = run.opening.backends.iter().map(backend);
         view! {
-            {lead(title.clone(), about, actions)}
+            {lead(&title, about, actions)}
             {ignored(&selection.ignored)}
             <div class="banner alone">{headline(&cells, &all, &Summary::of(cells.iter().copied()), &live)}</div>
             <div class="panels">
@@ -59,22 +59,15 @@ fn backend(report: &BackendReport) -> (&'static str, AnyView) {
 }
 
 fn origin(RunRecord { run, token, signer, shard, .. }: &RunRecord) -> AnyView {
+    let shard =
+        shard.as_ref().map(|it| format!("{}/{} of the group {}", it.index, it.count, it.group));
+    let pushed = token.as_ref().map(|it| format!("by a push with the token {it}"));
     let lines = [
         ("Id", Some(run.id.to_string())),
         ("Seed", (!run.opening.is_import()).then(|| run.opening.seed.to_string())),
-        (
-            "Shard",
-            shard.as_ref().map(|it| format!("{}/{} of the group {}", it.index, it.count, it.group)),
-        ),
-        (
-            "Written",
-            Some(
-                token
-                    .as_ref()
-                    .map_or("here".to_owned(), |it| format!("by a push with the token {it}")),
-            ),
-        ),
+        ("Shard", shard),
+        ("Written", pushed.or(Some("here".to_owned()))),
         ("Collector’s key", signer.clone()),
     ];
-    facts("Record", lines.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+    facts("Record", lines)
 }

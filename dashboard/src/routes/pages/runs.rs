@@ -2,18 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use axum::extract::{self, Query};
+use axum::extract::Query;
 use congruence_schema::{Run, RunRecord};
 use leptos::prelude::*;
 
-use super::{Answer, Parameters};
+use super::Answer;
 use crate::model::selection::{Selection, link, unknown_among};
-use crate::routes::state::State;
+use crate::routes::state::{Parameters, State};
 use crate::view::components::age::{exactly, span};
 use crate::view::components::mark::{self, Tally};
 use crate::view::components::notices::ignored;
 use crate::view::components::shell::{Page, Refresh, lead, next_step};
-use crate::view::components::table::{Window, figure, list, two_lines};
+use crate::view::components::table::{Window, figure, hash, list, two_lines};
 use crate::view::components::{links, run};
 
 const ROWS: usize = 30;
@@ -24,11 +24,10 @@ const MOST: usize = 3_000;
 /// How long one request spends on counting verdicts. The page's next refresh goes on from there.
 const PATIENCE: Duration = Duration::from_millis(700);
 
-pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
+pub(crate) async fn page(state: State, Query(query): Parameters) -> Answer {
     // A collector that has departed still has its runs.
     let selection = Selection::parse(&query, &[])?;
-    let collector =
-        selection.pairs().find(|(name, _)| *name == "collector").map(|(_, value)| value);
+    let collector = selection.first("collector");
     let runs = state.ledger.runs(collector, MOST as u32).await?;
     let window = Window::new(runs.len(), ROWS, selection.page);
     let (began, mut shown) = (Instant::now(), Vec::new());
@@ -51,7 +50,7 @@ pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters)
         let ids: Vec<String> = shown.iter().map(|(it, _)| it.run.id.to_string()).collect();
         let downloads = (!ids.is_empty()).then(|| links::downloads(ids.iter().map(|id| ("run", &**id))));
         view! {
-            {lead("Runs".to_owned(), about, downloads)}
+            {lead("Runs", about, downloads)}
             {ignored(&unknown_among(&query, &["collector", "page"]))}
             <section class="panel">{list("Runs", &headings, shown.iter().map(row).collect())}{window.pager(&selection)}</section>
         }
@@ -68,17 +67,11 @@ fn row((record, tally): &(RunRecord, Option<Tally>)) -> Vec<AnyView> {
     let took = run.finished_at.filter(|_| !opening.is_import());
     let took =
         took.map(|at| format!("took {}", span(at.duration_since(opening.started_at).as_secs())));
-    let commit = opening
-        .build
-        .commit
-        .as_ref()
-        .map(|it| view! { <span class="hash">{format!("{it:.10}")}</span> });
+    let commit = opening.build.commit.as_ref().map(|it| hash(format!("{it:.10}")));
+    let token = record.token.as_ref().map(|name| format!("pushed with the token {name}"));
     vec![
         two_lines(links::run(*id), exactly(opening.started_at)),
-        two_lines(
-            collector,
-            record.token.as_ref().map(|name| format!("pushed with the token {name}")),
-        ),
+        two_lines(collector, token),
         two_lines(run::profile(run), seed),
         two_lines(run::state(run), took),
         figure(Some(run.recorded_cells)),

@@ -1,15 +1,14 @@
 //! `/wall`: the matrix in one screenful, for a display that nobody stands at.
 
-use std::sync::{Mutex, MutexGuard};
-
-use axum::extract::{self, Query};
+use axum::extract::Query;
 use axum::response::Html;
 use leptos::prelude::*;
+use parking_lot::Mutex;
 
-use super::{Answer, Parameters};
+use super::Answer;
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::Selection;
-use crate::routes::state::State;
+use crate::routes::state::{Parameters, State};
 use crate::view::components::grid::Grid;
 use crate::view::components::notices::absences;
 use crate::view::components::overview::overview;
@@ -38,9 +37,9 @@ struct Wall {
     seen: bool,
 }
 
-pub(crate) async fn page(state: extract::State<State>, Query(query): Parameters) -> Answer {
+pub(crate) async fn page(state: State, Query(query): Parameters) -> Answer {
     let live = state.live().await?;
-    if let Some(wall) = live.walls.all().iter_mut().find(|wall| wall.query == query) {
+    if let Some(wall) = live.walls.0.lock().iter_mut().find(|wall| wall.query == query) {
         wall.seen = true;
         return Ok(wall.page.clone());
     }
@@ -51,21 +50,17 @@ impl Walls {
     /// Draws ahead of time the walls that an earlier snapshot's viewers had.
     pub(crate) fn prepare_like(&self, earlier: &Self, live: &LiveSnapshot) {
         let seen =
-            Vec::from_iter(earlier.all().iter().filter(|it| it.seen).map(|it| it.query.clone()));
+            Vec::from_iter(earlier.0.lock().iter().filter(|it| it.seen).map(|it| it.query.clone()));
         // One that can no longer be drawn tells its viewer why.
         seen.into_iter().for_each(|query| drop(self.draw(query, live, false)));
     }
 
     fn draw(&self, query: Pairs, live: &LiveSnapshot, seen: bool) -> Answer {
-        let (page, mut all) = (drawn(&query, live)?, self.all());
+        let (page, mut all) = (drawn(&query, live)?, self.0.lock());
         if all.len() < KEPT && all.iter().all(|wall| wall.query != query) {
             all.push(Wall { query, page: page.clone(), seen });
         }
         Ok(page)
-    }
-
-    fn all(&self) -> MutexGuard<'_, Vec<Wall>> {
-        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 }
 
@@ -76,14 +71,15 @@ fn drawn(query: &Pairs, live: &LiveSnapshot) -> Answer {
     // Pages of even length, so that the last is not left with a row or two.
     let pages = grid.len().div_ceil(ROWS).max(1);
     let window = Window::new(grid.len(), grid.len().div_ceil(pages).max(1), selection.page);
-    let mut page = Page::new("Wall", refresh(&live.current.snapshot.runs));
+    let mut page =
+        Page { class: "wall", ..Page::new("Wall", refresh(&live.current.snapshot.runs)) };
     let mut scope: Vec<String> =
         selection.choices().map(|(name, value)| format!("Only {name}={value}")).collect();
     if window.pages > 1 {
         grid.keep_by_worst(window.rows);
         let next = (window.page + 1) % window.pages + 1;
-        page = Page::new("Wall", Refresh::Steady)
-            .followed_by(Some(selection.with("page", &next.to_string())));
+        page.refresh = Refresh::Steady;
+        page.next = Some(selection.with("page", &next.to_string()));
         scope.push(format!("Page {} of {}, worst first", window.page + 1, window.pages));
     }
     let below = || {
@@ -92,7 +88,6 @@ fn drawn(query: &Pairs, live: &LiveSnapshot) -> Answer {
             <div class="foot" data-key="foot">{grid.legend()}<p class="scope">{scope.join(" · ")}</p></div>
             {absences(&cells, ABSENCES)}
         }
-        .into_any()
     };
-    Ok(page.render_wall(|| overview(&cells, (&selection, live), ALERTS, below)))
+    Ok(page.render(|| overview(&cells, (&selection, live), ALERTS, below)))
 }

@@ -4,7 +4,7 @@ use congruence_schema::grouped;
 use leptos::prelude::AnyView;
 use plotters::prelude::*;
 
-use super::{BAR, FONT, RULE, figure, least_ulp};
+use super::{BAR, figure, least_ulp, styled};
 
 /// `counts` is by the bit length of the ULP distance.
 pub(crate) fn histogram(counts: &[u64]) -> Option<AnyView> {
@@ -31,25 +31,15 @@ pub(crate) fn histogram(counts: &[u64]) -> Option<AnyView> {
                 (first..counts.len().max(6) - 1).into_segmented(),
                 (0.5..(2.0 * most as f64).max(10.0)).log_scale(),
             )?;
-        chart
-            .configure_mesh()
-            .disable_x_mesh()
-            .max_light_lines(1)
-            .light_line_style(TRANSPARENT)
-            .bold_line_style(RULE.mix(0.25))
-            .axis_style(RULE)
-            .label_style(FONT)
+        styled(&mut chart.configure_mesh())
             .x_labels(9)
             .x_label_formatter(&label)
             .y_labels(5)
             .y_label_formatter(&|count| grouped(count.round() as u64))
             .draw()?;
         chart.draw_series(bars.map(|(bucket, &count)| {
-            let corners = [
-                (SegmentValue::Exact(bucket), 0.5),
-                (SegmentValue::Exact(bucket + 1), count as f64),
-            ];
-            let mut bar = Rectangle::new(corners, BAR.filled());
+            let [left, right] = [bucket, bucket + 1].map(SegmentValue::Exact);
+            let mut bar = Rectangle::new([(left, 0.5), (right, count as f64)], BAR.filled());
             bar.set_margin(0, 0, 1, 1);
             bar
         }))?;

@@ -1,10 +1,10 @@
 //! A key's greatest ULP distance, run by run.
 
-use congruence_schema::{Outcome, RecordedCell, Timeline, Trend};
+use congruence_schema::{Outcome, RecordedCell, Timeline};
 use leptos::prelude::AnyView;
 use plotters::prelude::*;
 
-use super::{FONT, RULE, figure, least_ulp};
+use super::{RULE, figure, least_ulp, styled};
 
 const GREEN: RGBColor = RGBColor(44, 160, 92);
 const AMBER: RGBColor = RGBColor(214, 150, 20);
@@ -14,12 +14,11 @@ pub(crate) fn history(timeline: &Timeline) -> Option<AnyView> {
     let cells = &timeline.cells;
     // 0 ULP is at 0, 1 at 1, 2 at 2, 4 at 3, and so on.
     let height = |it: &RecordedCell| {
-        let ulp = it.cell.finding.runtime()?.verdict.max_ulp?;
+        let ulp = it.verdict()?.max_ulp?;
         Some(if ulp == 0 { 0.0 } else { (ulp as f64).log2() + 1.0 })
     };
     let top = cells.iter().filter_map(height).reduce(f64::max)?.max(3.0) + 1.0;
-    let first_bad =
-        timeline.first_bad().filter(|_| timeline.trend() != Trend::Flaky).map(|it| it.first);
+    let first_bad = timeline.blamed();
     let is_one_day =
         cells.last()?.cell.measured_at.duration_since(cells[0].cell.measured_at).as_hours() < 24;
     let when = |at: &i32| {
@@ -45,14 +44,7 @@ pub(crate) fn history(timeline: &Timeline) -> Option<AnyView> {
         let ulp = |bits: &f64| {
             if bits.fract() == 0.0 { least_ulp(*bits as usize) } else { String::new() }
         };
-        chart
-            .configure_mesh()
-            .disable_x_mesh()
-            .max_light_lines(1)
-            .light_line_style(TRANSPARENT)
-            .bold_line_style(RULE.mix(0.25))
-            .axis_style(RULE)
-            .label_style(FONT)
+        styled(&mut chart.configure_mesh())
             .x_labels(if is_one_day { 4 } else { 7 })
             .x_label_formatter(&when)
             .y_labels(6)

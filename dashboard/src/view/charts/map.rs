@@ -5,7 +5,7 @@ use congruence_schema::{Real, grouped};
 use leptos::prelude::AnyView;
 use plotters::prelude::*;
 
-use super::{FONT, RULE, SIZE, figure};
+use super::{FONT, RULE, SIZE, figure, styled};
 
 const NOT_FINITE: RGBColor = RGBColor(150, 80, 225);
 
@@ -56,11 +56,8 @@ pub(crate) fn error_map(map: &ErrorMap, is_sketch: bool) -> Option<AnyView> {
             .top_x_label_area_size(24)
             .y_label_area_size(48)
             .build_cartesian_2d(0..cols as i64, -(rows as i64)..0)?;
-        chart
-            .configure_mesh()
-            .disable_mesh()
-            .axis_style(RULE)
-            .label_style(FONT)
+        styled(&mut chart.configure_mesh())
+            .disable_y_mesh()
             .x_labels(6)
             .y_labels(6)
             .y_label_formatter(&|row| row.abs().to_string())
@@ -68,10 +65,8 @@ pub(crate) fn error_map(map: &ErrorMap, is_sketch: bool) -> Option<AnyView> {
         let corner = |row: usize, col: usize| {
             ((col * across).min(cols) as i64, -((row * down).min(rows) as i64))
         };
-        chart.draw_series([Rectangle::new(
-            [(0, 0), (cols as i64, -(rows as i64))],
-            RULE.mix(0.1).filled(),
-        )])?;
+        let whole = [(0, 0), (cols as i64, -(rows as i64))];
+        chart.draw_series([Rectangle::new(whole, RULE.mix(0.1).filled())])?;
         for (row, line) in map.tiles.iter().enumerate() {
             chart.draw_series(line.iter().enumerate().filter_map(|(col, gap)| {
                 let colour = if (*gap)?.is_infinite() { NOT_FINITE } else { heat(share((*gap)?)) };

@@ -7,6 +7,7 @@ mod timing;
 mod truth;
 
 use leptos::prelude::*;
+use plotters::chart::MeshStyle;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
@@ -49,6 +50,14 @@ fn figure(
         </section>
     };
     Some(panel.into_any())
+}
+
+/// The axes and level rules that every chart has.
+fn styled<'m, 'a, 'b, X: Ranged, Y: Ranged, B: DrawingBackend>(
+    mesh: &'m mut MeshStyle<'a, 'b, X, Y, B>,
+) -> &'m mut MeshStyle<'a, 'b, X, Y, B> {
+    mesh.disable_x_mesh().max_light_lines(1).light_line_style(TRANSPARENT);
+    mesh.bold_line_style(RULE.mix(0.25)).axis_style(RULE).label_style(FONT)
 }
 
 /// The least ULP distance that has this bit length.

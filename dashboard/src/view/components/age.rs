@@ -14,7 +14,7 @@ pub(crate) fn Age(at: Timestamp, #[prop(optional)] stale: bool) -> impl IntoView
 
 /// A claim may have no time, and the time of its import must not pass for one.
 pub(crate) fn age_of(recorded: &RecordedCell, live: &LiveSnapshot) -> AnyView {
-    let stale = live.is_stale(recorded) && live.current.cell(recorded.id).is_some();
+    let stale = live.is_stale(recorded) && live.is_current(recorded.id);
     match recorded.cell.time() {
         Some(at) => {
             view! { <Age at stale />{stale.then(|| view! { " "<i>"stale"</i> })} }.into_any()

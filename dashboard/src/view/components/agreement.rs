@@ -25,8 +25,7 @@ type Outputs<'a> = HashMap<String, Option<&'a str>>;
 pub(crate) fn agreement(cells: &[&RecordedCell], live: &LiveSnapshot) -> Option<AnyView> {
     let (mut sources, mut stale) = (BTreeMap::<Source, Outputs>::new(), BTreeSet::new());
     for recorded in cells.iter().filter(|it| it.outcome != Outcome::Error) {
-        let Some(cell) = recorded.cell.finding.runtime().filter(|it| it.verdict.claim.is_none())
-        else {
+        let Some(cell) = recorded.runtime().filter(|it| it.verdict.claim.is_none()) else {
             continue;
         };
         let (verdict, collector) = (&cell.verdict, &*recorded.cell.collector);
@@ -82,7 +81,7 @@ pub(crate) fn agreement(cells: &[&RecordedCell], live: &LiveSnapshot) -> Option<
         format!(" These are the first {MOST} of {}; a filter narrows them.", sources.len())
     });
     let content = view! {
-        {scrolling("Agreement between kernels", table.into_any())}
+        {scrolling("Agreement between kernels", table)}
         <p class="aside">"Of the cases that two ran on the same inputs, how many gave the same bits. Two kernels can agree and both be wrong."{cut}</p>
     };
     (shown.len() > 1).then(|| panel("Who agrees with whom, bit for bit", content))

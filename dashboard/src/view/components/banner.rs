@@ -7,7 +7,7 @@ use leptos::prelude::*;
 
 use super::age::Age;
 use super::headline::headline;
-use super::table::counted;
+use super::table::{counted, em, listed};
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::recent_changes::Since;
 use crate::model::selection::{Selection, link};
@@ -50,7 +50,7 @@ fn news(cells: &[&RecordedCell], selection: &Selection, live: &LiveSnapshot) -> 
     let unfinished = live.unfinished(cells);
     let number = |count: usize| grouped(count as u64);
 
-    let (tone, words) = match live.since() {
+    let (tone, words) = match live.current.recent.since {
         _ if !broke.is_empty() => ("alarm", format!("▼ {} broke", number(broke.len()))),
         _ if cells.is_empty() => ("calm", "No cells".to_owned()),
         _ if broken > 0 && stale < cells.len() => {
@@ -72,7 +72,7 @@ fn news(cells: &[&RecordedCell], selection: &Selection, live: &LiveSnapshot) -> 
         Some(_) => ("calm", "Nothing broke".to_owned()),
     };
     let is_old = |it: &&RecordedCell| it.cell.measured_at < live.now - STALE_AFTER;
-    let since = match live.since() {
+    let since = match live.current.recent.since {
         Some(_) if cells.iter().all(is_old) || broke.iter().copied().any(is_old) => {
             "As of the last run"
         }
@@ -88,9 +88,9 @@ fn news(cells: &[&RecordedCell], selection: &Selection, live: &LiveSnapshot) -> 
         }
         false => live.broke(it),
     };
-    let names = cells.iter().filter(is_named).map(|it| &it.cell.finding);
-    let names: BTreeSet<&str> = names.map(|it| it.op().unwrap_or(it.kernel())).collect();
-    let mut named = Vec::from_iter(names.iter().copied().take(NAMED)).join(", ");
+    let names: BTreeSet<_> =
+        cells.iter().filter(is_named).map(|it| it.cell.finding.name()).collect();
+    let mut named = listed(names.iter().take(NAMED));
     if names.len() > NAMED {
         named += &format!(" and {} more", names.len() - NAMED);
     }
@@ -105,13 +105,12 @@ fn news(cells: &[&RecordedCell], selection: &Selection, live: &LiveSnapshot) -> 
         (of_kind(ChangeKind::Recovery), "recovered", "", "changed"),
         (count(&|it| live.is_waived(it)), "waived", "", "open"),
     ];
-    let figures = figures.into_iter().filter(|(count, ..)| *count > 0);
-    let figures = figures
-        .map(|(count, what, class, switch)| (format!("{} {what}", number(count)), class, switch));
-    let figures = figures.filter(|(text, ..)| *text != words).map(|(text, class, switch)| {
-        view! { <li><a class=class href=within(switch)>{text}</a></li> }
-    });
-    let figures = figures.collect_view();
+    let figure = |(count, what, class, switch): (usize, &str, &'static str, _)| {
+        let text = format!("{} {what}", number(count));
+        (count > 0 && text != words)
+            .then(|| view! { <li><a class=class href=within(switch)>{text}</a></li> })
+    };
+    let figures = figures.into_iter().filter_map(figure).collect_view();
     let href = (broken + failing + drifted > 0)
         .then(|| within(if broken == 0 && failing > 0 { "open" } else { "changed" }));
     view! {
@@ -132,11 +131,10 @@ fn age(cells: &[&RecordedCell], summary: &Summary, live: &LiveSnapshot) -> AnyVi
         None => view! { <h2>"Age"</h2><p class="words"><span class="age stale">"unknown"</span></p> }.into_any(),
     };
     let oldest = summary.oldest.map(|at| view! { <li>"oldest "<Age at /></li> });
-    let stale = (stale > 0)
-        .then(|| view! { <li><em>{format!("{} stale", grouped(stale as u64))}</em></li> });
-    let undated = (summary.age_unknown > 0).then(|| {
-        view! { <li><em>{format!("age unknown for {}", grouped(summary.age_unknown))}</em></li> }
-    });
+    let warning = |count: u64, words: String| (count > 0).then(|| view! { <li>{em(words)}</li> });
+    let stale = warning(stale as u64, format!("{} stale", grouped(stale as u64)));
+    let undated =
+        warning(summary.age_unknown, format!("age unknown for {}", grouped(summary.age_unknown)));
     view! { <section id="newest" class="freshness">{newest}<ul>{oldest}{stale}{undated}</ul></section> }
         .into_any()
 }

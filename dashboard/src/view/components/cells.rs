@@ -1,15 +1,15 @@
 //! The table of cells, a kernel and a case to a row.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use congruence_schema::{
-    AccuracyClass, Finding, Outcome, RecordedCell, RuntimeCell, Verdict, grouped,
+    AccuracyClass, Finding, Outcome, RecordedCell, RuntimeCell, Verdict, grouped, grouped_by,
 };
 use leptos::prelude::*;
 
 use super::age::age_of;
 use super::join::max_ulp;
-use super::table::{Window, figure, or_dash, row, scrolling, two_lines};
+use super::table::{Window, figure, note, or_dash, row, scrolling, two_lines};
 use super::{claims, links, mark};
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::Selection;
@@ -31,10 +31,8 @@ pub(crate) fn cell_table(
         let sort = Some(selection.sort).filter(|it| it.by == by);
         let turned = if sort.is_some_and(|it| !it.reversed) { "-" } else { "" };
         let order = sort.map(|it| if it.is_ascending() { "ascending" } else { "descending" });
-        let (href, class) = (
-            selection.with("sort", &format!("{turned}{name}")),
-            matches!(by, By::Ulp | By::Floats).then_some("figures"),
-        );
+        let href = selection.with("sort", &format!("{turned}{name}"));
+        let class = matches!(by, By::Ulp | By::Floats).then_some("figures");
         view! { <th scope="col" class=class aria-sort=order><a data-in-place href=href>{title}</a></th> }
     };
     let rows = cells[window.rows.clone()]
@@ -46,27 +44,24 @@ pub(crate) fn cell_table(
             <tbody>{rows.collect_view()}</tbody>
         </table>
     };
-    view! { {scrolling("Cells", table.into_any())}{window.pager(selection)} }.into_any()
+    view! { {scrolling("Cells", table)}{window.pager(selection)} }.into_any()
 }
 
 /// The migration cells of each op.
-pub(crate) struct Texts<'a>(HashMap<&'a str, Vec<&'a RecordedCell>>);
+pub(crate) struct Texts<'a>(BTreeMap<&'a str, Vec<&'a RecordedCell>>);
 
 impl<'a> Texts<'a> {
     pub(crate) fn new(cells: &'a [RecordedCell]) -> Self {
-        let mut by_op = HashMap::<_, Vec<_>>::new();
-        for recorded in cells.iter().filter(|it| it.cell.finding.migration().is_some()) {
-            by_op.entry(name(recorded)).or_default().push(recorded);
-        }
-        Self(by_op)
+        let emitted = Vec::from_iter(cells.iter().filter(|it| it.runtime().is_none()));
+        Self(grouped_by(&emitted, |it| Some(it.cell.finding.name())))
     }
 
     /// The worst migration cell of a runtime cell's own text, or else of its op; and which it is.
     fn of(&self, recorded: &RecordedCell) -> Option<(&'a RecordedCell, bool)> {
-        let cell = recorded.cell.finding.runtime()?;
+        let cell = recorded.runtime()?;
         let is_own =
             |it: &RecordedCell| it.cell.finding.migration().is_some_and(|it| it.is_text_of(cell));
-        let all = self.0.get(name(recorded))?.iter().map(|&it| (it, is_own(it)));
+        let all = self.0.get(recorded.cell.finding.name())?.iter().map(|&it| (it, is_own(it)));
         all.max_by_key(|(it, is_own)| (*is_own, it.outcome))
     }
 
@@ -77,16 +72,11 @@ impl<'a> Texts<'a> {
     }
 }
 
-fn name(recorded: &RecordedCell) -> &str {
-    recorded.cell.finding.op().unwrap_or(recorded.cell.finding.kernel())
-}
-
 fn entries(recorded: &RecordedCell, texts: &Texts, live: &LiveSnapshot) -> Vec<AnyView> {
     let finding = &recorded.cell.finding;
-    let runtime = finding.runtime();
+    let (runtime, verdict) = (recorded.runtime(), recorded.verdict());
     let op = finding.op().map_or("unmapped".into_any(), links::op);
     let variant = runtime.and_then(|it| it.variant).map(|it| format!(" · {it}"));
-    let kernel = view! { <a class="name" href=format!("/cell/{}", recorded.id)>{finding.kernel().to_owned()}</a> };
     let dash = || "–".into_any();
     let (shape, device) = match finding {
         Finding::Migration(cell) => (two_lines("emitted text", cell.generator.clone()), dash()),
@@ -94,16 +84,14 @@ fn entries(recorded: &RecordedCell, texts: &Texts, live: &LiveSnapshot) -> Vec<A
     };
     let collector = (live.current.snapshot.runs.len() > 1).then(|| recorded.cell.collector.clone());
     vec![
-        two_lines(kernel, view! { {op}{variant} }),
+        two_lines(links::kernel(recorded), view! { {op}{variant} }),
         shape,
         two_lines(mark::link(recorded), standing(recorded, live)),
-        max_ulp(runtime.iter().map(|it| &it.verdict)),
-        figure(runtime.and_then(|it| it.verdict.total_floats)),
+        max_ulp(verdict.into_iter()),
+        figure(verdict.and_then(|it| it.total_floats)),
         or_dash(runtime.map(|it| &it.oracle)).into_any(),
         device,
-        runtime
-            .filter(|_| recorded.outcome != Outcome::Skipped)
-            .map_or_else(dash, |it| accuracy(&it.verdict)),
+        verdict.filter(|_| recorded.outcome != Outcome::Skipped).map_or_else(dash, accuracy),
         texts.entry(recorded),
         two_lines(age_of(recorded, live), collector),
         notes(recorded),
@@ -113,10 +101,8 @@ fn entries(recorded: &RecordedCell, texts: &Texts, live: &LiveSnapshot) -> Vec<A
 fn shape(cell: &RuntimeCell) -> AnyView {
     let fresh = cell.verdict.fresh_seed.then_some("fresh seed");
     let words = [cell.dtype.map(|it| it.as_str()), cell.suite.map(|it| it.as_str()), fresh];
-    let case = two_lines(
-        or_dash(cell.shape.as_ref()),
-        Vec::from_iter(words.into_iter().flatten()).join(" · "),
-    );
+    let words = Vec::from_iter(words.into_iter().flatten()).join(" · ");
+    let case = two_lines(or_dash(cell.shape.as_ref()), words);
     view! { {case}{cell.settings().map(|it| view! { <small class="settings">{it}</small> })} }
         .into_any()
 }
@@ -130,14 +116,10 @@ pub(crate) fn device(cell: &RuntimeCell) -> AnyView {
 
 /// What has become of a current cell.
 fn standing(recorded: &RecordedCell, live: &LiveSnapshot) -> AnyView {
-    let change = live.change(recorded).map(|change| match live.is_broken(recorded) {
-        true => {
-            let words = if live.broke(recorded) { "▼ broke" } else { "▼ still broken" };
-            view! { <em title=change.sentence()>{words}</em>" " }.into_any()
-        }
-        false => {
-            view! { <span title=change.sentence()>{change.kind.as_str()}</span>" " }.into_any()
-        }
+    let words = if live.broke(recorded) { "▼ broke" } else { "▼ still broken" };
+    let change = live.change(recorded).map(|it| match live.is_broken(recorded) {
+        true => view! { <em title=it.sentence()>{words}</em>" " }.into_any(),
+        false => view! { <span title=it.sentence()>{it.kind.as_str()}</span>" " }.into_any(),
     });
     let platform = live.is_platform_finding(recorded).then(|| view! { <i>"platform"</i>" " });
     view! { {change}{platform}{live.is_waived(recorded).then(|| view! { <i>"waived"</i> })} }
@@ -178,6 +160,5 @@ fn notes(recorded: &RecordedCell) -> AnyView {
         notes.extend([&claim.diagnosis, &claim.note].into_iter().flatten().cloned());
         notes.push(format!("from {}", claims::file_name(claim)));
     }
-    let text = notes.join(" · ");
-    view! { <span class="notes" title=text.clone()>{text.clone()}</span> }.into_any()
+    note(notes.join(" · "))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use congruence_schema::{Claim, RecordedCell, Refusal, Summary, grouped};
 use leptos::prelude::*;
 
-use super::table::facts;
+use super::table::{facts, listed};
 
 /// How many files a notice names.
 const NAMED: usize = 3;
@@ -18,7 +18,7 @@ pub(crate) fn notice(cells: &[&RecordedCell], summary: &Summary) -> Option<AnyVi
     let files: BTreeSet<&str> = claims.map(file_name).collect();
     let files = match files.len() {
         0 => return None,
-        1..=NAMED => Vec::from_iter(files).join(", "),
+        1..=NAMED => listed(files),
         many => format!("{many} files"),
     };
     let all = grouped(total + migration_total);
@@ -59,7 +59,7 @@ pub(crate) fn panel(claim: &Claim) -> AnyView {
         ("Unknown names", names.reduce(|all, name| format!("{all}\n{name}"))),
         ("First id", claim.origin.map(|id| id.to_string())),
     ];
-    facts("Claim", lines.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+    facts("Claim", lines)
 }
 
 pub(crate) fn file_name(claim: &Claim) -> &str {

@@ -8,7 +8,7 @@ use leptos::prelude::*;
 use similar::{ChangeTag, DiffableStr, TextDiff};
 
 use super::long_lines::shortened;
-use super::table::{facts, scrolling};
+use super::table::{self, facts, scrolling};
 
 /// The most lines of one diff that a page shows.
 const MAX_LINES: usize = 2_000;
@@ -79,7 +79,7 @@ impl Kept {
 
     pub(crate) fn pin(&self) -> Option<AnyView> {
         let pin = self.pin.as_ref()?;
-        let lines = vec![
+        let lines = [
             ("Reason", pin.reason.clone()),
             ("Pinned by", pin.collector.clone()),
             ("Pinned at", format!("{:.0}", pin.pinned_at)),
@@ -106,14 +106,9 @@ fn panel(title: String, [old, new]: &[String; 2]) -> Option<AnyView> {
     let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
     let hunks = if old == new { vec![diff.ops().to_vec()] } else { diff.grouped_ops(CONTEXT) };
     let mut lines = hunks.iter().enumerate().flat_map(|(nth, hunk)| {
-        let gap = (nth > 0).then_some(Line {
-            tag: None,
-            places: [None; 2],
-            text: "⋯",
-            others: Vec::new(),
-        });
+        let gap = Line { tag: None, places: [None; 2], text: "⋯", others: Vec::new() };
         let changes = hunk.iter().flat_map(|op| diff.iter_changes(op).map(move |it| (op, it)));
-        gap.into_iter().chain(changes.map(|(op, change)| {
+        (nth > 0).then_some(gap).into_iter().chain(changes.map(|(op, change)| {
             let places = [change.old_index(), change.new_index()];
             let others = match places {
                 [Some(at), None] => nearby(&sides[1][op.new_range()], at - op.old_range().start),
@@ -129,14 +124,8 @@ fn panel(title: String, [old, new]: &[String; 2]) -> Option<AnyView> {
         view! { <p class="notice">{text}</p> }
     });
     let label = "Line numbers before and after, the change, and the text";
-    let panel = view! {
-        <section class="panel">
-            <h2>{title}</h2>
-            {scrolling(label, view! { <table class="diff"><tbody>{rows}</tbody></table> }.into_any())}
-            {more}
-        </section>
-    };
-    Some(panel.into_any())
+    let lines = scrolling(label, view! { <table class="diff"><tbody>{rows}</tbody></table> });
+    Some(table::panel(&title, view! { {lines}{more} }))
 }
 
 fn nearby<'a>(lines: &[&'a str], at: usize) -> Vec<&'a str> {

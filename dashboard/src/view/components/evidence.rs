@@ -6,7 +6,15 @@ use congruence_schema::{
 };
 use leptos::prelude::*;
 
-use super::table::{facts, or_dash, panel, table};
+use super::table::{facts, listed, or_dash, panel, samples, table};
+
+pub(crate) fn inputs(cell: &RuntimeCell) -> String {
+    listed(cell.inputs.iter().map(|(name, shape)| format!("{name} {shape:?}")))
+}
+
+pub(crate) fn attributes(cell: &RuntimeCell) -> String {
+    listed(cell.attributes.iter().map(|(name, value)| format!("{name}={value}")))
+}
 
 /// Its flags, and what was assumed.
 pub(crate) fn caveats(verdict: &Verdict) -> AnyView {
@@ -47,36 +55,20 @@ pub(crate) fn elements(cell: &RuntimeCell) -> Option<AnyView> {
     ];
     let first = cell.verdict.first.iter().map(|first| ("first", first));
     let worst = cell.verdict.worst.iter().map(|worst| ("worst", worst));
-    let dtype = cell.dtype.unwrap_or(Dtype::Float32);
-    table(
-        "Worst elements",
-        &headings,
-        worst
-            .chain(first)
-            .map(|(why, at)| element(why, at, dtype, cell.verdict.sweep.is_some()))
-            .collect(),
-    )
+    table("Worst elements", &headings, worst.chain(first).map(|it| element(it, cell)).collect())
 }
 
 pub(crate) fn against_oracle(verdict: &Verdict) -> AnyView {
-    let tolerance = or_dash(verdict.tolerance.as_ref());
-    facts(
-        "Against the oracle",
-        vec![
-            ("Floats compared", or_dash(verdict.total_floats.map(grouped))),
-            ("With other bits", or_dash(verdict.diverged_count.map(grouped))),
-            ("That made it fail", or_dash(verdict.failed_count.map(grouped))),
-            ("Max ULP", or_dash(verdict.max_ulp.map(grouped))),
-            ("Max difference", or_dash(verdict.abs_max)),
-            (
-                "Tolerance",
-                verdict
-                    .tolerance_source
-                    .as_ref()
-                    .map_or(tolerance.clone(), |source| format!("{tolerance} ({source})")),
-            ),
-        ],
-    )
+    let source = verdict.tolerance_source.as_ref().map(|source| format!(" ({source})"));
+    let lines = [
+        ("Floats compared", count(verdict.total_floats)),
+        ("With other bits", count(verdict.diverged_count)),
+        ("That made it fail", count(verdict.failed_count)),
+        ("Max ULP", count(verdict.max_ulp)),
+        ("Max difference", or_dash(verdict.abs_max)),
+        ("Tolerance", or_dash(verdict.tolerance.as_ref()) + &source.unwrap_or_default()),
+    ];
+    facts("Against the oracle", lines)
 }
 
 /// The tightest tolerance of each kind that the output meets.
@@ -91,13 +83,12 @@ pub(crate) fn tolerances(verdict: &Verdict) -> AnyView {
     let exact = same.then(|| "exact".to_owned());
     let names = verdict.tightest.iter().cloned().chain(exact);
     let names = names.map(|name| view! { <li><code>{name}</code></li> }).collect_view();
-    let overruled = (verdict.outcome() == Outcome::Failed
-        && (same || !verdict.tightest.is_empty()))
-    .then_some(" A tolerance that passes does not make the kernel right.");
-    panel(
-        "Tolerances that would pass",
-        view! { <ul class="chips">{names}</ul><p class="aside">{words}{overruled}</p> },
-    )
+    let is_overruled =
+        verdict.outcome() == Outcome::Failed && (same || !verdict.tightest.is_empty());
+    let overruled =
+        is_overruled.then_some(" A tolerance that passes does not make the kernel right.");
+    let content = view! { <ul class="chips">{names}</ul><p class="aside">{words}{overruled}</p> };
+    panel("Tolerances that would pass", content)
 }
 
 /// The proof that the comparison could fail, and what was watched while the kernel ran.
@@ -122,40 +113,32 @@ pub(crate) fn controls(verdict: &Verdict) -> AnyView {
     };
     let guards = Guard::ALL.iter().filter(|_| !verdict.guards.is_empty()).map(guard);
     let control = ("Control", control.unwrap_or("not run".to_owned()));
-    facts("Controls and guards", [control].into_iter().chain(guards).collect())
+    facts("Controls and guards", [control].into_iter().chain(guards))
 }
 
 pub(crate) fn against_truth(verdict: &Verdict) -> AnyView {
-    let sides = |ours: String, stock: String| format!("kernel {ours}\noracle {stock}");
-    let rounded = |count: Option<u64>| or_dash(count.map(grouped));
-    facts(
-        "Against truth",
-        vec![
-            (
-                "Accuracy",
-                format!("{}. {}", verdict.accuracy_class, verdict.accuracy_class.meaning()),
-            ),
-            (
-                "Mean error",
-                sides(or_dash(verdict.mean_abs_err_ours), or_dash(verdict.mean_abs_err_stock)),
-            ),
-            (
-                "Correctly rounded",
-                sides(
-                    rounded(verdict.correctly_rounded_ours),
-                    rounded(verdict.correctly_rounded_stock),
-                ),
-            ),
-            ("Outside default bound", rounded(verdict.outside_bound_count)),
-            ("Max error ÷ allowance", or_dash(verdict.max_bound_ratio)),
-            ("RMS error ÷ one rounding’s", or_dash(verdict.rounding_cost)),
-        ],
-    )
+    let sides = |[ours, stock]: [String; 2]| format!("kernel {ours}\noracle {stock}");
+    let errors = [verdict.mean_abs_err_ours, verdict.mean_abs_err_stock];
+    let rounded = [verdict.correctly_rounded_ours, verdict.correctly_rounded_stock];
+    let lines = [
+        ("Accuracy", format!("{}. {}", verdict.accuracy_class, verdict.accuracy_class.meaning())),
+        ("Mean error", sides(errors.map(or_dash))),
+        ("Correctly rounded", sides(rounded.map(count))),
+        ("Outside default bound", count(verdict.outside_bound_count)),
+        ("Max error ÷ allowance", or_dash(verdict.max_bound_ratio)),
+        ("RMS error ÷ one rounding’s", or_dash(verdict.rounding_cost)),
+    ];
+    facts("Against truth", lines)
 }
 
-fn element(why: &str, element: &Element, dtype: Dtype, swept: bool) -> Vec<AnyView> {
+fn count(count: Option<u64>) -> String {
+    or_dash(count.map(grouped))
+}
+
+fn element((why, element): (&str, &Element), cell: &RuntimeCell) -> Vec<AnyView> {
+    let (dtype, swept) = (cell.dtype.unwrap_or(Dtype::Float32), cell.verdict.sweep.is_some());
     let decimal = |bits: &str| or_dash(element_value(dtype, bits));
-    let texts = [
+    samples([
         why.to_owned(),
         match element.index[..] {
             [bits] if swept => format!("x = {}", element_text(dtype, bits as u64)),
@@ -165,9 +148,8 @@ fn element(why: &str, element: &Element, dtype: Dtype, swept: bool) -> Vec<AnyVi
         element.ours.clone(),
         decimal(&element.stock),
         element.stock.clone(),
-        or_dash(element.ulp.map(grouped)),
+        count(element.ulp),
         or_dash(element.truth.map(|truth| format!("{:?}", truth.0))),
         or_dash(element.allowance),
-    ];
-    texts.map(|text| view! { <samp>{text}</samp> }.into_any()).into()
+    ])
 }

@@ -1,55 +1,61 @@
 //! The search box and the filters. It is a plain form, so its state is the URL.
 
-use std::collections::BTreeSet;
-
-use congruence_schema::{Outcome, RecordedCell, RuntimeCell};
+use congruence_schema::{Filter, Outcome, RecordedCell};
 use leptos::prelude::*;
 
 use super::mark;
 use crate::model::selection::{MAX_SEARCH, Selection, is_chooser};
 
-type Read = fn(&RuntimeCell) -> Option<&str>;
-
-/// Each menu's parameter and label, and where its values come from. The verdicts are a fixed set.
-const MENUS: [(&str, &str, Read); 6] = [
-    ("backend", "Backend", |it| Some(it.backend.as_str())),
-    ("device", "Device", |it| it.device.as_deref()),
-    ("dtype", "Dtype", |it| Some(it.dtype?.as_str())),
-    ("oracle", "Oracle", |it| Some(&it.oracle)),
-    ("outcome", "Verdict", |_| None),
-    ("cause", "Cause", |it| Some(&it.verdict.causes.first()?.cause)),
+/// Each menu's parameter and label.
+const MENUS: [(&str, &str); 6] = [
+    ("backend", "Backend"),
+    ("device", "Device"),
+    ("dtype", "Dtype"),
+    ("oracle", "Oracle"),
+    ("outcome", "Verdict"),
+    ("cause", "Cause"),
 ];
+
+/// A menu for one parameter. Each option is a value and its text, and `blank` is the text of no value.
+pub(crate) fn select<T: Into<String>>(
+    [name, label, blank]: [&'static str; 3],
+    class: Option<&'static str>,
+    options: impl Iterator<Item = (T, T)>,
+    chosen: Option<&str>,
+) -> AnyView {
+    let option = |(value, text): (T, T)| {
+        let (value, text): (String, String) = (value.into(), text.into());
+        let selected = chosen == Some(&value);
+        view! { <option value=value.clone() data-key=value.clone() selected=selected>{text}</option> }
+    };
+    view! {
+        <label class=class>
+            <span>{label}</span>
+            <select name=name><option value="">{blank}</option>{options.map(option).collect_view()}</select>
+        </label>
+    }
+    .into_any()
+}
 
 /// The menus offer the values that `cells` have. Only current cells can have changed since last night.
 pub(crate) fn filters(cells: &[RecordedCell], are_current: bool, selection: &Selection) -> AnyView {
-    let first =
-        |name: &str| selection.pairs().find(|(other, _)| *other == name).map(|(_, value)| value);
-    let menu = |(name, label, read): (&'static str, &'static str, Read)| {
-        let found = cells.iter().filter_map(|it| read(it.cell.finding.runtime()?));
-        let found: BTreeSet<&str> = found.chain(first(name)).collect();
-        let options: Vec<(&str, &str)> = match name {
-            "outcome" => {
-                Outcome::ALL.iter().rev().map(|&it| (it.as_str(), mark::word(it))).collect()
-            }
-            _ => found.into_iter().map(|it| (it, it)).collect(),
+    let menu = |(name, label)| {
+        let chosen = selection.first(name);
+        let options: Vec<(&str, &str)> = if name == "outcome" {
+            Outcome::ALL.iter().rev().map(|&it| (it.as_str(), mark::word(it))).collect()
+        } else {
+            let mut found = Filter::values(name, cells);
+            found.extend(chosen);
+            found.into_iter().map(|it| (it, it)).collect()
         };
-        let option = |(value, text): (&str, &str)| {
-            let selected = first(name) == Some(value);
-            view! { <option value=value.to_owned() data-key=value.to_owned() selected=selected>{text.to_owned()}</option> }
-        };
-        view! {
-            <label class=first(name).map(|_| "chosen")>
-                <span>{label}</span>
-                <select name=name><option value="">"any"</option>{options.into_iter().map(option).collect_view()}</select>
-            </label>
-        }
+        select([name, label, "any"], chosen.map(|_| "chosen"), options.into_iter(), chosen)
     };
     let switch = |name: &'static str, label: &'static str, meaning: &'static str, checked: bool| {
         view! { <label class="switch" title=meaning><input type="checkbox" name=name value="1" checked=checked />{label}</label> }
     };
     let has_control = |(name, value): &(&str, &str)| {
         ["q", "open", "changed", "page"].contains(name)
-            || (MENUS.iter().any(|(menu, ..)| menu == name) && first(name) == Some(value))
+            || (MENUS.iter().any(|(menu, ..)| menu == name) && selection.first(name) == Some(value))
     };
     let carried = selection.pairs().filter(|pair| !has_control(pair)).map(|(name, value)| {
         let chip = is_chooser(name).then(|| {

@@ -8,8 +8,8 @@ use leptos::prelude::*;
 use super::mark::sign;
 use crate::model::live_snapshot::LiveSnapshot;
 
-/// A count, what it counts, and the outcome whose colour it takes when it is not zero.
-type Count = (u64, &'static str, Option<Outcome>);
+/// A count if it is shown, what it counts, and the outcome whose colour it takes when it is not zero.
+type Count = (Option<u64>, &'static str, Option<Outcome>);
 
 /// `counts` is of `cells`, which were chosen from `all`.
 pub(crate) fn headline(
@@ -24,51 +24,37 @@ pub(crate) fn headline(
     let of_platform =
         |is: fn(&RecordedCell) -> bool| platform.clone().filter(|it| is(it)).count() as u64;
     let findings = of_platform(|it| it.outcome == Failed);
-    let outside = of_platform(|it| {
-        it.cell.finding.runtime().is_some_and(|it| it.verdict.flags.contains(&Flag::OutsideBound))
-    });
-    let oracle = shown(
-        [
-            (counts.bit_identical, "bit-identical", Some(Identical)),
-            (counts.within_tolerance, "within tolerance", Some(Close)),
-            (counts.failed - findings, "failed", Some(Failed)),
-        ],
-        [
-            (counts.errors, "errors", Some(Error)),
-            (counts.inconclusive, "inconclusive", Some(Inconclusive)),
-            (findings, "platform findings", None),
-            (counts.skipped, "skipped", Some(Skipped)),
-        ],
-    );
-    let truth = shown(
-        [
-            (counts.matched, "matched", None),
-            (counts.improved, "improved", None),
-            (counts.comparable, "comparable", None),
-            (counts.inaccurate, "inaccurate", Some(Close)),
-        ],
-        [
-            (counts.unmeasured, "unmeasured", None),
-            (counts.outside_bound - outside, "outside bound", Some(Failed)),
-        ],
-    );
-    let migration = shown(
-        [
-            (counts.migration_identical, "same text", Some(Identical)),
-            (counts.migration_changed, "changed", Some(Failed)),
-        ],
-        [
-            (counts.migration_equivalent, "equivalent", Some(Close)),
-            (counts.migration_errors, "errors", Some(Error)),
-        ],
-    );
-    let population = shown(
-        [
-            (counts.floats_compared, "floats compared", None),
-            (counts.under_exercised, "under-exercised", None),
-        ],
-        [(counts.population_unknown, "population unknown", None)],
-    );
+    let outside =
+        of_platform(|it| it.verdict().is_some_and(|it| it.flags.contains(&Flag::OutsideBound)));
+    let if_any = |count: u64| (count > 0).then_some(count);
+    let oracle = [
+        (Some(counts.bit_identical), "bit-identical", Some(Identical)),
+        (Some(counts.within_tolerance), "within tolerance", Some(Close)),
+        (Some(counts.failed - findings), "failed", Some(Failed)),
+        (if_any(counts.errors), "errors", Some(Error)),
+        (if_any(counts.inconclusive), "inconclusive", Some(Inconclusive)),
+        (if_any(findings), "platform findings", None),
+        (if_any(counts.skipped), "skipped", Some(Skipped)),
+    ];
+    let truth = [
+        (Some(counts.matched), "matched", None),
+        (Some(counts.improved), "improved", None),
+        (Some(counts.comparable), "comparable", None),
+        (Some(counts.inaccurate), "inaccurate", Some(Close)),
+        (if_any(counts.unmeasured), "unmeasured", None),
+        (if_any(counts.outside_bound - outside), "outside bound", Some(Failed)),
+    ];
+    let migration = [
+        (Some(counts.migration_identical), "same text", Some(Identical)),
+        (Some(counts.migration_changed), "changed", Some(Failed)),
+        (if_any(counts.migration_equivalent), "equivalent", Some(Close)),
+        (if_any(counts.migration_errors), "errors", Some(Error)),
+    ];
+    let population = [
+        (Some(counts.floats_compared), "floats compared", None),
+        (Some(counts.under_exercised), "under-exercised", None),
+        (if_any(counts.population_unknown), "population unknown", None),
+    ];
 
     let states = JoinState::of_ops(cells, all);
     let ops = |state| states.values().filter(|&&it| it == state).count();
@@ -86,33 +72,29 @@ pub(crate) fn headline(
         format!("under-exercised: a cell of under {} floats", grouped(UNDER_EXERCISED_BELOW));
     view! {
         <div class="headline">
-            <Card title="Against the oracle" counts=oracle note=scope />
-            <Card title="Migration" counts=migration note=join />
-            <Card title="Against truth" counts=truth note="the kernel’s error beside the oracle’s" />
-            <Card title="Population" counts=population note=threshold />
+            {card("Against the oracle", &oracle, &scope)}
+            {card("Migration", &migration, &join)}
+            {card("Against truth", &truth, "the kernel’s error beside the oracle’s")}
+            {card("Population", &population, &threshold)}
         </div>
     }
     .into_any()
 }
 
-fn shown<const A: usize, const B: usize>(
-    always: [Count; A],
-    unless_zero: [Count; B],
-) -> Vec<Count> {
-    always.into_iter().chain(unless_zero.into_iter().filter(|&(count, ..)| count > 0)).collect()
-}
-
-#[component]
-fn Card(title: &'static str, counts: Vec<Count>, #[prop(into)] note: String) -> impl IntoView {
-    let figure = |(count, label, outcome): Count| {
+fn card(title: &'static str, counts: &[Count], note: &str) -> AnyView {
+    let figure = |&(count, label, outcome): &Count| {
+        let count = count?;
         let class = if count == 0 { "zero" } else { outcome.map_or("neutral", Outcome::as_str) };
-        view! { <li class=class><strong>{grouped(count)}</strong>" "<span data-sign=outcome.map(sign)>{label}</span></li> }
+        Some(
+            view! { <li class=class><strong>{grouped(count)}</strong>" "<span data-sign=outcome.map(sign)>{label}</span></li> },
+        )
     };
     view! {
         <section class="card">
             <h2>{title}</h2>
-            <p title=note.clone()>{note.clone()}</p>
-            <ul>{counts.into_iter().map(figure).collect_view()}</ul>
+            <p title=note.to_owned()>{note.to_owned()}</p>
+            <ul>{counts.iter().filter_map(figure).collect_view()}</ul>
         </section>
     }
+    .into_any()
 }

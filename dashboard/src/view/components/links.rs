@@ -1,6 +1,6 @@
 //! Links to the other pages, and to downloads.
 
-use congruence_schema::Id;
+use congruence_schema::{Id, RecordedCell};
 use leptos::prelude::*;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -24,6 +24,12 @@ pub(crate) fn op(op: &str) -> AnyView {
 /// The matrix, for one value of one field.
 pub(crate) fn only(field: &str, value: &str) -> AnyView {
     view! { <a href=link("/", [(field, value)])>{value.to_owned()}</a> }.into_any()
+}
+
+/// A cell, by its kernel's name.
+pub(crate) fn kernel(RecordedCell { id, cell, .. }: &RecordedCell) -> AnyView {
+    view! { <a class="name" href=format!("/cell/{id}")>{cell.finding.kernel().to_owned()}</a> }
+        .into_any()
 }
 
 pub(crate) fn run(id: Id) -> AnyView {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use congruence_schema::{Finding, Outcome, RecordedCell, grouped};
+use congruence_schema::{Finding, Outcome, RecordedCell, Side, grouped};
 use leptos::prelude::*;
 
-use super::table::two_lines;
+use super::table::{em, two_lines};
 use crate::model::live_snapshot::LiveSnapshot;
 
 pub(crate) fn sign(outcome: Outcome) -> &'static str {
@@ -54,6 +54,11 @@ pub(crate) fn link(recorded: &RecordedCell) -> AnyView {
     view! { <a class="plain" href=href><Mark outcome label />{claimed}</a> }.into_any()
 }
 
+/// The same for one side of a change.
+pub(crate) fn side(&Side { id, outcome, ref status, .. }: &Side) -> AnyView {
+    view! { <a class="plain" title=status.clone() href=format!("/cell/{id}")><Mark outcome label=word(outcome) /></a> }.into_any()
+}
+
 /// An outcome of either axis, in a word or two.
 pub(crate) fn word(outcome: Outcome) -> &'static str {
     match outcome {
@@ -65,8 +70,8 @@ pub(crate) fn word(outcome: Outcome) -> &'static str {
 /// How many of these current cells have each outcome, worst first, and how many are stale.
 pub(crate) fn tally(cells: &[&RecordedCell], live: &LiveSnapshot) -> AnyView {
     let stale = cells.iter().filter(|it| live.is_stale(it)).count() as u64;
-    let stale = (stale > 0).then(|| view! { <em>{format!("{} stale", grouped(stale))}</em> });
-    two_lines(counts(&Tally::of(cells.iter().map(|it| it.outcome))), stale)
+    let stale = (stale > 0).then(|| em(format!("{} stale", grouped(stale))));
+    two_lines(counts(&outcomes(cells.iter().copied())), stale)
 }
 
 pub(crate) fn counts(tally: &Tally) -> AnyView {
@@ -78,22 +83,15 @@ pub(crate) fn counts(tally: &Tally) -> AnyView {
             </span>
         }
     };
-    match tally.0.is_empty() {
-        true => "–".into_any(),
-        false => {
-            view! { <span class="tally">{tally.0.iter().rev().map(mark).collect_view()}</span> }
-                .into_any()
-        }
-    }
+    let marks = view! { <span class="tally">{tally.iter().rev().map(mark).collect_view()}</span> };
+    if tally.is_empty() { "–".into_any() } else { marks.into_any() }
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct Tally(BTreeMap<Outcome, u64>);
+/// How many cells have each outcome.
+pub(crate) type Tally = BTreeMap<Outcome, u64>;
 
-impl Tally {
-    pub(crate) fn of(outcomes: impl IntoIterator<Item = Outcome>) -> Self {
-        let mut tally = Self::default();
-        outcomes.into_iter().for_each(|it| *tally.0.entry(it).or_default() += 1);
-        tally
-    }
+pub(crate) fn outcomes<'a>(cells: impl IntoIterator<Item = &'a RecordedCell>) -> Tally {
+    let mut tally = Tally::new();
+    cells.into_iter().for_each(|it| *tally.entry(it.outcome).or_default() += 1);
+    tally
 }

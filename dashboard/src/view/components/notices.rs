@@ -6,7 +6,7 @@ use congruence_schema::{RecordedCell, Run, Summary, UnknownName, WaiverState};
 use leptos::prelude::*;
 
 use super::age::Age;
-use super::table::counted;
+use super::table::{counted, listed};
 use super::{claims, run};
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::Selection;
@@ -46,20 +46,15 @@ pub(crate) fn alerts(
     if let Some(at) = summary.newest
         && cells.iter().all(|it| live.is_stale(it) || it.cell.time().is_none())
     {
-        let lead = if summary.age_unknown == 0 {
-            "Every cell is stale."
-        } else {
-            "Every cell with a time is stale."
-        };
-        all.push(notice(lead, view! { "The last was measured "<Age at />"." }));
+        let which = if summary.age_unknown == 0 { "cell" } else { "cell with a time" };
+        let last = view! { "The last was measured "<Age at />"." };
+        all.push(notice(&format!("Every {which} is stale."), last));
     }
     let silent: Vec<_> = live.collectors.iter().filter(|it| it.silent).collect();
     if let Some(at) = silent.iter().map(|it| it.last_seen).max() {
         let lead = format!("Silent: {}.", some_of(silent.iter().map(|it| &*it.name).collect()));
-        all.push(notice(
-            &lead,
-            view! { "Last heard from "<Age at />". "<a href="/collectors">"Collectors"</a> },
-        ));
+        let last = view! { "Last heard from "<Age at />". "<a href="/collectors">"Collectors"</a> };
+        all.push(notice(&lead, last));
     }
     let groups = live.current.incomplete_groups.iter();
     all.extend(groups.map(|group| notice("A split run is incomplete.", group.sentence())));
@@ -76,10 +71,8 @@ pub(crate) fn ignored(unknown: &[UnknownName]) -> Option<AnyView> {
 }
 
 fn ignored_one(unknown: &UnknownName) -> AnyView {
-    notice(
-        "Part of the URL was ignored:",
-        with_commands(&unknown.to_string().replace("\nhelp:", ";")),
-    )
+    let why = unknown.to_string().replace("\nhelp:", ";");
+    notice("Part of the URL was ignored:", with_commands(&why))
 }
 
 /// The backends and kernels that did not run, with what to do about them.
@@ -94,21 +87,14 @@ pub(crate) fn absences(cells: &[&RecordedCell], most: usize) -> AnyView {
             hosts.insert(&cell.collector);
         }
     }
-    let absence = |((backend, reason), [kernels, hosts]): (
-        (congruence_schema::Backend, &str),
-        [BTreeSet<&str>; 2],
-    )| {
+    let notices = absences.into_iter().map(|((backend, reason), [kernels, hosts])| {
         // What stops one kernel alone may be no fault of its backend.
         let only = kernels.first().filter(|_| kernels.len() == 1).map(|it| format!(" {it}"));
-        let lead = format!(
-            "{} did not run{} on {}. ",
-            backend.meaning(),
-            only.unwrap_or_default(),
-            some_of(hosts)
-        );
+        let (backend, only) = (backend.meaning(), only.unwrap_or_default());
+        let lead = format!("{backend} did not run{only} on {}. ", some_of(hosts));
         view! { <p class="notice quiet" title=reason.to_owned()><b>{lead}</b>{with_commands(reason)}</p> }.into_any()
-    };
-    at_most(absences.into_iter().map(absence).collect(), most, "absences")
+    });
+    at_most(notices.collect(), most, "absences")
 }
 
 /// Reasons set commands between backticks.
@@ -136,7 +122,7 @@ fn at_most(mut notices: Vec<AnyView>, most: usize, kind: &'static str) -> AnyVie
 }
 
 fn some_of(names: BTreeSet<&str>) -> String {
-    let named = Vec::from_iter(names.iter().copied().take(NAMED)).join(", ");
+    let named = listed(names.iter().take(NAMED));
     match names.len().saturating_sub(NAMED) {
         0 => named,
         more => format!("{named} and {}", counted(more, "other")),

@@ -10,11 +10,11 @@ use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::Selection;
 
 /// With at most so many alerts. What goes below it is left out while the ledger has no cells.
-pub(crate) fn overview(
+pub(crate) fn overview<V: IntoAny>(
     cells: &[&RecordedCell],
     (selection, live): (&Selection, &LiveSnapshot),
     most_alerts: usize,
-    below: impl FnOnce() -> AnyView,
+    below: impl FnOnce() -> V,
 ) -> AnyView {
     let summary = Summary::of(cells.iter().copied());
     let alerts = alerts(cells, &summary, selection, live, most_alerts);
@@ -26,7 +26,7 @@ pub(crate) fn overview(
         {collectors(live)}
         {banner(cells, &summary, selection, live)}
         {alerts}
-        {below()}
+        {below().into_any()}
     }
     .into_any()
 }

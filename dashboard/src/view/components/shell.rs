@@ -24,40 +24,26 @@ pub(crate) enum Refresh {
 }
 
 pub(crate) struct Page {
-    title: String,
-    refresh: Refresh,
+    pub title: String,
+    pub refresh: Refresh,
     /// What a refresh fetches, if not the same URL.
-    next: Option<String>,
+    pub next: Option<String>,
+    /// `desk`, or `wall` to scale it to a screen that nobody stands at.
+    pub class: &'static str,
 }
 
 impl Page {
     /// A page whose title is one of the [`SECTIONS`] is marked there.
     pub(crate) fn new(title: &str, refresh: Refresh) -> Self {
-        Self { title: title.to_owned(), refresh, next: None }
+        Self { title: title.to_owned(), refresh, next: None, class: "desk" }
     }
 
-    pub(crate) fn followed_by(self, next: Option<String>) -> Self {
-        Self { next, ..self }
-    }
-
-    /// For a reader at a desk.
     pub(crate) fn render<V: IntoAny>(self, content: impl FnOnce() -> V) -> Html<String> {
-        self.document("desk", || content().into_any())
+        let html = Owner::new().with(|| self.around(content().into_any()).to_html());
+        Html(format!("<!DOCTYPE html>{html}"))
     }
 
-    /// Scaled to fill a screen that nobody stands at.
-    pub(crate) fn render_wall(self, content: impl FnOnce() -> AnyView) -> Html<String> {
-        self.document("wall", content)
-    }
-
-    fn document(self, class: &'static str, content: impl FnOnce() -> AnyView) -> Html<String> {
-        Html(format!(
-            "<!DOCTYPE html>{}",
-            Owner::new().with(|| self.around(class, content()).to_html())
-        ))
-    }
-
-    fn around(self, class: &'static str, content: AnyView) -> AnyView {
+    fn around(self, content: AnyView) -> AnyView {
         let seconds = match self.refresh {
             Refresh::Never => None,
             Refresh::Steady => Some("10"),
@@ -70,7 +56,7 @@ impl Page {
         };
         let sections = SECTIONS.map(section).collect_view();
         view! {
-            <html lang="en" class=class>
+            <html lang="en" class=self.class>
                 <head>
                     <meta charset="utf-8" />
                     <meta name="viewport" content="width=device-width, initial-scale=1" />
@@ -99,10 +85,10 @@ impl Page {
 }
 
 /// The top of a page: its title, a line about it, and what can be done with it.
-pub(crate) fn lead(title: String, about: impl IntoAny, actions: impl IntoAny) -> AnyView {
+pub(crate) fn lead(title: &str, about: impl IntoAny, actions: impl IntoAny) -> AnyView {
     view! {
         <section class="lead titled">
-            <h1>{title}</h1>
+            <h1>{title.to_owned()}</h1>
             <p>{about.into_any()}</p>
             <div class="actions">{actions.into_any()}</div>
         </section>

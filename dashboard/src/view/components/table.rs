@@ -1,6 +1,6 @@
 //! Plain tables, lists of facts, and the words in them.
 
-use congruence_schema::{RuntimeCell, grouped};
+use congruence_schema::grouped;
 use leptos::prelude::*;
 
 use crate::model::selection::Selection;
@@ -15,13 +15,33 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
 }
 
-pub(crate) fn device(cell: &RuntimeCell) -> String {
-    or_dash(cell.device.as_ref()) + if cell.software_device { ", a software device" } else { "" }
+/// Words with commas between them.
+pub(crate) fn listed(words: impl IntoIterator<Item: ToString>) -> String {
+    Vec::from_iter(words.into_iter().map(|word| word.to_string())).join(", ")
 }
 
-pub(crate) fn attributes(cell: &RuntimeCell) -> String {
-    let each = cell.attributes.iter().map(|(name, value)| format!("{name}={value}"));
-    Vec::from_iter(each).join(", ")
+/// Words that should catch the eye.
+pub(crate) fn em(words: impl Into<String>) -> AnyView {
+    view! { <em>{words.into()}</em> }.into_any()
+}
+
+/// A remark in small print.
+pub(crate) fn aside(words: impl Into<String>) -> AnyView {
+    view! { <p class="aside">{words.into()}</p> }.into_any()
+}
+
+/// Text that its column may cut short.
+pub(crate) fn note(text: String) -> AnyView {
+    view! { <span class="notes" title=text.clone()>{text.clone()}</span> }.into_any()
+}
+
+pub(crate) fn hash(digits: String) -> AnyView {
+    view! { <span class="hash">{digits}</span> }.into_any()
+}
+
+/// A row of values and their bits, in a fixed width.
+pub(crate) fn samples(texts: impl IntoIterator<Item = String>) -> Vec<AnyView> {
+    texts.into_iter().map(|text| view! { <samp>{text}</samp> }.into_any()).collect()
 }
 
 /// A table's entry with a smaller line beneath.
@@ -56,7 +76,7 @@ pub(crate) fn list(label: &str, headings: &[&'static str], rows: Vec<Vec<AnyView
             <tbody>{rows.into_iter().map(|cells| row(None, cells)).collect_view()}</tbody>
         </table>
     };
-    scrolling(label, table.into_any())
+    scrolling(label, table)
 }
 
 /// A refresh finds a row with a key again wherever it has moved.
@@ -66,8 +86,8 @@ pub(crate) fn row(key: Option<String>, cells: Vec<AnyView>) -> AnyView {
 }
 
 /// Scrolls sideways where it does not fit, from the keyboard too.
-pub(crate) fn scrolling(label: &str, content: AnyView) -> AnyView {
-    view! { <div class="scroll" role="group" tabindex="0" aria-label=label.to_owned()>{content}</div> }
+pub(crate) fn scrolling(label: &str, content: impl IntoAny) -> AnyView {
+    view! { <div class="scroll" role="group" tabindex="0" aria-label=label.to_owned()>{content.into_any()}</div> }
         .into_any()
 }
 
@@ -76,17 +96,19 @@ pub(crate) fn panel(title: &str, content: impl IntoAny) -> AnyView {
         .into_any()
 }
 
-/// A titled list of names and values.
-pub(crate) fn facts(title: &'static str, facts: Vec<(&'static str, String)>) -> AnyView {
-    panel(title, definitions(facts.into_iter().map(|(name, value)| (name, fact(value)))))
+/// A titled list of names and values. A name whose value is `None` is left out.
+pub(crate) fn facts<V: Into<Option<String>>>(
+    title: &str,
+    lines: impl IntoIterator<Item = (&'static str, V)>,
+) -> AnyView {
+    let known = lines.into_iter().filter_map(|(name, value)| Some((name, fact(value.into()?))));
+    panel(title, definitions(known))
 }
 
 /// A value, in a fixed width if it is a hash.
 pub(crate) fn fact(value: String) -> AnyView {
-    match value.len() >= 32 && value.bytes().all(|c| c.is_ascii_hexdigit()) {
-        true => view! { <span class="hash">{value}</span> }.into_any(),
-        false => value.into_any(),
-    }
+    let is_hash = value.len() >= 32 && value.bytes().all(|c| c.is_ascii_hexdigit());
+    if is_hash { hash(value) } else { value.into_any() }
 }
 
 pub(crate) fn definitions(lines: impl IntoIterator<Item = (&'static str, AnyView)>) -> AnyView {

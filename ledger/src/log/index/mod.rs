@@ -10,7 +10,6 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub(crate) use self::tables::{all_latest, all_runs};
 use crate::log::manifest::Manifest;
 use crate::store::error::Problem;
 
@@ -116,11 +115,8 @@ impl Index {
             Entry::Retired(retired) => {
                 let attempted = self.current.get(&retired.key).is_none_or(|it| it.attempted);
                 let measured_at = retired.retired_at.as_microsecond().saturating_add(lag);
-                return Ok(self.offer(
-                    retired.key,
-                    Latest { attempted, measured_at, seq },
-                    measured_at,
-                ));
+                let latest = Latest { attempted, measured_at, seq };
+                return Ok(self.offer(retired.key, latest, measured_at));
             }
             Entry::RunOpened(run) => {
                 let (collector, at) = (run.collector.clone(), run.started_at.as_microsecond());

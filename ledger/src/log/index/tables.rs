@@ -6,10 +6,14 @@ use congruence_schema::{Entry, Id};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, QueryBuilder, Row, SqliteConnection};
 
-use super::{Index, Latest, RunRow, Topic, key_of};
+use super::{Index, Topic, key_of};
 use crate::store::codec::{Codec, Incoming, Leaf};
 use crate::store::error::Problem;
-use crate::store::rows::{ROWS, fixed};
+use crate::store::rows::{ROWS, fixed, insert};
+use crate::{Error, Ledger};
+
+/// How many of the latest shards are read.
+const SHARDS: i64 = 4096;
 
 const RUNS: &str =
     "SELECT substr(leaf_hash, 1, 16) AS id, runs.* FROM runs JOIN entries USING (seq)";
@@ -28,6 +32,13 @@ impl Index {
             current: Self::rows(db, CURRENT, keys).await?,
             ..Self::default()
         })
+    }
+
+    /// All the rows of `runs` and `current`.
+    pub(crate) async fn stored(db: &mut SqliteConnection) -> Result<Self, Problem> {
+        let runs = by_id(&sqlx::query(RUNS).fetch_all(&mut *db).await?)?;
+        let current = by_id(&sqlx::query(CURRENT).fetch_all(db).await?)?;
+        Ok(Self { runs, current, ..Self::default() })
     }
 
     /// The rows of a query that has a column `id`, for these ids.
@@ -50,44 +61,27 @@ impl Index {
 
     /// Writes the rows of `history` that it has gathered, and forgets them.
     pub(crate) async fn store_history(&mut self, db: &mut SqliteConnection) -> Result<(), Problem> {
-        for rows in std::mem::take(&mut self.history).chunks(ROWS) {
-            let mut insert = QueryBuilder::new("INSERT INTO history ");
-            insert.push_values(rows, |mut row, (key, at, seq)| {
-                row.push_bind(&key.0[..]).push_bind(at).push_bind(seq);
-            });
-            insert.build().persistent(false).execute(&mut *db).await?;
-        }
-        Ok(())
+        let history = std::mem::take(&mut self.history);
+        insert(db, "INSERT INTO history", &history, |mut row, (key, at, seq)| {
+            row.push_bind(&key.0[..]).push_bind(at).push_bind(seq);
+        })
+        .await
     }
 
-    pub(crate) async fn store(&mut self, db: &mut SqliteConnection) -> Result<(), Problem> {
+    pub(crate) async fn store(mut self, db: &mut SqliteConnection) -> Result<(), Problem> {
         self.store_history(db).await?;
-        for rows in Vec::from_iter(self.runs.values()).chunks(ROWS) {
-            let mut insert = QueryBuilder::new("INSERT OR REPLACE INTO runs ");
-            insert.push_values(rows, |mut row, run| {
-                row.push_bind(run.seq).push_bind(&run.collector).push_bind(run.started_at);
-                row.push_bind(run.active_at).push_bind(run.finished_at).push_bind(run.cells);
-            });
-            insert.build().persistent(false).execute(&mut *db).await?;
-        }
-        for rows in Vec::from_iter(&self.current).chunks(ROWS) {
-            let mut insert = QueryBuilder::new("INSERT OR REPLACE INTO current ");
-            insert.push_values(rows, |mut row, (key, latest)| {
-                row.push_bind(&key.0[..]).push_bind(latest.attempted);
-                row.push_bind(latest.measured_at).push_bind(latest.seq);
-            });
-            insert.build().persistent(false).execute(&mut *db).await?;
-        }
-        Ok(())
+        let (runs, current) = (Vec::from_iter(self.runs), Vec::from_iter(self.current));
+        insert(db, "INSERT OR REPLACE INTO runs", &runs, |mut row, (_, run)| {
+            row.push_bind(run.seq).push_bind(&run.collector).push_bind(run.started_at);
+            row.push_bind(run.active_at).push_bind(run.finished_at).push_bind(run.cells);
+        })
+        .await?;
+        insert(db, "INSERT OR REPLACE INTO current", &current, |mut row, (key, latest)| {
+            row.push_bind(&key.0[..]).push_bind(latest.attempted);
+            row.push_bind(latest.measured_at).push_bind(latest.seq);
+        })
+        .await
     }
-}
-
-pub(crate) async fn all_runs(db: &mut SqliteConnection) -> Result<HashMap<Id, RunRow>, Problem> {
-    by_id(&sqlx::query(RUNS).fetch_all(db).await?)
-}
-
-pub(crate) async fn all_latest(db: &mut SqliteConnection) -> Result<HashMap<Id, Latest>, Problem> {
-    by_id(&sqlx::query(CURRENT).fetch_all(db).await?)
 }
 
 fn by_id<T: for<'r> FromRow<'r, SqliteRow>>(rows: &[SqliteRow]) -> Result<HashMap<Id, T>, Problem> {
@@ -95,22 +89,18 @@ fn by_id<T: for<'r> FromRow<'r, SqliteRow>>(rows: &[SqliteRow]) -> Result<HashMa
 }
 
 impl Topic<'_> {
-    /// Its entries with their ids, oldest first.
+    /// Its entries with their ids, oldest first: the last pin, the latest shards, or all.
     pub(crate) async fn read(
         self,
         db: &mut SqliteConnection,
         codec: &Codec,
     ) -> Result<Vec<(Id, Entry)>, Problem> {
-        self.read_last(db, codec, i64::MAX).await
-    }
-
-    pub(crate) async fn read_last(
-        self,
-        db: &mut SqliteConnection,
-        codec: &Codec,
-        count: i64,
-    ) -> Result<Vec<(Id, Entry)>, Problem> {
-        // An outer join, so that a revocation whose entry has gone is an error and not a live token.
+        let count = match self {
+            Self::Pins(_) => 1,
+            Self::Shards => SHARDS,
+            _ => i64::MAX,
+        };
+        // An outer join, so that an entry that has gone is an error, and not a live token or an older pin.
         let query = sqlx::query(
             "SELECT * FROM history LEFT JOIN entries USING (seq) WHERE key = ? AND measured_at = 0
              ORDER BY history.seq DESC LIMIT ?",
@@ -118,5 +108,12 @@ impl Topic<'_> {
         let rows = query.bind(&self.key().0[..]).bind(count).fetch_all(db).await?;
         let entry = |leaf: Leaf| Ok((leaf.hash.id(), leaf.entry()?));
         rows.iter().rev().map(|row| entry(codec.leaf(row)?)).collect()
+    }
+}
+
+impl Ledger {
+    pub(crate) async fn topic(&self, topic: Topic<'_>) -> Result<Vec<(Id, Entry)>, Error> {
+        self.guarded(async { topic.read(&mut *self.pool.acquire().await?, &self.codec).await })
+            .await
     }
 }

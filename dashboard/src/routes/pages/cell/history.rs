@@ -1,10 +1,10 @@
 //! A key's history, with equal runs together.
 
-use congruence_schema::{ChangeKind, Id, Stretch, Timeline, Trend, grouped};
+use congruence_schema::{ChangeKind, Id, RecordedCell, Stretch, Timeline, Trend, grouped};
 use leptos::prelude::*;
 
 use crate::view::components::changes::differences;
-use crate::view::components::table::{counted, or_dash};
+use crate::view::components::table::{aside, counted, or_dash};
 use crate::view::components::{links, mark};
 
 /// How many of the latest stretches are listed. The first bad one always is.
@@ -20,21 +20,17 @@ pub(super) fn in_short(timeline: &Timeline) -> String {
 
 /// `shown` is the cell whose page this is.
 pub(super) fn history(timeline: &Timeline, shown: Id) -> AnyView {
-    let trend = timeline.trend();
-    // A flaky key has no one run to blame.
-    let first_bad = timeline.first_bad().filter(|_| trend != Trend::Flaky).map(|it| it.first);
+    let (trend, first_bad) = (timeline.trend(), timeline.blamed());
     let newest_first = timeline.stretches.iter().rev().enumerate();
     let listed: Vec<_> =
         newest_first.filter(|(nth, it)| *nth < LISTED || Some(it.first) == first_bad).collect();
     let earlier = timeline.stretches.len() - listed.len();
-    let earlier = (earlier > 0).then(|| {
-        view! { <p class="aside">{format!("Not listed: {}. The audit download has every run.", counted(earlier, "earlier change"))}</p> }
-    });
+    let earlier = (earlier > 0).then(|| counted(earlier, "earlier change"));
     let (class, words) = match trend {
-        _ if timeline.cells.len() == 1 => ("", "Nothing came before this cell.".to_owned()),
-        Trend::Steady | Trend::Recovered => ("", trend.meaning().to_owned()),
-        Trend::Regressed => ("failed", trend.meaning().to_owned()),
-        _ => ("close", trend.meaning().to_owned()),
+        _ if timeline.cells.len() == 1 => ("", "Nothing came before this cell."),
+        Trend::Steady | Trend::Recovered => ("", trend.meaning()),
+        Trend::Regressed => ("failed", trend.meaning()),
+        _ => ("close", trend.meaning()),
     };
     let items =
         listed.into_iter().map(|(_, it)| stretch(timeline, it, Some(it.first) == first_bad, shown));
@@ -43,7 +39,7 @@ pub(super) fn history(timeline: &Timeline, shown: Id) -> AnyView {
             <h2>"History"</h2>
             <p class="trend"><b class=class>{format!("{}. ", in_short(timeline))}</b>{words}</p>
             <ol class="timeline">{items.collect_view()}</ol>
-            {earlier}
+            {earlier.map(|it| aside(format!("Not listed: {it}. The audit download has every run.")))}
         </section>
     }
     .into_any()
@@ -52,9 +48,7 @@ pub(super) fn history(timeline: &Timeline, shown: Id) -> AnyView {
 fn stretch(timeline: &Timeline, it: &Stretch, is_first_bad: bool, shown: Id) -> AnyView {
     let cells = &timeline.cells[it.first..=it.last];
     let (first, last) = (&timeline.cells[it.first], &timeline.cells[it.last]);
-    let when = |it: &congruence_schema::RecordedCell| {
-        or_dash(it.cell.time().map(|at| at.strftime("%Y-%m-%d %H:%M")))
-    };
+    let when = |it: &RecordedCell| or_dash(it.cell.time().map(|at| at.strftime("%Y-%m-%d %H:%M")));
     let mut facts = vec![match cells.len() {
         1 => format!("1 run, {} UTC", when(first)),
         count => format!("{count} runs, {} to {} UTC", when(first), when(last)),
@@ -63,14 +57,9 @@ fn stretch(timeline: &Timeline, it: &Stretch, is_first_bad: bool, shown: Id) -> 
         true => format!("max {} ULP", grouped(most)),
         false => format!("max {} to {} ULP", grouped(least), grouped(most)),
     }));
-    let output = last
-        .cell
-        .finding
-        .output_sha256()
-        .filter(|&it| first.cell.finding.output_sha256() == Some(it));
-    facts.extend(output.map(|hash| format!("output {hash:.12}")));
-    let cause = last.cell.finding.runtime().and_then(|it| it.verdict.causes.first());
-    facts.extend(cause.map(|it| it.cause.clone()));
+    let [was, is] = [first, last].map(|it| it.cell.finding.output_sha256());
+    facts.extend(is.filter(|_| is == was).map(|hash| format!("output {hash:.12}")));
+    facts.extend(last.verdict().and_then(|it| it.causes.first()).map(|it| it.cause.clone()));
 
     let change = it.first.checked_sub(1).map(|at| &timeline.cells[at]).map(|before| {
         let what = match it.change {
@@ -79,7 +68,7 @@ fn stretch(timeline: &Timeline, it: &Stretch, is_first_bad: bool, shown: Id) -> 
             kind => view! { <b>{kind.map_or("other result", ChangeKind::as_str)}</b> }.into_any(),
         };
         let around = match it.environment.is_empty() {
-            true => view! { <p class="aside">"Nothing else that is recorded changed with it."</p> }.into_any(),
+            true => aside("Nothing else that is recorded changed with it."),
             false => differences(&it.environment),
         };
         let href = format!("/diff?before={}&after={}", before.cell.run, first.cell.run);

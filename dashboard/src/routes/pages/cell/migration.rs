@@ -10,8 +10,8 @@ use leptos::prelude::*;
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::view::components::cells::device;
 use crate::view::components::diff::Kept;
-use crate::view::components::mark;
-use crate::view::components::table::{counted, facts, list, or_dash, panel, two_lines};
+use crate::view::components::table::{counted, em, facts, or_dash, panel, table, two_lines};
+use crate::view::components::{links, mark};
 
 pub(super) struct Emitted<'a> {
     recorded: &'a RecordedCell,
@@ -27,6 +27,9 @@ pub(super) struct Emitted<'a> {
     /// What their keys held while the old side of the diff was being emitted.
     before: HashMap<Id, RecordedCell>,
 }
+
+/// The class of an answer, the answer in a word, and why.
+type Reply = (&'static str, &'static str, String);
 
 /// How some runtime cells stand to those of the old text.
 #[derive(Default)]
@@ -47,7 +50,7 @@ impl<'a> Emitted<'a> {
     ) -> Result<Self, Error> {
         let is_related = |it: &&RecordedCell| {
             let same_op = cell.op.is_some() && it.cell.finding.op() == cell.op.as_deref();
-            it.cell.finding.runtime().is_some_and(|it| same_op || cell.is_text_of(it))
+            it.runtime().is_some_and(|it| same_op || cell.is_text_of(it))
         };
         let runtime: Vec<_> = live.cells().iter().filter(is_related).collect();
         let count = history.len();
@@ -59,9 +62,8 @@ impl<'a> Emitted<'a> {
             let Some(RecordedCell { cell, .. }) = history.get(at) else {
                 return Ok(Timestamp::MAX);
             };
-            Ok::<_, Error>(
-                ledger.run(cell.run).await?.map_or(cell.measured_at, |it| it.opening.started_at),
-            )
+            let run = ledger.run(cell.run).await?;
+            Ok::<_, Error>(run.map_or(cell.measured_at, |it| it.opening.started_at))
         };
         let first = (0..count).rev().take_while(|&at| emits(at, &cell.after_sha256)).last();
         let since = start(first.unwrap_or(count)).await?;
@@ -76,21 +78,20 @@ impl<'a> Emitted<'a> {
             before.extend(found.filter(|it| it.cell.measured_at >= from).map(|it| (it.key, it)));
         }
         let kept = Kept::read(cell, history, ledger).await?;
-        let is_latest = history
-            .last()
-            .is_some_and(|it| it.cell.finding.output_sha256() == cell.after_sha256.as_deref());
+        let latest = history.last().map(|it| it.cell.finding.output_sha256());
+        let is_latest = latest == Some(cell.after_sha256.as_deref());
         Ok(Self { recorded, cell, live, kept, runtime, since, is_latest, before })
     }
 
     pub(super) fn view(&self) -> AnyView {
         let cell = self.cell;
         let side = |title, label: &String, hash: &Option<String>, normalised: &Option<String>| {
-            let mut lines = vec![
-                ("Kernel", cell.kernel.clone()),
-                ("Text", format!("{}, {label}", cell.generator)),
-                ("SHA-256", or_dash(hash.as_ref())),
+            let lines = [
+                ("Kernel", Some(cell.kernel.clone())),
+                ("Text", Some(format!("{}, {label}", cell.generator))),
+                ("SHA-256", Some(or_dash(hash.as_ref()))),
+                ("Normalised", normalised.clone()),
             ];
-            lines.extend(normalised.clone().map(|hash| ("Normalised", hash)));
             facts(title, lines)
         };
         view! {
@@ -111,78 +112,65 @@ impl<'a> Emitted<'a> {
         .into_any()
     }
 
-    fn text_answer(&self) -> [String; 3] {
+    fn text_answer(&self) -> Reply {
         let (class, word) = match self.recorded.outcome {
             Outcome::Identical => ("identical", "No"),
             Outcome::Close => ("close", "Only its layout"),
             Outcome::Failed => ("failed", "Yes"),
-            _ => return ["", "Not known", "This cell has no verdict."].map(str::to_owned),
+            _ => return ("", "Not known", "This cell has no verdict.".to_owned()),
         };
-        [class, word, self.cell.status.meaning()].map(str::to_owned)
+        (class, word, self.cell.status.meaning().to_owned())
     }
 
     /// Only a kernel that is known to be this text, on the host that emitted it, can answer for it.
     fn is_own(&self, it: &RecordedCell) -> bool {
         it.cell.collector == self.recorded.cell.collector
-            && it.cell.finding.runtime().is_some_and(|it| self.cell.is_text_of(it))
+            && it.runtime().is_some_and(|it| self.cell.is_text_of(it))
     }
 
-    fn bits_answer(&self) -> [String; 3] {
+    fn bits_answer(&self) -> Reply {
         let ran = self.runtime.iter().copied().filter(|it| it.outcome != Outcome::Skipped);
         let own: Vec<_> = ran.filter(|it| self.is_own(it)).collect();
         let Bits { same, changed, unknown } = self.bits(&own);
         let (all, kernel) = (counted(own.len(), "case"), &self.cell.kernel);
-        let build = |it: &RecordedCell| it.cell.finding.runtime()?.verdict.source_sha256.clone();
+        let build = |it: &RecordedCell| it.verdict()?.source_sha256.clone();
         let is_same_build = |it: &&RecordedCell| {
             build(it).is_some() && self.before.get(&it.key).and_then(build) == build(it)
         };
-        let not_known = |why: String| [String::new(), "Not known".to_owned(), why];
-        let so = |class: &str, word: &str, why| [class.to_owned(), word.to_owned(), why];
-        if !self.is_latest {
-            not_known(
-                "Another text has been emitted since, and today’s cells are of that.".to_owned(),
-            )
+        let why = if !self.is_latest {
+            "Another text has been emitted since, and today’s cells are of that.".to_owned()
         } else if own.is_empty() {
-            not_known("No kernel that ran here is known to be this text.".to_owned())
+            "No kernel that ran here is known to be this text.".to_owned()
         } else if changed > 0 {
-            so(
-                "failed",
-                "Yes",
-                format!("{changed} of {all} of {kernel} give other bits than before, or none."),
-            )
+            let why =
+                format!("{changed} of {all} of {kernel} give other bits than before, or none.");
+            return ("failed", "Yes", why);
         } else if same == 0 {
-            not_known(format!("{kernel} has not run on the same inputs under both texts."))
+            format!("{kernel} has not run on the same inputs under both texts.")
         } else if self.recorded.outcome == Outcome::Failed && own.iter().all(is_same_build) {
-            not_known(format!(
+            format!(
                 "The file that {kernel} runs from has not changed, so it may not have been built again."
-            ))
-        } else if unknown > 0 {
-            so(
-                "",
-                "Not where known",
-                format!(
-                    "{same} of {all} of {kernel} give their earlier bits. The rest cannot be compared."
-                ),
             )
+        } else if unknown > 0 {
+            let known = format!("{same} of {all} of {kernel} give their earlier bits.");
+            return ("", "Not where known", known + " The rest cannot be compared.");
         } else {
-            so("", "No", format!("{kernel} gives its earlier bits in each of {all}."))
-        }
+            return ("", "No", format!("{kernel} gives its earlier bits in each of {all}."));
+        };
+        ("", "Not known", why)
     }
 
     fn bits(&self, cells: &[&RecordedCell]) -> Bits {
         let mut bits = Bits::default();
         for now in cells {
             let was = self.before.get(&now.key).filter(|_| now.cell.measured_at >= self.since);
-            let pair = was.and_then(|it| it.cell.finding.runtime()).zip(now.cell.finding.runtime());
+            let pair = was.and_then(|it| it.runtime()).zip(now.runtime());
             let pair = pair
                 .filter(|(old, new)| old.seed == new.seed && old.verdict.output_sha256.is_some());
             *match pair.map(|(old, new)| (&old.verdict, &new.verdict)) {
                 Some(_) if now.outcome == Outcome::Error => &mut bits.changed,
-                Some((old, new))
-                    if old.input_sha256.is_none() || old.input_sha256 != new.input_sha256 =>
-                {
-                    &mut bits.unknown
-                }
+                Some((old, _)) if old.input_sha256.is_none() => &mut bits.unknown,
+                Some((old, new)) if old.input_sha256 != new.input_sha256 => &mut bits.unknown,
                 Some((old, new)) if old.output_sha256 == new.output_sha256 => &mut bits.same,
                 Some(_) => &mut bits.changed,
                 None => &mut bits.unknown,
@@ -193,41 +181,29 @@ impl<'a> Emitted<'a> {
 
     fn kernels(&self) -> AnyView {
         let kernels = grouped_by(&self.runtime, |it| {
-            let cell = it.cell.finding.runtime()?;
+            let cell = it.runtime()?;
             Some((!self.is_own(it), cell.backend, &cell.kernel, &cell.device, &it.cell.collector))
         });
         let row = |cells: Vec<&RecordedCell>| {
             let worst = *cells.iter().max_by_key(|it| it.outcome)?;
-            let (cell, Bits { same, changed, unknown }) =
-                (worst.cell.finding.runtime()?, self.bits(&cells));
-            let name = view! { <a class="name" href=format!("/cell/{}", worst.id)>{cell.kernel.clone()}</a> };
+            let Bits { same, changed, unknown } = self.bits(&cells);
+            let unknown = (unknown > 0).then(|| format!("{unknown} not known"));
             let bits = match (same, changed) {
                 (0, 0) => "–".into_any(),
-                (_, 0) => two_lines(
-                    format!("{same} same"),
-                    (unknown > 0).then(|| format!("{unknown} not known")),
-                ),
-                _ => two_lines(
-                    view! { <em>{format!("{changed} changed")}</em> },
-                    format!("{same} same"),
-                ),
+                (_, 0) => two_lines(format!("{same} same"), unknown),
+                _ => two_lines(em(format!("{changed} changed")), format!("{same} same")),
             };
             let own = self.is_own(worst).then(|| view! { <i>"this text"</i> });
-            Some(vec![two_lines(name, own), device(cell), mark::tally(&cells, self.live), bits])
+            let name = two_lines(links::kernel(worst), own);
+            Some(vec![name, device(worst.runtime()?), mark::tally(&cells, self.live), bits])
         };
         let rows: Vec<_> = kernels.into_values().filter_map(row).collect();
-        let content = match rows.is_empty() {
-            true => view! { <p>"This ledger has none."</p> }.into_any(),
-            false => list(
-                "Runtime cells of the same op",
-                &["Kernel", "Device", "Cells now", "Bits"],
-                rows,
-            ),
-        };
-        panel("Runtime cells of the same op", content)
+        let title = "Runtime cells of the same op";
+        table(title, &["Kernel", "Device", "Cells now", "Bits"], rows)
+            .unwrap_or_else(|| panel(title, view! { <p>"This ledger has none."</p> }))
     }
 }
 
-fn answer(question: &str, [class, word, why]: [String; 3]) -> AnyView {
+fn answer(question: &str, (class, word, why): Reply) -> AnyView {
     panel(question, view! { <p class="answer"><b class=class>{word}</b>" "<span>{why}</span></p> })
 }

@@ -7,7 +7,7 @@ mod record;
 mod runtime;
 mod timing;
 
-use axum::extract::{self, Path, Query};
+use axum::extract::{Path, Query};
 use congruence_schema::{Finding, Id, RecordedCell, Side, UnknownName};
 use leptos::prelude::*;
 
@@ -15,12 +15,12 @@ use self::migration::Emitted;
 use self::past::Past;
 pub(crate) use self::past::Pasts;
 use self::record::Record;
-use super::{Answer, Parameters};
+use super::Answer;
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::unknown_among;
 use crate::routes::failure::Failure;
 use crate::routes::own_thread::on_own_thread;
-use crate::routes::state::State;
+use crate::routes::state::{Parameters, State};
 use crate::view::components::age::age_of;
 use crate::view::components::mark::{self, Mark};
 use crate::view::components::notices::{ignored, notice, with_commands};
@@ -28,14 +28,14 @@ use crate::view::components::shell::{Page, Refresh};
 use crate::view::components::{claims, evidence, links};
 
 pub(crate) async fn page(
-    state: extract::State<State>,
+    state: State,
     Path(typed): Path<String>,
     Query(query): Parameters,
 ) -> Answer {
     let place = state.cell_pages.clone().acquire_owned().await;
     on_own_thread(async move {
         let _place = place;
-        drawn(state.0, typed, unknown_among(&query, &[])).await
+        drawn(state, typed, unknown_among(&query, &[])).await
     })
     .await
 }
@@ -76,7 +76,7 @@ async fn no_cell(id: Id, state: &State) -> Failure {
 
 fn lead(recorded: &RecordedCell, past: &Past, live: &LiveSnapshot) -> AnyView {
     let (finding, outcome) = (&recorded.cell.finding, recorded.outcome);
-    let replaced = live.current.cell(recorded.id).is_none().then(|| {
+    let replaced = (!live.is_current(recorded.id)).then(|| {
         let now = live.cells().iter().find(|it| it.key == recorded.key);
         let rest = now.map_or("A later run has replaced or retired it.".into_any(), |it| {
             view! { "Its key now has "{mark::link(it)} }.into_any()
@@ -85,19 +85,19 @@ fn lead(recorded: &RecordedCell, past: &Past, live: &LiveSnapshot) -> AnyView {
     });
     let change = live.change(recorded).filter(|_| live.is_broken(recorded));
     let change = change.map(|change| {
-        let side = |words: &'static str, it: &Side| {
-            view! { {words}<a class="plain" href=format!("/cell/{}", it.id)><Mark outcome=it.outcome label=mark::word(it.outcome) /></a> }
-        };
-        let lead = if live.broke(recorded) { "▼ This has just broken. " } else { "▼ This is still broken. " };
-        let was = change.before.as_ref().map_or("It has failed since it was added.".into_any(), |it| side("It was ", it).into_any());
-        let since = change.after.as_ref().filter(|it| it.id != recorded.id).map(|it| side(" and has since been ", it));
-        view! { <p class="notice grave"><b>{lead}</b>{was}{since}</p> }
+        let side = |words: &'static str, it: &Side| view! { {words}{mark::side(it)} };
+        let how = if live.broke(recorded) { "has just broken" } else { "is still broken" };
+        let was = change.before.as_ref().map(|it| side("It was ", it).into_any());
+        let was = was.unwrap_or("It has failed since it was added.".into_any());
+        let since = change.after.as_ref().filter(|it| it.id != recorded.id);
+        let since = since.map(|it| side(" and has since been ", it));
+        view! { <p class="notice grave"><b>{format!("▼ This {how}. ")}</b>{was}{since}</p> }
     });
     let platform = live.is_platform_finding(recorded).then(|| {
         view! { <p class="notice quiet">"A built-in native kernel is a plain port. This is a finding about the platform’s own functions, and no bug of yours."</p> }
     });
     let waiver = live.waivers.iter().find(|it| it.cell == Some(recorded.id));
-    let software = finding.runtime().is_some_and(|cell| cell.software_device).then(|| {
+    let software = recorded.runtime().is_some_and(|it| it.software_device).then(|| {
         view! { <p class="notice quiet">"This ran on a software device, and says nothing of any GPU."</p> }
     });
     let timed = finding.runtime().and_then(|cell| cell.verdict.timing.as_ref());

@@ -1,12 +1,13 @@
 //! What a cell's page shows of its key's history, kept until that key has another cell.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use congruence_ledger::{Error, Ledger};
 use congruence_schema::{Id, RecordedCell, Timeline};
 use leptos::prelude::*;
 use leptos::tachys::html::InertElement;
+use parking_lot::Mutex;
 
 use super::history;
 use crate::view::charts;
@@ -40,20 +41,16 @@ impl Pasts {
         ledger: &Ledger,
     ) -> Result<Arc<Past>, Error> {
         let length = ledger.history_length(cell.key).await?;
-        if let Some(past) = self.all().get(&cell.id).filter(|past| past.length == length) {
+        if let Some(past) = self.0.lock().get(&cell.id).filter(|past| past.length == length) {
             return Ok(past.clone());
         }
         let past = Arc::new(Past::new(cell, ledger.timeline(cell.key, HISTORY).await?, length));
-        let mut all = self.all();
+        let mut all = self.0.lock();
         if all.values().map(|past| past.bytes()).sum::<usize>() > KEPT_BYTES {
             all.clear();
         }
         all.insert(cell.id, past.clone());
         Ok(past)
-    }
-
-    fn all(&self) -> MutexGuard<'_, HashMap<Id, Arc<Past>>> {
-        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 }
 
@@ -64,7 +61,7 @@ impl Past {
             in_short: history::in_short(&timeline),
             chart: charts::history(&timeline).map(RenderHtml::to_html),
             section: history::history(&timeline, shown.id).to_html(),
-            emitted: shown.cell.finding.runtime().map_or(timeline.cells, |_| Vec::new()),
+            emitted: shown.runtime().map_or(timeline.cells, |_| Vec::new()),
         }
     }
 

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use congruence_ledger::{Error, Inclusion};
-use congruence_schema::{RecordedCell, Run, RuntimeCell, grouped};
+use congruence_schema::{RecordedCell, Run, grouped};
 use leptos::prelude::*;
 
 use crate::routes::state::State;
 use crate::view::components::links::downloads;
 use crate::view::components::shell::command;
-use crate::view::components::table::{counted, definitions, fact, facts, panel, scrolling};
+use crate::view::components::table::{aside, counted, definitions, fact, facts, panel, scrolling};
 use crate::view::components::{claims, run};
 
 pub(super) struct Record {
@@ -44,7 +44,7 @@ impl Record {
             <details class="panel" data-key="json">
                 <summary><h2>"JSON"</h2></summary>
                 <p><a href=format!("/api/v1/cells/{}", recorded.id)>"With its run and history, from the API"</a></p>
-                {scrolling("The cell as JSON", view! { <pre>{json}</pre> }.into_any())}
+                {scrolling("The cell as JSON", view! { <pre>{json}</pre> })}
             </details>
             <section id="replay" class="panel" data-key="replay"><h2>"Replay"</h2>{self.replay(recorded)}</section>
         }
@@ -53,12 +53,9 @@ impl Record {
 
     fn proof(&self, recorded: &RecordedCell) -> AnyView {
         let download = view! { <p>{downloads([("key", &*recorded.key.to_string())])}</p> };
-        let Some(Inclusion { index, leaf_hash, path, checkpoint, signer, .. }) = &self.inclusion
-        else {
-            return panel(
-                "Ledger proof",
-                view! { <p>"This ledger is of an older format, and is not signed."</p>{download} },
-            );
+        let Some(Inclusion { index, leaf_hash, path, checkpoint, signer }) = &self.inclusion else {
+            let why = "This ledger is of an older format, and is not signed.";
+            return panel("Ledger proof", view! { <p>{why}</p>{download} });
         };
         let steps = path.iter().map(|hash| view! { <li class="hash">{hash.to_string()}</li> });
         let lines = [
@@ -81,28 +78,24 @@ impl Record {
 
     fn replay(&self, recorded: &RecordedCell) -> AnyView {
         let has_case = self.run.as_ref().is_some_and(|run| run.opening.runs_kernels());
-        let why_not = match recorded.cell.finding.runtime() {
-            _ if !has_case => {
-                "It was imported or checked from files, so the ledger does not hold its case."
-            }
-            Some(cell) if cell.speaks_for_backend() => "Nothing was run for it.",
-            _ => {
-                let place = match self.flags {
-                    Some(_) => "on the host of this server".to_owned(),
-                    None => format!("beside the ledger and config of {}", recorded.cell.collector),
-                };
-                let about = format!(
-                    "Run it {place}. It measures the same case with today’s kernel, and records nothing."
-                );
-                let line = format!(
-                    "congruence replay {}{}",
-                    recorded.id,
-                    self.flags.as_deref().unwrap_or_default()
-                );
-                return view! { {command(line)}<p class="aside">{about}</p> }.into_any();
-            }
+        let cannot =
+            |why: &'static str| view! { <p>"This cell cannot be replayed. "{why}</p> }.into_any();
+        if !has_case {
+            return cannot(
+                "It was imported or checked from files, so the ledger does not hold its case.",
+            );
+        } else if recorded.cell.is_absence() {
+            return cannot("Nothing was run for it.");
+        }
+        let (place, flags) = match &self.flags {
+            Some(flags) => ("on the host of this server".to_owned(), flags.as_str()),
+            None => (format!("beside the ledger and config of {}", recorded.cell.collector), ""),
         };
-        view! { <p>"This cell cannot be replayed. "{why_not}</p> }.into_any()
+        view! {
+            {command(format!("congruence replay {}{flags}", recorded.id))}
+            {aside(format!("Run it {place}. It measures the same case with today’s kernel, and records nothing."))}
+        }
+        .into_any()
     }
 }
 
@@ -112,17 +105,16 @@ fn flag(name: &str, path: &Path) -> Option<String> {
 }
 
 fn hashes(recorded: &RecordedCell) -> AnyView {
-    let mut lines = vec![("Id", recorded.id.to_string()), ("Key", recorded.key.to_string())];
-    if let Some(RuntimeCell { verdict, .. }) = recorded.cell.finding.runtime() {
-        let hashes = [
-            ("Kernel source", &verdict.source_sha256),
-            ("What it depends on", &verdict.dependencies_sha256),
-            ("Its launch", &verdict.settings_sha256),
-            ("Inputs", &verdict.input_sha256),
-            ("Kernel output", &verdict.output_sha256),
-            ("Oracle output", &verdict.oracle_sha256),
-        ];
-        lines.extend(hashes.into_iter().filter_map(|(name, hash)| Some((name, hash.clone()?))));
-    }
+    let verdict = recorded.verdict();
+    let lines = [
+        ("Id", Some(recorded.id.to_string())),
+        ("Key", Some(recorded.key.to_string())),
+        ("Kernel source", verdict.and_then(|it| it.source_sha256.clone())),
+        ("What it depends on", verdict.and_then(|it| it.dependencies_sha256.clone())),
+        ("Its launch", verdict.and_then(|it| it.settings_sha256.clone())),
+        ("Inputs", verdict.and_then(|it| it.input_sha256.clone())),
+        ("Kernel output", verdict.and_then(|it| it.output_sha256.clone())),
+        ("Oracle output", verdict.and_then(|it| it.oracle_sha256.clone())),
+    ];
     facts("Hashes", lines)
 }

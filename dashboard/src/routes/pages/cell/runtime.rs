@@ -8,7 +8,7 @@ use leptos::prelude::*;
 use super::past::Past;
 use crate::view::charts;
 use crate::view::components::evidence;
-use crate::view::components::table::{attributes, device, facts, or_dash, table};
+use crate::view::components::table::{facts, or_dash, samples, table};
 
 /// The map that is kept with its sample, if there is one.
 pub(super) async fn map(cell: &RuntimeCell, ledger: &Ledger) -> Result<Option<ErrorMap>, Error> {
@@ -51,36 +51,36 @@ fn worst_inputs(cell: &RuntimeCell) -> Option<AnyView> {
     let (sweep, dtype) = (cell.verdict.sweep.as_ref()?, cell.dtype?);
     let row = |WorstInput { input, ours, truth, error_ulp }: &WorstInput| {
         let [x, y] = [input, ours].map(|bits| or_dash(element_value(dtype, bits)));
-        let texts =
-            [error_ulp.to_string(), x, input.clone(), y, ours.clone(), format!("{:?}", truth.0)];
-        Vec::from(texts.map(|text| view! { <samp>{text}</samp> }.into_any()))
+        samples([
+            error_ulp.to_string(),
+            x,
+            input.clone(),
+            y,
+            ours.clone(),
+            format!("{:?}", truth.0),
+        ])
     };
     let headings = ["ULP from truth", "Input", "Bits", "Kernel", "Bits", "Truth"];
     table("Worst inputs of the sweep", &headings, sweep.worst_inputs.iter().map(row).collect())
 }
 
 fn case(cell: &RuntimeCell) -> AnyView {
-    let inputs = cell.inputs.iter().map(|(name, shape)| format!("{name} {shape:?}"));
-    let with = |name: &String, more: Option<String>| {
-        more.map_or(name.clone(), |it| format!("{name}, {it}"))
-    };
-    let mut lines = vec![
-        ("Kernel", with(&cell.kernel, cell.variant.map(|it| it.to_string()))),
-        ("Owner", cell.verdict.owner.clone().unwrap_or_default()),
-        ("Device", device(cell)),
+    let variant = cell.variant.map(|it| format!(", {it}")).unwrap_or_default();
+    let version = cell.oracle_version.as_ref().map(|it| format!(", version {it}"));
+    let software = if cell.software_device { ", a software device" } else { "" };
+    let lines = [
+        ("Kernel", cell.kernel.clone() + &variant),
+        ("Owner", or_dash(cell.verdict.owner.as_ref())),
+        ("Device", or_dash(cell.device.as_ref()) + software),
         ("Driver", or_dash(cell.driver.as_ref())),
-        (
-            "Oracle",
-            with(&cell.oracle, cell.oracle_version.as_ref().map(|it| format!("version {it}"))),
-        ),
-        ("Inputs", Vec::from_iter(inputs).join(", ")),
-        ("Attributes", attributes(cell)),
+        ("Oracle", cell.oracle.clone() + &version.unwrap_or_default()),
+        ("Inputs", evidence::inputs(cell)),
+        ("Attributes", evidence::attributes(cell)),
         ("Dtype", or_dash(cell.dtype)),
         ("Suite", or_dash(cell.suite)),
         ("Seed", or_dash(cell.seed)),
     ];
-    lines.retain(|(_, value)| !["", "–"].contains(&value.as_str()));
-    facts("Case", lines)
+    facts("Case", lines.into_iter().filter(|(_, value)| !["", "–"].contains(&value.as_str())))
 }
 
 fn compilation(compiled: &Compilation) -> AnyView {
@@ -91,8 +91,5 @@ fn compilation(compiled: &Compilation) -> AnyView {
         ("Registers", compiled.registers.map(|count| count.to_string())),
         ("Local memory", compiled.local_bytes.map(|bytes| format!("{bytes} bytes"))),
     ];
-    facts(
-        "Compilation",
-        lines.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
-    )
+    facts("Compilation", lines)
 }

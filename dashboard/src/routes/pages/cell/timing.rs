@@ -12,7 +12,7 @@ pub(super) fn timing(timing: &Timing) -> AnyView {
         format!("kernel {}\nbaseline {}", of(kernel), of(baseline))
     };
     let pairs = kernel.samples_ns.len();
-    let lines = vec![
+    let lines = [
         ("Baseline", timing.against.clone()),
         ("Time ÷ baseline’s", format!("{ratio}, the median of {pairs} pairs")),
         ("95% interval", format!("{ratio_low} to {ratio_high}")),

@@ -22,7 +22,7 @@ pub(super) struct Lane {
 impl Lane {
     /// Nothing for a migration cell.
     pub(super) fn of(recorded: &RecordedCell) -> Option<Self> {
-        let cell = recorded.cell.finding.runtime()?;
+        let cell = recorded.runtime()?;
         let (absence, claimed) = (cell.speaks_for_backend(), cell.verdict.claim.is_some());
         let kind = cell.variant.filter(|_| !absence).ok_or(());
         Some(Self { backend: cell.backend, absence, claimed, kind })
@@ -51,7 +51,7 @@ impl<'a> Column<'a> {
             let run = cells
                 .iter()
                 .filter(|it| !lane.absence && (!lane.claimed || it.outcome != Outcome::Skipped));
-            let run = run.filter_map(|it| it.cell.finding.runtime());
+            let run = run.filter_map(|it| it.runtime());
             Some(Self {
                 lane,
                 devices: run.clone().filter_map(|it| it.device.as_deref()).collect(),

@@ -6,6 +6,7 @@ mod tile;
 
 use std::cmp::Reverse;
 
+use congruence_numerics::Op;
 use congruence_schema::{Outcome, RecordedCell, by_op, grouped_by, unmapped};
 use leptos::prelude::*;
 
@@ -46,12 +47,9 @@ impl<'a> Grid<'a> {
             let groups = groups.chain(emitted.iter().map(|it| texts.get(it)));
             Row { name, is_op, tiles: groups.map(|cells| Shown::of(cells?, live)).collect() }
         };
-        let ops = by_op(cells, congruence_numerics::Op::names())
-            .into_iter()
-            .map(|(op, cells)| row(op, true, cells));
-        let rows =
-            ops.chain(unmapped(cells).into_iter().map(|(kernel, cells)| row(kernel, false, cells)));
-        Self { rows: rows.collect(), columns, emitted }
+        let ops = by_op(cells, Op::names()).into_iter().map(|(op, cells)| row(op, true, cells));
+        let kernels = unmapped(cells).into_iter().map(|(kernel, cells)| row(kernel, false, cells));
+        Self { rows: ops.chain(kernels).collect(), columns, emitted }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -62,13 +60,8 @@ impl<'a> Grid<'a> {
     pub(crate) fn keep_by_worst(&mut self, kept: std::ops::Range<usize>) {
         let trouble = |it: &Shown| {
             let is_red = it.tile.outcome >= Outcome::Error;
-            (
-                it.has(Look::Broke),
-                is_red && !it.has(Look::Waived) && !it.has(Look::Platform),
-                is_red,
-                it.has(Look::Stale),
-                it.tile.outcome,
-            )
+            let is_alarming = is_red && !it.has(Look::Waived) && !it.has(Look::Platform);
+            (it.has(Look::Broke), is_alarming, is_red, it.has(Look::Stale), it.tile.outcome)
         };
         self.rows.sort_by_cached_key(|row| Reverse(row.tiles.iter().flatten().map(trouble).max()));
         self.rows = self.rows.drain(kept).collect();
@@ -77,9 +70,8 @@ impl<'a> Grid<'a> {
     pub(crate) fn view(&self) -> AnyView {
         let halves = self.rows.chunks(self.rows.len().div_ceil(2).max(ONE_TABLE));
         // The style sheet gives a half more room as its columns grow.
-        let class = match self.columns.iter().filter(|it| !it.is_absent()).count()
-            + self.emitted.len() / 2
-        {
+        let present = self.columns.iter().filter(|it| !it.is_absent()).count();
+        let class = match present + self.emitted.len() / 2 {
             ..=4 => "grid",
             5..=6 => "grid broad",
             _ => "grid broad crowded",
@@ -98,11 +90,9 @@ impl<'a> Grid<'a> {
             backends().flat_map(|all| all.iter().map(|_| column::all_software(all))).collect();
         let row = |row: &Row| {
             let tile = |(nth, shown): (usize, &Option<Shown>)| {
-                let is_said = |look: Look| match look {
-                    Look::Software => is_software.get(nth) == Some(&true),
-                    Look::Claimed => true,
-                    _ => false,
-                };
+                let is_software = is_software.get(nth) == Some(&true);
+                let is_said =
+                    |look| look == Look::Claimed || (look == Look::Software && is_software);
                 let none = || {
                     view! { <span class="tile none"><span class="unseen">"no cells"</span></span> }
                         .into_any()
@@ -150,6 +140,6 @@ impl<'a> Grid<'a> {
         };
         let (first, last) =
             (rows.first().map_or("", |it| it.name), rows.last().map_or("", |it| it.name));
-        scrolling(&format!("The matrix, from {first} to {last}"), table.into_any())
+        scrolling(&format!("The matrix, from {first} to {last}"), table)
     }
 }

@@ -51,10 +51,8 @@ impl<'a> Shown<'a> {
         let worst = sharing.max_by_key(|it| live.urgency(it))?;
         let broken = cells.iter().copied().filter(|it| live.is_broken(it));
         let lead = broken.max_by_key(|it| live.urgency(it)).unwrap_or(worst);
-        let skip = live
-            .change(lead)
-            .filter(|_| live.is_broken(lead))
-            .and_then(|it| Some(it.after.as_ref()?.id));
+        let change = live.change(lead).filter(|_| live.is_broken(lead));
+        let skip = change.and_then(|it| Some(it.after.as_ref()?.id));
         let mut red = cells.iter().filter(|it| it.is_failing()).peekable();
         let is_platform = red.peek().is_some() && red.all(|it| live.is_platform_finding(it));
         let is_stale = cells.iter().any(|it| live.is_stale(it));
