@@ -6,7 +6,7 @@ use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::error::{Refusal, Result, quoted};
-use super::source::{Source, take};
+use super::source::{Bytes, Source, take};
 
 /// An archive may grow to this, or to [`MAX_GROWTH`] times its size if that is more.
 const ALWAYS_ALLOWED_BYTES: u64 = 8 << 30;
@@ -16,7 +16,7 @@ const MAX_GROWTH: u64 = 16;
 const BEST_DEFLATE_RATIO: u64 = 1032;
 
 pub(super) struct Archive {
-    zip: ZipArchive<Source>,
+    zip: ZipArchive<Box<dyn Bytes>>,
     pub members: Vec<Member>,
     /// The most bytes that its contents may take in all.
     limit: u64,
@@ -30,9 +30,8 @@ pub(super) struct Member {
 }
 
 impl Archive {
-    pub fn open(source: Source) -> Result<Self> {
-        let length = source.length;
-        let mut zip = ZipArchive::new(source)?;
+    pub fn open(Source { bytes, length, .. }: Source) -> Result<Self> {
+        let mut zip = ZipArchive::new(bytes)?;
         check_directory(&mut zip)?;
         let (mut members, mut packed, mut unpacked) = (Vec::new(), 0_u64, 0_u64);
         for index in 0..zip.len() {
@@ -101,7 +100,7 @@ impl Archive {
 }
 
 /// Refuses a directory that hides or renames a member, which no checksum would show.
-fn check_directory(zip: &mut ZipArchive<Source>) -> Result<()> {
+fn check_directory(zip: &mut ZipArchive<Box<dyn Bytes>>) -> Result<()> {
     if zip.has_duplicate_names() {
         return Err(Refusal::new(
             "holds two members with the same name",

@@ -4,13 +4,14 @@ use congruence_schema::{Dtype, NON_FINITE_WORDS, quote_non_finite};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::Contents;
 use super::brackets::{Nest, ragged};
 use super::element::Element;
 use super::error::{Refusal, Result, quoted};
 use super::layout::check_shape;
 use super::members::Members;
 use super::number::Number;
-use super::printed::{Array, Printed, Span, line_of, span_of};
+use super::printed::{self, Array, Span, line_of, span_of};
 
 pub(super) const MAX_JSON_BYTES: u64 = 256 << 20;
 const MAX_DEPTH: usize = 32;
@@ -20,12 +21,12 @@ const MAX_NAME_BYTES: usize = 1024;
 /// Keys beside `data` that would change where its elements go.
 const LAYOUT_KEYS: &[&str] = &["stride", "strides", "offset", "order", "fortran_order"];
 
-pub(super) fn open(mut text: String) -> Result<Printed> {
+pub(super) fn open(mut text: String) -> Result<Contents> {
     text = quote_non_finite(&text);
     let mut walk = Walk { text: &text, arrays: Vec::new(), left_out: Vec::new() };
     walk.visit(parse(&text)?, None, 0)?;
     let Walk { arrays, left_out, .. } = walk;
-    Ok(Printed { text, arrays, left_out })
+    Ok(Contents { left_out, ..printed::contents(text, arrays) })
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {

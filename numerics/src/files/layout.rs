@@ -57,10 +57,16 @@ impl Layout {
     }
 
     /// Builds the tensor whose first byte is at `start`, or maps it if it lies there as it would in memory.
-    pub fn load_from(&self, source: &mut Source, start: u64, hints: &Hints) -> Result<Loaded> {
+    pub fn load_from(
+        &self,
+        source: &mut Source,
+        start: u64,
+        hints: &Hints,
+        may_map: bool,
+    ) -> Result<Loaded> {
         let mut notes = Vec::new();
         let dtype = self.element.dtype(hints, &mut notes)?;
-        let is_plain = !self.big_endian && self.odd_strides().is_none();
+        let is_plain = may_map && !self.big_endian && self.odd_strides().is_none();
         let span =
             self.span().filter(|_| is_plain && self.shape.iter().product::<usize>() <= MAX_MAPPED);
         let map = span.and_then(|span| source.map(start, span));

@@ -47,11 +47,11 @@ use crate::Tensor;
 /// tensor at a time.
 pub struct TensorFile {
     path: PathBuf,
-    entries: Vec<Entry>,
-    /// Where each entry comes in the file, which is how the reader knows it.
+    /// With its entries in listing order.
+    contents: Contents,
+    /// Where each entry comes in the file, which is how its format knows it.
     positions: Vec<usize>,
-    reader: Box<dyn Reader>,
-    keeps_saved_order: bool,
+    may_map: bool,
     /// Of the file and of its shards. A pipe has none.
     stamps: Vec<Stamp>,
 }
@@ -116,25 +116,26 @@ impl Loaded {
     }
 }
 
-/// One format's view of an open file.
-trait Reader: Send {
-    /// The tensors, in the order in which they were saved.
-    fn entries(&self) -> Vec<Entry>;
-
-    /// Reads one of those. Its notes are predicates, which lack their subject.
-    fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded>;
-
-    /// From now on it maps large tensors, if they lie in the file as they would in memory.
-    fn map_large_tensors(&mut self) {}
-
+/// What a format finds in an open file.
+struct Contents {
+    entries: Vec<Entry>,
     /// The names of what it holds besides numbers, such as strings.
-    fn left_out(&self) -> &[String] {
-        &[]
-    }
+    left_out: Vec<String>,
+    /// Whether the order of the entries is the one in which they were saved.
+    keeps_saved_order: bool,
+    read: Box<ReadTensor>,
+}
 
-    /// Whether the order of its entries is the one in which they were saved.
-    fn keeps_saved_order(&self) -> bool {
-        true
+/// Reads the tensor at a position. With the flag it may map a large one, if that lies in the file as
+/// it would in memory. Its notes are predicates, which lack their subject.
+type ReadTensor = dyn FnMut(usize, &Hints, bool) -> Result<Loaded> + Send;
+
+impl Contents {
+    fn new(
+        entries: Vec<Entry>,
+        read: impl FnMut(usize, &Hints, bool) -> Result<Loaded> + Send + 'static,
+    ) -> Self {
+        Self { entries, left_out: Vec::new(), keeps_saved_order: true, read: Box::new(read) }
     }
 }
 
@@ -147,49 +148,49 @@ impl TensorFile {
     fn try_open(path: &Path) -> Result<Self> {
         let mut stamps = Vec::from_iter(Stamp::of(path));
         let mut source = Source::open(path)?;
-        let reader: Box<dyn Reader> = match sniff::kind(path, &mut source)? {
-            Kind::Npy => Box::new(npy::Npy::open(source)?),
+        let mut contents = match sniff::kind(path, &mut source)? {
+            Kind::Npy => npy::open(source)?,
             Kind::Zip => open_zip(source)?,
-            Kind::Safetensors => Box::new(safetensors::Safetensors::open(source)?),
-            Kind::Text { is_csv } => Box::new(text::open(source, is_csv)?),
+            Kind::Safetensors => safetensors::open(source)?,
+            Kind::Text { is_csv } => text::open(source, is_csv)?,
             Kind::Json => {
                 let text = source.text(json::MAX_JSON_BYTES)?;
                 match shards::weight_map(&text) {
-                    Some(map) => Box::new(shards::Shards::open(path, &map, &mut stamps)?),
-                    None => Box::new(json::open(text)?),
+                    Some(map) => shards::open(path, &map, &mut stamps)?,
+                    None => json::open(text)?,
                 }
             }
-            Kind::Raw { named, like_text } => Box::new(raw::Raw { source, named, like_text }),
+            Kind::Raw { named, like_text } => raw::open(source, named, like_text),
         };
-        let saved = reader.entries();
+        let saved = &contents.entries;
         if saved.is_empty() {
             return Err(Refusal::new("holds no tensor", "check what was passed to the save call"));
         }
         let names: Vec<_> = saved.iter().map(|entry| entry.name.as_deref().unwrap_or("")).collect();
-        let positions = order::positions(&names, reader.keeps_saved_order())?;
-        let keeps_saved_order = reader.keeps_saved_order() && positions.is_sorted();
-        let entries = positions.iter().map(|&position| saved[position].clone()).collect();
-        Ok(Self { path: path.to_owned(), entries, positions, reader, keeps_saved_order, stamps })
+        let positions = order::positions(&names, contents.keeps_saved_order)?;
+        contents.entries = positions.iter().map(|&position| saved[position].clone()).collect();
+        contents.keeps_saved_order &= positions.is_sorted();
+        Ok(Self { path: path.to_owned(), contents, positions, may_map: false, stamps })
     }
 
     /// Its tensors. There is at least one, and no two have the same name.
     pub fn entries(&self) -> &[Entry] {
-        &self.entries
+        &self.contents.entries
     }
 
     /// Whether the entries are in the order in which they were saved, and not sorted by name.
     pub fn keeps_saved_order(&self) -> bool {
-        self.keeps_saved_order
+        self.contents.keeps_saved_order
     }
 
     /// From now on, large tensors are mapped where the format allows, and may be past the limit.
     pub(crate) fn map_large_tensors(&mut self) {
-        self.reader.map_large_tensors();
+        self.may_map = true;
     }
 
     /// The names of the values that are no entries because they hold no number, such as strings.
     pub fn left_out(&self) -> &[String] {
-        self.reader.left_out()
+        &self.contents.left_out
     }
 
     /// How its files were when they were opened.
@@ -202,8 +203,8 @@ impl TensorFile {
     /// # Panics
     /// If there is no such entry.
     pub fn read(&mut self, entry: usize, hints: &Hints) -> Result<Loaded, FileError> {
-        let tensor = subject(&self.path, self.entries[entry].name.as_deref());
-        let loaded = self.reader.read(self.positions[entry], hints);
+        let tensor = subject(&self.path, self.entries()[entry].name.as_deref());
+        let loaded = (self.contents.read)(self.positions[entry], hints, self.may_map);
         // A change comes before any refusal, since it may be the cause.
         self.stamps.first().map_or(Ok(()), Stamp::verify)?;
         let mut loaded = loaded.map_err(|refusal| refusal.about(tensor.clone()))?;
@@ -215,16 +216,16 @@ impl TensorFile {
 impl fmt::Debug for TensorFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("TensorFile");
-        fields.field("path", &self.path).field("entries", &self.entries).finish_non_exhaustive()
+        fields.field("path", &self.path).field("entries", &self.entries()).finish_non_exhaustive()
     }
 }
 
-fn open_zip(source: Source) -> Result<Box<dyn Reader>> {
+fn open_zip(source: Source) -> Result<Contents> {
     let archive = archive::Archive::open(source)?;
-    Ok(match torch::folder(&archive) {
-        Some(folder) => Box::new(torch::Torch::open(archive, &folder)?),
-        None => Box::new(npz::Npz::open(archive)?),
-    })
+    match torch::folder(&archive) {
+        Some(folder) => torch::open(archive, folder),
+        None => npz::open(archive),
+    }
 }
 
 /// What a message is about: a file, or one tensor in it.

@@ -4,11 +4,11 @@ use std::io::{self, Read, Seek, Write};
 
 use congruence_schema::Dtype;
 
+use super::Contents;
 use super::element::Element;
 use super::error::{Refusal, Result, quoted};
 use super::layout::Layout;
 use super::source::{Source, take};
-use super::{Entry, Hints, Loaded, Reader};
 use crate::Tensor;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -31,74 +31,47 @@ const CODES: &[(&str, Dtype)] = &[
     ("b1", Dtype::Bool),
 ];
 
-pub(super) struct Npy {
-    source: Source,
-    header: Header,
+pub(super) fn open(mut source: Source) -> Result<Contents> {
+    source.bytes.rewind()?;
+    let (layout, start) = header(&mut source.bytes, source.length)?;
+    Ok(Contents::new(vec![layout.entry(None)], move |_, hints, may_map| {
+        layout.load_from(&mut source, start, hints, may_map)
+    }))
 }
 
-impl Npy {
-    pub fn open(mut source: Source) -> Result<Self> {
-        source.rewind()?;
-        let length = source.length;
-        Ok(Self { header: Header::read(&mut source, length)?, source })
-    }
-}
-
-impl Reader for Npy {
-    fn entries(&self) -> Vec<Entry> {
-        vec![self.header.layout.entry(None)]
-    }
-
-    fn read(&mut self, _: usize, hints: &Hints) -> Result<Loaded> {
-        self.header.layout.load_from(&mut self.source, self.header.data_start, hints)
-    }
-
-    fn map_large_tensors(&mut self) {
-        self.source.may_map = true;
-    }
-}
-
-pub(super) struct Header {
-    pub layout: Layout,
-    pub data_start: u64,
-}
-
-impl Header {
-    /// Reads the header of an npy of `length` bytes, and checks that its data fill the rest.
-    pub fn read(from: &mut impl Read, length: u64) -> Result<Self> {
-        let width = match take(from, 8)?.strip_prefix(MAGIC) {
-            Some([1, 0]) => 2,
-            Some([2 | 3, 0]) => 4,
-            Some([major, minor]) => {
-                return Err(Refusal::damaged(format!("npy has no version {major}.{minor}")));
-            }
-            _ => return Err(Refusal::damaged("an array does not start as npy does")),
-        };
-        let size = take(from, width)?.iter().rev().fold(0, |size, &byte| size << 8 | byte as u64);
-        if size > MAX_HEADER_BYTES {
-            return Err(Refusal::damaged(format!("its header claims to be {size} bytes long")));
+/// The layout of an npy of `length` bytes, and where its data start. They must fill the rest.
+pub(super) fn header(from: &mut impl Read, length: u64) -> Result<(Layout, u64)> {
+    let width = match take(from, 8)?.strip_prefix(MAGIC) {
+        Some([1, 0]) => 2,
+        Some([2 | 3, 0]) => 4,
+        Some([major, minor]) => {
+            return Err(Refusal::damaged(format!("npy has no version {major}.{minor}")));
         }
-        let text = String::from_utf8_lossy(&take(from, size)?).into_owned();
-        let (element, big_endian, fortran, shape) = parse(&text).ok_or_else(|| {
-            Refusal::damaged(format!("{} is not an npy header", quoted(text.trim())))
-        })?;
-        let mut layout = Layout { big_endian, ..Layout::new(element, shape)? };
-        if fortran {
-            let stride = |axis| layout.shape[..axis].iter().product();
-            layout.strides = Some((0..layout.shape.len()).map(stride).collect());
-        }
-        let data_start = 8 + width + size;
-        let held = length.saturating_sub(data_start);
-        match layout.span() {
-            Some(promised) if promised > held => Err(Refusal::damaged(format!(
-                "its header promises {promised} bytes of data, and {held} follow"
-            ))),
-            Some(promised) if promised < held => Err(Refusal::new(
-                format!("has {} bytes after the end of its array", held - promised),
-                "if np.save was called twice on one handle, use np.savez or a file for each array",
-            )),
-            _ => Ok(Self { layout, data_start }),
-        }
+        _ => return Err(Refusal::damaged("an array does not start as npy does")),
+    };
+    let size = take(from, width)?.iter().rev().fold(0, |size, &byte| size << 8 | byte as u64);
+    if size > MAX_HEADER_BYTES {
+        return Err(Refusal::damaged(format!("its header claims to be {size} bytes long")));
+    }
+    let text = String::from_utf8_lossy(&take(from, size)?).into_owned();
+    let (element, big_endian, fortran, shape) = parse(&text)
+        .ok_or_else(|| Refusal::damaged(format!("{} is not an npy header", quoted(text.trim()))))?;
+    let mut layout = Layout { big_endian, ..Layout::new(element, shape)? };
+    if fortran {
+        let stride = |axis| layout.shape[..axis].iter().product();
+        layout.strides = Some((0..layout.shape.len()).map(stride).collect());
+    }
+    let data_start = 8 + width + size;
+    let held = length.saturating_sub(data_start);
+    match layout.span() {
+        Some(promised) if promised > held => Err(Refusal::damaged(format!(
+            "its header promises {promised} bytes of data, and {held} follow"
+        ))),
+        Some(promised) if promised < held => Err(Refusal::new(
+            format!("has {} bytes after the end of its array", held - promised),
+            "if np.save was called twice on one handle, use np.savez or a file for each array",
+        )),
+        _ => Ok((layout, data_start)),
     }
 }
 

@@ -2,51 +2,27 @@
 
 use super::archive::Archive;
 use super::error::{Refusal, Result, quoted};
-use super::npy::Header;
-use super::{Entry, Hints, Loaded, Reader};
+use super::{Contents, npy};
 
-pub(super) struct Npz {
-    archive: Archive,
-    arrays: Vec<Array>,
-}
-
-struct Array {
-    name: String,
-    member: usize,
-    header: Header,
-}
-
-impl Npz {
-    pub fn open(mut archive: Archive) -> Result<Self> {
-        let mut arrays = Vec::new();
-        for member in 0..archive.members.len() {
-            let (path, size) = (&archive.members[member].name, archive.members[member].size);
-            if path.ends_with('/') && size == 0 {
-                continue;
-            }
-            let Some(name) = path.strip_suffix(".npy").map(str::to_owned) else {
-                return Err(Refusal::new(
-                    format!("is a ZIP archive with {} in it, which is not an npy", quoted(path)),
-                    "unpack it, or save the tensors with np.savez or torch.save",
-                ));
-            };
-            let header = Header::read(&mut archive.peek(member)?, size)?;
-            arrays.push(Array { name, member, header });
+pub(super) fn open(mut archive: Archive) -> Result<Contents> {
+    let (mut entries, mut arrays) = (Vec::new(), Vec::new());
+    for member in 0..archive.members.len() {
+        let (path, size) = (&archive.members[member].name, archive.members[member].size);
+        if path.ends_with('/') && size == 0 {
+            continue;
         }
-        Ok(Self { archive, arrays })
+        let Some(name) = path.strip_suffix(".npy").map(str::to_owned) else {
+            return Err(Refusal::new(
+                format!("is a ZIP archive with {} in it, which is not an npy", quoted(path)),
+                "unpack it, or save the tensors with np.savez or torch.save",
+            ));
+        };
+        let (layout, start) = npy::header(&mut archive.peek(member)?, size)?;
+        entries.push(layout.entry(Some(name)));
+        arrays.push((layout, member, start));
     }
-}
-
-impl Reader for Npz {
-    fn entries(&self) -> Vec<Entry> {
-        self.arrays
-            .iter()
-            .map(|array| array.header.layout.entry(Some(array.name.clone())))
-            .collect()
-    }
-
-    fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded> {
-        let Array { member, header, .. } = &self.arrays[position];
-        header.layout.load(hints, |span| self.archive.bytes_at(*member, header.data_start, span))
-    }
+    Ok(Contents::new(entries, move |position, hints, _| {
+        let (layout, member, start) = &arrays[position];
+        layout.load(hints, |span| archive.bytes_at(*member, *start, span))
+    }))
 }

@@ -7,18 +7,12 @@ use congruence_schema::Dtype;
 use super::element::{self, Element};
 use super::error::{Refusal, Result, quoted};
 use super::number::{Magnitude, Number};
-use super::{Coarse, Entry, Hints, Loaded, Reader, SavedAs};
+use super::{Coarse, Contents, Entry, Hints, Loaded, SavedAs};
 use crate::tensor::index_of;
 use crate::{Format, Tensor};
 
 /// Where a number lies in its text. The limits on size keep that within 32 bits.
 pub(super) type Span = Range<u32>;
-
-pub(super) struct Printed {
-    pub text: String,
-    pub arrays: Vec<Array>,
-    pub left_out: Vec<String>,
-}
 
 #[derive(Default)]
 pub(super) struct Array {
@@ -37,44 +31,42 @@ pub(super) struct Array {
     pub others: Vec<Array>,
 }
 
-impl Reader for Printed {
-    fn entries(&self) -> Vec<Entry> {
-        let entry = |array: &Array| Entry {
-            name: array.name.clone(),
-            dtype: array.element.as_ref().and_then(Element::stated),
-            shape: Some(array.shape.clone()),
-            other_shapes: array.others.iter().map(|other| other.shape.clone()).collect(),
-            exact_dtype: array.exact_dtype(&self.text),
-            saved_as: array.spelled_as.map_or(SavedAs::Tensor, |_| SavedAs::Number),
-        };
-        self.arrays.iter().map(entry).collect()
-    }
+/// The arrays that were found in a text.
+pub(super) fn contents(text: String, arrays: Vec<Array>) -> Contents {
+    let entry = |array: &Array| Entry {
+        name: array.name.clone(),
+        dtype: array.element.as_ref().and_then(Element::stated),
+        shape: Some(array.shape.clone()),
+        other_shapes: array.others.iter().map(|other| other.shape.clone()).collect(),
+        exact_dtype: array.exact_dtype(&text),
+        saved_as: array.spelled_as.map_or(SavedAs::Tensor, |_| SavedAs::Number),
+    };
+    Contents::new(arrays.iter().map(entry).collect(), move |position, hints, _| {
+        arrays[position].reading(hints.shape.as_deref()).read(&text, hints)
+    })
+}
 
-    fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded> {
-        let array = self.arrays[position].reading(hints.shape.as_deref());
-        let mut notes = array.notes.clone();
+impl Array {
+    fn read(&self, text: &str, hints: &Hints) -> Result<Loaded> {
+        let mut notes = self.notes.clone();
         // A loss or a step count is not of the arrays' 16-bit or integer dtype.
-        let own = array.spelled_as.filter(|_| hints.fallback_dtype.is_none());
-        let dtype = match (&array.element, own) {
+        let own = self.spelled_as.filter(|_| hints.fallback_dtype.is_none());
+        let dtype = match (&self.element, own) {
             (Some(element), _) => element.dtype(hints, &mut notes)?,
             (None, Some(Dtype::Float64)) if hints.dtype == Some(Dtype::Float32) => Dtype::Float32,
             (None, Some(own)) => own,
             (None, None) => element::unstated(hints, &mut notes)?,
         };
-        let written = array.element.as_ref().and_then(Element::stated).unwrap_or(dtype);
-        let words = array.numbers.iter().map(|span| word(&self.text, span));
+        let written = self.element.as_ref().and_then(Element::stated).unwrap_or(dtype);
+        let words = self.numbers.iter().map(|span| word(text, span));
 
-        let mut tensor = Tensor::filled(dtype, &array.shape, 0)?;
+        let mut tensor = Tensor::filled(dtype, &self.shape, 0)?;
         let elements = tensor.bytes_mut().chunks_exact_mut(dtype.size());
         for (at, (element, word)) in elements.zip(words.clone()).enumerate() {
             let bits = Number::parse(word).and_then(|number| number.bits(written));
             let bits = bits.ok_or_else(|| {
-                let line = line_of(&self.text, word);
-                unfit(
-                    word,
-                    written,
-                    &format!("on line {line}, at {:?}", index_of(at, &array.shape)),
-                )
+                let (line, index) = (line_of(text, word), index_of(at, &self.shape));
+                unfit(word, written, &format!("on line {line}, at {index:?}"))
             })?;
             element.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
         }
@@ -88,19 +80,13 @@ impl Reader for Printed {
         let format = Format::of(written).filter(|_| own.is_none());
         let coarse = format.and_then(|format| Coarse::of(format, decimals));
 
-        if let Some(shape) = hints.shape.as_ref().filter(|shape| array.can_become(shape)) {
-            notes.push(format!("is laid out as {:?}, and is read as {shape:?}", array.shape));
+        if let Some(shape) = hints.shape.as_ref().filter(|shape| self.can_become(shape)) {
+            notes.push(format!("is laid out as {:?}, and is read as {shape:?}", self.shape));
             tensor = tensor.reshaped(shape)?;
         }
         Ok(Loaded { coarse, ..Loaded::new(tensor, notes) })
     }
 
-    fn left_out(&self) -> &[String] {
-        &self.left_out
-    }
-}
-
-impl Array {
     fn exact_dtype(&self, text: &str) -> Option<Dtype> {
         let all = |is: fn(&str) -> bool| self.numbers.iter().all(|span| is(word(text, span)));
         match self.name.is_some() && self.element.is_none() {

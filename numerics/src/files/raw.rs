@@ -3,25 +3,15 @@
 use congruence_schema::Dtype;
 
 use super::element::{self, Element};
-use super::error::{Refusal, Result};
+use super::error::Refusal;
 use super::layout::Layout;
 use super::source::Source;
-use super::{Entry, Hints, Loaded, Reader};
+use super::{Contents, Entry, Loaded};
 
-pub(super) struct Raw {
-    pub source: Source,
-    /// The dtype that the file's extension suggests.
-    pub named: Option<Dtype>,
-    pub like_text: bool,
-}
-
-impl Reader for Raw {
-    fn entries(&self) -> Vec<Entry> {
-        vec![Entry::default()]
-    }
-
-    fn read(&mut self, _: usize, hints: &Hints) -> Result<Loaded> {
-        if let (Some(named), None) = (self.named, hints.dtype)
+/// `named` is the dtype that the file's extension suggests.
+pub(super) fn open(mut source: Source, named: Option<Dtype>, like_text: bool) -> Contents {
+    Contents::new(vec![Entry::default()], move |_, hints, may_map| {
+        if let (Some(named), None) = (named, hints.dtype)
             && hints.fallback_dtype != Some(named)
         {
             return Err(Refusal::new(
@@ -31,7 +21,7 @@ impl Reader for Raw {
         }
         let mut notes = Vec::new();
         let dtype = element::unstated(hints, &mut notes)?;
-        let (length, size) = (self.source.length, dtype.size() as u64);
+        let (length, size) = (source.length, dtype.size() as u64);
         let flat = || vec![usize::try_from(length / size).unwrap_or(usize::MAX)];
         let layout = Layout::new(Element::Stated(dtype), hints.shape.clone().unwrap_or_else(flat))?;
         let (shape, needed) = (&layout.shape, layout.span().unwrap_or_default());
@@ -46,14 +36,10 @@ impl Reader for Raw {
             ));
         }
         notes.push(format!("has no header, so it is read as little-endian with shape {shape:?}"));
-        if self.like_text {
+        if like_text {
             notes.push("looks like text; if it is, rename it to end in .txt".to_owned());
         }
-        let loaded = layout.load_from(&mut self.source, 0, hints)?;
+        let loaded = layout.load_from(&mut source, 0, hints, may_map)?;
         Ok(Loaded { notes, ..loaded })
-    }
-
-    fn map_large_tensors(&mut self) {
-        self.source.may_map = true;
-    }
+    })
 }

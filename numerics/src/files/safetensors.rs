@@ -3,23 +3,15 @@
 use congruence_schema::Dtype;
 use serde::Deserialize;
 
+use super::Contents;
 use super::element::Element;
 use super::error::{Refusal, Result, quoted};
 use super::layout::Layout;
 use super::members::Members;
 use super::source::Source;
-use super::{Entry, Hints, Loaded, Reader};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
-
-pub(super) struct Safetensors {
-    source: Source,
-    /// Each tensor's name, its layout, and where in the file it starts.
-    tensors: Vec<(String, Layout, u64)>,
-    /// The names of the header's strings.
-    metadata: Vec<String>,
-}
 
 #[derive(Deserialize)]
 struct Described {
@@ -38,68 +30,46 @@ pub(super) fn starts(head: &[u8]) -> bool {
         && header.all(|&byte| byte >= b' ' || byte.is_ascii_whitespace())
 }
 
-impl Safetensors {
-    pub fn open(mut source: Source) -> Result<Self> {
-        let size =
-            source.bytes_at(0, 8)?.iter().rev().fold(0, |size, &byte| size << 8 | byte as u64);
-        let header = source.bytes_at(8, size)?;
-        let unreadable = |error| Refusal::damaged(format!("its header is not valid ({error})"));
-        let Members(members) = serde_json::from_slice(&header).map_err(unreadable)?;
-        let (mut tensors, mut ranges, mut metadata) = (Vec::new(), Vec::new(), Vec::new());
-        for (name, value) in members {
-            if name == "__metadata__" {
-                let strings =
-                    serde_json::from_str(value.get()).map_or(Vec::new(), |Members(it)| it);
-                metadata.extend(strings.iter().map(|(key, _)| format!("{name}.{key}")));
-                continue;
-            }
-            let Described { dtype, shape, data_offsets: (start, end) } =
-                serde_json::from_str(value.get()).map_err(unreadable)?;
-            let layout = Layout::new(element(&dtype), shape)?;
-            if end < start || layout.span().is_some_and(|span| span != end - start) {
-                return Err(Refusal::damaged(format!(
-                    "the offsets {start}..{end} of {} do not fit its dtype and shape",
-                    quoted(&name)
-                )));
-            }
-            ranges.push((start, end));
-            tensors.push((name, layout, start.saturating_add(8 + size)));
+pub(super) fn open(mut source: Source) -> Result<Contents> {
+    let size = source.bytes_at(0, 8)?.iter().rev().fold(0, |size, &byte| size << 8 | byte as u64);
+    let header = source.bytes_at(8, size)?;
+    let unreadable = |error| Refusal::damaged(format!("its header is not valid ({error})"));
+    let Members(members) = serde_json::from_slice(&header).map_err(unreadable)?;
+    let (mut tensors, mut ranges, mut metadata) = (Vec::new(), Vec::new(), Vec::new());
+    for (name, value) in members {
+        if name == "__metadata__" {
+            let strings = serde_json::from_str(value.get()).map_or(Vec::new(), |Members(it)| it);
+            metadata.extend(strings.iter().map(|(key, _)| format!("{name}.{key}")));
+            continue;
         }
-        ranges.sort_unstable();
-        let promised = (ranges.into_iter())
-            .try_fold(0, |reached, (start, end)| (start == reached).then_some(end))
-            .ok_or_else(|| Refusal::damaged("its tensors overlap or leave a gap"))?;
-        let held = source.length.saturating_sub(8 + size);
-        if promised != held {
+        let Described { dtype, shape, data_offsets: (start, end) } =
+            serde_json::from_str(value.get()).map_err(unreadable)?;
+        let layout = Layout::new(element(&dtype), shape)?;
+        if end < start || layout.span().is_some_and(|span| span != end - start) {
             return Err(Refusal::damaged(format!(
-                "its header promises {promised} bytes of data, and {held} follow"
+                "the offsets {start}..{end} of {} do not fit its dtype and shape",
+                quoted(&name)
             )));
         }
-        Ok(Self { source, tensors, metadata })
+        ranges.push((start, end));
+        tensors.push((name, layout, start.saturating_add(8 + size)));
     }
-}
-
-impl Reader for Safetensors {
-    fn entries(&self) -> Vec<Entry> {
-        self.tensors.iter().map(|(name, layout, _)| layout.entry(Some(name.clone()))).collect()
+    ranges.sort_unstable();
+    let promised = (ranges.into_iter())
+        .try_fold(0, |reached, (start, end)| (start == reached).then_some(end))
+        .ok_or_else(|| Refusal::damaged("its tensors overlap or leave a gap"))?;
+    let held = source.length.saturating_sub(8 + size);
+    if promised != held {
+        return Err(Refusal::damaged(format!(
+            "its header promises {promised} bytes of data, and {held} follow"
+        )));
     }
-
-    fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded> {
-        let (_, layout, start) = &self.tensors[position];
-        layout.load_from(&mut self.source, *start, hints)
-    }
-
-    fn map_large_tensors(&mut self) {
-        self.source.may_map = true;
-    }
-
-    fn left_out(&self) -> &[String] {
-        &self.metadata
-    }
-
-    fn keeps_saved_order(&self) -> bool {
-        false
-    }
+    let entries = tensors.iter().map(|(name, layout, _)| layout.entry(Some(name.clone())));
+    let contents = Contents::new(entries.collect(), move |position, hints, may_map| {
+        let (_, layout, start) = &tensors[position];
+        layout.load_from(&mut source, *start, hints, may_map)
+    });
+    Ok(Contents { left_out: metadata, keeps_saved_order: false, ..contents })
 }
 
 fn element(dtype: &str) -> Element {

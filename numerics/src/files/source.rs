@@ -17,16 +17,15 @@ const MAX_PIPE_BYTES: u64 = 1 << 30;
 const LEAST_MAPPED: u64 = 1 << 22;
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(5);
 
-trait Bytes: Read + Seek + Send {}
+pub(super) trait Bytes: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Bytes for T {}
 
 /// Seekable bytes of a known length, which is not zero.
 pub(super) struct Source {
-    bytes: Box<dyn Bytes>,
+    pub bytes: Box<dyn Bytes>,
     pub length: u64,
     /// Unless it is a pipe.
     file: Option<File>,
-    pub may_map: bool,
 }
 
 impl Source {
@@ -35,13 +34,13 @@ impl Source {
         let source = if metadata.is_file() {
             let file = File::open(path)?;
             let bytes = Box::new(BufReader::new(file.try_clone()?));
-            Self { bytes, length: metadata.len(), file: Some(file), may_map: false }
+            Self { bytes, length: metadata.len(), file: Some(file) }
         } else if metadata.is_dir() {
             return Err(Refusal::new("is a folder", "name a tensor file in it"));
         } else if is_pipe(metadata.file_type()) {
             let bytes = drain(path)?;
             let length = bytes.len() as u64;
-            Self { bytes: Box::new(Cursor::new(bytes)), length, file: None, may_map: false }
+            Self { bytes: Box::new(Cursor::new(bytes)), length, file: None }
         } else {
             return Err(Refusal::new("is a device or a socket", "save the tensor to a file"));
         };
@@ -53,13 +52,13 @@ impl Source {
 
     /// Exactly `length` bytes from `start`.
     pub fn bytes_at(&mut self, start: u64, length: u64) -> Result<Vec<u8>> {
-        self.seek(SeekFrom::Start(start))?;
-        take(self, length)
+        self.bytes.seek(SeekFrom::Start(start))?;
+        take(&mut self.bytes, length)
     }
 
     /// The same bytes in place, if they are many, the file holds them, and the system allows it.
     pub fn map(&self, start: u64, length: u64) -> Option<Mmap> {
-        let file = self.file.as_ref().filter(|_| self.may_map && length >= LEAST_MAPPED)?;
+        let file = self.file.as_ref().filter(|_| length >= LEAST_MAPPED)?;
         (start.checked_add(length)? <= file.metadata().ok()?.len()).then_some(())?;
         let mut options = MmapOptions::new();
         options.offset(start).len(usize::try_from(length).ok()?);
@@ -116,16 +115,4 @@ fn drain(path: &Path) -> Result<Vec<u8>> {
         return Err(Refusal::new(format!("is a pipe of more than {limit} GiB"), HELP));
     }
     Ok(bytes)
-}
-
-impl Read for Source {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.bytes.read(into)
-    }
-}
-
-impl Seek for Source {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.bytes.seek(to)
-    }
 }

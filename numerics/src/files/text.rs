@@ -1,11 +1,11 @@
 //! Text and CSV: a row of numbers on each line.
 
-use super::brackets;
 use super::error::{Refusal, Result, quoted};
-use super::labels::{Grid, Table, counts_from};
+use super::labels::{Table, counts_from};
 use super::number::Number;
-use super::printed::{Array, Printed, line_of, not_a_number, span_of};
+use super::printed::{self, Array, line_of, not_a_number, span_of};
 use super::source::Source;
+use super::{Contents, brackets};
 
 const MAX_TEXT_BYTES: u64 = 512 << 20;
 
@@ -15,14 +15,14 @@ const CELL_ERRORS: &[&str] = &["#N/A", "#NUM!", "#DIV/0!", "#VALUE!", "#NAME?", 
 /// What stands for a missing number, and must not pass for a column's name.
 const MISSING: &[&str] = &["na", "n/a", "null", "none", "nil", "undefined", "missing"];
 
-pub(super) fn open(source: Source, is_csv: bool) -> Result<Printed> {
+pub(super) fn open(source: Source, is_csv: bool) -> Result<Contents> {
     let text = source.text(MAX_TEXT_BYTES)?;
     let array = match lines(&text).next() {
         None => return Err(no_numbers()),
         Some(first) if brackets::starts(first) => brackets::parse(&text, lines(&text))?,
         Some(_) => table(&text, is_csv)?,
     };
-    Ok(Printed { text, arrays: vec![array], left_out: Vec::new() })
+    Ok(printed::contents(text, vec![array]))
 }
 
 fn no_numbers() -> Refusal {
@@ -142,6 +142,8 @@ fn table(text: &str, is_csv: bool) -> Result<Array> {
         ));
     }
     let table = Table {
+        text,
+        columns,
         is_csv,
         separated: separator.is_some(),
         had_header: header.is_some(),
@@ -149,7 +151,7 @@ fn table(text: &str, is_csv: bool) -> Result<Array> {
         place: &place(first_line),
         notes,
     };
-    Ok(Grid { text, numbers, columns }.into_array(&table))
+    Ok(table.readings(numbers))
 }
 
 /// Whether a row names the columns. pandas leaves the name of its index empty.

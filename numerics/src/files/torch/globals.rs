@@ -2,7 +2,7 @@
 
 use congruence_schema::Dtype;
 
-use super::pickle::Node;
+use super::opcodes::Node;
 use crate::files::element::Element;
 use crate::files::error::{Refusal, Result, quoted};
 

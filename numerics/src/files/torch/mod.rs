@@ -14,17 +14,10 @@ use self::view::View;
 use self::walk::{Found, Value};
 use super::archive::Archive;
 use super::error::{Refusal, Result, quoted};
-use super::{Entry, Hints, Loaded, Reader};
+use super::{Contents, Loaded};
 use crate::element_count;
 
 const MAX_PICKLE_BYTES: u64 = 64 << 20;
-
-pub(super) struct Torch {
-    archive: Archive,
-    folder: String,
-    values: Vec<(Entry, Value)>,
-    left_out: Vec<String>,
-}
 
 /// The folder that holds everything, if `torch.save` wrote this archive.
 pub(super) fn folder(archive: &Archive) -> Option<String> {
@@ -34,76 +27,64 @@ pub(super) fn folder(archive: &Archive) -> Option<String> {
     })
 }
 
-impl Torch {
-    pub fn open(mut archive: Archive, folder: &str) -> Result<Self> {
-        if archive.find(&format!("{folder}/constants.pkl")).is_some() {
-            return Err(Refusal::new(
-                "is a TorchScript module",
-                "save its tensors alone: torch.save(torch.jit.load(old).state_dict(), new)",
-            ));
-        }
-        let mut record = |name| {
-            let Some(member) = archive.find(&format!("{folder}/{name}")) else { return Ok(None) };
-            match archive.members[member].size {
-                size @ ..=MAX_PICKLE_BYTES => archive.bytes_at(member, 0, size).map(Some),
-                _ => Err(Refusal::too_large(format!(
-                    "its {name} is over {} MiB",
-                    MAX_PICKLE_BYTES >> 20
-                ))),
-            }
-        };
-        // Older versions wrote no byte order, and PyTorch takes their files as little-endian.
-        let big_endian = match record("byteorder")?.as_deref() {
-            None | Some(b"little") => false,
-            Some(b"big") => true,
-            Some(_) => return Err(Refusal::damaged("its byte order is neither little nor big")),
-        };
-        let pickled = record("data.pkl")?.unwrap_or_default();
-        let (nodes, root) = pickle::parse(&pickled, globals::admit)?;
-        let Found { mut values, left_out } = walk::search(&nodes, root)?;
-
-        let mut total = 0_u64;
-        for (_, value) in &mut values {
-            let Value::View(view) = value else { continue };
-            view.check_bounds(archive.members[storage(&archive, folder, view)?].size)?;
-            view.layout.big_endian = big_endian;
-            // A stride of zero inflates a tensor as compression does.
-            let count = element_count(&view.layout.shape).unwrap_or(0) as u64;
-            total += count * view.layout.element.size().unwrap_or(0) as u64;
-        }
-        archive.check_total(total)?;
-        Ok(Self { archive, folder: folder.to_owned(), values, left_out })
+pub(super) fn open(mut archive: Archive, folder: String) -> Result<Contents> {
+    if archive.find(&format!("{folder}/constants.pkl")).is_some() {
+        return Err(Refusal::new(
+            "is a TorchScript module",
+            "save its tensors alone: torch.save(torch.jit.load(old).state_dict(), new)",
+        ));
     }
+    let mut record = |name| {
+        let Some(member) = archive.find(&format!("{folder}/{name}")) else { return Ok(None) };
+        match archive.members[member].size {
+            size @ ..=MAX_PICKLE_BYTES => archive.bytes_at(member, 0, size).map(Some),
+            _ => Err(Refusal::too_large(format!(
+                "its {name} is over {} MiB",
+                MAX_PICKLE_BYTES >> 20
+            ))),
+        }
+    };
+    // Older versions wrote no byte order, and PyTorch takes their files as little-endian.
+    let big_endian = match record("byteorder")?.as_deref() {
+        None | Some(b"little") => false,
+        Some(b"big") => true,
+        Some(_) => return Err(Refusal::damaged("its byte order is neither little nor big")),
+    };
+    let pickled = record("data.pkl")?.unwrap_or_default();
+    let (nodes, root) = pickle::parse(&pickled, globals::admit)?;
+    let Found { values, left_out } = walk::search(&nodes, root)?;
+    let (entries, mut values): (Vec<_>, Vec<_>) = values.into_iter().unzip();
+
+    let mut total = 0_u64;
+    for value in &mut values {
+        let Value::View(view) = value else { continue };
+        view.check_bounds(archive.members[storage(&archive, &folder, view)?].size)?;
+        view.layout.big_endian = big_endian;
+        // A stride of zero inflates a tensor as compression does.
+        let count = element_count(&view.layout.shape).unwrap_or(0) as u64;
+        total += count * view.layout.element.size().unwrap_or(0) as u64;
+    }
+    archive.check_total(total)?;
+    let contents = Contents::new(entries, move |position, hints, _| {
+        let view = match &values[position] {
+            Value::View(view) => view,
+            Value::Numbers(tensor) => return Ok(Loaded::new(tensor.clone(), Vec::new())),
+        };
+        let member = storage(&archive, &folder, view)?;
+        let fetch = |span| archive.bytes_at(member, view.start(), span);
+        let mut loaded = view.layout.load(hints, fetch)?;
+        if let (true, Some(dtype)) = (view.negated, view.layout.element.stated()) {
+            negate(dtype, loaded.tensor.bytes_mut());
+        }
+        Ok(loaded)
+    });
+    Ok(Contents { left_out, ..contents })
 }
 
 /// The member that holds a view's storage.
 fn storage(archive: &Archive, folder: &str, view: &View) -> Result<usize> {
     let path = format!("{folder}/data/{}", view.storage);
     archive.find(&path).ok_or_else(|| Refusal::damaged(format!("{} is missing", quoted(&path))))
-}
-
-impl Reader for Torch {
-    fn entries(&self) -> Vec<Entry> {
-        self.values.iter().map(|(entry, _)| entry.clone()).collect()
-    }
-
-    fn read(&mut self, position: usize, hints: &Hints) -> Result<Loaded> {
-        let view = match &self.values[position].1 {
-            Value::View(view) => view,
-            Value::Numbers(tensor) => return Ok(Loaded::new(tensor.clone(), Vec::new())),
-        };
-        let member = storage(&self.archive, &self.folder, view)?;
-        let fetch = |span| self.archive.bytes_at(member, view.start(), span);
-        let mut loaded = view.layout.load(hints, fetch)?;
-        if let (true, Some(dtype)) = (view.negated, view.layout.element.stated()) {
-            negate(dtype, loaded.tensor.bytes_mut());
-        }
-        Ok(loaded)
-    }
-
-    fn left_out(&self) -> &[String] {
-        &self.left_out
-    }
 }
 
 fn negate(dtype: Dtype, bytes: &mut [u8]) {

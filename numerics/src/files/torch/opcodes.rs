@@ -1,7 +1,36 @@
 //! Splits a pickle of protocol 2 to 5 into its instructions.
 
+/// A node's place in the graph. The memo shares nodes by it, so nothing is ever copied.
+pub(super) type Id = usize;
+
+#[derive(Debug)]
+pub(super) enum Node<'a> {
+    /// Bytes, or an integer of over 128 bits.
+    Leaf,
+    None,
+    Bool(bool),
+    Int(i128),
+    Float(f64),
+    Str(&'a str),
+    /// A list or a tuple.
+    Sequence(Vec<Id>),
+    Set(Vec<Id>),
+    /// Keys and values by turns.
+    Dict(Vec<Id>),
+    /// The key under which a dict has its own attributes.
+    Attributes,
+    /// A module and a name in it.
+    Global(&'a str, &'a str),
+    Call {
+        function: Id,
+        arguments: Id,
+    },
+    /// A reference to something kept outside the pickle.
+    Persistent(Id),
+}
+
 /// An instruction. Those that differ only in how they encode an argument are one.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub(super) enum Op<'a> {
     /// The protocol number or a frame, neither of which changes the result.
     Skip,
@@ -10,16 +39,8 @@ pub(super) enum Op<'a> {
     Pop,
     PopToMark,
     Duplicate,
-    Bool(bool),
-    Int(i128),
-    Float(f64),
-    None,
-    Str(&'a str),
-    /// Bytes, or an integer of over 128 bits.
-    Leaf,
-    EmptyList,
-    EmptyDict,
-    EmptySet,
+    /// A constant, a global or an empty container.
+    Push(Node<'a>),
     /// A set of all the items since the mark.
     FrozenSet,
     /// A tuple of so many items, or of all since the mark.
@@ -31,7 +52,6 @@ pub(super) enum Op<'a> {
     /// Remembers the top of the stack under this number, or under the next.
     Put(Option<u64>),
     Get(u64),
-    Global(&'a str, &'a str),
     StackGlobal,
     Reduce,
     NewObject,
@@ -58,25 +78,25 @@ impl<'a> Opcodes<'a> {
             b'0' => Op::Pop,
             b'1' => Op::PopToMark,
             b'2' => Op::Duplicate,
-            0x88 => Op::Bool(true),
-            0x89 => Op::Bool(false),
-            b'K' => Op::Int(self.unsigned(1)?.into()),
-            b'M' => Op::Int(self.unsigned(2)?.into()),
-            b'J' => signed(self.bytes(4)?),
-            0x8a => signed(self.counted(1)?),
-            0x8b => signed(self.counted(4)?),
-            0x8c | b'U' => string(self.counted(1)?),
-            b'X' | b'T' => string(self.counted(4)?),
-            0x8d => string(self.counted(8)?),
-            b'N' => Op::None,
-            b'G' => Op::Float(f64::from_bits(self.unsigned(8)?.swap_bytes())),
-            b'C' => self.counted(1).map(|_| Op::Leaf)?,
-            b'B' => self.counted(4).map(|_| Op::Leaf)?,
-            0x8e | 0x96 => self.counted(8).map(|_| Op::Leaf)?,
-            b']' => Op::EmptyList,
-            0x8f => Op::EmptySet,
+            0x88 => Op::Push(Node::Bool(true)),
+            0x89 => Op::Push(Node::Bool(false)),
+            b'K' => Op::Push(Node::Int(self.unsigned(1)?.into())),
+            b'M' => Op::Push(Node::Int(self.unsigned(2)?.into())),
+            b'J' => Op::Push(signed(self.bytes(4)?)),
+            0x8a => Op::Push(signed(self.counted(1)?)),
+            0x8b => Op::Push(signed(self.counted(4)?)),
+            0x8c | b'U' => Op::Push(string(self.counted(1)?)),
+            b'X' | b'T' => Op::Push(string(self.counted(4)?)),
+            0x8d => Op::Push(string(self.counted(8)?)),
+            b'N' => Op::Push(Node::None),
+            b'G' => Op::Push(Node::Float(f64::from_bits(self.unsigned(8)?.swap_bytes()))),
+            b'C' => self.counted(1).map(|_| Op::Push(Node::Leaf))?,
+            b'B' => self.counted(4).map(|_| Op::Push(Node::Leaf))?,
+            0x8e | 0x96 => self.counted(8).map(|_| Op::Push(Node::Leaf))?,
+            b']' => Op::Push(Node::Sequence(Vec::new())),
+            0x8f => Op::Push(Node::Set(Vec::new())),
             0x91 => Op::FrozenSet,
-            b'}' => Op::EmptyDict,
+            b'}' => Op::Push(Node::Dict(Vec::new())),
             b')' => Op::Tuple(Some(0)),
             code @ 0x85..=0x87 => Op::Tuple(Some(usize::from(code - 0x84))),
             b't' => Op::Tuple(None),
@@ -89,7 +109,7 @@ impl<'a> Opcodes<'a> {
             0x94 => Op::Put(None),
             b'h' => Op::Get(self.unsigned(1)?),
             b'j' => Op::Get(self.unsigned(4)?),
-            b'c' => Op::Global(self.line()?, self.line()?),
+            b'c' => Op::Push(Node::Global(self.line()?, self.line()?)),
             0x93 => Op::StackGlobal,
             b'R' => Op::Reduce,
             0x81 => Op::NewObject,
@@ -119,16 +139,16 @@ impl<'a> Opcodes<'a> {
     }
 }
 
-fn signed(bytes: &[u8]) -> Op<'static> {
+fn signed(bytes: &[u8]) -> Node<'static> {
     if bytes.len() > 16 {
-        return Op::Leaf;
+        return Node::Leaf;
     }
     let sign = bytes.last().map_or(0, |&top| i128::from(top as i8) >> 7);
-    Op::Int(bytes.iter().rev().fold(sign, |value, &byte| value << 8 | i128::from(byte)))
+    Node::Int(bytes.iter().rev().fold(sign, |value, &byte| value << 8 | i128::from(byte)))
 }
 
-fn string(bytes: &[u8]) -> Op<'_> {
-    str::from_utf8(bytes).map_or(Op::Leaf, Op::Str)
+fn string(bytes: &[u8]) -> Node<'_> {
+    str::from_utf8(bytes).map_or(Node::Leaf, Node::Str)
 }
 
 /// Whether these bytes are a pickle, or unless they are `whole` the start of one.

@@ -2,40 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::opcodes::{Fault, Op, Opcodes};
+use super::opcodes::{Fault, Id, Node, Op, Opcodes};
 use crate::files::error::{Refusal, Result};
 
 /// An instruction adds at most one node, so this bounds the memory too.
 const MAX_INSTRUCTIONS: usize = 1 << 23;
-
-/// A node's place in the graph. The memo shares nodes by it, so nothing is ever copied.
-pub(super) type Id = usize;
-
-#[derive(Debug)]
-pub(super) enum Node<'a> {
-    /// Bytes, or an integer of over 128 bits.
-    Leaf,
-    None,
-    Bool(bool),
-    Int(i128),
-    Float(f64),
-    Str(&'a str),
-    /// A list or a tuple.
-    Sequence(Vec<Id>),
-    Set(Vec<Id>),
-    /// Keys and values by turns.
-    Dict(Vec<Id>),
-    /// The key under which a dict has its own attributes.
-    Attributes,
-    /// A module and a name in it.
-    Global(&'a str, &'a str),
-    Call {
-        function: Id,
-        arguments: Id,
-    },
-    /// A reference to something kept outside the pickle.
-    Persistent(Id),
-}
 
 /// The nodes of a pickle, and which is the root. `admit` may refuse each global as it is named,
 /// but for the class of a tensor, which changes none of its elements.
@@ -65,9 +36,9 @@ pub(super) fn parse<'a>(
                 _ => Err(malformed()),
             };
         }
+        let is_global = matches!(op, Op::Push(Node::Global(..)) | Op::StackGlobal);
         machine.step(op).ok_or_else(malformed)?;
-        if let (Op::Global(..) | Op::StackGlobal, Some(Node::Global(module, name))) =
-            (op, machine.nodes.last())
+        if let (true, Some(Node::Global(module, name))) = (is_global, machine.nodes.last())
             && !machine.names_a_subclass()
         {
             admit(module, name)?;
@@ -94,19 +65,11 @@ impl<'a> Machine<'a> {
             Op::Pop => drop(self.pop(Some(1))?),
             Op::PopToMark => drop(self.pop(None)?),
             Op::Duplicate => self.stack.push(self.top()?),
-            Op::Bool(value) => self.push(Node::Bool(value)),
-            Op::Int(value) => self.push(Node::Int(value)),
-            Op::Str(value) => self.push(Node::Str(value)),
-            Op::Float(value) => self.push(Node::Float(value)),
-            Op::None => self.push(Node::None),
-            Op::Leaf => self.push(Node::Leaf),
-            Op::EmptySet => self.push(Node::Set(Vec::new())),
+            Op::Push(node) => self.push(node),
             Op::FrozenSet => {
                 let items = self.pop(None)?;
                 self.push(Node::Set(items));
             }
-            Op::EmptyList => self.push(Node::Sequence(Vec::new())),
-            Op::EmptyDict => self.push(Node::Dict(Vec::new())),
             Op::Tuple(count) => {
                 let items = self.pop(count)?;
                 self.push(Node::Sequence(items));
@@ -123,7 +86,6 @@ impl<'a> Machine<'a> {
                 self.memo.insert(key.unwrap_or(self.memo.len() as u64), self.top()?);
             }
             Op::Get(key) => self.stack.push(*self.memo.get(&key)?),
-            Op::Global(module, name) => self.push(Node::Global(module, name)),
             Op::StackGlobal => match self.pop_two()?.map(|id| &self.nodes[id]) {
                 [&Node::Str(module), &Node::Str(name)] => self.push(Node::Global(module, name)),
                 _ => return None,

@@ -1,7 +1,7 @@
 //! One pickled tensor: a window on a storage.
 
 use super::globals::Global;
-use super::pickle::{Id, Node};
+use super::opcodes::{Id, Node};
 use crate::files::error::{Refusal, Result};
 use crate::files::layout::{Layout, MAX_RANK};
 

@@ -2,7 +2,7 @@
 
 use super::globals::{Global, PLAIN_DICT};
 use super::numbers;
-use super::pickle::{Id, Node};
+use super::opcodes::{Id, Node};
 use super::view::{View, sequence};
 use crate::Tensor;
 use crate::files::error::{Refusal, Result};
