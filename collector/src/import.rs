@@ -7,14 +7,14 @@ use std::path::Path;
 
 use congruence_ledger::{Error, Ledger, RecentRuns, Trust, VerifyError, verify_file};
 use congruence_schema::{
-    Aliases, Cell, Disagreement, Entry, Id, JoinState, Matrix, RecordedCell, Run, RunClosing,
-    RunOpening, StatusFile, StatusFileError, Summary, assign_tracks, status_file,
+    Aliases, Cell, Disagreement, Entry, Id, JoinState, Matrix, RecordedCell, Run, RunOpening,
+    StatusFile, StatusFileError, Summary, assign_tracks, status_file,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::Collector;
 use crate::record::now;
+use crate::{Collector, LooseRun};
 
 /// The collector of imported cells, and how the name of a named checker's begins.
 const IMPORTED: &str = "imported";
@@ -89,9 +89,11 @@ impl Import {
     /// Reads a status file or an audit export, or standard input if the path is `-`.
     pub fn read(path: &Path, aliases: &Aliases) -> Result<Self, ImportError> {
         if path == Path::new("-") {
-            let name = "standard input".to_owned();
-            return Self::parse(io::stdin(), name.clone(), now(), aliases)
-                .map_err(|problem| ImportError { name, problem });
+            let source = "standard input".to_owned();
+            return match parse(io::stdin(), &source, aliases) {
+                Ok(file) => Ok(Self { file, source, written: now() }),
+                Err(problem) => Err(ImportError { name: source, problem }),
+            };
         }
         let read = || {
             let file = File::open(path)?;
@@ -101,44 +103,15 @@ impl Import {
             }
             let written = Timestamp::try_from(found.modified()?).ok().filter(|&at| at <= now());
             let source = std::path::absolute(path)?.display().to_string();
-            let written = written.unwrap_or(Timestamp::MIN);
-            match Self::parse(&file, source.clone(), written, aliases) {
+            let file = match parse(&file, &source, aliases) {
                 Err(Problem::Invalid(StatusFileError::Audit)) if found.is_file() => {
-                    Self::of_audit(&file, source, written, aliases)
+                    of_audit(&file, &source, aliases)?
                 }
-                read => read,
-            }
+                read => read?,
+            };
+            Ok(Self { file, source, written: written.unwrap_or(Timestamp::MIN) })
         };
         read().map_err(|problem| ImportError { name: path.display().to_string(), problem })
-    }
-
-    fn parse(
-        reader: impl Read,
-        source: String,
-        written: Timestamp,
-        aliases: &Aliases,
-    ) -> Result<Self, Problem> {
-        let mut bytes = Vec::new();
-        reader.take(StatusFile::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        Ok(Self { file: StatusFile::parse(&bytes, &source, aliases)?, source, written })
-    }
-
-    /// The current cells of another ledger. They are claims here, whoever signed them.
-    fn of_audit(
-        file: &File,
-        source: String,
-        written: Timestamp,
-        aliases: &Aliases,
-    ) -> Result<Self, Problem> {
-        let verified = verify_file(file, &Trust::default())?;
-        let rows = status_file(&verified.cells);
-        let mut import = Self::parse(rows.as_bytes(), source, written, aliases)?;
-        let signer =
-            verified.fingerprint.map_or("unsigned".to_owned(), |it| format!("signed by {it}"));
-        let part = verified.filter.map(|it| format!(" and limited to {it}")).unwrap_or_default();
-        let said = format!("It is an audit export, {signer}{part}. Its current cells are taken.");
-        import.file.warnings.push(said);
-        Ok(import)
     }
 
     /// Names the checker that wrote it. Claims replace only those of the same checker.
@@ -178,6 +151,23 @@ impl Import {
     }
 }
 
+fn parse(reader: impl Read, source: &str, aliases: &Aliases) -> Result<StatusFile, Problem> {
+    let mut bytes = Vec::new();
+    reader.take(StatusFile::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(StatusFile::parse(&bytes, source, aliases)?)
+}
+
+/// The current cells of another ledger. They are claims here, whoever signed them.
+fn of_audit(file: &File, source: &str, aliases: &Aliases) -> Result<StatusFile, Problem> {
+    let verified = verify_file(file, &Trust::default())?;
+    let mut claims = parse(status_file(&verified.cells).as_bytes(), source, aliases)?;
+    let signer = verified.fingerprint.map_or("unsigned".to_owned(), |it| format!("signed by {it}"));
+    let part = verified.filter.map(|it| format!(" and limited to {it}")).unwrap_or_default();
+    let said = format!("It is an audit export, {signer}{part}. Its current cells are taken.");
+    claims.warnings.push(said);
+    Ok(claims)
+}
+
 impl Collector {
     /// Appends the file's rows as one whole run, unless the ledger has them already.
     pub async fn import(&self, import: &Import, ledger: &Ledger) -> Result<Imported, Error> {
@@ -194,7 +184,6 @@ impl Collector {
         import: &Import,
         ledger: &Ledger,
     ) -> Result<Option<Imported>, Error> {
-        let record = |cell: Cell| RecordedCell::new(Entry::Cell(cell.clone()).id(), cell);
         let (file, collector) = (&import.file, import.collector());
         let profile = format!("{}{}", RunOpening::IMPORT, file.digest);
         let seen = ledger.recent_runs(&collector, &profile).await?;
@@ -222,17 +211,13 @@ impl Collector {
         if !foreign.is_empty() && (run.is_none() || import.has_returned(&rows, &seen, &before)) {
             let count = foreign.len() as u64;
             let opening = self.opening(started_at, 0, &profile, count, Vec::new());
-            let opened = Entry::RunOpened(Box::new(RunOpening { collector, ..opening }));
-            let id = opened.id();
-            cells.extend(foreign.into_iter().map(|cell| record(Cell { run: id, ..cell })));
-            let mut entries = vec![opened];
-            entries.extend(cells.iter().map(|it| Entry::Cell(it.cell.clone())));
-            let finished_at = now().max(started_at);
-            entries.push(Entry::RunClosed(RunClosing { run: id, finished_at, cells: count }));
-            if !ledger.append_after(&seen, &entries).await? {
+            let body = |run| foreign.into_iter().map(move |cell| Entry::Cell(Cell { run, ..cell }));
+            let whole = LooseRun::new(RunOpening { collector, ..opening }, body);
+            if !ledger.append_after(&seen, &whole.entries).await? {
                 return Ok(None);
             }
-            (run, after) = (ledger.run(id).await?, Some(ledger.snapshot().await?.cells));
+            (run, cells) = (ledger.run(whole.entries[0].id()).await?, whole.cells);
+            after = Some(ledger.snapshot().await?.cells);
         }
 
         let after = after.as_ref().unwrap_or(&before);

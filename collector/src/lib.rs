@@ -45,7 +45,7 @@ pub use import::{Import, ImportError, Imported};
 pub use init::{InitError, init};
 pub use kernels::SweepProgress;
 pub use migration::{PinError, Pinning, Pins, SourceCheck, SourcesChecked, Unmet, unified_diff};
-pub use plan::{Job, JobError, Plan, PlanError, SetupError, Share, SweepError, fresh_seed};
+pub use plan::{Job, Plan, PlanError, Share};
 pub use policy::{Choice, ChoiceError, Gate, Owed, Review, Terms};
 pub use probe::{Probe, ProbeError, Probed};
 pub use record::environment::describe_build;

@@ -1,7 +1,9 @@
 //! What a worker asks of a backend.
 
+use std::collections::hash_map::{Entry, HashMap};
+
 use congruence_numerics::Call;
-use congruence_schema::{Compilation, Device};
+use congruence_schema::{Compilation, Device, Dtype};
 use serde::{Deserialize, Serialize};
 
 use crate::Program;
@@ -10,15 +12,17 @@ use crate::stopwatch::Stopwatch;
 
 /// One device, opened.
 pub(crate) trait Runner {
-    /// Copies every buffer of `memory` to the device whole, runs the program, and copies every
+    /// Copies every buffer of the memory to the device whole, runs the program, and copies every
     /// buffer back, marking each of those steps on the watch. An error is a sentence for the cell's `reason`.
-    fn run(
-        &mut self,
-        program: &Program,
-        call: &Call,
-        memory: &mut Memory,
-        watch: &mut Stopwatch,
-    ) -> Result<Ran, String>;
+    fn run(&mut self, run: Run) -> Result<Ran, String>;
+}
+
+/// One run of a kernel.
+pub(crate) struct Run<'a> {
+    pub program: &'a Program,
+    pub call: &'a Call,
+    pub memory: &'a mut Memory,
+    pub watch: &'a mut Stopwatch,
 }
 
 /// What a backend knows about a run, beside what it left in memory.
@@ -45,4 +49,22 @@ pub struct Adapter {
 pub(crate) struct Found {
     pub adapter: Adapter,
     pub open: Box<dyn FnOnce() -> Result<Box<dyn Runner>, String>>,
+}
+
+/// What a backend has compiled, by op, program and dtype.
+pub(crate) type Cache<T> = HashMap<(String, Program, Dtype), T>;
+
+/// Compiles a program once for all the cases of a dtype.
+pub(crate) fn cached<'a, T>(
+    cache: &'a mut Cache<T>,
+    program: &Program,
+    call: &Call,
+    compile: impl FnOnce() -> Result<T, String>,
+) -> Result<&'a mut T, String> {
+    // A run goes op by op, so what was compiled for an earlier op would only take up memory.
+    cache.retain(|(op, ..), _| op == call.op().as_str());
+    Ok(match cache.entry((call.op().to_string(), program.clone(), call.dtype())) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(new) => new.insert(compile()?),
+    })
 }

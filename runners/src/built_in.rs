@@ -4,11 +4,7 @@ use congruence_numerics::Op;
 use congruence_schema::{Backend, Variant};
 
 use crate::render::{GROUP, Language, Rendered};
-use crate::{CudaProgram, Kernel, MathMode, MetalProgram, Program};
-
-/// The backends that have built-in kernels.
-pub const BUILT_IN_BACKENDS: [Backend; 4] =
-    [Backend::Cpu, Backend::Webgpu, Backend::Metal, Backend::Cuda];
+use crate::{CudaProgram, CudaText, Kernel, MathMode, MetalProgram, Program};
 
 /// The last three are NVRTC's defaults. They are given so that the cell records them.
 const STRICT_CUDA_OPTIONS: [&str; 4] =
@@ -25,7 +21,10 @@ impl Kernel {
         let on = |backend| {
             Variant::ALL.iter().filter_map(move |&variant| Self::of(op, backend, variant))
         };
-        BUILT_IN_BACKENDS.into_iter().flat_map(on).collect()
+        [Backend::Cpu, Backend::Webgpu, Backend::Metal, Backend::Cuda]
+            .into_iter()
+            .flat_map(on)
+            .collect()
     }
 
     /// One of those.
@@ -40,25 +39,16 @@ impl Kernel {
             }
             Backend::Metal => {
                 let Rendered { source, launch } = Rendered::of(op, Language::Wgsl, variant)?;
-                Program::Metal(MetalProgram::new(
-                    source,
-                    launch,
-                    if is_strict { MathMode::Safe } else { MathMode::Fast },
-                ))
+                let math = if is_strict { MathMode::Safe } else { MathMode::Fast };
+                Program::Metal(MetalProgram { source, launch, math })
             }
             Backend::Cuda => {
                 let Rendered { source, launch } = Rendered::of(op, Language::Cuda, variant)?;
-                let options = STRICT_CUDA_OPTIONS
-                    .iter()
-                    .filter(|_| is_strict)
-                    .map(|&it| it.to_owned())
-                    .collect();
-                Program::Cuda(CudaProgram::new(
-                    source,
-                    launch,
-                    [GROUP, 1, 1].map(|it| it.to_string()),
-                    options,
-                ))
+                let block = [GROUP, 1, 1].map(|it| it.to_string());
+                let options =
+                    if is_strict { STRICT_CUDA_OPTIONS.map(Into::into).into() } else { vec![] };
+                let (shared_bytes, text) = (None, CudaText::Nvrtc);
+                Program::Cuda(CudaProgram { source, launch, block, options, shared_bytes, text })
             }
         };
         let name = Self::built_in_name(op, backend, Some(variant));

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 const SCALAR_TYPES: [&str; 6] = ["i32", "u32", "i64", "u64", "f32", "f64"];
 
 /// How a GPU kernel is given its arguments and its grid.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Launch {
     /// The function to call.
     pub entry: String,

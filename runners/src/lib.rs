@@ -32,9 +32,8 @@ mod worker;
 mod emulation;
 
 pub use backend::Adapter;
-pub use built_in::BUILT_IN_BACKENDS;
 pub use child::Supervised;
-pub use child::memory::{InvalidMemoryLimit, MemoryLimit};
+pub use child::memory::MemoryLimit;
 pub use child::reaper::{Cleanup, Reaper};
 pub use child::secrets::{keep_password_secret, keep_secret, redact, redact_output};
 pub use launch::Launch;

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use congruence_numerics::Call;
 use congruence_numerics::Op;
 use congruence_schema::{Backend, Dtype, Variant};
 use serde::{Deserialize, Serialize};
 
-use crate::{Launch, launch};
+use crate::Launch;
 
 /// One implementation of an op on one backend.
 #[derive(Debug, Clone)]
@@ -25,7 +24,7 @@ pub struct Kernel {
 }
 
 /// What a worker is asked to run.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "language", rename_all = "snake_case")]
 pub enum Program {
     /// The op's `strict` CPU kernel, which is compiled into the worker.
@@ -53,7 +52,7 @@ pub enum Program {
 
 /// A CUDA kernel. Its parameters are the launch's arguments in order: a pointer for each tensor,
 /// which is null for an optional input that was left out, and a value of its type for each scalar.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CudaProgram {
     /// Its text. The macro `STORAGE` is 0 for float32 tensors, 1 for float16 and 2 for bfloat16.
     pub source: String,
@@ -84,19 +83,8 @@ pub enum CudaText {
     Ptx,
 }
 
-impl CudaProgram {
-    /// From its parts.
-    pub fn new(source: String, launch: Launch, block: [String; 3], options: Vec<String>) -> Self {
-        Self { source, launch, block, options, shared_bytes: None, text: CudaText::Nvrtc }
-    }
-
-    pub(crate) fn threads(&self, call: &Call) -> Result<[u32; 3], String> {
-        launch::sizes("block", &self.block, call)
-    }
-}
-
 /// A compute shader for Metal.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MetalProgram {
     /// Its text, in WGSL. It binds its arguments as it would on WebGPU.
     pub source: String,
@@ -106,16 +94,9 @@ pub struct MetalProgram {
     pub math: MathMode,
 }
 
-impl MetalProgram {
-    /// From a shader in WGSL.
-    pub fn new(source: String, launch: Launch, math: MathMode) -> Self {
-        Self { source, launch, math }
-    }
-}
-
 /// A kernel in the Metal Shading Language. Its arguments take `[[buffer(0)]]`, `[[buffer(1)]]` and
 /// so on, each scalar a buffer of its own.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MslProgram {
     /// Its text.
     pub source: String,
@@ -127,13 +108,6 @@ pub struct MslProgram {
     pub shared_bytes: Option<String>,
     /// What Metal's compiler may do to its floats.
     pub math: MathMode,
-}
-
-impl MslProgram {
-    /// With no threadgroup argument.
-    pub fn new(source: String, launch: Launch, block: [String; 3], math: MathMode) -> Self {
-        Self { source, launch, block, shared_bytes: None, math }
-    }
 }
 
 /// What Metal's compiler may do to floating-point arithmetic. Any mode lets it fuse `a * b + c`.
@@ -148,7 +122,7 @@ pub enum MathMode {
 
 /// A C function. Its parameters are the arguments in order: a pointer for each tensor, which is null
 /// for an optional input that was left out, and a value of its type for each scalar.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LibraryProgram {
     /// The library.
     pub path: PathBuf,
@@ -163,7 +137,7 @@ pub struct LibraryProgram {
 }
 
 /// The type of a C function's result.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Returns {
     /// `float`.
@@ -172,13 +146,6 @@ pub enum Returns {
     /// `double`, which is rounded once to the output's dtype.
     #[serde(alias = "double")]
     F64,
-}
-
-impl LibraryProgram {
-    /// A function that is called once, and whose result is ignored.
-    pub fn new(path: PathBuf, entry: String, args: Vec<String>) -> Self {
-        Self { path, entry, args, each_row: false, returns: None }
-    }
 }
 
 /// How a kernel's text is told its tensors' dtype, through the constant `STORAGE`.

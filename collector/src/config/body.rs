@@ -34,10 +34,13 @@ impl Table {
         let stated = |or| value(&self.backend).copied().unwrap_or(or);
 
         if let Some(file) = &self.library {
-            let mut program = LibraryProgram::new(path(file), entry, self.arguments());
-            program.each_row = value(&self.each_row) == Some(&true);
-            program.returns = value(&self.returns).copied();
-            Ok((Body::Library(program), Backend::Cpu))
+            let (path, args) = (path(file), self.arguments());
+            let (each_row, returns) =
+                (value(&self.each_row) == Some(&true), value(&self.returns).copied());
+            Ok((
+                Body::Library(LibraryProgram { path, entry, args, each_row, returns }),
+                Backend::Cpu,
+            ))
         } else if let Some(file) = &self.wgsl {
             let entry = value(&self.entry).map_or("main", String::as_str).to_owned();
             Ok((text(file, Language::Wgsl, entry)?, Backend::Webgpu))
@@ -50,7 +53,8 @@ impl Table {
             Ok((text(file, Language::Metal { math }, entry)?, Backend::Metal))
         } else if let Some(file) = &self.python {
             let (arrays, backend) = self.arrays()?;
-            let invocation = config.python().serving(&path(file), &entry, arrays);
+            let invocation =
+                config.python("congruence", vec![path(file).into(), entry.into(), arrays.into()]);
             Ok((Body::Command { invocation, file: Some(path(file)) }, stated(backend)))
         } else if let Some(device) = &self.torch {
             let backend = torch_backend(device.get_ref()).map_err(|it| device.refuse(it))?;

@@ -105,11 +105,11 @@ impl<'a> KernelLookup<'a> {
         required: bool,
     ) -> Result<Oracle, UnknownName> {
         if name == REFERENCE {
-            return Ok(Oracle::Reference);
+            return Ok(Oracle::reference());
         }
         let unknown =
             || UnknownName::new("oracle", name, [REFERENCE].into_iter().chain(self.names()));
         let (label, implementations) = self.kernel(name, preferred).ok_or_else(unknown)?;
-        Ok(Oracle::Kernel { label, implementations, required })
+        Ok(Oracle { label, implementations, required, version: None })
     }
 }

@@ -17,10 +17,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use congruence_numerics::Op;
+use congruence_numerics::{Op, Registry};
 use congruence_runners::{Invocation, MemoryLimit};
 use congruence_schema::{Aliases, UnknownName};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use toml::Spanned;
 
 use self::migration::Migration;
@@ -29,7 +29,7 @@ use self::op::OpTable;
 use self::table::Table;
 use crate::config::lookup::KernelLookup;
 use crate::kernels::UserKernel;
-use congruence_numerics::Registry;
+use crate::record::environment::host;
 
 /// The file that is read, if it is there, when none is named.
 pub(crate) const DEFAULT_FILE: &str = "congruence.toml";
@@ -104,13 +104,6 @@ impl TryFrom<String> for Name {
     }
 }
 
-/// Its paths are then relative to the working folder.
-impl<'de> Deserialize<'de> for Config {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::of(Document::deserialize(deserializer)?, None).map_err(serde::de::Error::custom)
-    }
-}
-
 impl Config {
     /// Reads the named file, or else `congruence.toml` if there is one.
     pub fn load(named: Option<&Path>) -> Result<Self, ConfigError> {
@@ -164,18 +157,15 @@ impl Config {
         for (table, kernel) in tables.iter().zip(&config.kernels) {
             table.check_oracle(kernel, &lookup)?;
         }
-        aliases
-            .values()
-            .try_for_each(|op| config.op(op.get_ref()).map(drop).map_err(|it| op.refuse(it)))?;
+        for op in aliases.values() {
+            config.op(op.get_ref()).map_err(|unknown| op.refuse(unknown))?;
+        }
         Ok(config)
     }
 
     /// The collector's name, which is part of every key. It defaults to the host name.
     pub fn name(&self) -> String {
-        self.collector
-            .name
-            .clone()
-            .map_or_else(|| crate::record::environment::host().name, |name| name.0)
+        self.collector.name.clone().map_or_else(|| host().name, |name| name.0)
     }
 
     /// The folder that its paths are relative to, and that its commands run in.
@@ -212,10 +202,8 @@ impl Config {
     /// The one of those that has this name.
     pub fn op(&self, name: &str) -> Result<Op, UnknownName> {
         let all = self.ops();
-        all.iter()
-            .copied()
-            .find(|op| *op == name)
-            .ok_or_else(|| UnknownName::new("op", name, all.iter().map(|op| op.as_str())))
+        let unknown = || UnknownName::new("op", name, all.iter().map(|op| op.as_str()));
+        all.iter().copied().find(|op| *op == name).ok_or_else(unknown)
     }
 
     pub(crate) fn registry(&self) -> &Registry {
@@ -224,6 +212,11 @@ impl Config {
 
     pub(crate) fn kernels(&self) -> &[Arc<UserKernel>] {
         &self.kernels
+    }
+
+    /// Whether any of its kernels names this one as its oracle.
+    pub(crate) fn has_as_oracle(&self, name: &str) -> bool {
+        self.kernels.iter().any(|it| it.oracle.as_deref() == Some(name))
     }
 
     pub(crate) fn migrations(&self) -> &[Migration] {
@@ -240,8 +233,8 @@ impl Config {
         self.collector.built_in.unwrap_or(true)
     }
 
-    /// The user's Python, as yet with no arguments.
-    fn python(&self) -> Invocation {
+    /// The user's Python, running one of the helper's modules on some arguments.
+    fn python(&self, module: &str, args: Vec<OsString>) -> Invocation {
         let named = std::env::var_os("CONGRUENCE_PYTHON").filter(|name| !name.is_empty());
         // That one was typed in the working folder, and not in the config's.
         let named = named.map(PathBuf::from).map(|path| match path.components().count() {
@@ -250,18 +243,18 @@ impl Config {
         });
         let python = named.or_else(|| self.collector.python.clone());
         let python = python.as_deref().unwrap_or(Path::new("python3"));
-        self.invocation(python, Vec::new())
+        self.invocation(python, args).serving(module)
     }
 
     /// A user's worker, within this config's limits.
     fn invocation(&self, program: &Path, args: Vec<OsString>) -> Invocation {
-        Invocation::new(program, args, self.folder(), self.timeout())
-            .limited_to(self.memory_limit())
+        Invocation::new(program, args, self.folder(), self.timeout(), self.memory_limit())
     }
 
     /// A worker for `numpy` or `torch:DEVICE`. PyTorch's bits move with its threads, so by default
     /// it gets one on every host.
     pub(crate) fn stock(&self, arrays: &str) -> Invocation {
-        self.python().serving_stock(arrays, self.collector.torch_threads.map_or(1, NonZeroU32::get))
+        let threads = self.collector.torch_threads.map_or(1, NonZeroU32::get);
+        self.python("congruence_stock", vec![arrays.into(), threads.to_string().into()])
     }
 }

@@ -170,7 +170,7 @@ impl Table {
             return Err(name.refuse("a kernel cannot be its own oracle"));
         }
         match kernel.ops().find(|&op| !oracle.computes(op)) {
-            Some(op) => Err(name.refuse(format!("{} does not compute {op}", oracle.label()))),
+            Some(op) => Err(name.refuse(format!("{} does not compute {op}", oracle.label))),
             None => Ok(()),
         }
     }

@@ -1,7 +1,9 @@
 //! The keys of a `[[kernel]]` that say which ops and cases it takes.
 
-use congruence_numerics::{Declaration, DeclaredPart, Shapes, Signature, Tailoring, parse_shape};
-use congruence_numerics::{Op, STORAGE_DTYPES};
+use congruence_numerics::ir::names_in;
+use congruence_numerics::{
+    Declaration, DeclaredPart, Kind, Op, STORAGE_DTYPES, Shapes, Signature, Tailoring, parse_shape,
+};
 use congruence_schema::UnknownName;
 use toml::Spanned;
 
@@ -106,24 +108,17 @@ impl Table {
             }
         }
         let expressions = self.expressions().into_iter().map(Spanned::into_inner);
-        let launch = expressions.chain(self.arguments()).collect::<Vec<_>>().join(" ");
-        let is_letter = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let launch = Vec::from_iter(expressions.chain(self.arguments()));
+        // A scalar argument has its type in front, as in `f32:eps`.
+        let mentioned =
+            Vec::from_iter(launch.iter().flat_map(|it| it.rsplit(':').next()).flat_map(names_in));
         for attribute in attributes {
             let (name, required) = (attribute.name, attribute.kind.is_required());
-            // `min(a, b)` is a function, and clamp's `min` an attribute.
-            let mentioned = launch.match_indices(name).any(|(at, _)| {
-                let next = |c| is_letter(c) || c == '(';
-                !launch[..at].ends_with(is_letter) && !launch[at + name.len()..].starts_with(next)
-            });
-            if stock || mentioned || (required && self.is_command()) {
+            if stock || mentioned.contains(&name) || (required && self.is_command()) {
                 taken.reads.push(name.to_owned());
             } else if required && !taken.attributes.contains_key(name) {
-                let (kind, example) =
-                    if matches!(attribute.kind, congruence_numerics::Kind::Whole { .. }) {
-                        ("i32", "2")
-                    } else {
-                        ("f32", "2.0")
-                    };
+                let is_whole = matches!(attribute.kind, Kind::Whole { .. });
+                let (kind, example) = if is_whole { ("i32", "2") } else { ("f32", "2.0") };
                 return Err(self.name.refuse(format!(
                     "{op} has no default {name}\nhelp: pass it as the argument `{kind}:{name}`, or \
                      give the kernel's own as `attributes = {{ {name} = {example} }}`"
@@ -162,15 +157,11 @@ impl Table {
         // Whatever an output is called here, a launch calls it `out`.
         let output =
             value(&self.output).map(|text| text.find('[').map_or("", |at| &text[at..]).to_owned());
-        let (name, attributes) = (
-            name.to_owned(),
-            listed.attributes.keys().map(|name| (name.clone(), false.into())).collect(),
-        );
         let declaration = Declaration {
-            name,
+            name: name.to_owned(),
             inputs,
             outputs: Vec::from_iter(output),
-            attributes,
+            attributes: listed.attributes.keys().map(|name| (name.clone(), false.into())).collect(),
             ..Declaration::default()
         };
         let op = Op::declared(&[declaration]).map_err(|error| {

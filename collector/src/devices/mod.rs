@@ -34,18 +34,23 @@ impl Adapters {
         self
     }
 
+    /// Each adapter, with its backend and its place.
+    pub(crate) fn each(&self) -> impl Iterator<Item = (Backend, usize, &Adapter)> {
+        self.adapters.iter().flatten().map(|(index, adapter)| (self.backend, *index, adapter))
+    }
+
     /// Starts a worker on each adapter.
     pub(crate) fn start(&self, command: &WorkerCommand) -> Vec<DeviceRunner> {
-        let start = |(index, adapter): &(usize, Adapter)| {
-            let worker = match Worker::start(command, self.backend, *index) {
+        let start = |(backend, index, adapter): (_, _, &Adapter)| {
+            let worker = match Worker::start(command, backend, index) {
                 Ok(worker) if *worker.device() == adapter.device => Ok(worker),
                 // The list has changed since it was read, and this is not the device that was chosen.
                 Ok(other) => Err(format!("The worker started on {}.", other.device().model)),
                 Err(error) => Err(error.to_string()),
             };
-            DeviceRunner::new(self.backend, adapter.device.clone(), worker)
+            DeviceRunner::new(backend, adapter.device.clone(), worker)
         };
-        self.adapters.iter().flatten().map(start).collect()
+        self.each().map(start).collect()
     }
 
     /// Why the backend has no adapter, if it has none.
@@ -60,21 +65,14 @@ impl Adapters {
 
 /// Keeps the adapters that any of the names picks.
 pub(crate) fn pick(listings: &mut [Adapters], names: &[String]) -> Result<(), UnknownDevice> {
-    let all = || {
-        let each = listings.iter();
-        each.flat_map(|listing| {
-            listing.adapters.iter().flatten().map(move |it| (listing.backend, it))
-        })
-    };
-    if let Some(name) =
-        names.iter().find(|name| !all().any(|(backend, it)| picks(name, backend, it)))
-    {
-        let known =
-            all().map(|(backend, (index, it))| format!("{backend}:{index} ({})", it.device.model));
+    let all = || listings.iter().flat_map(Adapters::each);
+    if let Some(name) = names.iter().find(|name| !all().any(|it| picks(name, it))) {
+        let known = all().map(|(backend, at, it)| format!("{backend}:{at} ({})", it.device.model));
         return Err(UnknownDevice { given: name.clone(), known: known.collect() });
     }
     for Adapters { backend, adapters } in listings {
-        let picked = |it: &(usize, Adapter)| names.iter().any(|name| picks(name, *backend, it));
+        let picked =
+            |it: &(usize, Adapter)| names.iter().any(|name| picks(name, (*backend, it.0, &it.1)));
         adapters.iter_mut().for_each(|all| all.retain(picked));
     }
     Ok(())
@@ -87,7 +85,7 @@ pub(crate) fn might_pick(names: &[String], backend: Backend) -> bool {
 }
 
 /// A name is `all`, a backend, a place such as `cuda:1` or `1`, or a part of a model or a driver.
-fn picks(name: &str, backend: Backend, (index, adapter): &(usize, Adapter)) -> bool {
+fn picks(name: &str, (backend, index, adapter): (Backend, usize, &Adapter)) -> bool {
     let name = name.trim().to_lowercase();
     let exact =
         ["all".to_owned(), backend.to_string(), format!("{backend}:{index}"), index.to_string()];
@@ -120,14 +118,9 @@ pub fn describe_devices(command: &WorkerCommand) -> Vec<DeviceReport> {
     let mut lines = Vec::new();
     for &backend in Backend::ALL {
         let listing = Adapters::of(command, backend);
-        lines.extend(listing.absence().map(|report| DeviceReport {
-            report,
-            id: None,
-            default: false,
-        }));
-        for (runner, (index, adapter)) in
-            listing.start(command).iter().zip(listing.adapters.iter().flatten())
-        {
+        let absent = |report| DeviceReport { report, id: None, default: false };
+        lines.extend(listing.absence().map(absent));
+        for (runner, (_, index, adapter)) in listing.start(command).iter().zip(listing.each()) {
             let id = Some(format!("{backend}:{index}"));
             lines.push(DeviceReport { report: runner.report(), id, default: adapter.default });
         }

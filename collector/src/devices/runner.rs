@@ -7,7 +7,7 @@ use congruence_numerics::Patterns;
 use congruence_runners::{
     Fault, Invocation, Observed, Program, Spent, StartError, Worker, WorkerCommand,
 };
-use congruence_schema::{Backend, BackendReport, Device, Dtype, Unavailable};
+use congruence_schema::{Backend, BackendReport, Device, Dtype};
 
 use crate::devices::{Adapters, broken};
 use crate::kernels::Given;
@@ -55,18 +55,15 @@ impl DeviceRunner {
         if let Some(invocation) = implementation.invocation() {
             return Self::invoked(invocation, backend);
         }
-        let picked = picked.into_iter().flatten().filter(|listing| listing.backend == backend);
-        let first = match picked.flat_map(|listing| listing.adapters.iter().flatten()).next() {
-            Some(first) => Some(first.clone()),
-            None => {
-                Adapters::of(command, backend).with_defaults_only().adapters?.into_iter().next()
-            }
-        };
-        let listing = Adapters { backend, adapters: Ok(Vec::from_iter(first)) };
-        let absent = |why: Unavailable| StartError::Unavailable(why);
-        let runner = listing.start(command).pop();
-        let runner = runner.ok_or_else(|| absent(broken(format!("{backend} has no device."))))?;
-        runner.report().unavailable.map_or(Ok(runner), |why| Err(absent(why)))
+        let is_its = |it: &&Adapters| it.backend == backend && it.each().next().is_some();
+        let picked = picked.into_iter().flatten().find(is_its).cloned();
+        let listing = picked.unwrap_or_else(|| Adapters::of(command, backend).with_defaults_only());
+        let first =
+            Adapters { backend, adapters: Ok(listing.adapters?.into_iter().take(1).collect()) };
+        let runner = first.start(command).pop();
+        let runner = runner.ok_or_else(|| broken(format!("{backend} has no device.")));
+        let started = runner.and_then(|it| it.report().unavailable.map_or(Ok(it), Err));
+        started.map_err(StartError::Unavailable)
     }
 
     pub(crate) fn report(&self) -> BackendReport {

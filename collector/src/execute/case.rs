@@ -1,41 +1,82 @@
-//! One case on every device, from its inputs to its cells.
+//! A group's cases on its devices, from their inputs to their cells.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use congruence_numerics::{Op, REFERENCE_VERSION, Tensor};
 use congruence_schema::{Hash, RuntimeCell, Verdict};
+use serde_json::{Value, json};
 
 use super::guards::{Baseline, GuardedRuns};
 use super::oracle::OracleRunner;
+use super::timing;
 use crate::devices::{DeviceRunner, Place};
 use crate::kernels::Body;
 use crate::kernels::Oracle;
 use crate::kernels::{Given, Sample};
 use crate::kernels::{Implementation, LoadedKernel};
 
+/// How many cases the devices may be ahead of the judge. Each holds its inputs and outputs.
+const AHEAD: usize = 12;
+
+/// A group's kernels, and the workers that run them.
+pub(crate) struct GroupRun<'a> {
+    pub runners: Vec<DeviceRunner>,
+    /// Unless the oracle is the reference.
+    pub oracle_runner: Option<OracleRunner<'a>>,
+    pub kernels: &'a [LoadedKernel<'a>],
+    pub oracle: &'a Oracle,
+}
+
 /// A case that every device has run, and that is yet to be judged.
-pub(crate) struct CaseRuns<'a> {
+struct CaseRuns<'a> {
     sample: &'a Sample,
-    pub given: Arc<Given>,
+    given: Arc<Given>,
     /// The oracle's output, unless it is the reference, which the judge computes.
     stock: Result<Option<Tensor>, Box<Verdict>>,
     runs: Vec<(Place, &'a LoadedKernel<'a>, Result<GuardedRuns, String>)>,
 }
 
-impl<'a> CaseRuns<'a> {
-    /// Runs the case on all the runners at once, if any has a kernel for it.
-    pub(crate) fn on(
-        runners: &mut [DeviceRunner],
-        oracle_runner: Option<&mut OracleRunner>,
-        kernels: &'a [LoadedKernel<'a>],
-        sample: &'a Sample,
-    ) -> Option<Self> {
+impl<'a> GroupRun<'a> {
+    /// A driver compiles on one thread, and a GPU leaves the host idle, so judging goes on beside.
+    pub(crate) fn overlapped(
+        &mut self,
+        samples: &'a [Sample],
+        emit: impl FnMut(RuntimeCell) -> Option<()>,
+    ) -> Option<()> {
+        let oracle = self.oracle;
+        thread::scope(|scope| {
+            let (sender, ran) = mpsc::sync_channel(AHEAD);
+            let mut cases = samples.iter().filter_map(|sample| self.run(sample));
+            scope.spawn(move || cases.try_for_each(|case| sender.send(case).ok()));
+            ran.into_iter().flat_map(|case| case.cells(oracle)).try_for_each(emit)
+        })
+    }
+
+    /// The cells of a case, with their timings. Nothing else runs meanwhile.
+    pub(crate) fn timed(&mut self, sample: &'a Sample) -> Vec<RuntimeCell> {
+        let Some(case) = self.run(sample) else { return Vec::new() };
+        let (given, mut cells) = (case.given.clone(), case.cells(self.oracle));
+        // The cells come runner by runner, and on each in the kernels' order.
+        let mut untimed = cells.iter_mut();
+        for runner in &mut self.runners {
+            let backend = runner.backend;
+            let fitting = self.kernels.iter().filter(|kernel| kernel.fits(backend, sample.op()));
+            for (kernel, cell) in fitting.zip(&mut untimed) {
+                timing::time(cell, runner, kernel, self.oracle_runner.as_mut(), &given.call);
+            }
+        }
+        cells
+    }
+
+    /// Runs a case on all the runners at once, if any has a kernel for it.
+    fn run(&mut self, sample: &'a Sample) -> Option<CaseRuns<'a>> {
+        let kernels = self.kernels;
         let kernels_on = |backend| kernels.iter().filter(move |it| it.fits(backend, sample.op()));
-        runners.iter().flat_map(|runner| kernels_on(runner.backend)).next()?;
+        self.runners.iter().flat_map(|runner| kernels_on(runner.backend)).next()?;
         let given = sample.given();
-        let stock = oracle_runner.map(|oracle_runner| oracle_runner.ask(&given.call)).transpose();
+        let stock = self.oracle_runner.as_mut().map(|it| it.ask(&given.call)).transpose();
         let run = |runner: &mut DeviceRunner| -> Vec<_> {
             let each = kernels_on(runner.backend).map(|kernel| {
                 let guarded = match stock {
@@ -46,27 +87,27 @@ impl<'a> CaseRuns<'a> {
             });
             each.collect()
         };
-        let runs = side_by_side(runners.iter_mut(), run).into_iter().flatten().collect();
-        Some(Self { sample, given, stock, runs })
+        let runs = side_by_side(&mut self.runners, run).into_iter().flatten().collect();
+        Some(CaseRuns { sample, given, stock, runs })
     }
+}
 
-    pub(crate) fn cells(self, oracle: &Oracle, version: &Option<String>) -> Vec<RuntimeCell> {
+impl CaseRuns<'_> {
+    fn cells(self, oracle: &Oracle) -> Vec<RuntimeCell> {
         let standard = self.stock.map(|stock| Baseline::new(&self.given, stock));
         let suite = self.sample.drawing().map(|(suite, _)| suite);
-        let cell =
-            |(place, kernel, guarded): (Place, &LoadedKernel, Result<GuardedRuns, String>)| {
-                let verdict = match (&standard, guarded) {
-                    (Err(verdict), _) => (**verdict).clone(),
-                    (_, Err(reason)) => Verdict::error(reason),
-                    (Ok(standard), Ok(guarded)) => {
-                        guarded.verdict(kernel.implementation, &self.given, standard, suite)
-                    }
-                };
-                let mut cell = on_device(kernel, place, (oracle, version), verdict);
-                self.sample.describe(&self.given, &mut cell);
-                cell
+        side_by_side(self.runs, |(place, kernel, guarded)| {
+            let verdict = match (&standard, guarded) {
+                (Err(verdict), _) => (**verdict).clone(),
+                (_, Err(reason)) => Verdict::error(reason),
+                (Ok(standard), Ok(guarded)) => {
+                    guarded.verdict(kernel.implementation, &self.given, standard, suite)
+                }
             };
-        side_by_side(self.runs, cell)
+            let mut cell = on_device(kernel, place, oracle, verdict);
+            self.sample.describe(&self.given, &mut cell);
+            cell
+        })
     }
 }
 
@@ -74,7 +115,7 @@ impl<'a> CaseRuns<'a> {
 pub(crate) fn on_device(
     kernel: &LoadedKernel,
     Place { device, modules_sha256 }: Place,
-    (oracle, version): (&Oracle, &Option<String>),
+    oracle: &Oracle,
     mut verdict: Verdict,
 ) -> RuntimeCell {
     verdict.source_sha256 = kernel.source_sha256.map(|hash| hash.to_string());
@@ -84,7 +125,7 @@ pub(crate) fn on_device(
         kernel.implementation.own().is_some_and(|it| matches!(it.body, Body::Library(_)));
     cell.driver = Some(if is_library { "a shared library".to_owned() } else { device.driver });
     (cell.device, cell.software_device) = (Some(device.model), device.software);
-    cell.oracle_version = version.clone().or(cell.oracle_version);
+    cell.oracle_version = oracle.version.clone().or(cell.oracle_version);
     cell
 }
 
@@ -121,25 +162,19 @@ pub(crate) fn caseless(
         attributes: BTreeMap::new(),
         suite: None,
         seed: None,
-        oracle: oracle.label().to_owned(),
-        oracle_version: matches!(oracle, Oracle::Reference).then(|| reference_version(kernel.op)),
+        oracle: oracle.label.clone(),
+        oracle_version: oracle.is_reference().then(|| reference_version(kernel.op)),
         verdict,
     }
 }
 
 /// A user's reference also changes with the formula.
 fn reference_version(op: Op) -> String {
-    match op.declarations() {
-        [] => REFERENCE_VERSION.to_owned(),
-        all => {
-            let defining = Vec::from_iter(
-                all.iter()
-                    .map(|it| (&it.inputs, &it.outputs, &it.attributes, &it.sizes, &it.formula)),
-            );
-            format!(
-                "{REFERENCE_VERSION}, formula {}",
-                Hash::of(serde_json::json!(defining).to_string())
-            )
-        }
+    if op.declarations().is_empty() {
+        return REFERENCE_VERSION.to_owned();
     }
+    let each = op.declarations().iter();
+    let defining =
+        each.map(|it| json!([it.inputs, it.outputs, it.attributes, it.sizes, it.formula]));
+    format!("{REFERENCE_VERSION}, formula {}", Hash::of(Value::from_iter(defining).to_string()))
 }

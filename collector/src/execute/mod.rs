@@ -1,7 +1,6 @@
 //! Runs a plan into a ledger.
 
 mod case;
-mod group;
 mod guards;
 mod oracle;
 pub(crate) mod replay;
@@ -9,7 +8,6 @@ mod runtime;
 mod sweep;
 mod timing;
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use congruence_ledger::{Error, Ledger};
@@ -23,7 +21,7 @@ use tokio::sync::mpsc;
 use self::runtime::Execution;
 use crate::migration::Unit;
 use crate::record::{append, now};
-use crate::{Collected, Collector, Plan, Share, SweepProgress};
+use crate::{Collected, Collector, Job, Plan, Selection, Share, SweepProgress};
 
 /// The most cells in one transaction, and so the most that can be waiting for the disk.
 const BATCH: usize = 64;
@@ -63,10 +61,10 @@ impl Collector {
         ledger: &Ledger,
         mut progress: impl FnMut(Progress),
     ) -> Result<Collected, Error> {
-        let (seed, gated, started_at, sweeps) =
-            (plan.seed, plan.gated, Timestamp::now(), Abandon(plan.sweep_progress()));
-        let profile = if sweeps.0.is_some() { SWEEP } else { plan.profile.as_str() };
-        if plan.fresh {
+        let Job { selection: Selection { seed, .. }, profile, fresh, gated, .. } = plan.job;
+        let (started_at, sweeps) = (Timestamp::now(), Abandon(plan.sweep_progress()));
+        let profile = if sweeps.0.is_some() { SWEEP } else { profile.as_str() };
+        if fresh {
             let current = ledger.snapshot().await?.cells;
             plan.keep_failing_seeds(current.iter().filter(|it| it.cell.collector == self.name));
         }
@@ -81,7 +79,7 @@ impl Collector {
 
         // Nothing arrives only if measuring has panicked, which is passed on below.
         let (backends, planned) = setup.recv().await.unwrap_or_default();
-        let planned = planned + generated.cell_count();
+        let planned = planned + generated.iter().map(|it| it.cells.len() as u64).sum::<u64>();
         let opening =
             RunOpening { gated, ..self.opening(started_at, seed, profile, planned, backends) };
         let opened = Entry::RunOpened(Box::new(opening.clone()));
@@ -91,7 +89,8 @@ impl Collector {
         });
         ledger.append(&Vec::from_iter([opened].into_iter().chain(shard))).await?;
 
-        let (mut done, mut batch) = (generated.record(run, &self.name, ledger).await?, Vec::new());
+        let generated = generated.iter().flat_map(|it| it.entries(run, &self.name));
+        let (mut done, mut batch) = (append(generated.collect(), ledger).await?, Vec::new());
         progress(Progress { done: &done, planned });
         while findings.recv_many(&mut batch, BATCH).await > 0 {
             let mut entries = Vec::new();
@@ -120,32 +119,25 @@ impl Collector {
 }
 
 /// Starts the workers, says how they are and how many cells to expect, and then sends the findings
-/// for as long as anyone listens.
+/// for as long as anyone listens. It gives nothing if it was cut short.
 fn measure(
     mut plan: Plan,
     command: &WorkerCommand,
     setup: &mpsc::Sender<(Vec<BackendReport>, u64)>,
     findings: &mpsc::Sender<Found>,
-) {
+) -> Option<()> {
     let oracles = std::mem::take(&mut plan.oracles);
     let execution = Execution::start(&plan, oracles, command);
     let planned = execution.cell_count() + plan.units.len();
     let emit =
-        |finding, named| match findings.blocking_send(Found { measured_at: now(), finding, named })
-        {
-            Ok(()) => ControlFlow::Continue(()),
-            Err(_) => ControlFlow::Break(()),
-        };
-    let mut compared = plan.units.iter().map(Unit::compare);
-    if setup.blocking_send((execution.reports(), planned as u64)).is_ok()
-        && compared
-            .try_for_each(|(cell, texts)| emit(Finding::Migration(Box::new(cell)), texts))
-            .is_continue()
-    {
-        let _ = execution.measure(|mut cell| {
-            cell.verdict.fresh_seed = plan.fresh && cell.seed.is_some();
-            let sample = cell.verdict.take_sample();
-            emit(Finding::Runtime(Box::new(cell)), Vec::from_iter(sample))
-        });
+        |finding, named| findings.blocking_send(Found { measured_at: now(), finding, named }).ok();
+    setup.blocking_send((execution.reports(), planned as u64)).ok()?;
+    for (cell, texts) in plan.units.iter().map(Unit::compare) {
+        emit(Finding::Migration(Box::new(cell)), texts)?;
     }
+    execution.measure(|mut cell| {
+        cell.verdict.fresh_seed = plan.job.fresh && cell.seed.is_some();
+        let sample = cell.verdict.take_sample();
+        emit(Finding::Runtime(Box::new(cell)), Vec::from_iter(sample))
+    })
 }

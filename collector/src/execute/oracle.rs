@@ -13,20 +13,16 @@ use crate::kernels::Oracle;
 pub(crate) struct OracleRunner<'a> {
     oracle: &'a Oracle,
     kernels: Vec<LoadedKernel<'a>>,
-    runner: Result<DeviceRunner, StartError>,
+    pub runner: Result<DeviceRunner, StartError>,
 }
 
 impl<'a> OracleRunner<'a> {
     pub(crate) fn new(oracle: &'a Oracle, runner: Result<DeviceRunner, StartError>) -> Self {
         Self {
             oracle,
-            kernels: oracle.implementations().iter().map(|it| it.load()).collect(),
+            kernels: oracle.implementations.iter().map(|it| it.load()).collect(),
             runner,
         }
-    }
-
-    pub(crate) fn into_runner(self) -> Option<DeviceRunner> {
-        self.runner.ok()
     }
 
     /// What its bits depend on: its source, its driver and its device.
@@ -46,7 +42,7 @@ impl<'a> OracleRunner<'a> {
 
     /// Its output, or else the verdict of every kernel on this case: nothing stands in for it.
     pub(crate) fn ask(&mut self, call: &Call) -> Result<Tensor, Box<Verdict>> {
-        let label = self.oracle.label();
+        let label = &self.oracle.label;
         let said = |verdict: fn(String) -> Verdict, what: String| {
             Box::new(verdict(format!("The oracle {label} {what}")))
         };
@@ -57,14 +53,11 @@ impl<'a> OracleRunner<'a> {
             // A host need not have a GPU, but it does need the software that its config names.
             let no_gpu = kernel.implementation.backend != Backend::Cpu
                 && matches!(why, StartError::Unavailable(_));
-            said(
-                if no_gpu { Verdict::skipped } else { Verdict::error },
-                format!("cannot run. {why}"),
-            )
+            let verdict = if no_gpu { Verdict::skipped } else { Verdict::error };
+            said(verdict, format!("cannot run. {why}"))
         })?;
         if let Some(why) = kernel.implementation.refusal(call) {
-            let required = matches!(self.oracle, Oracle::Kernel { required: true, .. });
-            let verdict = if required { Verdict::error } else { Verdict::skipped };
+            let verdict = if self.oracle.required { Verdict::error } else { Verdict::skipped };
             return Err(said(verdict, format!("cannot compute this case: {why}.")));
         }
         let failed = |why: String| said(Verdict::error, format!("failed. {why}"));

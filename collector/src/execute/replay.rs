@@ -1,7 +1,5 @@
 //! Running one recorded cell again. Nothing is appended.
 
-use std::ops::ControlFlow;
-
 use congruence_ledger::Ledger;
 use congruence_schema::{
     Axis, Difference, Finding, MigrationCell, Outcome, Profile, RecordedCell, RuntimeCell, SWEEP,
@@ -12,7 +10,7 @@ use serde::Serialize;
 
 use super::runtime::Execution;
 use crate::kernels::case_of;
-use crate::{Collector, Config, Job, Plan, Selection, SetupError};
+use crate::{Collector, Config, Job, PlanError, Selection};
 
 /// A recorded cell beside what its case gives today.
 #[derive(Debug, Serialize)]
@@ -43,8 +41,8 @@ pub enum ReplayError {
     Ledger(#[from] congruence_ledger::Error),
 }
 
-impl From<SetupError> for ReplayError {
-    fn from(error: SetupError) -> Self {
+impl From<PlanError> for ReplayError {
+    fn from(error: PlanError) -> Self {
         Self::Setup(error.to_string().lines().next().unwrap_or_default().to_owned())
     }
 }
@@ -113,24 +111,22 @@ impl Collector {
         let job =
             Job::of_swept(cell, &selection, config).unwrap_or_else(|| Job::new(selection, profile));
         let job = Job { oracle: Some(cell.oracle.clone()), ..job };
-        let narrowed = || -> Result<Plan, ReplayError> {
-            let (mut plan, case) = (job.cases(config)?, case_of(cell));
-            plan.groups.retain_mut(|group| {
-                group.implementations.retain(|it| Some(it.op.as_str()) == cell.op.as_deref());
-                for samples in group.samples.iter_mut() {
-                    samples.retain(|it| Some(it.op()) == cell.op.as_deref() && it.case() == case);
-                }
-                !group.implementations.is_empty()
-            });
-            Ok(plan)
-        };
-        let on_its_own = narrowed()?.on_devices(&[device], &self.worker);
-        let mut plan = on_its_own.or_else(|_| narrowed())?.with_oracle_started(&self.worker)?;
+        let (mut plan, case) = (job.cases(config)?, case_of(cell));
+        plan.groups.retain_mut(|group| {
+            group.implementations.retain(|it| Some(it.op.as_str()) == cell.op.as_deref());
+            for samples in group.samples.iter_mut() {
+                samples.retain(|it| Some(it.op()) == cell.op.as_deref() && it.case() == case);
+            }
+            !group.implementations.is_empty()
+        });
+        // Without that device, the plan keeps the default ones.
+        let _ = plan.pick_devices(&[device], &self.worker);
+        plan.start_oracle(&self.worker)?;
 
         let (oracles, mut cells) = (std::mem::take(&mut plan.oracles), Vec::new());
-        let _ = Execution::start(&plan, oracles, &self.worker).measure(|cell| {
+        Execution::start(&plan, oracles, &self.worker).measure(|cell| {
             cells.push(cell);
-            ControlFlow::Continue(())
+            Some(())
         });
         let nearest = |it: &RuntimeCell| (it.device != cell.device, it.driver != cell.driver);
         let again = cells.into_iter().min_by_key(nearest);
@@ -160,9 +156,10 @@ impl Collector {
         plan.generators.retain(|name| name == cell.generator);
         let generated = plan.generators.run(&self.name, ledger).await?;
         let built_in = plan.units.iter().map(|unit| unit.compare().0);
-        let mut all = generated.cells().cloned().chain(built_in);
+        let generated = || generated.iter().flat_map(|it| &it.cells);
+        let mut all = generated().cloned().chain(built_in);
         let again = all.find(|it| (&it.kernel, &it.generator) == (&cell.kernel, &cell.generator));
-        let failure = generated.cells().find(|it| it.outcome() == Outcome::Error);
+        let failure = generated().find(|it| it.outcome() == Outcome::Error);
         again.or(failure.cloned()).ok_or_else(|| {
             ReplayError::Setup(format!("no generator {} emits {}", cell.generator, cell.kernel))
         })

@@ -1,18 +1,17 @@
 //! The runtime axis: each kernel on each of its cases, judged against its oracle and truth.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
 
 use congruence_runners::{Kernel, StartError, WorkerCommand};
-use congruence_schema::{Backend, BackendReport, RuntimeCell, Verdict};
+use congruence_schema::{Backend, BackendReport, Device, RuntimeCell, Verdict};
 
-use super::case::caseless;
-use super::group::GroupRun;
+use super::case::{GroupRun, caseless};
 use super::oracle::OracleRunner;
+use super::sweep;
 use crate::Plan;
 use crate::devices::Adapters;
 use crate::devices::DeviceRunner;
-use crate::kernels::{Implementation, LoadedKernel};
+use crate::kernels::{Implementation, Oracle};
 use crate::plan::KernelGroup;
 
 /// A plan, with the devices that it will run on.
@@ -48,37 +47,29 @@ impl<'a> Execution<'a> {
             }
         };
         let assignment = |(place, group): (usize, &'a KernelGroup)| {
-            let (mut assignment, first) = (
-                Assignment { group, runners: Vec::new(), listings: Vec::new() },
-                &group.implementations[0],
-            );
-            let backends: BTreeSet<Backend> =
-                group.implementations.iter().map(|it| it.backend).collect();
+            let (first, mut runners, mut listings) =
+                (&group.implementations[0], Vec::new(), Vec::new());
             if first.invocation().is_none() || plan.devices.is_some() {
-                assignment.listings = backends.into_iter().filter_map(&mut listing).collect();
-                assignment
-                    .listings
-                    .retain(|listing| !listing.adapters.as_ref().is_ok_and(Vec::is_empty));
+                let backends =
+                    BTreeSet::from_iter(group.implementations.iter().map(|it| it.backend));
+                listings.extend(backends.into_iter().filter_map(&mut listing));
+                listings.retain(|listing| !listing.adapters.as_ref().is_ok_and(Vec::is_empty));
             }
-            match first.invocation() {
-                // `--device` has left its backend out.
-                Some(_) if plan.devices.is_some() && assignment.listings.is_empty() => {}
-                // Only its own worker knows its device, or whether it has one.
-                Some(invocation) => {
-                    let (backend, started) =
-                        (first.backend, DeviceRunner::invoked(invocation, first.backend));
-                    let absent = started.as_ref().err().cloned();
-                    assignment.listings =
-                        Vec::from_iter(absent.map(|why| Adapters { backend, adapters: Err(why) }));
-                    assignment.runners = Vec::from_iter(started.ok());
-                    assignment
-                        .runners
-                        .iter_mut()
-                        .filter(|_| place > 0)
-                        .for_each(DeviceRunner::rest);
+            // Only a command's own worker knows its device, or whether it has one.
+            let is_left_out = plan.devices.is_some() && listings.is_empty();
+            if let Some(invocation) = first.invocation().filter(|_| !is_left_out) {
+                listings.clear();
+                match DeviceRunner::invoked(invocation, first.backend) {
+                    Ok(runner) => runners.push(runner),
+                    Err(why) => {
+                        listings.push(Adapters { backend: first.backend, adapters: Err(why) })
+                    }
                 }
-                None if first.own().is_none() => assignment.start(command),
-                None => {}
+                runners.iter_mut().filter(|_| place > 0).for_each(DeviceRunner::rest);
+            }
+            let mut assignment = Assignment { group, runners, listings };
+            if first.own().is_none() {
+                assignment.start(command);
             }
             assignment
         };
@@ -89,11 +80,10 @@ impl<'a> Execution<'a> {
     pub(crate) fn reports(&self) -> Vec<BackendReport> {
         let mut reports = Vec::new();
         // The built-in kernels come last, and their workers have started.
-        for Assignment { group, runners, listings } in self.assignments.iter().rev() {
-            let waiting = listings.iter().flat_map(|listing| {
-                let devices = listing.adapters.iter().flatten().map(|(_, it)| it.device.clone());
-                devices.map(|device| BackendReport::new(listing.backend, Ok(device)))
-            });
+        for assignment in self.assignments.iter().rev() {
+            let Assignment { group, runners, listings } = assignment;
+            let waiting =
+                assignment.waiting().map(|(on, it)| BackendReport::new(on, Ok(it.clone())));
             // A command that will not start says nothing of its backend.
             let absent =
                 listings.iter().filter(|_| group.implementations[0].invocation().is_none());
@@ -111,60 +101,47 @@ impl<'a> Execution<'a> {
     /// How many cells [`Execution::measure`] will give.
     pub(crate) fn cell_count(&self) -> usize {
         let count = |assignment: &Assignment| {
-            let waiting = assignment
-                .listings
-                .iter()
-                .flat_map(|it| it.adapters.iter().flatten().map(|_| it.backend));
-            let backends: Vec<_> =
-                assignment.runners.iter().map(|it| it.backend).chain(waiting).collect();
-            let runs = assignment.group.samples.iter().flatten().map(|sample| {
-                let implementations =
-                    assignment.group.implementations.iter().filter(|it| it.op == sample.op());
-                implementations
-                    .map(|it| backends.iter().filter(|&&on| on == it.backend).count())
-                    .sum::<usize>()
-            });
+            let Assignment { group, runners, .. } = assignment;
+            let backends =
+                runners.iter().map(|it| it.backend).chain(assignment.waiting().map(|it| it.0));
+            let kernels = backends
+                .flat_map(|on| group.implementations.iter().filter(move |it| it.backend == on));
+            let samples = || group.samples.iter().flatten();
+            let runs = kernels.map(|kernel| samples().filter(|it| kernel.op == it.op()).count());
             assignment.absences().len() + runs.sum::<usize>()
         };
         self.assignments.iter().map(count).sum()
     }
 
-    /// Hands over each cell as it is made, until `emit` has had enough.
-    pub(crate) fn measure(
-        mut self,
-        mut emit: impl FnMut(RuntimeCell) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
+    /// Hands over each cell as it is made, until `emit` gives nothing.
+    pub(crate) fn measure(mut self, mut emit: impl FnMut(RuntimeCell) -> Option<()>) -> Option<()> {
         self.assignments.iter().flat_map(Assignment::absences).try_for_each(&mut emit)?;
         for mut assignment in self.assignments {
             let KernelGroup { implementations, samples, oracle } = assignment.group;
             assignment.start(self.command);
             let (Ok(samples), false) = (samples, assignment.runners.is_empty()) else { continue };
-            let kernels: Vec<LoadedKernel> =
-                implementations.iter().map(Implementation::load).collect();
-            let mut oracle_runner = oracle.implementations().first().map(|first| {
+            let kernels = &Vec::from_iter(implementations.iter().map(Implementation::load));
+            let oracle_runner = oracle.implementations.first().map(|first| {
                 let start =
                     || DeviceRunner::first_for(first, self.plan.devices.as_deref(), self.command);
-                OracleRunner::new(
-                    oracle,
-                    self.oracles.remove(oracle.label()).map_or_else(start, Ok),
-                )
+                OracleRunner::new(oracle, self.oracles.remove(&oracle.label).map_or_else(start, Ok))
             });
             let version = oracle_runner.as_ref().and_then(OracleRunner::version);
-            let (runners, oracle_mut) = (&mut assignment.runners[..], oracle_runner.as_mut());
-            let mut group_run =
-                GroupRun { runners, oracle_runner: oracle_mut, kernels: &kernels, oracle, version };
-            if self.plan.timing || self.plan.sweeping.is_some() {
-                samples
-                    .iter()
-                    .flat_map(|sample| group_run.cells_alone(sample))
-                    .try_for_each(&mut emit)?;
+            let oracle = &Oracle { version, ..oracle.clone() };
+            let mut run = GroupRun { runners: assignment.runners, oracle_runner, kernels, oracle };
+            if self.plan.job.timing || self.plan.sweeping.is_some() {
+                let mut cells = samples.iter().flat_map(|sample| match sample.swept() {
+                    Some(swept) => sweep::cells(&mut run, swept),
+                    None => run.timed(sample),
+                });
+                cells.try_for_each(&mut emit)?;
             } else {
-                group_run.overlapped(samples, &mut emit)?;
+                run.overlapped(samples, &mut emit)?;
             }
-            let runner = oracle_runner.and_then(OracleRunner::into_runner);
-            self.oracles.extend(runner.map(|runner| (oracle.label().to_owned(), runner)));
+            let runner = run.oracle_runner.and_then(|it| it.runner.ok());
+            self.oracles.extend(runner.map(|runner| (oracle.label.clone(), runner)));
         }
-        ControlFlow::Continue(())
+        Some(())
     }
 }
 
@@ -172,6 +149,11 @@ impl Assignment<'_> {
     fn start(&mut self, command: &WorkerCommand) {
         let present = self.listings.extract_if(.., |listing| listing.adapters.is_ok());
         self.runners.extend(present.flat_map(|listing| listing.start(command)));
+    }
+
+    /// The devices that start when its turn comes.
+    fn waiting(&self) -> impl Iterator<Item = (Backend, &Device)> {
+        self.listings.iter().flat_map(Adapters::each).map(|(backend, _, it)| (backend, &it.device))
     }
 
     /// One cell per op for each kernel that has no device or no cases. It stands for both variants,

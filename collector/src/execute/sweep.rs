@@ -9,11 +9,9 @@ use congruence_numerics::{Sweeping, Tensor};
 use congruence_runners::Observed;
 use congruence_schema::{Compilation, Guard, RuntimeCell, Status, Verdict};
 
-use super::case::{on_device, side_by_side};
-use super::oracle::OracleRunner;
+use super::case::{GroupRun, on_device, side_by_side};
 use crate::devices::DeviceRunner;
 use crate::kernels::LoadedKernel;
-use crate::kernels::Oracle;
 use crate::kernels::Swept;
 
 /// How many stretches may wait for the judge.
@@ -30,12 +28,8 @@ struct Lane<'a> {
 }
 
 /// The cell of each kernel of the op, on each runner of its backend.
-pub(crate) fn cells(
-    swept: &Swept,
-    (runners, kernels): (&mut [DeviceRunner], &[LoadedKernel]),
-    mut oracle_runner: Option<&mut OracleRunner>,
-    (oracle, version): (&Oracle, &Option<String>),
-) -> Vec<RuntimeCell> {
+pub(crate) fn cells(group: &mut GroupRun, swept: &Swept) -> Vec<RuntimeCell> {
+    let GroupRun { runners, oracle_runner, kernels, oracle } = group;
     let (call, patterns) = (&swept.template.call, swept.patterns);
     let lanes_of = |runner: &DeviceRunner| -> Vec<Lane> {
         let fitting = kernels.iter().filter(|it| it.fits(runner.backend, call.op().as_str()));
@@ -56,7 +50,7 @@ pub(crate) fn cells(
                 if !going || swept.progress.abandoned.load(Ordering::Relaxed) {
                     return;
                 }
-                let stock = oracle_runner.as_deref_mut().map(|oracle_runner| {
+                let stock = oracle_runner.as_mut().map(|oracle_runner| {
                     swept.output(&stretch, |from| {
                         oracle_runner.ask(&swept.template.on_patterns(patterns.from(from)))
                     })
@@ -94,7 +88,7 @@ pub(crate) fn cells(
         .zip(lanes)
         .flat_map(|(runner, lanes)| lanes.into_iter().map(|lane| (runner.place(), lane)));
     let cell = |((place, lane), verdict): ((_, Lane), _)| {
-        let mut cell = on_device(lane.kernel, place, (oracle, version), lane.verdict(verdict));
+        let mut cell = on_device(lane.kernel, place, oracle, lane.verdict(verdict));
         swept.describe(&mut cell);
         cell
     };

@@ -32,7 +32,8 @@ enum Side {
 /// Gives a cell its timing, or a note on why it has none. Nothing else of it changes.
 pub(crate) fn time(
     cell: &mut RuntimeCell,
-    (runner, kernel): (&mut DeviceRunner, &LoadedKernel),
+    runner: &mut DeviceRunner,
+    kernel: &LoadedKernel,
     mut oracle_runner: Option<&mut OracleRunner>,
     call: &Call,
 ) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use congruence_ledger::Ledger;
 use jiff::Timestamp;
 use serde::Serialize;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -17,8 +17,8 @@ use super::http::backoff;
 use super::lock::Lock;
 use super::sources::{self, Digests, Sources};
 use crate::{
-    Collected, Collector, Config, Delivered, Job, JobError, PlanError, Progress, Remote, Review,
-    Schedule, SetupError, announce,
+    Collected, Collector, Config, Delivered, Job, PlanError, Progress, Remote, Review, Schedule,
+    announce,
 };
 
 /// How often the clock and the sources are looked at when no event comes. A host may have slept.
@@ -32,7 +32,6 @@ const SETTLE: Duration = Duration::from_millis(300);
 const ECHOES: u32 = 4;
 
 /// A collector that keeps going.
-#[derive(Debug)]
 pub struct Daemon {
     /// When it collects. With none it runs only on a change, with one seed and no heartbeat.
     pub schedule: Option<Schedule>,
@@ -49,7 +48,6 @@ pub struct Daemon {
 }
 
 /// What a daemon is doing.
-#[derive(Debug)]
 pub enum Event<'a> {
     /// A sentence on what it will do.
     Note(String),
@@ -89,6 +87,8 @@ struct Running<'a> {
     /// The name under which that is remembered.
     memo: String,
     to_push: Notify,
+    /// What was wrong with the config at the last look.
+    mistake: RefCell<Option<String>>,
 }
 
 impl Daemon {
@@ -99,19 +99,17 @@ impl Daemon {
         job: Job,
         config: Config,
         config_file: Option<&Path>,
-    ) -> Result<Self, JobError> {
+    ) -> Result<Self, PlanError> {
         job.plan(&config, &collector.worker)?;
-        let (config, config_file) = (RefCell::new(config), config_file.map(Path::to_owned));
-        let (schedule, at_once, remote, heartbeat_seconds) = (None, false, None, 60);
         Ok(Self {
-            schedule,
-            at_once,
-            remote,
-            heartbeat_seconds,
+            schedule: None,
+            at_once: false,
+            remote: None,
+            heartbeat_seconds: 60,
             collector,
             job,
-            config,
-            config_file,
+            config: RefCell::new(config),
+            config_file: config_file.map(Path::to_owned),
         })
     }
 
@@ -131,8 +129,8 @@ impl Daemon {
             ledger.remember(&memo, &served).await?;
         }
         let ledger = if self.remote.is_some() { ledger.queueing() } else { ledger.clone() };
-        let (served, to_push) = (Cell::new(served), Notify::new());
-        let running = Running { daemon: self, ledger, tell, served, memo, to_push };
+        let (served, to_push, mistake) = (Cell::new(served), Notify::new(), RefCell::default());
+        let running = Running { daemon: self, ledger, tell, served, memo, to_push, mistake };
         tokio::select! {
             never = running.collect() => Ok(never),
             never = running.beat() => Ok(never),
@@ -154,8 +152,8 @@ impl Running<'_> {
 
     async fn collect(&self) -> Infallible {
         let touched = Arc::new(Notify::new());
-        let mut eyes = Eyes::new(Sources::new(self.ledger.path(), touched.clone()));
-        let mut run_as = self.sources_at_start(eyes.look(self).await).await;
+        let watched = Arc::new(Mutex::new(Sources::new(self.ledger.path(), touched.clone())));
+        let mut run_as = self.sources_at_start(self.look(&watched).await).await;
         let retries = || backoff(Duration::from_secs(30), Duration::from_secs(1800));
         // Only slots go by the time of day. Every wait is on the clock that nobody sets.
         let (mut owed, mut waits, mut not_before) =
@@ -168,7 +166,7 @@ impl Running<'_> {
             let retry_at = now + not_before.saturating_duration_since(Instant::now());
             let due = if owed { Some(now) } else { slot }.map(|at| at.max(retry_at));
             if due.is_some_and(|at| at <= now) {
-                let sources = eyes.look(self).await;
+                let sources = self.look(&watched).await;
                 if self.run_job(&self.daemon.job).await {
                     (owed, waits, run_as) = (false, retries(), sources);
                     // Slots that were missed, or that pass meanwhile, come to one more run.
@@ -190,7 +188,7 @@ impl Running<'_> {
                 sleep(SETTLE.min(left)).await;
             }
 
-            let sources = eyes.look(self).await;
+            let sources = self.look(&watched).await;
             if sources == run_as {
                 echoes = 0;
                 continue;
@@ -199,7 +197,7 @@ impl Running<'_> {
             let now = Instant::now();
             let is_early =
                 failed.as_ref().is_some_and(|(tried, at)| *tried == sources && now < *at);
-            if now >= rest_until && !is_early && eyes.look(self).await == sources {
+            if now >= rest_until && !is_early && self.look(&watched).await == sources {
                 if !self.rerun(&sources, &run_as).await {
                     failed = Some((sources, Instant::now() + waits.next().unwrap_or_default()));
                     continue;
@@ -216,6 +214,27 @@ impl Running<'_> {
                 }
             }
         }
+    }
+
+    /// Reads the config and the sources again, away from the loops' thread. A config with a mistake
+    /// costs no night: the last good one stays in force.
+    async fn look(&self, sources: &Arc<Mutex<Sources>>) -> Digests {
+        let Daemon { config, config_file, .. } = self.daemon;
+        let (sources, file, last) = (sources.clone(), config_file.clone(), config.borrow().clone());
+        let looked = spawn_blocking(move || {
+            let loaded = last.reloaded(file.as_deref());
+            let mistake = loaded.as_ref().err().map(ToString::to_string);
+            let config = loaded.unwrap_or(last);
+            (sources.blocking_lock().look(&config), config, mistake)
+        });
+        let (digests, in_force, mistake) =
+            looked.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let earlier = self.mistake.replace(mistake.clone());
+        if let Some(mistake) = mistake.filter(|it| Some(it) != earlier.as_ref()) {
+            (self.tell)(Event::Warning(format!("{mistake}\nThe last good config stays in force.")));
+        }
+        config.replace(in_force);
+        digests
     }
 
     fn sources_memo(&self) -> String {
@@ -274,11 +293,7 @@ impl Running<'_> {
         let is_part = job.fresh || job.selection.kernels != self.daemon.job.selection.kernels;
         let worker = collector.worker.clone();
         let plan = match spawn_blocking(move || job.plan(&config, &worker)).await? {
-            Err(JobError::Setup(SetupError::Plan(PlanError::Empty) | SetupError::NoRival(_)))
-                if is_part =>
-            {
-                return Ok(());
-            }
+            Err(PlanError::Empty | PlanError::NoRival(_)) if is_part => return Ok(()),
             plan => plan?,
         };
         let before = self.ledger.snapshot().await?.cells;
@@ -332,37 +347,5 @@ impl Running<'_> {
 
     fn warn_of<T>(&self, result: Result<T, impl ToString>) -> Option<T> {
         result.map_err(|error| (self.tell)(Event::Warning(error.to_string()))).ok()
-    }
-}
-
-/// Reads the config and the sources again, away from the loops' thread.
-struct Eyes {
-    sources: Option<Sources>,
-    mistake: Option<String>,
-}
-
-impl Eyes {
-    fn new(sources: Sources) -> Self {
-        Self { sources: Some(sources), mistake: None }
-    }
-
-    /// A config with a mistake costs no night: the last good one stays in force.
-    async fn look(&mut self, Running { daemon, tell, .. }: &Running<'_>) -> Digests {
-        let mut sources = self.sources.take().expect("each look puts them back");
-        let (file, last) = (daemon.config_file.clone(), daemon.config.borrow().clone());
-        let looked = spawn_blocking(move || {
-            let loaded = last.reloaded(file.as_deref());
-            let mistake = loaded.as_ref().err().map(ToString::to_string);
-            let config = loaded.unwrap_or(last);
-            (sources.look(&config), sources, config, mistake)
-        });
-        let (digests, sources, config, mistake) =
-            looked.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-        if let Some(mistake) = mistake.as_ref().filter(|_| mistake != self.mistake) {
-            tell(Event::Warning(format!("{mistake}\nThe last good config stays in force.")));
-        }
-        (self.sources, self.mistake) = (Some(sources), mistake);
-        daemon.config.replace(config);
-        digests
     }
 }

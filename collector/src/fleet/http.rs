@@ -24,8 +24,8 @@ const SLOWEST: u64 = 32 << 10;
 #[error("a URL begins with http:// or https:// and a host, as in http://127.0.0.1:8477")]
 pub struct InvalidUrl;
 
-/// A host, and how to reach it.
-#[derive(Debug, Clone)]
+/// A host, and how to reach it. It has no `Debug`, since its URL may hold a secret.
+#[derive(Clone)]
 pub(super) struct Endpoint {
     pub uri: Uri,
     agent: Agent,

@@ -202,13 +202,6 @@ impl std::fmt::Display for Remote {
     }
 }
 
-/// Without the token.
-impl std::fmt::Debug for Remote {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Remote({self})")
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -51,9 +51,13 @@ impl Body {
                 let bytes = file.as_deref().map(|file| read(file, MAX_SOURCE)).transpose()?;
                 return Ok((Program::Command, bytes.map(Hash::of)));
             }
-            Self::Text { path, language, launch, block, shared_bytes } => {
-                (path, language, launch.clone(), block.clone(), shared_bytes.clone())
-            }
+            Self::Text { path, language, launch, block, shared_bytes } => (
+                path,
+                language,
+                launch.clone(),
+                block.clone().unwrap_or_default(),
+                shared_bytes.clone(),
+            ),
         };
         let bytes = read(path, MAX_SOURCE)?;
         let source = congruence_schema::without_bom(&String::from_utf8_lossy(&bytes)).to_owned();
@@ -62,24 +66,19 @@ impl Body {
         }
         let program = match language {
             Language::Wgsl => {
-                check_block(&source, &launch.entry, block)?;
+                check_block(&source, &launch.entry, &block)?;
                 Program::Wgsl { source, launch }
             }
             Language::Cuda { flags } => {
                 // nvcc looks beside a file for what it includes.
                 let beside = path.parent().map(|folder| format!("-I{}", folder.display()));
                 let options = flags.iter().cloned().chain(beside).collect();
-                let mut program =
-                    CudaProgram::new(source, launch, block.unwrap_or_default(), options);
                 let is_ptx = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("ptx"));
-                program.text = if is_ptx { CudaText::Ptx } else { CudaText::Nvcc };
-                program.shared_bytes = shared_bytes;
-                Program::Cuda(program)
+                let text = if is_ptx { CudaText::Ptx } else { CudaText::Nvcc };
+                Program::Cuda(CudaProgram { source, launch, block, options, shared_bytes, text })
             }
             &Language::Metal { math } => {
-                let mut program = MslProgram::new(source, launch, block.unwrap_or_default(), math);
-                program.shared_bytes = shared_bytes;
-                Program::Msl(program)
+                Program::Msl(MslProgram { source, launch, block, shared_bytes, math })
             }
         };
         Ok((program, Some(Hash::of(bytes))))
@@ -87,10 +86,10 @@ impl Body {
 }
 
 /// A shader states its own block, so one in the config can only repeat it.
-fn check_block(source: &str, entry: &str, block: Option<[String; 3]>) -> Result<(), String> {
-    let numbers = |block: [String; 3]| block.map(|size| size.trim().parse::<u32>().ok());
-    match block.map(numbers).zip(workgroup_size(source, entry)) {
-        Some(([Some(x), Some(y), Some(z)], declared)) if [x, y, z] != declared => Err(format!(
+fn check_block(source: &str, entry: &str, block: &[String; 3]) -> Result<(), String> {
+    let numbers = block.each_ref().map(|size| size.trim().parse::<u32>().ok());
+    match (numbers, workgroup_size(source, entry)) {
+        ([Some(x), Some(y), Some(z)], Some(declared)) if [x, y, z] != declared => Err(format!(
             "The config's block is {:?}, and the shader's workgroup size is {declared:?}.",
             [x, y, z]
         )),

@@ -1,11 +1,12 @@
 //! Cases whose inputs are a user's own tensors.
 
 use std::collections::BTreeMap;
+use std::iter::repeat;
 use std::path::Path;
 use std::sync::Arc;
 
 use congruence_numerics::ir::{Element, TensorSpec};
-use congruence_numerics::{Call, Tensor, read_inputs};
+use congruence_numerics::{Call, Signature, Tensor, read_inputs};
 use congruence_schema::{Dtype, UnknownName};
 use serde::Deserialize;
 
@@ -30,25 +31,20 @@ impl InputFiles {
         folder: &Path,
     ) -> Result<Vec<Sample>, String> {
         let Some(takes) = takes else { return Ok(Vec::new()) };
-        let mut samples = Vec::new();
+        let (Signature { inputs: specs, outputs, .. }, mut samples) = (op.signature(), Vec::new());
         for &dtype in takes.dtypes() {
-            let (inputs, mut notes) = self.read(op.signature().inputs, dtype, folder)?;
-            let is_narrowed = |name: &str| {
-                op.signature()
-                    .inputs
-                    .iter()
-                    .any(|it| it.name == name && it.element == Element::Float)
-            };
+            let (inputs, mut notes) = self.read(specs, dtype, folder)?;
+            let is_narrowed =
+                |name: &str| specs.iter().any(|it| it.name == name && it.element == Element::Float);
             let rounded = inputs.iter().filter(|(name, x)| {
-                is_narrowed(name) && x.dtype().is_float() && x.dtype() != dtype
+                is_narrowed(name.as_str()) && x.dtype().is_float() && x.dtype() != dtype
             });
             notes.extend(rounded.map(|(name, x)| {
                 format!("The input {name} is {}, and was converted to {dtype}.", x.dtype())
             }));
-            for (attributes, output) in takes
-                .settings()?
-                .iter()
-                .flat_map(|it| op.signature().outputs.iter().map(move |output| (it, output)))
+            let settings = takes.settings()?;
+            for (attributes, output) in
+                settings.iter().flat_map(|it| repeat(it).zip(outputs.iter()))
             {
                 let call = Call::of_stored(op, inputs.clone(), attributes)
                     .and_then(|call| call.stored_as(dtype)?.for_output(output.name))

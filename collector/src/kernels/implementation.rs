@@ -61,6 +61,10 @@ impl Implementation {
         kernel.ops().map(implementation).collect()
     }
 
+    pub(crate) fn is(&self, name: &str, backend: Backend) -> bool {
+        self.name == name && self.backend == backend
+    }
+
     pub(crate) fn own(&self) -> Option<&UserKernel> {
         match &self.origin {
             Origin::BuiltIn(_) => None,
@@ -89,7 +93,7 @@ impl Implementation {
 
     /// Why it cannot compute a call, if it cannot, as a clause.
     pub(crate) fn refusal(&self, call: &Call) -> Option<String> {
-        self.own()?.op(self.op)?.refusal(call)
+        self.own()?.op(self.op)?.takes.as_ref()?.refusal(call)
     }
 
     /// What its outputs hold before it runs. The error is a sentence.

@@ -8,45 +8,34 @@ use super::Implementation;
 pub(crate) const REFERENCE: &str = "reference";
 
 /// What a kernel should reproduce.
-#[derive(Debug, Clone)]
-pub(crate) enum Oracle {
-    Reference,
-    Kernel {
-        label: String,
-        /// One for each of its ops, all on one backend.
-        implementations: Vec<Implementation>,
-        /// Whether a config names it, so that a case that it cannot take is the config's mistake.
-        required: bool,
-    },
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Oracle {
+    /// Its name in cells.
+    pub label: String,
+    /// One for each of its ops, all on one backend. The reference has none.
+    pub implementations: Vec<Implementation>,
+    /// Whether a config names it, so that a case that it cannot take is the config's mistake.
+    pub required: bool,
+    /// What its bits depend on, once its worker has started.
+    pub version: Option<String>,
 }
 
 impl Oracle {
-    /// Its name in cells.
-    pub(crate) fn label(&self) -> &str {
-        match self {
-            Self::Reference => REFERENCE,
-            Self::Kernel { label, .. } => label,
-        }
+    pub(crate) fn reference() -> Self {
+        Self { label: REFERENCE.to_owned(), ..Self::default() }
     }
 
-    pub(crate) fn implementations(&self) -> &[Implementation] {
-        match self {
-            Self::Reference => &[],
-            Self::Kernel { implementations, .. } => implementations,
-        }
+    pub(crate) fn is_reference(&self) -> bool {
+        self.label == REFERENCE
     }
 
     pub(crate) fn computes(&self, op: Op) -> bool {
-        match self {
-            Self::Reference => op.formula().is_some(),
-            Self::Kernel { implementations, .. } => {
-                implementations.iter().any(|implementation| implementation.op == op.as_str())
-            }
-        }
+        (self.is_reference() && op.formula().is_some())
+            || self.implementations.iter().any(|it| it.op == op.as_str())
     }
 
     /// Whether it is this very kernel, which could only agree with itself.
     pub(crate) fn is(&self, name: &str, backend: Backend) -> bool {
-        self.implementations().first().is_some_and(|it| it.name == name && it.backend == backend)
+        self.implementations.iter().any(|it| it.is(name, backend))
     }
 }

@@ -77,14 +77,6 @@ impl Sample {
         }
     }
 
-    /// Gives it other inputs, if they are drawn.
-    pub(crate) fn reseed(&mut self, seed: u64) {
-        match self {
-            Self::Drawn(case) => *case = case.clone().with_seed(seed),
-            Self::Read { .. } | Self::Swept(_) => {}
-        }
-    }
-
     /// Which case it is, whatever the seed. It draws nothing, and is the [`case_of`] its cells.
     pub(crate) fn case(&self) -> Hash {
         let blank = self.blank();

@@ -136,11 +136,6 @@ impl UserOp {
         }
         Ok(self.drawn(Profile::Quick, 0)?.first().map(Case::blank))
     }
-
-    /// Why the kernel cannot compute a call, if it cannot, as a clause.
-    pub(crate) fn refusal(&self, call: &Call) -> Option<String> {
-        self.takes.as_ref()?.refusal(call)
-    }
 }
 
 impl Initial {

@@ -7,7 +7,7 @@ use congruence_runners::{Kernel, NAGA_VERSION, Program, lower_to_msl};
 use congruence_schema::{Backend, Entry, Hash, MigrationCell, MigrationStatus, Texts, Variant};
 use serde::{Deserialize, Serialize};
 
-use super::TextStore;
+use super::texts::TextStore;
 use crate::Selection;
 
 /// The accepted hashes of emitted text.
@@ -31,10 +31,10 @@ impl Pins {
         let mut pins = Self { naga: NAGA_VERSION.to_owned(), kernels: BTreeMap::new() };
         for (kernel, generator, source) in kernels.iter().flat_map(texts) {
             let pinned = pins.kernels.entry(kernel.name.clone()).or_default();
-            if !pinned.contains_key(generator.name()) {
+            if !pinned.contains_key(generator.name) {
                 let text =
                     generator.emit(source).map_err(|why| format!("{}: {why}", kernel.name))?;
-                pinned.insert(generator.name().to_owned(), Hash::of(text).to_string());
+                pinned.insert(generator.name.to_owned(), Hash::of(text).to_string());
             }
         }
         Ok(pins)
@@ -42,45 +42,31 @@ impl Pins {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Generator {
-    Wgsl,
-    Msl,
-    Cuda,
+struct Generator {
+    name: &'static str,
+    /// The backends whose kernels have its text.
+    backends: &'static [Backend],
 }
 
 impl Generator {
-    const ALL: [Self; 3] = [Self::Wgsl, Self::Msl, Self::Cuda];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Wgsl => "wgsl",
-            Self::Msl => "msl",
-            Self::Cuda => "cuda",
-        }
-    }
-
-    /// The backends whose kernels have its text.
-    fn backends(self) -> &'static [Backend] {
-        match self {
-            Self::Wgsl => &[Backend::Webgpu],
-            Self::Msl => &[Backend::Webgpu, Backend::Metal],
-            Self::Cuda => &[Backend::Cuda],
-        }
-    }
+    const WGSL: Self = Self { name: "wgsl", backends: &[Backend::Webgpu] };
+    const MSL: Self = Self { name: "msl", backends: &[Backend::Webgpu, Backend::Metal] };
+    const CUDA: Self = Self { name: "cuda", backends: &[Backend::Cuda] };
+    const ALL: [Self; 3] = [Self::WGSL, Self::MSL, Self::CUDA];
 
     /// What it emits for this source.
     fn emit(self, source: &str) -> Result<String, String> {
         if source.trim().is_empty() {
             return Err("the kernel's text is empty".to_owned());
         }
-        if self == Self::Msl { lower_to_msl(source) } else { Ok(source.to_owned()) }
+        if self == Self::MSL { lower_to_msl(source) } else { Ok(source.to_owned()) }
     }
 }
 
 /// One kernel under one generator. At least one of its two sides exists.
 #[derive(Debug)]
 pub(crate) struct Unit {
-    kernel: String,
+    pub kernel: String,
     op: Option<Op>,
     generator: Generator,
     pinned: Option<String>,
@@ -95,41 +81,33 @@ impl Unit {
             kernel: name.clone(),
             op,
             generator,
-            pinned: pins.kernels.get(name).and_then(|pins| pins.get(generator.name())).cloned(),
+            pinned: pins.kernels.get(name).and_then(|pins| pins.get(generator.name)).cloned(),
             pinned_naga: pins.naga.clone(),
             source: source.map(str::to_owned),
         };
-        let (mut units, mut planned) = (Vec::new(), BTreeSet::new());
+        let (mut units, mut planned, mut built) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         for (kernel, generator, source) in kernels.iter().flat_map(texts) {
+            built.insert((&kernel.name, generator.name));
             // A WebGPU kernel and a Metal one share a name and their MSL.
             if selection.admits(&kernel.name, Some(kernel.op), kernel.backend, kernel.variant)
-                && planned.insert((&kernel.name, generator.name()))
+                && planned.insert((&kernel.name, generator.name))
             {
                 units.push(unit(&kernel.name, Some(kernel.op), generator, Some(source)));
             }
         }
-        let built: BTreeSet<_> = kernels
-            .iter()
-            .flat_map(texts)
-            .map(|(it, generator, _)| (&it.name, generator.name()))
-            .collect();
         let aliases = congruence_numerics::Registry::default().aliases([]);
         for (name, pinned) in &pins.kernels {
             let op = aliases.op_of(name).and_then(|op| op.parse().ok());
             let variant = if name.ends_with("_strict") { Variant::Strict } else { Variant::Native };
             let admitted = |&backend: &Backend| selection.admits(name, op, backend, Some(variant));
             let gone = Generator::ALL.into_iter().filter(|generator| {
-                pinned.contains_key(generator.name())
-                    && !built.contains(&(name, generator.name()))
-                    && generator.backends().iter().any(admitted)
+                pinned.contains_key(generator.name)
+                    && !built.contains(&(name, generator.name))
+                    && generator.backends.iter().any(admitted)
             });
             units.extend(gone.map(|generator| unit(name, op, generator, None)));
         }
         units
-    }
-
-    pub(crate) fn kernel(&self) -> &str {
-        &self.kernel
     }
 
     /// Its cell, and the entries of the text that it emitted.
@@ -138,7 +116,7 @@ impl Unit {
 
         let text = self.source.as_deref().map(|source| self.generator.emit(source)).transpose();
         let emitted = text.as_ref().map(|it| it.as_ref().map(|text| Hash::of(text).to_string()));
-        let lowered = self.generator == Generator::Msl;
+        let lowered = self.generator == Generator::MSL;
         let (status, reason) = match (&self.pinned, &emitted) {
             (_, Err(why)) => (Error, Some(format!("Nothing was emitted: {why}"))),
             (_, Ok(None)) => {
@@ -175,7 +153,7 @@ impl Unit {
             before_sha256: self.pinned.clone(),
             after_sha256: emitted.ok().flatten(),
             reason,
-            ..MigrationCell::new(self.kernel.clone(), self.generator.name().to_owned(), status)
+            ..MigrationCell::new(self.kernel.clone(), self.generator.name.to_owned(), status)
         };
         (cell, entries)
     }
@@ -189,7 +167,7 @@ fn texts(kernel: &Kernel) -> Vec<(&Kernel, Generator, &str)> {
         Program::Cuda(program) => &program.source,
         _ => return Vec::new(),
     };
-    let used = Generator::ALL.into_iter().filter(|it| it.backends().contains(&kernel.backend));
+    let used = Generator::ALL.into_iter().filter(|it| it.backends.contains(&kernel.backend));
     used.map(|generator| (kernel, generator, source.as_str())).collect()
 }
 

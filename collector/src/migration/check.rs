@@ -3,16 +3,15 @@
 use std::path::PathBuf;
 
 use congruence_ledger::{Error, Ledger};
-use congruence_schema::{Aliases, Entry, MigrationCell, RecordedCell, RunClosing};
+use congruence_schema::{Aliases, MigrationCell, RecordedCell};
 use jiff::Timestamp;
 
 use super::comparison::Comparison;
+use super::diff;
 use super::output::Output;
-use super::{cells_among, diff};
-use crate::Collector;
 use crate::config::migration::CHECKED;
-use crate::record::now;
 use crate::source::Language;
+use crate::{Collector, LooseRun};
 
 /// What to compare.
 #[derive(Debug, Clone)]
@@ -65,7 +64,7 @@ impl SourcesChecked {
 
     /// The cells as those of a run that is in no ledger.
     pub fn as_run(&self, collector: &Collector) -> Vec<RecordedCell> {
-        cells_among(&self.entries(collector))
+        self.run(collector).cells
     }
 
     /// Appends a whole run, which takes the place of the last comparison of this name.
@@ -75,16 +74,12 @@ impl SourcesChecked {
         ledger: &Ledger,
     ) -> Result<Vec<RecordedCell>, Error> {
         self.0.succeed(&collector.name, &ledger.snapshot().await?.cells, |_| true);
-        crate::record::append(self.entries(collector), ledger).await
+        crate::record::append(self.run(collector).entries, ledger).await
     }
 
-    fn entries(&self, collector: &Collector) -> Vec<Entry> {
+    fn run(&self, collector: &Collector) -> LooseRun {
         let cells = self.0.cells.len() as u64;
         let opening = collector.opening(Timestamp::now(), 0, CHECKED, cells, Vec::new());
-        let mut entries = vec![Entry::RunOpened(Box::new(opening))];
-        let run = entries[0].id();
-        entries.extend(self.0.entries(run, &collector.name));
-        entries.push(Entry::RunClosed(RunClosing { run, finished_at: now(), cells }));
-        entries
+        LooseRun::new(opening, |run| self.0.entries(run, &collector.name))
     }
 }

@@ -17,7 +17,7 @@ use crate::source::{self, Unit};
 pub(super) const WHOLE: &str = "(all kernels)";
 
 #[derive(Debug)]
-pub(super) struct Comparison {
+pub(crate) struct Comparison {
     generator: String,
     pub cells: Vec<MigrationCell>,
     /// Why nothing could be compared. Every cell is then an error.
@@ -29,7 +29,12 @@ pub(super) struct Comparison {
 }
 
 impl Comparison {
-    pub fn new(generator: &str, sides: [Output; 2], pin: Option<Id>, aliases: &Aliases) -> Self {
+    pub(super) fn new(
+        generator: &str,
+        sides: [Output; 2],
+        pin: Option<Id>,
+        aliases: &Aliases,
+    ) -> Self {
         let [before, after] = sides;
         let units = match (&before.emitted, &after.emitted) {
             (Ok((_, old)), Ok((_, new))) => source::compare(old, new),

@@ -9,12 +9,8 @@ mod pin;
 mod process;
 mod texts;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use congruence_ledger::{Error, Ledger};
-use congruence_runners::MemoryLimit;
-use congruence_schema::{Aliases, Axis, Cell, Entry, Id, MigrationCell, RecordedCell};
+use congruence_schema::{Axis, MigrationCell, RecordedCell};
 
 pub use self::built_in::Pins;
 pub(crate) use self::built_in::Unit;
@@ -23,7 +19,6 @@ use self::comparison::Comparison;
 pub use self::diff::unified_diff;
 use self::output::Output;
 pub use self::pin::{PinError, Pinning};
-pub(crate) use self::texts::TextStore;
 use crate::config::migration::Migration;
 use crate::selection::{answers_to, took_part};
 use crate::{Config, Selection};
@@ -32,35 +27,8 @@ use crate::{Config, Selection};
 #[derive(Debug, Default)]
 pub(crate) struct Generators {
     migrations: Vec<Migration>,
-    setting: Setting,
+    config: Config,
     selection: Selection,
-}
-
-/// What a config says of all its generators.
-#[derive(Debug, Default)]
-struct Setting {
-    folder: PathBuf,
-    timeout: Duration,
-    memory_limit: MemoryLimit,
-    aliases: Aliases,
-}
-
-impl Setting {
-    fn of(config: &Config) -> Self {
-        let folder = config.folder().to_owned();
-        Self {
-            folder,
-            timeout: config.timeout(),
-            memory_limit: config.memory_limit(),
-            aliases: config.aliases(),
-        }
-    }
-}
-
-/// The generators' cells, ready to be a part of a run.
-#[derive(Debug, Default)]
-pub(crate) struct Generated {
-    comparisons: Vec<Comparison>,
 }
 
 impl Generators {
@@ -78,11 +46,8 @@ impl Generators {
         };
         let any = named.is_empty() || !named.iter().all(is_declared);
         let wanted = |it: &&Migration| on && (any || named.iter().any(|name| name == it.name()));
-        Self {
-            migrations: all.iter().filter(wanted).cloned().collect(),
-            setting: Setting::of(config),
-            selection: selection.clone(),
-        }
+        let migrations = all.iter().filter(wanted).cloned().collect();
+        Self { migrations, config: config.clone(), selection: selection.clone() }
     }
 
     /// Whether there are none.
@@ -97,7 +62,7 @@ impl Generators {
 
     /// Runs each in turn. It only reads the ledger, for pins and for this collector's current
     /// cells. Dropping the future kills the generator that is running.
-    pub async fn run(&self, collector: &str, ledger: &Ledger) -> Result<Generated, Error> {
+    pub async fn run(&self, collector: &str, ledger: &Ledger) -> Result<Vec<Comparison>, Error> {
         let mut comparisons = Vec::new();
         for migration in &self.migrations {
             comparisons.push(self.compare(migration, ledger).await?);
@@ -108,50 +73,22 @@ impl Generators {
                 comparison.succeed(collector, &current, |cell| self.admits(cell));
             }
         }
-        Ok(Generated { comparisons })
+        Ok(comparisons)
     }
 
     async fn compare(&self, migration: &Migration, ledger: &Ledger) -> Result<Comparison, Error> {
         let (before, pin) = match &migration.before {
-            Some(before) => (Output::of(migration, before, &self.setting).await, None),
+            Some(before) => (Output::of(migration, before, &self.config).await, None),
             None => pin::baseline(migration, ledger).await?,
         };
-        let after = Output::of(migration, &migration.after, &self.setting).await;
-        Ok(Comparison::new(migration.name(), [before, after], pin, &self.setting.aliases))
+        let after = Output::of(migration, &migration.after, &self.config).await;
+        Ok(Comparison::new(migration.name(), [before, after], pin, &self.config.aliases()))
     }
 
     fn admits(&self, cell: &MigrationCell) -> bool {
         let Selection { ops, kernels, .. } = &self.selection;
         (ops.is_empty() || ops.iter().any(|op| cell.op.as_deref() == Some(op.as_str())))
             && (kernels.is_empty() || kernels.iter().any(|name| answers_to(cell, name)))
-    }
-}
-
-impl Generated {
-    /// How many cells there are.
-    pub fn cell_count(&self) -> u64 {
-        self.comparisons.iter().map(|it| it.cells.len() as u64).sum()
-    }
-
-    /// The cells.
-    pub fn cells(&self) -> impl Iterator<Item = &MigrationCell> {
-        self.comparisons.iter().flat_map(|it| &it.cells)
-    }
-
-    /// Appends the cells to an open run, with their texts and retirements: all of it, or none.
-    pub async fn record(
-        &self,
-        run: Id,
-        collector: &str,
-        ledger: &Ledger,
-    ) -> Result<Vec<RecordedCell>, Error> {
-        let entries = self.comparisons.iter().flat_map(|it| it.entries(run, collector));
-        let entries: Vec<Entry> = entries.collect();
-        if entries.is_empty() {
-            Ok(Vec::new())
-        } else {
-            crate::record::append(entries, ledger).await
-        }
     }
 }
 
@@ -184,12 +121,4 @@ impl Selection {
             None => Ok(()),
         }
     }
-}
-
-fn cells_among(entries: &[Entry]) -> Vec<RecordedCell> {
-    let recorded = |entry: &Entry| match entry {
-        Entry::Cell(cell) => Some(RecordedCell::new(entry.id(), Cell::clone(cell))),
-        _ => None,
-    };
-    entries.iter().filter_map(recorded).collect()
 }

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{Setting, process};
+use super::process;
+use crate::Config;
 use crate::config::migration::{Generator, Migration, Origin};
 use crate::source::{self, File, Language, Side};
 
@@ -15,12 +16,12 @@ pub(super) struct Output {
 
 impl Output {
     /// Runs a generator, or reads its file.
-    pub async fn of(migration: &Migration, generator: &Generator, setting: &Setting) -> Self {
+    pub async fn of(migration: &Migration, generator: &Generator, config: &Config) -> Self {
         let (label, language) = (generator.label.clone(), migration.language);
         let (program, args) = match &generator.origin {
             Origin::Command { program, args } => (program, args),
             Origin::File(named) => {
-                let path = setting.folder.join(named);
+                let path = config.folder().join(named);
                 // Nobody may ever write to a pipe, and a collection must end.
                 let files = match path.exists() && !path.is_file() && !path.is_dir() {
                     true => Err("is no file or folder".to_owned()),
@@ -29,9 +30,8 @@ impl Output {
                 return Self::of_files(label, &named.display().to_string(), files, language);
             }
         };
-        let limit = migration.timeout().unwrap_or(setting.timeout);
-        let process::Finished { stdout, stderr } =
-            process::run(program, args, &setting.folder, limit, setting.memory_limit).await;
+        let limit = migration.timeout().unwrap_or(config.timeout());
+        let (stdout, stderr) = process::run(program, args, limit, config).await;
         let (subject, files) = match stdout {
             Ok(bytes) => ("The output of", Ok(vec![File { bytes, ..File::default() }])),
             Err(why) => ("The generator", Err(why)),

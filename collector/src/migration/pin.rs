@@ -3,9 +3,9 @@
 use congruence_ledger::{Error, Ledger};
 use congruence_schema::{Entry, Hash, Id, Pin, PinnedFile, UnknownName};
 
+use super::Migration;
 use super::output::Output;
 use super::texts::TextStore;
-use super::{Migration, Setting};
 use crate::Config;
 use crate::record::now;
 use crate::source::File;
@@ -56,7 +56,7 @@ impl Pinning {
         if !(1..=MAX_REASON).contains(&reason.chars().count()) {
             return Err(PinError::Reason);
         }
-        let output = Output::of(migration, &migration.after, &Setting::of(config)).await;
+        let output = Output::of(migration, &migration.after, config).await;
         let (files, side) = output.emitted.map_err(PinError::Failed)?;
         side.first_fault().map_or(Ok(()), |why| Err(PinError::Failed(why)))?;
         let mut texts = TextStore::default();

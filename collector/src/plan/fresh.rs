@@ -6,11 +6,11 @@ use congruence_schema::RecordedCell;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::kernels::case_of;
+use crate::kernels::{Sample, case_of};
 use crate::{Gate, Plan, PlanError};
 
 /// The date in UTC as YYYYMMDD, so that every host and shard draws the same inputs that day.
-pub fn fresh_seed(now: Timestamp) -> u64 {
+pub(super) fn fresh_seed(now: Timestamp) -> u64 {
     let date = jiff::ZonedDateTime::new(now, TimeZone::UTC).date();
     (i64::from(date.year()) * 10_000 + i64::from(date.month()) * 100 + i64::from(date.day())) as u64
 }
@@ -18,14 +18,9 @@ pub fn fresh_seed(now: Timestamp) -> u64 {
 impl Plan {
     /// Keeps only what a seed changes, under keys of its own.
     pub(crate) fn freshen(&mut self) -> Result<(), PlanError> {
-        (self.fresh, self.units, self.generators) = (true, Vec::new(), Default::default());
+        (self.units, self.generators) = Default::default();
         self.groups.retain_mut(|group| {
-            let Ok(samples) = &mut group.samples else { return false };
-            samples.retain(|sample| sample.drawing().is_some());
-            group
-                .implementations
-                .retain(|implementation| samples.iter().any(|it| implementation.op == it.op()));
-            !group.implementations.is_empty()
+            group.samples.is_ok() && group.retain(|sample| sample.drawing().is_some())
         });
         if self.groups.is_empty() { Err(PlanError::Empty) } else { Ok(()) }
     }
@@ -36,20 +31,17 @@ impl Plan {
         &mut self,
         current: impl Iterator<Item = &'a RecordedCell>,
     ) {
-        let failing = current.filter(|it| self.fresh && Gate::Fail.objects_to(it));
+        let failing = current.filter(|it| Gate::Fail.objects_to(it));
         let failing = failing.filter_map(|it| it.cell.finding.runtime());
         let failing: Vec<_> = failing.filter(|it| it.verdict.fresh_seed).collect();
         for group in &mut self.groups {
             let own = failing.iter().filter(|cell| {
-                group
-                    .implementations
-                    .iter()
-                    .any(|it| it.name == cell.kernel && it.backend == cell.backend)
+                group.implementations.iter().any(|it| it.is(&cell.kernel, cell.backend))
             });
             let seeds: HashMap<_, _> = own.filter_map(|it| Some((case_of(it), it.seed?))).collect();
             for sample in group.samples.iter_mut().flatten().filter(|_| !seeds.is_empty()) {
-                if let Some(&seed) = seeds.get(&sample.case()) {
-                    sample.reseed(seed);
+                if let (Some(&seed), Sample::Drawn(case)) = (seeds.get(&sample.case()), sample) {
+                    *case = case.clone().with_seed(seed);
                 }
             }
         }

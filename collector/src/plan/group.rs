@@ -6,9 +6,8 @@ use std::sync::Arc;
 use congruence_numerics::Case;
 use congruence_numerics::Op;
 use congruence_runners::Kernel;
-use congruence_schema::Profile;
 
-use crate::Selection;
+use crate::Job;
 use crate::kernels::Implementation;
 use crate::kernels::Oracle;
 use crate::kernels::Sample;
@@ -29,8 +28,7 @@ impl KernelGroup {
     pub(crate) fn built_in(
         kernels: impl IntoIterator<Item = Kernel>,
         oracle: Oracle,
-        profile: Profile,
-        selection: &Selection,
+        Job { selection, profile, .. }: &Job,
     ) -> Option<Self> {
         let kernels = kernels.into_iter().filter(|kernel| {
             selection.admits(&kernel.name, Some(kernel.op), kernel.backend, kernel.variant)
@@ -39,9 +37,11 @@ impl KernelGroup {
         });
         let kernels: Vec<Kernel> = kernels.collect();
         let ops: BTreeSet<Op> = kernels.iter().map(|kernel| kernel.op).collect();
-        let cases = ops.into_iter().flat_map(|op| Case::of_profile(profile, op, selection.seed));
+        let cases = ops.into_iter().flat_map(|op| Case::of_profile(*profile, op, selection.seed));
         let implementations = kernels.into_iter().map(Implementation::from).collect();
-        Self::new(implementations, Ok(cases.map(Sample::Drawn).collect()), oracle, selection)
+        let samples = Ok(cases.map(Sample::Drawn).collect());
+        let mut group = Self { implementations, samples, oracle };
+        group.retain(|sample| selection.admits_sample(sample)).then_some(group)
     }
 
     /// Of those of a kernel's ops that are selected, and that `takes` lets through.
@@ -49,8 +49,7 @@ impl KernelGroup {
         kernel: &Arc<UserKernel>,
         takes: impl Fn(Op) -> bool,
         oracle: Oracle,
-        profile: Profile,
-        selection: &Selection,
+        Job { selection, profile, .. }: &Job,
     ) -> Option<Self> {
         let mut implementations = Implementation::all_of(kernel);
         implementations.retain(|Implementation { op, backend, .. }| {
@@ -62,24 +61,21 @@ impl KernelGroup {
                 let rule = "has no formula, so this kernel needs another as its `oracle`";
                 return Err(format!("{} {rule}.", job.op));
             }
-            let samples = kernel.samples(job, profile, selection.seed);
+            let samples = kernel.samples(job, *profile, selection.seed);
             samples.map_err(|why| format!("Its cases cannot be made: {why}"))
         });
         let samples = samples.collect::<Result<Vec<_>, _>>().map(|each| each.concat());
-        Self::new(implementations, samples, oracle, selection)
+        let mut group = Self { implementations, samples, oracle };
+        group.retain(|sample| selection.admits_sample(sample)).then_some(group)
     }
 
-    fn new(
-        mut implementations: Vec<Implementation>,
-        mut samples: Result<Vec<Sample>, String>,
-        oracle: Oracle,
-        selection: &Selection,
-    ) -> Option<Self> {
-        if let Ok(samples) = &mut samples {
-            samples.retain(|sample| selection.admits_sample(sample));
+    /// Keeps some of its cases, and the kernels that still have one. Returns whether any is left.
+    pub(crate) fn retain(&mut self, keeps: impl Fn(&Sample) -> bool) -> bool {
+        if let Ok(samples) = &mut self.samples {
+            samples.retain(keeps);
             let ops: BTreeSet<&str> = samples.iter().map(Sample::op).collect();
-            implementations.retain(|implementation| ops.contains(implementation.op.as_str()));
+            self.implementations.retain(|it| ops.contains(it.op.as_str()));
         }
-        (!implementations.is_empty()).then_some(Self { implementations, samples, oracle })
+        !self.implementations.is_empty()
     }
 }

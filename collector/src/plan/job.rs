@@ -4,7 +4,8 @@ use congruence_runners::WorkerCommand;
 use congruence_schema::{Attributes, Hash, Id, Profile};
 use jiff::Timestamp;
 
-use crate::{Config, Plan, Selection, SetupError, Share, UnknownDevice, fresh_seed};
+use super::fresh::fresh_seed;
+use crate::{Config, Plan, PlanError, Selection, Share};
 
 /// The choices of one `collect`.
 #[derive(Debug, Clone)]
@@ -29,17 +30,6 @@ pub struct Job {
     pub(crate) sweep: Option<Attributes>,
 }
 
-/// A job that cannot be planned.
-#[derive(Debug, thiserror::Error)]
-pub enum JobError {
-    /// Its kernels or its oracle are at fault.
-    #[error(transparent)]
-    Setup(#[from] SetupError),
-    /// Its devices are.
-    #[error(transparent)]
-    Device(#[from] UnknownDevice),
-}
-
 impl Job {
     /// All that a selection admits, on the default devices and against each kernel's own oracle.
     pub fn new(selection: Selection, profile: Profile) -> Self {
@@ -48,23 +38,22 @@ impl Job {
     }
 
     /// Chooses the kernels, cases and devices, and starts the oracle if one is named.
-    pub fn plan(&self, config: &Config, worker: &WorkerCommand) -> Result<Plan, JobError> {
-        let plan = self.cases(config)?.on_devices(&self.devices, worker)?;
-        Ok(plan.with_oracle_started(worker)?)
+    pub fn plan(&self, config: &Config, worker: &WorkerCommand) -> Result<Plan, PlanError> {
+        let mut plan = self.cases(config)?;
+        plan.pick_devices(&self.devices, worker)?;
+        plan.start_oracle(worker).map(|()| plan)
     }
 
     /// Chooses the kernels and cases, and starts nothing.
-    pub(crate) fn cases(&self, config: &Config) -> Result<Plan, SetupError> {
-        let mut selection = self.selection.clone();
+    pub(crate) fn cases(&self, config: &Config) -> Result<Plan, PlanError> {
+        let mut job = self.clone();
         if self.fresh {
-            selection.seed = fresh_seed(Timestamp::now());
+            job.selection.seed = fresh_seed(Timestamp::now());
         }
-        let mut plan = Plan::of_config(config, self.profile, self.oracle.as_deref(), &selection)?;
-        plan.gated = self.gated;
+        let mut plan = Plan::new(job, config)?;
         if let Some(attributes) = &self.sweep {
-            return Ok(self.sweeps(plan, attributes, config)?);
+            return self.sweeps(plan, attributes, config);
         }
-        plan.timing = self.timing;
         if self.fresh {
             plan.freshen()?;
         }

@@ -70,7 +70,7 @@ impl Plan {
         for samples in self.groups.iter_mut().flat_map(|group| &mut group.samples) {
             samples.retain(|sample| share.has(sample.case()));
         }
-        self.units.retain(|unit| share.has(Hash::of(unit.kernel())));
+        self.units.retain(|unit| share.has(Hash::of(&unit.kernel)));
         self.generators.retain(|name| share.has(Hash::of(name)));
     }
 
@@ -103,16 +103,12 @@ impl Plan {
 
     /// What a gate must find checked. A shard with nothing to do owes nothing.
     pub fn owed(&self, selection: &Selection) -> Option<Owed> {
-        let own = || {
-            self.groups.iter().flat_map(|group| &group.implementations).filter_map(|it| it.own())
-        };
+        let own = || self.implementations().filter_map(|it| it.own());
+        let defaulted = own().filter(|it| it.has_default_suites());
         Some(Owed {
             selection: self.own_part(selection)?,
             own_kernels: own().map(|it| it.name.clone()).collect(),
-            on_default_suites: own()
-                .filter(|it| it.has_default_suites())
-                .map(|it| it.name.clone())
-                .collect(),
+            on_default_suites: defaulted.map(|it| it.name.clone()).collect(),
         })
     }
 

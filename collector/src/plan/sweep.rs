@@ -9,22 +9,7 @@ use congruence_schema::{Attributes, Axis, Dtype, Hash, Profile, RuntimeCell, SWE
 use crate::kernels::{Given, Sample};
 use crate::kernels::{SweepProgress, Swept};
 use crate::plan::KernelGroup;
-use crate::{Config, Job, Plan, Selection, Share};
-
-/// A sweep that cannot be planned.
-#[derive(Debug, thiserror::Error)]
-pub enum SweepError {
-    /// An op or a kernel that was named has no unary case, or nothing that was selected has.
-    #[error(
-        "{0} cannot be swept\nhelp: a sweep takes kernels of one input whose output has its shape and dtype, such as exp, tanh or gelu_erf, in f32, f16 or bf16"
-    )]
-    NotUnary(String),
-    /// The attributes that were given do not fit a kernel.
-    #[error(
-        "{0}\nhelp: --attr applies to every selected kernel; choose them with --op or --kernel"
-    )]
-    Attributes(String),
-}
+use crate::{Config, Job, Plan, PlanError, Selection, Share};
 
 impl Job {
     /// A sweep of the unary kernels that a selection admits, with these attributes in place of their
@@ -53,25 +38,23 @@ impl Job {
         mut plan: Plan,
         attributes: &Attributes,
         config: &Config,
-    ) -> Result<Plan, SweepError> {
+    ) -> Result<Plan, PlanError> {
         let progress = Arc::new(SweepProgress::default());
         for group in &mut plan.groups {
             group.keep_sweeps(attributes, self.share.as_ref(), &progress)?;
         }
-        plan.groups.retain(|group| !group.implementations.is_empty());
-        let implementations = || plan.groups.iter().flat_map(|group| &group.implementations);
+        plan.groups.retain_mut(|group| group.retain(|sample| sample.swept().is_some()));
         let Selection { ops, kernels, .. } = &self.selection;
-        let lacks_op = |op: &&str| !implementations().any(|it| it.op == *op);
+        let lacks_op = |op: &&str| !plan.implementations().any(|it| it.op == *op);
         // A kernel of an op with no formula may only be another's oracle.
-        let serves =
-            |name: &str| config.kernels().iter().any(|it| it.oracle.as_deref() == Some(name));
-        let lacks_kernel =
-            |name: &&str| !serves(name) && !implementations().any(|it| it.name == *name);
+        let lacks_kernel = |name: &&str| {
+            !config.has_as_oracle(name) && !plan.implementations().any(|it| it.name == *name)
+        };
         let unswept = (ops.iter().map(|op| op.as_str()).find(lacks_op))
             .or_else(|| kernels.iter().map(String::as_str).find(lacks_kernel))
             .or(plan.groups.is_empty().then_some("what the filters leave"));
         if let Some(name) = unswept {
-            return Err(SweepError::NotUnary(name.to_owned()));
+            return Err(PlanError::NotUnary(name.to_owned()));
         }
         let samples = plan.groups.iter().flat_map(|group| group.samples.iter().flatten());
         let inputs = samples.filter_map(Sample::swept).map(|swept| swept.patterns.count() as u64);
@@ -85,13 +68,13 @@ impl Job {
 }
 
 impl KernelGroup {
-    /// Replaces its cases by a sweep of each unary op in each dtype, and drops the other kernels.
+    /// Replaces its cases by a sweep of each unary op in each dtype.
     fn keep_sweeps(
         &mut self,
         attributes: &Attributes,
         share: Option<&Share>,
         progress: &Arc<SweepProgress>,
-    ) -> Result<(), SweepError> {
+    ) -> Result<(), PlanError> {
         let Ok(samples) = &self.samples else { return Ok(()) };
         let (index, count) = share.map_or((0, 1), |share| (share.index, share.count));
         let part = if count == 1 { "all".to_owned() } else { format!("{index}/{count}") };
@@ -110,14 +93,12 @@ impl KernelGroup {
                 let clash = (template.call.attributes().contains_key(SWEEP))
                     .then(|| format!("its attribute `{SWEEP}` has the name that marks a sweep"));
                 if let Some(why) = clash.or_else(|| kernel.refusal(&template.call)) {
-                    return Err(SweepError::Attributes(format!("{}: {why}", kernel.name)));
+                    return Err(PlanError::Attributes(format!("{}: {why}", kernel.name)));
                 }
             }
             let (template, part, progress) = (Arc::new(template), part.clone(), progress.clone());
             sweeps.push(Sample::Swept(Swept { template, patterns, part, progress }));
         }
-        self.implementations
-            .retain(|implementation| sweeps.iter().any(|sweep| implementation.op == sweep.op()));
         self.samples = Ok(sweeps);
         Ok(())
     }
@@ -128,7 +109,7 @@ impl KernelGroup {
         cases: &[&Sample],
         patterns: Patterns,
         given: &Attributes,
-    ) -> Result<Option<Given>, SweepError> {
+    ) -> Result<Option<Given>, PlanError> {
         let (first, wanted) = (cases[0].blank(), Sweeping::STRETCH.min(patterns.count()));
         let (op, is_unary) = (first.call.op(), |blank: &Given| blank.call.is_unary());
         if !is_unary(&first) {
@@ -148,21 +129,18 @@ impl KernelGroup {
         if op.formula().is_none() {
             let unlisted =
                 || format!("{} lists no case with {attributes:?}", self.implementations[0].name);
-            let case = listed().ok_or_else(|| SweepError::Attributes(unlisted()))?;
+            let case = listed().ok_or_else(|| PlanError::Attributes(unlisted()))?;
             return Ok(Some(Given::of(case.on_patterns(patterns))));
         }
-        let kernels = self.implementations.iter().chain(self.oracle.implementations());
+        let kernels = self.implementations.iter().chain(&self.oracle.implementations);
         let listed =
             kernels.filter_map(|it| it.own()).any(|own| !own.any_shape).then(listed).flatten();
         let shape = listed.map_or(vec![wanted], |case| case.call.output_shape().to_vec());
         let x = Tensor::filled(patterns.dtype(), &shape, 0).expect("a case has that shape");
-        let call = Call::of_stored(
-            op,
-            [(op.signature().inputs[0].name.to_owned(), x)].into(),
-            &attributes,
-        )
-        .and_then(|call| call.stored_as(patterns.dtype()))
-        .map_err(|error| SweepError::Attributes(error.to_string()))?;
+        let inputs = [(op.signature().inputs[0].name.to_owned(), x)].into();
+        let call =
+            Call::of_stored(op, inputs, &attributes).and_then(|it| it.stored_as(patterns.dtype()));
+        let call = call.map_err(|error| PlanError::Attributes(error.to_string()))?;
         Ok(Some(Given { call, alone: None }))
     }
 }

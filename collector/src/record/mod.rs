@@ -59,6 +59,9 @@ pub(crate) async fn append(
     mut entries: Vec<Entry>,
     ledger: &Ledger,
 ) -> Result<Vec<RecordedCell>, Error> {
+    if entries.is_empty() {
+        return Ok(Vec::new());
+    }
     let ids = ledger.append_measured(&mut entries).await?;
     let cell = |(id, entry)| match entry {
         Entry::Cell(cell) => Some(RecordedCell::new(id, cell)),

@@ -44,13 +44,7 @@ pub enum Language {
 }
 
 impl Language {
-    const NAMES: [(&str, Self); 5] = [
-        ("cuda", Self::Cuda),
-        ("c", Self::C),
-        ("msl", Self::Msl),
-        ("wgsl", Self::Wgsl),
-        ("ptx", Self::Ptx),
-    ];
+    const ALL: [Self; 5] = [Self::Cuda, Self::C, Self::Msl, Self::Wgsl, Self::Ptx];
 
     /// `.c` and `.h` tell nothing, since CUDA and MSL are kept in such files too.
     fn of_extension(extension: &str) -> Option<Self> {
@@ -78,9 +72,9 @@ impl FromStr for Language {
     type Err = UnknownName;
 
     fn from_str(name: &str) -> Result<Self, UnknownName> {
-        let found = Self::NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        let unknown = || UnknownName::new("language", name, Self::NAMES.map(|(known, _)| known));
-        found.map(|&(_, language)| language).ok_or_else(unknown)
+        let known = Self::ALL.map(|it| it.title().to_lowercase());
+        let found = Self::ALL.into_iter().find(|it| it.title().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| UnknownName::new("language", name, known.iter().map(String::as_str)))
     }
 }
 
@@ -160,7 +154,7 @@ impl Side {
 
     pub(crate) fn kernel_count(&self) -> usize {
         let pieces = self.splits.iter().flat_map(|split| &split.pieces);
-        pieces.filter(|piece| matches!(piece.role, Role::Kernel(_))).count()
+        pieces.filter(|piece| matches!(piece.role, Role::Kernel { .. })).count()
     }
 }
 

@@ -24,23 +24,22 @@ struct Definition<'a> {
 /// The pairs, in the order in which their names first come. A name says no more than it must: the
 /// file, the parameters and a number are added only to tell a side's namesakes apart.
 pub(super) fn pairs(sides: [&Side; 2]) -> Vec<Pair> {
-    let (mut order, mut namesakes) = (Vec::new(), HashMap::<String, Vec<Definition>>::new());
+    let (mut order, mut namesakes) = (Vec::new(), HashMap::<&String, Vec<Definition>>::new());
     for (side, Side { names, splits }) in sides.into_iter().enumerate() {
         for (file, split) in splits.iter().enumerate() {
             for (at, piece) in split.pieces.iter().enumerate() {
-                let Role::Kernel(kernel) = &piece.role else { continue };
-                let declared = format!("{}{}", kernel.scope, kernel.name);
-                let known = namesakes.entry(declared.clone()).or_default();
-                order.extend(known.is_empty().then_some(declared));
+                let Role::Kernel { name, signature } = &piece.role else { continue };
+                let known = namesakes.entry(name).or_default();
+                order.extend(known.is_empty().then_some(name));
                 let (place, file) = ((file, at), names[file].as_str());
-                known.push(Definition { side, place, file, signature: &kernel.signature });
+                known.push(Definition { side, place, file, signature });
             }
         }
     }
 
     let mut pairs = Vec::<Pair>::new();
     for declared in order {
-        let all = &namesakes[&declared];
+        let all = &namesakes[declared];
         let neighbours = || all.iter().zip(&all[1..]).filter(|(a, b)| a.side == b.side);
         let by_file = neighbours().any(|(a, b)| a.file != b.file);
         let by_signature =

@@ -35,17 +35,12 @@ impl Form {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct KernelName {
-    /// Its namespaces, each with `::` after it.
-    pub scope: String,
-    pub name: String,
-    /// What tells it from its overloads.
-    pub signature: String,
-}
-
-#[derive(Debug, Clone, PartialEq)]
 pub(super) enum Role {
-    Kernel(KernelName),
+    /// Its name has its namespaces in front, and its signature tells it from its overloads.
+    Kernel {
+        name: String,
+        signature: String,
+    },
     /// A kernel's own, though outside its hash: a template's parameters, or relocations.
     Attached,
     Outside,

@@ -30,6 +30,6 @@ pub use self::lower::Expansion;
 pub(crate) use self::lower::{Callee, Interface, compile};
 pub(crate) use self::single::Single;
 pub(crate) use self::size::size;
-pub use self::syntax::FormulaError;
-pub(crate) use self::syntax::{is_name, names_in};
+pub(crate) use self::syntax::is_name;
+pub use self::syntax::{FormulaError, names_in};
 pub use self::tensors::{Axis, Element, TensorSpec};

@@ -89,7 +89,7 @@ fn is_letter(c: char) -> bool {
 }
 
 /// The names in an expression, but for those of functions.
-pub(crate) fn names_in(text: &str) -> Vec<&str> {
+pub fn names_in(text: &str) -> Vec<&str> {
     let tokens = tokens(text).unwrap_or_default();
     let names = tokens.windows(2).filter(|pair| is_name(pair[0].1) && pair[1].1 != "(");
     names.map(|pair| pair[0].1).collect()

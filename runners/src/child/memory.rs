@@ -39,15 +39,12 @@ impl Default for MemoryLimit {
     }
 }
 
-/// Text that is no amount of memory.
-#[derive(Debug, thiserror::Error)]
-#[error("a memory limit is at least 1 MiB, and is written like \"512 MiB\" or \"8 GiB\"")]
-pub struct InvalidMemoryLimit;
-
 impl FromStr for MemoryLimit {
-    type Err = InvalidMemoryLimit;
+    type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let invalid =
+            "a memory limit is at least 1 MiB, and is written like \"512 MiB\" or \"8 GiB\"";
         let text = text.trim().to_ascii_lowercase();
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let scale = match unit {
@@ -60,11 +57,11 @@ impl FromStr for MemoryLimit {
             "mb" => 1_000_000,
             "gb" => 1_000_000_000,
             "tb" => 1_000_000_000_000,
-            _ => return Err(InvalidMemoryLimit),
+            _ => return Err(invalid),
         };
-        let number: f64 = number.trim().parse().map_err(|_| InvalidMemoryLimit)?;
+        let number: f64 = number.trim().parse().map_err(|_| invalid)?;
         let bytes = (number * scale as f64) as u64;
-        if bytes < MIB { Err(InvalidMemoryLimit) } else { Ok(Self(bytes)) }
+        if bytes < MIB { Err(invalid) } else { Ok(Self(bytes)) }
     }
 }
 

@@ -8,10 +8,9 @@ use congruence_numerics::Tensor;
 use libffi::middle::{Arg, Cif, CodePtr, Type, arg};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
-use crate::backend::Ran;
+use crate::backend::{Ran, Run};
 use crate::launch::{self, Argument, Scalar};
 use crate::memory::{MARGIN, Memory};
-use crate::stopwatch::Stopwatch;
 use crate::{LibraryProgram, Returns};
 
 enum Passed {
@@ -24,14 +23,10 @@ enum Passed {
 }
 
 impl LibraryProgram {
-    pub(crate) fn call(
-        &self,
-        call: &Call,
-        memory: &mut Memory,
-        watch: &mut Stopwatch,
-    ) -> Result<Ran, String> {
+    pub(crate) fn call(&self, Run { call, memory, watch, .. }: Run) -> Result<Ran, String> {
         let function = self.load()?;
-        let rows = self.calls(call)?;
+        let rows = || call.find_number("rows").ok_or("The op has no rows to take one at a time.");
+        let rows = if self.each_row || self.returns.is_some() { rows()? } else { 1 };
         let mut passed = self.passed(call, memory, rows)?;
         let result = self.returns.map_or_else(Type::void, |returns| match returns {
             Returns::F32 => Type::f32(),
@@ -71,11 +66,6 @@ impl LibraryProgram {
             memory.outputs()[0].tensor_mut().copy_from_slice(results.cast(dtype).bytes());
         }
         Ok(Ran::default())
-    }
-
-    fn calls(&self, call: &Call) -> Result<usize, String> {
-        let rows = || call.find_number("rows").ok_or("The op has no rows to take one at a time.");
-        Ok(if self.each_row || self.returns.is_some() { rows()? } else { 1 })
     }
 
     fn passed(&self, call: &Call, memory: &mut Memory, rows: usize) -> Result<Vec<Passed>, String> {

@@ -23,10 +23,6 @@ pub(crate) struct Cpu {
 }
 
 impl Cpu {
-    pub(crate) fn new() -> Self {
-        Self { arch: Arch::new() }
-    }
-
     /// Fills the output at this place among the op's. An i32 is held as its bits.
     fn compute(&self, call: &Call, variant: Variant, output: usize, out: &mut [f32]) {
         match call.op() {

@@ -1,16 +1,13 @@
 //! The CPU as a device: what it is called, and how its kernels reach memory.
 
-use congruence_numerics::Call;
 use congruence_numerics::POISON;
 use congruence_schema::{Device, Dtype, Variant};
 use half::{bf16, f16};
-use pulp::{Simd, WithSimd};
+use pulp::{Arch, Simd, WithSimd};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 use super::Cpu;
-use crate::backend::{Found, Ran, Runner};
-use crate::memory::Memory;
-use crate::stopwatch::Stopwatch;
+use crate::backend::{Found, Ran, Run, Runner};
 use crate::{Adapter, Program};
 
 pub(crate) fn find() -> Found {
@@ -22,7 +19,7 @@ pub(crate) fn find() -> Found {
             S::F32_LANES
         }
     }
-    let cpu = Cpu::new();
+    let cpu = Cpu { arch: Arch::new() };
     let (lanes, threads) = (cpu.arch.dispatch(Width), rayon::current_num_threads());
     let device = Device {
         model: model(),
@@ -41,17 +38,13 @@ pub(crate) fn model() -> String {
 }
 
 impl Runner for Cpu {
-    fn run(
-        &mut self,
-        program: &Program,
-        call: &Call,
-        memory: &mut Memory,
-        watch: &mut Stopwatch,
-    ) -> Result<Ran, String> {
+    fn run(&mut self, Run { program, call, memory, watch }: Run) -> Result<Ran, String> {
         let variant = match (program, call.op().formula()) {
             (Program::Rust, Some(_)) => Variant::Strict,
             (Program::RustNative, Some(_)) => Variant::Native,
-            (Program::Library(program), _) => return program.call(call, memory, watch),
+            (Program::Library(library), _) => {
+                return library.call(Run { program, call, memory, watch });
+            }
             _ => return Err("The CPU backend runs only its own kernels and libraries.".to_owned()),
         };
         for (at, (buffer, (_, dtype, _))) in

@@ -2,25 +2,23 @@
 
 use congruence_schema::{Device, Unavailable};
 
-use super::Cuda;
-use super::driver::Driver;
 use super::nvrtc::Nvrtc;
+use super::{Cuda, driver};
 use crate::Adapter;
 use crate::backend::Found;
 
 /// Every device, in the driver's order.
 pub(crate) fn find() -> Result<Vec<Found>, Unavailable> {
-    let driver = Driver::load()?;
-    let gpus = driver.gpus()?;
-    let nvrtc = Nvrtc::load(driver.version)?;
+    let (version, gpus) = (driver::start()?, driver::gpus()?);
+    let nvrtc = Nvrtc::load(version)?;
 
     // The driver API knows only the CUDA release, which many builds of the driver share.
     let report = std::fs::read_to_string("/proc/driver/nvidia/version").unwrap_or_default();
     let build = module_version(&report).unwrap_or("driver");
-    let found = gpus.into_iter().enumerate().map(|(ordinal, gpu)| {
-        let (version, capability, nvrtc) = (driver.version, gpu.capability, nvrtc.clone());
+    let found = gpus.into_iter().enumerate().map(|(ordinal, (model, capability))| {
+        let nvrtc = nvrtc.clone();
         let driver = format!("NVIDIA {build}, CUDA {version}, compute capability {capability}");
-        let device = Device { model: gpu.name, driver, software: false };
+        let device = Device { model, driver, software: false };
         Found {
             adapter: Adapter { device, default: true },
             open: Box::new(move || Ok(Box::new(Cuda::open(ordinal, capability, nvrtc)?))),

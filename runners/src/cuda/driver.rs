@@ -14,39 +14,26 @@ const HELP: &str = if cfg!(target_os = "macos") {
      in: `docker run --gpus all`."
 };
 
-/// The driver, loaded and started.
-pub(super) struct Driver {
-    /// The newest release of CUDA that it supports.
-    pub version: Version,
-}
-
-/// One device, as the driver lists it.
-pub(super) struct Gpu {
-    pub name: String,
-    pub capability: Version,
-}
-
-impl Driver {
-    pub(super) fn load() -> Result<Self, Unavailable> {
-        let missing = |reason: String| Unavailable { reason, help: HELP.to_owned() };
-        let version = supported_version()
-            .ok_or_else(|| missing("NVIDIA's driver (libcuda) was not found.".to_owned()))?
-            .map_err(unusable)?;
-        if version < OLDEST {
-            return Err(missing(format!(
-                "NVIDIA's driver supports CUDA {version}, and {OLDEST} or later is needed."
-            )));
-        }
-        result::init().map_err(unusable)?;
-        Ok(Self { version })
+/// Loads and starts the driver, and gives the newest release of CUDA that it supports.
+pub(super) fn start() -> Result<Version, Unavailable> {
+    let missing = |reason: String| Unavailable { reason, help: HELP.to_owned() };
+    let version = supported_version()
+        .ok_or_else(|| missing("NVIDIA's driver (libcuda) was not found.".to_owned()))?
+        .map_err(unusable)?;
+    if version < OLDEST {
+        return Err(missing(format!(
+            "NVIDIA's driver supports CUDA {version}, and {OLDEST} or later is needed."
+        )));
     }
+    result::init().map_err(unusable)?;
+    Ok(version)
+}
 
-    /// The devices, by ordinal. There is at least one.
-    pub(super) fn gpus(&self) -> Result<Vec<Gpu>, Unavailable> {
-        match device::get_count().map_err(unusable)? {
-            0 => Err(unusable(DriverError(CUresult::CUDA_ERROR_NO_DEVICE))),
-            count => (0..count).map(gpu).collect::<Result<_, _>>().map_err(unusable),
-        }
+/// The name and compute capability of each device, by ordinal. There is at least one.
+pub(super) fn gpus() -> Result<Vec<(String, Version)>, Unavailable> {
+    match device::get_count().map_err(unusable)? {
+        0 => Err(unusable(DriverError(CUresult::CUDA_ERROR_NO_DEVICE))),
+        count => (0..count).map(gpu).collect::<Result<_, _>>().map_err(unusable),
     }
 }
 
@@ -64,7 +51,7 @@ fn supported_version() -> Option<Result<Version, DriverError>> {
 }
 
 #[allow(unsafe_code)]
-fn gpu(ordinal: i32) -> Result<Gpu, DriverError> {
+fn gpu(ordinal: i32) -> Result<(String, Version), DriverError> {
     let handle = device::get(ordinal)?;
     // SAFETY: the handle is one that the driver gave.
     let attribute = |which| unsafe { device::get_attribute(handle, which) };
@@ -72,7 +59,7 @@ fn gpu(ordinal: i32) -> Result<Gpu, DriverError> {
         major: attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
         minor: attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
     };
-    Ok(Gpu { name: device::get_name(handle)?, capability })
+    Ok((device::get_name(handle)?, capability))
 }
 
 fn unusable(error: DriverError) -> Unavailable {

@@ -1,35 +1,45 @@
 //! One launch of one kernel.
 
-use congruence_numerics::Call;
 use congruence_schema::grouped;
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 use cudarc::driver::{CudaFunction, DevicePtr, DriverError, LaunchConfig, PushKernelArg};
+use cudarc::nvrtc::Ptx;
 
-use super::Cuda;
 use super::driver::explain;
-use super::module::Loaded;
-use crate::CudaProgram;
-use crate::backend::Ran;
+use super::nvrtc::Compiled;
+use super::{Cuda, parameters};
+use crate::Program;
+use crate::backend::{Ran, Run, Runner, cached};
 use crate::launch::{self, Argument};
-use crate::memory::{MARGIN, Memory};
-use crate::stopwatch::Stopwatch;
+use crate::memory::MARGIN;
 
-impl Cuda {
-    pub(super) fn launch(
-        &mut self,
-        program: &CudaProgram,
-        call: &Call,
-        memory: &mut Memory,
-        watch: &mut Stopwatch,
-    ) -> Result<Ran, String> {
-        let arguments = program.launch.arguments(call)?;
-        let (grid, block) = (program.launch.groups(call)?, program.threads(call)?);
-        let Loaded { function, compilation } = self.load(program, call)?;
+impl Runner for Cuda {
+    fn run(&mut self, Run { program, call, memory, watch }: Run) -> Result<Ran, String> {
+        let Program::Cuda(kernel) = program else {
+            return Err("The CUDA backend runs only CUDA C++.".to_owned());
+        };
+        let (arguments, grid) = (kernel.launch.arguments(call)?, kernel.launch.groups(call)?);
+        let block = launch::sizes("block", &kernel.block, call)?;
+        let load = || {
+            let Compiled { ptx, cubin, entry, mut compilation } =
+                self.nvrtc.compile(kernel, call.dtype(), self.target)?;
+            parameters::check(&ptx, &entry, &kernel.launch.args)?;
+            let refused = failed("The driver would not load the compiled kernel");
+            let image = cubin.map_or_else(|| Ptx::from_src(ptx), Ptx::from_binary);
+            let module = self.context.load_module(image).map_err(&refused)?;
+            let function = module.load_function(&entry).map_err(&refused)?;
+            compilation.compute_capability = Some(self.capability.to_string());
+            compilation.registers = function.num_regs().map_err(&refused)?.try_into().ok();
+            compilation.local_bytes =
+                function.local_size_bytes().map_err(&refused)?.try_into().ok();
+            Ok((function, compilation))
+        };
+        let (function, compilation) = cached(&mut self.functions, program, call, load)?.clone();
         let limits = self.limits(&function).map_err(failed("The device's limits are unknown"))?;
         limits.check(grid, block)?;
-        let shared = program.shared_bytes.as_deref();
+        let shared = kernel.shared_bytes.as_deref();
         let shared_mem_bytes = shared.map_or(Ok(0), |text| launch::size("shared", text, call))?;
         if shared_mem_bytes > 0 {
             // Past 48 KiB a kernel must ask for its shared memory.
@@ -91,7 +101,9 @@ impl Cuda {
         watch.transferred();
         Ok(Ran { compilation: Some(compilation), ..Ran::default() })
     }
+}
 
+impl Cuda {
     fn limits(&self, function: &CudaFunction) -> Result<Limits, DriverError> {
         let most = |attribute| self.context.attribute(attribute).map(i32::unsigned_abs);
         Ok(Limits {

@@ -4,25 +4,20 @@ mod device;
 mod driver;
 mod for_nvcc;
 mod launch;
-mod module;
 mod nvrtc;
 mod parameters;
 #[cfg(test)]
 mod tests;
 mod unit;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use congruence_numerics::Call;
-use cudarc::driver::CudaContext;
+use congruence_schema::Compilation;
+use cudarc::driver::{CudaContext, CudaFunction};
 
 pub(crate) use self::device::find;
 use self::nvrtc::{Nvrtc, Target};
-use crate::Program;
-use crate::backend::{Ran, Runner};
-use crate::memory::Memory;
-use crate::stopwatch::Stopwatch;
+use crate::backend::Cache;
 
 /// A release of CUDA, or a compute capability.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,37 +41,14 @@ struct Cuda {
     capability: Version,
     nvrtc: Nvrtc,
     target: Target,
-    /// Those of `latest_op`.
-    modules: HashMap<module::Key, module::Loaded>,
-    latest_op: String,
+    /// A function keeps its module loaded. Its parameters fit its launch's arguments.
+    functions: Cache<(CudaFunction, Compilation)>,
 }
 
 impl Cuda {
     fn open(ordinal: usize, capability: Version, nvrtc: Nvrtc) -> Result<Self, String> {
         let target = nvrtc.target(capability)?;
         let context = CudaContext::new(ordinal).map_err(driver::explain)?;
-        Ok(Self {
-            context,
-            capability,
-            nvrtc,
-            target,
-            modules: HashMap::new(),
-            latest_op: String::new(),
-        })
-    }
-}
-
-impl Runner for Cuda {
-    fn run(
-        &mut self,
-        program: &Program,
-        call: &Call,
-        memory: &mut Memory,
-        watch: &mut Stopwatch,
-    ) -> Result<Ran, String> {
-        match program {
-            Program::Cuda(program) => self.launch(program, call, memory, watch),
-            _ => Err("The CUDA backend runs only CUDA C++.".to_owned()),
-        }
+        Ok(Self { context, capability, nvrtc, target, functions: Cache::new() })
     }
 }

@@ -75,7 +75,14 @@ fn written(source: &str, args: &str) -> CudaProgram {
     let one = || ["1"; 3].map(str::to_owned);
     let args = args.split_whitespace().map(str::to_owned).collect();
     let launch = Launch { entry: "run".to_owned(), args, grid: one() };
-    CudaProgram::new(source.to_owned(), launch, one(), Vec::new())
+    CudaProgram {
+        source: source.to_owned(),
+        launch,
+        block: one(),
+        options: Vec::new(),
+        shared_bytes: None,
+        text: CudaText::Nvrtc,
+    }
 }
 
 fn compile(nvrtc: &Nvrtc, program: &CudaProgram) -> Result<Compiled, String> {

@@ -1,14 +1,12 @@
 //! Stands in for NVRTC and a CUDA device.
 
-use congruence_numerics::Call;
 use congruence_schema::Dtype;
 
 use super::host::{Argument, Host, Text};
-use crate::backend::{Ran, Runner};
+use crate::backend::{Ran, Run, Runner};
 use crate::launch;
-use crate::memory::{Buffer, MARGIN, Memory};
+use crate::memory::{Buffer, MARGIN};
 use crate::program::storage_code;
-use crate::stopwatch::Stopwatch;
 use crate::{CudaProgram, Program};
 
 /// A runner for these programs in these dtypes.
@@ -30,15 +28,9 @@ fn text(program: &CudaProgram, dtype: Dtype) -> Text {
 struct Emulated(Host);
 
 impl Runner for Emulated {
-    fn run(
-        &mut self,
-        program: &Program,
-        call: &Call,
-        memory: &mut Memory,
-        _: &mut Stopwatch,
-    ) -> Result<Ran, String> {
+    fn run(&mut self, Run { program, call, memory, .. }: Run) -> Result<Ran, String> {
         let program = cuda(program);
-        let grid = [program.launch.groups(call)?, program.threads(call)?];
+        let grid = [program.launch.groups(call)?, launch::sizes("block", &program.block, call)?];
         let pass = |argument| match argument {
             launch::Argument::Tensor(at) if !memory.buffers[at].given => Argument::Null,
             launch::Argument::Tensor(buffer) => Argument::Address { buffer, offset: MARGIN },

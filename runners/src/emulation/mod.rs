@@ -16,7 +16,7 @@ use congruence_schema::{Backend, Dtype, Outcome, Profile, Suite, Variant};
 use rayon::prelude::*;
 
 use self::host::have_compiler;
-use crate::backend::Runner;
+use crate::backend::{Run, Runner};
 use crate::memory::Memory;
 use crate::stopwatch::Stopwatch;
 use crate::{Kernel, Program};
@@ -171,7 +171,7 @@ fn run(runner: &mut dyn Runner, program: &Program, call: &Call) -> Result<Tensor
     let mut output = call.poisoned_output();
     let mut memory = Memory::new(call, &call.poisoned_outputs());
     let inputs = memory.input_hashes();
-    runner.run(program, call, &mut memory, &mut Stopwatch::start(false))?;
+    runner.run(Run { program, call, memory: &mut memory, watch: &mut Stopwatch::start(false) })?;
     if let Some(breach) = memory.breaches().first() {
         return Err(breach.to_string());
     }

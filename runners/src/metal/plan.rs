@@ -217,8 +217,9 @@ mod tests {
         let args = ["i32:-n", "out", "null", "x"].map(str::to_owned).into();
         let axes = |x: &str| [x, "1", "1"].map(str::to_owned);
         let launch = Launch { entry: "mine".to_owned(), args, grid: axes("ceil_div(n, 2)") };
-        let mut program = MslProgram::new(String::new(), launch, axes("2"), crate::MathMode::Fast);
-        program.shared_bytes = Some("4 * n".to_owned());
+        let (shared_bytes, math) = (Some("4 * n".to_owned()), crate::MathMode::Fast);
+        let program =
+            MslProgram { source: String::new(), launch, block: axes("2"), shared_bytes, math };
         let mut memory = Memory::new(&call, &call.poisoned_outputs());
         let mut plan = Plan::of_msl(&program, &call, &mut memory).unwrap();
         let slots: Vec<_> = plan.slots.iter().map(|it| (it.index, it.buffer, it.offset)).collect();

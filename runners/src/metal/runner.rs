@@ -1,15 +1,10 @@
 //! Runs Metal programs on anything that can compile and dispatch MSL.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-
-use congruence_numerics::Call;
-use congruence_schema::{Compilation, Dtype};
+use congruence_schema::Compilation;
 
 use super::msl::Lowered;
 use super::plan::Plan;
-use crate::backend::{Ran, Runner};
-use crate::memory::Memory;
+use crate::backend::{Cache, Ran, Run, Runner, cached};
 use crate::stopwatch::Stopwatch;
 use crate::{MathMode, MetalProgram, Program};
 
@@ -37,9 +32,7 @@ pub(crate) trait Gpu {
 
 pub(crate) struct Metal<G: Gpu> {
     gpu: G,
-    /// Those of `latest_op`, by source, entry point, math mode and dtype.
-    shaders: HashMap<(String, String, MathMode, Dtype), Cached<G::Pipeline>>,
-    latest_op: String,
+    shaders: Cache<Cached<G::Pipeline>>,
 }
 
 struct Cached<P> {
@@ -50,47 +43,32 @@ struct Cached<P> {
 
 impl<G: Gpu> Metal<G> {
     pub(crate) fn new(gpu: G) -> Self {
-        Self { gpu, shaders: HashMap::new(), latest_op: String::new() }
+        Self { gpu, shaders: Cache::new() }
     }
 }
 
 impl<G: Gpu> Runner for Metal<G> {
-    fn run(
-        &mut self,
-        program: &Program,
-        call: &Call,
-        memory: &mut Memory,
-        watch: &mut Stopwatch,
-    ) -> Result<Ran, String> {
-        let (source, launch, math, own) = match program {
-            Program::Metal(MetalProgram { source, launch, math }) => (source, launch, *math, None),
-            Program::Msl(own) => (&own.source, &own.launch, own.math, Some(own)),
-            _ => return Err("The Metal backend runs only Metal programs.".to_owned()),
+    fn run(&mut self, Run { program, call, memory, watch }: Run) -> Result<Ran, String> {
+        let lower = || {
+            let lowered = match program {
+                Program::Metal(shader) => Some(Lowered::new(&shader.source, Some(call.dtype()))),
+                _ => None,
+            };
+            let invalid =
+                |message: String| format!("The shader does not compile. {}", message.trim());
+            Ok(Cached { lowered: lowered.transpose().map_err(invalid)?, compiled: None })
         };
-        // A run goes op by op, so an earlier op's pipelines would only take up memory.
-        if self.latest_op != call.op().as_str() {
-            self.latest_op = call.op().as_str().to_owned();
-            self.shaders.clear();
-        }
-        let key = (source.clone(), launch.entry.clone(), math, call.dtype());
-        let Cached { lowered, compiled } = match self.shaders.entry(key) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let lowered = own.is_none().then(|| Lowered::new(source, Some(call.dtype())));
-                let lowered = lowered.transpose().map_err(|message| {
-                    format!("The shader does not compile. {}", message.trim())
-                })?;
-                new.insert(Cached { lowered, compiled: None })
+        let Cached { lowered, compiled } = cached(&mut self.shaders, program, call, lower)?;
+        let (mut plan, text, math) = match (program, &*lowered) {
+            (Program::Msl(own), _) => (Plan::of_msl(own, call, memory)?, &own.source, own.math),
+            (Program::Metal(MetalProgram { launch, math, .. }), Some(lowered)) => {
+                (Plan::new(lowered, launch, call, memory)?, &lowered.text, *math)
             }
-        };
-        let (mut plan, text) = match (&*lowered, own) {
-            (_, Some(own)) => (Plan::of_msl(own, call, memory)?, source),
-            (Some(lowered), None) => (Plan::new(lowered, launch, call, memory)?, &lowered.text),
-            (None, None) => return Err("The shader is MSL, and was sent as WGSL.".to_owned()),
+            _ => return Err("The Metal backend runs only Metal programs.".to_owned()),
         };
         let (pipeline, compilation) = match compiled {
             Some(known) => known,
-            None => compiled.insert(self.gpu.compile(text, own.is_none(), plan.entry, math)?),
+            None => compiled.insert(self.gpu.compile(text, lowered.is_some(), plan.entry, math)?),
         };
         watch.compiled();
         // WebGPU takes an empty grid for nothing to do, and Metal for a mistake.

@@ -5,8 +5,6 @@
 
 mod statements;
 
-use std::fmt::Write;
-
 use congruence_numerics::Op;
 use congruence_numerics::ir::{
     Element, Expansion, Function, Kernel, Operation, Step, TensorSpec, Type,
@@ -41,39 +39,35 @@ impl Rendered {
             if variant == Variant::Strict { Expansion::Strict } else { Expansion::Textbook };
         add_functions(&mut source, kernel, language, expansion);
 
-        let inputs = signature.inputs.iter().map(|input| (format!("in_{}", input.name), input));
-        let outputs =
-            signature.outputs.iter().map(|output| (format!("out_{}", output.name), output));
-        let (inputs, outputs) = (Vec::from_iter(inputs), Vec::from_iter(outputs));
+        let named = |prefix: &str, tensors: &'static [TensorSpec]| {
+            Vec::from_iter(tensors.iter().map(|it| (format!("{prefix}_{}", it.name), it)))
+        };
+        let (inputs, outputs) = (named("in", signature.inputs), named("out", signature.outputs));
         let body = Statements::new(kernel, language, &inputs, &outputs).body();
-        let scalars = kernel
-            .parameters
-            .iter()
-            .enumerate()
-            .map(|(at, it)| (parameter_name(kernel, at), it.kind));
-        let scalars =
-            Vec::from_iter([("threads".to_owned(), Type::Whole)].into_iter().chain(scalars));
+        let length = |&size: &usize| format!("({})", kernel.parameters[size].text);
+        let tiles = kernel.tiled_axis.map(|size| format!("ceil_div({}, {TILE})", length(&size)));
+        let threads = Vec::from_iter(kernel.thread_axes.iter().map(length).chain(tiles));
+        let threads = if threads.is_empty() { "1".to_owned() } else { threads.join(" * ") };
+
+        // The launch's arguments, and what the text calls the scalars among them.
+        let mut args = Vec::from_iter(inputs.iter().chain(&outputs).map(|it| it.1.name.to_owned()));
+        let mut scalars = vec![("threads".to_owned(), Type::Whole)];
+        args.push(format!("i32:{threads}"));
+        for (at, it) in kernel.parameters.iter().enumerate() {
+            args.push(format!("{}:{}", if it.kind == Type::Real { "f32" } else { "i32" }, it.text));
+            scalars.push((parameter_name(kernel, at), it.kind));
+        }
         let formula = op.formula()?.lines().map(|line| format!("//   {}\n", comment(line)));
-        write!(source, "\n// {op}:\n{}", String::from_iter(formula)).ok()?;
+        source += &format!("\n// {op}:\n{}", String::from_iter(formula));
         source += &match language {
             Language::Wgsl => {
                 wgsl_entry(&inputs, &outputs, &scalars, &body, has_loops(&kernel.steps))
             }
             Language::Cuda => cuda_entry(&inputs, &outputs, &scalars, &body),
         };
-
-        let length = |&size: &usize| format!("({})", kernel.parameters[size].text);
-        let tiles = kernel.tiled_axis.map(|size| format!("ceil_div({}, {TILE})", length(&size)));
-        let threads = Vec::from_iter(kernel.thread_axes.iter().map(length).chain(tiles));
-        let threads = if threads.is_empty() { "1".to_owned() } else { threads.join(" * ") };
-        let tensors = signature.inputs.iter().chain(signature.outputs).map(|it| it.name.to_owned());
-        let scalars = kernel
-            .parameters
-            .iter()
-            .map(|it| format!("{}:{}", if it.kind == Type::Real { "f32" } else { "i32" }, it.text));
         let launch = Launch {
             entry: if language == Language::Wgsl { "main" } else { "run" }.to_owned(),
-            args: tensors.chain([format!("i32:{threads}")]).chain(scalars).collect(),
+            args,
             grid: [format!("ceil_div({threads}, {GROUP})"), "1".to_owned(), "1".to_owned()],
         };
         Some(Self { source, launch })
@@ -128,17 +122,14 @@ fn add_functions(source: &mut String, kernel: &Kernel, language: Language, expan
 
 fn definition(function: &Function, steps: &Kernel, language: Language) -> String {
     let (name, body) = (function.name, Statements::new(steps, language, &[], &[]).returning());
-    let each = |typed: fn(&str) -> String| {
-        Vec::from_iter(function.parameters().into_iter().map(typed)).join(", ")
-    };
+    let each = function.parameters().into_iter().map(|it| match language {
+        Language::Wgsl => format!("r_{it}: Real"),
+        Language::Cuda => format!("Real r_{it}"),
+    });
+    let parameters = Vec::from_iter(each).join(", ");
     match language {
-        Language::Wgsl => {
-            format!("\nfn f_{name}({}) -> Real {{\n{body}}}\n", each(|it| format!("r_{it}: Real")))
-        }
-        Language::Cuda => format!(
-            "\n__device__ Real f_{name}({}) {{\n{body}}}\n",
-            each(|it| format!("Real r_{it}"))
-        ),
+        Language::Wgsl => format!("\nfn f_{name}({parameters}) -> Real {{\n{body}}}\n"),
+        Language::Cuda => format!("\n__device__ Real f_{name}({parameters}) {{\n{body}}}\n"),
     }
 }
 
@@ -169,12 +160,11 @@ fn wgsl_entry(
     body: &str,
     has_loops: bool,
 ) -> String {
-    let fields = String::from_iter(
-        scalars
-            .iter()
-            .map(|(name, kind)| format!("    {name}: {},\n", Language::Wgsl.type_name(*kind))),
-    );
-    let mut text = format!("\nstruct Scalars {{\n{fields}}}\n\n");
+    let mut text = "\nstruct Scalars {\n".to_owned();
+    for (name, kind) in scalars {
+        text += &format!("    {name}: {},\n", Language::Wgsl.type_name(*kind));
+    }
+    text += "}\n\n";
     let read = inputs.iter().map(|(name, _)| format!("var<storage, read> {name}: array<u32>"));
     let written = outputs
         .iter()

@@ -73,13 +73,10 @@ impl<'a> Statements<'a> {
             Step::Let(value) if self.leaf(value).is_some() => return,
             Step::Let(value) => {
                 let (name, node) = (self.value(value), &self.kernel.values[value]);
+                let expression = self.expression(node);
                 match self.language {
-                    Wgsl => format!("let {name} = {};", self.expression(node)),
-                    Cuda => format!(
-                        "const {} {name} = {};",
-                        Cuda.type_name(node.kind),
-                        self.expression(node)
-                    ),
+                    Wgsl => format!("let {name} = {expression};"),
+                    Cuda => format!("const {} = {expression};", self.declaration(&name, node.kind)),
                 }
             }
             Step::Reduce { value, ref body } => {
@@ -91,14 +88,13 @@ impl<'a> Statements<'a> {
             Step::Accumulate { value, term, ref counters } => {
                 let (total, term) = (self.value(value), self.value(term));
                 let next = match self.kernel.values[value].operation {
-                    Operation::Reduce(Reduction::Sum) => self.on_reals("add", "+", &total, &term),
+                    Operation::Reduce(Reduction::Sum) => {
+                        self.binary(Type::Real, "add", "+", &total, &term)
+                    }
                     Operation::Reduce(Reduction::Max) => {
                         let counters = Vec::from_iter(counters.iter().map(|&it| self.value(it)));
-                        self.select(
-                            &format!("({}) == 0", counters.join(" | ")),
-                            &term,
-                            &format!("f_max({total}, {term})"),
-                        )
+                        let is_first = format!("({}) == 0", counters.join(" | "));
+                        self.select(&is_first, &term, &format!("f_max({total}, {term})"))
                     }
                     _ => format!("min({total}, {term})"),
                 };
@@ -107,10 +103,8 @@ impl<'a> Statements<'a> {
             Step::For { counter, length, ref body, .. } => {
                 let (counter, length) = (self.value(counter), self.value(length));
                 let start = self.declaration(&counter, Type::Whole);
-                return self.braced(
-                    &format!("for ({start} = 0; {counter} < {length}; {counter}++)"),
-                    body,
-                );
+                let head = format!("for ({start} = 0; {counter} < {length}; {counter}++)");
+                return self.braced(&head, body);
             }
             Step::If { condition, ref body } => {
                 return self.braced(&format!("if ({})", self.value(condition)), body);
@@ -187,19 +181,18 @@ impl<'a> Statements<'a> {
         })
     }
 
-    fn on_reals(&self, function: &str, operator: &str, a: &str, b: &str) -> String {
-        if self.language == Wgsl {
-            format!("f_{function}({a}, {b})")
-        } else {
-            format!("{a} {operator} {b}")
+    /// WGSL has no operators on a `Real`, and calls the prelude's function.
+    fn binary(&self, kind: Type, function: &str, operator: &str, a: &str, b: &str) -> String {
+        match (self.language, kind) {
+            (Wgsl, Type::Real) => format!("f_{function}({a}, {b})"),
+            _ => format!("{a} {operator} {b}"),
         }
     }
 
     fn select(&self, condition: &str, a: &str, b: &str) -> String {
-        if self.language == Wgsl {
-            format!("select({b}, {a}, {condition})")
-        } else {
-            format!("{condition} ? {a} : {b}")
+        match self.language {
+            Wgsl => format!("select({b}, {a}, {condition})"),
+            Cuda => format!("{condition} ? {a} : {b}"),
         }
     }
 
@@ -221,16 +214,9 @@ impl<'a> Statements<'a> {
         use Operation::*;
         let values = Vec::from_iter(operands.iter().map(|&operand| self.value(operand)));
         let [a, b, c] = [0, 1, 2].map(|at| values.get(at).map_or("", String::as_str));
-        let of_reals =
-            operands.first().is_some_and(|&first| self.kernel.values[first].kind == Type::Real);
+        let kind = operands.first().map_or(Type::Whole, |&first| self.kernel.values[first].kind);
         let is_infinite = |&id: &Id| matches!(self.kernel.values[id].operation, Real(bits) if f64::from_bits(bits).is_infinite());
-        let binary = |function, operator| {
-            if of_reals {
-                self.on_reals(function, operator, a, b)
-            } else {
-                format!("{a} {operator} {b}")
-            }
-        };
+        let binary = |function, operator| self.binary(kind, function, operator, a, b);
         match *operation {
             Load(input) => self.load(input, a, values.get(1).map(String::as_str)),
             Read(variable, _) => self.variable(variable, operands.first().copied()),
@@ -238,7 +224,7 @@ impl<'a> Statements<'a> {
             Add => binary("add", "+"),
             Sub => binary("sub", "-"),
             Mul => binary("mul", "*"),
-            Div if of_reals => binary("div", "/"),
+            Div if kind == Type::Real => binary("div", "/"),
             Div => format!("quotient({a}, {b})"),
             Rem => format!("rest({a}, {b})"),
             Less => binary("less", "<"),

@@ -55,10 +55,8 @@ pub(super) fn assign(shader: &Shader, launch: &Launch) -> Result<Vec<Binding>, S
         let uniforms = offered().filter(|it| is_uniform(it.1)).count();
         let stored_scalars = first_scalar.filter(|_| uniforms == 0);
         let mut for_storage: Vec<Holds> = (0..tensors).map(Holds::Tensor).collect();
-        match stored_scalars {
-            _ if offered().count() - uniforms == tensors => {}
-            Some(place) => for_storage.insert(place, Holds::Scalars(0)),
-            None => {}
+        if let Some(place) = stored_scalars.filter(|_| offered().count() != tensors) {
+            for_storage.insert(place, Holds::Scalars(0));
         }
         if offered().count() - uniforms != for_storage.len() {
             return None;

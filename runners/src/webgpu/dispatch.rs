@@ -5,34 +5,30 @@
 
 use std::num::NonZeroU64;
 
-use congruence_numerics::Call;
 use wgpu::BufferUsages;
-use wgpu::util::{BufferInitDescriptor, DeviceExt};
+use wgpu::util::{BufferInitDescriptor, DeviceExt, DownloadBuffer};
 
-use super::WebGpu;
 use super::bindings::{Binding, Holds};
 use super::timer::Timer;
-use crate::Launch;
-use crate::backend::Ran;
-use crate::memory::{MARGIN, Memory};
-use crate::stopwatch::Stopwatch;
+use super::{WebGpu, pipeline};
+use crate::Program;
+use crate::backend::{Ran, Run, Runner, cached};
+use crate::memory::MARGIN;
 
 /// The loop guard's number of turns, and its unraised flag.
 pub(crate) const LOOP_GUARD: [u32; 2] = [3, 0];
 
 const STORED: BufferUsages = BufferUsages::STORAGE.union(BufferUsages::COPY_SRC);
 
-impl WebGpu {
-    pub(super) fn dispatch(
-        &mut self,
-        source: &str,
-        launch: &Launch,
-        call: &Call,
-        memory: &mut Memory,
-        watch: &mut Stopwatch,
-    ) -> Result<Ran, String> {
+impl Runner for WebGpu {
+    fn run(&mut self, Run { program, call, memory, watch }: Run) -> Result<Ran, String> {
+        let Program::Wgsl { source, launch } = program else {
+            return Err("The WebGPU backend runs only WGSL.".to_owned());
+        };
         let ((tensors, scalars), [x, y, z]) = (launch.bindings(call)?, launch.groups(call)?);
-        let compiled = self.pipeline(source, launch, call)?;
+        let compile = || pipeline::compile(&self.device, source, launch, call.dtype());
+        let compiled = cached(&mut self.pipelines, program, call, compile)?.clone();
+        self.check()?;
         watch.compiled();
 
         let buffers = memory.buffers.iter().map(|buffer| self.upload(STORED, buffer.whole()));
@@ -108,7 +104,9 @@ impl WebGpu {
         }
         Ok(Ran { fenced: compiled.measures_arrays, ..Ran::default() })
     }
+}
 
+impl WebGpu {
     fn upload(&self, usage: BufferUsages, contents: &[u8]) -> Result<wgpu::Buffer, String> {
         let limit = self.device.limits().max_storage_buffer_binding_size;
         if contents.len() as u64 > limit {
@@ -121,33 +119,21 @@ impl WebGpu {
     }
 
     pub(super) fn download(&self, buffer: &wgpu::Buffer, into: &mut [u8]) -> Result<(), String> {
-        let staging = self.device.create_buffer(&wgpu::BufferDescriptor {
-            label: None,
-            size: buffer.size(),
-            usage: BufferUsages::MAP_READ | BufferUsages::COPY_DST,
-            mapped_at_creation: false,
-        });
-        let mut encoder = self.device.create_command_encoder(&Default::default());
-        encoder.copy_buffer_to_buffer(buffer, 0, &staging, 0, None);
-        self.queue.submit([encoder.finish()]);
-
         let (sender, mapped) = std::sync::mpsc::channel();
-        staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
+        let arrived = move |result| drop(sender.send(result));
+        DownloadBuffer::read_buffer(&self.device, &self.queue, &buffer.slice(..), arrived);
         self.wait()?;
-        mapped.recv().map_err(|error| unreadable(&error))?.map_err(|error| unreadable(&error))?;
-        into.copy_from_slice(&staging.get_mapped_range(..).map_err(|error| unreadable(&error))?);
+        into.copy_from_slice(&mapped.recv().map_err(unreadable)?.map_err(unreadable)?);
         Ok(())
     }
 
     /// Waits for all that was submitted. The collector keeps the time limit.
     fn wait(&self) -> Result<(), String> {
-        self.device
-            .poll(wgpu::PollType::wait_indefinitely())
-            .map_err(|error| unreadable(&error))?;
+        self.device.poll(wgpu::PollType::wait_indefinitely()).map_err(unreadable)?;
         self.check()
     }
 }
 
-fn unreadable(error: &dyn std::error::Error) -> String {
+fn unreadable(error: impl std::error::Error) -> String {
     format!("The output could not be read: {error}.")
 }

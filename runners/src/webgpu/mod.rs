@@ -7,23 +7,15 @@ mod pipeline;
 pub(crate) mod shader;
 mod timer;
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use congruence_numerics::Call;
-
 pub(crate) use self::adapter::find;
-use crate::Program;
-use crate::backend::{Ran, Runner};
-use crate::memory::Memory;
-use crate::stopwatch::Stopwatch;
+use crate::backend::Cache;
 
 struct WebGpu {
     device: wgpu::Device,
     queue: wgpu::Queue,
-    /// Those of `latest_op`.
-    pipelines: HashMap<pipeline::Key, pipeline::Compiled>,
-    latest_op: String,
+    pipelines: Cache<pipeline::Compiled>,
     /// The first error that the device reported. A worker is restarted after any.
     error: Arc<OnceLock<String>>,
 }
@@ -48,25 +40,10 @@ impl WebGpu {
         device.set_device_lost_callback(move |_, why| {
             on_loss.get_or_init(|| format!("The device was lost: {why}"));
         });
-        Ok(Self { device, queue, pipelines: HashMap::new(), latest_op: String::new(), error })
+        Ok(Self { device, queue, pipelines: Cache::new(), error })
     }
 
     fn check(&self) -> Result<(), String> {
         self.error.get().cloned().map_or(Ok(()), Err)
-    }
-}
-
-impl Runner for WebGpu {
-    fn run(
-        &mut self,
-        program: &Program,
-        call: &Call,
-        memory: &mut Memory,
-        watch: &mut Stopwatch,
-    ) -> Result<Ran, String> {
-        match program {
-            Program::Wgsl { source, launch } => self.dispatch(source, launch, call, memory, watch),
-            _ => Err("The WebGPU backend runs only WGSL.".to_owned()),
-        }
     }
 }

@@ -20,9 +20,9 @@ const MODULES: [(&str, &str); 2] = [
 #[derive(Debug, Clone)]
 pub struct Invocation {
     pub(super) program: OsString,
-    args: Vec<OsString>,
+    pub(super) args: Vec<OsString>,
     /// Where it runs. A built-in worker has none, and gets no helper either.
-    folder: Option<PathBuf>,
+    pub(super) folder: Option<PathBuf>,
     pub(super) timeout: Duration,
     pub(super) memory_limit: MemoryLimit,
 }
@@ -38,41 +38,31 @@ impl Invocation {
 
     /// A program that speaks the worker protocol. It runs in `folder`, to which a program with a
     /// slash in its name is relative, and has the Python helper on its `PYTHONPATH`.
-    pub fn new(program: &Path, args: Vec<OsString>, folder: &Path, timeout: Duration) -> Self {
+    pub fn new(
+        program: &Path,
+        args: Vec<OsString>,
+        folder: &Path,
+        timeout: Duration,
+        memory_limit: MemoryLimit,
+    ) -> Self {
         // Links are not followed, since a virtual environment's Python is one.
         let is_path = program.parent().is_some_and(|parent| parent != Path::new(""));
         let program = if is_path { folder.join(program) } else { program.to_owned() };
-        Self { folder: Some(folder.to_owned()), ..Self::built_in(program.into(), args, timeout) }
+        Self {
+            program: program.into(),
+            args,
+            folder: Some(folder.to_owned()),
+            timeout,
+            memory_limit,
+        }
     }
 
-    /// The same, with another memory limit than the default.
-    pub fn limited_to(self, memory_limit: MemoryLimit) -> Self {
-        Self { memory_limit, ..self }
-    }
-
-    /// A Python that serves one function of a file. `arrays` is `numpy`, `torch` or `torch:DEVICE`.
-    pub fn serving(mut self, file: &Path, function: &str, arrays: &str) -> Self {
-        self.args = vec![
-            "-c".into(),
-            "import sys; del sys.path[0]; import congruence; congruence.main()".into(),
-            file.into(),
-            function.into(),
-            arrays.into(),
-        ];
-        self
-    }
-
-    /// A Python that serves a library's own ops. `arrays` is as for [`Invocation::serving`].
-    pub fn serving_stock(mut self, arrays: &str, threads: u32) -> Self {
+    /// This Python, made to run the `main` of one of the helper's modules on its arguments.
+    pub fn serving(mut self, module: &str) -> Self {
         // The first place on the path is the working folder, whose `torch.py` is not PyTorch.
-        let script =
-            "import sys; del sys.path[0]; import congruence_stock; congruence_stock.main()";
-        self.args = ["-c", script, arrays, &threads.to_string()].map(OsString::from).into();
+        let script = format!("import sys; del sys.path[0]; import {module}; {module}.main()");
+        self.args.splice(..0, ["-c".into(), script.into()]);
         self
-    }
-
-    pub(super) fn built_in(program: OsString, args: Vec<OsString>, timeout: Duration) -> Self {
-        Self { program, args, folder: None, timeout, memory_limit: MemoryLimit::default() }
     }
 
     pub(super) fn command(&self) -> io::Result<(Command, Option<Modules>)> {

@@ -92,8 +92,9 @@ impl WorkerCommand {
             Choice::Adapter(index) => Some(index.to_string().into()),
         };
         let args = self.args.iter().cloned().chain([backend.as_str().into()]).chain(choice);
-        Invocation::built_in(self.program.clone(), args.collect(), self.timeout)
-            .limited_to(self.memory_limit)
+        let (program, timeout, memory_limit) =
+            (self.program.clone(), self.timeout, self.memory_limit);
+        Invocation { program, args: args.collect(), folder: None, timeout, memory_limit }
     }
 }
 
@@ -148,8 +149,8 @@ pub struct Worker {
     device: Device,
     process: Option<Process>,
     failed_restarts: u32,
-    makes_patterns: bool,
-    modules_sha256: Option<String>,
+    /// Its first greeting, with the `modules_sha256` that it last gave.
+    hello: Hello,
 }
 
 impl Worker {
@@ -164,15 +165,8 @@ impl Worker {
 
     /// Starts any worker, and waits for it to name its device.
     pub fn invoke(invocation: Invocation) -> Result<Self, StartError> {
-        let (process, device, Hello { makes_patterns, modules_sha256, .. }) = open(&invocation)?;
-        Ok(Self {
-            invocation,
-            device,
-            process: Some(process),
-            failed_restarts: 0,
-            makes_patterns,
-            modules_sha256,
-        })
+        let (process, device, hello) = open(&invocation)?;
+        Ok(Self { invocation, device, process: Some(process), failed_restarts: 0, hello })
     }
 
     /// Ends its process, to free its memory. The next run starts another.
@@ -187,7 +181,7 @@ impl Worker {
 
     /// Its last word on the user's code that it has loaded.
     pub fn modules_sha256(&self) -> Option<&str> {
-        self.modules_sha256.as_deref()
+        self.hello.modules_sha256.as_deref()
     }
 
     /// Runs a program on a call, whose outputs start as `initial`.
@@ -197,7 +191,7 @@ impl Worker {
         call: &Call,
         initial: &[Tensor],
     ) -> Result<Observed, Fault> {
-        self.send_tensors(Request::new(program, call), call, initial)
+        self.exchange(Request::new(program, call), call, initial)
     }
 
     /// The same, by the device's own timer where it has one.
@@ -207,7 +201,7 @@ impl Worker {
         call: &Call,
         initial: &[Tensor],
     ) -> Result<Observed, Fault> {
-        self.send_tensors(Request { timed: true, ..Request::new(program, call) }, call, initial)
+        self.exchange(Request { timed: true, ..Request::new(program, call) }, call, initial)
     }
 
     /// Runs a call of one input on bit patterns in that input's place, into a poisoned output. Nothing,
@@ -219,69 +213,44 @@ impl Worker {
         patterns: Patterns,
     ) -> Option<Result<Observed, Fault>> {
         let request = Request { patterns: Some(patterns), ..Request::new(program, call) };
-        self.makes_patterns.then(|| self.exchange(&request, call, Vec::new()))
+        self.hello.makes_patterns.then(|| self.exchange(request, call, &[]))
     }
 
-    fn send_tensors(
+    fn exchange(
         &mut self,
         request: Request,
         call: &Call,
         initial: &[Tensor],
     ) -> Result<Observed, Fault> {
-        self.exchange(
-            &request,
-            call,
-            call.given_to_kernels().map(|it| it.1).chain(initial).collect(),
-        )
-    }
-
-    fn exchange(
-        &mut self,
-        request: &Request,
-        call: &Call,
-        tensors: Vec<&Tensor>,
-    ) -> Result<Observed, Fault> {
         let mut process = self.process.take().map_or_else(|| self.restart(), Ok)?;
-        let (output, reply) = process.exchange(self.invocation.timeout, |channel| {
-            protocol::send(channel, request, tensors.iter().map(|tensor| tensor.bytes()))?;
+        let inputs = call.given_to_kernels().map(|it| it.1).filter(|_| request.patterns.is_none());
+        let (output, mut reply) = process.exchange(self.invocation.timeout, |channel| {
+            protocol::send(channel, &request, inputs.chain(initial).map(Tensor::bytes))?;
             let mut reply: Reply = protocol::receive(channel)?;
-            match (reply.error.take(), &reply.output) {
-                (Some(reason), _) => Ok((Err(Fault::new(reason)), reply)),
-                (_, Some(output))
-                    if *output == request.output && reply.more_outputs == request.more_outputs =>
-                {
+            let problem = match (reply.error.take(), &reply.output) {
+                (Some(reason), _) => return Ok((Err(Fault::new(reason)), reply)),
+                (_, None) => "it sent no output and no error".to_owned(),
+                (_, Some(other)) if *other != request.output => format!("it sent {other:?}"),
+                _ if reply.more_outputs != request.more_outputs => {
+                    "it did not send `more_outputs` as it got them".to_owned()
+                }
+                _ => {
                     let outputs = request.outputs().map(|output| output.read(channel));
-                    Ok((
-                        Ok(outputs
-                            .collect::<Result<Vec<_>, _>>()?
-                            .swap_remove(call.output_place())),
-                        reply,
-                    ))
+                    let mut outputs = outputs.collect::<Result<Vec<_>, _>>()?;
+                    return Ok((Ok(outputs.swap_remove(call.output_place())), reply));
                 }
-                (_, Some(output)) if *output == request.output => {
-                    Err(protocol::invalid("it did not send `more_outputs` as it got them"))
-                }
-                (_, Some(other)) => Err(protocol::invalid(format!("it sent {other:?}"))),
-                (None, None) => Err(protocol::invalid("it sent no output and no error")),
-            }
+            };
+            Err(protocol::invalid(problem))
         })?;
         // A device that has reported an error may be lost, unless its worker knows better.
         if output.is_ok() || reply.healthy {
             self.process = Some(process);
         }
-        let Reply {
-            input_sha256,
-            patterns_kept,
-            breaches,
-            mut compilation,
-            spent,
-            modules_sha256,
-            ..
-        } = reply;
-        self.modules_sha256 = modules_sha256.or(self.modules_sha256.take());
-        for Compilation { compiler, options, .. } in compilation.iter_mut() {
+        self.hello.modules_sha256 = reply.modules_sha256.or(self.hello.modules_sha256.take());
+        for Compilation { compiler, options, .. } in reply.compilation.iter_mut() {
             options.iter_mut().chain([compiler]).for_each(make_recordable);
         }
+        let Reply { input_sha256, patterns_kept, breaches, compilation, spent, .. } = reply;
         let is_changed = |&(name, tensor): &(&str, &Tensor)| match &input_sha256 {
             Some(after) => after.get(name) != Some(&tensor.sha256().to_string()),
             None => patterns_kept == Some(false),

@@ -72,7 +72,8 @@ impl Process {
                 },
             },
         };
-        self.stop();
+        self.stopped = true;
+        self.child.kill();
         let sentence = match self.printed.recv_timeout(GRACE).unwrap_or_default().trim() {
             "" => format!("The worker {what}."),
             printed => format!("The worker {what}. It last printed: {printed}"),
@@ -90,11 +91,6 @@ impl Process {
         }
         None
     }
-
-    fn stop(&mut self) {
-        self.stopped = true;
-        self.child.kill();
-    }
 }
 
 /// A healthy worker is left to exit by itself, so that a sanitizer around it can finish its report.
@@ -103,7 +99,7 @@ impl Drop for Process {
         if !self.stopped && self.socket.shutdown(Shutdown::Both).is_ok() {
             self.exit_status();
         }
-        self.stop();
+        self.child.kill();
     }
 }
 

@@ -10,7 +10,7 @@ use congruence_schema::{Backend, Unavailable};
 
 use super::protocol::{self, Hello, Reply, Request};
 use super::{Choice, adapters};
-use crate::backend::Runner;
+use crate::backend::{Run, Runner};
 use crate::memory::{Buffer, Memory};
 use crate::stopwatch::Stopwatch;
 
@@ -64,7 +64,9 @@ fn answer(
     let call = call_of(&request, tensors)?;
     let mut memory = Memory::new(&call, &outputs);
     let mut watch = Stopwatch::start(request.timed);
-    let ran = match runner.run(&request.program, &call, &mut memory, &mut watch) {
+    let run =
+        Run { program: &request.program, call: &call, memory: &mut memory, watch: &mut watch };
+    let ran = match runner.run(run) {
         Ok(ran) => ran,
         Err(why) => {
             return protocol::send(socket, &Reply { error: Some(why), ..Reply::default() }, []);

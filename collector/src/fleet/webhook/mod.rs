@@ -148,13 +148,6 @@ impl Webhook {
     }
 }
 
-/// Without the URL's secret.
-impl std::fmt::Debug for Webhook {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Webhook({})", self.endpoint.origin())
-    }
-}
-
 impl From<String> for Refused {
     fn from(why: String) -> Self {
         Self { why, retry_after: Duration::ZERO, is_about_message: false }

@@ -11,7 +11,7 @@ use object::elf::{self, SHF_ALLOC, SHF_EXECINSTR, SHF_INFO_LINK};
 
 use self::read::{Elf, Section, Symbol};
 use super::listing;
-use super::pieces::{FileKind, Form, KernelName, MAX_PIECES, Piece, Role, Split};
+use super::pieces::{FileKind, Form, MAX_PIECES, Piece, Role, Split};
 
 /// How the names of debug sections begin, and those of notes on how a file was made.
 const DEBUG: &[&str] =
@@ -96,9 +96,9 @@ fn cut(elf: &Elf, bytes: &[u8]) -> Result<Split, String> {
             let code = if whole { section.data } else { code_of(symbol, section) };
             let name = symbol.name.clone();
             let piece = Piece::new(name.clone(), Form::of_bytes(code, listing(code)));
-            let kernel = KernelName { scope: String::new(), name, signature: String::new() };
+            let role = Role::Kernel { name, signature: String::new() };
             let index = pieces.len();
-            pieces.push(Piece { role: Role::Kernel(kernel), links: vec![at], ..piece });
+            pieces.push(Piece { role, links: vec![at], ..piece });
             if whole {
                 pieces[at].links.push(index);
                 pieces[index].global = elf.is_linked;

@@ -13,6 +13,7 @@ use super::pieces::Split;
 use super::{File, Language, faulty};
 
 /// One top-level declaration, by its places in the file's code.
+#[derive(Default)]
 struct Declaration<'a> {
     end: usize,
     /// What other code may call it.
@@ -35,7 +36,9 @@ struct Entry {
     signature: String,
 }
 
+#[derive(Default)]
 enum Scope {
+    #[default]
     Same,
     /// A namespace, or `extern "C" {`, whose name is empty.
     Opens(String),
@@ -44,15 +47,7 @@ enum Scope {
 
 impl Declaration<'_> {
     fn of(end: usize) -> Self {
-        Self {
-            end,
-            names: Vec::new(),
-            name_at: None,
-            global: false,
-            exported: false,
-            kernel: None,
-            scope: Scope::Same,
-        }
+        Self { end, ..Self::default() }
     }
 
     fn unknown(end: usize) -> Self {

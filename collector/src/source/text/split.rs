@@ -8,8 +8,8 @@ use congruence_schema::Hash;
 use super::code::Code;
 use super::lexer::{Kind, Source, Token};
 use super::macros::{Macros, directive_length, directives};
-use super::{Declaration, Scope, c_family, shaders};
-use crate::source::pieces::{FileKind, Form, KernelName, MAX_PIECES, Piece, Role, Split};
+use super::{Declaration, Entry, Scope, c_family, shaders};
+use crate::source::pieces::{FileKind, Form, MAX_PIECES, Piece, Role, Split};
 use crate::source::{Language, shortened};
 
 /// The most namespaces and conditionals around one piece.
@@ -92,7 +92,7 @@ struct Cutter<'t> {
     macros_seen_until: usize,
 }
 
-impl Cutter<'_> {
+impl<'t> Cutter<'t> {
     /// Cuts a directive, or code that is not counted, and returns where that ends.
     fn cut_uncounted(&mut self, start: usize) -> usize {
         let rest = &self.tokens[start..];
@@ -145,11 +145,10 @@ impl Cutter<'_> {
         {
             piece.label = shortened(name, 60);
         }
-        if let Some(kernel) = declaration.kernel {
+        if let Some(Entry { name, signature, .. }) = declaration.kernel {
             let scopes = self.scopes.iter().filter(|(name, _)| !name.is_empty());
-            let scope = scopes.map(|(name, _)| format!("{name}::")).collect();
-            piece.role =
-                Role::Kernel(KernelName { scope, name: kernel.name, signature: kernel.signature });
+            let name = scopes.map(|(scope, _)| format!("{scope}::")).chain([name]).collect();
+            piece.role = Role::Kernel { name, signature };
         }
         match declaration.scope {
             Scope::Same => {}
@@ -198,9 +197,7 @@ impl Cutter<'_> {
         let outside = Form { normal, ..Form::verbatim(outside) };
         Split { pieces: self.pieces, outside, includes: self.includes, kind: FileKind::Text }
     }
-}
 
-impl<'t> Cutter<'t> {
     /// `alone` says that the directive is the whole piece, and not within a declaration.
     fn note_directive(&mut self, index: usize, line: &[Token<'t>], alone: bool) {
         let argument = line.get(2).map_or("", |token| token.text);
