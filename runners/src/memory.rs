@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use congruence_numerics::Call;
-use congruence_numerics::Tensor;
+use congruence_numerics::{Call, Tensor};
 use congruence_schema::{Dtype, Hash, grouped};
 use serde::{Deserialize, Serialize};
 

@@ -8,9 +8,7 @@ use congruence_runners::Kernel;
 use congruence_schema::{Backend, UnknownName};
 
 use super::Config;
-use crate::kernels::Implementation;
-use crate::kernels::{Body, UserKernel};
-use crate::kernels::{Oracle, REFERENCE};
+use crate::kernels::{Body, Implementation, Oracle, REFERENCE, UserKernel};
 
 pub(crate) const TORCH: &str = "torch";
 

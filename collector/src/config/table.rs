@@ -12,8 +12,7 @@ use toml::Spanned;
 use super::lookup::{KernelLookup, TORCH};
 use super::mistake::{At, Mistake};
 use super::{Config, Name};
-use crate::kernels::REFERENCE;
-use crate::kernels::{Initial, InputFiles, UserKernel, UserOp};
+use crate::kernels::{Initial, InputFiles, REFERENCE, UserKernel, UserOp};
 
 pub(super) type Key<T> = Option<Spanned<T>>;
 

@@ -2,16 +2,14 @@
 
 use std::collections::HashMap;
 
-use congruence_numerics::Call;
-use congruence_numerics::Patterns;
+use congruence_numerics::{Call, Patterns};
 use congruence_runners::{
     Fault, Invocation, Observed, Program, Spent, StartError, Worker, WorkerCommand,
 };
 use congruence_schema::{Backend, BackendReport, Device, Dtype};
 
 use crate::devices::{Adapters, broken};
-use crate::kernels::Given;
-use crate::kernels::{Implementation, LoadedKernel};
+use crate::kernels::{Given, Implementation, LoadedKernel};
 
 /// After so many time-outs in a row a kernel's other cases fail at once, instead of each waiting.
 const PATIENCE: u32 = 2;

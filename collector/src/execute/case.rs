@@ -12,10 +12,7 @@ use super::guards::{Baseline, GuardedRuns};
 use super::oracle::OracleRunner;
 use super::timing;
 use crate::devices::{DeviceRunner, Place};
-use crate::kernels::Body;
-use crate::kernels::Oracle;
-use crate::kernels::{Given, Sample};
-use crate::kernels::{Implementation, LoadedKernel};
+use crate::kernels::{Body, Given, Implementation, LoadedKernel, Oracle, Sample};
 
 /// How many cases the devices may be ahead of the judge. Each holds its inputs and outputs.
 const AHEAD: usize = 12;

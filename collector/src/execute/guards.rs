@@ -9,9 +9,7 @@ use congruence_schema::{
 };
 
 use crate::devices::DeviceRunner;
-use crate::kernels::Given;
-use crate::kernels::UserKernel;
-use crate::kernels::{Implementation, LoadedKernel};
+use crate::kernels::{Given, Implementation, LoadedKernel, UserKernel};
 
 const BOUND: Tolerance = Tolerance::Bound(Library::Standard);
 

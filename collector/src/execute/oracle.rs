@@ -1,13 +1,11 @@
 //! Another kernel as the oracle.
 
-use congruence_numerics::Call;
-use congruence_numerics::{Tensor, poison_look_alikes};
+use congruence_numerics::{Call, Tensor, poison_look_alikes};
 use congruence_runners::{Spent, StartError};
 use congruence_schema::{Backend, Verdict};
 
 use crate::devices::DeviceRunner;
-use crate::kernels::LoadedKernel;
-use crate::kernels::Oracle;
+use crate::kernels::{LoadedKernel, Oracle};
 
 /// An oracle that is a kernel, with its worker or the reason that it has none.
 pub(crate) struct OracleRunner<'a> {

@@ -9,8 +9,7 @@ use super::case::{GroupRun, caseless};
 use super::oracle::OracleRunner;
 use super::sweep;
 use crate::Plan;
-use crate::devices::Adapters;
-use crate::devices::DeviceRunner;
+use crate::devices::{Adapters, DeviceRunner};
 use crate::kernels::{Implementation, Oracle};
 use crate::plan::KernelGroup;
 

@@ -11,8 +11,7 @@ use congruence_schema::{Compilation, Guard, RuntimeCell, Status, Verdict};
 
 use super::case::{GroupRun, on_device, side_by_side};
 use crate::devices::DeviceRunner;
-use crate::kernels::LoadedKernel;
-use crate::kernels::Swept;
+use crate::kernels::{LoadedKernel, Swept};
 
 /// How many stretches may wait for the judge.
 const AHEAD: usize = 4;

@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use congruence_numerics::Call;
-use congruence_numerics::{Library, Op, Tensor, Tolerance};
+use congruence_numerics::{Call, Library, Op, Tensor, Tolerance};
 use congruence_runners::{Invocation, Kernel, Program};
 use congruence_schema::{Backend, Hash, Variant};
 

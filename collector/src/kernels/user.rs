@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use congruence_numerics::Call;
-use congruence_numerics::Op;
-use congruence_numerics::{Case, Tailoring, Tensor, Tolerance};
+use congruence_numerics::{Call, Case, Op, Tailoring, Tensor, Tolerance};
 use congruence_schema::{Backend, Profile, UnknownName};
 
 use super::{Body, InputFiles};

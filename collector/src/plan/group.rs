@@ -3,15 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use congruence_numerics::Case;
-use congruence_numerics::Op;
+use congruence_numerics::{Case, Op};
 use congruence_runners::Kernel;
 
 use crate::Job;
-use crate::kernels::Implementation;
-use crate::kernels::Oracle;
-use crate::kernels::Sample;
-use crate::kernels::UserKernel;
+use crate::kernels::{Implementation, Oracle, Sample, UserKernel};
 
 /// The built-in kernels are one group. Each user's kernel is another, so that it can spoil no
 /// worker but its own.

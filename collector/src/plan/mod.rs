@@ -17,11 +17,9 @@ pub use self::job::Job;
 pub use self::share::Share;
 use self::share::Split;
 use crate::config::lookup::KernelLookup;
-use crate::devices::DeviceRunner;
-use crate::devices::{self, Adapters, UnknownDevice};
+use crate::devices::{self, Adapters, DeviceRunner, UnknownDevice};
 use crate::kernels::{Implementation, Oracle};
-use crate::migration::Generators;
-use crate::migration::{Pins, Unit};
+use crate::migration::{Generators, Pins, Unit};
 use crate::{Config, SweepProgress};
 
 /// A job that cannot be run with a config, or on this host.

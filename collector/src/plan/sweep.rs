@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering;
 use congruence_numerics::{Call, Patterns, Sweeping, Tensor};
 use congruence_schema::{Attributes, Axis, Dtype, Hash, Profile, RuntimeCell, SWEEP};
 
-use crate::kernels::{Given, Sample};
-use crate::kernels::{SweepProgress, Swept};
+use crate::kernels::{Given, Sample, SweepProgress, Swept};
 use crate::plan::KernelGroup;
 use crate::{Config, Job, Plan, PlanError, Selection, Share};
 

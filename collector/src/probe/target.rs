@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use congruence_numerics::Op;
-use congruence_numerics::{Call, Shapes, Tensor};
+use congruence_numerics::{Call, Op, Shapes, Tensor};
 use congruence_schema::{Dtype, Profile, Suite};
 
 use crate::devices::DeviceRunner;

@@ -3,8 +3,7 @@
 //! Tiles cut m and n and never k: each accumulator lane runs through the whole of k in order, with
 //! a separate multiply and add, so a single row gets the same bits as a row in a batch.
 
-use congruence_numerics::Call;
-use congruence_numerics::Op;
+use congruence_numerics::{Call, Op};
 use congruence_schema::Variant;
 use pulp::{Arch, Simd};
 

@@ -3,8 +3,7 @@
 use std::error::Error;
 use std::ffi::c_void;
 
-use congruence_numerics::Call;
-use congruence_numerics::Tensor;
+use congruence_numerics::{Call, Tensor};
 use libffi::middle::{Arg, Cif, CodePtr, Type, arg};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 

@@ -1,8 +1,7 @@
 //! Every `strict` kernel gives the reference's bits: with and without vectors, at any size, on any
 //! value. Every `native` one keeps to the bound.
 
-use congruence_numerics::Op;
-use congruence_numerics::{Call, Case, Library, Tensor};
+use congruence_numerics::{Call, Case, Library, Op, Tensor};
 use congruence_schema::{Dtype, Value, Variant};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

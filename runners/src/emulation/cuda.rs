@@ -4,10 +4,9 @@ use congruence_schema::Dtype;
 
 use super::host::{Argument, Host, Text};
 use crate::backend::{Ran, Run, Runner};
-use crate::launch;
 use crate::memory::{Buffer, MARGIN};
 use crate::program::storage_code;
-use crate::{CudaProgram, Program};
+use crate::{CudaProgram, Program, launch};
 
 /// A runner for these programs in these dtypes.
 pub(super) fn open(programs: &[(&Program, Dtype)]) -> Box<dyn Runner> {

@@ -10,8 +10,7 @@ mod metal;
 
 use std::collections::BTreeSet;
 
-use congruence_numerics::Op;
-use congruence_numerics::{Call, Case, Expected, Library, Tensor, Tolerance};
+use congruence_numerics::{Call, Case, Expected, Library, Op, Tensor, Tolerance};
 use congruence_schema::{Backend, Dtype, Outcome, Profile, Suite, Variant};
 use rayon::prelude::*;
 

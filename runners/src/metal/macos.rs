@@ -17,10 +17,9 @@ use objc2_metal::{
 use super::msl::{LANGUAGE, NAGA_VERSION};
 use super::plan::{Plan, SLOTS, Slot};
 use super::runner::{Gpu, Metal};
-use crate::Adapter;
-use crate::MathMode;
 use crate::backend::Found;
 use crate::stopwatch::Stopwatch;
+use crate::{Adapter, MathMode};
 
 // Metal may offer no device to a program that does not link CoreGraphics, as only an app does
 // unasked.

@@ -173,8 +173,7 @@ impl<'a> Plan<'a> {
 
 #[cfg(test)]
 mod tests {
-    use congruence_numerics::Op;
-    use congruence_numerics::{Call, Tensor};
+    use congruence_numerics::{Call, Op, Tensor};
     use congruence_schema::Dtype;
 
     use super::*;

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
-use congruence_numerics::Call;
-use congruence_numerics::{Declaration, Patterns, Tensor};
+use congruence_numerics::{Call, Declaration, Patterns, Tensor};
 use congruence_schema::{Attributes, Compilation, Device, Dtype, Unavailable};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
