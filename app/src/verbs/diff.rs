@@ -87,15 +87,24 @@ pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
         Some(FailOn::Regression) => is_worse(it),
         Some(FailOn::Drift) => is_worse(it) || it.kind == ChangeKind::Drift,
     };
+    // A new kernel's skip is no change if it has the key of a built-in kernel that it hides.
+    let known: HashSet<_> = earlier.iter().filter_map(users_kernel).collect();
+    let skips =
+        later.iter().filter(|it| it.outcome == Outcome::Skipped && !changed.contains(&it.key));
+    let hiding = skips.filter_map(users_kernel).find(|name| !known.contains(name));
+    if let (Some(name), Some(_)) = (hiding, args.fail_on) {
+        output::note(format_args!("The gate failed. The kernel {name} is new, and was skipped."));
+        return Ok(ExitCode::from(GATE_FAILED));
+    }
     Ok(if changes.iter().any(fails) { ExitCode::from(GATE_FAILED) } else { ExitCode::SUCCESS })
 }
 
 /// The name of a cell's kernel, if it was run here and is not a built-in one.
 fn users_kernel(recorded: &RecordedCell) -> Option<&str> {
     let cell = recorded.cell.finding.runtime()?;
-    // One skip stands for both variants of a built-in kernel, so only its name tells it from a user's.
-    let is_built_in = |op: &String| [format!("k_{op}"), format!("{op}_cpu")].contains(&cell.kernel);
-    let is_built_in =
-        cell.variant.is_some() || (cell.speaks_for_backend() && cell.op.iter().any(is_built_in));
+    // One skip stands for both variants of a built-in kernel. A user's kernel of that name has a tolerance.
+    let is_named = |op: &String| [format!("k_{op}"), format!("{op}_cpu")].contains(&cell.kernel);
+    let is_plain_skip = cell.speaks_for_backend() && cell.verdict.declared_tolerance.is_none();
+    let is_built_in = cell.variant.is_some() || (is_plain_skip && cell.op.iter().any(is_named));
     (!is_built_in && cell.verdict.claim.is_none()).then_some(&cell.kernel)
 }

@@ -307,12 +307,20 @@ fn diff_fails_on_a_new_kernel_that_was_skipped_unless_it_is_built_in() {
         string(&found["run"]["id"]).to_owned()
     };
     let before = run("--op neg --axis runtime --backend cpu");
-    let gate = |after| scratch.verdict(&format!("diff {before} {after} --fail-on regression")).0;
+    let gate = |before: &str, after: &str| {
+        scratch.verdict(&format!("diff {before} {after} --fail-on regression")).0
+    };
     let both = "--op neg --axis runtime --backend cpu,webgpu";
-    assert_eq!(gate(run(both)), 0);
+    let built_in = run(both);
+    assert_eq!(gate(&before, &built_in), 0);
     scratch.write("mine.wgsl", "@compute @workgroup_size(64) fn main() {}");
-    scratch.write("congruence.toml", "[[kernel]]\nname = 'mine'\nop = 'neg'\nwgsl = 'mine.wgsl'\nargs = ['x', 'out']\ngrid = ['n']");
-    assert_eq!(gate(run(both)), 1);
+    // The skip of a user's `k_neg` has the key of the built-in one's.
+    for name in ["mine", "k_neg"] {
+        scratch.write("congruence.toml", format!("[[kernel]]\nname = '{name}'\nop = 'neg'\nwgsl = 'mine.wgsl'\nargs = ['x', 'out']\ngrid = ['n']"));
+        let own = run(both);
+        assert_eq!([&before, &built_in].map(|before| gate(before, &own)), [1, 1], "{name}");
+        assert_eq!(gate(&own, &run(both)), 0, "{name}");
+    }
 }
 
 #[test]

@@ -144,7 +144,12 @@ pub(crate) fn caseless(
     oracle: &Oracle,
     mut verdict: Verdict,
 ) -> RuntimeCell {
-    verdict.owner = kernel.own().and_then(|own| own.owner.clone());
+    if let Some(own) = kernel.own() {
+        verdict.owner = own.owner.clone();
+        // Only this tells its skip from that of a built-in kernel of the same name.
+        verdict.declared_tolerance =
+            Some(own.tolerance.map_or("default".into(), |it| it.to_string()));
+    }
     RuntimeCell {
         op: Some(kernel.op.to_string()),
         kernel: kernel.name.clone(),

@@ -16,7 +16,6 @@ const MAX_FOLLOWED: usize = 2_000;
 pub(crate) struct Provenance {
     files: Hash,
     settings: Hash,
-    tolerance: String,
 }
 
 impl Provenance {
@@ -26,7 +25,6 @@ impl Provenance {
             Hash::of_parts([&self.files.0[..], modules.unwrap_or_default().as_bytes()]);
         verdict.dependencies_sha256 = Some(dependencies.to_string());
         verdict.settings_sha256 = Some(self.settings.to_string());
-        verdict.declared_tolerance = Some(self.tolerance.clone());
     }
 }
 
@@ -43,11 +41,7 @@ impl UserKernel {
             files.into_iter().map(|(path, stamp)| content(&path, stamp)).collect();
         let settings = format!("{:?}", (&self.body, &self.initial, self.invariant));
         let folder = self.folder.to_string_lossy().escape_debug().to_string();
-        Provenance {
-            files: Hash::of(contents),
-            settings: Hash::of(settings.replace(&folder, "")),
-            tolerance: self.tolerance.map_or("default".to_owned(), |it| it.to_string()),
-        }
+        Provenance { files: Hash::of(contents), settings: Hash::of(settings.replace(&folder, "")) }
     }
 
     /// The files and folders that it is known to read, but for its source and its inputs.
