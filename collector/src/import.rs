@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use congruence_ledger::{Error, Ledger, RecentRuns, Trust, VerifyError, verify_file};
+use congruence_ledger::{LooseRun, now, Error, Ledger, RecentRuns, Trust, VerifyError, verify_file};
 use congruence_schema::{
     Aliases, Cell, Disagreement, Entry, Id, JoinState, Matrix, RecordedCell, Run, RunOpening,
     StatusFile, StatusFileError, Summary, assign_tracks, status_file,
@@ -13,8 +13,7 @@ use congruence_schema::{
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::record::now;
-use crate::{Collector, LooseRun};
+use crate::Collector;
 
 /// The collector of imported cells, and how the name of a named checker's begins.
 const IMPORTED: &str = "imported";

@@ -49,7 +49,7 @@ pub use plan::{Job, Plan, PlanError, Share};
 pub use policy::{Choice, ChoiceError, Gate, Owed, Review, Terms};
 pub use probe::{Probe, ProbeError, Probed};
 pub use record::environment::describe_build;
-pub use record::{Collected, Collector, LooseRun};
+pub use record::{Collected, Collector};
 pub use selection::Selection;
 pub use source::Language;
 pub use watch::{Sighting, Watch, WatchError};

@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use congruence_ledger::Ledger;
 use congruence_numerics::files::FileVersion;
+use congruence_ledger::now;
 use congruence_schema::{Aliases, Refusal};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{mpsc, watch};
 
-use crate::record::now;
 use crate::{Collector, Import, Imported};
 
 /// How long a writer is given to finish, after an event.

@@ -13,6 +13,7 @@ mod verify;
 
 pub use export::{ExportFilter, ExportFormat, LeftOut, export_schema};
 pub use log::inclusion::Inclusion;
+pub use log::loose_run::{LooseRun, now};
 pub use log::receipt::Receipt;
 pub use log::recent::RecentRuns;
 pub use query::breaks::Tracker;

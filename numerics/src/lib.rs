@@ -42,7 +42,7 @@ pub mod zoo;
 
 pub use cases::{Case, MAX_CASE_ELEMENTS, Shapes, Tailoring};
 pub use check::{Check, CheckError, Checked, Dump, FileCheck, FilesChecked, read_inputs};
-pub use compare::{ErrorMap, InvalidTolerance, Tolerance, ulp_distance};
+pub use compare::{Ensemble, ErrorMap, InvalidTolerance, Tolerance, plainly_agree, ulp_distance};
 pub use congruence_schema::Dtype;
 pub use diagnose::Expected;
 pub use float::bound::Truth;

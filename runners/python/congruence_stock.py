@@ -8,7 +8,7 @@ import math
 import sys
 from typing import Any
 
-from congruence import Function, serve
+from congruence._worker import Function, serve
 
 # `serve` says how to get it.
 with contextlib.suppress(ImportError):

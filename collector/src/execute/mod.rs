@@ -10,7 +10,7 @@ mod timing;
 
 use std::sync::Arc;
 
-use congruence_ledger::{Error, Ledger};
+use congruence_ledger::{now, Error, Ledger};
 use congruence_runners::WorkerCommand;
 use congruence_schema::{
     BackendReport, Cell, Entry, Finding, RecordedCell, Run, RunClosing, RunOpening, SWEEP, Shard,
@@ -20,7 +20,6 @@ use tokio::sync::mpsc;
 
 use self::runtime::Execution;
 use crate::migration::Unit;
-use crate::record::{append, now};
 use crate::{Collected, Collector, Job, Plan, Selection, Share, SweepProgress};
 
 /// The most cells in one transaction, and so the most that can be waiting for the disk.
@@ -90,7 +89,7 @@ impl Collector {
         ledger.append(&Vec::from_iter([opened].into_iter().chain(shard))).await?;
 
         let generated = generated.iter().flat_map(|it| it.entries(run, &self.name));
-        let (mut done, mut batch) = (append(generated.collect(), ledger).await?, Vec::new());
+        let (mut done, mut batch) = (ledger.append_cells(generated.collect()).await?, Vec::new());
         progress(Progress { done: &done, planned });
         while findings.recv_many(&mut batch, BATCH).await > 0 {
             let mut entries = Vec::new();
@@ -98,7 +97,7 @@ impl Collector {
                 entries.extend(named);
                 entries.push(Entry::Cell(Cell::new(run, self.name.clone(), measured_at, finding)));
             }
-            done.extend(append(entries, ledger).await?);
+            done.extend(ledger.append_cells(entries).await?);
             progress(Progress { done: &done, planned });
         }
         if let Err(error) = measuring.await {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use congruence_ledger::{Error, Ledger};
+use congruence_ledger::{LooseRun, Error, Ledger};
 use congruence_schema::{Aliases, MigrationCell, RecordedCell};
 use jiff::Timestamp;
 
@@ -11,7 +11,7 @@ use super::diff;
 use super::output::Output;
 use crate::config::migration::CHECKED;
 use crate::source::Language;
-use crate::{Collector, LooseRun};
+use crate::Collector;
 
 /// What to compare.
 #[derive(Debug, Clone)]
@@ -74,7 +74,7 @@ impl SourcesChecked {
         ledger: &Ledger,
     ) -> Result<Vec<RecordedCell>, Error> {
         self.0.succeed(&collector.name, &ledger.snapshot().await?.cells, |_| true);
-        crate::record::append(self.run(collector).entries, ledger).await
+        ledger.append_cells(self.run(collector).entries).await
     }
 
     fn run(&self, collector: &Collector) -> LooseRun {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use congruence_ledger::now;
 use congruence_schema::{
     Aliases, Cell, Entry, Finding, Id, MigrationCell, MigrationStatus, RecordedCell, Retirement,
     Texts,
@@ -10,7 +11,6 @@ use jiff::Timestamp;
 
 use super::output::Output;
 use super::texts::TextStore;
-use crate::record::now;
 use crate::source::{self, Unit};
 
 /// The kernel of the cell that says that a generator gave nothing to compare.

@@ -1,13 +1,12 @@
 //! Accepting a generator's output as its baseline, and reading that back.
 
-use congruence_ledger::{Error, Ledger};
+use congruence_ledger::{now, Error, Ledger};
 use congruence_schema::{Entry, Hash, Id, Pin, PinnedFile, UnknownName};
 
 use super::Migration;
 use super::output::Output;
 use super::texts::TextStore;
 use crate::Config;
-use crate::record::now;
 use crate::source::File;
 
 /// The most characters in a pin's reason.

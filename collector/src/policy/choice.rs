@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use congruence_ledger::Ledger;
+use congruence_ledger::now;
 use congruence_schema::{
     Entry, Extent, Filter, Id, Outcome, RecordedCell, Retirement, UnknownName, Waiver, WaiverLift,
     on_the_matrix,
 };
 use jiff::Timestamp;
 
-use crate::record::now;
 
 /// Some keys: those of the cells that are named, or of all, that meet every filter.
 #[derive(Debug, Default)]

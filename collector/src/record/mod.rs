@@ -1,15 +1,12 @@
 //! Writing runs to the ledger: who collects, on what host, and when.
 
 pub(crate) mod environment;
-mod loose_run;
 
-use congruence_ledger::{Error, Ledger};
+use congruence_ledger::LooseRun;
 use congruence_runners::WorkerCommand;
-use congruence_schema::{BackendReport, Build, Entry, RecordedCell, Run, RunOpening};
+use congruence_schema::{BackendReport, Build, RecordedCell, Run, RunOpening, RuntimeCell};
 use jiff::Timestamp;
 use serde::Serialize;
-
-pub use self::loose_run::LooseRun;
 
 /// Who collects, and with what.
 #[derive(Debug, Clone)]
@@ -32,6 +29,12 @@ pub struct Collected {
 }
 
 impl Collector {
+    /// Makes a run of what `check` found.
+    pub fn run_of(&self, measured: Vec<RuntimeCell>) -> LooseRun {
+        let opening = self.opening(Timestamp::now(), 0, "check", measured.len() as u64, Vec::new());
+        LooseRun::of_cells(opening, measured)
+    }
+
     pub(crate) fn opening(
         &self,
         started_at: Timestamp,
@@ -52,26 +55,4 @@ impl Collector {
             gated: false,
         }
     }
-}
-
-/// Appends what has just been measured, and gives the cells among it.
-pub(crate) async fn append(
-    mut entries: Vec<Entry>,
-    ledger: &Ledger,
-) -> Result<Vec<RecordedCell>, Error> {
-    if entries.is_empty() {
-        return Ok(Vec::new());
-    }
-    let ids = ledger.append_measured(&mut entries).await?;
-    let cell = |(id, entry)| match entry {
-        Entry::Cell(cell) => Some(RecordedCell::new(id, cell)),
-        _ => None,
-    };
-    Ok(ids.into_iter().zip(entries).filter_map(cell).collect())
-}
-
-/// The time, to the microsecond that the ledger orders by.
-pub(crate) fn now() -> Timestamp {
-    let now = Timestamp::now();
-    now.round(jiff::Unit::Microsecond).unwrap_or(now)
 }

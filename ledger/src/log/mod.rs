@@ -4,6 +4,7 @@ pub(crate) mod append;
 pub(crate) mod clock;
 pub(crate) mod inclusion;
 pub(crate) mod index;
+pub(crate) mod loose_run;
 pub(crate) mod manifest;
 pub(crate) mod owners;
 pub(crate) mod receipt;

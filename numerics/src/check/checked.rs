@@ -26,7 +26,7 @@ impl From<RuntimeCell> for Checked {
 
 impl Checked {
     /// A cell with a verdict, and as yet nothing on what was compared.
-    pub(super) fn unmeasured(verdict: Verdict) -> Self {
+    pub fn unmeasured(verdict: Verdict) -> Self {
         let cell = RuntimeCell {
             op: None,
             kernel: "candidate".to_owned(),

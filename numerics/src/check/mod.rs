@@ -1,5 +1,6 @@
 //! Any two tensors: the verdict, and the causes of their difference.
 
+mod among;
 mod attributes;
 mod checked;
 mod dump;
@@ -10,6 +11,7 @@ mod loading;
 mod numbers;
 mod pairing;
 mod printed;
+mod recognise;
 mod text;
 
 use std::borrow::Cow;
@@ -22,7 +24,7 @@ pub use self::error::CheckError;
 use self::error::refuse;
 pub use self::from_files::{FileCheck, FilesChecked};
 pub use self::loading::read_inputs;
-use crate::compare::{self, OutputTruth, Pair};
+use crate::compare::{self, Ensemble, OutputTruth, Pair, Spread};
 use crate::diagnose::{self, Comparison};
 use crate::files::Coarse;
 use crate::ops::MAX_WORK;
@@ -49,11 +51,13 @@ pub struct Check<'a> {
     reference: &'a Tensor,
     candidate: &'a Tensor,
     call: Option<&'a Call>,
+    ensemble: Option<Ensemble<'a>>,
     tolerance: Option<Tolerance>,
     rerun: Option<&'a Tensor>,
     /// How coarsely the reference and the candidate were printed.
     printed: [Option<Coarse>; 2],
     hashed: bool,
+    diagnosed: bool,
     /// Whether a reference that seems wrong puts the attributes that were left out in doubt.
     doubts: bool,
 }
@@ -61,13 +65,29 @@ pub struct Check<'a> {
 impl<'a> Check<'a> {
     /// Two tensors of one shape. A wider reference is rounded once to the candidate's dtype.
     pub fn new(reference: &'a Tensor, candidate: &'a Tensor) -> Self {
-        let (call, tolerance, rerun, printed) = Default::default();
-        Self { reference, candidate, call, tolerance, rerun, printed, hashed: true, doubts: true }
+        let (call, ensemble, tolerance, rerun, printed) = Default::default();
+        let (hashed, diagnosed, doubts) = (true, true, true);
+        Self { reference, candidate, call, ensemble, tolerance, rerun, printed, hashed, diagnosed, doubts }
     }
 
     /// The op and inputs that both came from. They give truth, the bound, and replay.
     pub fn of(self, call: &'a Call) -> Self {
         Self { call: Some(call), ..self }
+    }
+
+    /// Evaluations of the function that both came from. They give truth and a bound where there is no op.
+    pub fn among(self, ensemble: Ensemble<'a>) -> Self {
+        Self { ensemble: Some(ensemble), ..self }
+    }
+
+    /// Leaves the hashes out of the cell. They take far longer than the comparison.
+    pub fn unhashed(self) -> Self {
+        Self { hashed: false, ..self }
+    }
+
+    /// Looks for no cause. A failure stands, but a fault that only the diagnosis shows goes unseen.
+    pub fn undiagnosed(self) -> Self {
+        Self { diagnosed: false, ..self }
     }
 
     /// In place of the default: the bound where there is a truth, else [`Tolerance::Scaled`].
@@ -103,7 +123,8 @@ impl<'a> Check<'a> {
         let (dtype, mut notes) = (self.candidate.dtype(), Vec::new());
         let reference = self.in_candidate_dtype(&mut notes)?;
         let pair = Pair { ours: self.candidate, stock: &reference };
-        let truth = self.truth(pair, &mut notes)?;
+        let spread = self.spread(pair)?;
+        let truth = self.truth(pair, &mut notes)?.or_else(|| spread.as_ref().map(Spread::truth));
         let tolerance = match (self.tolerance, &truth) {
             (Some(Tolerance::Bound(_)), None) => {
                 let help = "give --op and its inputs, or name another tolerance";
@@ -117,7 +138,8 @@ impl<'a> Check<'a> {
             (None, Some(_)) => Tolerance::Bound(Library::Standard),
             (None, None) => Tolerance::without_truth(dtype),
         };
-        let (mut verdict, survey) = compare::judged(pair, truth.as_ref(), tolerance, self.blur());
+        let (mut verdict, mut survey) = compare::judged(pair, truth.as_ref(), tolerance, self.blur());
+        spread.iter().for_each(|spread| Self::test_noise(spread, &mut verdict, &mut survey));
         verdict.declared_tolerance = Some(tolerance.to_string());
         if self.hashed {
             compare::hash(pair, &mut verdict);
@@ -137,7 +159,10 @@ impl<'a> Check<'a> {
             declared: tolerance,
             is_built_in: false,
         };
-        let reference_seems_wrong = comparison.explain(&mut verdict);
+        let reference_seems_wrong = self.diagnosed && comparison.explain(&mut verdict);
+        if let Some(ensemble) = self.ensemble.filter(|_| self.diagnosed && spread.is_some()) {
+            Self::explain_by_truth(ensemble.truth, pair, &mut verdict);
+        }
         if let Some(call) = call.filter(|_| reference_seems_wrong && self.doubts && truth.is_some())
         {
             self.doubt_the_call(call, &reference, &mut verdict);

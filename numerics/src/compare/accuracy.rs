@@ -128,7 +128,7 @@ impl Excess {
             (ours, stock) => ours - stock,
         };
         // A softmax row is one sample, or one lucky denominator would count a thousand times.
-        let (coupled, mut differing) = (truth.call.coupled(), pair.differing().peekable());
+        let (coupled, mut differing) = (truth.coupled(), pair.differing().peekable());
         let mut all = Self::default();
         while let Some(first) = differing.next() {
             let end = (first / coupled + 1) * coupled;

@@ -13,17 +13,17 @@ use crate::tensor::index_of;
 use crate::tensor::regions::{self, Region, summable};
 
 /// The chance of any alarm for one correct output.
-const FALSE_ALARMS: f64 = 1e-9;
+pub(super) const FALSE_ALARMS: f64 = 1e-9;
 
 /// More than the number of tests that are made for each element, over both sides of zero.
-const TESTS_EACH: f64 = 16.0;
+pub(super) const TESTS_EACH: f64 = 16.0;
 
 /// How much larger than the noise says a correct kernel's errors may be. Variances are means over a
 /// binade, and at its start a rounding is 1.36 times that.
-const MARGIN: f64 = 1.4;
+pub(super) const MARGIN: f64 = 1.4;
 
 /// The share of their deviation by which correct errors may lean one way.
-const LEAN: f64 = 0.25;
+pub(super) const LEAN: f64 = 0.25;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Test {
@@ -148,7 +148,7 @@ struct Population<'a> {
 impl Errors<'_> {
     /// The tests that it fails, the plainest first. Each is the worst of its partition.
     pub(crate) fn alarms(&self) -> impl Iterator<Item = Alarm> {
-        let (shape, unit) = (self.output.shape(), self.truth.call.coupled());
+        let (shape, unit) = (self.output.shape(), self.truth.coupled());
         let surprise = libm::log(TESTS_EACH * self.output.len() as f64 / FALSE_ALARMS);
         let leading = match shape.split_last() {
             Some((&cols, leading)) if cols == unit => leading.to_vec(),

@@ -82,7 +82,7 @@ impl<'a> Errors<'a> {
         let beyond_store = rules.steps.is_none() && truth.format != Format::F32;
         let noise = truth.noise(rules)?;
         let mut errors = Self { truth, output, rules, noise, beyond_store, rows: Vec::new() };
-        let unit = truth.call.coupled();
+        let unit = truth.coupled();
         if unit > 1 && !beyond_store {
             let sample = |at: usize| Some((output.bits(at), errors.raw(at)?));
             let row = |row: usize| shared((row * unit..(row + 1) * unit).filter_map(sample));
@@ -120,7 +120,7 @@ impl<'a> Errors<'a> {
             sample.noise.drift += SHARED_REACH * (effects[0].abs() + effects[1].abs());
         } else if !self.rows.is_empty() {
             let mut unknown = 0.0;
-            for (shared, effect) in self.rows[at / self.truth.call.coupled()].iter().zip(effects) {
+            for (shared, effect) in self.rows[at / self.truth.coupled()].iter().zip(effects) {
                 sample.error -= shared.estimate * effect;
                 unknown += (1.0 - shared.certainty + shared.repeats) * effect * effect;
             }

@@ -2,8 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use congruence_schema::Dtype;
-
 use super::{Blur, Pair};
 use crate::float::mark::Mark;
 use crate::float::noise::Noise;
@@ -13,7 +11,8 @@ use crate::{Call, Format, Library, Tensor, Truth};
 /// The truth of one call's output.
 #[derive(Debug)]
 pub(crate) struct OutputTruth<'a> {
-    pub call: &'a Call,
+    /// None, if an ensemble gave the truth. Then there are no other libraries, and no noise is derived.
+    pub call: Option<&'a Call>,
     pub format: Format,
     pub order_blind: bool,
     standard: Vec<Truth>,
@@ -36,17 +35,18 @@ impl<'a> OutputTruth<'a> {
 
     /// For an output whose truth is given, and is the same under every library.
     pub(crate) fn in_f64(call: &'a Call, standard: Vec<Truth>) -> Self {
-        let (others, noise, blur, readings) = Default::default();
-        Self {
-            call,
-            format: Format::F64,
-            order_blind: false,
-            standard,
-            others,
-            noise,
-            blur,
-            readings,
-        }
+        Self { call: Some(call), ..Self::given(Format::F64, standard) }
+    }
+
+    /// For an output of no known op.
+    pub(super) fn given(format: Format, standard: Vec<Truth>) -> Self {
+        let (call, order_blind, others, noise, blur, readings) = Default::default();
+        Self { call, format, order_blind, standard, others, noise, blur, readings }
+    }
+
+    /// How many neighbouring elements share the error of one sum.
+    pub(super) fn coupled(&self) -> usize {
+        self.call.map_or(1, Call::coupled)
     }
 
     /// For two outputs of whole numbers. Where several answers are right, it admits those that they give.
@@ -101,7 +101,7 @@ impl<'a> OutputTruth<'a> {
             truth.value.abs() > store + noise.drift + 16.0 * random
         };
         self.admits_all(library, self.standard.iter().map(|_| 0.0))
-            && (self.noise(self.call.rules(self.format, library)))
+            && (self.call.and_then(|call| self.noise(call.rules(self.format, library))))
                 .is_none_or(|noise| !self.standard.iter().zip(noise.iter()).any(stands_out))
     }
 
@@ -116,18 +116,18 @@ impl<'a> OutputTruth<'a> {
 
     /// One element under a library's bound.
     pub(crate) fn under(&self, library: Library, at: usize) -> Mark {
-        if library == Library::Standard || self.format == Format::F64 {
-            return self.at(at);
-        }
-        let truths = || self.widened(stored(self.call, library, self.format));
+        let has_own = library != Library::Standard && self.format != Format::F64;
+        let Some(call) = self.call.filter(|_| has_own) else { return self.at(at) };
+        let truths = || self.widened(stored(call, library, self.format));
         Mark { truth: cached(&self.others[library as usize], truths)[at], format: self.format }
     }
 
     /// Each element's noise, unless the bound is as tight as that would be.
     pub(super) fn noise(&self, rules: Rules) -> Option<Arc<[Noise]>> {
-        let has_steps = self.call.rules(self.format, rules.library).steps.is_some();
-        (self.format != Format::F64 && (self.call.has_noise() || has_steps)).then_some(())?;
-        let noise = || self.call.noise(rules).into();
+        let call = self.call?;
+        let has_steps = call.rules(self.format, rules.library).steps.is_some();
+        (self.format != Format::F64 && (call.has_noise() || has_steps)).then_some(())?;
+        let noise = || call.noise(rules).into();
         let cache = &self.noise[rules.library as usize][usize::from(rules.steps.is_some())];
         Some(cached(cache, noise).clone())
     }
@@ -143,13 +143,14 @@ impl<'a> OutputTruth<'a> {
         Some((ours / least).sqrt()).filter(|cost| cost.is_normal())
     }
 
-    /// The output that is nearest to truth.
-    pub(crate) fn rounded(&self, dtype: Dtype) -> Tensor {
+    /// The output that is nearest to truth, with the dtype and the shape of another.
+    pub(crate) fn rounded(&self, like: &Tensor) -> Tensor {
+        let dtype = like.dtype();
         let bits = self.standard.iter().map(|truth| match dtype.is_float() {
             true => self.format.encode(truth.value),
             false => (truth.value as i64).cast_unsigned(),
         });
-        Tensor::from_bits(dtype, self.call.output_shape(), bits).expect("truth fills the output")
+        Tensor::from_bits(dtype, like.shape(), bits).expect("truth fills the output")
     }
 
     fn widened(&self, mut truths: Vec<Truth>) -> Vec<Truth> {

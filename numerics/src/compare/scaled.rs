@@ -49,6 +49,10 @@ impl Limits {
         Self { element, rms, lean, row_factor }
     }
 
+    pub(super) fn lean(self) -> f64 {
+        self.lean
+    }
+
     /// A relative gap that passes every test, however many elements have it.
     pub(super) fn harmless(self) -> f64 {
         self.lean / 2.0
@@ -113,7 +117,8 @@ impl Scales {
         let runs = (SAMPLE / (len / cols) / RUN).max(2 * FEWEST / RUN);
         let row =
             |row: usize| Sizes::over(sampled(cols, runs).map(|col| stock.value(row * cols + col)));
-        let sizes: Vec<Sizes> = (0..len / cols).into_par_iter().map(row).collect();
+        let sizes: Vec<Sizes> = 
+(0..len / cols).into_par_iter().with_min_len(256).map(row).collect();
         let mut all = Sizes::default();
         sizes.iter().for_each(|&row| all += row);
         let overall = all.sum / all.count.max(1.0);
@@ -123,10 +128,18 @@ impl Scales {
         // A few huge values must not set the scale of the rest.
         let relative = |at: usize| stock.value(at).abs() / rows[at / cols];
         let mut sample = Vec::from_iter(spread(len, 4096).map(relative).filter(|x| x.is_normal()));
-        sample.sort_by(f64::total_cmp);
-        let usual = sample.get(sample.len() * 9 / 10).map_or(1.0, |high| high.min(1.0));
+        let high = sample.len() * 9 / 10;
+        // It is seldom under 1, and then need not be found.
+        let usual = match sample.iter().filter(|&&x| x < 1.0).count() > high {
+            true => *sample.select_nth_unstable_by(high, f64::total_cmp).1,
+            false => 1.0,
+        };
         rows.iter_mut().for_each(|row| *row *= usual);
         Self { rows, columns: Vec::new(), cols, format }
+    }
+
+    fn least(&self) -> f64 {
+        self.rows.iter().fold(f64::INFINITY, |least, &row| row.min(least))
     }
 
     /// Finds the columns that are larger than the others, if the rows are enough to tell.
@@ -168,6 +181,11 @@ summable! {
     }
 }
 
+/// No element of this reference is measured against less.
+pub(super) fn least_scale(stock: &Tensor, format: Format) -> f64 {
+    Scales::of(stock, format).least()
+}
+
 /// The first limit that two outputs of a float format miss.
 pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> Option<Miss> {
     let limits = Limits::of(format);
@@ -176,12 +194,11 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
     }
     let mut scales = Scales::of(pair.stock, format);
     // The survey's figures bound every gap, which spares two outputs that nearly agree any further pass.
-    let least = scales.rows.iter().fold(f64::INFINITY, |least, &row| row.min(least));
     let usual =
         Tolerance::usual(pair.ours.dtype()).line(pair.ours.dtype()).map_or(0.0, |line| line.rel);
     let rest_max = survey.difference.rest_max;
     let widest = if survey.difference.widest_gap().is_finite() {
-        usual + rest_max / least
+        usual + rest_max / scales.least()
     } else {
         f64::INFINITY
     };

@@ -181,7 +181,7 @@ impl<'a> Comparison<'a> {
         let other = side.other() as usize;
         let is_rough =
             outside[other] || standing.screens[other].as_ref().is_some_and(Screen::needs_steps);
-        let truth = self.truth.filter(|_| is_rough).map(|it| it.rounded(self.pair.ours.dtype()));
+        let truth = self.truth.filter(|_| is_rough).map(|it| it.rounded(self.pair.ours));
         let excess = fit.and_then(|fit| fit.excess.as_ref());
         let screen = standing.screens[side as usize].as_ref().filter(|_| excess.is_some());
         let mut mismatch =

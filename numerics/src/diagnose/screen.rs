@@ -21,7 +21,7 @@ impl<'a> Screen<'a> {
         library: Library,
     ) -> Option<Self> {
         let mut errors = Errors::new(truth, output, Rules::in_f32(library))?;
-        let stepwise = truth.call.rules(truth.format, library);
+        let stepwise = truth.call?.rules(truth.format, library);
         if stepwise.steps.is_some() {
             if errors.alarms().next().is_none() {
                 return Some(Self { errors, alarms: Vec::new() });

@@ -70,7 +70,7 @@ impl Layout {
         let span =
             self.span().filter(|_| is_plain && self.shape.iter().product::<usize>() <= MAX_MAPPED);
         let map = span.and_then(|span| source.map(start, span));
-        match map.and_then(|map| Tensor::mapped(dtype, &self.shape, map)) {
+        match map.and_then(|map| Tensor::shared(dtype, &self.shape, map)) {
             Some(tensor) => Ok(Loaded::new(tensor, notes)),
             None => self.load(hints, |span| source.bytes_at(start, span)),
         }

@@ -6,8 +6,8 @@ mod store;
 
 use std::ops::Range;
 
+use bytes::Bytes;
 use congruence_schema::{Dtype, Hash};
-use memmap2::Mmap;
 
 use crate::Format;
 use crate::tensor::store::Store;
@@ -152,16 +152,29 @@ impl Tensor {
         Self::filled(dtype, shape, poison(dtype)?).ok()
     }
 
-    /// Elements that stay in their file, and fill the shape. There may be more than [`MAX_ELEMENTS`].
-    /// Nothing, if they are not aligned.
-    pub(crate) fn mapped(dtype: Dtype, shape: &[usize], map: Mmap) -> Option<Self> {
+    /// Elements that stay where their owner has them, such as in a mapped file. There may be more than
+    /// [`MAX_ELEMENTS`]. Nothing, if they are not aligned or do not fill the shape.
+    pub fn shared(
+        dtype: Dtype,
+        shape: &[usize],
+        owner: impl AsRef<[u8]> + Send + 'static,
+    ) -> Option<Self> {
+        let bytes = Bytes::from_owner(owner);
+        let size = shape.iter().try_fold(dtype.size(), |size, &length| size.checked_mul(length));
+        (size == Some(bytes.len())).then_some(())?;
         let words = match dtype.size() {
-            1 => Words::One(Store::mapped(map)?),
-            2 => Words::Two(Store::mapped(map)?),
-            4 => Words::Four(Store::mapped(map)?),
-            _ => Words::Eight(Store::mapped(map)?),
+            1 => Words::One(Store::shared(bytes)?),
+            2 => Words::Two(Store::shared(bytes)?),
+            4 => Words::Four(Store::shared(bytes)?),
+            _ => Words::Eight(Store::shared(bytes)?),
         };
         Some(Self { dtype, shape: shape.to_vec(), words })
+    }
+
+    /// The same tensor, whose clones copy no element.
+    pub(crate) fn into_shared(self) -> Self {
+        let (dtype, shape) = (self.dtype, self.shape.clone());
+        Self::shared(dtype, &shape, self).expect("a tensor's own bytes are aligned")
     }
 
     /// A flat copy of the elements at some row-major positions, which must be under [`Tensor::len`].
@@ -312,6 +325,12 @@ impl Tensor {
     /// The hash of those bytes.
     pub fn sha256(&self) -> Hash {
         Hash::of(self.bytes())
+    }
+}
+
+impl AsRef<[u8]> for Tensor {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
     }
 }
 

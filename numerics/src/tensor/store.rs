@@ -1,23 +1,22 @@
-//! Where a tensor's elements lie: on the heap, or still in their file.
+//! Where a tensor's elements lie: on the heap, or in a file or an array that another owns.
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 
 use bytemuck::Pod;
-use memmap2::Mmap;
+use bytes::Bytes;
 
 #[derive(Clone)]
 pub(crate) enum Store<T> {
     Owned(Vec<T>),
     /// Aligned for `T`, and a whole number of them. It is copied at the first write.
-    Mapped(Arc<Mmap>),
+    Shared(Bytes),
 }
 
 impl<T: Pod> Store<T> {
     /// Unless the bytes are not aligned.
-    pub(crate) fn mapped(map: Mmap) -> Option<Self> {
-        bytemuck::try_cast_slice::<u8, T>(&map).is_ok().then(|| Self::Mapped(Arc::new(map)))
+    pub(crate) fn shared(bytes: Bytes) -> Option<Self> {
+        bytemuck::try_cast_slice::<u8, T>(&bytes).is_ok().then_some(Self::Shared(bytes))
     }
 }
 
@@ -28,14 +27,14 @@ impl<T: Pod> Deref for Store<T> {
     fn deref(&self) -> &[T] {
         match self {
             Self::Owned(words) => words,
-            Self::Mapped(map) => bytemuck::cast_slice(map),
+            Self::Shared(bytes) => bytemuck::cast_slice(bytes),
         }
     }
 }
 
 impl<T: Pod> DerefMut for Store<T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        if let Self::Mapped(_) = self {
+        if let Self::Shared(_) = self {
             *self = Self::Owned(self.to_vec());
         }
         let Self::Owned(words) = self else { unreachable!("it has just been copied") };

@@ -11,8 +11,9 @@ use tempfile::TempDir;
 use crate::{Cleanup, MemoryLimit};
 
 /// The modules that every such worker can import.
-const MODULES: [(&str, &str); 2] = [
-    ("congruence.py", include_str!("../../python/congruence.py")),
+const MODULES: [(&str, &str); 3] = [
+    ("congruence/__init__.py", include_str!("../../../python/congruence/__init__.py")),
+    ("congruence/_worker.py", include_str!("../../../python/congruence/_worker.py")),
     ("congruence_stock.py", include_str!("../../python/congruence_stock.py")),
 ];
 
@@ -71,6 +72,7 @@ impl Invocation {
         let Some(folder) = &self.folder else { return Ok((command, None)) };
         let modules = TempDir::with_prefix("congruence-")?;
         let cleanup = Cleanup::of_path(modules.path())?;
+        std::fs::create_dir(modules.path().join("congruence"))?;
         for (name, text) in MODULES {
             std::fs::write(modules.path().join(name), text)?;
         }

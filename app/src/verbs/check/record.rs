@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::ensure;
-use congruence_collector::LooseRun;
-use congruence_ledger::Ledger;
+use congruence_ledger::{Ledger, LooseRun};
 use congruence_numerics::FileCheck;
 use congruence_schema::{Entry, RecordedCell, Retirement, Status};
 

@@ -14,7 +14,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::harness::{Running, Scratch, have, list, signal, wait_for};
+use crate::harness::{Running, Scratch, have_program, list, signal, wait_for};
 
 struct Browser {
     client: Client,
@@ -25,23 +25,24 @@ struct Browser {
     _profile: Scratch,
 }
 
+/// A chromedriver and its port, unless it exits first.
+fn listening_driver() -> Option<(Running, String)> {
+    let mut command = Command::new("chromedriver");
+    command.arg("--port=0").process_group(0).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut driver = Running(command.spawn().unwrap());
+    let lines = BufReader::new(driver.0.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+    let port = lines
+        .inspect(|line| println!("{line}"))
+        .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")))?;
+    Some((driver, port))
+}
+
 impl Browser {
     /// Starts the Chromium that the chromedriver on PATH finds.
     fn start() -> Option<Self> {
-        let mut command = Command::new("chromedriver");
-        let driver = command
-            .arg("--port=0")
-            .process_group(0)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn();
-        have("chromedriver", driver.is_ok());
-        let mut driver = Running(driver.ok()?);
-        let mut lines =
-            BufReader::new(driver.0.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let port = lines
-            .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")))
-            .unwrap();
+        have_program("chromedriver").then_some(())?;
+        // It takes a free IPv6 port, and exits if another test has the IPv4 port of that number.
+        let (driver, port) = (0..20).find_map(|_| listening_driver()).expect("it never listened");
 
         let profile = Scratch::new();
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \

@@ -1,8 +1,4 @@
-"""Make a Python function a Congruence kernel.
-
-    import congruence, numpy
-
-    congruence.serve(lambda x: numpy.tanh(x))
+"""`serve`, which makes a Python function a kernel of a collector.
 
 A collector puts this module on the path of every command that it starts. It needs only the
 standard library, and NumPy or PyTorch for the arrays.
@@ -123,7 +119,7 @@ class _Channel:
 @functools.cache
 def _installed_folders() -> tuple[str, ...]:
     paths = [sysconfig.get_path(it) for it in ("stdlib", "platstdlib", "purelib", "platlib")]
-    paths += [*site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parent)]
+    paths += [*site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parents[1])]
     return tuple(os.path.realpath(it) + os.sep for it in paths)
 
 

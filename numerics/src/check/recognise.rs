@@ -1,0 +1,121 @@
+//! Which op of the catalogue a function is, going by its true result.
+
+use std::collections::BTreeMap;
+
+use congruence_schema::{Attributes, Dtype, Value};
+
+use crate::compare::gap;
+use crate::ir::TensorSpec;
+use crate::{Attribute, Call, Kind, Library, Op, Tensor};
+
+/// The relative RMS distance within which two truths are one function. Attributes are rounded to f32.
+const SAME: f64 = 3e-7;
+
+/// An op's f32 reference is at least this near to its truth, and is far cheaper.
+const NEAR: f64 = 1e-2;
+
+/// The most settings of one op's attributes that are tried.
+const MAX_SETTINGS: usize = 256;
+
+/// The most operations of a call that is tried.
+const MAX_WORK: usize = 1 << 32;
+
+impl Call {
+    /// The call of a built-in op on all of these inputs, in any order, whose first output has this true
+    /// value. An attribute may have its default, or one of the `numbers` that the function was seen to use.
+    pub fn recognise(inputs: &[Tensor], truth: &Tensor, numbers: &[f64]) -> Option<Self> {
+        let widened = |x: &Tensor| match x.dtype().is_float() && x.dtype() != Dtype::Float32 {
+            true => x.cast(Dtype::Float32).into_shared(),
+            false => x.clone().into_shared(),
+        };
+        let wide = Vec::from_iter(inputs.iter().map(widened));
+        let bind = |op, order: &[(&str, usize)], inputs: &[Tensor], attributes: &Attributes| {
+            let named = order.iter().map(|&(name, at)| (name.to_owned(), inputs[at].clone()));
+            Self::of_stored(op, BTreeMap::from_iter(named), attributes).ok()
+        };
+        let mut found = Vec::new();
+        for &op in Op::all() {
+            let settings = settings(op.signature().attributes, numbers);
+            for order in orders(op.signature().inputs, &Vec::from_iter(0..inputs.len())) {
+                for attributes in &settings {
+                    let call = bind(op, &order, &wide, attributes);
+                    let distance = call.and_then(|call| call.distance_of_a_row(truth));
+                    found.extend(distance.map(|it| (it, op, order.clone(), attributes.clone())));
+                }
+            }
+        }
+        // Of those that fit as well, the first in the catalogue and with the most defaults.
+        found.sort_by(|a, b| a.0.max(SAME / 8.0).total_cmp(&b.0.max(SAME / 8.0)));
+        let calls = found.iter().take(8).filter_map(|(_, op, order, it)| bind(*op, order, inputs, it));
+        calls.into_iter().find(|call| call.distance(truth, 0) <= SAME)
+    }
+
+    /// The distance on as little of the output as can be computed by itself, if that is the same.
+    fn distance_of_a_row(&self, truth: &Tensor) -> Option<f64> {
+        let len = self.output_shape().iter().product::<usize>();
+        (len == truth.len() && self.output_dtype().is_float() && self.work() <= MAX_WORK)
+            .then_some(())?;
+        let alone = self.row_alone().filter(|_| self.work() > 1 << 16);
+        let (call, start) = alone.as_ref().map_or((self, 0), |(row, part)| (row, part.start));
+        (relative_distance(call.reference().values(), truth, start) <= NEAR).then_some(())?;
+        Some(call.distance(truth, start)).filter(|&distance| distance <= SAME)
+    }
+
+    fn distance(&self, truth: &Tensor, start: usize) -> f64 {
+        relative_distance(self.truth(Library::Standard).iter().map(|it| it.value), truth, start)
+    }
+}
+
+/// From the stretch of `truth` that begins at `start`.
+fn relative_distance(values: impl Iterator<Item = f64>, truth: &Tensor, start: usize) -> f64 {
+    let (mut gaps, mut sizes) = (0.0, 0.0);
+    for (x, due) in values.zip((start..).map(|at| truth.value(at))) {
+        gaps += gap(x, due).powi(2);
+        sizes += if due.is_finite() { due * due } else { 0.0 };
+    }
+    if gaps == 0.0 { 0.0 } else { (gaps / sizes).sqrt() }
+}
+
+/// Every way to give all of some tensors to an op's inputs.
+fn orders(specs: &'static [TensorSpec], left: &[usize]) -> Vec<Vec<(&'static str, usize)>> {
+    let Some((spec, later)) = specs.split_first().filter(|_| left.len() <= specs.len()) else {
+        return Vec::from_iter(left.is_empty().then(Vec::new));
+    };
+    let mut all = Vec::new();
+    for &at in left {
+        let others = Vec::from_iter(left.iter().copied().filter(|&other| other != at));
+        all.extend(orders(later, &others).into_iter().map(|it| [vec![(spec.name, at)], it].concat()));
+    }
+    all.extend(if spec.optional { orders(later, left) } else { Vec::new() });
+    all
+}
+
+/// The combinations of values that are worth a try, those with the fewest first.
+fn settings(attributes: &[Attribute], numbers: &[f64]) -> Vec<Attributes> {
+    let mut all = vec![Attributes::new()];
+    for Attribute { name, kind } in attributes {
+        let numbers = numbers.iter().copied();
+        let is_whole = |x: &f64| f64::from(*x as u32) == *x;
+        let values: Vec<Value> = match *kind {
+            Kind::Switch { default } => vec![(!default).into()],
+            Kind::Choice(words) => words[1..].iter().map(|&word| word.into()).collect(),
+            Kind::Whole { .. } | Kind::WholeLike(_) => {
+                numbers.filter(is_whole).map(|x| Value::from(x as u32)).collect()
+            }
+            // A library may put half of the scale on each factor.
+            Kind::InverseRoot(_) => {
+                numbers.filter(|x| !is_whole(x)).flat_map(|x| [x, x * x]).map(Value::from).collect()
+            }
+            _ => numbers.map(Value::from).collect(),
+        };
+        let values = values.into_iter().filter(|value| kind.accept(value).is_ok());
+        let with = |value: Value| {
+            let given = all.iter().cloned();
+            given.map(move |it| it.into_iter().chain([((*name).to_owned(), value.clone())]).collect())
+        };
+        all.extend(Vec::from_iter(values.flat_map(with)));
+    }
+    all.sort_by_key(Attributes::len);
+    all.truncate(MAX_SETTINGS);
+    all
+}

@@ -1,0 +1,29 @@
+//! `congruence._core`: the judge of `congruence-numerics`, for the Python package. It decides nothing
+//! itself. `congruence/_core.pyi` has its signatures.
+
+mod call;
+mod checked;
+mod record;
+mod tensor;
+mod threads;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+/// A refusal, with the message that the command gives.
+fn refused(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    threads::note_this_process();
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("SAMPLES", congruence_numerics::Ensemble::SAMPLES)?;
+    module.add_class::<tensor::Tensor>()?;
+    module.add_class::<call::Call>()?;
+    module.add_class::<checked::Checked>()?;
+    module.add_function(wrap_pyfunction!(checked::check, module)?)?;
+    module.add_function(wrap_pyfunction!(checked::plainly_agree, module)?)?;
+    module.add_function(wrap_pyfunction!(record::record, module)?)
+}
