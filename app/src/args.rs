@@ -7,7 +7,7 @@ use clap::Args;
 use congruence_schema::{Attributes, InvalidTime, TypedTime, Value};
 use jiff::Timestamp;
 
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Args)]
 #[command(next_help_heading = "Options for every verb")]
 pub struct Shared {
     /// The ledger

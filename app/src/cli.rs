@@ -48,7 +48,7 @@ pub enum Verb {
     Probe(verbs::probe::Args),
     /// Run specimens of each cause of divergence through the diagnosis
     Zoo(verbs::zoo::Args),
-    /// Serve check, the ops, the zoo and the ledger to a coding agent, over MCP on stdio
+    /// Let a coding agent run kernels, check tensors and read the ledger, over MCP on stdio
     Mcp,
     /// List the ops, the config's own among them, or show one with its formula
     Ops(verbs::ops::Args),
@@ -81,6 +81,10 @@ pub enum Verb {
     /// Make, list and revoke the tokens that a server accepts
     #[command(subcommand)]
     Token(verbs::token::Action),
+    /// Print the script that completes verbs, flags and names in a shell
+    Completions(verbs::completions::Args),
+    /// Print a manual page, or write them all
+    Man(verbs::man::Args),
     /// Serve one device to a collector
     #[command(hide = true)]
     Worker {

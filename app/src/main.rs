@@ -5,8 +5,12 @@ mod args;
 mod choice;
 mod cli;
 mod context;
+mod destination;
+mod digest;
+mod gate;
 mod job;
 mod log;
+mod markdown;
 mod meter;
 mod output;
 mod report;
@@ -17,7 +21,7 @@ mod verbs;
 use std::io::ErrorKind;
 use std::process::{Command, ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use congruence_runners::Reaper;
 
 use crate::cli::{Cli, Verb};
@@ -59,8 +63,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let context = || Context::new(&cli.shared);
     match cli.verb {
         Verb::Up(args) => block_on(verbs::up::run(&context()?, args))?,
-        Verb::Collect(args) => return block_on(verbs::collect::run(&context()?, args)),
-        Verb::Sweep(args) => return block_on(verbs::sweep::run(&context()?, args)),
+        Verb::Collect(args) => return verbs::collect::run(&cli.shared, args),
+        Verb::Sweep(args) => return verbs::sweep::run(&cli.shared, args),
         Verb::Serve(args) => block_on(verbs::serve::run(&context()?, args))?,
         Verb::Check(args) => return verbs::check::run(&context()?, *args),
         Verb::CheckSource(args) => return verbs::check_source::run(&context()?, args),
@@ -69,7 +73,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Init => verbs::init::run(&cli.shared)?,
         Verb::Probe(args) => return verbs::probe::run(&context()?, args),
         Verb::Zoo(args) => return verbs::zoo::run(&context()?, args),
-        Verb::Mcp => block_on(verbs::mcp::run(&context()?))?,
+        Verb::Mcp => verbs::mcp::run(&cli.shared)?,
         Verb::Ops(args) => verbs::ops::run(&context()?, args)?,
         Verb::Emit(args) => verbs::emit::run(&context()?, args)?,
         Verb::Backends => verbs::backends::run(&context()?)?,
@@ -81,13 +85,15 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Cells(args) => block_on(verbs::cells::run(&cli.shared, args))?,
         Verb::Show(args) => block_on(verbs::show::run(&cli.shared, args))?,
         Verb::Runs(args) => block_on(verbs::runs::run(&cli.shared, args))?,
-        Verb::Diff(args) => return block_on(verbs::diff::run(&cli.shared, args)),
+        Verb::Diff(args) => return verbs::diff::run(&cli.shared, args),
         Verb::Waive(args) => block_on(verbs::waive::run(&cli.shared, args))?,
         Verb::Retire(args) => block_on(verbs::retire::run(&cli.shared, args))?,
         Verb::Verify(args) => return block_on(verbs::verify::run(&cli.shared, args)),
         Verb::Checkpoint(args) => block_on(verbs::checkpoint::run(&cli.shared, args))?,
         Verb::Rebuild => block_on(verbs::rebuild::run(&cli.shared))?,
         Verb::Token(action) => block_on(verbs::token::run(&cli.shared, action))?,
+        Verb::Completions(args) => verbs::completions::run(&cli.shared, Cli::command(), args)?,
+        Verb::Man(args) => verbs::man::run(&cli.shared, Cli::command(), args)?,
         Verb::Worker { backend, adapter } => congruence_runners::serve(backend, adapter)?,
         Verb::Reaper => Reaper::serve(),
     }

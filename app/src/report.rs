@@ -11,7 +11,9 @@ use congruence_schema::{
 };
 use serde::Serialize;
 
-use crate::output;
+use crate::gate::Ruling;
+use crate::markdown::Page;
+use crate::{digest, output};
 
 /// How many cells of one kind a report spells out.
 const LISTED: usize = 20;
@@ -40,16 +42,47 @@ impl Report<'_> {
         output::result(json, self, || {
             let mut lines = vec![run(self.collected, self.review).trim_end().to_owned()];
             lines.extend(listed(self.review.changes.iter().map(change)));
-            let changed: HashSet<Id> = self.review.changes.iter().map(|it| it.key).collect();
-            let broken = self
-                .review
-                .broken
-                .iter()
-                .filter(|it| it.before.is_some() && !changed.contains(&it.key));
-            lines.extend(listed(broken.map(|it| output::line("still broken", &it.sentence()))));
+            lines.extend(listed(
+                self.still_broken().map(|it| output::line("still broken", &it.sentence())),
+            ));
             lines.extend(listed(self.review.waivers.iter().map(waiver)));
             lines.join("\n")
         })
+    }
+
+    /// For `--markdown`.
+    pub fn summary(&self, title: &str, ruling: Option<&Ruling>) -> Page {
+        let (Collected { run, cells }, review) = (self.collected, self.review);
+        let mut page = Page::new(title, ruling.map(Ruling::passes), &digest::counts(cells));
+        let mut told = HashSet::new();
+        if let Some(Ruling { offenders, unchecked, .. }) = ruling {
+            page.cells("What fails the gate", offenders.iter().copied());
+            page.list("What was not checked", unchecked.iter().map(|it| ("gate", it.clone())));
+            told.extend(offenders.iter().map(|it| it.id));
+        }
+        let others = || cells.iter().filter(|it| it.is_failing() && !told.contains(&it.id));
+        let title = if ruling.is_some() { "Failing, but waived or known" } else { "Failing" };
+        page.cells(title, others().filter(|it| it.is_alarming()));
+        page.changes("Changed since the last run", &review.changes);
+        page.changes("Still broken", self.still_broken());
+        page.list("Waivers", review.waivers.iter().map(|it| (it.state.as_str(), it.sentence())));
+        let findings = || cells.iter().map(|it| &it.cell.finding);
+        page.list("Sweeps", findings().filter_map(|it| Some((it.status(), swept(it)?))));
+        page.list("Timing", timings(findings()).into_iter().map(|(pace, it)| (pace.as_str(), it)));
+        page.cells("Findings about the platform", others().filter(|it| it.is_platform_finding()));
+        let queued = self.push.filter(|it| !it.queued.is_empty());
+        page.list("Not pushed", queued.map(|it| ("queued", output::count(it.queued.len(), "run"))));
+        page.run("The run", run);
+        page
+    }
+
+    /// The keys that an earlier run broke, and this one left as they were.
+    fn still_broken(&self) -> impl Iterator<Item = &Change> {
+        let changed: HashSet<Id> = self.review.changes.iter().map(|it| it.key).collect();
+        self.review
+            .broken
+            .iter()
+            .filter(move |it| it.before.is_some() && !changed.contains(&it.key))
     }
 }
 
@@ -108,23 +141,30 @@ fn swept(finding: &Finding) -> Option<String> {
         (Some(_), None) => "every result is exact".to_owned(),
         (None, _) => format!("at most {} ULP from the oracle", cell.verdict.max_ulp?),
     };
-    Some(format!("{}  {}: {worst}", finding.status(), finding.subject()))
+    Some(format!("{}: {worst}", finding.subject()))
 }
 
-/// Each timing, the greatest loss first, and then how many of each kind there are.
-fn timed<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<String> {
+/// Each timing, the greatest loss first.
+fn timings<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<(Pace, String)> {
     let with_timing = |it: &'a Finding| Some((it, it.runtime()?.verdict.timing.as_ref()?));
     let mut all: Vec<_> = findings.filter_map(with_timing).collect();
     all.sort_by(|(_, a), (_, b)| b.ratio.0.total_cmp(&a.ratio.0));
-    let mut lines =
-        listed(all.iter().map(|(it, timing)| format!("{}: {}", it.subject(), timing.sentence())));
+    all.iter()
+        .map(|(it, timing)| (timing.pace, format!("{}: {}", it.subject(), timing.sentence())))
+        .collect()
+}
+
+/// Those, and then how many of each kind there are.
+fn timed<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<String> {
+    let all = timings(findings);
+    let mut lines = listed(all.iter().map(|it| it.1.clone()));
     let paces = [
         (Pace::Slower, "slower"),
         (Pace::WithinNoise, "inside the noise"),
         (Pace::Faster, "faster"),
     ];
-    let counts = paces
-        .map(|(pace, words)| (all.iter().filter(|it| it.1.pace == pace).count() as u64, words));
+    let counts =
+        paces.map(|(pace, words)| (all.iter().filter(|it| it.0 == pace).count() as u64, words));
     lines.extend(output::fact("timing", &output::counted(None, &counts)));
     lines
 }
@@ -163,7 +203,7 @@ fn run(Collected { run, cells }: &Collected, review: &Review) -> String {
     }));
 
     let findings = || cells.iter().map(|recorded| &recorded.cell.finding);
-    lines.extend(findings().filter_map(swept));
+    lines.extend(findings().filter_map(|it| Some(format!("{}  {}", it.status(), swept(it)?))));
     lines.extend(timed(findings()));
 
     let n = Summary::of(cells);

@@ -3,12 +3,14 @@
 use std::process::ExitCode;
 
 use anyhow::bail;
-use congruence_collector::{Gate, Job, Review, Schedule, Share, announce};
+use congruence_collector::{Job, Review, Schedule, Share, announce};
 use congruence_ledger::Ledger;
 use jiff::Timestamp;
 
-use crate::args;
-use crate::context::{Context, closing, remote, stop_signal};
+use crate::args::{self, Shared};
+use crate::context::{Context, block_on, closing, remote, stop_signal};
+use crate::gate::FailOn;
+use crate::markdown::{MarkdownArgs, Page};
 use crate::meter::Meter;
 use crate::output::{self, COULD_NOT, GATE_FAILED};
 use crate::report::{self, Report};
@@ -27,24 +29,32 @@ pub struct RunArgs {
     /// Exit 1 if any cell that is not waived is this bad
     #[arg(long, value_enum, value_name = "LEVEL")]
     fail_on: Option<FailOn>,
+    #[command(flatten)]
+    markdown: MarkdownArgs,
 }
 
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum FailOn {
-    /// A key that got worse or came in red and is not mended, or a kernel that was not checked
-    Regression,
-    /// A red cell, an error, a suspected fault, or a kernel that was not checked
-    Fail,
-    /// Those, and amber cells too
-    Open,
-}
-
-pub async fn run(
-    context: &Context,
-    mut job: Job,
-    RunArgs { shard, group, push, fail_on }: RunArgs,
-    schedule: Option<&Schedule>,
+/// `title` is what a summary calls the run. The config is read here, so that a summary tells of a
+/// mistake in it too.
+pub fn run(
+    shared: &Shared,
+    title: &str,
+    args: RunArgs,
+    job: impl FnOnce(&Context) -> anyhow::Result<(Option<Schedule>, Job)>,
 ) -> anyhow::Result<ExitCode> {
+    args.markdown.clone().around(shared, || {
+        let context = Context::new(shared)?;
+        let (schedule, job) = job(&context)?;
+        block_on(collect(&context, title, job, args, schedule.as_ref()))
+    })
+}
+
+async fn collect(
+    context: &Context,
+    title: &str,
+    mut job: Job,
+    RunArgs { shard, group, push, fail_on, markdown }: RunArgs,
+    schedule: Option<&Schedule>,
+) -> anyhow::Result<(ExitCode, Page)> {
     let remote = push.as_deref().map(remote).transpose()?;
     job.gated = fail_on.is_some();
     job.share = shard.map(|share| share.in_group(group));
@@ -79,7 +89,10 @@ pub async fn run(
         }
     })
     .await?;
-    Report { collected: &collected, review: &review, push: pushed.as_ref() }.print(context.json)?;
+    let report = Report { collected: &collected, review: &review, push: pushed.as_ref() };
+    if !markdown.takes_stdout() {
+        report.print(context.json)?;
+    }
     remote.iter().zip(&pushed).for_each(|(remote, pushed)| report::pushed(remote, pushed));
     if has_generators && job.share.is_none() {
         job.selection.met_by(&collected.cells)?;
@@ -89,12 +102,8 @@ pub async fn run(
     if owed.is_none() {
         output::note("No case fell to this shard.");
     }
-    let objections = match fail_on {
-        None => Vec::new(),
-        Some(FailOn::Fail) => review.objections(Gate::Fail, cells, owed),
-        Some(FailOn::Open) => review.objections(Gate::Open, cells, owed),
-        Some(FailOn::Regression) => review.regressions(cells, owed),
-    };
+    let ruling = fail_on.map(|it| it.rule(&review, cells, owed));
+    let objections = ruling.as_ref().map_or(&[][..], |it| &it.objections);
     if let Some((first, others)) = objections.split_first() {
         let more =
             if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
@@ -105,9 +114,10 @@ pub async fn run(
             );
         }
     }
-    Ok(match pushed {
+    let code = match &pushed {
         Some(pushed) if !pushed.queued.is_empty() => ExitCode::from(COULD_NOT),
         _ if objections.is_empty() => ExitCode::SUCCESS,
         _ => ExitCode::from(GATE_FAILED),
-    })
+    };
+    Ok((code, report.summary(title, ruling.as_ref())))
 }

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use crate::args::Shared;
 use crate::context::Context;
 use crate::job::{JobArgs, ScheduleArgs, Seed};
 use crate::run::RunArgs;
@@ -23,7 +24,8 @@ pub struct Args {
     schedule: ScheduleArgs,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
-    let (schedule, job) = (args.schedule.schedule()?, args.job.job(args.seed, context)?);
-    crate::run::run(context, job, args.run, schedule.as_ref()).await
+pub fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
+    let job =
+        |context: &Context| Ok((args.schedule.schedule()?, args.job.job(args.seed, context)?));
+    crate::run::run(shared, "run", args.run, job)
 }

@@ -8,9 +8,10 @@ use congruence_schema::{Change, ChangeKind, Outcome, RecordedCell, changes, envi
 use serde_json::json;
 
 use crate::args::Shared;
-use crate::context::closing;
+use crate::context::{block_on, closing};
+use crate::markdown::{MarkdownArgs, Page};
 use crate::output::{self, GATE_FAILED};
-use crate::report;
+use crate::{digest, report};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -23,6 +24,8 @@ pub struct Args {
     /// Exit 1 if any key changed this much
     #[arg(long, value_enum, value_name = "LEVEL")]
     fail_on: Option<FailOn>,
+    #[command(flatten)]
+    markdown: MarkdownArgs,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -33,7 +36,11 @@ enum FailOn {
     Drift,
 }
 
-pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
+    args.markdown.around(shared, || block_on(compare(shared, &args)))
+}
+
+async fn compare(shared: &Shared, args: &Args) -> anyhow::Result<(ExitCode, Page)> {
     let read = async |ledger: &Ledger| {
         let (old, new) =
             (ledger.run_named(&args.before).await?, ledger.run_named(&args.after).await?);
@@ -52,18 +59,21 @@ pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
         "before": before, "after": after, "unchanged": unchanged,
         "changes": changes, "environment": environment,
     });
-    output::result(shared.json, &result, || {
-        let of = |kind| changes.iter().filter(move |it| it.kind == kind);
-        let counts: Vec<_> =
-            ChangeKind::ALL.iter().map(|&kind| (of(kind).count() as u64, kind.as_str())).collect();
-        let counts = output::counted(Some(format!("{unchanged} unchanged")), &counts);
-        let mut lines = vec![output::line("keys", &counts.join(", "))];
+    let of = |kind| changes.iter().filter(move |it| it.kind == kind);
+    let counts: Vec<_> =
+        ChangeKind::ALL.iter().map(|&kind| (of(kind).count() as u64, kind.as_str())).collect();
+    let counts = output::counted(Some(format!("{unchanged} unchanged")), &counts).join(", ");
+    let text = || {
+        let mut lines = vec![output::line("keys", &counts)];
         lines.extend(
             ChangeKind::ALL.iter().flat_map(|&it| report::listed(of(it).map(report::change))),
         );
         lines.extend(environment.iter().map(|it| output::line("environment", &it.to_string())));
         lines.join("\n")
-    })?;
+    };
+    if !args.markdown.takes_stdout() {
+        output::result(shared.json, &result, text)?;
+    }
     for run in runs.iter().filter(|run| run.finished_at.is_none()) {
         tracing::warn!("run {} is unfinished", run.id);
     }
@@ -92,11 +102,27 @@ pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
     let skips =
         later.iter().filter(|it| it.outcome == Outcome::Skipped && !changed.contains(&it.key));
     let hiding = skips.filter_map(users_kernel).find(|name| !known.contains(name));
-    if let (Some(name), Some(_)) = (hiding, args.fail_on) {
-        output::note(format_args!("The gate failed. The kernel {name} is new, and was skipped."));
-        return Ok(ExitCode::from(GATE_FAILED));
-    }
-    Ok(if changes.iter().any(fails) { ExitCode::from(GATE_FAILED) } else { ExitCode::SUCCESS })
+    let hiding = hiding.filter(|_| args.fail_on.is_some());
+    let hiding = hiding.map(|name| format!("The kernel {name} is new, and was skipped."));
+    hiding.iter().for_each(|why| output::note(format_args!("The gate failed. {why}")));
+    let passes = hiding.is_none() && !changes.iter().any(fails);
+
+    let mut page = Page::new("diff", args.fail_on.map(|_| passes), &counts);
+    let (worse, others): (Vec<_>, Vec<_>) =
+        changes.iter().partition(|it| is_worse(it) || fails(it));
+    let broke: HashSet<_> = worse.iter().filter(|it| is_worse(it)).map(|it| it.key).collect();
+    page.cells("What broke", later.iter().filter(|it| broke.contains(&it.key)));
+    page.changes("Changes to look at", worse);
+    page.changes("Other changes", others);
+    page.cells(
+        "Failing as before",
+        later.iter().filter(|it| it.is_alarming() && !broke.contains(&it.key)),
+    );
+    page.list("Not checked", hiding.map(|why| ("skipped", why)));
+    page.list("Environment", environment.iter().map(|it| ("changed", it.to_string())));
+    page.run(&format!("Before: {}", digest::counts(&earlier)), before);
+    page.run(&format!("After: {}", digest::counts(&later)), after);
+    Ok((if passes { ExitCode::SUCCESS } else { ExitCode::from(GATE_FAILED) }, page))
 }
 
 /// The name of a cell's kernel, if it was run here and is not a built-in one.

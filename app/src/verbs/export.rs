@@ -1,7 +1,6 @@
 //! `congruence export`.
 
-use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
@@ -11,7 +10,7 @@ use congruence_schema::TypedTime;
 
 use crate::context::{Context, closing, stop_signal};
 use crate::output::{self, count};
-use crate::terminal;
+use crate::{destination, terminal};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -97,35 +96,11 @@ async fn to_file(
     named: &Path,
     write: impl AsyncFnOnce(&mut (dyn Write + Send)) -> anyhow::Result<LeftOut>,
 ) -> anyhow::Result<LeftOut> {
-    let unwritable = || format!("{} cannot be written", named.display());
-    // A pipe or a device is written to, not replaced, and /dev/stdout may lead to someone's log.
-    let descriptor =
-        ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| named.starts_with(name));
-    if descriptor || (named.exists() && !named.is_file()) {
-        let stream = File::options().append(true).open(named).with_context(unwritable)?;
+    if let Some(stream) = destination::stream(named)? {
         return write(&mut terminal::guarded(stream)).await;
     }
-    let path =
-        named.canonicalize().or_else(|_| std::path::absolute(named)).with_context(unwritable)?;
-    ensure!(
-        !Ledger::files(&ledger.path().canonicalize()?).contains(&path),
-        "{} is the ledger itself\nhelp: name another file with --output",
-        named.display()
-    );
-    let mut start = [0; 16];
-    let _ = File::open(&path).and_then(|mut old| old.read_exact(&mut start));
-    ensure!(
-        start != *b"SQLite format 3\0",
-        "{} is a database\nhelp: name another file with --output",
-        named.display()
-    );
-    ensure!(
-        !start.starts_with(b"PRIVATE+KEY+"),
-        "{} is a ledger's private key\nhelp: name another file with --output",
-        named.display()
-    );
-    let folder = path.parent().filter(|folder| folder.is_dir());
-    folder.context("its folder does not exist").with_context(unwritable)?;
+    let path = destination::replaceable(named, ledger.path(), "--output")?;
+    let unwritable = || destination::unwritable(named);
 
     // An earlier export is replaced only by a whole new one.
     let stop = stop_signal()?;

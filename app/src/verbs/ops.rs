@@ -52,7 +52,7 @@ fn with_axes(tensor: &TensorSpec) -> String {
     format!("{tensor}{}{dtype}", axes.unwrap_or_default())
 }
 
-fn by_domain(ops: &[Op]) -> String {
+pub fn by_domain(ops: &[Op]) -> String {
     let mut ops = ops.to_vec();
     let domains = Vec::from_iter(ops.iter().map(|op| op.domain()));
     ops.sort_by_key(|op| domains.iter().position(|domain| *domain == op.domain()));
@@ -66,7 +66,7 @@ fn by_domain(ops: &[Op]) -> String {
     ops.chunk_by(|a, b| a.domain() == b.domain()).map(domain).collect()
 }
 
-fn in_full(op: Op) -> String {
+pub fn in_full(op: Op) -> String {
     let Signature { inputs, outputs, attributes } = op.signature();
     let shapes = |tensors: &[TensorSpec]| Vec::from_iter(tensors.iter().map(with_axes)).join(", ");
     let formula = op.formula().unwrap_or("none, so only another kernel can be its oracle");

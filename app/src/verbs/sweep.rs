@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use congruence_collector::Job;
 use congruence_schema::Value;
 
-use crate::args;
+use crate::args::{self, Shared};
 use crate::context::Context;
 use crate::job::KernelArgs;
 use crate::run::RunArgs;
@@ -34,8 +34,9 @@ pub struct Args {
     run: RunArgs,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
-    let attributes = args::attributes(args.attr)?;
-    let job = args.kernels.job(context, |selection| Job::sweep(selection, attributes))?;
-    crate::run::run(context, job, args.run, None).await
+pub fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
+    crate::run::run(shared, "sweep", args.run, |context: &Context| {
+        let attributes = args::attributes(args.attr)?;
+        Ok((None, args.kernels.job(context, |selection| Job::sweep(selection, attributes))?))
+    })
 }

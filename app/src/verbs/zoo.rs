@@ -30,8 +30,8 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
-    let in_full = !args.specimens.is_empty();
-    let specimens = if in_full { args.specimens } else { Specimen::all() };
+    let are_named = !args.specimens.is_empty();
+    let specimens = if are_named { args.specimens } else { Specimen::all() };
     let (mut lines, mut results, mut missed) = (Vec::new(), Vec::new(), 0);
     for specimen in &specimens {
         let outputs = specimen.run(args.seed);
@@ -42,11 +42,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
             .map(|folder| save(&folder.join(specimen.name), &outputs))
             .transpose()?;
         missed += usize::from(!specimen.is_recovered_by(&checked));
-        lines.push(if in_full {
-            format!("{}: {}\n\n{checked}", specimen.name, specimen.story)
-        } else {
-            line(specimen, &checked)
-        });
+        lines.push(if are_named { in_full(specimen, &checked) } else { line(specimen, &checked) });
         let mut result = as_json(specimen, &checked);
         result["check"] = json!(saved);
         results.push(result);
@@ -64,6 +60,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     }));
     output::result(context.json, &json!({ "specimens": results }), || lines.join("\n"))?;
     Ok(if missed == 0 { ExitCode::SUCCESS } else { ExitCode::from(GATE_FAILED) })
+}
+
+pub fn in_full(specimen: &Specimen, checked: &Checked) -> String {
+    format!("{}: {}\n\n{checked}", specimen.name, specimen.story)
 }
 
 fn line(specimen: &Specimen, checked: &Checked) -> String {

@@ -28,6 +28,8 @@ mod guards;
 mod harness;
 mod history;
 mod import;
+mod manual;
+mod markdown;
 mod mcp;
 mod news;
 mod own_kernels;

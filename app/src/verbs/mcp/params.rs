@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use congruence_collector::Config;
 use congruence_numerics::FileCheck;
-use congruence_schema::{Attributes, Dtype};
+use congruence_schema::{Attributes, Dtype, Profile, Suite};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -54,6 +54,24 @@ impl Compare {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct RunKernel {
+    /// The name of a [[kernel]] in the config. Leave it out to list them.
+    pub kernel: Option<String>,
+    /// Only this op, of a kernel that has several.
+    pub op: Option<String>,
+    /// Only cases of this element type, which the kernel's `dtypes` must list unless it is float32.
+    pub dtype: Option<Dtype>,
+    /// Only cases of this suite. Some are only in the profile nightly.
+    pub suite: Option<Suite>,
+    /// The set of cases: quick, the default, or nightly for every suite and larger shapes.
+    pub profile: Option<Profile>,
+    /// The seed of the inputs.
+    #[serde(default)]
+    pub seed: u64,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct RunSpecimen {
     /// The specimen. Leave it out to list them all.
     pub name: Option<String>,
@@ -65,7 +83,7 @@ pub struct RunSpecimen {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Query {
-    /// One cell's id, to get all of it. The other parameters are then not used.
+    /// One cell's id, or its first six digits or more, to get all of it. The other parameters are then not used.
     pub id: Option<String>,
     /// The value that each of these fields must have: axis, op, kernel, collector, backend, variant,
     /// dtype, suite, outcome, status, cause. For example {"outcome": "failed"}.
