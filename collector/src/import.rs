@@ -5,7 +5,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use congruence_ledger::{LooseRun, now, Error, Ledger, RecentRuns, Trust, VerifyError, verify_file};
+use congruence_ledger::{
+    Error, Ledger, LooseRun, RecentRuns, Trust, VerifyError, now, verify_file,
+};
 use congruence_schema::{
     Aliases, Cell, Disagreement, Entry, Id, JoinState, Matrix, RecordedCell, Run, RunOpening,
     StatusFile, StatusFileError, Summary, assign_tracks, status_file,

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use congruence_ledger::Ledger;
-use congruence_numerics::files::FileVersion;
 use congruence_ledger::now;
+use congruence_numerics::files::FileVersion;
 use congruence_schema::{Aliases, Refusal};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{mpsc, watch};

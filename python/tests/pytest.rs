@@ -29,7 +29,9 @@ fn the_python_package_passes_its_tests() {
     std::fs::copy(extension, package.join("_core.abi3.so")).unwrap();
 
     let mut pytest = Command::new(python);
-    pytest.args(["-B", "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider"]).arg(source.join("tests"));
+    pytest
+        .args(["-B", "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider"])
+        .arg(source.join("tests"));
     pytest.env("PYTHONPATH", scratch.path()).env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1");
     pytest.env("CONGRUENCE_BIN", beside_this_test.with_file_name("../congruence"));
     assert!(pytest.current_dir(scratch.path()).status().unwrap().success());

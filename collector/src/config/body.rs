@@ -53,8 +53,8 @@ impl Table {
             Ok((text(file, Language::Metal { math }, entry)?, Backend::Metal))
         } else if let Some(file) = &self.python {
             let (arrays, backend) = self.arrays()?;
-            let invocation =
-                config.python("congruence._worker", vec![path(file).into(), entry.into(), arrays.into()]);
+            let invocation = config
+                .python("congruence._worker", vec![path(file).into(), entry.into(), arrays.into()]);
             Ok((Body::Command { invocation, file: Some(path(file)) }, stated(backend)))
         } else if let Some(device) = &self.torch {
             let backend = torch_backend(device.get_ref()).map_err(|it| device.refuse(it))?;

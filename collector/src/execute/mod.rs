@@ -10,7 +10,7 @@ mod timing;
 
 use std::sync::Arc;
 
-use congruence_ledger::{now, Error, Ledger};
+use congruence_ledger::{Error, Ledger, now};
 use congruence_runners::WorkerCommand;
 use congruence_schema::{
     BackendReport, Cell, Entry, Finding, RecordedCell, Run, RunClosing, RunOpening, SWEEP, Shard,

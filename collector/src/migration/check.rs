@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use congruence_ledger::{LooseRun, Error, Ledger};
+use congruence_ledger::{Error, Ledger, LooseRun};
 use congruence_schema::{Aliases, MigrationCell, RecordedCell};
 use jiff::Timestamp;
 
 use super::comparison::Comparison;
 use super::diff;
 use super::output::Output;
+use crate::Collector;
 use crate::config::migration::CHECKED;
 use crate::source::Language;
-use crate::Collector;
 
 /// What to compare.
 #[derive(Debug, Clone)]

@@ -1,6 +1,6 @@
 //! Accepting a generator's output as its baseline, and reading that back.
 
-use congruence_ledger::{now, Error, Ledger};
+use congruence_ledger::{Error, Ledger, now};
 use congruence_schema::{Entry, Hash, Id, Pin, PinnedFile, UnknownName};
 
 use super::Migration;

@@ -10,7 +10,6 @@ use congruence_schema::{
 };
 use jiff::Timestamp;
 
-
 /// Some keys: those of the cells that are named, or of all, that meet every filter.
 #[derive(Debug, Default)]
 pub struct Choice {

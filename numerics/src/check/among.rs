@@ -48,7 +48,9 @@ impl<'a> Check<'a> {
                 let found = beside(pair.ours).filter(|it| !it.agrees()).map(|it| it.cell.verdict);
                 let found = found.into_iter().flat_map(|it| it.causes);
                 let found = Vec::from_iter(found.filter(|it| !is_unexplained(&it.cause)));
-                verdict.causes.splice(..usize::from(!found.is_empty()).min(verdict.causes.len()), found);
+                verdict
+                    .causes
+                    .splice(..usize::from(!found.is_empty()).min(verdict.causes.len()), found);
             }
             for cause in verdict.causes.iter_mut().filter(|it| is_unexplained(&it.cause)) {
                 cause.remedy = "Shrink the case, and look at the worst element.".to_owned();
@@ -59,7 +61,10 @@ impl<'a> Check<'a> {
         verdict.causes.retain(|it| it.confidence == Confidence::Proven || is_seen(&it.cause));
         let agrees = |output| beside(output).is_some_and(|it| it.agrees());
         if verdict.accuracy_class == AccuracyClass::Improved
-            && verdict.mean_abs_err_stock.zip(verdict.mean_abs_err_ours).is_some_and(|(stock, ours)| stock.0 > 8.0 * ours.0)
+            && verdict
+                .mean_abs_err_stock
+                .zip(verdict.mean_abs_err_ours)
+                .is_some_and(|(stock, ours)| stock.0 > 8.0 * ours.0)
             && agrees(pair.ours)
             && !agrees(pair.stock)
         {

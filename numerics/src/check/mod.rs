@@ -67,7 +67,18 @@ impl<'a> Check<'a> {
     pub fn new(reference: &'a Tensor, candidate: &'a Tensor) -> Self {
         let (call, ensemble, tolerance, rerun, printed) = Default::default();
         let (hashed, diagnosed, doubts) = (true, true, true);
-        Self { reference, candidate, call, ensemble, tolerance, rerun, printed, hashed, diagnosed, doubts }
+        Self {
+            reference,
+            candidate,
+            call,
+            ensemble,
+            tolerance,
+            rerun,
+            printed,
+            hashed,
+            diagnosed,
+            doubts,
+        }
     }
 
     /// The op and inputs that both came from. They give truth, the bound, and replay.
@@ -138,7 +149,8 @@ impl<'a> Check<'a> {
             (None, Some(_)) => Tolerance::Bound(Library::Standard),
             (None, None) => Tolerance::without_truth(dtype),
         };
-        let (mut verdict, mut survey) = compare::judged(pair, truth.as_ref(), tolerance, self.blur());
+        let (mut verdict, mut survey) =
+            compare::judged(pair, truth.as_ref(), tolerance, self.blur());
         spread.iter().for_each(|spread| Self::test_noise(spread, &mut verdict, &mut survey));
         verdict.declared_tolerance = Some(tolerance.to_string());
         if self.hashed {

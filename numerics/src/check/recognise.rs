@@ -46,7 +46,8 @@ impl Call {
         }
         // Of those that fit as well, the first in the catalogue and with the most defaults.
         found.sort_by(|a, b| a.0.max(SAME / 8.0).total_cmp(&b.0.max(SAME / 8.0)));
-        let calls = found.iter().take(8).filter_map(|(_, op, order, it)| bind(*op, order, inputs, it));
+        let calls =
+            found.iter().take(8).filter_map(|(_, op, order, it)| bind(*op, order, inputs, it));
         calls.into_iter().find(|call| call.distance(truth, 0) <= SAME)
     }
 
@@ -84,7 +85,9 @@ fn orders(specs: &'static [TensorSpec], left: &[usize]) -> Vec<Vec<(&'static str
     let mut all = Vec::new();
     for &at in left {
         let others = Vec::from_iter(left.iter().copied().filter(|&other| other != at));
-        all.extend(orders(later, &others).into_iter().map(|it| [vec![(spec.name, at)], it].concat()));
+        all.extend(
+            orders(later, &others).into_iter().map(|it| [vec![(spec.name, at)], it].concat()),
+        );
     }
     all.extend(if spec.optional { orders(later, left) } else { Vec::new() });
     all
@@ -111,7 +114,9 @@ fn settings(attributes: &[Attribute], numbers: &[f64]) -> Vec<Attributes> {
         let values = values.into_iter().filter(|value| kind.accept(value).is_ok());
         let with = |value: Value| {
             let given = all.iter().cloned();
-            given.map(move |it| it.into_iter().chain([((*name).to_owned(), value.clone())]).collect())
+            given.map(move |it| {
+                it.into_iter().chain([((*name).to_owned(), value.clone())]).collect()
+            })
         };
         all.extend(Vec::from_iter(values.flat_map(with)));
     }

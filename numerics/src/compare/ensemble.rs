@@ -201,7 +201,11 @@ impl<'a> Spread<'a> {
     }
 
     /// The sums of one evaluation over every region, given its error at each element.
-    fn sums(&self, format: Format, error: impl Fn(usize) -> f64 + Sync) -> Vec<(Partition, Vec<Sums>)> {
+    fn sums(
+        &self,
+        format: Format,
+        error: impl Fn(usize) -> f64 + Sync,
+    ) -> Vec<(Partition, Vec<Sums>)> {
         // Functions and long sums lean in f32, and a 16-bit store hides that.
         let lean = if format.digits() < 12 { LEAN } else { 1.0 };
         regions::sums(self.pair.ours.shape(), |at| {
@@ -236,7 +240,8 @@ impl<'a> Spread<'a> {
         let ours = of(self.pair.ours);
         // Errors that move together only widen the limits, so most outputs pass without the samples.
         let lone = |sums: &Sums| self.strengths(sums, &Sums::default(), Chance::default());
-        regions::highest_scoring(&ours, |sums| lone(sums).into_iter().fold(0.0, f64::max)).next()?;
+        regions::highest_scoring(&ours, |sums| lone(sums).into_iter().fold(0.0, f64::max))
+            .next()?;
 
         let stock = of(self.pair.stock);
         let mut chances =
@@ -260,7 +265,8 @@ impl<'a> Spread<'a> {
         });
         let (_, cut, number, leans) =
             tests.filter(|it| it.0 > 1.0).max_by(|a, b| a.0.total_cmp(&b.0))?;
-        let (region, sums) = (Region { partition: ours[cut].0.clone(), number }, ours[cut].1[number]);
+        let (region, sums) =
+            (Region { partition: ours[cut].0.clone(), number }, ours[cut].1[number]);
         let slope = sums.along / sums.information;
         let sentence = match leans {
             true => format!(

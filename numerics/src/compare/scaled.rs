@@ -117,8 +117,8 @@ impl Scales {
         let runs = (SAMPLE / (len / cols) / RUN).max(2 * FEWEST / RUN);
         let row =
             |row: usize| Sizes::over(sampled(cols, runs).map(|col| stock.value(row * cols + col)));
-        let sizes: Vec<Sizes> = 
-(0..len / cols).into_par_iter().with_min_len(256).map(row).collect();
+        let sizes: Vec<Sizes> =
+            (0..len / cols).into_par_iter().with_min_len(256).map(row).collect();
         let mut all = Sizes::default();
         sizes.iter().for_each(|&row| all += row);
         let overall = all.sum / all.count.max(1.0);

@@ -50,7 +50,8 @@ impl Counts {
         rel: f32,
         value: impl Fn(u32) -> f32 + Sync + Copy,
     ) -> Self {
-        let [ours, stock] = [pair.ours, pair.stock].map(|it| bytemuck::cast_slice::<_, W>(it.bytes()));
+        let [ours, stock] =
+            [pair.ours, pair.stock].map(|it| bytemuck::cast_slice::<_, W>(it.bytes()));
         let (infinity, sign) = (format.encode(f64::INFINITY) as i32, format.encode(-0.0) as u32);
         let chunk = |(ours, stock): (&[W], &[W])| {
             widest(
