@@ -71,7 +71,9 @@ def lent_alike(a: Any, b: Any) -> tuple[Tensor, Tensor] | None:
             if name == "bfloat16":
                 a, b = a.view(torch.int16), b.view(torch.int16)
             a, b = a.detach().numpy(), b.detach().numpy()
-        return (Tensor(a, name, a.shape), Tensor(b, name, b.shape)) if a.strides == b.strides else None
+        return (
+            (Tensor(a, name, a.shape), Tensor(b, name, b.shape)) if a.strides == b.strides else None
+        )
     except (BufferError, RuntimeError, TypeError, ValueError):
         # It is sparse, strided or on a device.
         return None

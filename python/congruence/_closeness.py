@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import numbers
 import sys
 import warnings
@@ -12,7 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import FLOATS, dtype_name, is_array, is_torch, lent_alike, place_of, tensor_of, values_of
+from ._arrays import (
+    FLOATS,
+    dtype_name,
+    is_array,
+    is_torch,
+    lent_alike,
+    place_of,
+    tensor_of,
+    values_of,
+)
 from ._core import Call, Checked, Tensor, check, plainly_agree
 from ._report import Cell, Report, Session
 
@@ -117,8 +127,9 @@ def _call(op: Any, inputs: Any, attributes: Any) -> Call | None:
     tensors = {str(name): tensor_of(x, f"inputs[{name!r}]") for name, x in named if x is not None}
     plain = {}
     for name, value in (attributes or {}).items():
-        plain[str(name)] = value.item() if is_array(value) and np.size(value) == 1 else value
-        if not isinstance(plain[str(name)], str | int | float) or value in (np.inf, -np.inf) or value != value:
+        is_scalar = hasattr(value, "item") and math.prod(value.shape) == 1
+        it = plain[str(name)] = value.item() if is_scalar else value
+        if not (isinstance(it, str | int) or (isinstance(it, float) and math.isfinite(it))):
             raise ValueError(f"attributes[{name!r}] must be a finite number, a bool or a word")
     return Call(op, tensors, json.dumps(plain))
 
@@ -139,8 +150,8 @@ def _pairs(
             missing = [it for it in expected if it not in actual]
             extra = [it for it in actual if it not in expected]
             yield path, key, None, None, f"actual lacks the keys {missing}, and has {extra} too."
-        for key in (it for it in expected if it in actual):
-            yield from _pairs(actual[key], expected[key], f"{path}[{key!r}]", key)
+        for name in (it for it in expected if it in actual):
+            yield from _pairs(actual[name], expected[name], f"{path}[{name!r}]", name)
     elif all(isinstance(it, Sequence) and not isinstance(it, str) for it in (actual, expected)):
         if len(actual) != len(expected):
             yield path, key, None, None, f"The lengths differ: {len(actual)} and {len(expected)}."
@@ -148,12 +159,20 @@ def _pairs(
             yield from _pairs(*pair, f"{path}[{at}]", at)
     elif actual is None or expected is None:
         if actual is not expected:
-            yield path, key, None, None, f"Only {'actual' if actual is None else 'expected'} is None."
+            yield (
+                path,
+                key,
+                None,
+                None,
+                f"Only {'actual' if actual is None else 'expected'} is None.",
+            )
     else:
         for name, it in (("actual", actual), ("expected", expected)):
             if not (is_array(it) or isinstance(it, numbers.Number)):
                 other = type(expected if it is actual else actual).__name__
-                problem = f"{name}{path} is a {type(it).__name__}, and cannot be compared with a {other}"
+                problem = (
+                    f"{name}{path} is a {type(it).__name__}, and cannot be compared with a {other}"
+                )
                 raise TypeError(problem)
         yield path, key, actual, expected, None
 
@@ -181,18 +200,26 @@ class _Rules:
         if any(is_torch(it) and it.is_meta for it in (actual, expected)):
             return None
         ours, stock = tensor_of(actual, f"actual{path}"), tensor_of(expected, f"expected{path}")
-        is_complex = [hasattr(it, "dtype") and "complex" in dtype_name(it) for it in (actual, expected)]
+        is_complex = [
+            hasattr(it, "dtype") and "complex" in dtype_name(it) for it in (actual, expected)
+        ]
         if any(is_complex):
             ours, stock = self._complex(ours, stock, is_complex)
         if ours.shape != stock.shape:
             return Cell(path, Checked.error(f"The shapes differ: {ours.shape} and {stock.shape}."))
         if ours.dtype != stock.dtype:
             if self.check_dtype and not all(hasattr(it, "dtype") for it in (actual, expected)):
-                return Cell(path, Checked.error(f"The dtypes differ: {ours.dtype} and {stock.dtype}."))
+                return Cell(
+                    path, Checked.error(f"The dtypes differ: {ours.dtype} and {stock.dtype}.")
+                )
             ours, stock = self._in_one_dtype(ours, stock)
-        if 0 in ours.shape or (not (call or self.is_screened) and _plainly_agree(ours, stock, self.tolerance)):
+        if 0 in ours.shape or (
+            not (call or self.is_screened) and _plainly_agree(ours, stock, self.tolerance)
+        ):
             return None
-        return self._judged(Cell(path, self._check(ours, stock, call), place_of(actual), call), ours, stock)
+        return self._judged(
+            Cell(path, self._check(ours, stock, call), place_of(actual), call), ours, stock
+        )
 
     def _check(self, ours: Tensor, stock: Tensor, call: Call | None) -> Checked:
         # No cause changes the verdict under a stated limit, so one is sought only for a failure.
@@ -206,7 +233,9 @@ class _Rules:
         if cell.checked.outcome == "failed":
             cell.tensors = {"reference": stock, "candidate": ours}
         elif not self.equal_nan and ours.has_nan():
-            cell.checked = Checked.error("actual holds NaN, as it is expected to. Give equal_nan=True if that is right.")
+            cell.checked = Checked.error(
+                "actual holds NaN, as it is expected to. Give equal_nan=True if that is right."
+            )
         elif cell.checked.has("no_content"):
             cell.passes = True
             if not self.equal_nan:
@@ -214,24 +243,28 @@ class _Rules:
         return cell
 
     def _mismatch(self, actual: Any, expected: Any) -> str | None:
-        facts = {}
+        facts: dict[str, Any] = {}
         if hasattr(actual, "shape") and hasattr(expected, "shape"):
             facts["shapes"] = list(actual.shape), list(expected.shape)
         if self.check_dtype and hasattr(actual, "dtype") and hasattr(expected, "dtype"):
-            facts["dtypes"] = dtype_name(actual), dtype_name(expected)  # type: ignore[assignment]
+            facts["dtypes"] = dtype_name(actual), dtype_name(expected)
         if is_torch(actual) and is_torch(expected):
             if self.check_device:
                 facts["devices"] = actual.device, expected.device
             if self.check_layout:
                 facts["layouts"] = actual.layout, expected.layout
             if actual.is_quantized or expected.is_quantized:
-                facts["schemes"] = tuple(it.is_quantized and it.qscheme() for it in (actual, expected))  # type: ignore[assignment]
+                facts["schemes"] = tuple(
+                    it.is_quantized and it.qscheme() for it in (actual, expected)
+                )
         if self.check_stride:
             facts["strides"] = _strides(actual), _strides(expected)
         differing = (f"The {it} differ: {a} and {b}." for it, (a, b) in facts.items() if a != b)
         return next(differing, None)
 
-    def _complex(self, ours: Tensor, stock: Tensor, is_complex: list[bool]) -> tuple[Tensor, Tensor]:
+    def _complex(
+        self, ours: Tensor, stock: Tensor, is_complex: list[bool]
+    ) -> tuple[Tensor, Tensor]:
         """`rtol` and `atol` limit the modulus of a difference, and the other tolerances each part."""
         is_modulus = self.tolerance is not None and self.tolerance.startswith(("abs", "rel"))
         if all(is_complex) and not is_modulus:
@@ -241,7 +274,9 @@ class _Rules:
             for it, has_parts in zip((ours, stock), is_complex, strict=True)
         )
         if not is_modulus:
-            return tensor_of(a).cast(ours.dtype if is_complex[0] else stock.dtype), tensor_of(b).cast(stock.dtype if is_complex[1] else ours.dtype)
+            return tensor_of(a).cast(ours.dtype if is_complex[0] else stock.dtype), tensor_of(
+                b
+            ).cast(stock.dtype if is_complex[1] else ours.dtype)
         with np.errstate(invalid="ignore"):
             is_same = (a == b) | (np.isnan(a) & np.isnan(b))
             moved = np.where(np.isfinite(b), abs(b) + abs(a - b), -1.0)
@@ -252,7 +287,9 @@ class _Rules:
         dtypes = {ours.dtype, stock.dtype}
         if not dtypes & FLOATS:
             common = np.promote_types(ours.dtype, stock.dtype).name
-        elif self.tolerance is not None and self.tolerance.startswith(("abs", "rel", "rms", "exact")):
+        elif self.tolerance is not None and self.tolerance.startswith(
+            ("abs", "rel", "rms", "exact")
+        ):
             common = "float64"
         else:
             common = max(dtypes & FLOATS, key=FINEST_FIRST.index)

@@ -60,8 +60,12 @@ class _Pair:
     def arguments(self, inputs: Any) -> Any:
         inputs = [inputs] if is_array(inputs) else inputs
         if not isinstance(inputs, list | tuple | Mapping):
-            raise TypeError(f"inputs must be a list of arguments or a dict, not {type(inputs).__name__}")
-        if self.kernel.backward and not any(is_torch(it) or is_jax(it) for _, it in arrays_in(inputs)):
+            raise TypeError(
+                f"inputs must be a list of arguments or a dict, not {type(inputs).__name__}"
+            )
+        if self.kernel.backward and not any(
+            is_torch(it) or is_jax(it) for _, it in arrays_in(inputs)
+        ):
             raise ValueError("backward needs inputs that are PyTorch's or JAX's")
         return inputs
 
@@ -101,7 +105,11 @@ class _Pair:
     def search(self, make: Callable[..., Any], sizes: dict[str, int], special: bool) -> Report:
         first = self.arguments(make(**sizes))
         report, failing = self.guarded(first), Trial(sizes)
-        is_random = any("is random" in it for it in report.notes) or report.outcome == "error" and "is random" in str(report)
+        is_random = (
+            any("is random" in it for it in report.notes)
+            or report.outcome == "error"
+            and "is random" in str(report)
+        )
         if is_random:
             return report
         latest, skipped = report, []
@@ -121,12 +129,16 @@ class _Pair:
             others = (it for it in trials(sizes, first, special) if fails(it))
             if (found := next(others, None)) is None:
                 if skipped:
-                    report.notes.append(f"The reference has no answer for: {'; '.join(map(str, skipped))}.")
+                    report.notes.append(
+                        f"The reference has no answer for: {'; '.join(map(str, skipped))}."
+                    )
                 return report
             failing = found
         smallest = shrunk(failing, fails)
         latest.sizes = smallest.sizes
-        latest.notes.append(f"It fails first at {failing}, and the smallest case found is {smallest}.")
+        latest.notes.append(
+            f"It fails first at {failing}, and the smallest case found is {smallest}."
+        )
         return latest
 
     def _tried(self, make: Callable[..., Any], trial: Trial) -> Report | None:
@@ -142,7 +154,15 @@ class _Pair:
             cells = [Cell("output", Checked.error(f"The kernel raised {described(error)}"))]
         else:
             cells = case.cells(ours, is_special=trial.special is not None)
-        if not cells or any(not it.agrees and (it.checked.has("oracle_outside_bound") and trial.special or it.checked.has("no_content")) for it in cells):
+        if not cells or any(
+            not it.agrees
+            and (
+                it.checked.has("oracle_outside_bound")
+                and trial.special
+                or it.checked.has("no_content")
+            )
+            for it in cells
+        ):
             return None
         for cell in cells:
             cell.name += f", at {trial}"

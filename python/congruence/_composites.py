@@ -42,7 +42,9 @@ def _var_mean(x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool 
     return variance, mean.view(variance.shape)
 
 
-def _vector_norm(x: Any, order: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+def _vector_norm(
+    x: Any, order: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None
+) -> Any:
     if order != 2 or x.is_complex():
         return NotImplemented
     return (x * x).sum(dim, keepdim=keepdim).sqrt()

@@ -10,11 +10,11 @@ from ._noise import Kind, Noise, kind_of
 from ._replay import Replay
 
 # They change no value, beyond those that `kind_of` knows.
-MOVES = {
-    *"bfloat16 cast chunk concat contiguous detach dropout expand flatten float get getitem half identity".split(),
-    *"narrow permute t to type type_as unbind unflatten unsqueeze view view_as".split(),
-}
-SELECTS = {"abs", "clamp", "clip", "hardtanh", "masked_fill", "maximum", "minimum", "neg", "relu", "where"}
+MOVES = """
+    bfloat16 cast chunk concat contiguous detach dropout expand flatten float get getitem half identity
+    narrow permute t to type type_as unbind unflatten unsqueeze view view_as"""
+# They round nothing, and can still be wrong.
+SELECTS = "abs clamp clip hardtanh masked_fill maximum minimum neg relu where"
 
 
 @dataclass(eq=False)
@@ -28,7 +28,11 @@ class Node:
 
 def _computes(name: str) -> bool:
     name = name.lower()
-    return name in SELECTS or "pool" in name or (name not in MOVES and kind_of(name) is not Kind.EXACT)
+    return (
+        name in SELECTS.split()
+        or "pool" in name
+        or (name not in MOVES.split() and kind_of(name) is not Kind.EXACT)
+    )
 
 
 def _flat(x: torch.Tensor) -> torch.Tensor:
@@ -44,17 +48,29 @@ def culprit(nodes: list[Node], wrong: torch.Tensor, replay: Replay) -> str | Non
     [truth] = replay.evaluate(None, lambda name, x: steps.append((name, _flat(x.real))))
     replay.evaluate(Noise(1), lambda _, x: noisy.append(_flat(x.real)))
     known = [(x, float((x - it).norm())) for (_, x), it in zip(steps, noisy, strict=True)]
-    given = [(_flat(it.source.cpu().real), 0.0) for it in replay.leaves if it.is_data and it.source is not None]
+    given = [
+        (_flat(it.source.cpu().real), 0.0)
+        for it in replay.leaves
+        if it.is_data and it.source is not None
+    ]
     last = next((name for name, _ in reversed(steps) if _computes(name)), None)
 
     def is_among(node: Node, values: list[tuple[torch.Tensor, float]]) -> bool:
         ours = _flat(node.value)
         rounding = torch.finfo(node.value.dtype).eps * float(ours.norm()) / 2
-        return any(x.shape == ours.shape and float((x - ours).norm()) <= 2 * noise + rounding for x, noise in values)
+        return any(
+            x.shape == ours.shape and float((x - ours).norm()) <= 2 * noise + rounding
+            for x, noise in values
+        )
 
     # A second run of an ONNX file fuses other nodes, and gives slightly other bits.
     near = 0.1 * float((_flat(wrong.real) - _flat(torch.tensor(truth).real)).norm())
-    ends = [it for it in nodes if it.value.shape == wrong.shape and float((_flat(it.value) - _flat(wrong.real)).norm()) <= near]
+    ends = [
+        it
+        for it in nodes
+        if it.value.shape == wrong.shape
+        and float((_flat(it.value) - _flat(wrong.real)).norm()) <= near
+    ]
     if not ends or (is_among(ends[-1], known + given) and not is_among(ends[-1], known[-1:])):
         return last
     # The wrong tensor is wrong however near it comes, and so is what it was merely moved from.

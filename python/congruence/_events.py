@@ -83,7 +83,9 @@ def _positional(function: Any) -> list[str]:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         return []
-    return [it.name for it in parameters if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)]
+    return [
+        it.name for it in parameters if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)
+    ]
 
 
 def _tensors(tree: Any) -> list[tuple[str, torch.Tensor]]:
@@ -108,7 +110,9 @@ def run(model: Any, inputs: Any, modules: Mapping[str, torch.nn.Module], listen:
         ]
         others = listen(event, slots, stack) or {}
         stack.append(event)
-        given = {it: mapped(value, others.get, it) if others else value for it, value in given.items()}
+        given = {
+            it: mapped(value, others.get, it) if others else value for it, value in given.items()
+        }
         return tuple(given[it] for it in labels), {it: given[it] for it in kwargs}
 
     def leave(name: str, _: Any, __: Any, output: Any) -> Any:
@@ -127,9 +131,13 @@ def run(model: Any, inputs: Any, modules: Mapping[str, torch.nn.Module], listen:
         # The user's own hooks are part of what a module does, so they run between these two.
         for name, module in modules.items():
             entering = functools.partial(enter, name)
-            hooks.callback(module.register_forward_pre_hook(entering, prepend=True, with_kwargs=True).remove)
+            hooks.callback(
+                module.register_forward_pre_hook(entering, prepend=True, with_kwargs=True).remove
+            )
             hooks.callback(module.register_forward_hook(functools.partial(leave, name)).remove)
-        args, kwargs = enter("", model, *(((), dict(inputs)) if isinstance(inputs, Mapping) else (inputs, {})))
+        args, kwargs = enter(
+            "", model, *(((), dict(inputs)) if isinstance(inputs, Mapping) else (inputs, {}))
+        )
         leave("", model, args, model(*args, **kwargs))
 
 

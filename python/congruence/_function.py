@@ -28,10 +28,14 @@ def copied(inputs: Any) -> Any:
         if isinstance(x, np.ndarray) and x.size and min(x.strides, default=0) >= 0:
             length = sum((n - 1) * step for n, step in zip(x.shape, x.strides, strict=True))
             strided = np.lib.stride_tricks.as_strided
-            return strided(strided(x, (length // x.itemsize + 1,), (x.itemsize,)).copy(), x.shape, x.strides)
+            return strided(
+                strided(x, (length // x.itemsize + 1,), (x.itemsize,)).copy(), x.shape, x.strides
+            )
         return x.copy() if hasattr(x, "copy") and not is_jax(x) else x
 
-    return mapped(inputs, lambda _, x: copies[id(x)] if id(x) in copies else copies.setdefault(id(x), copy(x)))
+    return mapped(
+        inputs, lambda _, x: copies[id(x)] if id(x) in copies else copies.setdefault(id(x), copy(x))
+    )
 
 
 def called(function: Callable[..., Any], inputs: Any) -> Any:
@@ -72,15 +76,23 @@ class Function:
     def _with_torch_gradients(self, inputs: Any, note: Callable[[Any], None]) -> dict[str, Any]:
         import torch
 
-        floats = {name: it for name, it in arrays_in(inputs, "inputs") if is_torch(it) and is_float(it)}
+        floats = {
+            name: it for name, it in arrays_in(inputs, "inputs") if is_torch(it) and is_float(it)
+        }
         marked = {name: it for name, it in floats.items() if it.requires_grad}
         wanted = {name: it.requires_grad_() for name, it in (marked or floats).items()}
         if isinstance(self.function, torch.nn.Module):
-            wanted |= {name: it for name, it in self.function.named_parameters() if it.requires_grad}
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+            wanted |= {
+                name: it for name, it in self.function.named_parameters() if it.requires_grad
+            }
+        with torch.enable_grad():
             outputs = self._outputs(inputs)
-        ends = [(at, it) for at, it in enumerate(outputs.values()) if is_torch(it) and it.requires_grad]
-        cotangents = [torch.from_numpy(_cotangent(at, it)).to(it.device, it.dtype) for at, it in ends]
+        ends = [
+            (at, it) for at, it in enumerate(outputs.values()) if is_torch(it) and it.requires_grad
+        ]
+        cotangents = [
+            torch.from_numpy(_cotangent(at, it)).to(it.device, it.dtype) for at, it in ends
+        ]
         for cotangent in cotangents:
             note(cotangent)
         if not ends or not wanted:
@@ -99,7 +111,10 @@ class Function:
 
         floats = {name: it for name, it in arrays_in(inputs, "inputs") if is_float(it)}
         ends, pull_back, outputs = jax.vjp(of_floats, floats, has_aux=True)
-        drawn = {name: jax.numpy.asarray(_cotangent(at, it), it.dtype) for at, (name, it) in enumerate(ends.items())}
+        drawn = {
+            name: jax.numpy.asarray(_cotangent(at, it), it.dtype)
+            for at, (name, it) in enumerate(ends.items())
+        }
         [gradients] = pull_back(drawn)
         return dict(outputs) | {f"grad of {name}": it for name, it in gradients.items()}
 
@@ -130,17 +145,24 @@ class Function:
         return NumPyReplay(results, inputs, narrow, is_wide)
 
 
-def _taped(results: Callable[[Any, Callable[[Any], None]], list[Any]], inputs: Any, narrow: str | None) -> Evaluator:
+def _taped(
+    results: Callable[[Any, Callable[[Any], None]], list[Any]], inputs: Any, narrow: str | None
+) -> Evaluator:
     import torch
 
     from ._replay import Replay
     from ._tape import Tape
 
     tape, exits = Tape(), []
-    ways_out = {getattr(torch.Tensor, it) for it in ("numpy", "__array__", "__dlpack__", "data_ptr", "tolist")}
+    ways_out = {
+        getattr(torch.Tensor, it)
+        for it in ("numpy", "__array__", "__dlpack__", "data_ptr", "tolist")
+    }
 
     class Watch(torch.overrides.TorchFunctionMode):
-        def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
             if func in ways_out and is_float(args[0]):
                 exits.append(func.__name__)
             return func(*args, **kwargs or {})

@@ -17,7 +17,9 @@ from ._report import Cell
 
 def _first_row(tensor: Tensor) -> Tensor:
     contents = np.frombuffer(tensor.to_bytes(), np.uint8)
-    return Tensor(contents[: contents.size // tensor.shape[0]], tensor.dtype, (1, *tensor.shape[1:]))
+    return Tensor(
+        contents[: contents.size // tensor.shape[0]], tensor.dtype, (1, *tensor.shape[1:])
+    )
 
 
 def row_alone(kernel: Function, case: Case, ours: Run, cells: list[Cell]) -> list[Cell]:
@@ -26,7 +28,11 @@ def row_alone(kernel: Function, case: Case, ours: Run, cells: list[Cell]) -> lis
     batch = next((it.shape[0] for it in arrays.values()), 0)
     batched = [name for name, it in arrays.items() if it.shape[0] == batch]
     rank = max((len(arrays[name].shape) for name in batched), default=0)
-    names = [it for it in case.names if it.startswith("output") and case.expected[it].shape[:1] == [batch]]
+    names = [
+        it
+        for it in case.names
+        if it.startswith("output") and case.expected[it].shape[:1] == [batch]
+    ]
     if batch < 2 or not names:
         return []
     forward = Function(case.reference.function, backward=False)
@@ -35,7 +41,7 @@ def row_alone(kernel: Function, case: Case, ours: Run, cells: list[Cell]) -> lis
     for chosen in dict.fromkeys(map(tuple, choices)):
 
         def cut(inputs: Any, chosen: tuple[str, ...] = chosen) -> Any:
-            return mapped(inputs, lambda name, x: x[:1] if name in chosen else x)
+            return mapped(inputs, lambda path, x: x[:1] if path in chosen else x)
 
         row = cut(case.inputs)
         try:
@@ -47,7 +53,10 @@ def row_alone(kernel: Function, case: Case, ours: Run, cells: list[Cell]) -> lis
             alone = Run(Function(kernel.function, backward=False), row, cut(copied(case.inputs)))
         except Exception:  # noqa: BLE001, S112
             continue
-        if any(alone.tensors.get(it) is None or alone.tensors[it].shape != stock.tensors[it].shape for it in names):
+        if any(
+            alone.tensors.get(it) is None or alone.tensors[it].shape != stock.tensors[it].shape
+            for it in names
+        ):
             return []
         moved = [it for it in names if not same(_first_row(ours.tensors[it]), alone.tensors[it])]
         for cell in (it for it in cells if it.name in names):
@@ -79,11 +88,16 @@ def other_strides(kernel: Function, case: Case, ours: Run, notes: list[str]) -> 
     except Exception as error:  # noqa: BLE001
         notes.append(f"The kernel refuses inputs that are not contiguous, with {described(error)}")
         return []
-    if all(name in strided.tensors and same(it, strided.tensors[name]) for name, it in ours.tensors.items()):
+    if all(
+        name in strided.tensors and same(it, strided.tensors[name])
+        for name, it in ours.tensors.items()
+    ):
         return []
     failing = _failing(case.cells(strided), "inputs that are not contiguous")
     for cell in failing:
-        cell.checked.note("The kernel is right on the inputs as given. If it never gets other strides, give strides=False.")
+        cell.checked.note(
+            "The kernel is right on the inputs as given. If it never gets other strides, give strides=False."
+        )
     if not failing:
         notes.append("Inputs that are not contiguous give other bits, which are as right.")
     return failing

@@ -23,7 +23,9 @@ Held = tuple[Any, bool]
 
 
 class JaxReplay:
-    def __init__(self, run: Callable[[Any], list[Any]], inputs: Any, narrow: str | None, is_wide: bool) -> None:
+    def __init__(
+        self, run: Callable[[Any], list[Any]], inputs: Any, narrow: str | None, is_wide: bool
+    ) -> None:
         arrays = dict(arrays_in(inputs))
 
         def of_arrays(*traced: Any) -> list[Any]:
@@ -35,7 +37,9 @@ class JaxReplay:
         self.seen: dict[float, None] = {}
 
     def operands(self, output: int) -> list[Any]:
-        return [it for it in [*self.arrays, *self.jaxpr.consts] if np.ndim(it) and it.dtype.kind != "c"]
+        return [
+            it for it in [*self.arrays, *self.jaxpr.consts] if np.ndim(it) and it.dtype.kind != "c"
+        ]
 
     def numbers(self) -> list[float]:
         return list(self.seen)
@@ -80,7 +84,9 @@ class JaxReplay:
 
         arrays, are_stored = [it for it, _ in operands], [it for _, it in operands]
         dtypes = [dtype_name(it.aval) for it in equation.outvars]
-        narrow = next((it for it in dtypes if it in NARROW), self.narrow if any(are_stored) else None)
+        narrow = next(
+            (it for it in dtypes if it in NARROW), self.narrow if any(are_stored) else None
+        )
         kind = kind_of(primitive.name)
         terms = max(max(it.shape, default=1) for it in arrays) if kind is Kind.DOT else None
         results = noisy_step(noise, kind, compute, arrays, are_stored, narrow, terms)

@@ -97,7 +97,11 @@ class Ensemble:
 
     def recognise(self, output: int) -> Call | None:
         truth, operands = self.truth[output], self.evaluator.operands(output)
-        if truth.dtype.kind != "f" or self.evaluator.is_wide or not 0 < len(operands) <= MAX_OPERANDS:
+        if (
+            truth.dtype.kind != "f"
+            or self.evaluator.is_wide
+            or not 0 < len(operands) <= MAX_OPERANDS
+        ):
             return None
         tensors, numbers = [tensor_of(it) for it in operands], self.evaluator.numbers()
         return Call.recognise(tensors, tensor_of(truth), list(dict.fromkeys(numbers))[:24])
@@ -131,7 +135,9 @@ class Ensemble:
         truth = self.truth[output]
         if reference.dtype not in FLOATS:
             return True
-        epsilon = FORMATS.get(reference.dtype, (2.0**-52 if reference.dtype == "float64" else 0.25,))[0]
+        epsilon = FORMATS.get(
+            reference.dtype, (2.0**-52 if reference.dtype == "float64" else 0.25,)
+        )[0]
         with np.errstate(all="ignore"):
             noise = sum(abs(it) for it in self.samples(output, STAGES[0])) / STAGES[0]
             room = noise + epsilon * abs(truth) + FORMATS.get(reference.dtype, (0, 0))[1]
@@ -142,21 +148,30 @@ def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
 
 
-def by_catalogue(call: Call, reference: Tensor, candidate: Tensor, rerun: Tensor | None = None) -> Checked | None:
+def by_catalogue(
+    call: Call, reference: Tensor, candidate: Tensor, rerun: Tensor | None = None
+) -> Checked | None:
     try:
         return check(reference, candidate, call=call, rerun=rerun, hashed=Session.hashed)
     except ValueError:
         return None
 
 
-def without_truth(reference: Tensor, candidate: Tensor, why: str, rerun: Tensor | None = None) -> Checked:
+def without_truth(
+    reference: Tensor, candidate: Tensor, why: str, rerun: Tensor | None = None
+) -> Checked:
     checked = check(reference, candidate, rerun=rerun, hashed=Session.hashed)
     checked.note(f"There is no truth, since {why}. The two outputs were compared by themselves.")
     return checked
 
 
 def judge(
-    cell: Cell, ensemble: Ensemble, output: int, reference: Tensor, candidate: Tensor, rerun: Tensor | None
+    cell: Cell,
+    ensemble: Ensemble,
+    output: int,
+    reference: Tensor,
+    candidate: Tensor,
+    rerun: Tensor | None,
 ) -> Checked:
     """By the cell's op if it has one, and else by the ensemble."""
     listed = cell.call and by_catalogue(cell.call, reference, candidate, rerun)

@@ -93,8 +93,10 @@ class Lockstep:
                 leaf = self.tape.leaf(ours, theirs, is_data=False)
                 self._narrowed |= {leaf: name} if name in buffers else {}
 
-    def _event(self, event: Event, slots: list[Slot], stack: list[Event]) -> dict[str, torch.Tensor]:
-        with self.tape.paused():  # type: ignore[attr-defined]
+    def _event(
+        self, event: Event, slots: list[Slot], stack: list[Event]
+    ) -> dict[str, torch.Tensor]:
+        with self.tape.paused():
             blamed = event if event.is_output or not stack else stack[-1]
             ported, others = self.port.tensors(event, slots), {}
             for slot in slots:
@@ -103,7 +105,9 @@ class Lockstep:
                 if theirs is None or not is_alike(x, theirs):
                     self._lacks(event, slot, theirs)
                 elif x.numel():
-                    is_right = (not event.module and not event.is_output) or self._judge(blamed, event, slot, theirs)
+                    is_right = (not event.module and not event.is_output) or self._judge(
+                        blamed, event, slot, theirs
+                    )
                     others[slot.name] = self._replaced(x, theirs, in_place=is_right)
             return others
 
@@ -140,7 +144,12 @@ class Lockstep:
             return True
         name = slot.name if event.is_output else f"{slot.name} of {event.module}"
         if is_same:
-            checked = check(tensor_of(x.to(theirs.dtype)), tensor_of(theirs), hashed=Session.hashed, diagnosed=False)
+            checked = check(
+                tensor_of(x.to(theirs.dtype)),
+                tensor_of(theirs),
+                hashed=Session.hashed,
+                diagnosed=False,
+            )
             cell = Cell(name, checked, passes=True)
         else:
             cell = self._against_truth(name, window, x, theirs)
@@ -148,13 +157,17 @@ class Lockstep:
         self._add(Judged(blamed, event, cell, cell.checked.relative_error))
         return cell.agrees
 
-    def _against_truth(self, name: str, window: Window, x: torch.Tensor, theirs: torch.Tensor) -> Cell:
+    def _against_truth(
+        self, name: str, window: Window, x: torch.Tensor, theirs: torch.Tensor
+    ) -> Cell:
         replay = Replay([window])
         data = [dtype_name(it.source) for it in replay.leaves if it.is_data]
         replay.narrow = narrowest([dtype_name(theirs), *data])
         if self.tape.is_random:
             raise ValueError("reference_model draws random numbers. Call its eval() first")
-        is_masked = (theirs.float() <= MASKED) & (x.float() <= MASKED) if x.is_floating_point() else None
+        is_masked = (
+            (theirs.float() <= MASKED) & (x.float() <= MASKED) if x.is_floating_point() else None
+        )
         if is_masked is not None and is_masked.any() and not _has_lowest(x, theirs):
             is_masked = None
         x = x if is_masked is None else torch.where(is_masked, theirs.to(x.dtype), x)
@@ -164,13 +177,19 @@ class Lockstep:
             ensemble = Ensemble(replay)
             if is_masked is not None and is_masked.any():
                 ensemble.settle(0, is_masked.numpy(), theirs.double().numpy())
-            self._by_ensemble(cell, ensemble, replay, real if x.dtype == theirs.dtype else None, candidate)
+            self._by_ensemble(
+                cell, ensemble, replay, real if x.dtype == theirs.dtype else None, candidate
+            )
             if not cell.agrees and not ensemble.accounts_for(0, real):
-                alone = without_truth(real, candidate, "the reference's steps do not give its result")
+                alone = without_truth(
+                    real, candidate, "the reference's steps do not give its result"
+                )
                 cell.checked = alone if alone.agrees else cell.checked
             self._note_narrowed(replay, ensemble, real, candidate.dtype)
         except NoTruthError as why:
-            cell.checked = without_truth(real, candidate, f"the reference cannot be replayed: {why}")
+            cell.checked = without_truth(
+                real, candidate, f"the reference cannot be replayed: {why}"
+            )
         if not cell.agrees:
             for weight in filter(None, map(self._other_weights.get, replay.leaves)):
                 cell.checked.note(f"The port's {weight} has other values than the reference's.")
@@ -179,17 +198,24 @@ class Lockstep:
                 cell.tensors = {"reference": real, "candidate": candidate}
         return cell
 
-    def _by_ensemble(self, cell: Cell, ensemble: Ensemble, replay: Replay, real: Any, candidate: Any) -> None:
+    def _by_ensemble(
+        self, cell: Cell, ensemble: Ensemble, replay: Replay, real: Any, candidate: Any
+    ) -> None:
         # In another dtype the reference's own result is no evaluation at the port's precision.
         reference = real or tensor_of(ensemble.truth[0])
         is_early = len(self.wrong) < DIAGNOSED
         stages = STAGES if is_early else STAGES[:-1]
-        cell.checked = ensemble.check(0, reference, candidate, stages=stages, diagnoses_a_pass=False)
+        cell.checked = ensemble.check(
+            0, reference, candidate, stages=stages, diagnoses_a_pass=False
+        )
         # A look-alike formula can hide among 16-bit roundings, and replay by the catalogue still proves it.
         is_subtle = (
             candidate.dtype in NARROW
             and (cell.checked.diverged_count or 0) > 0.002 * ensemble.truth[0].size
-            and not any(kind_of(name_of(it.op)) is Kind.DOT or "addmm" in name_of(it.op) for it in replay.steps)
+            and not any(
+                kind_of(name_of(it.op)) is Kind.DOT or "addmm" in name_of(it.op)
+                for it in replay.steps
+            )
         )
         if is_early and (is_subtle or not cell.agrees) and (call := ensemble.recognise(0)):
             listed = by_catalogue(call, reference, candidate)

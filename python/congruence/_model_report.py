@@ -47,7 +47,12 @@ class ModelReport(Report):
     """It has a cell for each module, which is that of the module's worst tensor."""
 
     def __init__(
-        self, cells: list[Cell], faults: list[Fault], layers: list[Layer], unpaired: dict[str, str], notes: list[str]
+        self,
+        cells: list[Cell],
+        faults: list[Fault],
+        layers: list[Layer],
+        unpaired: dict[str, str],
+        notes: list[str],
     ) -> None:
         super().__init__(cells, notes)
         self.faults = faults
@@ -67,15 +72,23 @@ class ModelReport(Report):
             where = f"{self.first.module or 'the model itself'}{f', at {self.first.op}' if self.first.op else ''}"
             lines = [f"FAIL  {len(self.faults)} of {count} modules are wrong on their own inputs"]
             lines += [line("first", where), line("tensor", self.first.tensor)]
-            lines += [line("also", _listed([it.module or "the model itself" for it in self.faults[1:]]))] * bool(self.faults[1:])
+            lines += [
+                line("also", _listed([it.module or "the model itself" for it in self.faults[1:]]))
+            ] * bool(self.faults[1:])
         else:
-            lines = [f"PASS  all {count} modules are right on their own inputs" if count else "ERROR  nothing was compared"]
+            lines = [
+                f"PASS  all {count} modules are right on their own inputs"
+                if count
+                else "ERROR  nothing was compared"
+            ]
         if self.layers and self.layers[-1].carried is not None:
             lines.append(line("carried error", f"{self.layers[-1].carried:.2e} at the output"))
         for why in dict.fromkeys(self.unpaired.values()):
             names = [name or "the model itself" for name, it in self.unpaired.items() if it == why]
             lines.append(line("unpaired", f"{_listed(names)}: {why}"))
-        return lines + [part for cell in self._failing()[:1] for part in ("", str(cell.checked).rstrip())]
+        return lines + [
+            part for cell in self._failing()[:1] for part in ("", str(cell.checked).rstrip())
+        ]
 
     def html(self) -> str:
         """One page that loads nothing else."""
@@ -107,24 +120,35 @@ def _listed(names: list[str]) -> str:
 
 def _plot(layers: list[Layer]) -> str:
     """Both errors of each call, on a logarithmic scale. Zero lies at the bottom, and infinity at the top."""
-    errors = [error for it in layers for error in (it.own, it.carried) if error and math.isfinite(error)]
+    errors = [
+        error for it in layers for error in (it.own, it.carried) if error and math.isfinite(error)
+    ]
     top = math.ceil(math.log10(max(errors, default=1.0)) + 0.1)
     bottom = max(math.floor(math.log10(min(errors, default=1e-8))) - 1, top - 12)
 
     def point(at: int, error: float) -> tuple[float, float]:
-        power = min(max(math.log10(error), bottom), top) if error > 0 else bottom if error == 0 else top
+        power = (
+            min(max(math.log10(error), bottom), top) if error > 0 else bottom if error == 0 else top
+        )
         across = MARGIN + (WIDTH - MARGIN - 12) * (at + 0.5) / max(len(layers), 1)
         return round(across, 1), round(28 + (HEIGHT - 60) * (top - power) / (top - bottom), 1)
 
     parts = []
     for power in range(bottom, top + 1):
         y = point(0, 10.0**power)[1]
-        parts.append(f'<path class="grid" d="M{MARGIN} {y}H{WIDTH}"/><text x="8" y="{y + 4}">{"≤ " * (power == bottom)}1e{power}</text>')
+        parts.append(
+            f'<path class="grid" d="M{MARGIN} {y}H{WIDTH}"/><text x="8" y="{y + 4}">{"≤ " * (power == bottom)}1e{power}</text>'
+        )
     carried = (point(at, it.carried) for at, it in enumerate(layers) if it.carried is not None)
     parts.append(f'<polyline class="carried" points="{" ".join(f"{x},{y}" for x, y in carried)}"/>')
     for at, layer in enumerate(layers):
-        (x, y), (kind, radius) = point(at, layer.own), ("own", 2.5) if layer.agrees else ("wrong", 6)
-        parts.append(f'<circle class="{kind}" cx="{x}" cy="{y}" r="{radius}"><title>{_text(layer.module)}</title></circle>')
+        (x, y), (kind, radius) = (
+            point(at, layer.own),
+            ("own", 2.5) if layer.agrees else ("wrong", 6),
+        )
+        parts.append(
+            f'<circle class="{kind}" cx="{x}" cy="{y}" r="{radius}"><title>{_text(layer.module)}</title></circle>'
+        )
     legend = (
         '<circle class="own" cx="64" cy="10" r="3"/><text x="72" y="14">own error</text>'
         '<circle class="wrong" cx="160" cy="10" r="6"/><text x="170" y="14">wrong on its own inputs</text>'

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 
@@ -99,7 +100,8 @@ class Noise:
         def reach(block: Values) -> Values:
             step = _spacing(block, dtype)
             steps = block / step
-            return step * (block != 0 if always else steps != np.rint(steps)) / 2
+            moves: Values = block != 0 if always else steps != np.rint(steps)
+            return np.where(moves, step / 2, 0)
 
         self._perturb(x, reach)
 
@@ -122,13 +124,18 @@ class Noise:
         elif kind is Kind.EXPONENTIAL:
             flushed = FORMATS["float32"][1]
             self._perturb(
-                x, lambda it: (4 + 1.2 * abs(np.log(abs(it)))) * ulp * abs(it) + np.minimum(abs(it), flushed)
+                x,
+                lambda it: (
+                    (4 + 1.2 * abs(np.log(abs(it)))) * ulp * abs(it) + np.minimum(abs(it), flushed)
+                ),
             )
         elif kind is Kind.FUNCTION and not narrow:
             self._perturb(x, lambda it: 3 * _spacing(it, "float32") * (it != 0))
         self.stored(x, narrow or "float32")
 
-    def summed(self, x: Values, squares: Values, kind: Kind, narrow: str | None, terms: float) -> None:
+    def summed(
+        self, x: Values, squares: Values, kind: Kind, narrow: str | None, terms: float
+    ) -> None:
         """Add in place the error of a sum in its worst order, given the same sum over squared operands."""
         squares = np.abs(squares) / (terms if kind is Kind.MEAN else 1)
         # Tensor cores cut their accumulator toward zero.
@@ -152,11 +159,14 @@ class Noise:
             self._perturb(x.real, reach)
             self._perturb(x.imag, reach)
             return
-        factor, shift = self.stream.integers(2**63, size=2, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
+        factor, shift = 2 * self.stream.integers(2**63, size=2, dtype=np.uint64) + 1
         operands = [x, x if callable(reach) else reach]
-        modes: list[list[str]] = [["readwrite"], ["readonly"]]
-        flags = ["external_loop", "buffered", "zerosize_ok"]
-        with np.errstate(all="ignore"), np.nditer(operands, flags, modes, buffersize=BLOCK) as blocks:  # type: ignore[arg-type]
+        modes: Any = [["readwrite"], ["readonly"]]
+        flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+        with (
+            np.errstate(all="ignore"),
+            np.nditer(operands, flags, modes, buffersize=BLOCK) as blocks,
+        ):
             for block, given in blocks:
                 # The last bits are left out, since f64's own rounding tells equal values apart there.
                 mixed = ((block.view(np.uint64) << np.uint64(1)) >> np.uint64(13)) * factor + shift
@@ -169,7 +179,9 @@ class Noise:
 
 def _spacing(x: Values, dtype: str) -> Values:
     epsilon, least_normal = FORMATS[dtype]
-    spacing: Values = np.maximum((x.view(np.int64) & EXPONENT).view(np.float64), least_normal) * epsilon
+    spacing: Values = (
+        np.maximum((x.view(np.int64) & EXPONENT).view(np.float64), least_normal) * epsilon
+    )
     return spacing
 
 

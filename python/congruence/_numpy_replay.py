@@ -15,8 +15,9 @@ from ._noise import SUMS, Kind, Noise, kind_of
 
 
 def widened(x: Any) -> Values:
-    x = np.asarray(x)
-    return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64) if is_float(x) else x
+    held: Values = np.asarray(x)
+    wide = np.complex128 if held.dtype.kind == "c" else np.float64
+    return held.astype(wide) if is_float(held) else held
 
 
 def noisy_step(
@@ -45,7 +46,11 @@ def noisy_step(
     if kind is Kind.EXACT:
         return result
     largest = max((np.size(it) for it in operands), default=1)
-    squares = compute([it * np.conj(it) if is_float(it) else it for it in operands]) if kind in SUMS else None
+    squares = (
+        compute([it * np.conj(it) if is_float(it) else it for it in operands])
+        if kind in SUMS
+        else None
+    )
     squared = dict(arrays_in(squares))
 
     def moved(path: str, x: Any) -> Any:
@@ -62,7 +67,9 @@ def noisy_step(
 
 
 class NumPyReplay:
-    def __init__(self, run: Callable[[Any], list[Any]], inputs: Any, narrow: str | None, is_wide: bool) -> None:
+    def __init__(
+        self, run: Callable[[Any], list[Any]], inputs: Any, narrow: str | None, is_wide: bool
+    ) -> None:
         self.run, self.inputs, self.narrow, self.is_wide = run, inputs, narrow, is_wide
         self.noise: Noise | None = None
         self.seen: dict[float, None] = {}
@@ -106,7 +113,7 @@ class _Wide(np.ndarray[Any, Any]):
     def __array_finalize__(self, parent: Any) -> None:
         self.is_stored = getattr(parent, "is_stored", False)
 
-    def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         name = np.dtype(dtype).name
         if name in (*NARROW, "float32", "float64"):
             return _step("copy", np.array, (self,), {"dtype": dtype})
@@ -143,7 +150,11 @@ def _step(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     nominal = np.dtype(kwargs.get("dtype") or np.bool_)
     if "float" in nominal.name:
         kwargs["dtype"] = np.float64
-    replay.seen |= {float(it): None for it in args if isinstance(it, int | float | np.floating) and math.isfinite(it)}
+    replay.seen |= {
+        float(it): None
+        for it in args
+        if isinstance(it, int | float | np.floating) and math.isfinite(it)
+    }
     if name != "power":
         args = [np.float64(it) if isinstance(it, float) else it for it in args]
     arrays = dict(arrays_in((args, kwargs)))
@@ -164,7 +175,9 @@ def _step(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         positional, named = mapped((args, kwargs), lambda path, _: given[path])
         return function(*positional, **named)
 
-    longest = max((max(np.shape(it), default=1) for it in map(np.asarray, arrays.values())), default=1)
+    longest = max(
+        (max(np.shape(it), default=1) for it in map(np.asarray, arrays.values())), default=1
+    )
     terms = longest if kind is Kind.DOT or name == "cumsum" else None
     operands = [plain(it) for it in arrays.values()]
     result = noisy_step(replay.noise, kind, compute, operands, are_stored, narrow, terms)

@@ -26,12 +26,23 @@ WORDS = {
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("congruence")
-    group.addoption("--congruence-ledger", metavar="FILE", help="record each comparison as a cell in this ledger")
-    group.addoption("--congruence-collector", metavar="NAME", help="who the cells are from (default: the host name)")
+    group.addoption(
+        "--congruence-ledger",
+        metavar="FILE",
+        help="record each comparison as a cell in this ledger",
+    )
+    group.addoption(
+        "--congruence-collector",
+        metavar="NAME",
+        help="who the cells are from (default: the host name)",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "congruence_ignore: leave this test's comparisons out of the summary and the ledger")
+    config.addinivalue_line(
+        "markers",
+        "congruence_ignore: leave this test's comparisons out of the summary and the ledger",
+    )
     config.pluginmanager.register(_Comparisons(config), "congruence-comparisons")
 
 
@@ -56,7 +67,11 @@ class _Comparisons:
             count += 1
             for cell in report._cells:
                 name = f"{item.nodeid} #{count} {cell.name}".rstrip()
-                told = {"kernel": name, "outcome": cell.checked.outcome, "cause": cell.checked.cause}
+                told = {
+                    "kernel": name,
+                    "outcome": cell.checked.outcome,
+                    "cause": cell.checked.cause,
+                }
                 whole = json.dumps(cell.as_dict() | {"kernel": name}) if self.ledger else None
                 self.pending.append(told | {"cell": whole})
 
@@ -86,16 +101,27 @@ class _Comparisons:
             self.passed[report.nodeid] = report.passed and self.passed.get(report.nodeid, True)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not self.ledger or hasattr(self.config, "workerinput") or not (self.passed or self.cells):
+        if (
+            not self.ledger
+            or hasattr(self.config, "workerinput")
+            or not (self.passed or self.cells)
+        ):
             return
         from ._core import record
 
         name = socket.gethostname()
-        host = {"name": name, "os": platform.system(), "kernel": platform.release(), "arch": platform.machine()}
+        host = {
+            "name": name,
+            "os": platform.system(),
+            "kernel": platform.release(),
+            "arch": platform.machine(),
+        }
         collector = self.config.getoption("congruence_collector") or name
         ledger = self.config.invocation_params.dir / self.ledger
         try:
-            count = record(ledger, collector, json.dumps(host), [it["cell"] for it in self.cells], self.passed)
+            count = record(
+                ledger, collector, json.dumps(host), [it["cell"] for it in self.cells], self.passed
+            )
             self.outcome = f"recorded {count} cells in {self.ledger}"
         except (OSError, ValueError) as error:
             self.outcome = f"error: nothing was recorded in {self.ledger}: {error}"
@@ -107,11 +133,16 @@ class _Comparisons:
         from ._report import printable
 
         counts = Counter(it["outcome"] for it in self.cells)
-        summary = ", ".join(f"{counts[outcome]} {words}" for outcome, words in WORDS.items() if counts[outcome])
+        summary = ", ".join(
+            f"{counts[outcome]} {words}" for outcome, words in WORDS.items() if counts[outcome]
+        )
         terminalreporter.section("congruence")
         lines = [f"{len(self.cells)} compared: {summary}"] if self.cells else []
         red = [it for it in self.cells if it["outcome"] in ("error", "failed")]
-        lines += [f"{it['outcome']:<8}{it['kernel']}" + (f": {it['cause']}" if it["cause"] else "") for it in red[:LISTED]]
+        lines += [
+            f"{it['outcome']:<8}{it['kernel']}" + (f": {it['cause']}" if it["cause"] else "")
+            for it in red[:LISTED]
+        ]
         lines += [f"and {len(red) - LISTED} more"] * (len(red) > LISTED)
         for text in filter(None, [*lines, self.outcome]):
             terminalreporter.line(printable(text))

@@ -166,7 +166,9 @@ class _Run(TorchDispatchMode):
         """As a step that runs in 16 bits gets it."""
         x, buffer = self._read(window), window.buffer
         is_held = buffer in self.stored or (
-            buffer.source is not None and not window.after and dtype_name(buffer.source) == self.narrow
+            buffer.source is not None
+            and not window.after
+            and dtype_name(buffer.source) == self.narrow
         )
         self.is_clean &= buffer not in self.noisy
         if not (self.noise and self.narrow and _is_wide(x)) or is_held:
@@ -190,7 +192,9 @@ class _Run(TorchDispatchMode):
         self.key, self.is_clean = (step.number, 0), not step.writes
 
         given = (step.args, step.kwargs)
-        operands = {it: self._read(it) if it in step.writes else self._operand(it) for it in step.reads}
+        operands = {
+            it: self._read(it) if it in step.writes else self._operand(it) for it in step.reads
+        }
         given = each(each(given, Window, operands.get), torch.dtype, _widened)
         args, kwargs = each(given, torch.device, lambda _: torch.device("cpu"))
         if "pin_memory" in kwargs:
@@ -201,12 +205,12 @@ class _Run(TorchDispatchMode):
         result = self._apply(step.op, args, kwargs) if self.noise else step.op(*args, **kwargs)
 
         results = found(result, torch.Tensor)
-        for window, x in zip(step.outputs, results, strict=False):
-            if window:
-                if x.dtype != _widened(window.dtype) and x.numel():
+        for output, x in zip(step.outputs, results, strict=False):
+            if output:
+                if x.dtype != _widened(output.dtype) and x.numel():
                     raise NoTruthError(f"{step.op} does not compute in f64")
                 is_alias = any(x is it for it in operands.values())
-                self.flat[window.buffer] = _filled(window, x.clone() if is_alias else x)
+                self.flat[output.buffer] = _filled(output, x.clone() if is_alias else x)
         for window in made:
             self.noisy.add(window.buffer)
             if self.narrow and _is_real(window.dtype):
@@ -215,7 +219,9 @@ class _Run(TorchDispatchMode):
             self.watch(name_of(step.op), results[0])
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return func(*args, **kwargs or {}) if func.is_view else self._apply(func, args, kwargs or {})
+        return (
+            func(*args, **kwargs or {}) if func.is_view else self._apply(func, args, kwargs or {})
+        )
 
     def _apply(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """One op with the errors that a correct kernel may give it."""
@@ -251,7 +257,9 @@ class _Run(TorchDispatchMode):
 
         if name in TAKES_CONSTANTS and (narrow := self.narrow):
             args = each(args, float, lambda it: noise.constant(it, narrow))
-        if kind is Kind.OPAQUE or (name in PICKS and len(op._schema.returns) + name.count("arg") > 1):
+        if kind is Kind.OPAQUE or (
+            name in PICKS and len(op._schema.returns) + name.count("arg") > 1
+        ):
             args = each(args, torch.Tensor, changed)
         result = op(*args, **kwargs)
         for x in filter(_is_wide, found(result, torch.Tensor)):
@@ -264,12 +272,16 @@ class _Run(TorchDispatchMode):
         assert self.noise is not None
 
         def of_squares() -> list[torch.Tensor]:
-            squared = each((args, kwargs), torch.Tensor, lambda x: x * x.conj() if _is_wide(x) else x.clone())
+            squared = each(
+                (args, kwargs), torch.Tensor, lambda x: x * x.conj() if _is_wide(x) else x.clone()
+            )
             return found(op(*squared[0], **squared[1]), torch.Tensor)
 
         squares = self.replay.remembered(("squares", self.key), of_squares)
         if is_clean and len(op._schema.returns) == 1:
-            result = self.replay.remembered(("sum", self.key), lambda: [op(*args, **kwargs)])[0].clone()
+            result = self.replay.remembered(("sum", self.key), lambda: [op(*args, **kwargs)])[
+                0
+            ].clone()
         else:
             result = op(*args, **kwargs)
         for x, square in zip(found(result, torch.Tensor), squares, strict=True):

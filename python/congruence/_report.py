@@ -15,7 +15,12 @@ from ._core import Call, Checked, Tensor
 
 LISTED = 20
 OUTCOMES = ("skipped", "identical", "close", "inconclusive", "error", "failed")
-SAFETENSORS = {"bfloat16": "BF16", "float8_e4m3fn": "F8_E4M3", "float8_e5m2": "F8_E5M2", "bool": "BOOL"}
+SAFETENSORS = {
+    "bfloat16": "BF16",
+    "float8_e4m3fn": "F8_E4M3",
+    "float8_e5m2": "F8_E5M2",
+    "bool": "BOOL",
+}
 
 
 class Session:

@@ -63,7 +63,9 @@ def sizes_of(make: Callable[..., Any], given: Mapping[str, int] | None) -> dict[
     parameters = inspect.signature(make).parameters.values()
     if given is None:
         given = {it.name: it.default for it in parameters if type(it.default) is int}
-    if not isinstance(given, Mapping) or not all(type(it) is int and it > 0 for it in given.values()):
+    if not isinstance(given, Mapping) or not all(
+        type(it) is int and it > 0 for it in given.values()
+    ):
         raise ValueError(f"sizes must be a dict of positive whole numbers, and is {given!r}")
     try:
         inspect.signature(make).bind(**given)

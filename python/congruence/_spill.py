@@ -5,7 +5,7 @@ from __future__ import annotations
 import mmap
 import tempfile
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -32,7 +32,11 @@ class Spill:
         file.write(np.ascontiguousarray(array).data)
         file.flush()
         dtype, shape = array.dtype, array.shape
-        return lambda: np.asarray(np.memmap(self._file, dtype, "c", start, shape))  # type: ignore[arg-type]
+        return lambda: self._mapped(dtype, start, shape)
+
+    def _mapped(self, dtype: Any, start: int, shape: tuple[int, ...]) -> Values:
+        assert self._file
+        return np.asarray(np.memmap(self._file, dtype, "c", start, shape))
 
     def __del__(self) -> None:
         if self._file:

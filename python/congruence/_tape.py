@@ -84,7 +84,11 @@ def written_by(op: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
 
 def span(x: torch.Tensor) -> int:
     """How many elements lie from a tensor's first to its last."""
-    return 1 + sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True)) if x.numel() else 0
+    return (
+        1 + sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
+        if x.numel()
+        else 0
+    )
 
 
 def _extent(x: torch.Tensor) -> tuple[int, int]:
@@ -94,7 +98,9 @@ def _extent(x: torch.Tensor) -> tuple[int, int]:
 
 def _window(x: torch.Tensor, buffer: Buffer, after: Step | None = None) -> Window:
     offset = (_extent(x)[0] - buffer.start) // x.element_size()
-    return Window(buffer, x.dtype, tuple(x.shape), x.stride(), offset, x.is_conj(), x.is_neg(), after)
+    return Window(
+        buffer, x.dtype, tuple(x.shape), x.stride(), offset, x.is_conj(), x.is_neg(), after
+    )
 
 
 class Tape(TorchDispatchMode):
@@ -114,7 +120,7 @@ class Tape(TorchDispatchMode):
 
     @staticmethod
     def paused() -> contextlib.AbstractContextManager[Any]:
-        return _disable_current_modes()  # type: ignore[no-untyped-call,no-any-return]
+        return _disable_current_modes()
 
     def window(self, x: torch.Tensor) -> Window:
         """Memory that no step made is a leaf, with the values that it has now."""
@@ -142,11 +148,22 @@ class Tape(TorchDispatchMode):
                 if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
                     return result
         tensors = found((args, kwargs), torch.Tensor)
-        if any(type(it) not in (torch.Tensor, torch.nn.Parameter) or it.layout != torch.strided for it in tensors):
+        if any(
+            type(it) not in (torch.Tensor, torch.nn.Parameter) or it.layout != torch.strided
+            for it in tensors
+        ):
             result = func(*args, **kwargs)
-            step = Step(next(self._numbers), func, (), {}, [], [], problem=f"{func} takes a sparse or a wrapped tensor")
+            step = Step(
+                next(self._numbers),
+                func,
+                (),
+                {},
+                [],
+                [],
+                problem=f"{func} takes a sparse or a wrapped tensor",
+            )
             return self._made(step, [], result)
-        windows = each((args, kwargs), torch.Tensor, self.window)
+        windows: tuple[Any, Any] = each((args, kwargs), torch.Tensor, self.window)
         is_reshaping = torch.Tag.inplace_view in func.tags
         writes = [] if is_reshaping else found(written_by(func, *windows), Window)
         for window in writes:
@@ -160,7 +177,9 @@ class Tape(TorchDispatchMode):
             for drawn in found(result, torch.Tensor):
                 self.leaf(drawn, drawn.clone(), is_data=False)
             return result
-        for x, window in zip(found(written_by(func, args, kwargs), torch.Tensor), writes, strict=False):
+        for x, window in zip(
+            found(written_by(func, args, kwargs), torch.Tensor), writes, strict=False
+        ):
             self._buffers[x.untyped_storage()][window.buffer] = step
         return self._made(step, tensors, result)
 

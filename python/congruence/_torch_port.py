@@ -32,13 +32,21 @@ class TorchPort:
         self._run(self._keep)
 
     def _run(self, listen: _events.Listener) -> None:
-        modules = {self.names[it]: module for it, module in modules_of(self.model).items() if it in self.names}
-        with torch.compiler.set_stance("force_eager") if self.is_eager else contextlib.nullcontext():
+        modules = {
+            self.names[it]: module
+            for it, module in modules_of(self.model).items()
+            if it in self.names
+        }
+        with (
+            torch.compiler.set_stance("force_eager") if self.is_eager else contextlib.nullcontext()
+        ):
             _events.run(self.model, suited(self.inputs, self.model), modules, listen)
 
     def _keep(self, event: Event, slots: list[Slot], _: list[Event]) -> None:
         self.calls[event.module] += event.is_output
-        kept = [(slot, self._kept(slot.tensor)) for slot in slots if slot.tensor.layout == torch.strided]
+        kept = [
+            (slot, self._kept(slot.tensor)) for slot in slots if slot.tensor.layout == torch.strided
+        ]
         self._seen[event] = {key: get for slot, get in kept for key in slot.keys}
 
     def _kept(self, x: torch.Tensor) -> Callable[[], torch.Tensor]:
@@ -62,16 +70,24 @@ class TorchPort:
 
     def same_outputs(self, other: TorchPort) -> bool:
         ours, theirs = (it._seen[Event("", 0, True)] for it in (self, other))
-        return ours.keys() == theirs.keys() and all(torch.equal(get(), theirs[key]()) for key, get in ours.items())
+        return ours.keys() == theirs.keys() and all(
+            torch.equal(get(), theirs[key]()) for key, get in ours.items()
+        )
 
     def as_shipped(self) -> TorchPort | None:
         """The same port with its compiled parts and fused paths, which hooks undo, if that gives other bits."""
         named = self.model.named_modules() if isinstance(self.model, torch.nn.Module) else []
         wrapper = getattr(sys.modules.get("torch._dynamo"), "OptimizedModule", ())
-        compiled = {name: it for name, it in named if isinstance(it, wrapper) or it._compiled_call_impl}
+        compiled = {
+            name: it for name, it in named if isinstance(it, wrapper) or it._compiled_call_impl
+        }
         inner = [plain_name(name) for name in compiled]
         edges = [plain_name(name) for name, it in compiled.items() if isinstance(it, wrapper)]
-        names = {it: name for it, name in self.names.items() if inner and (it in edges or not is_within(it, inner))}
+        names = {
+            it: name
+            for it, name in self.names.items()
+            if inner and (it in edges or not is_within(it, inner))
+        }
         shipped = TorchPort(self.model, self.inputs, names, is_eager=False)
         return None if shipped.same_outputs(self) else shipped
 
@@ -80,7 +96,9 @@ class TorchPort:
         graph = _Graph()
 
         def listen(event: Event, _: list[Slot], stack: list[Event]) -> None:
-            graph.is_on = (stack[-1:] if event.is_output else [event]) == [blamed._replace(is_output=False)]
+            graph.is_on = (stack[-1:] if event.is_output else [event]) == [
+                blamed._replace(is_output=False)
+            ]
             if event == until:
                 raise _DoneError
 
@@ -99,7 +117,7 @@ class _Graph(TorchFunctionMode):
         super().__init__()
         self.is_on = False
         self.nodes: list[Node] = []
-        self.makers = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self.makers = WeakIdKeyDictionary()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **kwargs or {})

@@ -21,7 +21,9 @@ def command():
     binary = shutil.which(os.environ.get("CONGRUENCE_BIN", "congruence"))
     if not binary:
         pytest.skip("the congruence command is missing")
-    return lambda *args: subprocess.run([binary, *args], capture_output=True, text=True, check=False)
+    return lambda *args: subprocess.run(
+        [binary, *args], capture_output=True, text=True, check=False
+    )
 
 
 def pytest_sessionfinish(session):

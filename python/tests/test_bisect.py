@@ -23,7 +23,9 @@ class Attention(nn.Module):
     def forward(self, x, mask):
         q, k, v = self.qkv(x).unflatten(-1, (3, 4, 16)).permute(2, 0, 3, 1, 4)
         if mask is None:
-            mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True, scale=self.scale)
+            mixed = functional.scaled_dot_product_attention(
+                q, k, v, is_causal=True, scale=self.scale
+            )
         else:
             mixed = (q @ k.transpose(-1, -2) * self.scale + mask).softmax(-1) @ v
         return self.out(mixed.transpose(1, 2).flatten(2))
@@ -67,7 +69,13 @@ def port(model, dtype=torch.float32, is_fused=False):
 
 @pytest.mark.parametrize(
     ("dtype", "is_fused"),
-    [(torch.float32, True), (torch.bfloat16, False), (torch.bfloat16, True), (torch.float16, False), (torch.float64, True)],
+    [
+        (torch.float32, True),
+        (torch.bfloat16, False),
+        (torch.bfloat16, True),
+        (torch.float16, False),
+        (torch.float64, True),
+    ],
 )
 def test_a_healthy_port_passes(model, dtype, is_fused):
     report = congruence.bisect(model, port(model, dtype, is_fused), (IDS,))
@@ -111,7 +119,9 @@ def test_the_models_are_left_as_they_were(model):
     ported, before = port(model, torch.bfloat16), copy.deepcopy(model.state_dict())
     congruence.bisect(model, ported, IDS)
     assert all(torch.equal(it, before[name]) for name, it in model.state_dict().items())
-    assert not any(it._forward_hooks or it._forward_pre_hooks for it in [*model.modules(), *ported.modules()])
+    assert not any(
+        it._forward_hooks or it._forward_pre_hooks for it in [*model.modules(), *ported.modules()]
+    )
 
 
 def test_a_name_map_pairs_renamed_modules_and_the_rest_are_listed():
@@ -124,9 +134,18 @@ def test_a_name_map_pairs_renamed_modules_and_the_rest_are_listed():
     report = congruence.bisect(reference, ported, x)
     assert report.first.module == ""
     assert {"encoder.1", "body.1"} <= report.unpaired.keys()
-    for names in ({"encoder": "body"}, {"encoder.*": "body.*"}, lambda it: it.replace("encoder", "body")):
+    for names in (
+        {"encoder": "body"},
+        {"encoder.*": "body.*"},
+        lambda it: it.replace("encoder", "body"),
+    ):
         assert congruence.bisect(reference, ported, x, names=names).first.module == "encoder.1"
-    assert congruence.bisect(reference, ported, x, names={"encoder": "body", "encoder.1": None}).first.module == "encoder"
+    assert (
+        congruence.bisect(
+            reference, ported, x, names={"encoder": "body", "encoder.1": None}
+        ).first.module
+        == "encoder"
+    )
 
 
 def test_a_compiled_port_is_judged_inside_and_as_it_ships(model):
@@ -141,13 +160,20 @@ def test_a_compiled_port_is_judged_inside_and_as_it_ships(model):
     assert report.first.module == "layers.1.mlp"
     assert "module by module, it is right" in str(report)
     ported.layers[0].norm.eps = 1e-3
-    assert congruence.bisect(model, torch.compile(ported, backend="eager"), IDS).first.module == "layers.0.norm"
+    assert (
+        congruence.bisect(model, torch.compile(ported, backend="eager"), IDS).first.module
+        == "layers.0.norm"
+    )
 
 
 class Residual(nn.Module):
     def __init__(self):
         super().__init__()
-        self.conv, self.bn, self.relu = nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(inplace=True)
+        self.conv, self.bn, self.relu = (
+            nn.Conv2d(8, 8, 3, padding=1),
+            nn.BatchNorm2d(8),
+            nn.ReLU(inplace=True),
+        )
         self.bn.running_var.uniform_(0.5, 2)
 
     def forward(self, x):
@@ -188,7 +214,9 @@ def test_an_onnx_file_is_paired_by_the_scopes_of_its_nodes(model, convolutional,
     x, ported = torch.randn(2, 8, 12, 12), port(convolutional)
     assert congruence.bisect(convolutional, exported(ported, x), x)
     ported[1].conv.weight.data *= 1.001
-    assert [it.module for it in congruence.bisect(convolutional, exported(ported, x), x).faults] == ["1.conv"]
+    assert [
+        it.module for it in congruence.bisect(convolutional, exported(ported, x), x).faults
+    ] == ["1.conv"]
 
 
 def test_tensors_past_the_room_in_memory_wait_in_a_file(model, monkeypatch):

@@ -30,9 +30,14 @@ def capped_attention(q, k, v):
 
 def streaming(q, k, v, cap=5.0, keys=None):
     total = out = 0
-    for some, values in zip(k[..., :keys, :].split(32, -2), v[..., :keys, :].split(32, -2), strict=True):
+    for some, values in zip(
+        k[..., :keys, :].split(32, -2), v[..., :keys, :].split(32, -2), strict=True
+    ):
         weights = torch.exp(cap * torch.tanh(wide(q) @ wide(some).mT * (0.125 / cap)))
-        total, out = total + weights.sum(-1, keepdim=True), out + wide(weights.to(q.dtype)) @ wide(values)
+        total, out = (
+            total + weights.sum(-1, keepdim=True),
+            out + wide(weights.to(q.dtype)) @ wide(values),
+        )
     return (out / total).to(q.dtype)
 
 
@@ -52,7 +57,11 @@ def gated_norm(x, gate, weight):
 
 
 def test_a_direction_shows_below_one_rounding():
-    inputs = [draw(torch.bfloat16, 256, 512), draw(torch.bfloat16, 256, 512), draw(torch.bfloat16, 512)]
+    inputs = [
+        draw(torch.bfloat16, 256, 512),
+        draw(torch.bfloat16, 256, 512),
+        draw(torch.bfloat16, 512),
+    ]
 
     def stepwise(x, gate, weight):
         return functional.rms_norm(x * functional.silu(gate), [512], eps=1e-6) * weight
@@ -80,7 +89,9 @@ def test_a_reference_that_overflows_is_the_wrong_side():
     def length(x):
         return (x * x).sum(-1).sqrt()
 
-    report = compare(lambda x: length(x.float()).half(), length, [draw(torch.float16, 32, 64, scale=200)])
+    report = compare(
+        lambda x: length(x.float()).half(), length, [draw(torch.float16, 32, 64, scale=200)]
+    )
     assert report.agrees
     assert "The reference is the wrong side" in str(report)
 
@@ -88,8 +99,20 @@ def test_a_reference_that_overflows_is_the_wrong_side():
 @pytest.mark.parametrize(
     ("kernel", "reference", "shapes", "op", "cause"),
     [
-        (lambda x: functional.gelu(x, approximate="tanh"), functional.gelu, [(4096,)], "gelu_erf", "wrong_variant"),
-        (lambda w, x: x[:, :-3] @ w[:, :-3].T, lambda w, x: x @ w.T, [(24, 99), (16, 99)], "matmul", "tail"),
+        (
+            lambda x: functional.gelu(x, approximate="tanh"),
+            functional.gelu,
+            [(4096,)],
+            "gelu_erf",
+            "wrong_variant",
+        ),
+        (
+            lambda w, x: x[:, :-3] @ w[:, :-3].T,
+            lambda w, x: x @ w.T,
+            [(24, 99), (16, 99)],
+            "matmul",
+            "tail",
+        ),
         (
             lambda x: functional.layer_norm(x, [64], eps=1e-5),
             lambda x: functional.layer_norm(x, [64], eps=3e-3),
@@ -133,12 +156,19 @@ def test_each_gradient_is_a_cell_and_only_the_wrong_one_fails():
     failed = {cell["kernel"]: cell["outcome"] == "failed" for cell in report.cells}
     assert failed == {"output": False, "grad of inputs[0]": False, "grad of inputs[1]": True}
     assert not any(it.requires_grad for it in inputs)
-    assert not compare(lambda a, b: (a.sin() * b).detach(), lambda a, b: a.sin() * b, inputs, backward=True)
+    assert not compare(
+        lambda a, b: (a.sin() * b).detach(), lambda a, b: a.sin() * b, inputs, backward=True
+    )
 
 
 @pytest.mark.parametrize("dtype", DTYPES[1:])
 def test_a_modules_parameters_have_gradients_too(dtype):
-    layers = torch.nn.Conv2d(3, 8, 3), torch.nn.GroupNorm(2, 8), torch.nn.GELU(), torch.nn.AvgPool2d(2)
+    layers = (
+        torch.nn.Conv2d(3, 8, 3),
+        torch.nn.GroupNorm(2, 8),
+        torch.nn.GELU(),
+        torch.nn.AvgPool2d(2),
+    )
     reference = torch.nn.Sequential(*layers).to(dtype)
     kernel = copy.deepcopy(reference).to(memory_format=torch.channels_last)
     report = compare(kernel, reference, [draw(dtype, 4, 3, 12, 12)], backward=True)
@@ -151,9 +181,20 @@ def test_nested_outputs_integers_and_keywords():
         return {"sum": [x.sum(-1) * scale], "best": x.argmax(-1), "count": (x > 0).sum().item()}
 
     inputs = {"x": torch.randn(50, 30), "scale": 0.3}
-    assert compare(lambda x, scale: reference(x, scale=scale) | {"sum": [(x * scale).sum(-1)]}, reference, inputs)
-    for wrong in ({"best": torch.zeros(50).long()}, {"count": 0}, {"sum": []}, {"more": torch.ones(1)}):
-        assert not compare(lambda x, scale, wrong=wrong: reference(x, scale=scale) | wrong, reference, inputs)
+    assert compare(
+        lambda x, scale: reference(x, scale=scale) | {"sum": [(x * scale).sum(-1)]},
+        reference,
+        inputs,
+    )
+    for wrong in (
+        {"best": torch.zeros(50).long()},
+        {"count": 0},
+        {"sum": []},
+        {"more": torch.ones(1)},
+    ):
+        assert not compare(
+            lambda x, scale, wrong=wrong: reference(x, scale=scale) | wrong, reference, inputs
+        )
 
 
 def test_a_value_at_the_edge_of_a_step_may_go_either_way():
@@ -166,14 +207,20 @@ def test_a_value_at_the_edge_of_a_step_may_go_either_way():
     x = torch.randn(1024, 1024)
     assert not torch.equal(quantised(x), by_reciprocal(x))
     assert compare(by_reciprocal, quantised, [x], strides=False)
-    assert not compare(lambda x: (x * (127 / x.abs().amax(-1, keepdim=True))).to(torch.int8), quantised, [x[:64]])
+    assert not compare(
+        lambda x: (x * (127 / x.abs().amax(-1, keepdim=True))).to(torch.int8), quantised, [x[:64]]
+    )
 
 
 def test_writes_through_views_and_complex_numbers_are_replayed():
     turns = torch.polar(torch.ones(32, 8), torch.randn(32, 8))
 
     def rotated(x):
-        return torch.view_as_real(torch.view_as_complex(x.float().contiguous().view(32, 8, 2)) * turns).flatten(1).to(x.dtype)
+        return (
+            torch.view_as_real(torch.view_as_complex(x.float().contiguous().view(32, 8, 2)) * turns)
+            .flatten(1)
+            .to(x.dtype)
+        )
 
     def by_parts(x, sign=1):
         out = torch.empty_like(x)
@@ -201,13 +248,17 @@ def test_a_changed_input_fails_unless_the_reference_changes_it_too():
 
 
 def test_nondeterminism_is_named():
-    report = compare(lambda x: x[:, torch.randperm(512)].sum(-1), lambda x: x.sum(-1), [torch.randn(64, 512)])
+    report = compare(
+        lambda x: x[:, torch.randperm(512)].sum(-1), lambda x: x.sum(-1), [torch.randn(64, 512)]
+    )
     assert (report.agrees, report.cause) == (True, "nondeterminism")
 
 
 def test_dependence_on_the_batch_is_flagged_and_fails_if_it_is_wrong():
     x = torch.randn(64, 512)
-    report = compare(lambda x: x.sum(1) if len(x) > 1 else x.sum(1) * (1 + 2**-23), lambda x: x.sum(1), [x])
+    report = compare(
+        lambda x: x.sum(1) if len(x) > 1 else x.sum(1) * (1 + 2**-23), lambda x: x.sum(1), [x]
+    )
     assert report.agrees
     assert "batch_dependent" in report.cells[0]["flags"]
     report = compare(lambda x: x.sum(1) * (len(x) / 64), lambda x: x.sum(1), [x])
@@ -233,7 +284,9 @@ def test_a_kernel_that_ignores_strides_fails_and_one_that_refuses_them_does_not(
 
 def test_a_random_function_has_no_truth():
     x = torch.randn(2000)
-    report = compare(lambda x: x * (torch.rand(2000) > 0.5) * 2, lambda x: functional.dropout(x, 0.5), [x])
+    report = compare(
+        lambda x: x * (torch.rand(2000) > 0.5) * 2, lambda x: functional.dropout(x, 0.5), [x]
+    )
     assert not report.agrees
     assert "no truth" in str(report)
     assert "no truth" in str(report := compare(functional.dropout, functional.dropout, [x]))
@@ -244,7 +297,9 @@ def test_a_reference_that_leaves_pytorch_has_no_truth_and_is_still_compared():
     def reference(x):
         return torch.from_numpy(np.tanh(x.numpy())) * 2
 
-    assert "no truth" in str(report := compare(lambda x: 2 * x.tanh(), reference, [torch.randn(2000)]))
+    assert "no truth" in str(
+        report := compare(lambda x: 2 * x.tanh(), reference, [torch.randn(2000)])
+    )
     assert report.agrees
     assert not compare(lambda x: 2.01 * x.tanh(), reference, [torch.randn(2000)])
 
@@ -269,7 +324,11 @@ def test_a_failure_at_a_ragged_size_is_shrunk_and_saved(tmp_path, command):
     ("kernel", "reference", "special"),
     [
         (lambda x: torch.where(x > 0, x, 0), torch.relu, "a NaN"),
-        (lambda x: x.exp() / x.exp().sum(-1, keepdim=True), lambda x: x.softmax(-1), "large values"),
+        (
+            lambda x: x.exp() / x.exp().sum(-1, keepdim=True),
+            lambda x: x.softmax(-1),
+            "large values",
+        ),
     ],
 )
 def test_special_values_find_what_normal_samples_do_not(kernel, reference, special):
@@ -285,9 +344,13 @@ def test_a_correct_kernel_passes_every_size_and_special_value(dtype, recognise):
         return [draw(dtype, rows, cols), draw(dtype, cols)]
 
     def kernel(x, w):
-        return (x.float() / (x.float().square().sum(-1, keepdim=True) / x.shape[1] + 1e-6).sqrt()).to(dtype) * w
+        return (
+            x.float() / (x.float().square().sum(-1, keepdim=True) / x.shape[1] + 1e-6).sqrt()
+        ).to(dtype) * w
 
-    report = compare(kernel, lambda x, w: functional.rms_norm(x, w.shape, w, 1e-6), make, recognise=recognise)
+    report = compare(
+        kernel, lambda x, w: functional.rms_norm(x, w.shape, w, 1e-6), make, recognise=recognise
+    )
     assert report.agrees, report
     assert len(report.cells) > 15
 
@@ -296,7 +359,9 @@ def test_a_correct_kernel_passes_every_size_and_special_value(dtype, recognise):
 def test_numpy_functions_have_truth(dtype):
     def reference(x, w):
         h = x.astype(np.promote_types(dtype, np.float32)) @ w
-        return np.tanh((h - h.mean(-1, keepdims=True)) / np.sqrt(np.var(h, -1, keepdims=True))).astype(dtype)
+        return np.tanh(
+            (h - h.mean(-1, keepdims=True)) / np.sqrt(np.var(h, -1, keepdims=True))
+        ).astype(dtype)
 
     random = np.random.default_rng(0)
     inputs = [random.standard_normal(shape).astype(dtype) for shape in [(40, 300), (300, 50)]]
@@ -311,7 +376,9 @@ def test_jax_functions_have_truth_and_gradients(dtype):
     jax = pytest.importorskip("jax")
 
     def reference(x):
-        return (jax.nn.softmax(x.astype("float32")) * jax.nn.silu(x.astype("float32"))).astype(dtype)
+        return (jax.nn.softmax(x.astype("float32")) * jax.nn.silu(x.astype("float32"))).astype(
+            dtype
+        )
 
     def kernel(x, slope=1.0):
         weights = jax.numpy.exp(x.astype("float32"))
@@ -324,7 +391,16 @@ def test_jax_functions_have_truth_and_gradients(dtype):
     assert not compare(lambda x: kernel(x, 1.05), reference, [x])
 
 
-@pytest.mark.parametrize("kernel", [lambda x: x.half(), lambda x: x.double(), lambda x: x[None], lambda x: None, lambda x: x * math.nan])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        lambda x: x.half(),
+        lambda x: x.double(),
+        lambda x: x[None],
+        lambda x: None,
+        lambda x: x * math.nan,
+    ],
+)
 def test_another_dtype_shape_or_no_result_does_not_agree(kernel):
     assert not compare(kernel, lambda x: x + 0, [torch.randn(9)])
 

@@ -25,20 +25,27 @@ def session(pytester, monkeypatch):
 
     def run(*args, factor="pytest.param(2, id='mine')", first_line="pass"):
         pytester.makepyfile(test_suite=SUITE.format(factor=factor, first_line=first_line))
-        return pytester.runpytest_subprocess("-p", "congruence._pytest", "-p", "no:cacheprovider", *args)
+        return pytester.runpytest_subprocess(
+            "-p", "congruence._pytest", "-p", "no:cacheprovider", *args
+        )
 
     return run
 
 
 def test_the_summary_counts_comparisons_and_names_those_that_fail(session):
     session().stdout.fnmatch_lines(
-        ["2 compared: 1 bit-identical, 1 failed", "failed  test_suite.py::test_scaled?mine? #1: scale_or_offset"]
+        [
+            "2 compared: 1 bit-identical, 1 failed",
+            "failed  test_suite.py::test_scaled?mine? #1: scale_or_offset",
+        ]
     )
 
 
 def test_a_test_keeps_its_key_and_no_cell_outlives_its_test(session, command):
     def recorded(**suite):
-        session("--congruence-ledger", "cells.db", **suite).stdout.fnmatch_lines(["recorded * in cells.db"])
+        session("--congruence-ledger", "cells.db", **suite).stdout.fnmatch_lines(
+            ["recorded * in cells.db"]
+        )
         cells = json.loads(command("cells", "--ledger", "cells.db", "--json").stdout)["cells"]
         return [cell["outcome"] for cell in sorted(cells, key=lambda it: it["kernel"])]
 
@@ -51,7 +58,9 @@ def test_a_test_keeps_its_key_and_no_cell_outlives_its_test(session, command):
 
 
 def test_a_ledger_that_cannot_be_written_fails_the_session(session, pytester):
-    (pytester.path / "notes.txt").write_text("These notes are no ledger, and must stay as they are.")
+    (pytester.path / "notes.txt").write_text(
+        "These notes are no ledger, and must stay as they are."
+    )
     result = session("--congruence-ledger", "notes.txt", factor="1.0")
     result.stdout.fnmatch_lines(["error: nothing was recorded*"])
     assert result.ret != 0

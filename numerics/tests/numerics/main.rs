@@ -17,6 +17,7 @@ mod row_alone;
 mod rules;
 mod scaled;
 mod shipped;
+mod shortcut;
 mod sweeps;
 mod tailoring;
 
