@@ -53,6 +53,122 @@ fn a_dump_names_the_first_tensor_where_the_error_jumps() {
     assert_eq!((code, &result["first_divergent"]), (0, &Value::Null));
 }
 
+/// Dumps of 40x64 tensors in bf16, in which each has so many roundings of noise and then a `fault`.
+fn port(errors: &[(&str, f32)], fault: impl Fn(&str, usize, f32) -> f32) -> Scratch {
+    let (scratch, mut reference, mut candidate) = (Scratch::new(), Vec::new(), Vec::new());
+    for (seed, &(name, roundings)) in (0..).zip(errors) {
+        let (x, noise) = (samples(&[40, 64], seed), samples(&[40, 64], seed + 100));
+        let ported = changed(&x, |at, x| {
+            let y = fault(name, at, x + roundings / 256.0 * noise.value(at) as f32);
+            f32::from_bits((y.to_bits() + 0x8000) & 0xffff_0000)
+        });
+        reference.push((name, x));
+        candidate.push((name, ported));
+    }
+    dump(&scratch, "r.safetensors", &reference);
+    dump(&scratch, "c.safetensors", &candidate);
+    scratch
+}
+
+fn first_divergent(scratch: &Scratch, more: &str) -> (i32, Value) {
+    let (code, result) = scratch.verdict(&format!("{DUMPS} --dtype bf16 {more}"));
+    (code, result["first_divergent"].clone())
+}
+
+const HEALTHY: [(&str, f32); 8] = [
+    ("model.embed", 0.0),
+    ("model.layers.0.act", 2.0),
+    ("model.layers.0", 1.5),
+    ("model.layers.1.act", 5.0),
+    ("model.layers.1", 3.0),
+    ("model.layers.2.act", 8.0),
+    ("model.layers.2", 7.0),
+    ("lm_head", 14.0),
+];
+
+#[test]
+fn a_healthy_16_bit_port_passes_with_the_error_that_it_carries() {
+    let scratch = port(&HEALTHY, |_, _, y| y);
+    assert_eq!(first_divergent(&scratch, ""), (0, Value::Null));
+    assert_eq!(first_divergent(&scratch, "--tolerance scaled").0, 1);
+    let (_, result) = scratch.verdict(&format!("{DUMPS} --dtype bf16 --record"));
+    let head = &result["cells"][0];
+    assert_eq!(json!([head["kernel"], head["outcome"]]), json!(["c.safetensors:lm_head", "close"]));
+    assert!(head["tolerance"].as_str().unwrap().starts_with("rms:"), "{head}");
+}
+
+#[test]
+fn a_fault_among_carried_errors_is_the_first_divergent_tensor() {
+    type Fault = fn(usize, f32) -> f32;
+    let faults: [(&str, Fault); 6] = [
+        ("noise", |at, y| y + 0.4 * (at as f32 * 2.4).sin()),
+        ("a scale", |_, y| y * 1.03),
+        ("a lost row", |at, y| if at >= 39 * 64 { 0.0 } else { y }),
+        ("a lost column", |at, y| if at % 64 == 63 { 0.0 } else { y }),
+        ("one wild element", |at, y| if at == 77 { y + 3.0 } else { y }),
+        ("a NaN", |at, y| if at == 77 { f32::NAN } else { y }),
+    ];
+    const BROKEN: &str = "model.layers.1.act";
+    for (story, fault) in faults {
+        let scratch = port(&HEALTHY, |name, at, y| if name == BROKEN { fault(at, y) } else { y });
+        assert_eq!(first_divergent(&scratch, ""), (1, json!(BROKEN)), "{story}");
+    }
+    // No step is a jump, and the whole is far too much.
+    let creeping = [("0", 0.0), ("1", 4.0), ("2", 12.0), ("3", 30.0), ("4", 70.0), ("5", 150.0)];
+    assert_eq!(first_divergent(&port(&creeping, |_, _, y| y), ""), (1, json!("4")));
+}
+
+#[test]
+fn tensors_that_are_no_run_of_a_model_carry_no_error() {
+    let outputs = [("a", 0.0), ("b", 0.0), ("c", 3.0), ("d", 0.0)];
+    let all_alike = [("a", 3.0), ("b", 3.0), ("c", 3.0), ("d", 3.0)];
+    let weights = [("0.weight", 0.0), ("1.weight", 2.0), ("2.weight", 3.0), ("3.weight", 4.0)];
+    for errors in [outputs, all_alike, weights] {
+        assert_eq!(first_divergent(&port(&errors, |_, _, y| y), "").0, 1, "{errors:?}");
+    }
+}
+
+#[test]
+fn an_order_says_which_tensor_came_first() {
+    let scratch = port(&[("z", 0.0), ("y", 3.0), ("x", 90.0), ("w", 60.0)], |_, _, y| y);
+    let utf16 = "\u{feff}z\r\ny\r\n\r\nx\r\nw".encode_utf16().flat_map(u16::to_le_bytes);
+    for order in [b"z\ny\nx\nw\n".to_vec(), br#"["z", "y", "x"]"#.to_vec(), utf16.collect()] {
+        scratch.write("order", order);
+        assert_eq!(first_divergent(&scratch, "--order order"), (1, json!("x")));
+    }
+    scratch.write("order", "layer.0");
+    assert_refused(&scratch, &format!("{DUMPS} --order order"), "names none");
+}
+
+#[test]
+fn a_name_map_pairs_tensors_and_files_under_the_references_names() {
+    let (scratch, [x, y]) = (Scratch::new(), [0, 1].map(|seed| samples(&[2000], seed)));
+    let named = |names: [&'static str; 2]| [(names[0], x.clone()), (names[1], y.clone())];
+    dump(&scratch, "r.safetensors", &named(["layers.1.mlp.up", "layers.10.norm"]));
+    dump(&scratch, "c.safetensors", &named(["ffn-1.up", "blk.10.norm"]));
+    scratch.write("map.json", r#"{"layers": "blk", "layers.*.mlp": "ffn-*"}"#);
+    for map in ["--rename map.json", "--rename layers=blk --rename layers.*.mlp=ffn-*"] {
+        let (code, result) = scratch.verdict(&format!("{DUMPS} {map}"));
+        let names = Vec::from_iter(list(&result["cells"]).iter().map(|it| &it["kernel"]));
+        assert_eq!((code, json!(names)), (0, json!(["layers.1.mlp.up", "layers.10.norm"])));
+    }
+    assert_refused(&scratch, &format!("{DUMPS} --rename layers.*=blk"), "as many stars");
+    let both = "--rename layers.1.mlp.up=a --rename layers.10.norm=a";
+    assert_refused(&scratch, &format!("{DUMPS} {both}"), "get one name");
+
+    // A tensor that was renamed is not compared with its namesake.
+    dump(&scratch, "r.safetensors", &named(["a", "b"]));
+    dump(&scratch, "c.safetensors", &named(["a", "b"]));
+    assert_eq!(scratch.verdict(&format!("{DUMPS} --rename a=c")).0, 1);
+
+    for (folder, file) in [("old", "l.3.npy"), ("new", "out_3.npy")] {
+        std::fs::create_dir(scratch.path(folder)).unwrap();
+        scratch.save(&format!("{folder}/{file}"), &x);
+    }
+    assert_eq!(scratch.verdict("check old new").0, 1);
+    assert_eq!(scratch.verdict("check old new --rename l.*=out_*").0, 0);
+}
+
 #[test]
 fn a_tensor_that_the_candidate_lacks_has_not_passed() {
     let (scratch, x) = (Scratch::new(), samples(&[8], 0));

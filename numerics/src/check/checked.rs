@@ -2,6 +2,7 @@
 
 use congruence_schema::{Backend, RuntimeCell, Verdict};
 
+use super::distance::Distance;
 use crate::ErrorMap;
 
 /// What a [`Check`](super::Check) found. It displays as the report that `congruence check` prints.
@@ -15,12 +16,16 @@ pub struct Checked {
     pub map: Option<ErrorMap>,
     /// The root mean square of the difference, over that of the reference.
     pub relative_error: f64,
+    /// The note that says which limit of `scaled` it missed.
+    pub(super) missed: Option<String>,
+    /// Of a dump's float tensor that fails by itself.
+    pub(super) distance: Option<Distance>,
 }
 
 /// A recorded cell, to be printed. It has no map, and its relative error is not known.
 impl From<RuntimeCell> for Checked {
     fn from(cell: RuntimeCell) -> Self {
-        Self { cell, map: None, relative_error: f64::NAN }
+        Self { cell, map: None, relative_error: f64::NAN, missed: None, distance: None }
     }
 }
 

@@ -2,11 +2,7 @@
 
 use congruence_schema::Outcome;
 
-use super::Checked;
-use crate::Format;
-
-/// An error has jumped when it is this many times any before it.
-const JUMP: f64 = 10.0;
+use super::{CheckError, Checked, FileCheck, carried, names};
 
 /// The tensors of two files, paired by name.
 #[derive(Debug, Clone, Default)]
@@ -23,27 +19,33 @@ pub struct Dump {
     pub not_compared: Vec<String>,
     /// Whether the pairs are sorted by name, because neither file keeps the order of saving.
     pub by_name: bool,
+    pub(super) first: Option<usize>,
 }
 
 impl Dump {
-    /// The first tensor whose error is ten times both its dtype's rounding and every error before
-    /// it. Failing that, the first that fails. A drift that passes everywhere names none.
-    pub fn first_divergent(&self) -> Option<&Checked> {
-        let failed = |checked: &&Checked| checked.verdict().outcome() == Outcome::Failed;
-        let first_failed = self.tensors.iter().find(failed)?;
-        let mut before = 0.0_f64;
-        let jumps = |checked: &&Checked| {
-            let rounding = checked
-                .cell
-                .dtype
-                .and_then(Format::of)
-                .map_or(0.0, |format| format.epsilon() / 2.0);
-            let jumped = checked.relative_error > JUMP * before.max(rounding);
-            before = before.max(checked.relative_error);
-            jumped
+    /// Puts the tensors in order, and finds where they part.
+    pub(super) fn settle(&mut self, check: &FileCheck) -> Result<(), CheckError> {
+        if !check.order.is_empty() {
+            names::sort_as(&mut self.tensors, &check.order)?;
+            self.by_name = false;
+        }
+        let order = match self.by_name {
+            true => names::likely_order(&self.tensors),
+            false => Vec::from_iter(0..self.tensors.len()),
         };
-        // A jump that stays within the tolerance is rounding that has met a cancellation.
-        self.tensors.iter().filter(jumps).find(failed).or(Some(first_failed))
+        let is_model = !check.order.is_empty()
+            || carried::builds_up(order.iter().map(|&at| &self.tensors[at]));
+        let excuses = is_model && check.tolerance.is_none() && check.op.is_none();
+        let jump = carried::first_jump(&mut self.tensors, &order, excuses);
+        let has_failed = |&at: &usize| self.tensors[at].verdict().outcome() == Outcome::Failed;
+        self.first = jump.or_else(|| order.into_iter().find(has_failed));
+        Ok(())
+    }
+
+    /// The first tensor that fails by more than the error before it accounts for. Failing that, the
+    /// first that fails.
+    pub fn first_divergent(&self) -> Option<&Checked> {
+        self.tensors.get(self.first?)
     }
 
     /// Each name that has no pair and needs one, and the side that lacks it.

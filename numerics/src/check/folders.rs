@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::from_files::file_name;
 use super::loading::Opened;
+use super::names::Renaming;
 use super::{CheckError, Checked, Dump, FileCheck, refuse};
 use crate::files::{Stamp, TensorFile, shards_of};
 
@@ -41,7 +42,11 @@ impl FileCheck {
             let problem = "--op and --shape describe one tensor, and a folder holds several";
             return refuse(problem, "name a file in each");
         }
-        let (stock, ours) = (Listing::of(&self.reference)?, Listing::of(&self.candidate)?);
+        let (stock, mut ours) = (Listing::of(&self.reference)?, Listing::of(&self.candidate)?);
+        let [old, new] =
+            [&stock, &ours].map(|it| Vec::from_iter(it.files.keys().map(String::as_str)));
+        let aliases = Renaming::new(&self.rename)?.in_reference(&old, &new)?;
+        ours.files = aliases.into_iter().zip(ours.files.into_values()).collect();
         let mut names =
             Vec::from_iter(BTreeSet::from_iter(stock.files.keys().chain(ours.files.keys())));
         names.sort_by(|a, b| compare_str(a, b));
@@ -54,6 +59,7 @@ impl FileCheck {
         }
 
         let mut dump = Dump { by_name: true, ..Dump::default() };
+        let unordered = Self { order: Vec::new(), ..self.clone() };
         for name in names {
             let mut only: Vec<String> =
                 self.only.iter().filter_map(|it| within(name, it)).collect();
@@ -66,8 +72,9 @@ impl FileCheck {
             match (stock.files.get(name), ours.files.get(name)) {
                 (Some(reference), Some(candidate)) => {
                     let (reference, candidate) = (reference.clone(), candidate.clone());
-                    let rerun = self.rerun.as_ref().map(|folder| folder.join(name));
-                    let pair = Self { reference, candidate, rerun, only, ..self.clone() };
+                    let within = candidate.strip_prefix(&self.candidate).unwrap_or(&candidate);
+                    let rerun = self.rerun.as_ref().map(|folder| folder.join(within));
+                    let pair = Self { reference, candidate, rerun, only, ..unordered.clone() };
                     pair.add_to(&mut dump, name, stamps);
                 }
                 (Some(_), None) => dump.only_in_reference.push(name.clone()),
@@ -91,6 +98,7 @@ impl FileCheck {
         };
         let compared = self.check_regular().and_then(|()| {
             let mut files = self.open(stamps)?;
+            files.are_dumps = true;
             let is_single = files.settle_single();
             if let Some(only) = self.narrow(&mut files) {
                 return refuse(format!("no name begins with {only:?}"), files.reference.listing());

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use crate::Op;
 use congruence_schema::{Attributes, Backend, Dtype, Flag, Outcome, RuntimeCell, Verdict, grouped};
 
+use super::distance::Distance;
 use super::loading::{Opened, open_input, shaped};
 use super::pairing::Files;
 use super::{Check, CheckError, Checked, Dump, numbers, refuse};
@@ -36,6 +37,11 @@ pub struct FileCheck {
     pub tolerance: Option<Tolerance>,
     /// Of many tensors, only those whose names begin with one of these.
     pub only: Vec<String>,
+    /// Of many tensors, a name of the reference's and the candidate's for it. A `*` is any text, and a
+    /// name stands for all below it too.
+    pub rename: Vec<(String, String)>,
+    /// The reference's names, in the order of execution.
+    pub order: Vec<String>,
     /// A second run of the candidate.
     pub rerun: Option<PathBuf>,
     /// Whether to leave the hashes out of the cells. They take far longer than the comparison.
@@ -141,7 +147,11 @@ impl FileCheck {
             }
         }));
         stamps.iter().try_for_each(Stamp::verify)?;
-        result.unwrap_or_else(|panic| panic::resume_unwind(panic))
+        let mut checked = result.unwrap_or_else(|panic| panic::resume_unwind(panic))?;
+        if let FilesChecked::Many(dump) = &mut checked {
+            dump.settle(self)?;
+        }
+        Ok(checked)
     }
 
     /// Compares one entry of each file.
@@ -238,6 +248,12 @@ impl FileCheck {
         // A tensor of zeros may never have been written, but a count of 0 or a `False` was.
         if plain == [true; 2] && candidate.tensor.shape().is_empty() {
             checked.cell.verdict.flags.remove(&Flag::Vacuous);
+        }
+        if files.are_dumps && floats && checked.verdict().outcome() == Outcome::Failed {
+            let tensors = [Some(&candidate.tensor), rerun.as_ref()].into_iter().flatten();
+            let each =
+                tensors.map(|it| Distance::of(&reference.tensor, it, checked.relative_error));
+            checked.distance = each.max_by(|a, b| a.element.total_cmp(&b.element));
         }
         let mut seen = BTreeSet::new();
         notes.append(&mut checked.cell.verdict.notes);

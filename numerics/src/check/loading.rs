@@ -18,6 +18,8 @@ pub(super) struct Opened {
     pub chosen: Vec<usize>,
     /// The names of the values that were asked for, and will not be read.
     pub left_out: Vec<String>,
+    /// What the reference calls each entry, if that differs.
+    pub aliases: Vec<String>,
 }
 
 impl Opened {
@@ -30,7 +32,8 @@ impl Opened {
         let file = TensorFile::open(path)?;
         file.stamps().iter().for_each(Stamp::settle);
         let (chosen, left_out) = ((0..file.entries().len()).collect(), file.left_out().to_vec());
-        let mut opened = Self { path: path.to_owned(), file, chosen, left_out };
+        let mut opened =
+            Self { path: path.to_owned(), file, chosen, left_out, aliases: Vec::new() };
         if let Some(name) = name {
             let Some(&found) = opened.chosen.iter().find(|&&at| opened.name(at) == name) else {
                 return refuse(
@@ -56,7 +59,11 @@ impl Opened {
     }
 
     pub(super) fn name(&self, at: usize) -> &str {
-        self.entry(at).name.as_deref().unwrap_or_default()
+        self.aliases.get(at).or(self.entry(at).name.as_ref()).map_or("", String::as_str)
+    }
+
+    pub(super) fn names(&self) -> Vec<&str> {
+        (0..self.file.entries().len()).map(|at| self.name(at)).collect()
     }
 
     pub(super) fn is_plain(&self, at: usize) -> bool {

@@ -2,12 +2,15 @@
 
 mod among;
 mod attributes;
+mod carried;
 mod checked;
+mod distance;
 mod dump;
 mod error;
 mod folders;
 mod from_files;
 mod loading;
+mod names;
 mod numbers;
 mod pairing;
 mod printed;
@@ -193,7 +196,7 @@ impl<'a> Check<'a> {
                 call.inputs().map(|(name, x)| (name.to_owned(), x.shape().to_vec())).collect();
             checked.cell.attributes = call.cell_attributes();
         }
-        Ok(Checked { map, relative_error, ..checked })
+        Ok(Checked { map, relative_error, missed: survey.miss.map(|it| it.sentence), ..checked })
     }
 
     fn check_shapes(&self) -> Result<(), CheckError> {

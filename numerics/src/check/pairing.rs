@@ -7,6 +7,7 @@ use congruence_schema::{Flag, Verdict};
 
 use super::from_files::file_name;
 use super::loading::Opened;
+use super::names::Renaming;
 use super::{CheckError, Checked, Dump, FileCheck, FilesChecked, refuse};
 use crate::Tolerance;
 use crate::files::{Hints, SavedAs, Stamp};
@@ -16,6 +17,8 @@ pub(super) struct Files<'a> {
     pub reference: Opened,
     pub candidate: Opened,
     pub rerun: Option<Opened>,
+    /// Whether other tensors are compared beside each.
+    pub are_dumps: bool,
     /// Those of every file that the check has opened.
     pub stamps: &'a mut Vec<Stamp>,
 }
@@ -45,9 +48,15 @@ impl FileCheck {
             stamps.extend_from_slice(opened.stamps());
             Ok::<_, CheckError>(opened)
         };
-        let rerun = self.rerun.as_deref().map(&mut open).transpose()?;
-        let (reference, candidate) = (open(&self.reference)?, open(&self.candidate)?);
-        Ok(Files { reference, candidate, rerun, stamps })
+        let mut rerun = self.rerun.as_deref().map(&mut open).transpose()?;
+        let (reference, mut candidate) = (open(&self.reference)?, open(&self.candidate)?);
+        if !self.rename.is_empty() {
+            let renaming = Renaming::new(&self.rename)?;
+            for side in rerun.iter_mut().chain([&mut candidate]) {
+                side.aliases = renaming.in_reference(&reference.names(), &side.names())?;
+            }
+        }
+        Ok(Files { reference, candidate, rerun, are_dumps: false, stamps })
     }
 
     /// Keeps only what `only` asks for. A mistyped prefix must not quietly leave its tensors out, so
@@ -85,6 +94,7 @@ impl FileCheck {
 
     /// Pairs the entries by name.
     pub(super) fn many(&self, files: &mut Files) -> Result<Dump, CheckError> {
+        files.are_dumps = true;
         let (in_reference, in_candidate) = (files.reference.by_name(), files.candidate.by_name());
         // Tensors with the same elements agree, though only one carries a tag.
         let is_tag = |side: &Opened, at| side.entry(at).saved_as == SavedAs::Attribute;
@@ -108,10 +118,7 @@ impl FileCheck {
                 files.reference.listing(),
                 files.candidate.listing()
             );
-            return refuse(
-                problem,
-                "save both under the same names, or pick one of each with FILE:NAME",
-            );
+            return refuse(problem, "pair them with --rename, or pick one of each with FILE:NAME");
         }
         let is_plain = |name: &String| {
             files.reference.is_plain(in_reference[name])

@@ -279,7 +279,7 @@ impl fmt::Display for Dump {
         let first = self.first_divergent();
         if let Some(first) = first {
             let caveat = if self.by_name {
-                " (in order of name; these files do not keep the order of execution)"
+                " (in order of name; these files do not keep the order of execution, which --order gives)"
             } else {
                 ""
             };

@@ -1,6 +1,7 @@
 //! `congruence check`.
 
 mod mapped;
+mod names;
 pub mod record;
 
 use std::path::{Path, PathBuf};
@@ -58,6 +59,13 @@ pub struct Args {
     /// Of many tensors, only those whose names begin so; may be repeated
     #[arg(long, value_name = "PREFIX")]
     only: Vec<String>,
+    /// A name of the reference's and the candidate's for it, as in 'layers.*.mlp=blk.*.ffn', or a JSON
+    /// file of such pairs; may be repeated
+    #[arg(long, value_name = "OLD=NEW|FILE")]
+    rename: Vec<String>,
+    /// The reference's names in the order of execution, one to a line or as a JSON list
+    #[arg(long, value_name = "FILE")]
+    order: Option<PathBuf>,
     /// A second run of the candidate, to show nondeterminism
     #[arg(long, value_name = "FILE")]
     rerun: Option<PathBuf>,
@@ -83,6 +91,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     (check.inputs, check.tolerance) = (args.input, args.tolerance);
     (check.dtype, check.shape, check.only, check.rerun) =
         (args.dtype, args.shape, args.only, args.rerun);
+    for rules in &args.rename {
+        check.rename.extend(names::renamings(rules)?);
+    }
+    check.order = args.order.as_deref().map(names::order).transpose()?.unwrap_or_default();
     check.unhashed = !(args.record || context.json || args.report.is_some());
     let recording = args.record.then(|| Recording::of(context, &check, args.kernel.as_deref()));
     let recording = recording.transpose()?;

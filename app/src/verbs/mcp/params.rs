@@ -36,6 +36,13 @@ pub struct Compare {
     /// Of many tensors, only those whose names begin with one of these.
     #[serde(default)]
     only: Vec<String>,
+    /// Of many tensors, the candidate's name for each of the reference's that differs. A `*` is any text,
+    /// and a name stands for all below it too.
+    #[serde(default)]
+    rename: BTreeMap<String, String>,
+    /// The reference's names in the order of execution, if the files do not keep it.
+    #[serde(default)]
+    order: Vec<String>,
     /// A file with a second run of the candidate, to show nondeterminism.
     rerun: Option<PathBuf>,
 }
@@ -48,6 +55,7 @@ impl Compare {
         (check.inputs, check.attributes) = (self.inputs, self.attributes);
         (check.dtype, check.shape, check.only, check.rerun) =
             (self.dtype, self.shape, self.only, self.rerun);
+        (check.rename, check.order) = (self.rename.into_iter().collect(), self.order);
         Ok(check)
     }
 }
