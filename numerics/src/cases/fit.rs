@@ -188,13 +188,10 @@ impl Tailoring {
         attributes: Attributes,
     ) -> Result<Vec<Template>, String> {
         let transposed = |it: &Attributes| it.get("transpose_b") == Some(&Value::Bool(true));
+        let turned = transposed(&attributes) != transposed(&template.attributes);
         let mut wanted = match listed {
             Some(shapes) => shapes.of_inputs(op, &attributes)?,
-            None => shapes::of_template(
-                op,
-                template,
-                transposed(&attributes) != transposed(&template.attributes),
-            ),
+            None => shapes::of_template(op, template, turned),
         };
         let sizes = listed.map(|shapes| shapes.unseen_sizes(op)).unwrap_or_default();
         let call = shapes::blank_call(op, &wanted, &attributes, &sizes)?;

@@ -39,11 +39,9 @@ impl Case {
                 (&STORAGE_DTYPES[..], [quick, op.entry().templates(profile)].concat())
             }
         };
-        let fitting =
-            iproduct!(dtypes.iter().copied(), templates).filter(|(dtype, it)| it.runs_in(*dtype));
-        fitting
-            .flat_map(|(dtype, template)| Self::for_each_output(op, dtype, template, seed))
-            .collect()
+        let all = iproduct!(dtypes.iter().copied(), templates);
+        let fitting = all.filter(|(dtype, it)| it.runs_in(*dtype));
+        fitting.flat_map(|(dtype, it)| Self::for_each_output(op, dtype, it, seed)).collect()
     }
 
     fn for_each_output(op: Op, dtype: Dtype, template: Template, seed: u64) -> Vec<Self> {
@@ -97,12 +95,8 @@ impl Case {
 
     /// Standard normal samples in f32, from the stream that these words name.
     pub fn samples([op, name]: [&str; 2], count: usize, seed: u64) -> Tensor {
-        draw(
-            &stream(op, Suite::Normal, name, &[count], seed),
-            Dtype::Float32,
-            &[count],
-            Fill::STANDARD,
-        )
+        let stream = stream(op, Suite::Normal, name, &[count], seed);
+        draw(&stream, Dtype::Float32, &[count], Fill::STANDARD)
     }
 
     fn call_on(&self, make: impl Fn(&str, &[usize], Fill) -> Tensor) -> Call {

@@ -33,9 +33,8 @@ impl Shapes {
             Self::Sizes(named) => {
                 let mut known = sizes.free_names();
                 known.sort_unstable();
-                if let Some(name) =
-                    named.keys().find(|name| entry.has_formula() && !known.contains(&name.as_str()))
-                {
+                let is_unknown = |name: &&String| !known.contains(&name.as_str());
+                if let Some(name) = named.keys().find(is_unknown).filter(|_| entry.has_formula()) {
                     return Err(UnknownName::new("size", name, known).to_string());
                 }
                 named.iter().for_each(|(name, &size)| sizes.set(name, size));
@@ -45,11 +44,10 @@ impl Shapes {
                 let form = |input: &TensorSpec| {
                     input.axes.as_ref().map(|axes| (axes.first().copied(), axes.len()))
                 };
-                let is_alike = |input: &&TensorSpec| {
-                    input.name == first.name
-                        || (op.declarations().is_empty()
-                            && !input.optional
-                            && form(input) == form(first))
+                let is_built_in = op.declarations().is_empty();
+                let is_alike = |it: &&TensorSpec| {
+                    it.name == first.name
+                        || (is_built_in && !it.optional && form(it) == form(first))
                 };
                 for input in entry.inputs.iter().filter(is_alike) {
                     given.insert(input.name.to_owned(), label.clone());
@@ -147,17 +145,12 @@ pub(super) fn blank_call(
     for (name, shape) in shapes {
         within_limit(shape)?;
         let known = op.signature().inputs.iter().find(|input| input.name == name);
-        let zeros = Tensor::filled(
-            known.map_or(Dtype::Float32, |input| input.element.dtype(Dtype::Float32)),
-            shape,
-            0,
-        );
-        inputs.insert(name.clone(), zeros.map_err(|error| error.to_string())?);
+        let dtype = known.map_or(Dtype::Float32, |input| input.element.dtype(Dtype::Float32));
+        let zeros = Tensor::filled(dtype, shape, 0).map_err(|error| error.to_string())?;
+        inputs.insert(name.clone(), zeros);
     }
     let call = Call::with_sizes(op, inputs, attributes, sizes).map_err(|error| error.problem)?;
-    call.outputs()
-        .map(|(.., shape)| shape)
-        .filter(|it| !it.is_empty())
-        .try_for_each(within_limit)?;
+    let outputs = call.outputs().map(|(.., shape)| shape);
+    outputs.filter(|it| !it.is_empty()).try_for_each(within_limit)?;
     Ok(call)
 }

@@ -209,11 +209,9 @@ impl Population<'_> {
             let worst = regions::highest_scoring(&sums, |sums| sums.strength(test, surprise));
             // A sum of squares grows as the square of what the others do.
             let root = if test == Test::Spread { 0.5 } else { 1.0 };
-            alarms.extend(
-                worst.map(|(region, score)| {
-                    alarm(test, Place::Many(region), libm::pow(score, root))
-                }),
-            );
+            for (region, score) in worst {
+                alarms.push(alarm(test, Place::Many(region), libm::pow(score, root)));
+            }
         }
         let limit = MARGIN * (2.0 * surprise).sqrt();
         let all = (0..self.shape.iter().product()).into_par_iter();
@@ -244,10 +242,9 @@ impl Population<'_> {
         if (alarm.test, self.shared) == (Test::Lean, None) {
             // The test leaves out what the store could explain, and the slope must not.
             sums = Sums::default();
-            region
-                .members()
-                .filter_map(|at| self.errors.raw(at))
-                .for_each(|it| sums += Sums::of(it));
+            for sample in region.members().filter_map(|at| self.errors.raw(at)) {
+                sums += Sums::of(sample);
+            }
         }
         Some(Alarm { size: sums.size(alarm.test), count, ..alarm })
     }

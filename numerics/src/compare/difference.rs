@@ -128,11 +128,8 @@ impl Difference {
     /// infinity stands on one side only.
     pub(crate) fn relative_error(&self) -> f64 {
         // `min` passes over the NaN of two infinite sums.
-        if self.squares == 0.0 {
-            0.0
-        } else {
-            (self.squares / self.sizes).sqrt().min(f64::INFINITY)
-        }
+        let ratio = (self.squares / self.sizes).sqrt().min(f64::INFINITY);
+        if self.squares == 0.0 { 0.0 } else { ratio }
     }
 
     /// The gap that one more element must exceed to be among the widest.

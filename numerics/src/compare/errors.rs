@@ -53,10 +53,8 @@ impl Sample {
     #[inline]
     pub(crate) fn variance(&self) -> f64 {
         let Noise { spread, drift, .. } = self.noise;
-        spread * spread
-            + self.store * self.store / 3.0
-            + drift * drift / 16.0
-            + UNDERFLOW * UNDERFLOW
+        let own = spread * spread + self.store * self.store / 3.0;
+        own + drift * drift / 16.0 + UNDERFLOW * UNDERFLOW
     }
 
     /// Of its whole error.
@@ -97,13 +95,9 @@ impl<'a> Errors<'a> {
         let (mark, x, mut noise) = (self.truth.at(at), self.output.value(at), self.noise[at]);
         let truth = mark.truth.value;
         noise.drift += self.truth.blur(truth);
-        let sample = Sample {
-            truth,
-            error: x - truth,
-            least_error: mark.rounded() - truth,
-            store: mark.format.spacing(x.abs().max(truth.abs())) / 2.0,
-            noise,
-        };
+        let store = mark.format.spacing(x.abs().max(truth.abs())) / 2.0;
+        let (error, least_error) = (x - truth, mark.rounded() - truth);
+        let sample = Sample { truth, error, least_error, store, noise };
         let figures = sample.error + sample.least_error + noise.spread + noise.drift + noise.crowd;
         let is_held = truth.abs() <= mark.format.greatest();
         (is_held && (figures + noise.shared[0] + noise.shared[1]).is_finite()).then_some(sample)

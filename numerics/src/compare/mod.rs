@@ -50,7 +50,8 @@ pub(crate) fn judged(
     let mut tally = Tally::of(pair, survey.difference.clone(), truth, declared);
     if let (Tolerance::Scaled, Some(format)) = (declared, Format::of(ours.dtype())) {
         survey.miss = scaled::miss(pair, &survey, format, blur);
-        tally = tally.decided(survey.miss.is_none());
+        // This tolerance judges the whole output, and not each element.
+        tally.within = survey.miss.is_none();
     }
     let mut verdict = tally.verdict(ours.dtype(), pair.len() as u64, control(stock));
     if verdict.status == Status::Error {
@@ -61,9 +62,8 @@ pub(crate) fn judged(
     verdict.flags.extend(vacuous.then_some(Flag::Vacuous));
     verdict.flags.extend(truth.filter(|truth| truth.order_blind).map(|_| Flag::OrderBlind));
     let is_right = verdict.outside_bound_count == Some(0);
-    verdict.flags.extend(
-        (!is_right && lacks_content(stock) && lacks_content(ours)).then_some(Flag::NoContent),
-    );
+    let is_empty = !is_right && lacks_content(stock) && lacks_content(ours);
+    verdict.flags.extend(is_empty.then_some(Flag::NoContent));
     if verdict.outcome() == Outcome::Failed {
         verdict.failed_count = failed_count(pair, &survey, truth, &verdict, declared);
         verdict.notes.extend(survey.miss.as_ref().map(|miss| miss.sentence.clone()));
@@ -95,10 +95,8 @@ fn failed_count(
     };
     let outside =
         verdict.outside_bound_count.filter(|_| verdict.flags.contains(&Flag::OutsideBound));
-    [missed, outside, Some(survey.difference.unwritten)]
-        .into_iter()
-        .flatten()
-        .find(|&count| count > 0)
+    let counts = [missed, outside, Some(survey.difference.unwritten)];
+    counts.into_iter().flatten().find(|&count| count > 0)
 }
 
 /// Whether NaN or overflow has left an output with no value to compare. Zeros among infinities are a

@@ -16,7 +16,7 @@ pub(crate) struct Tally {
     excess: Excess,
     declared: Tolerance,
     /// Whether every element meets that.
-    within: bool,
+    pub(super) within: bool,
     /// Whether it is of one stretch only.
     is_whole: bool,
 }
@@ -44,11 +44,6 @@ impl Tally {
             _ => declared.passes(pair.ours, &difference, truth),
         };
         Self { difference, standings, excess, declared, within, is_whole: true }
-    }
-
-    /// With a tolerance's verdict on the whole output, in place of that on each element.
-    pub(super) fn decided(self, within: bool) -> Self {
-        Self { within, ..self }
     }
 
     /// Takes in the stretch that follows.
@@ -80,9 +75,8 @@ impl Tally {
         let Self { difference, standings, .. } = self;
         let population = NonZeroU64::new(len).filter(|_| difference.len == len);
         let Some(population) = population.filter(|_| control.detected) else {
-            return Verdict::error(
-                "The comparison did not notice a flipped bit, or stopped short.",
-            );
+            let why = "The comparison did not notice a flipped bit, or stopped short.";
+            return Verdict::error(why);
         };
         let [our_outside, stock_outside] = standings.map_or([0; 2], |it| it.map(|it| it.outside));
         let ((tolerance, within), unwritten) = (self.tolerance(), difference.unwritten > 0);

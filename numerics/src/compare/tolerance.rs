@@ -121,9 +121,7 @@ impl Tolerance {
     /// Whether an output of zeros would pass.
     pub(super) fn passes_zeros(self, stock: &Tensor, truth: Option<&OutputTruth>) -> bool {
         match self {
-            Self::Bound(library) => {
-                return truth.is_some_and(|it| it.admits_zeros(library));
-            }
+            Self::Bound(library) => return truth.is_some_and(|it| it.admits_zeros(library)),
             Self::Rms(share) => return share >= 1.0 && stock.values().all(f64::is_finite),
             _ => {}
         }

@@ -9,18 +9,15 @@ use crate::tensor::{element_hex, index_of};
 /// The elements that use most of their allowance, differing ones first, or with no truth those
 /// furthest apart. Then the one with the largest ULP distance, if it is not among them.
 pub(super) fn places(pair: Pair, truth: Option<&OutputTruth>, found: &Difference) -> Vec<usize> {
+    let ranked = |truth: &OutputTruth, at: usize| {
+        let [ours, stock] = [pair.ours, pair.stock].map(|x| truth.at(at).ratio(x.value(at)));
+        // Where only the oracle leaves the bound, those elements are what there is to see.
+        let ratio = if ours <= 1.0 && stock > 1.0 { stock } else { ours };
+        let rank = (ours > 1.0, ratio > 1.0, pair.differs(at), ratio);
+        (rank.2 || ratio > 0.0).then_some((rank, at))
+    };
     let mut places = match truth {
-        Some(truth) => highest(
-            KEPT,
-            (0..pair.len()).filter_map(|at| {
-                let [ours, stock] =
-                    [pair.ours, pair.stock].map(|x| truth.at(at).ratio(x.value(at)));
-                // Where only the oracle leaves the bound, those elements are what there is to see.
-                let ratio = if ours <= 1.0 && stock > 1.0 { stock } else { ours };
-                let rank = (ours > 1.0, ratio > 1.0, pair.differs(at), ratio);
-                (rank.2 || ratio > 0.0).then_some((rank, at))
-            }),
-        ),
+        Some(truth) => highest(KEPT, (0..pair.len()).filter_map(|at| ranked(truth, at))),
         None => found.widest.iter().map(|&(_, at)| at).collect(),
     };
     places.extend(found.max_ulp_at.filter(|at| !places.contains(at)));

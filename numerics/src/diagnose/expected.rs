@@ -3,7 +3,7 @@
 use congruence_schema::{Dtype, Hash, Verdict};
 
 use super::Comparison;
-use crate::compare::{self, Blur, OutputTruth, Pair, Survey, Tolerance};
+use crate::compare::{self, Blur, OutputTruth, Pair, Tolerance};
 use crate::{Call, Format, Tensor};
 
 /// What one call should give: the oracle's output, and truth. It is computed once and judges any
@@ -32,7 +32,7 @@ impl<'a> Expected<'a> {
 
     /// Holds each element of a kernel's output to what it promises.
     pub fn judge(&self, output: &Tensor, declared: Tolerance) -> Verdict {
-        self.surveyed(output, self.answers(output).as_ref(), declared).0
+        self.judged(output, declared, |_, _| {})
     }
 
     /// Judges it, and names the causes of any difference. Inside a bound, it fails for a proven fault, or
@@ -56,49 +56,40 @@ impl<'a> Expected<'a> {
     }
 
     fn explained(&self, output: &Tensor, rerun: Option<&Tensor>, declared: Tolerance) -> Verdict {
-        let answers = self.answers(output);
-        let (mut verdict, survey) = self.surveyed(output, answers.as_ref(), declared);
-        let pair = Pair { ours: output, stock: &self.oracle };
-        let (call, truth) = (Some(self.call), self.truth.as_ref().or(answers.as_ref()));
-        if let Some(survey) = &survey {
-            let is_built_in = self.is_built_in;
-            Comparison { pair, survey, call, truth, unrounded: None, rerun, declared, is_built_in }
-                .explain(&mut verdict);
-        }
-        verdict
+        self.judged(output, declared, |comparison, verdict| {
+            Comparison { rerun, ..comparison }.explain(verdict);
+        })
     }
 
-    /// The truth of whole numbers, which depends on the answers that were given.
-    fn answers(&self, output: &Tensor) -> Option<OutputTruth<'a>> {
-        let fits =
-            |it: &Tensor| (it.dtype(), it.shape()) == (Dtype::Int32, self.call.output_shape());
-        let has_answers =
-            self.call.output_dtype() == Dtype::Int32 && self.call.op().formula().is_some();
-        (has_answers && fits(output) && fits(&self.oracle))
-            .then(|| OutputTruth::of_answers(self.call, Pair { ours: output, stock: &self.oracle }))
-    }
-
-    fn surveyed(
+    /// `explain` is given what was found, unless the outputs cannot be compared.
+    fn judged(
         &self,
         output: &Tensor,
-        answers: Option<&OutputTruth>,
         declared: Tolerance,
-    ) -> (Verdict, Option<Survey>) {
-        let (stored, wanted) = (self.call.output_dtype(), self.call.output_shape());
-        for (side, given) in [("kernel", output), ("oracle", &self.oracle)] {
+        explain: impl FnOnce(Comparison, &mut Verdict),
+    ) -> Verdict {
+        let Self { call, ref oracle, is_built_in, .. } = *self;
+        let (stored, wanted) = (call.output_dtype(), call.output_shape());
+        for (side, given) in [("kernel", output), ("oracle", oracle)] {
             let (dtype, shape) = (given.dtype(), given.shape());
             if dtype != stored || shape != wanted {
-                let why =
-                    format!("The {side} gave {dtype} {shape:?} in place of {stored} {wanted:?}.");
-                return (Verdict::error(why), None);
+                let gave = format!("The {side} gave {dtype} {shape:?}");
+                return Verdict::error(format!("{gave} in place of {stored} {wanted:?}."));
             }
         }
-        let pair = Pair { ours: output, stock: &self.oracle };
-        let (mut verdict, survey) =
-            compare::judged(pair, self.truth.as_ref().or(answers), declared, Blur::default());
+        let pair = Pair { ours: output, stock: oracle };
+        // The truth of whole numbers depends on the answers that were given.
+        let has_answers = stored == Dtype::Int32 && call.op().formula().is_some();
+        let answers = has_answers.then(|| OutputTruth::of_answers(call, pair));
+        let truth = self.truth.as_ref().or(answers.as_ref());
+        let (mut verdict, survey) = compare::judged(pair, truth, declared, Blur::default());
         compare::hash(pair, &mut verdict);
         verdict.input_sha256 = Some(self.input_sha256.to_string());
-        (verdict, Some(survey))
+        let (survey, call, unrounded, rerun) = (&survey, Some(call), None, None);
+        let found =
+            Comparison { pair, survey, call, truth, unrounded, rerun, declared, is_built_in };
+        explain(found, &mut verdict);
+        verdict
     }
 }
 

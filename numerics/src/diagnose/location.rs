@@ -33,21 +33,18 @@ pub(super) fn in_part(mismatch: &Mismatch) -> Option<String> {
 /// The regions of one partition that hold them, and what that description costs as a share of the output.
 fn in_regions(mismatch: &Mismatch) -> Option<(f64, String)> {
     let (wrong, len) = (mismatch.wrong.len() as f64, mismatch.len() as f64);
-    let sums = regions::sums(mismatch.shape(), |at| Counts {
-        wrong: f64::from(mismatch.wrong.contains(at)),
-        all: 1.0,
-    });
+    let counts = |at| Counts { wrong: f64::from(mismatch.wrong.contains(at)), all: 1.0 };
+    let sums = regions::sums(mismatch.shape(), counts);
     let cover = |(partition, counts): &(regions::Partition, Vec<Counts>)| {
         let mut numbers = counts.iter().positions(|it| it.wrong > 0.0).collect_vec();
         numbers.sort_by(|&a, &b| counts[b].wrong.total_cmp(&counts[a].wrong));
         let (fullest, mut taken, mut kept) =
             (counts[*numbers.first()?].wrong, Counts::default(), 0);
         // Past the share that must be held, a region joins only if it is as plainly at fault.
-        while numbers
-            .get(kept)
-            .is_some_and(|&next| taken.wrong < MOST * wrong || 8.0 * counts[next].wrong > fullest)
+        while let Some(&next) = numbers.get(kept)
+            && (taken.wrong < MOST * wrong || 8.0 * counts[next].wrong > fullest)
         {
-            taken += counts[numbers[kept]];
+            taken += counts[next];
             kept += 1;
         }
         numbers.truncate(kept);
@@ -55,15 +52,11 @@ fn in_regions(mismatch: &Mismatch) -> Option<(f64, String)> {
         // Scattered elements fit some list of regions too, which says nothing.
         let runs = numbers.chunk_by(|a, b| a + 1 == *b).count() as f64;
         (taken.wrong >= 4.0 * runs).then_some(())?;
-        let share = if taken.wrong < wrong {
-            format!(", but for {}", percent(1.0 - taken.wrong / wrong))
-        } else {
-            String::new()
-        };
-        Some((
-            taken.all / len * (1.0 + runs.ln() / 4.0),
-            format!("in {}{share}", partition.name(&numbers)),
-        ))
+        let mut place = format!("in {}", partition.name(&numbers));
+        if taken.wrong < wrong {
+            place += &format!(", but for {}", percent(1.0 - taken.wrong / wrong));
+        }
+        Some((taken.all / len * (1.0 + runs.ln() / 4.0), place))
     };
     sums.iter().skip(1).filter_map(cover).min_by(|a, b| a.0.total_cmp(&b.0))
 }

@@ -29,7 +29,8 @@ pub(super) struct Mismatch<'a> {
     pub format: Option<Format>,
     /// The elements that are further off than rounding explains. If none is, those that differ.
     pub wrong: Arc<Places>,
-    faint: bool,
+    /// Whether every difference is as small as rounding. Only an exact match then means anything.
+    pub faint: bool,
     /// Those that a cause has taken, and that the others may leave out.
     excused: Places,
     /// The baseline's median size.
@@ -40,6 +41,18 @@ pub(super) struct Mismatch<'a> {
     pub meets_default: bool,
     /// The chance that two of the baseline's elements are equal.
     collision: f64,
+}
+
+/// The wrong elements that one cause has taken.
+pub(super) struct Claim {
+    pub side: Side,
+    /// How many they are, as in `3 elements`.
+    pub elements: String,
+    /// The first one's position, and its coordinates.
+    pub first: usize,
+    pub place: String,
+    /// The largest error among them.
+    pub size: f64,
 }
 
 /// How well a prediction gives the suspect.
@@ -136,21 +149,6 @@ impl<'a> Mismatch<'a> {
         // No finite gap is over this and f32's usual relative tolerance, which is under half of the noise's.
         let survey = self.comparison.survey;
         survey.extreme.as_deref().filter(|_| 2.0 * survey.difference.rest_max <= self.noise(0.0))
-    }
-
-    /// The same two outputs, with the other one as the suspect.
-    pub(super) fn reversed(&self) -> Self {
-        Self::new(self.comparison, self.side.other(), None, None)
-    }
-
-    /// Takes every wrong element that is left.
-    pub(super) fn close(&mut self) {
-        self.wrong = Arc::default();
-    }
-
-    /// Whether every difference is as small as rounding. Only an exact match then means anything.
-    pub(super) fn is_faint(&self) -> bool {
-        self.faint
     }
 
     pub(super) fn len(&self) -> usize {
@@ -292,17 +290,15 @@ impl<'a> Mismatch<'a> {
         tally
     }
 
-    /// Takes the wrong elements that a cause claims. Returns how many, the first, and the largest
-    /// error among them.
-    pub(super) fn excuse(
-        &mut self,
-        claims: impl Fn(&Self, usize) -> bool + Sync,
-    ) -> Option<(usize, usize, f64)> {
+    /// Takes the wrong elements that a cause claims, if there are any.
+    pub(super) fn excuse(&mut self, claims: impl Fn(&Self, usize) -> bool + Sync) -> Option<Claim> {
         let taken = self.wrong.filter(|at| claims(self, at));
         let first = taken.iter().next()?;
         self.wrong = Arc::new(self.wrong.toggled(&taken));
         self.excused = self.excused.toggled(&taken);
-        Some((taken.len(), first, taken.iter().map(|at| self.gap(at)).fold(0.0, f64::max)))
+        let size = taken.iter().map(|at| self.gap(at)).fold(0.0, f64::max);
+        let elements = counted(taken.len(), "element");
+        Some(Claim { side: self.side, elements, first, place: self.place(first), size })
     }
 
     pub(super) fn largest_error(&self) -> f64 {

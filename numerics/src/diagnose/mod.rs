@@ -17,9 +17,7 @@ mod view;
 use congruence_schema::{CauseName, Flag, Outcome, Verdict, grouped};
 use itertools::Itertools;
 
-use self::causes::{
-    approximate_function, equal_values, nan, nondeterminism, scale_or_offset, tie, unexplained,
-};
+use self::causes::{approximate_function, equal_values, nan, nondeterminism, scale_or_offset, tie};
 pub use self::expected::Expected;
 use self::finding::{Finding, Side};
 use self::mismatch::Mismatch;
@@ -142,7 +140,7 @@ impl<'a> Comparison<'a> {
         if findings.is_empty() {
             findings = causes::presume(self, replayed);
         }
-        findings.retain(|finding| !(erratic && unexplained::is(finding)));
+        findings.retain(|finding| !(erratic && finding.cause == CauseName::Unexplained));
         finding::rank(&mut findings);
         // Any other math library moves a few results by a step, and some recipe will match those.
         let has_functions = replayed.is_some_and(|replayed| replayed.traits.functions);
@@ -215,7 +213,7 @@ impl<'a> Comparison<'a> {
         }
         // A fault that errs alike is the root of a mere scale, or of NaNs.
         let hunch = fit.and_then(|fit| fit.hunch.clone());
-        if let Some(hunch) = hunch.filter(|_| !mismatch.is_faint() && causes::are_symptoms(&seen)) {
+        if let Some(hunch) = hunch.filter(|_| !mismatch.faint && causes::are_symptoms(&seen)) {
             return (vec![hunch], seen);
         }
         if seen.is_empty()
@@ -225,9 +223,9 @@ impl<'a> Comparison<'a> {
         }
         let traits = replayed.map(|replayed| &replayed.traits);
         // An error can be too large or lean as a whole, with no element that stands out.
-        let miss = self.survey.miss.as_ref().map(|miss| (Some(&miss.sentence), miss.factor));
-        let as_a_whole = excess.map(|excess| (excess.sentence.as_ref(), None)).or(miss);
-        match as_a_whole.filter(|_| seen.is_empty() && mismatch.is_faint()) {
+        let miss = self.survey.miss.as_ref().map(|miss| (miss.sentence.as_str(), miss.factor));
+        let as_a_whole = excess.map(|it| (it.sentence.as_deref().unwrap_or(""), None)).or(miss);
+        match as_a_whole.filter(|_| seen.is_empty() && mismatch.faint) {
             Some((sentence, factor)) => seen.push(causes::as_a_whole(&mismatch, sentence, factor)),
             None => seen.extend(causes::last_resort(&mismatch, traits)),
         }

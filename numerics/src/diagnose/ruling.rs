@@ -36,9 +36,9 @@ impl Comparison<'_> {
             verdict.tightest.retain(|tolerance| !tolerance.starts_with("bound"));
         }
         if let Some(replayed) = replayed {
-            verdict
-                .flags
-                .extend(replayed.reference.excess.as_ref().map(|_| Flag::OracleOutsideBound));
+            if replayed.reference.excess.is_some() {
+                verdict.flags.insert(Flag::OracleOutsideBound);
+            }
             // An f64 output has a bound and no noise, so a fault that comes near is all that there is.
             let is_wide = Format::of(self.pair.ours.dtype()) == Some(Format::F64);
             let seems_faulty = !replayed.candidate.ordinary
@@ -52,14 +52,11 @@ impl Comparison<'_> {
             verdict.flags.remove(&Flag::SuspectedFault);
             self.name_the_tolerance(verdict, &mut findings);
         }
-        for finding in
-            findings.iter_mut().filter(|it| it.allowed && it.cause == CauseName::ReducedPrecision)
-        {
-            let cost = self.truth.and_then(|truth| truth.cost(self.output(finding.side)));
-            let cost = cost.filter(|&cost| cost >= 1.05);
-            finding.evidence.extend(cost.map(|it| {
-                format!(" The {} has {it:.1} times the error of one rounding.", finding.side)
-            }));
+        let is_step = |it: &&mut Finding| it.allowed && it.cause == CauseName::ReducedPrecision;
+        for Finding { side, evidence, .. } in findings.iter_mut().filter(is_step) {
+            if let Some(cost @ 1.05..) = self.truth.and_then(|it| it.cost(self.output(*side))) {
+                *evidence += &format!(" The {side} has {cost:.1} times the error of one rounding.");
+            }
         }
         verdict.causes = findings.into_iter().take(LISTED).map(Into::into).collect();
     }
@@ -80,15 +77,11 @@ impl Comparison<'_> {
 
     /// Whoever has chosen a narrow type needs the tolerance that accepts it.
     fn name_the_tolerance(&self, verdict: &Verdict, findings: &mut [Finding]) {
-        let Some(rms) = verdict.tightest.iter().find(|tolerance| tolerance.starts_with("rms"))
-        else {
-            return;
-        };
-        let narrow = |it: &&mut Finding| {
-            it.cause == CauseName::ReducedPrecision && it.side == Side::Candidate
-        };
-        if let Some(finding) = findings.first_mut().filter(narrow).filter(|it| !it.allowed) {
-            finding.remedy += &format!(" The tolerance {rms} accepts this output.");
+        if let Some(rms) = verdict.tightest.iter().find(|tolerance| tolerance.starts_with("rms"))
+            && let Some(first) = findings.first_mut().filter(|it| !it.allowed)
+            && (first.cause, first.side) == (CauseName::ReducedPrecision, Side::Candidate)
+        {
+            first.remedy += &format!(" The tolerance {rms} accepts this output.");
         }
     }
 }

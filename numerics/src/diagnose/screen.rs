@@ -15,11 +15,7 @@ pub(super) struct Screen<'a> {
 
 impl<'a> Screen<'a> {
     /// Unless the bound says all that there is to say.
-    pub(super) fn of(
-        truth: &'a OutputTruth<'a>,
-        output: &'a Tensor,
-        library: Library,
-    ) -> Option<Self> {
+    pub(super) fn of(truth: &'a OutputTruth, output: &'a Tensor, library: Library) -> Option<Self> {
         let mut errors = Errors::new(truth, output, Rules::in_f32(library))?;
         let stepwise = truth.call?.rules(truth.format, library);
         if stepwise.steps.is_some() {

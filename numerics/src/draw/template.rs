@@ -37,11 +37,8 @@ pub(crate) fn with_each(
     name: &str,
     values: &[impl Into<Value> + Copy],
 ) -> Vec<Template> {
-    cases
-        .into_iter()
-        .zip(values.iter().cycle())
-        .map(|(case, &value)| case.attribute(name, value))
-        .collect()
+    let paired = cases.into_iter().zip(values.iter().cycle());
+    paired.map(|(case, &value)| case.attribute(name, value)).collect()
 }
 
 /// A case without its op, dtype and seed.

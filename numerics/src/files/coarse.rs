@@ -104,11 +104,8 @@ impl Coarse {
                 Precision::Decimals(most) => decimal.fraction.len() == most,
                 Precision::Digits(most) => most <= DEFAULT_DIGITS || length(decimal) == most,
             };
-            if share < 1.0
-                && telling
-                && !decimal.is_exactly(value)
-                && counted.insert(value.to_bits())
-            {
+            let is_evidence = share < 1.0 && telling && !decimal.is_exactly(value);
+            if is_evidence && counted.insert(value.to_bits()) {
                 chance *= share;
                 if chance < UNLIKELY {
                     return Some(coarse(precision));

@@ -7,12 +7,10 @@ use super::error::{Refusal, Result};
 
 #[derive(Debug, Clone)]
 pub(super) enum Element {
+    /// A dtype that the file names.
     Stated(Dtype),
     /// Bytes of a type that NumPy has no name for.
-    Opaque {
-        size: usize,
-        descr: String,
-    },
+    Opaque { size: usize, descr: String },
     /// A type that no [`Dtype`] matches, as a phrase such as "complex numbers".
     Unsupported(String),
 }

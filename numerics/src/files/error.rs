@@ -35,6 +35,11 @@ impl Refusal {
         )
     }
 
+    /// The header gives the data another length than they have.
+    pub fn broken_promise(promised: u64, held: u64) -> Self {
+        Self::damaged(format!("its header promises {promised} bytes of data, and {held} follow"))
+    }
+
     /// The file is past a limit of the readers.
     pub fn too_large(detail: impl Display) -> Self {
         Self::new(format!("is too large: {detail}"), "save fewer tensors, or a slice of each")

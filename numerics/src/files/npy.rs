@@ -64,9 +64,7 @@ pub(super) fn header(from: &mut impl Read, length: u64) -> Result<(Layout, u64)>
     let data_start = 8 + width + size;
     let held = length.saturating_sub(data_start);
     match layout.span() {
-        Some(promised) if promised > held => Err(Refusal::damaged(format!(
-            "its header promises {promised} bytes of data, and {held} follow"
-        ))),
+        Some(promised) if promised > held => Err(Refusal::broken_promise(promised, held)),
         Some(promised) if promised < held => Err(Refusal::new(
             format!("has {} bytes after the end of its array", held - promised),
             "if np.save was called twice on one handle, use np.savez or a file for each array",

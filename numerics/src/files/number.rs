@@ -90,12 +90,8 @@ impl<'a> Decimal<'a> {
         };
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let digits = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
-        (digits && whole.len() + fraction.len() > 0).then_some(Self {
-            text,
-            whole,
-            fraction,
-            exponent,
-        })
+        let is_number = digits && whole.len() + fraction.len() > 0;
+        is_number.then_some(Self { text, whole, fraction, exponent })
     }
 
     /// Its digits from the first that is not zero.

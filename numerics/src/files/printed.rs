@@ -70,13 +70,11 @@ impl Array {
             })?;
             element.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
         }
-        let decimals =
-            words.zip(tensor.values()).filter_map(|(word, value)| {
-                match Number::parse(word)?.magnitude {
-                    Magnitude::Decimal(decimal) => Some((decimal, value.abs())),
-                    _ => None,
-                }
-            });
+        let decimal = |(word, value): (_, f64)| match Number::parse(word)?.magnitude {
+            Magnitude::Decimal(decimal) => Some((decimal, value.abs())),
+            _ => None,
+        };
+        let decimals = words.zip(tensor.values()).filter_map(decimal);
         let format = Format::of(written).filter(|_| own.is_none());
         let coarse = format.and_then(|format| Coarse::of(format, decimals));
 
@@ -129,10 +127,8 @@ fn unfit(word: &str, dtype: Dtype, place: &str) -> Refusal {
 pub(super) fn not_a_number(word: &str, place: &str) -> Refusal {
     let (what, help) = match word {
         "" => {
-            return Refusal::new(
-                format!("has an empty field {place}"),
-                "write NaN as nan; in pandas, pass na_rep=\"nan\"",
-            );
+            let help = "write NaN as nan; in pandas, pass na_rep=\"nan\"";
+            return Refusal::new(format!("has an empty field {place}"), help);
         }
         "null" => (
             "JavaScript writes for NaN and for both infinities alike",

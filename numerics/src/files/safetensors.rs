@@ -46,10 +46,8 @@ pub(super) fn open(mut source: Source) -> Result<Contents> {
             serde_json::from_str(value.get()).map_err(unreadable)?;
         let layout = Layout::new(element(&dtype), shape)?;
         if end < start || layout.span().is_some_and(|span| span != end - start) {
-            return Err(Refusal::damaged(format!(
-                "the offsets {start}..{end} of {} do not fit its dtype and shape",
-                quoted(&name)
-            )));
+            let offsets = format!("the offsets {start}..{end} of {}", quoted(&name));
+            return Err(Refusal::damaged(format!("{offsets} do not fit its dtype and shape")));
         }
         ranges.push((start, end));
         tensors.push((name, layout, start.saturating_add(8 + size)));
@@ -60,9 +58,7 @@ pub(super) fn open(mut source: Source) -> Result<Contents> {
         .ok_or_else(|| Refusal::damaged("its tensors overlap or leave a gap"))?;
     let held = source.length.saturating_sub(8 + size);
     if promised != held {
-        return Err(Refusal::damaged(format!(
-            "its header promises {promised} bytes of data, and {held} follow"
-        )));
+        return Err(Refusal::broken_promise(promised, held));
     }
     let entries = tensors.iter().map(|(name, layout, _)| layout.entry(Some(name.clone())));
     let contents = Contents::new(entries.collect(), move |position, hints, may_map| {

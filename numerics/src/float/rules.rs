@@ -121,18 +121,12 @@ impl Rules {
     /// As [`Rules::divide`], for a divisor whose reciprocal may be subnormal or out of range.
     pub(crate) fn quotient(self, dividend: Truth, divisor: Truth) -> Truth {
         let value = dividend.value / divisor.value;
-        let carried = match divisor.value.is_infinite() {
-            true => 0.0,
-            false => {
-                (dividend.allowance + value.abs() * divisor.allowance)
-                    / (divisor.value.abs() - divisor.allowance)
-            }
-        };
+        let least_divisor = divisor.value.abs() - divisor.allowance;
+        let carried = (dividend.allowance + value.abs() * divisor.allowance) / least_divisor;
+        let carried = if divisor.value.is_infinite() { 0.0 } else { carried };
+        let quotient = Truth::exact(value).widened(carried).roundings(2.0 + self.if_fast(3.0));
         // The reciprocal may be stored.
-        self.stored_factors(
-            Truth::exact(value).widened(carried).roundings(2.0 + self.if_fast(3.0)),
-            1.0,
-        )
+        self.stored_factors(quotient, 1.0)
     }
 
     /// The sine and cosine of any angle. Reducing it in f32 costs up to its own last place, and past 2^22 all of it.

@@ -17,7 +17,8 @@ pub(crate) fn in_order(terms: impl IntoIterator<Item = f32>) -> f32 {
 pub(crate) struct WideSum {
     high: f64,
     low: f64,
-    magnitude: f64,
+    /// The sum of the terms' sizes.
+    pub magnitude: f64,
     nonzero: u32,
 }
 
@@ -38,11 +39,6 @@ impl WideSum {
 
     pub(crate) fn value(self) -> f64 {
         if self.high.is_finite() { self.high + self.low } else { self.high }
-    }
-
-    /// The sum of the terms' sizes.
-    pub(crate) fn magnitude(self) -> f64 {
-        self.magnitude
     }
 
     /// When the terms are f32 values. Only additions round, and a zero term costs none.

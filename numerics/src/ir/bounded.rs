@@ -123,29 +123,22 @@ impl Bounds<'_> {
             return x;
         }
         let Truth { value, allowance } = x.truth;
+        let is_past_f32 = value.abs() + allowance > f32::MAX.into();
         let doubt = match x.has_finite_inputs {
             true if value.is_infinite() => Doubt::Infinite,
-            _ if value.is_finite() && value.abs() + allowance > f32::MAX.into() => {
-                Doubt::Overflowed
-            }
+            _ if value.is_finite() && is_past_f32 => Doubt::Overflowed,
             _ => Doubt::None,
         };
         let is_stored = x.is_shared || self.estimate != Estimate::Shared;
-        Bounded {
-            truth: if is_stored { self.rules.stored(x.truth) } else { x.truth },
-            doubt: doubt.max(x.doubt),
-            ..x
-        }
+        let truth = if is_stored { self.rules.stored(x.truth) } else { x.truth };
+        Bounded { truth, doubt: doubt.max(x.doubt), ..x }
     }
 
     /// The relative error of so many additions.
     fn growth(&self, additions: u32) -> f64 {
         let likely = DEVIATIONS * ROUNDOFF * f64::from(additions).sqrt();
-        if self.estimate == Estimate::Worst {
-            growth(additions)
-        } else {
-            growth(additions).min(likely)
-        }
+        let worst = growth(additions);
+        if self.estimate == Estimate::Worst { worst } else { worst.min(likely) }
     }
 
     fn add(&self, a: Bounded, b: Bounded) -> Bounded {
@@ -194,10 +187,8 @@ impl Arithmetic for Bounds<'_> {
     }
 
     fn load(&self, input: usize, offsets: &[i32]) -> Vec<Bounded> {
-        each(&self.single.load(input, offsets), |x| Bounded {
-            is_shared: false,
-            ..Bounded::exact(x.into())
-        })
+        let element = |x: f32| Bounded { is_shared: false, ..Bounded::exact(x.into()) };
+        each(&self.single.load(input, offsets), element)
     }
 
     fn unary(&self, operation: Operation, x: &[Bounded]) -> Vec<Bounded> {
@@ -272,10 +263,10 @@ impl Arithmetic for Bounds<'_> {
             so_far.with(so_far, truth.widened(carried * (1.0 + growth(count))), so_far.written);
         // Another order may overflow where this one does not.
         let may_overflow = total.doubt == Doubt::None
-            && wide.magnitude() > f32::MAX.into()
+            && wide.magnitude > f32::MAX.into()
             && truth.value.is_finite();
         let doubt = if may_overflow { Doubt::Overflowed } else { total.doubt };
-        Bounded { is_shared: true, terms: (count, wide.magnitude()), doubt, ..total }
+        Bounded { is_shared: true, terms: (count, wide.magnitude), doubt, ..total }
     }
 
     fn value(x: Bounded) -> f64 {

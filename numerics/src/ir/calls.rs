@@ -30,11 +30,8 @@ impl Lowering<'_> {
                 library::constant(list).expect("the library names its own constants");
             return self.expression(x).and_then(|x| self.polynomial(at, x, coefficients));
         }
-        let is_op = |op: &&Callee| op.name == name;
-        let is_own = is_built_in_function(name);
-        if let Some(op) =
-            self.interface.ops.iter().find(is_op).filter(|_| !is_own && !self.in_library)
-        {
+        let may_be_op = !self.in_library && !is_built_in_function(name);
+        if let Some(op) = self.interface.ops.iter().find(|op| may_be_op && op.name == name) {
             return self.op(at, op, arguments);
         }
         let values = self.all(arguments)?;
@@ -164,12 +161,9 @@ impl Lowering<'_> {
         let mut axes = Vec::new();
         for argument in &arguments[1..] {
             let Term::Name(axis) = argument.term else {
-                return mistake(
-                    argument.at,
-                    format!(
-                        "{name} takes the names of axes, as in `{name}(x, cols)`\nhelp: with none it runs along the last axis"
-                    ),
-                );
+                let problem = format!("{name} takes the names of axes, as in `{name}(x, cols)`");
+                let help = "with none it runs along the last axis";
+                return mistake(argument.at, format!("{problem}\nhelp: {help}"));
             };
             let axis = self.plain_axis((argument.at, axis))?;
             axes.extend((!axes.contains(&axis)).then_some(axis));
@@ -182,12 +176,8 @@ impl Lowering<'_> {
         let is_idle = |&&axis: &&usize| self.graph.depends[term] >> axis & 1 == 0;
         if let Some(&axis) = axes.iter().find(is_idle) {
             let axis = &self.graph.dimensions[axis].name;
-            return mistake(
-                at,
-                format!(
-                    "what this {name} reduces is the same all along {axis}\nhelp: name its axis, as in `{name}(x, cols)`"
-                ),
-            );
+            let problem = format!("what this {name} reduces is the same all along {axis}");
+            return mistake(at, format!("{problem}\nhelp: name its axis, as in `{name}(x, cols)`"));
         }
         let lengths = Vec::from_iter(axes.iter().map(|&axis| self.graph.length(axis).0));
         match (name, &axes[..]) {
@@ -223,17 +213,13 @@ impl Lowering<'_> {
         let mut given = HashMap::new();
         for (place, argument) in arguments.iter().enumerate() {
             let (name, value) = match argument.term {
-                Term::Keyword(name) => {
-                    (names.iter().find(|it| **it == name), &argument.operands[0])
-                }
+                Term::Keyword(key) => (names.iter().find(|it| **it == key), &argument.operands[0]),
                 _ => (names.get(place), argument),
             };
-            match name {
-                Some(&name) if !given.contains_key(name) => {
-                    given.insert(name, self.expression(value)?)
-                }
-                _ => return usage(argument.at),
+            let Some(&name) = name.filter(|name| !given.contains_key(**name)) else {
+                return usage(argument.at);
             };
+            given.insert(name, self.expression(value)?);
         }
         let mut bound = Vec::new();
         for &name in &names {

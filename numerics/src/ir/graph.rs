@@ -23,29 +23,16 @@ pub(super) struct Dimension {
 pub(super) enum Effect {
     /// Reads a variable before it changes.
     Read(Id),
+    /// Brings a variable into being.
     Declare(usize),
     /// The axis is that of a tile, if the variable has one.
-    Assign {
-        variable: usize,
-        along: Option<usize>,
-        value: Id,
-    },
-    Store {
-        output: usize,
-        along: Vec<usize>,
-        offset: Id,
-        value: Id,
-    },
-    For {
-        axis: usize,
-        block: usize,
-        body: Vec<Self>,
-    },
-    If {
-        condition: Id,
-        block: usize,
-        body: Vec<Self>,
-    },
+    Assign { variable: usize, along: Option<usize>, value: Id },
+    /// Writes an output, in loops along those of its axes that are not open yet.
+    Store { output: usize, along: Vec<usize>, offset: Id, value: Id },
+    /// Repeats a block along an axis.
+    For { axis: usize, block: usize, body: Vec<Self> },
+    /// Takes a block where a condition holds.
+    If { condition: Id, block: usize, body: Vec<Self> },
 }
 
 #[derive(Debug, Default)]
@@ -90,11 +77,8 @@ impl Graph {
     }
 
     pub(super) fn reduce(&mut self, reduction: Reduction, term: Id, axes: Vec<usize>) -> Id {
-        let node = Node {
-            operation: Operation::Reduce(reduction),
-            operands: vec![term],
-            kind: self.kind(term),
-        };
+        let (operation, kind) = (Operation::Reduce(reduction), self.kind(term));
+        let node = Node { operation, operands: vec![term], kind };
         self.intern(node, self.depends[term] & !set_of(&axes), axes)
     }
 

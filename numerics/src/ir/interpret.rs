@@ -129,17 +129,14 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             Interpreter::run(kernel, arguments, arithmetic, output, threads, (out, start));
         };
         let part = together * (out.len() / threads);
+        let run_part = |(at, out): (usize, &mut [A::Real])| run(at * together, out, at * part);
         if !kernel.is_contiguous {
             (0..threads).step_by(together).for_each(|first| run(first, out, 0));
         } else if out.len() <= 8 * LANES && kernel.thread_axes.len() == 1 && longest == 1 {
             // A sweep's pieces are on every core already.
-            out.chunks_mut(part)
-                .enumerate()
-                .for_each(|(at, out)| run(at * together, out, at * part));
+            out.chunks_mut(part).enumerate().for_each(run_part);
         } else {
-            out.par_chunks_mut(part)
-                .enumerate()
-                .for_each(|(at, out)| run(at * together, out, at * part));
+            out.par_chunks_mut(part).enumerate().for_each(run_part);
         }
     }
 
@@ -155,20 +152,9 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
         let places = kernel.tiled_axis.map_or(1, |size| arguments.sizes[size] as usize);
         let slots = kernel.values.len() + kernel.variables.len() * places;
         let (reals, wholes) = (vec![Vec::new(); slots], vec![Vec::new(); slots]);
-        let sums = vec![Vec::new(); kernel.values.len()];
-        Self {
-            kernel,
-            arguments,
-            arithmetic,
-            output,
-            out,
-            threads,
-            reals,
-            wholes,
-            sums,
-            taking: None,
-        }
-        .steps(&kernel.steps, 1);
+        let (sums, taking) = (vec![Vec::new(); kernel.values.len()], None);
+        Self { kernel, arguments, arithmetic, output, out, threads, reals, wholes, sums, taking }
+            .steps(&kernel.steps, 1);
     }
 
     /// Takes `turns` turns of a loop at once.
@@ -249,9 +235,9 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
                 match (&mut self.sums[value][..], repeated(&self.reals[term], width)) {
                     ([sum], terms) => terms.iter().for_each(|&term| arithmetic.add_to(sum, term)),
                     (sums, terms) => terms.chunks(threads).for_each(|terms| {
-                        sums.iter_mut()
-                            .zip(terms)
-                            .for_each(|(sum, &term)| arithmetic.add_to(sum, term));
+                        for (sum, &term) in sums.iter_mut().zip(terms) {
+                            arithmetic.add_to(sum, term);
+                        }
                     }),
                 }
             }
@@ -261,10 +247,8 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
                 self.reals[value] = folded(&self.reals[value], &terms, threads, larger);
             }
             _ => {
-                let (least, terms) = (
-                    |a: &[i32], b: &[i32]| each_pair(a, b, i32::min),
-                    repeated(&self.wholes[term], width),
-                );
+                let least = |a: &[i32], b: &[i32]| each_pair(a, b, i32::min);
+                let terms = repeated(&self.wholes[term], width);
                 self.wholes[value] = folded(&self.wholes[value], &terms, threads, least);
             }
         }
@@ -281,9 +265,8 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             return out[offsets[0] as usize - *start..][..width].copy_from_slice(&values);
         }
         let taking = self.taking.as_deref().unwrap_or(&[TRUE]).iter().cycle();
-        for ((&offset, &value), _) in
-            offsets.iter().zip(&*values).zip(taking).filter(|it| *it.1 == TRUE)
-        {
+        let stores = offsets.iter().zip(&*values).zip(taking);
+        for ((&offset, &value), _) in stores.filter(|it| *it.1 == TRUE) {
             out[offset as usize - *start] = value;
         }
     }
@@ -302,10 +285,8 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
     fn offsets(&self, Node { operands, .. }: &Node, len: usize) -> Cow<'_, [i32]> {
         let offsets = repeated(&self.wholes[operands[0]], len);
         let Some(&guard) = operands.get(1) else { return offsets };
-        each_pair(&offsets, &repeated(&self.wholes[guard], len), |offset, guard| {
-            offset | ((guard & TRUE) - 1)
-        })
-        .into()
+        let guards = repeated(&self.wholes[guard], len);
+        each_pair(&offsets, &guards, |offset, guard| offset | ((guard & TRUE) - 1)).into()
     }
 
     fn real(&self, node: &Node, len: usize) -> Vec<A::Real> {
@@ -331,11 +312,8 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             Select => {
                 let choose = |((&condition, &a), &b): ((&i32, &A::Real), &A::Real)| {
                     let (chosen, other) = if condition & TRUE == TRUE { (a, b) } else { (b, a) };
-                    if condition & IN_DOUBT == 0 {
-                        chosen
-                    } else {
-                        arithmetic.either(chosen, other)
-                    }
+                    let is_certain = condition & IN_DOUBT == 0;
+                    if is_certain { chosen } else { arithmetic.either(chosen, other) }
                 };
                 whole().iter().zip(&*real(1)).zip(&*real(2)).map(choose).collect()
             }
@@ -409,13 +387,6 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             Operation::IsNan => each(&a, |x| A::value(x).is_nan().into()),
             _ => each(&a, A::bits),
         }
-    }
-}
-
-impl Kernel {
-    /// How many threads the interpreter runs.
-    pub(crate) fn threads(&self, sizes: &[i32]) -> usize {
-        self.thread_axes.iter().map(|&size| sizes[size] as usize).product()
     }
 }
 

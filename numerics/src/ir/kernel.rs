@@ -204,6 +204,11 @@ impl Kernel {
         })
     }
 
+    /// How many threads the interpreter runs.
+    pub(crate) fn threads(&self, sizes: &[i32]) -> usize {
+        self.thread_axes.iter().map(|&size| sizes[size] as usize).product()
+    }
+
     /// Each innermost loop of a thread: how often its body runs, how long the loop itself is, and
     /// what the body costs. The thread's own steps count as a loop of one turn.
     pub(crate) fn loops(&self, sizes: &[i32]) -> Vec<Loop> {

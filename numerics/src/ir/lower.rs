@@ -266,12 +266,8 @@ impl Lowering<'_> {
     fn store(&mut self, at: usize, output: usize, value: Id) -> Parsed<()> {
         let TensorSpec { name, element, axes, .. } = &self.interface.outputs[output];
         if self.stored[output].is_some() {
-            return mistake(
-                at,
-                format!(
-                    "{name} has its value already\nhelp: give each earlier line a name, as in `y = ...`"
-                ),
-            );
+            let help = "give each earlier line a name, as in `y = ...`";
+            return mistake(at, format!("{name} has its value already\nhelp: {help}"));
         }
         let sizes = match axes {
             Some(axes) => axes.iter().map(|axis| axis.size).collect(),

@@ -5,7 +5,7 @@ use congruence_schema::UnknownName;
 use super::graph::Effect;
 use super::lower::{Local, Lowering};
 use super::syntax::{Expression, Parsed, Term, Word, mistake};
-use super::{Axis, Element, Id, Operation, TensorSpec, Type, library};
+use super::{Axis, Element, Id, Operation, TensorSpec, Type, Variable, library};
 
 const CONSTANTS: [(&str, f64); 3] =
     [("inf", f64::INFINITY), ("nan", f64::NAN), ("pi", std::f64::consts::PI)];
@@ -50,8 +50,7 @@ impl Lowering<'_> {
     }
 
     fn read(&mut self, variable: usize) -> Id {
-        let (kind, is_tiled) =
-            (self.graph.variables[variable].kind, self.graph.variables[variable].is_tiled);
+        let Variable { kind, is_tiled, .. } = self.graph.variables[variable];
         let place = self.tile.filter(|_| is_tiled).map(|[_, places]| self.graph.position(places));
         let read = Operation::Read(variable, self.versions[variable]);
         let value = self.graph.add_within(self.block, read, place.as_slice(), kind);
@@ -166,10 +165,8 @@ impl Lowering<'_> {
         };
         let sizes = Vec::from_iter(inputs[input].each_axis().map(|axis| axis.size));
         if sizes.len() != indices.len() || inputs[input].switched.is_some() {
-            return mistake(
-                at,
-                format!("{name} takes an index for each of [{}]", sizes.join(", ")),
-            );
+            let axes = sizes.join(", ");
+            return mistake(at, format!("{name} takes an index for each of [{axes}]"));
         }
         let (mut places, mut guards) = (Vec::new(), Vec::new());
         for (&size, index) in sizes.iter().zip(indices) {

@@ -47,10 +47,8 @@ impl Lowering<'_> {
                 return mistake(at, "a condition is needed here, such as `x > 0`");
             }
             _ => {
-                return mistake(
-                    at,
-                    "a whole number is needed here\nhelp: `//` divides whole numbers, and `0.0` starts a real variable",
-                );
+                let help = "`//` divides whole numbers, and `0.0` starts a real variable";
+                return mistake(at, format!("a whole number is needed here\nhelp: {help}"));
             }
         })
     }
@@ -88,10 +86,8 @@ impl Lowering<'_> {
 
     pub(super) fn number(&mut self, at: usize, value: f64, is_whole: bool) -> Parsed<Id> {
         if !(value as f32).is_finite() {
-            return mistake(
-                at,
-                "this is no finite f32\nhelp: write `inf` or `nan` if you mean one",
-            );
+            let help = "write `inf` or `nan` if you mean one";
+            return mistake(at, format!("this is no finite f32\nhelp: {help}"));
         }
         let fits = is_whole && value.abs() <= i32::MAX.into();
         Ok(if fits { self.graph.whole(value as i32) } else { self.graph.real(value) })

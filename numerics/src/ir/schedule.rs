@@ -87,12 +87,8 @@ impl<'a> Scheduler<'a> {
                 Effect::Declare(variable) => self.push(Step::Declare(variable)),
                 Effect::Assign { variable, along, value } => {
                     self.loops(along.as_slice(), 0, &mut |scheduler, counters| {
-                        let value = scheduler.value(value);
-                        scheduler.push(Step::Assign {
-                            variable,
-                            place: counters.first().copied(),
-                            value,
-                        });
+                        let (value, place) = (scheduler.value(value), counters.first().copied());
+                        scheduler.push(Step::Assign { variable, place, value });
                     });
                 }
                 Effect::Store { output, ref along, offset, value } => {
@@ -109,11 +105,8 @@ impl<'a> Scheduler<'a> {
                 }
                 Effect::If { condition, block, ref body } => {
                     let condition = self.value(condition);
-                    self.scopes.push(Scope {
-                        opens: 1 << block,
-                        is_branch: true,
-                        ..Scope::default()
-                    });
+                    let branch = Scope { opens: 1 << block, is_branch: true, ..Scope::default() };
+                    self.scopes.push(branch);
                     self.effects(body);
                     let body = self.close();
                     self.push(Step::If { condition, body });

@@ -23,11 +23,8 @@ impl Arithmetic for Single<'_> {
     }
 
     fn attribute(&self, name: &str) -> f32 {
-        if let Some(&Value::Real(value)) = self.attributes.get(name) {
-            value as f32
-        } else {
-            f32::NAN
-        }
+        let Some(&Value::Real(value)) = self.attributes.get(name) else { return f32::NAN };
+        value as f32
     }
 
     fn load(&self, input: usize, offsets: &[i32]) -> Vec<f32> {

@@ -303,10 +303,8 @@ impl<'a> Parser<'a> {
         }
         self.next += 1;
         if self.peek().1.starts_with('.') {
-            return mistake(
-                at,
-                format!("a function is called by its bare name, without `{token}.`"),
-            );
+            let problem = format!("a function is called by its bare name, without `{token}.`");
+            return mistake(at, problem);
         }
         match self.take(&["(", "["]) {
             Some((_, "(")) => node(at, Term::Call(token), self.list(")")?),

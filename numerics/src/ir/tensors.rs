@@ -83,12 +83,6 @@ impl TensorSpec {
     pub(crate) fn each_axis(&self) -> impl DoubleEndedIterator<Item = Axis> + Clone {
         self.axes.iter().flatten().copied()
     }
-
-    /// Its axes, given whether a switch is on.
-    pub(crate) fn axes_if(&self, is_on: impl Fn(&str) -> bool) -> Option<&[Axis]> {
-        let switched = self.switched.as_ref().filter(|(switch, _)| is_on(switch));
-        switched.map(|(_, axes)| &axes[..]).or(self.axes.as_deref())
-    }
 }
 
 const WRONG: &str = "a tensor is written like `a[m, k]`";
@@ -102,11 +96,8 @@ fn axes(text: &'static str) -> Result<Vec<Axis>, &'static str> {
     };
     let axis = |text: &'static str| {
         let (size, is_many) = (text.trim().trim_end_matches("..."), text.trim().ends_with("..."));
-        if size.is_empty() || (is_many && !is_name(size)) {
-            Err(WRONG)
-        } else {
-            Ok(Axis { size, is_many })
-        }
+        let is_wrong = size.is_empty() || (is_many && !is_name(size));
+        if is_wrong { Err(WRONG) } else { Ok(Axis { size, is_many }) }
     };
     let parts = list.split(outside_brackets).filter(|_| !list.trim().is_empty());
     let axes: Vec<Axis> = parts.map(axis).collect::<Result<_, _>>()?;

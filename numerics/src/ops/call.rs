@@ -97,13 +97,11 @@ impl Call {
     /// The same call, for the output of this name.
     pub fn for_output(self, name: &str) -> Result<Self, CallError> {
         let names = || self.entry.outputs.iter().map(|output| output.name);
-        match names().position(|known| known == name) {
-            Some(output) => Ok(Self { output, ..self }),
-            None => Err(CallError {
-                op: self.op,
-                problem: UnknownName::new("output", name, names()).to_string(),
-            }),
-        }
+        let Some(output) = names().position(|known| known == name) else {
+            let problem = UnknownName::new("output", name, names()).to_string();
+            return Err(CallError { op: self.op, problem });
+        };
+        Ok(Self { output, ..self })
     }
 
     /// The op.
@@ -158,9 +156,8 @@ impl Call {
     pub(crate) fn is_default(&self, attribute: &Attribute) -> bool {
         let mut others = self.attributes.clone();
         let value = others.remove(attribute.name);
-        let default = complete_attributes(self.entry, &others)
-            .ok()
-            .and_then(|mut it| it.remove(attribute.name));
+        let completed = complete_attributes(self.entry, &others);
+        let default = completed.ok().and_then(|mut it| it.remove(attribute.name));
         default.or(default_from_sizes(attribute, &self.geometry)) == value
     }
 

@@ -62,13 +62,9 @@ pub struct DeclarationError {
     pub problem: String,
 }
 
-impl DeclarationError {
-    pub(super) fn of_name(problem: impl ToString) -> Self {
-        Self { part: DeclaredPart::Name, problem: problem.to_string() }
-    }
-}
+pub(super) type Declared<T> = Result<T, DeclarationError>;
 
-pub(super) fn refuse<T>(part: DeclaredPart, problem: impl ToString) -> Result<T, DeclarationError> {
+pub(super) fn refuse<T>(part: DeclaredPart, problem: impl ToString) -> Declared<T> {
     Err(DeclarationError { part, problem: problem.to_string() })
 }
 
@@ -84,7 +80,7 @@ const FIRST_INPUT: Measure = Measure {
 
 impl Declaration {
     /// `calls` are the user's ops that its formula may call.
-    pub(super) fn entry(&self, calls: Vec<Op>) -> Result<Entry, DeclarationError> {
+    pub(super) fn entry(&self, calls: Vec<Op>) -> Declared<Entry> {
         let formula = self.formula.as_deref().map(lasting);
         let specs = |texts: &[String], part: fn(usize) -> DeclaredPart| -> Result<Vec<_>, _> {
             let parse = |(at, text): (usize, &String)| {
@@ -92,10 +88,8 @@ impl Declaration {
             };
             texts.iter().enumerate().map(parse).collect()
         };
-        let (mut inputs, mut outputs) = (
-            specs(&self.inputs, DeclaredPart::Input)?,
-            specs(&self.outputs, DeclaredPart::Output)?,
-        );
+        let mut inputs = specs(&self.inputs, DeclaredPart::Input)?;
+        let mut outputs = specs(&self.outputs, DeclaredPart::Output)?;
         if outputs.is_empty() {
             outputs.push(TensorSpec::parse("out").expect("it is a name"));
         }
@@ -124,19 +118,13 @@ impl Declaration {
         Ok(entry)
     }
 
-    fn check_names(
-        &self,
-        inputs: &[TensorSpec],
-        outputs: &[TensorSpec],
-    ) -> Result<(), DeclarationError> {
+    fn check_names(&self, inputs: &[TensorSpec], outputs: &[TensorSpec]) -> Declared<()> {
         use DeclaredPart::*;
         let (has_formula, mut taken) = (self.formula.is_some(), BTreeSet::new());
         let is_name = |name: &str| ir::is_name(name) && name.len() <= MAX_NAME;
         if has_formula && !is_name(&self.name) {
-            return refuse(
-                Name,
-                format!("an op's name has up to {MAX_NAME} letters, digits and underscores"),
-            );
+            let rule = format!("an op's name has up to {MAX_NAME} letters, digits and underscores");
+            return refuse(Name, rule);
         }
         if has_formula && ir::is_built_in_function(&self.name) {
             return refuse(Name, format!("{} is a function of every formula", self.name));
@@ -145,35 +133,26 @@ impl Declaration {
             return refuse(Input(0), "an op needs a first input that is not optional");
         }
         if has_formula && inputs.len() + outputs.len() > MAX_TENSORS {
-            return refuse(
-                Input(0),
-                format!("an op has at most {MAX_TENSORS} inputs and outputs together"),
-            );
+            let rule = format!("an op has at most {MAX_TENSORS} inputs and outputs together");
+            return refuse(Input(0), rule);
         }
         let tensors = |specs: &[TensorSpec], part: fn(usize) -> DeclaredPart| {
             Vec::from_iter(specs.iter().enumerate().map(|(at, it)| (it.name, part(at))))
         };
         let attributes = self.attributes.keys().map(|name| (name.as_str(), Attributes));
-        let scalars = attributes
-            .chain(self.sizes.keys().map(|name| (name.as_str(), Sizes)))
-            .filter(|_| has_formula);
-        for (name, part) in
-            [tensors(outputs, Output), tensors(inputs, Input)].concat().into_iter().chain(scalars)
-        {
+        let sizes = self.sizes.keys().map(|name| (name.as_str(), Sizes));
+        let tensors = [tensors(outputs, Output), tensors(inputs, Input)].concat();
+        let scalars = attributes.chain(sizes).filter(|_| has_formula);
+        for (name, part) in tensors.into_iter().chain(scalars) {
             let is_reserved = match part {
                 Input(_) => ["out", "null"].contains(&name),
                 Attributes => [FILES, SWEEP, OUTPUT].contains(&name),
                 _ => name == "null",
             };
-            if !is_name(name)
-                || is_reserved
-                || name.ends_with("_len") && has_formula
-                || !taken.insert(name)
-            {
-                return refuse(
-                    part,
-                    format!("an input, output, attribute or size cannot be named {name:?} here"),
-                );
+            let is_length = has_formula && name.ends_with("_len");
+            if !is_name(name) || is_reserved || is_length || !taken.insert(name) {
+                let what = "an input, output, attribute or size";
+                return refuse(part, format!("{what} cannot be named {name:?} here"));
             }
         }
         Ok(())
@@ -184,7 +163,7 @@ impl Declaration {
         &self,
         inputs: &[TensorSpec],
         outputs: &[TensorSpec],
-    ) -> Result<Vec<Attribute>, DeclarationError> {
+    ) -> Declared<Vec<Attribute>> {
         let axes = inputs.iter().chain(outputs).flat_map(TensorSpec::each_axis);
         let sizes = axes.map(|axis| axis.size).chain(self.sizes.values().map(String::as_str));
         let in_sizes = Vec::from_iter(sizes.flat_map(ir::names_in));
@@ -200,10 +179,8 @@ impl Declaration {
                     Kind::any_real(Some(default))
                 }
                 _ => {
-                    return refuse(
-                        DeclaredPart::Attributes,
-                        format!("the default of {name} is a finite number, true or false"),
-                    );
+                    let rule = format!("the default of {name} is a finite number, true or false");
+                    return refuse(DeclaredPart::Attributes, rule);
                 }
             };
             Ok(Attribute { name: lasting(name), kind })
@@ -212,7 +189,7 @@ impl Declaration {
     }
 
     /// Checks the formula, and gives a lone output the axes of its result.
-    fn compile(&self, entry: &mut Entry, formula: &str) -> Result<(), DeclarationError> {
+    fn compile(&self, entry: &mut Entry, formula: &str) -> Declared<()> {
         for expansion in [Expansion::None, Expansion::Textbook, Expansion::Strict] {
             let kernel = entry
                 .compile(formula, expansion)
@@ -228,10 +205,7 @@ impl Declaration {
 }
 
 /// A tensor with no axes has those of the first input, whose own first axis stands for any number of them.
-fn give_axes(
-    inputs: &mut [TensorSpec],
-    outputs: &mut [TensorSpec],
-) -> Result<(), DeclarationError> {
+fn give_axes(inputs: &mut [TensorSpec], outputs: &mut [TensorSpec]) -> Declared<()> {
     let first = inputs[0]
         .axes
         .get_or_insert_with(|| ["rows", "cols"].map(|size| Axis { size, is_many: false }).into());
@@ -250,10 +224,8 @@ fn give_axes(
         let axes = tensor.axes.iter_mut().flatten();
         axes.for_each(|axis| axis.is_many |= Some(axis.size) == many);
         if tensor.axes.iter().flatten().filter(|axis| axis.is_many).count() > 1 {
-            return refuse(
-                part,
-                "only one axis of a tensor can stand for several\nhelp: give each axis a name of its own",
-            );
+            let problem = "only one axis of a tensor can stand for several";
+            return refuse(part, format!("{problem}\nhelp: give each axis a name of its own"));
         }
     }
     Ok(())

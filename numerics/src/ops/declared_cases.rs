@@ -4,7 +4,7 @@ use congruence_schema::Suite::{self, Normal, Ragged};
 use congruence_schema::{Attributes, Profile, grouped};
 
 use super::catalogue::{elementwise, rows};
-use super::declared::{DeclarationError, DeclaredPart, refuse};
+use super::declared::{Declared, DeclaredPart, refuse};
 use super::geometry::Sizes;
 use super::registry::Entry;
 use crate::draw::template::{Template, over_two_axes, populous};
@@ -33,9 +33,8 @@ pub(super) fn templates(entry: &Entry, profile: Profile) -> Vec<Template> {
         }
     };
     if let (Some(first), Profile::Quick) = (all.first_mut(), profile) {
-        first
-            .inputs
-            .retain(|(name, ..)| entry.inputs.iter().any(|it| it.name == *name && !it.optional));
+        let is_required = |name| entry.inputs.iter().any(|it| it.name == name && !it.optional);
+        first.inputs.retain(|&(name, ..)| is_required(name));
     }
     all
 }
@@ -45,15 +44,12 @@ fn quick_sizes() -> impl Iterator<Item = (Suite, usize, usize)> {
 }
 
 /// Refuses an op that even the least case does not fit.
-pub(super) fn check(entry: &Entry) -> Result<(), DeclarationError> {
+pub(super) fn check(entry: &Entry) -> Declared<()> {
     if !entry.has_formula() || !templates(entry, Profile::Quick).is_empty() {
         return Ok(());
     }
-    let part = if entry.definition.sizes.is_empty() {
-        DeclaredPart::Input(0)
-    } else {
-        DeclaredPart::Sizes
-    };
+    let has_sizes = !entry.definition.sizes.is_empty();
+    let part = if has_sizes { DeclaredPart::Sizes } else { DeclaredPart::Input(0) };
     let reasons = quick_sizes().filter_map(|size| sized(entry, size).err());
     refuse(part, format!("no case can be made: {}", reasons.last().unwrap_or_default()))
 }
@@ -88,15 +84,12 @@ fn sized(entry: &Entry, (suite, outer, inner): (Suite, usize, usize)) -> Result<
         ));
     }
     let first = &shapes[entry.inputs[0].name];
+    let indices = Fill::Indices { below: first.first().copied().unwrap_or(1) };
     Ok(entry.inputs.iter().fold(Template::new(suite), |case, input| {
         let shape = &shapes[input.name];
         let lines = Lines::of(shape.last().copied().unwrap_or(1));
         match input.element {
-            Element::Int32 => case.filled(
-                input.name,
-                shape,
-                Fill::Indices { below: first.first().copied().unwrap_or(1) },
-            ),
+            Element::Int32 => case.filled(input.name, shape, indices),
             _ if case.inputs.is_empty() => case.terms(input.name, shape, lines),
             _ if shape.last() == first.last() => case.factors(input.name, shape, lines),
             _ => case.input(input.name, shape),

@@ -85,7 +85,8 @@ impl<'a> Sizes<'a> {
     }
 
     fn axes<'t>(&self, tensor: &'t TensorSpec) -> Option<&'t [Axis]> {
-        tensor.axes_if(|switch| self.find(switch) == Some(1))
+        let switched = tensor.switched.as_ref().filter(|(switch, _)| self.find(switch) == Some(1));
+        switched.map(|(_, axes)| &axes[..]).or(tensor.axes.as_deref())
     }
 
     /// Learns the sizes that an input's shape shows.
@@ -95,11 +96,8 @@ impl<'a> Sizes<'a> {
         let has_many = axes.iter().any(|axis| axis.is_many);
         let fixed = axes.len() - usize::from(has_many);
         if shape.len() < fixed || (shape.len() > fixed && !has_many) {
-            return Err(format!(
-                "{} must be [{}], not {shape:?}",
-                input.name,
-                axes.iter().join(", ")
-            ));
+            let axes = axes.iter().join(", ");
+            return Err(format!("{} must be [{axes}], not {shape:?}", input.name));
         }
         let mut rest = shape;
         for axis in axes {
@@ -165,9 +163,8 @@ impl<'a> Sizes<'a> {
         is_wanted: impl Fn(&TensorSpec) -> bool,
     ) -> Result<ByInput, String> {
         self.take_all(&given)?;
-        for input in
-            self.entry.inputs.iter().filter(|it| is_wanted(it) && !given.contains_key(it.name))
-        {
+        let is_missing = |it: &&TensorSpec| is_wanted(it) && !given.contains_key(it.name);
+        for input in self.entry.inputs.iter().filter(is_missing) {
             // It may need a size that follows from the inputs before it.
             let shape = self
                 .shape_of(input)
@@ -189,19 +186,13 @@ impl<'a> Sizes<'a> {
         for input in &entry.inputs {
             let Some(given) = self.shape(input.name) else { continue };
             let (name, expected) = (input.name, self.shape_of(input)?);
-            match input.axes {
-                Some(_) if given != expected => {
-                    return Err(format!("{name} must be {expected:?}, not {given:?}"));
-                }
-                None if input.element != Element::Any
-                    && (given.is_empty() || !expected.ends_with(given)) =>
-                {
-                    let first = entry.inputs[0].name;
-                    return Err(format!(
-                        "{name} must have the last axes of {first}, {expected:?}, not {given:?}"
-                    ));
-                }
-                _ => {}
+            if input.axes.is_some() && given != expected {
+                return Err(format!("{name} must be {expected:?}, not {given:?}"));
+            }
+            let repeats = input.axes.is_none() && input.element != Element::Any;
+            if repeats && (given.is_empty() || !expected.ends_with(given)) {
+                let last_axes = format!("the last axes of {}, {expected:?}", entry.inputs[0].name);
+                return Err(format!("{name} must have {last_axes}, not {given:?}"));
             }
         }
         let outputs: Vec<_> = entry.outputs.iter().map(|it| self.shape_of(it)).try_collect()?;
@@ -265,9 +256,7 @@ impl Geometry {
     pub(super) fn work(&self, kernel: &Kernel) -> usize {
         let Ok(sizes) = self.parameters(kernel) else { return usize::MAX };
         let loops = kernel.loops(&sizes).into_iter().filter(|it| it.cost > 0);
-        let each = loops
-            .map(|it| it.turns.saturating_mul(it.cost.div_ceil(4)))
-            .fold(0, usize::saturating_add);
-        kernel.threads(&sizes).saturating_mul(each)
+        let work = loops.map(|it| it.turns.saturating_mul(it.cost.div_ceil(4)));
+        kernel.threads(&sizes).saturating_mul(work.fold(0, usize::saturating_add))
     }
 }

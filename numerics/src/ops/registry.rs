@@ -8,6 +8,7 @@ use std::sync::{LazyLock, OnceLock, RwLock};
 use congruence_schema::{Aliases, Profile, UnknownName};
 use itertools::Itertools;
 
+use super::declared::{DeclaredPart, refuse};
 use super::definition::Definition;
 use super::{Attribute, Declaration, DeclarationError, Kind, Signature, catalogue, declared_cases};
 use crate::draw::template::Template;
@@ -18,11 +19,8 @@ const MAX_DECLARED: usize = 256;
 
 static BUILT_IN: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     let entry = |(place, &definition): (usize, &Definition)| {
-        let specs = |texts: &[&'static str]| {
-            Vec::from_iter(
-                texts.iter().map(|text| TensorSpec::parse(text).expect("a test parses it")),
-            )
-        };
+        let parse = |text: &&'static str| TensorSpec::parse(text).expect("a test parses it");
+        let specs = |texts: &[&'static str]| texts.iter().map(parse).collect();
         Entry::new(place, definition, specs(definition.inputs), specs(definition.outputs))
     };
     catalogue::FAMILIES.iter().copied().flatten().enumerate().map(entry).collect()
@@ -113,20 +111,10 @@ impl Entry {
         let sizes = self.size_names().into_iter().map(|name| (name, Type::Whole));
         let scalars = Vec::from_iter(self.definition.attributes.iter().map(attribute).chain(sizes));
         // A user's op hides a built-in one of its name.
-        let ops = self
-            .calls
-            .iter()
-            .map(|op| op.entry())
-            .chain(&*BUILT_IN)
-            .filter(|it| it.outputs.len() == 1);
-        let ops = Vec::from_iter(ops.map(Self::as_callee));
-        let interface = Interface {
-            inputs: &self.inputs,
-            outputs: &self.outputs,
-            scalars: &scalars,
-            ops: &ops,
-        };
-        ir::compile(formula, interface, expansion)
+        let ops = self.calls.iter().map(|op| op.entry()).chain(&*BUILT_IN);
+        let ops = &Vec::from_iter(ops.filter(|it| it.outputs.len() == 1).map(Self::as_callee));
+        let Self { inputs, outputs, .. } = self;
+        ir::compile(formula, Interface { inputs, outputs, scalars: &scalars, ops }, expansion)
     }
 
     fn as_callee(&self) -> Callee {
@@ -144,21 +132,17 @@ impl Entry {
 
     pub(crate) fn kernel(&self, expansion: Expansion) -> &Kernel {
         self.kernels[expansion as usize].get_or_init(|| {
-            let compiled = self.compile(self.definition.formula, expansion);
-            compiled.unwrap_or_else(|error| {
-                panic!("{} was registered with {error:?}", self.definition.name)
-            })
+            let Definition { name, formula, .. } = self.definition;
+            let compiled = self.compile(formula, expansion);
+            compiled.unwrap_or_else(|error| panic!("{name} was registered with {error:?}"))
         })
     }
 
     /// The mistakes that it lists. A function of one element may also be taken for any other.
     pub(crate) fn look_alikes(&self) -> &[LookAlike] {
         self.look_alikes.get_or_init(|| {
-            let listed = self
-                .definition
-                .look_alikes
-                .iter()
-                .map(|&(does, formula)| (does.to_owned(), formula.to_owned()));
+            let owned = |&(does, formula): &(&str, &str)| (does.to_owned(), formula.to_owned());
+            let listed = self.definition.look_alikes.iter().map(owned);
             let is_rival =
                 |other: &&Self| self.is_unary() && other.is_unary() && other.place != self.place;
             let others = BUILT_IN.iter().filter(is_rival).map(|other| {
@@ -304,12 +288,10 @@ impl Registry {
     /// so that a config outlives a release that adds that op.
     pub fn declare(&mut self, declaration: Declaration) -> Result<Op, DeclarationError> {
         if self.own.iter().any(|op| op.name == declaration.name) {
-            return Err(DeclarationError::of_name("an earlier op has this name"));
+            return refuse(DeclaredPart::Name, "an earlier op has this name");
         }
         if self.own.len() == MAX_DECLARED {
-            return Err(DeclarationError::of_name(format!(
-                "a config has at most {MAX_DECLARED} ops"
-            )));
+            return refuse(DeclaredPart::Name, format!("a config has at most {MAX_DECLARED} ops"));
         }
         let formula = declaration.formula.as_deref().unwrap_or_default();
         let named = self.own.iter().filter(|op| formula.contains(op.name));

@@ -69,10 +69,8 @@ impl Kind {
 
     /// Whether it has no default.
     pub fn is_required(self) -> bool {
-        matches!(
-            self,
-            Self::Real { default: None, .. } | Self::Whole { default: None, .. } | Self::Any
-        )
+        use Kind::*;
+        matches!(self, Real { default: None, .. } | Whole { default: None, .. } | Any)
     }
 
     /// What it is in a formula.

@@ -103,10 +103,8 @@ impl Call {
     /// Each of the op's inputs in order, as a kernel takes it, unless it was left out.
     pub fn kernel_inputs(&self) -> impl Iterator<Item = (&'static str, Option<&Tensor>)> {
         self.entry.inputs.iter().map(|input| {
-            let stored = self
-                .stored
-                .get(input.name)
-                .filter(|x| x.dtype() == input.element.dtype(self.dtype));
+            let dtype = input.element.dtype(self.dtype);
+            let stored = self.stored.get(input.name).filter(|x| x.dtype() == dtype);
             (input.name, stored.or(self.input(input.name)))
         })
     }

@@ -16,28 +16,16 @@ const FEWEST: usize = 16;
 /// One way to cut a tensor into regions.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Cut {
+    /// Into one region.
     Whole,
     /// By the index along one axis.
-    Axis {
-        axis: usize,
-        stride: usize,
-        length: usize,
-    },
+    Axis { axis: usize, stride: usize, length: usize },
     /// By the indices along the first few axes.
-    Leading {
-        axes: usize,
-        stride: usize,
-    },
+    Leading { axes: usize, stride: usize },
     /// Into the same runs of columns in every row.
-    Bands {
-        width: usize,
-    },
+    Bands { width: usize },
     /// Each matrix into tiles. The rows of one matrix, and of a tile.
-    Tiles {
-        rows: usize,
-        height: usize,
-        width: usize,
-    },
+    Tiles { rows: usize, height: usize, width: usize },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -122,18 +110,13 @@ impl Partition {
             },
             Cut::Leading { axes, .. } => {
                 let kind = if axes + 1 == shape.len() { "row" } else { "slice" };
-                format!(
-                    "{} {}",
-                    noun(kind),
-                    few(&|number| format!("{:?}", index_of(number, &shape[..axes])))
-                )
+                let index = |number| format!("{:?}", index_of(number, &shape[..axes]));
+                format!("{} {}", noun(kind), few(&index))
             }
             Cut::Bands { width } => {
                 let kind = if shape.len() > 1 { "columns" } else { "elements" };
-                let all = numbers
-                    .iter()
-                    .flat_map(|number| number * width..cols.min((number + 1) * width));
-                format!("{kind} {}", listed(&Vec::from_iter(all)))
+                let band = |number: &usize| number * width..cols.min((number + 1) * width);
+                format!("{kind} {}", listed(&Vec::from_iter(numbers.iter().flat_map(band))))
             }
             Cut::Tiles { rows, height, width } => {
                 let corner = |number: usize| {
@@ -190,10 +173,9 @@ where
                 }
             });
         } else {
-            cells
-                .iter()
-                .enumerate()
-                .for_each(|(at, &cell)| sums[partition.region_of(start(at))] += cell);
+            for (at, &cell) in cells.iter().enumerate() {
+                sums[partition.region_of(start(at))] += cell;
+            }
         }
         (partition, sums)
     };
@@ -214,12 +196,9 @@ pub(crate) fn highest_scoring<T>(
 
 /// Ascending numbers, as their first few runs.
 pub(crate) fn listed(numbers: &[usize]) -> String {
-    let run = |run: &[usize]| {
-        if run.len() == 1 {
-            run[0].to_string()
-        } else {
-            format!("{} to {}", run[0], run[run.len() - 1])
-        }
+    let run = |run: &[usize]| match run {
+        [first, .., last] => format!("{first} to {last}"),
+        _ => run[0].to_string(),
     };
     let mut runs: Vec<String> = numbers.chunk_by(|a, b| a + 1 == *b).take(5).map(run).collect();
     if runs.len() == 5 {

@@ -21,10 +21,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
                 }
             };
             let (call, second) = (draws.call(Op::ReduceSum, &[("x", &[64, 200])]), raced("second"));
-            Outputs {
-                rerun: Some(tensor(&[64], |at| second(&call, at))),
-                ..Outputs::of(call, raced("first"))
-            }
+            let rerun = Some(tensor(&[64], |at| second(&call, at)));
+            Outputs { rerun, ..Outputs::of(call, raced("first")) }
         },
     },
     Specimen {
@@ -53,9 +51,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         story: "The tail of exp is subnormal, and the hardware flushes it.",
         make: |draws| {
             let flushed = |y: f32| if y.is_subnormal() { 0.0 } else { y };
-            Outputs::unary(Op::Exp, draws.spread("x", &[1024], -80.0, 8.0), |x| {
-                flushed(math::exp(x))
-            })
+            let x = draws.spread("x", &[1024], -80.0, 8.0);
+            Outputs::unary(Op::Exp, x, |x| flushed(math::exp(x)))
         },
     },
     Specimen {
@@ -87,11 +84,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
                 ["a", "b"].map(|name| (name, draws.normal(name, &[2048]).cast(Dtype::Bfloat16)));
             let call = call(Op::Add, inputs, &Attributes::new());
             let wide = call.reference();
-            let candidate = Tensor::from_bits(
-                Dtype::Bfloat16,
-                &[2048],
-                (0..2048).map(|at| wide.bits(at) >> 16),
-            );
+            let upper_halves = (0..2048).map(|at| wide.bits(at) >> 16);
+            let candidate = Tensor::from_bits(Dtype::Bfloat16, &[2048], upper_halves);
             let (reference, candidate) =
                 (wide.cast(Dtype::Bfloat16), candidate.expect("the count is the shape's"));
             Outputs { call: Some(call), reference, candidate, rerun: None }

@@ -107,12 +107,8 @@ struct Draws {
 
 impl Draws {
     fn spread(&self, name: &str, shape: &[usize], mean: f32, deviation: f32) -> Tensor {
-        draw(
-            &format!("zoo {} {name} {}", self.specimen, self.seed),
-            Dtype::Float32,
-            shape,
-            Fill::Normal { mean, deviation },
-        )
+        let stream = format!("zoo {} {name} {}", self.specimen, self.seed);
+        draw(&stream, Dtype::Float32, shape, Fill::Normal { mean, deviation })
     }
 
     fn normal(&self, name: &str, shape: &[usize]) -> Tensor {
@@ -121,11 +117,8 @@ impl Draws {
 
     /// A call on standard normal inputs of those shapes.
     fn call(&self, op: Op, shapes: &[(&str, &[usize])]) -> Call {
-        call(
-            op,
-            shapes.iter().map(|&(name, shape)| (name, self.normal(name, shape))),
-            &Attributes::new(),
-        )
+        let inputs = shapes.iter().map(|&(name, shape)| (name, self.normal(name, shape)));
+        call(op, inputs, &Attributes::new())
     }
 
     fn product(&self, [m, k, n]: [usize; 3]) -> Call {

@@ -1,7 +1,7 @@
 //! Specimens that compute the wrong thing, or put it in the wrong place.
 
 use crate::Op;
-use congruence_schema::{Attributes, CauseName::*};
+use congruence_schema::CauseName::*;
 
 use super::{Outputs, Specimen, call, dot, factors, floats, row, sum, tensor};
 use crate::{POISON, Tensor, math};
@@ -31,10 +31,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: UnwrittenOutput,
         story: "The grid is n / 128 blocks, and the rest of a zeroed output is never reached. No op is given.",
         make: |draws| {
-            Outputs::bare(
-                draws.normal("out", &[1500]),
-                |out, at| if at < 1408 { out[at] } else { 0.0 },
-            )
+            let out = draws.normal("out", &[1500]);
+            Outputs::bare(out, |out, at| if at < 1408 { out[at] } else { 0.0 })
         },
     },
     Specimen {
@@ -74,9 +72,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         story: "Neighbours are rotated together, where the two halves should be.",
         make: |draws| {
             let half = draws.call(Op::Rope, &[("x", &[16, 4, 32])]);
-            let layout = Attributes::from([("layout".to_owned(), "interleaved".into())]);
-            let other = call(Op::Rope, half.inputs().map(|(name, x)| (name, x.clone())), &layout)
-                .reference();
+            let other = half.with_attribute("layout", "interleaved".into());
+            let other = other.expect("rope has that layout").reference();
             Outputs::of(half, |_, at| floats(&other)[at])
         },
     },
@@ -85,20 +82,14 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: WrongVariant,
         story: "A convolution clamps its coordinates, where it should read zeros.",
         make: |draws| {
-            let inputs = [
-                ("x", draws.normal("x", &[1, 1, 32, 32])),
-                ("weight", draws.normal("weight", &[1, 1, 3, 3])),
-            ];
-            Outputs::of(
-                call(Op::Conv2d, inputs, &[("padding".to_owned(), 1.into())].into()),
-                |call, at| {
-                    let clamped = |place: usize, tap: usize| (place + tap).clamp(1, 32) - 1;
-                    let pixel = |tap| {
-                        call.floats("x")[clamped(at / 32, tap / 3) * 32 + clamped(at % 32, tap % 3)]
-                    };
-                    sum((0..9).map(|tap| pixel(tap) * call.floats("weight")[tap]))
-                },
-            )
+            let call = draws.call(Op::Conv2d, &[("x", &[1, 1, 32, 32]), ("weight", &[1, 1, 3, 3])]);
+            let padded = call.with_attribute("padding", 1.into()).expect("conv2d can pad");
+            Outputs::of(padded, |call, at| {
+                let (x, weight) = (call.floats("x"), call.floats("weight"));
+                let clamped = |place: usize, tap: usize| (place + tap).clamp(1, 32) - 1;
+                let pixel = |tap| x[clamped(at / 32, tap / 3) * 32 + clamped(at % 32, tap % 3)];
+                sum((0..9).map(|tap| pixel(tap) * weight[tap]))
+            })
         },
     },
     Specimen {
@@ -107,9 +98,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         story: "b is read as if it were stored column by column.",
         make: |draws| {
             Outputs::of(draws.product([32, 40, 48]), |call, at| {
-                sum((0..40).map(|term| {
-                    call.floats("a")[at / 48 * 40 + term] * call.floats("b")[at % 48 * 40 + term]
-                }))
+                let (a, b) = (call.floats("a"), call.floats("b"));
+                sum((0..40).map(|term| a[at / 48 * 40 + term] * b[at % 48 * 40 + term]))
             })
         },
     },
@@ -128,9 +118,8 @@ pub(super) const SPECIMENS: &[Specimen] = &[
         cause: IndexError,
         story: "Each element is taken from the next column, and the last is repeated. No op is given.",
         make: |draws| {
-            Outputs::bare(draws.normal("out", &[32, 40]), |out, at| {
-                out[at + usize::from(at % 40 < 39)]
-            })
+            let out = draws.normal("out", &[32, 40]);
+            Outputs::bare(out, |out, at| out[at + usize::from(at % 40 < 39)])
         },
     },
     Specimen {
@@ -178,13 +167,10 @@ pub(super) const SPECIMENS: &[Specimen] = &[
             let topk = "topk".parse().expect("it is built in");
             let call = call(topk, [("x", x)], &[("k".to_owned(), 1_u32.into())].into());
             let call = call.for_output("indices").expect("topk has it");
-            let last = |at| {
-                (0..16).fold(
-                    0,
-                    |top, col| if row(&call, at)[col] >= row(&call, at)[top] { col } else { top },
-                )
+            let last = |row: &[f32]| {
+                (0..16).fold(0, |top, col| if row[col] >= row[top] { col } else { top })
             };
-            let indices = (0..1024).map(|at| last(at) as i32).collect();
+            let indices = (0..1024).map(|at| last(row(&call, at)) as i32).collect();
             let candidate = Tensor::from_i32(&[1024, 1], indices).expect("it fills the shape");
             Outputs { reference: call.reference(), candidate, rerun: None, call: Some(call) }
         },

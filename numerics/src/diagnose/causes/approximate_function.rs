@@ -6,9 +6,9 @@ use itertools::Itertools;
 use super::{tail, unexplained};
 use crate::diagnose::Comparison;
 use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::Mismatch;
+use crate::diagnose::mismatch::{Claim, Mismatch};
 use crate::diagnose::replay::{Account, Choice, Traits};
-use crate::diagnose::{counted, spread};
+use crate::diagnose::spread;
 use crate::{Library, Tensor};
 
 const REMEDY: &str = "Math libraries differ in their last bits. For the same bits, use one implementation on both sides.";
@@ -67,24 +67,19 @@ pub(in crate::diagnose) fn inspect(mismatch: &Mismatch, traits: &Traits) -> Opti
         |at: usize| mismatch.gap(at) / (mismatch.baseline.value(at).abs() + mismatch.typical);
     let worst = mismatch.wrong().map(relative).fold(0.0, f64::max);
     (has_function && worst < 0.1).then_some(())?;
-    let truth = mismatch.comparison.truth;
     let within = |library, slack: f64| {
-        truth.is_some_and(|truth| {
-            mismatch
-                .wrong()
-                .all(|at| truth.under(library, at).ratio(mismatch.suspect.value(at)) <= slack)
-        })
+        let Some(truth) = mismatch.comparison.truth else { return false };
+        let ratio = |at| truth.under(library, at).ratio(mismatch.suspect.value(at));
+        mismatch.wrong().all(|at| ratio(at) <= slack)
     };
+    let is_of_x = traits.unit == 1 && call.inputs().count() == 1;
     // Attention's bound is so wide that any faint fault is within a few times it.
     let is_telling = !(traits.sums && traits.fuses || within(Library::Standard, 1.0));
     let sign = if is_telling && within(Library::Standard, 16.0) && mismatch.format?.digits() > 20 {
         "That is a few times what a precise library is allowed"
     } else if is_telling && within(Library::Wgsl, 1.0) {
         "That is within what WGSL promises of its functions"
-    } else if traits.unit == 1
-        && call.inputs().count() == 1
-        && is_smooth(mismatch, call.first_input())
-    {
+    } else if is_of_x && is_smooth(mismatch, call.first_input()) {
         "The error is a smooth function of x"
     } else if traits.functions && still_sums_to_one(mismatch, worst) {
         "Each row still sums to 1, so the error is in exp"
@@ -104,13 +99,11 @@ pub(super) fn inspect_loose(mismatch: &mut Mismatch) -> Option<Finding> {
     // A zero has lost every digit, however small the true value is.
     let nonzero = mismatch.wrong().filter(|&at| mismatch.suspect.value(at) != 0.0);
     let loose = nonzero.filter(admitted).collect_vec();
-    let (count, ..) = mismatch.excuse(|_, at| loose.binary_search(&at).is_ok())?;
+    let Claim { side, elements, .. } = mismatch.excuse(|_, at| loose.binary_search(&at).is_ok())?;
     let evidence = format!(
-        "In {} more, the {} leaves the bound and stays within what WGSL promises of its functions.",
-        counted(count, "element"),
-        mismatch.side
+        "In {elements} more, the {side} leaves the bound and stays within what WGSL promises of its functions."
     );
-    Some(Finding::likely(ApproximateFunction, mismatch.side, 0.0, evidence, FAST_REMEDY))
+    Some(Finding::likely(ApproximateFunction, side, 0.0, evidence, FAST_REMEDY))
 }
 
 /// Whether near inputs have near errors, which noise and misplaced values do not.

@@ -3,9 +3,8 @@
 use congruence_schema::CauseName::DenormalFlush;
 use itertools::iproduct;
 
-use crate::diagnose::counted;
 use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::Mismatch;
+use crate::diagnose::mismatch::{Claim, Mismatch};
 use crate::diagnose::replay::{Account, Choice};
 use crate::{Format, Tensor};
 
@@ -75,15 +74,12 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
 
 /// Zeros for subnormals, whatever else the output holds.
 pub(super) fn inspect_zeros(mismatch: &mut Mismatch) -> Option<Finding> {
-    let (count, at, size) = mismatch.excuse(Mismatch::is_flushed)?;
+    let Claim { side, elements, place, size, .. } = mismatch.excuse(Mismatch::is_flushed)?;
+    let against = mismatch.against;
     let evidence = format!(
-        "The {} holds zero in {} where {} has a subnormal, first at {}.",
-        mismatch.side,
-        counted(count, "element"),
-        mismatch.against,
-        mismatch.place(at),
+        "The {side} holds zero in {elements} where {against} has a subnormal, first at {place}."
     );
-    Some(Finding::likely(DenormalFlush, mismatch.side, size, evidence, REMEDY))
+    Some(Finding::likely(DenormalFlush, side, size, evidence, REMEDY))
 }
 
 /// A function of one input that is wrong wherever that is subnormal, whatever it gives there.
@@ -92,13 +88,10 @@ pub(super) fn inspect_arguments(mismatch: &mut Mismatch, x: &Tensor) -> Option<F
     let all = (0..x.len()).filter(|&at| tiny(at)).count();
     // Only if the other inputs, which are right, are many.
     (mismatch.wrong().all(tiny) && 2 * all <= x.len()).then_some(())?;
-    let (count, at, size) = mismatch.excuse(|_, at| tiny(at))?;
+    let Claim { side, elements, place, size, .. } = mismatch.excuse(|_, at| tiny(at))?;
     let evidence = format!(
-        "The {} is wrong in {}, first at {}, and in every one x is subnormal. It takes them for zero, or reads their exponent as a normal number's.",
-        mismatch.side,
-        counted(count, "element"),
-        mismatch.place(at),
+        "The {side} is wrong in {elements}, first at {place}, and in every one x is subnormal. It takes them for zero, or reads their exponent as a normal number's."
     );
     let remedy = "Scale a subnormal argument up first, or turn off flush-to-zero where the platform lets you.";
-    Some(Finding::likely(DenormalFlush, mismatch.side, size, evidence, remedy))
+    Some(Finding::likely(DenormalFlush, side, size, evidence, remedy))
 }

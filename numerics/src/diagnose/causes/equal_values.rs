@@ -32,8 +32,6 @@ pub(in crate::diagnose) fn inspect(&Comparison { pair, survey, .. }: &Comparison
         Some(Finding::likely(cause, Side::Candidate, 0.0, evidence, remedy).proven_if(alone))
     };
     let zeros = find(CauseName::SignedZero, false, "a zero, with other signs,", ZERO_REMEDY);
-    zeros
-        .into_iter()
-        .chain(find(CauseName::NanPayload, true, "a NaN, with other bits,", NAN_REMEDY))
-        .collect()
+    let nans = find(CauseName::NanPayload, true, "a NaN, with other bits,", NAN_REMEDY);
+    zeros.into_iter().chain(nans).collect()
 }

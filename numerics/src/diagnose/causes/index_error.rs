@@ -85,18 +85,14 @@ fn shifted(
     let Some(inside) = mismatch.test(|at| from(at, &|_| None)) else {
         return wrapped.map(|found| (found, ", wrapping around"));
     };
+    let clamped = |source: isize| Some(source.clamp(0, last));
     let edges = [
         (mismatch.test(|at| from(at, &|_| None).or(Some(0.0))), ", with zeros at the edge"),
-        (
-            mismatch.test(|at| from(at, &|source| Some(source.clamp(0, last)))),
-            ", repeating the edge",
-        ),
+        (mismatch.test(|at| from(at, &clamped)), ", repeating the edge"),
         (mismatch.test(|at| from(at, &|source| Some(source - by))), ", but for the edge"),
     ];
-    edges
-        .into_iter()
-        .find_map(|(found, edge)| Some((found.filter(|found| found.proves)?, edge)))
-        .or(Some((inside, "")))
+    let proven = |(found, edge): (Option<Match>, _)| Some((found.filter(|it| it.proves)?, edge));
+    edges.into_iter().find_map(proven).or(Some((inside, "")))
 }
 
 /// Each wrong element holds the value of one near it.
@@ -107,11 +103,8 @@ pub(super) fn inspect_neighbours(mismatch: &Mismatch) -> Option<Finding> {
         offsets = iproduct!(steps, offsets).map(|(step, offset)| offset + step).collect();
     }
     let source = |at: usize| {
-        let mut near = offsets[1..]
-            .iter()
-            .filter_map(|&offset| at.checked_add_signed(offset))
-            .filter(|&at| at < mismatch.len());
-        near.find(|&source| {
+        let near = offsets[1..].iter().filter_map(|&offset| at.checked_add_signed(offset));
+        near.filter(|&at| at < mismatch.len()).find(|&source| {
             let (value, suspect) = (mismatch.baseline.value(source), mismatch.suspect.value(at));
             // In a narrow type, rounding noise reaches too many other values.
             let noise =
@@ -119,13 +112,12 @@ pub(super) fn inspect_neighbours(mismatch: &Mismatch) -> Option<Finding> {
             gap(value, suspect) <= noise && mismatch.explains(at, value)
         })
     };
-    let (tried, found) =
-        (mismatch.some_wrong(256).count(), mismatch.some_wrong(256).filter_map(source).count());
+    let some = mismatch.some_wrong(256);
+    let (tried, found) = (some.clone().count(), some.clone().filter_map(source).count());
     // An error of a few ULP in smooth data lands on a neighbour by chance.
-    let gross = mismatch
-        .some_wrong(256)
-        .filter(|&at| mismatch.gap(at) > 4.0 * mismatch.noise(mismatch.baseline.value(at)))
-        .count();
+    let is_gross =
+        |&at: &usize| mismatch.gap(at) > 4.0 * mismatch.noise(mismatch.baseline.value(at));
+    let gross = some.filter(is_gross).count();
     let bits = found as f64 * mismatch.bits_each(true, offsets.len());
     (10 * found >= 9 * tried && 2 * gross >= tried && bits >= 7.0).then_some(())?;
     let (at, from) = mismatch.wrong().find_map(|at| Some((at, source(at)?)))?;
@@ -141,7 +133,7 @@ pub(super) fn inspect_neighbours(mismatch: &Mismatch) -> Option<Finding> {
 
 /// The wrong elements hold values that belong somewhere else, in the output or in an input.
 pub(super) fn inspect_elsewhere(mismatch: &Mismatch) -> Option<Finding> {
-    (!mismatch.is_faint()).then_some(())?;
+    (!mismatch.faint).then_some(())?;
     let inputs = mismatch.comparison.call.into_iter().flat_map(|call| call.stored_inputs()).take(1);
     let mut homes = [(mismatch.against, mismatch.baseline)].into_iter().chain(inputs);
     let (name, found) = homes.find_map(|(name, home)| {
@@ -154,18 +146,15 @@ pub(super) fn inspect_elsewhere(mismatch: &Mismatch) -> Option<Finding> {
         // The low bits rule out nearly every element without a look-up.
         let mut possible = vec![false; 1 << 16];
         occurs.keys().for_each(|&bits| possible[bits as u16 as usize] = true);
-        for bits in
-            (0..home.len()).map(|at| home.bits(at)).filter(|&bits| possible[bits as u16 as usize])
-        {
+        let all = (0..home.len()).map(|at| home.bits(at));
+        for bits in all.filter(|&bits| possible[bits as u16 as usize]) {
             occurs.entry(bits).and_modify(|seen| *seen = true);
         }
         let [found, by_chance] =
             [0, 1].map(|flip| wanted.iter().filter(|&bits| occurs[&(bits ^ flip)]).count());
         let bits = found as f64 * ((wanted.len() + 2) as f64 / (by_chance + 1) as f64).log2();
-        (10 * found >= 9 * wanted.len()
-            && 2 * by_chance < wanted.len()
-            && bits >= ENOUGH_BITS / 2.0)
-            .then_some((name, found))
+        let is_telling = 10 * found >= 9 * wanted.len() && 2 * by_chance < wanted.len();
+        (is_telling && bits >= ENOUGH_BITS / 2.0).then_some((name, found))
     })?;
     let example = if name == mismatch.against { example(mismatch) } else { String::new() };
     let evidence = format!(
@@ -184,7 +173,7 @@ pub(super) fn example(mismatch: &Mismatch) -> String {
 /// For a few wrong elements, the place in the baseline whose value is nearest, if that explains it.
 fn sources(mismatch: &Mismatch) -> Vec<(usize, usize)> {
     // A shift further than this is not looked for. One that changes so little is not far.
-    let reach = if mismatch.is_faint() { 1 << 12 } else { 1 << 20 };
+    let reach = if mismatch.faint { 1 << 12 } else { 1 << 20 };
     let home = mismatch.baseline;
     let source = |at: usize| {
         let (value, near) =

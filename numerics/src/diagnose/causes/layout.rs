@@ -99,7 +99,7 @@ pub(super) fn inspect_permutation(mismatch: &Mismatch) -> Option<Finding> {
     };
     let bits = mismatch.bits_each(true, 1);
     let telling = mismatch.wrong.len() as f64 * bits >= ENOUGH_BITS && bits > 2.0;
-    (telling && !mismatch.is_faint() && digest(mismatch.suspect) == digest(mismatch.baseline))
+    (telling && !mismatch.faint && digest(mismatch.suspect) == digest(mismatch.baseline))
         .then_some(())?;
     let evidence = format!(
         "The {} holds exactly the values of {}, with {} in other places.{}",

@@ -67,7 +67,7 @@ const FITTED: [fn(&Mismatch) -> Option<Finding>; 9] = [
 pub(super) fn inspect(mismatch: &mut Mismatch) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut last = whole(mismatch);
-    if last.is_none() && !mismatch.is_faint() {
+    if last.is_none() && !mismatch.faint {
         findings.extend(PARTIAL.iter().filter_map(|inspect| inspect(mismatch)));
         last = (!findings.is_empty()).then(|| whole(mismatch)).flatten();
     }
@@ -79,7 +79,7 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Vec<Finding> {
     }
     // With no truth to say which side is wrong, it may be the reference.
     if last.is_none() && findings.is_empty() && mismatch.comparison.truth.is_none() {
-        let mut reversed = mismatch.reversed();
+        let mut reversed = Mismatch::new(mismatch.comparison, mismatch.side.other(), None, None);
         last = denormal_flush::inspect_whole(&reversed)
             .or_else(|| reduced_precision::inspect_copy(&reversed));
         last = last.or_else(|| unwritten_output::inspect_all(&mut reversed));
@@ -87,7 +87,7 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Vec<Finding> {
     if let Some(last) = last {
         findings.extend(tail::behind(mismatch, &last));
         findings.push(last);
-        mismatch.close();
+        mismatch.wrong = Default::default();
     }
     findings
 }
@@ -123,20 +123,16 @@ fn whole(mismatch: &Mismatch) -> Option<Finding> {
 /// Accounts for wrong elements that neither structure nor replay explains.
 pub(super) fn last_resort(mismatch: &Mismatch, traits: Option<&Traits>) -> Option<Finding> {
     let by_size = || approximate_function::inspect(mismatch, traits?);
-    (!mismatch.is_faint() && !mismatch.wrong.is_empty()).then(|| {
+    (!mismatch.faint && !mismatch.wrong.is_empty()).then(|| {
         (by_size().or_else(|| reduced_precision::inspect_cancelled(mismatch)))
             .unwrap_or_else(|| unexplained::gross(mismatch))
     })
 }
 
 /// Accounts for errors that are too large or lean as a whole. `factor` is their slope, if they lean.
-pub(super) fn as_a_whole(
-    mismatch: &Mismatch,
-    sentence: Option<&String>,
-    factor: Option<f64>,
-) -> Finding {
+pub(super) fn as_a_whole(mismatch: &Mismatch, sentence: &str, factor: Option<f64>) -> Finding {
     let scaled = factor.and_then(|factor| scale_or_offset::faint(mismatch, factor));
-    scaled.unwrap_or_else(|| unexplained::as_a_whole(mismatch, sentence.map_or("", String::as_str)))
+    scaled.unwrap_or_else(|| unexplained::as_a_whole(mismatch, sentence))
 }
 
 /// Whether a cause is known by a pattern that rounding to nearest has no part in.
@@ -201,11 +197,7 @@ pub(super) fn faults(call: &Call, traits: &Traits, stored: Format) -> Vec<Choice
 
 /// Every combination of innocent choices but the order: first those that staging depends on, then
 /// those that it does not. Each list begins with the reference's way.
-pub(super) fn styles(
-    call: &Call,
-    traits: &Traits,
-    stored: Format,
-) -> (Vec<Vec<Choice>>, Vec<Vec<Choice>>) {
+pub(super) fn styles(call: &Call, traits: &Traits, stored: Format) -> [Vec<Vec<Choice>>; 2] {
     let has_reals = call.attributes().values().any(|value| matches!(value, Value::Real(_)));
     let stable = traits.formulas.iter().filter(|formula| formula.is_stable());
     let mut staged = combinations([
@@ -223,12 +215,10 @@ pub(super) fn styles(
         staged = staged.into_iter().flat_map(both).flatten().collect();
     } else if traits.rounds {
         let wide = Choice::Arithmetic(Format::F64);
-        staged.splice(
-            1..1,
-            [vec![wide.clone()]].into_iter().chain(single.map(|single| vec![wide, single])),
-        );
+        let with_single = single.map(|single| vec![wide.clone(), single]);
+        staged.splice(1..1, [vec![wide]].into_iter().chain(with_single));
     }
-    (staged, combinations([reduction_order::biases(traits), fma_contraction::choices(traits)]))
+    [staged, combinations([reduction_order::biases(traits), fma_contraction::choices(traits)])]
 }
 
 /// At most one choice from each list, the shorter combinations first.

@@ -3,36 +3,30 @@
 use congruence_schema::CauseName::{NanDropped, NanIntroduced};
 
 use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::mismatch::Mismatch;
+use crate::diagnose::mismatch::{Claim, Mismatch};
 use crate::diagnose::{Comparison, counted};
 
 const INTRODUCED_REMEDY: &str = "Look at what that element is computed from, for 0/0, ∞ − ∞, ∞/∞, 0 · ∞, the root or log of a negative, or a read outside an input.";
 pub(super) const DROPPED_REMEDY: &str = "fmin, fmax and a select on a comparison pass over NaN, and fast math assumes that there is none. Test for it, or order the comparison so that it is kept.";
 
 pub(super) fn introduced(mismatch: &mut Mismatch) -> Option<Finding> {
-    let (count, at, size) = mismatch.excuse(|mismatch, at| mismatch.suspect.value(at).is_nan())?;
+    let Claim { side, elements, first, place, size } =
+        mismatch.excuse(|it, at| it.suspect.value(at).is_nan())?;
+    let (against, [_, right]) = (mismatch.against, mismatch.texts(first));
     let evidence = format!(
-        "The {} holds NaN in {} where {} does not, first at {} in place of {}.",
-        mismatch.side,
-        counted(count, "element"),
-        mismatch.against,
-        mismatch.place(at),
-        mismatch.texts(at)[1],
+        "The {side} holds NaN in {elements} where {against} does not, first at {place} in place of {right}."
     );
-    Some(Finding::likely(NanIntroduced, mismatch.side, size, evidence, INTRODUCED_REMEDY))
+    Some(Finding::likely(NanIntroduced, side, size, evidence, INTRODUCED_REMEDY))
 }
 
 pub(super) fn dropped(mismatch: &mut Mismatch) -> Option<Finding> {
-    let (count, at, size) = mismatch.excuse(|mismatch, at| mismatch.baseline.value(at).is_nan())?;
+    let Claim { side, elements, first, place, size } =
+        mismatch.excuse(|it, at| it.baseline.value(at).is_nan())?;
+    let (against, [held, _]) = (mismatch.against, mismatch.texts(first));
     let evidence = format!(
-        "The {} holds a number in {} where {} has NaN, first {} at {}.",
-        mismatch.side,
-        counted(count, "element"),
-        mismatch.against,
-        mismatch.texts(at)[0],
-        mismatch.place(at),
+        "The {side} holds a number in {elements} where {against} has NaN, first {held} at {place}."
     );
-    Some(Finding::likely(NanDropped, mismatch.side, size, evidence, DROPPED_REMEDY))
+    Some(Finding::likely(NanDropped, side, size, evidence, DROPPED_REMEDY))
 }
 
 /// One side is NaN where correct kernels may be either.

@@ -2,9 +2,8 @@
 
 use congruence_schema::CauseName::{self, Overflow};
 
-use crate::diagnose::counted;
 use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::Mismatch;
+use crate::diagnose::mismatch::{Claim, Mismatch};
 use crate::diagnose::replay::Account;
 use crate::{Format, Op, Tensor};
 
@@ -16,39 +15,33 @@ const SATURATION_REMEDY: &str =
 pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
     // With truth, a finite value in place of an infinity is some other mistake, as in a mask.
     let either_side = mismatch.comparison.truth.is_none();
-    let (count, at, size) = mismatch.excuse(|mismatch, at| match mismatch.values(at) {
+    let is_infinite = |mismatch: &Mismatch, at| match mismatch.values(at) {
         (suspect, baseline) if suspect.is_infinite() => baseline.is_finite(),
         (suspect, baseline) => either_side && suspect.is_finite() && baseline == f64::INFINITY,
-    })?;
-    let [suspect, baseline] = mismatch.texts(at);
+    };
+    let Claim { side, elements, first, place, size } = mismatch.excuse(is_infinite)?;
+    let (against, [suspect, baseline]) = (mismatch.against, mismatch.texts(first));
     let evidence = format!(
-        "One side is infinite in {}. At {} the {} has {suspect} where {} has {baseline}.",
-        counted(count, "element"),
-        mismatch.place(at),
-        mismatch.side,
-        mismatch.against,
+        "One side is infinite in {elements}. At {place} the {side} has {suspect} where {against} has {baseline}."
     );
-    Some(Finding::likely(Overflow, mismatch.side, size, evidence, REMEDY))
+    Some(Finding::likely(Overflow, side, size, evidence, REMEDY))
 }
 
 /// Zeros where the textbook 1 / (1 + exp(−x)) has an infinite divisor, and truth is not yet zero.
 pub(super) fn inspect_divisor(mismatch: &mut Mismatch, x: &Tensor) -> Option<Finding> {
     mismatch.comparison.call.filter(|call| matches!(call.op(), Op::Sigmoid | Op::Silu))?;
     let limit = -libm::log(f32::MAX.into());
-    let is_lost =
-        |mismatch: &Mismatch, at: usize| x.value(at) < limit && mismatch.suspect.value(at) == 0.0;
     // A kernel that flushes would give these zeros too, and no subnormal at all.
     let flushes = !mismatch.suspect.values().any(|y| Format::F32.is_subnormal(y))
         && mismatch.wrong().all(|at| Format::F32.is_subnormal(mismatch.baseline.value(at)));
-    let (count, at, size) = mismatch.excuse(|mismatch, at| !flushes && is_lost(mismatch, at))?;
+    let is_lost =
+        |it: &Mismatch, at| !flushes && x.value(at) < limit && it.suspect.value(at) == 0.0;
+    let Claim { side, elements, place, size, .. } = mismatch.excuse(is_lost)?;
     let evidence = format!(
-        "The {} is zero in {} where x is below {limit:.1}, first at {}. There exp(−x) overflows f32, so 1 / (1 + exp(−x)) is zero before the true value is.",
-        mismatch.side,
-        counted(count, "element"),
-        mismatch.place(at),
+        "The {side} is zero in {elements} where x is below {limit:.1}, first at {place}. There exp(−x) overflows f32, so 1 / (1 + exp(−x)) is zero before the true value is."
     );
     let remedy = "For negative x use exp(x) / (1 + exp(x)), as the strict kernel does.";
-    Some(Finding::likely(Overflow, mismatch.side, size, evidence, remedy))
+    Some(Finding::likely(Overflow, side, size, evidence, remedy))
 }
 
 /// Values cut off at the greatest that some format holds.

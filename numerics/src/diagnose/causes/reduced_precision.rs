@@ -101,16 +101,8 @@ impl Narrowing {
 
 /// Whether an op runs on tensor cores, the only place where TF32 exists.
 fn has_matrix_unit(op: Op) -> bool {
-    matches!(
-        op,
-        Op::Matmul
-            | Op::Vecmat
-            | Op::FusedMatmulBiasRelu
-            | Op::Conv2d
-            | Op::Conv3d
-            | Op::ConvTranspose2d
-            | Op::Attention
-    )
+    let is_product = matches!(op, Op::Matmul | Op::Vecmat | Op::FusedMatmulBiasRelu);
+    is_product || matches!(op, Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d | Op::Attention)
 }
 
 /// What is held in a narrow format while the rest is not.
@@ -203,9 +195,8 @@ pub(super) fn choices(call: &Call, traits: &Traits, stored: Format) -> Vec<Choic
     // e4m3 would make a NaN of a mask, and so mimic whatever else gives one.
     let infinite = call.inputs().any(|(_, input)| input.values().any(f64::is_infinite));
     let mut which = vec![Which::All];
-    which.extend(
-        names.iter().any(|name| matches!(*name, "bias" | "mask")).then_some(Which::Factors),
-    );
+    let has_addend = names.iter().any(|name| matches!(*name, "bias" | "mask"));
+    which.extend(has_addend.then_some(Which::Factors));
     if call.op() == Op::Attention {
         which.extend([Which::Scores, Which::Cache]);
     }
@@ -236,10 +227,8 @@ pub(super) fn choices(call: &Call, traits: &Traits, stored: Format) -> Vec<Choic
         held.extend([Held::Frequencies, Held::Positions, Held::Angles]);
     }
     held.extend((traits.unit > 1 || (traits.fuses && !traits.sums)).then_some(Held::Intermediates));
-    for format in [Format::F32, Format::F16, Format::Bf16]
-        .into_iter()
-        .filter(|&format| format != work && traits.rounds)
-    {
+    let formats = [Format::F32, Format::F16, Format::Bf16].into_iter();
+    for format in formats.filter(|&format| format != work && traits.rounds) {
         all.extend(held.iter().map(|&held| Choice::Held(held, format)));
         all.push(Choice::Arithmetic(format));
     }
@@ -248,10 +237,8 @@ pub(super) fn choices(call: &Call, traits: &Traits, stored: Format) -> Vec<Choic
 
 /// The suspect is the baseline, cut to a narrower format.
 pub(super) fn inspect_copy(mismatch: &Mismatch) -> Option<Finding> {
-    let (stored, wide) = (
-        mismatch.format?,
-        mismatch.comparison.unrounded.filter(|_| mismatch.against == "the reference"),
-    );
+    let stored = mismatch.format?;
+    let wide = mismatch.comparison.unrounded.filter(|_| mismatch.against == "the reference");
     // Small values round to zero in a narrow format, but zeros are no sign of one.
     let zeros = mismatch.some_wrong(64).filter(|&at| mismatch.suspect.value(at) == 0.0);
     (2 * zeros.count() < mismatch.some_wrong(64).count()).then_some(())?;
@@ -266,19 +253,15 @@ pub(super) fn inspect_copy(mismatch: &Mismatch) -> Option<Finding> {
     });
     let (found, format, rounding) =
         tested.reduce(|best, next| if next.0.outranks(best.0) { next } else { best })?;
-    let how = if rounding == NearestEven {
-        format!("rounded to {format}")
-    } else {
-        format!("rounded to {format} {rounding}")
+    let how = match rounding {
+        NearestEven => format!("rounded to {format}"),
+        _ => format!("rounded to {format} {rounding}"),
     };
     let copy = mismatch.matched(ReducedPrecision, &how, found, REMEDY);
-    let past_range = mismatch
-        .wrong()
-        .find(|&at| mismatch.values(at).1.is_finite() && !mismatch.values(at).0.is_finite());
-    Some(
-        past_range
-            .map_or(copy.clone(), |at| overflow::within(&copy, &index_of(at, mismatch.shape()))),
-    )
+    let is_lost = |(suspect, baseline): (f64, f64)| baseline.is_finite() && !suspect.is_finite();
+    let past_range = mismatch.wrong().find(|&at| is_lost(mismatch.values(at)));
+    let overflow = past_range.map(|at| overflow::within(&copy, &index_of(at, mismatch.shape())));
+    overflow.or(Some(copy))
 }
 
 pub(in crate::diagnose) fn is_fp8(choice: &Choice) -> bool {
@@ -311,10 +294,7 @@ pub(in crate::diagnose) fn inspect_cancelled(mismatch: &Mismatch) -> Option<Find
         small.iter().filter(|&&at| side.bits(at).is_multiple_of(2)).count() as f64
             - small.len() as f64 / 2.0
     };
-    let near = |at: usize| {
-        mismatch.gap(at)
-            <= 64.0 * format.epsilon() * (mismatch.typical + mismatch.baseline.value(at).abs())
-    };
+    let near = |at| is_near(mismatch, at, 64.0 * format.epsilon());
     // By chance half of them are even, give or take half the root of their count.
     let is_coarse = round(mismatch.suspect)
         >= (small.len() as f64 / 4.0).max(2.0 * (small.len() as f64).sqrt());
@@ -325,6 +305,11 @@ pub(in crate::diagnose) fn inspect_cancelled(mismatch: &Mismatch) -> Option<Find
         );
         mismatch.likely(ReducedPrecision, evidence, SUM_REMEDY)
     })
+}
+
+/// Whether an element errs by no more than a share of its own size and the typical one.
+fn is_near(mismatch: &Mismatch, at: usize, share: f64) -> bool {
+    mismatch.gap(at) <= share * (mismatch.typical + mismatch.baseline.value(at).abs())
 }
 
 /// Steps are rounded to a narrow format, though replay cannot say which.
@@ -342,11 +327,7 @@ pub(super) fn inspect_grid(mismatch: &Mismatch) -> Option<Finding> {
         !same_value(format.round(mismatch.baseline.value(at)), mismatch.baseline.value(at))
     };
     (spread(mismatch.len(), 256).filter(finer).count() >= 8).then_some(())?;
-    let near = |&at: &usize| {
-        mismatch.gap(at)
-            <= (64.0 * format.epsilon()).min(0.25)
-                * (mismatch.typical + mismatch.baseline.value(at).abs())
-    };
+    let near = |&at: &usize| is_near(mismatch, at, (64.0 * format.epsilon()).min(0.25));
     let some = mismatch.some_wrong(256);
     (10 * some.clone().filter(near).count() >= 9 * some.count()).then_some(())?;
     let evidence = format!(

@@ -46,19 +46,15 @@ fn by_op(traits: &Traits, does: &str, remedy: &'static str) -> Account {
 }
 
 pub(in crate::diagnose) fn wide(traits: &Traits) -> Account {
-    by_op(
-        traits,
-        "computes in f64 and rounds once",
-        "Neither is a bug: f32 arithmetic cannot give the bits of f64. Hold both to the bound.",
-    )
+    let remedy =
+        "Neither is a bug: f32 arithmetic cannot give the bits of f64. Hold both to the bound.";
+    by_op(traits, "computes in f64 and rounds once", remedy)
 }
 
 pub(in crate::diagnose) fn single_attributes(traits: &Traits) -> Account {
-    by_op(
-        traits,
-        "rounds its attributes to f32",
-        "Neither is a bug. For the same bits, pass the attribute in one type on both sides.",
-    )
+    let remedy =
+        "Neither is a bug. For the same bits, pass the attribute in one type on both sides.";
+    by_op(traits, "rounds its attributes to f32", remedy)
 }
 
 pub(in crate::diagnose) fn regrouped(traits: &Traits, grouping: usize) -> Account {
@@ -73,22 +69,15 @@ pub(in crate::diagnose) fn regrouped(traits: &Traits, grouping: usize) -> Accoun
 }
 
 pub(super) fn biases(traits: &Traits) -> Vec<Choice> {
-    if traits.bias {
-        [Bias::First, Bias::BeforeBlocks].map(Choice::Bias).into()
-    } else {
-        Vec::new()
-    }
+    let others = [Bias::First, Bias::BeforeBlocks].into_iter();
+    others.filter(|_| traits.bias).map(Choice::Bias).collect()
 }
 
 /// A convolution's other walks: channels last, and channels in blocks.
 pub(in crate::diagnose) fn walks(traits: &Traits) -> Vec<Choice> {
     let blocks = [8, 16, 4, 32].into_iter().filter(|&block| block < traits.channels);
-    [traits.channels]
-        .into_iter()
-        .chain(blocks)
-        .filter(|&block| block > 1)
-        .map(Choice::Channels)
-        .collect()
+    let blocks = [traits.channels].into_iter().chain(blocks);
+    blocks.filter(|&block| block > 1).map(Choice::Channels).collect()
 }
 
 /// The orders to try on every recipe, and the many more to try on the likeliest.

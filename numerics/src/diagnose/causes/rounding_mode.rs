@@ -28,10 +28,8 @@ pub(super) fn choices(traits: &Traits, stored: Format) -> Vec<Choice> {
 
 /// A wider reference, rounded in another mode, is the candidate.
 pub(super) fn inspect_store(mismatch: &Mismatch) -> Option<Finding> {
-    let (format, wide) = (
-        mismatch.format?,
-        mismatch.comparison.unrounded.filter(|_| mismatch.side == Side::Candidate)?,
-    );
+    let format = mismatch.format?;
+    let wide = mismatch.comparison.unrounded.filter(|_| mismatch.side == Side::Candidate)?;
     OTHERS.into_iter().find_map(|rounding| {
         let found = mismatch.test(|at| Some(format.round_by(wide.value(at), rounding)))?;
         let how = format!("rounded to {format} {rounding}");
@@ -75,10 +73,8 @@ pub(super) fn inspect_bias(mismatch: &Mismatch) -> Option<Finding> {
     if mismatch.comparison.call.is_some() && count < SAMPLE && 5 * count < mismatch.len() {
         return None;
     }
-    let ((way, _), leaning) = ways
-        .into_iter()
-        .zip(leaning)
-        .find(|&(_, leaning)| count >= 16 && 50 * leaning >= 49 * count)?;
+    let mut tallies = ways.into_iter().zip(leaning);
+    let ((way, _), leaning) = tallies.find(|&(_, it)| count >= 16 && 50 * it >= 49 * count)?;
     // Where a row shares one sum or one factor, its elements lean together.
     let rows = differing.map(|at| at / mismatch.cols()).collect::<std::collections::BTreeSet<_>>();
     (rows.len() >= 8.min(mismatch.len() / mismatch.cols())).then(|| {

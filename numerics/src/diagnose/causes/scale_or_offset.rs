@@ -71,7 +71,7 @@ fn changed(mismatch: &Mismatch, (scale, offset): (f64, f64), at: usize) -> f64 {
 
 pub(super) fn inspect_overall(mismatch: &Mismatch) -> Option<Finding> {
     // Only noise calls for many points, and each is a cache miss in a large tensor.
-    let points = if mismatch.is_faint() { 1 << 12 } else { 1 << 16 };
+    let points = if mismatch.faint { 1 << 12 } else { 1 << 16 };
     let line = Line::through(mismatch, spread(mismatch.len(), points));
     FORMS.into_iter().find_map(|form| {
         let (scale, offset) = line.solve(form)?;
@@ -105,7 +105,7 @@ fn short(mismatch: &Mismatch, x: f64, digits: usize) -> f64 {
 /// Each row, column, channel or plane has a constant of its own.
 pub(super) fn inspect_along_axes(mismatch: &Mismatch) -> Option<Finding> {
     let (shape, len, steps) = (mismatch.shape(), mismatch.len(), strides(mismatch.shape()));
-    (!mismatch.is_faint()).then_some(())?;
+    (!mismatch.faint).then_some(())?;
     let along = |axis| (format!("index of axis {axis}"), steps[axis], shape[axis]);
     let leading = |axis| (format!("index of axes 0 to {axis}"), steps[axis], len / steps[axis]);
     let mut groupings: Vec<(String, usize, usize)> =
@@ -146,7 +146,7 @@ pub(super) fn inspect_along_axes(mismatch: &Mismatch) -> Option<Finding> {
 
 /// The wrong elements, in one part of the output, share a factor or an offset.
 pub(super) fn inspect_part(mismatch: &Mismatch) -> Option<Finding> {
-    (!mismatch.is_faint() && mismatch.wrong.len() >= 8).then_some(())?;
+    (!mismatch.faint && mismatch.wrong.len() >= 8).then_some(())?;
     let line = Line::through(mismatch, mismatch.some_wrong(1 << 12));
     [Form::Scale, Form::Offset].into_iter().find_map(|form| {
         let (scale, offset) = line.solve(form)?;
@@ -172,11 +172,9 @@ pub(super) fn faint(mismatch: &Mismatch, factor: f64) -> Option<Finding> {
                 format.spacing(baseline).powi(2) / 6.0 + ((factor - 1.0) * baseline / 4.0).powi(2);
         }
     }
+    let (Mismatch { side, against, .. }, factor) = (mismatch, factor_text(factor));
     let evidence = format!(
-        "The {} is {}, times {}. That leaves no more than rounding noise.",
-        mismatch.side,
-        mismatch.against,
-        factor_text(factor)
+        "The {side} is {against}, times {factor}. That leaves no more than rounding noise."
     );
     (left <= 4.0 * rounding).then(|| mismatch.likely(ScaleOrOffset, evidence, REMEDY))
 }

@@ -33,15 +33,13 @@ pub(in crate::diagnose) fn places(
     tail: Option<Tail>,
     len: usize,
 ) -> impl Iterator<Item = Option<usize>> {
+    use Tail::*;
     let steps = match tail {
-        None | Some(Tail::Gap(..)) => len,
-        Some(Tail::Short(count, _)) => len - count,
-        Some(
-            Tail::Zeros(count, _)
-            | Tail::ShiftedZeros(count)
-            | Tail::Overrun(count)
-            | Tail::Repeats(count),
-        ) => len + count,
+        None | Some(Gap(..)) => len,
+        Some(Short(count, _)) => len - count,
+        Some(Zeros(count, _) | ShiftedZeros(count) | Overrun(count) | Repeats(count)) => {
+            len + count
+        }
     };
     (0..steps).map(move |at| match tail {
         None | Some(Tail::Overrun(_)) => Some(at),
@@ -201,10 +199,8 @@ pub(super) fn behind(mismatch: &Mismatch, scale: &Finding) -> Option<Finding> {
 
 /// What missing or extra terms look like with no op: nearly every element is wrong, in a pattern.
 pub(super) fn inspect(mismatch: &Mismatch) -> Option<Finding> {
-    (!mismatch.is_faint()
-        && mismatch.format.is_some()
-        && 10 * mismatch.wrong.len() >= 9 * mismatch.len())
-    .then_some(())?;
+    let is_everywhere = 10 * mismatch.wrong.len() >= 9 * mismatch.len();
+    (is_everywhere && !mismatch.faint && mismatch.format.is_some()).then_some(())?;
     let evidence = low_rank(mismatch).or_else(|| missing_share(mismatch))?;
     Some(mismatch.likely(CauseName::Tail, evidence, REMEDY))
 }

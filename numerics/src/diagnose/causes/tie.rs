@@ -10,9 +10,8 @@ const REMEDY: &str =
     "Either is right. To have the same indices, take the lowest of equal elements first.";
 
 /// For outputs that truth admits on both sides.
-pub(in crate::diagnose) fn inspect(
-    &Comparison { pair, survey, truth, .. }: &Comparison,
-) -> Option<Finding> {
+pub(in crate::diagnose) fn inspect(comparison: &Comparison) -> Option<Finding> {
+    let Comparison { pair, survey, truth, .. } = *comparison;
     truth.filter(|_| !pair.ours.dtype().is_float())?;
     let at = survey.apart.iter().next()?;
     let evidence = format!(

@@ -11,10 +11,6 @@ const WITHOUT_OP: &str =
     "Name the op and give its inputs, so that each side can be held against truth and replayed.";
 const WITH_OP: &str = "Check that both sides had these inputs and attributes. Then shrink the case, and look at the worst element.";
 
-pub(in crate::diagnose) fn is(finding: &Finding) -> bool {
-    finding.cause == Unexplained
-}
-
 /// A finding that has only how far the sides are apart to go on. `why` ends its sentence.
 pub(super) fn by_extent(
     comparison: &Comparison,

@@ -55,7 +55,7 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
         element_text(mismatch.suspect.dtype(), fill)
     };
     let evidence = format!("The {} holds {held} in {place}.", mismatch.side);
-    let (count, _, size) = mismatch.excuse(|mismatch, at| mismatch.suspect.bits(at) == fill)?;
+    let (count, size) = (filled.len(), mismatch.excuse(|it, at| it.suspect.bits(at) == fill)?.size);
     // Zeros can come from arithmetic. Poison cannot.
     let proven = is_poison
         && mismatch.side == Side::Candidate
@@ -75,7 +75,7 @@ pub(super) fn inspect_unchanged(mismatch: &Mismatch) -> Option<Finding> {
     (input.len() == mismatch.len()).then_some(())?;
     let Some(found) = mismatch.gives_exactly(|at| input.value(at)) else {
         let is_input = |at: usize| same_bits(input.value(at), mismatch.suspect.value(at));
-        (!mismatch.is_faint() && mismatch.wrong.len() >= RUN && mismatch.wrong().all(is_input))
+        (!mismatch.faint && mismatch.wrong.len() >= RUN && mismatch.wrong().all(is_input))
             .then_some(())?;
         // A function that is left out for some range of x is another mistake.
         let place = location::in_part(mismatch)?;
@@ -84,13 +84,8 @@ pub(super) fn inspect_unchanged(mismatch: &Mismatch) -> Option<Finding> {
     };
     let evidence =
         format!("The {} is its input {name}, unchanged in every element.", mismatch.side);
-    Some(Finding::likely(
-        UnwrittenOutput,
-        mismatch.side,
-        found.size,
-        evidence,
-        "Check that the kernel runs, and that the buffer which is read back is the one that it writes.",
-    ))
+    let remedy = "Check that the kernel runs, and that the buffer which is read back is the one that it writes.";
+    Some(Finding::likely(UnwrittenOutput, mismatch.side, found.size, evidence, remedy))
 }
 
 /// The wrong elements that hold one value.
@@ -105,9 +100,8 @@ impl Region<'_> {
         let (shape, len) = (self.mismatch.shape(), self.mismatch.len());
         let periods = (1..=10).map(|power| 1 << power).filter(|period| 4 * period <= len);
         let periodic = |period: usize| {
-            let places = self
-                .slices(1, period)
-                .filter(|places| self.covers(|at| places.contains(&(at % period))))?;
+            let places = self.slices(1, period)?;
+            self.covers(|at| places.contains(&(at % period))).then_some(())?;
             Some(format!("the places {} of every {period} in memory", listed(&places)))
         };
         (self.interval())
@@ -147,16 +141,12 @@ impl Region<'_> {
                 return Some("every element".to_owned());
             }
             let block = 1 << start.trailing_zeros().min(10);
-            let hint = if block >= 4 && len - start < block {
-                format!(", past the last whole block of {block}")
-            } else {
-                String::new()
-            };
-            return Some(format!(
-                "its last {}, from {} on{hint}",
-                counted(len - start, "element"),
-                self.mismatch.place(start)
-            ));
+            let mut stretch = format!("its last {}", counted(len - start, "element"));
+            stretch += &format!(", from {} on", self.mismatch.place(start));
+            if block >= 4 && len - start < block {
+                stretch += &format!(", past the last whole block of {block}");
+            }
+            return Some(stretch);
         }
         let long_enough = first == 0
             || last - first + 1 >= if self.mismatch.bits_each(true, 1) > 4.0 { 2 } else { RUN / 2 };
@@ -179,11 +169,9 @@ impl Region<'_> {
     /// Whole rows, columns and planes, as ragged edges of tiles leave.
     fn edges(&self) -> Option<String> {
         let axes = self.mismatch.shape().iter().zip(strides(self.mismatch.shape())).enumerate();
-        let found: Vec<_> = axes
-            .filter_map(|(axis, (&length, stride))| {
-                Some((axis, length, stride, self.slices(stride, length)?))
-            })
-            .collect();
+        let sliced =
+            |(axis, (&length, stride))| Some((axis, length, stride, self.slices(stride, length)?));
+        let found: Vec<_> = axes.filter_map(sliced).collect();
         let inside = |at: usize| {
             found.iter().any(|(_, length, stride, indices)| {
                 indices.binary_search(&(at / stride % length)).is_ok()

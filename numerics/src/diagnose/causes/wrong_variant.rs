@@ -130,25 +130,20 @@ impl Variant {
 
     fn does(self) -> String {
         use Variant::*;
-        let fixed = match self {
-            OtherOp(op) => return format!("computes {op}"),
-            Slope(slope) => return format!("has a slope of {slope} below zero"),
-            Eps(eps) => return format!("has an eps of {:e}", eps as f32),
-            IdsOff(by) => return format!("looks up id {by:+}"),
-            Diagonal(by) => return format!("puts the causal edge {by:+} from the diagonal"),
-            MaskValue(value) => return format!("masks with {:e} in place of −∞", value as f32),
-            LogitScale(scale) => return format!("scales the scores by {}", scale as f32),
-            PositionOff(by) => return format!("takes each position {by:+}"),
-            ShortScores(rest) => {
-                return format!("leaves out the last {rest} of the terms of each score");
-            }
-            Base(base) => return format!("has a base of {base}"),
-            Attribute(name, value) => return format!("has {name} = {:?}", value as f32),
+        let does = match self {
+            OtherOp(op) => &format!("computes {op}"),
+            Slope(slope) => &format!("has a slope of {slope} below zero"),
+            Eps(eps) => &format!("has an eps of {:e}", eps as f32),
+            IdsOff(by) => &format!("looks up id {by:+}"),
+            Diagonal(by) => &format!("puts the causal edge {by:+} from the diagonal"),
+            MaskValue(value) => &format!("masks with {:e} in place of −∞", value as f32),
+            LogitScale(scale) => &format!("scales the scores by {}", scale as f32),
+            PositionOff(by) => &format!("takes each position {by:+}"),
+            ShortScores(rest) => &format!("leaves out the last {rest} of the terms of each score"),
+            Base(base) => &format!("has a base of {base}"),
+            Attribute(name, value) => &format!("has {name} = {:?}", value as f32),
             Constant(right, value) => {
-                return format!(
-                    "has {:?} in place of the constant {:?}",
-                    value as f32, right as f32
-                );
+                &format!("has {:?} in place of the constant {:?}", value as f32, right as f32)
             }
             Listed(_, does) => does,
             QuickGelu => "computes x · sigmoid(1.702 x)",
@@ -193,7 +188,7 @@ impl Variant {
             TurnsBackward => "turns the other way",
             HalfExponent => "takes the frequency as base^(−i/dim)",
         };
-        fixed.to_owned()
+        does.to_owned()
     }
 }
 

@@ -53,23 +53,17 @@ impl Replayer<'_> {
                 }
                 false => doubt(&effect, fitted.rivals.iter().all(blames)),
             };
-            let rest = self.besides(recipe.0.iter().filter(|choice| !choices.contains(choice)));
-            let twins = fitted
-                .rivals
-                .iter()
-                .filter(|_| doubt.is_empty() && choices.len() == 1)
-                .filter_map(|rival| rival.like(choices[0]));
-            let twin = twins
-                .map(|twin| self.told(&[twin], true))
-                .find(|does| *does != self.told(&choices, true));
+            let rest = self.besides(recipe, |choice| !choices.contains(&choice));
+            let rivals = fitted.rivals.iter().filter(|_| doubt.is_empty() && choices.len() == 1);
+            let twins = rivals.filter_map(|rival| rival.like(choices[0]));
+            let told = self.told(&choices, true);
+            let twin = twins.map(|twin| self.told(&[twin], true)).find(|does| *does != told);
             let twin = twin
                 .map(|does| format!(" On these inputs it is the same as a kernel that {does}."))
                 .unwrap_or_default();
-            let evidence = format!(
-                "The {side} {}. Replaying that{rest} gives {}.{twin}{doubt}",
-                self.told(&choices, true),
-                self.reach(&format!("the {side}")),
-            );
+            let reach = self.reach(&format!("the {side}"));
+            let evidence =
+                format!("The {side} {told}. Replaying that{rest} gives {reach}.{twin}{doubt}");
             let proven = may_prove && self.confirmed && doubt.is_empty();
             findings.extend(self.finding(side, recipe, &choices, &effect, evidence, proven));
         }
@@ -95,7 +89,7 @@ impl Replayer<'_> {
                 let evidence = format!(
                     "It seems that the {side} {}. Replaying that{} removes {} of its error, but does not give every bit.",
                     self.told(&choices, false),
-                    self.besides(recipe.0.iter().filter(|choice| !choices.contains(choice))),
+                    self.besides(recipe, |choice| !choices.contains(&choice)),
                     percent(explained),
                 );
                 let effect = self.effect(recipe, &choices, &Recipe::default());
@@ -136,9 +130,7 @@ impl Replayer<'_> {
                 joined(kinds.iter().map(does))
             };
             let (our_way, their_way) = (way(ours), way(theirs));
-            let shared =
-                ours.0.iter().filter(|choice| choice.is_benign() && theirs.0.contains(choice));
-            let rest = self.besides(shared);
+            let rest = self.besides(ours, |choice| choice.is_benign() && theirs.0.contains(choice));
             let evidence = match stock {
                 None => format!(
                     "The candidate {our_way}. Replaying that gives {}. No replay gives the reference.{doubt}",
@@ -160,14 +152,8 @@ impl Replayer<'_> {
             let proven = told_apart && self.confirmed && doubt.is_empty();
             if effect.size > 0.0 || findings.is_empty() {
                 effect.overflow = None;
-                findings.extend(self.finding(
-                    Side::Candidate,
-                    ours,
-                    &kinds,
-                    &effect,
-                    evidence,
-                    proven,
-                ));
+                let side = Side::Candidate;
+                findings.extend(self.finding(side, ours, &kinds, &effect, evidence, proven));
             }
         }
         findings
@@ -212,24 +198,19 @@ impl Replayer<'_> {
     }
 
     /// The rest of a recipe, without which a reader could not repeat the replay.
-    fn besides<'c>(&self, others: impl Iterator<Item = &'c Choice>) -> String {
-        let others: Vec<&Choice> = others.collect();
-        if others.is_empty() {
-            String::new()
-        } else {
-            format!(", in a kernel that also {},", self.told(&others, true))
+    fn besides(&self, recipe: &Recipe, is_other: impl Fn(&Choice) -> bool) -> String {
+        match &recipe.0.iter().filter(|choice| is_other(choice)).collect_vec()[..] {
+            [] => String::new(),
+            others => format!(", in a kernel that also {},", self.told(others, true)),
         }
     }
 
     fn reach(&self, whose: &str) -> String {
+        let [all, sampled] = [self.len(), self.sample_len()].map(|len| grouped(len as u64));
         match self.len() {
             1 => format!("the bits of {whose}"),
-            len if self.confirmed => {
-                format!("the bits of all {} elements of {whose}", grouped(len as u64))
-            }
-            _ => {
-                format!("the bits of {whose} in a sample of {}", grouped(self.sample_len() as u64))
-            }
+            _ if self.confirmed => format!("the bits of all {all} elements of {whose}"),
+            _ => format!("the bits of {whose} in a sample of {sampled}"),
         }
     }
 

@@ -77,10 +77,8 @@ impl Replayer<'_> {
                 (count, squares, along) =
                     (count + 1.0, squares + error * error, along + error * sample.truth.signum());
             }
-            squares > LINED_UP * LINED_UP * count
-                || along.abs()
-                    > 0.25 * count
-                        + 2.0 * (count * squares / windows.len() as f64).sqrt().min(count)
+            let chance = 2.0 * (count * squares / windows.len() as f64).sqrt().min(count);
+            squares > LINED_UP * LINED_UP * count || along.abs() > 0.25 * count + chance
         })
     }
 
@@ -132,11 +130,8 @@ impl AlarmCheck<'_> {
 
     /// How large some errors are, in the way that the alarm's test measures.
     fn size(&self, errors: &[f64]) -> f64 {
-        let both = self
-            .samples
-            .iter()
-            .zip(errors)
-            .filter_map(|(sample, &error)| Some((sample.as_ref()?, error)));
+        let both = self.samples.iter().zip(errors);
+        let both = both.filter_map(|(sample, &error)| Some((sample.as_ref()?, error)));
         let scaled = both.clone().map(|(sample, error)| (error / sample.deviation()).abs());
         match self.alarm.test {
             Test::Outlier => scaled.fold(0.0, f64::max),

@@ -169,22 +169,16 @@ impl Replayer<'_> {
         }
         let needs_steps =
             suspect.screen.is_some_and(Screen::needs_steps) && !is_wrong && excess.is_none();
-        if !exact
-            && roundings.is_empty()
-            && (needs_steps || (suspect.stepwise.is_some() && self.is_once(suspect)))
-        {
-            let size = self.truth.map_or(0.0, |truth| {
-                spread(self.len(), 1 << 12)
-                    .map(|at| truth.at(at).error(target.value(at)))
-                    .fold(0.0, f64::max)
-            });
+        let is_held_to_one = || suspect.stepwise.is_some() && self.is_once(suspect);
+        if !exact && roundings.is_empty() && (needs_steps || is_held_to_one()) {
+            let error = |at| self.truth.map_or(0.0, |truth| truth.at(at).error(target.value(at)));
+            let size = spread(self.len(), 1 << 12).map(error).fold(0.0, f64::max);
             roundings.extend(self.rounds_between_steps(side, suspect.stepwise.as_ref(), size));
         }
         let ordinary = innocent || self.errs_as_orders_do(target);
         let open = !exact && faults.is_empty() && roundings.is_empty();
-        let local = screen
-            .filter(|_| open && is_wrong)
-            .and_then(|it| self.regress_locally(side, &it.errors));
+        let local = screen.filter(|_| open && is_wrong);
+        let local = local.and_then(|it| self.regress_locally(side, &it.errors));
         let hunch = local.or_else(|| (open && !ordinary).then(|| self.errs_alike(side, target))?);
         Fit { exact, faults, hunch, ordinary, roundings, excess }
     }

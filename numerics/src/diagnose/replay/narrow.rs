@@ -60,10 +60,8 @@ fn sums(len: usize) -> Vec<(Held, Order)> {
     let sizes = powers(2).chain((2..=8).chain([16, 32]).map(|parts| len.div_ceil(parts)));
     let blocks = sizes.sorted().dedup().map(|size| Order::blocks(Cut::Every(size), Fold::InOrder));
     let mut all = vec![(Held::Products, Order::Forward)];
-    all.extend(iproduct!(
-        [Held::Accumulator, Held::Terms],
-        plain.into_iter().chain(lanes(Fold::Halving))
-    ));
+    let chains = plain.into_iter().chain(lanes(Fold::Halving));
+    all.extend(iproduct!([Held::Accumulator, Held::Terms], chains));
     all.extend(iproduct!([Held::Lanes, Held::Splits], lanes(Fold::InOrder)));
     all.extend(iproduct!([Held::Splits, Held::Partials, Held::Carry, Held::Lanes], blocks));
     all

@@ -34,36 +34,28 @@ pub(super) trait Terms {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(in crate::diagnose) enum Order {
+    /// First to last, as the reference does.
     #[default]
     Forward,
+    /// Last to first.
     Reversed,
     /// Halved again and again, down to runs of `leaf` terms. The first half is rounded down or up.
-    Halves {
-        leaf: usize,
-        up: bool,
-    },
+    Halves { leaf: usize, up: bool },
     /// NumPy's pairwise sum.
     Numpy,
     /// PyTorch's sum on a CPU whose vectors hold `width` floats.
-    Cascade {
-        width: usize,
-    },
+    Cascade { width: usize },
+    /// In strided accumulators.
     Lanes(Lanes),
     /// Consecutive blocks, each summed by itself.
-    Blocks {
-        cut: Cut,
-        within: Option<Lanes>,
-        fold: Fold,
-    },
+    Blocks { cut: Cut, within: Option<Lanes>, fold: Fold },
     /// `size` terms at a time, with one rounding for each group, as matrix units work.
-    Gulps {
-        size: usize,
-    },
+    Gulps { size: usize },
     /// By the terms' values.
-    Sorted {
-        descending: bool,
-    },
+    Sorted { descending: bool },
+    /// With each addition's error taken off the next term.
     Kahan,
+    /// With those errors summed apart, and added last.
     Neumaier,
     /// With no rounding until the end.
     Exact,

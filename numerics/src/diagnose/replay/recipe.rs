@@ -66,11 +66,7 @@ pub(in crate::diagnose) struct Account {
 }
 
 impl Account {
-    pub(in crate::diagnose) fn new(
-        cause: CauseName,
-        does: impl Into<String>,
-        remedy: &'static str,
-    ) -> Self {
+    pub(crate) fn new(cause: CauseName, does: impl Into<String>, remedy: &'static str) -> Self {
         Self { cause, does: does.into(), remedy }
     }
 }

@@ -144,18 +144,12 @@ impl Replayer<'_> {
 /// Whether a recipe's errors are those of its roundings, so that it must be replayed as it is. Any other
 /// fault is evaluated in f64, and has none of its own.
 fn rounds(recipe: &Recipe) -> bool {
-    !recipe
-        .0
-        .iter()
-        .all(|it| matches!(it, Choice::Variant(_) | Choice::Tail(_) | Choice::Inputs(_)))
+    use Choice::{Inputs, Tail, Variant};
+    !recipe.0.iter().all(|it| matches!(it, Variant(_) | Tail(_) | Inputs(_)))
 }
 
 impl<'a> Points<'a> {
-    fn new(
-        replayer: &'a Replayer<'a>,
-        errors: &Errors,
-        units: impl Iterator<Item = usize>,
-    ) -> Self {
+    fn new(replayer: &'a Replayer, errors: &Errors, units: impl Iterator<Item = usize>) -> Self {
         let windows: Vec<Window> = units.unique().map(|number| replayer.unit(number)).collect();
         let mut seen = HashSet::new();
         let sample = |at| errors.raw(at).filter(|sample| seen.insert(sample.truth.to_bits()));
@@ -203,10 +197,8 @@ impl<'a> Points<'a> {
     /// Each element with its share of an effect. An empty effect is zero everywhere.
     fn with<'e>(&'e self, effect: &'e [f64]) -> impl Iterator<Item = (&'e Sample, f64)> + Clone {
         let effects = effect.iter().copied().chain(std::iter::repeat(0.0));
-        self.samples
-            .iter()
-            .zip(effects)
-            .filter_map(|(sample, effect)| Some((sample.as_ref()?, effect)))
+        let both = self.samples.iter().zip(effects);
+        both.filter_map(|(sample, effect)| Some((sample.as_ref()?, effect)))
     }
 
     fn count(&self) -> f64 {
@@ -215,9 +207,8 @@ impl<'a> Points<'a> {
 
     /// The weighted mean square of the errors less an effect. It is infinite if that is not finite.
     fn left(&self, effect: &[f64]) -> f64 {
-        let squares = self
-            .with(effect)
-            .map(|(sample, effect)| sample.weight() * (sample.error - effect).powi(2));
+        let squares =
+            self.with(effect).map(|(it, effect)| it.weight() * (it.error - effect).powi(2));
         (squares.sum::<f64>() / self.count()).min(f64::INFINITY)
     }
 
@@ -227,9 +218,8 @@ impl<'a> Points<'a> {
         let unit = self.replayer.traits.unit;
         let row = |(row, samples): (usize, &[Option<Sample>])| {
             let mut fit = RowFit::default();
-            for (at, sample) in
-                samples.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?)))
-            {
+            for (at, sample) in samples.iter().enumerate() {
+                let Some(sample) = sample else { continue };
                 fit.take(sample, sample.error - effect.get(row * unit + at).unwrap_or(&0.0));
             }
             fit.left(scale)
@@ -304,15 +294,12 @@ impl<'a> Points<'a> {
 
         // The errors that are left say how noisy this kernel is, which may be far less than is allowed.
         let own = self.left_in_rows(&trial.effect, 1.0) / count;
-        let least =
-            self.with(&[]).map(|(it, _)| it.weight() * it.store * it.store / 3.0).sum::<f64>()
-                / count;
+        let stores = self.with(&[]).map(|(it, _)| it.weight() * it.store * it.store / 3.0);
+        let least = stores.sum::<f64>() / count;
         let scale = own.max(least / 4.0).max(1e-3) * (1.0 + 16.0 / count);
         let after = self.left_in_rows(&trial.effect, scale);
-        let before = rivals
-            .iter()
-            .map(|rival| self.left_in_rows(rival, scale))
-            .fold(f64::INFINITY, f64::min);
+        let before = rivals.iter().map(|rival| self.left_in_rows(rival, scale));
+        let before = before.fold(f64::INFINITY, f64::min);
         let odds = (before - after) / (2.0 * scale);
         let unexplained = rivals.iter().map(|rival| self.left(rival)).fold(f64::INFINITY, f64::min);
         let share = trial.left / unexplained;
@@ -326,22 +313,18 @@ impl<'a> Points<'a> {
         let accounts = if by_rounding { share <= 0.6 } else { is_complete || share <= 1.0 / 16.0 };
         // Once an output has failed, a cause need only be likelier than not by a wide margin.
         (accounts && odds >= if is_wrong { CERTAIN / 4.0 } else { CERTAIN }).then_some(())?;
-        let convicts = trial.recipe.is_some()
-            && odds >= CERTAIN
-            && if by_rounding {
-                share <= 1.0 / 4.0
-            } else {
-                is_complete && self.exceeds_drift(&trial.effect)
-            };
+        let is_clear = match by_rounding {
+            true => share <= 1.0 / 4.0,
+            false => is_complete && self.exceeds_drift(&trial.effect),
+        };
+        let convicts = trial.recipe.is_some() && odds >= CERTAIN && is_clear;
 
         let Account { cause, does, remedy } = match &trial.recipe {
             Some(recipe) => narrow::account(replayer, recipe),
             None => scale_or_offset::account(1.0 + factor),
         };
-        let allowed = trial
-            .recipe
-            .as_ref()
-            .is_some_and(|it| it.0.iter().all(|choice| replayer.allows(it, choice)));
+        let is_allowed = |it: &Recipe| it.0.iter().all(|choice| replayer.allows(it, choice));
+        let allowed = trial.recipe.as_ref().is_some_and(is_allowed);
         let rest = if own <= 1.5 { ", and leaves no more than rounding noise" } else { "" };
         let evidence = format!(
             "It seems that the {side} {does}. That accounts for {} of its squared error{rest}.",

@@ -65,10 +65,8 @@ impl<'a> Replayer<'a> {
         // Two sides can share a mistake, and then only truth shows where it is.
         let outside =
             |at| replayer.truth.is_some_and(|truth| !truth.at(at).admits(pair.ours.value(at)));
-        let telling: Vec<u32> = (0..pair.len())
-            .filter(|&at| pair.differs(at) || outside(at))
-            .map(|at| at as u32)
-            .collect();
+        let telling = (0..pair.len()).filter(|&at| pair.differs(at) || outside(at));
+        let telling: Vec<u32> = telling.map(|at| at as u32).collect();
         let apart = |at: usize| {
             let from_truth =
                 replayer.truth.map_or(0.0, |truth| truth.at(at).error(pair.ours.value(at)));
@@ -219,11 +217,8 @@ impl<'a> Replayer<'a> {
                 .zip(out)
                 .find_map(|(at, x)| (!same_bits(m.store(*x), target.value(at))).then_some(at))
         };
-        (0..units)
-            .into_par_iter()
-            .step_by(together)
-            .map_init(Default::default, wrong)
-            .find_map_first(|at| at)
+        let firsts = (0..units).into_par_iter().step_by(together);
+        firsts.map_init(Default::default, wrong).find_map_first(|at| at)
     }
 
     /// About what one rounding costs this element.

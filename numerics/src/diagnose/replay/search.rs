@@ -152,10 +152,8 @@ impl Search<'_> {
             nearer.sort_by(|(a, _), (b, _)| total(a).total_cmp(&total(b)));
             let Some((best, recipe)) = nearer.first().cloned() else { break };
             // Twins, such as TF32's ways to break a tie, differ by less than an order does.
-            let twins = nearer
-                .into_iter()
-                .take(6)
-                .filter(|(found, _)| total(found) <= 2.0 * total(&best) + 1.0);
+            let is_twin = |found: &[f64]| total(found) <= 2.0 * total(&best) + 1.0;
+            let twins = nearer.into_iter().take(6).filter(|(found, _)| is_twin(found));
             bases.splice(1..1, twins.map(|(_, recipe)| recipe));
             (self.found.nearest, misfits) = (recipe, best);
         }
@@ -188,15 +186,11 @@ impl Search<'_> {
                 };
                 let moved: Vec<f64> = from.iter().zip(results(&recipe)).map(apart).collect();
                 // One row of NaN would swamp the totals, so the typical probe is asked as well.
-                let logs = moved
-                    .iter()
-                    .zip(left)
-                    .map(|(moved, left)| ((1.0 + moved) / (1.0 + left)).log2());
-                let typical = logs.sum::<f64>() / left.len() as f64;
-                let ratios = [
-                    (total(&moved) / total(left)).log2(),
-                    if total(&moved) > 0.0 { typical } else { f64::NAN },
-                ];
+                let log_ratio = |(moved, left): (&f64, &f64)| ((1.0 + moved) / (1.0 + left)).log2();
+                let typical =
+                    moved.iter().zip(left).map(log_ratio).sum::<f64>() / left.len() as f64;
+                let typical = if total(&moved) > 0.0 { typical } else { f64::NAN };
+                let ratios = [(total(&moved) / total(left)).log2(), typical];
                 let ratio = ratios.into_iter().find(|ratio| (-3.0..6.0).contains(ratio));
                 alike.extend(ratio.map(|ratio| (ratio.abs(), recipe)));
             }
@@ -282,22 +276,18 @@ impl Search<'_> {
             return;
         }
         self.work = 0;
-        let (styles, sums) =
-            causes::styles(self.replayer.call, &self.replayer.traits, self.replayer.format);
+        let Replayer { call, traits, format, .. } = self.replayer;
+        let [styles, sums] = causes::styles(call, traits, *format);
         for style in &styles {
             if self.work > self.budget {
                 return;
             }
-            for base in
-                bases.iter().filter(|base| style.iter().all(|choice| base.like(choice).is_none()))
-            {
-                let recipe = base.with(style);
+            let is_open = |base: &&Recipe| style.iter().all(|choice| base.like(choice).is_none());
+            for recipe in bases.iter().filter(is_open).map(|base| base.with(style)) {
                 // In f64 no order shows in a narrower result.
-                let wide = recipe.0.contains(&Choice::Arithmetic(Format::F64));
-                if wide {
-                    self.try_sums(&recipe, &[], &sums[..1])
-                } else {
-                    self.try_sums(&recipe, orders, &sums)
+                match recipe.0.contains(&Choice::Arithmetic(Format::F64)) {
+                    true => self.try_sums(&recipe, &[], &sums[..1]),
+                    false => self.try_sums(&recipe, orders, &sums),
                 }
             }
         }

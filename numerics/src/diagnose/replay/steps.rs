@@ -100,10 +100,9 @@ pub(super) fn recipes(op: Op, sums: bool, format: Format) -> Vec<Recipe> {
                 only(&[Logit], "the masked logits"),
                 only(&[Logit, Shifted, Sum, Main], "every step but its additions"),
             ];
-            all.extend(
-                (op == Op::LogSoftmax)
-                    .then(|| with(&[Inverse], "the log-sum-exp", &[Choice::Grouping(0)])),
-            );
+            if op == Op::LogSoftmax {
+                all.push(with(&[Inverse], "the log-sum-exp", &[Choice::Grouping(0)]));
+            }
             all
         }
         Op::LayerNorm | Op::RmsNorm | Op::GroupNorm => {
@@ -147,9 +146,7 @@ pub(super) fn blame_if_alone(findings: &mut [Finding]) {
 impl Replayer<'_> {
     /// The usual kernels that round between steps, if this op and dtype have any.
     pub(super) fn stepwise(&self) -> Vec<Recipe> {
-        self.steps
-            .map(|format| recipes(self.call.op(), self.traits.sums, format))
-            .unwrap_or_default()
+        self.steps.map_or(Vec::new(), |format| recipes(self.call.op(), self.traits.sums, format))
     }
 
     /// The one that comes nearest to an output, if it halves the distance.

@@ -69,12 +69,10 @@ impl Machine<'_> {
     /// A value that one stage of the op hands to the next.
     #[inline]
     pub(super) fn stored(&self, step: Step, x: f64) -> f64 {
+        let is_intermediate = matches!(step, Step::Main | Step::Sum);
         match self.settings.steps.filter(|steps| steps.places.contains(&step)) {
             Some(steps) => self.round_to(steps.format, x, Rounding::NearestEven),
-            None => self.held_if(
-                |held| held == Held::Intermediates && matches!(step, Step::Main | Step::Sum),
-                x,
-            ),
+            None => self.held_if(|held| held == Held::Intermediates && is_intermediate, x),
         }
     }
 
@@ -90,12 +88,8 @@ impl Machine<'_> {
 
     #[inline]
     pub(super) fn held_if(&self, applies: impl Fn(Held) -> bool, x: f64) -> f64 {
-        match self.settings.held {
-            Some((held, format)) if applies(held) => {
-                self.round_to(format, x, Rounding::NearestEven)
-            }
-            _ => x,
-        }
+        let held = self.settings.held.filter(|&(held, _)| applies(held));
+        held.map_or(x, |(_, format)| self.round_to(format, x, Rounding::NearestEven))
     }
 
     /// Whether two orders are one under two names: they agree on terms that are all nonzero.
@@ -135,10 +129,8 @@ impl Machine<'_> {
     }
 
     fn add_up(&self, factors: Factors) -> f64 {
-        let order = self.settings.order;
-        if (self.plain_format(), order, self.settings.fused)
-            == (Some(Format::F64), Order::Forward, None)
-        {
+        let Settings { order, fused, .. } = self.settings;
+        if (self.plain_format(), order, fused) == (Some(Format::F64), Order::Forward, None) {
             let Factors { a, b, start, .. } = factors;
             let sum = match b {
                 Some(b) => a.iter().zip(b).fold(start, |sum, (a, b)| sum + a * b),

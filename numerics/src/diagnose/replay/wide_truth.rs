@@ -25,17 +25,14 @@ pub(crate) fn f64_truth(call: &Call, single_attributes: bool) -> Option<Vec<Trut
             model.finish(&m, staged, 0..1, &mut out);
             return Truth::exact(out[0]);
         }
-        let bias = staged.extra.map(|bias| (bias, 1.0));
+        let (bias, count) = (staged.extra.map(|bias| (bias, 1.0)), traits.terms as f64);
         let sum = any_order(staged.factors().chain(bias), call.op() == Op::CompensatedSum);
         match call.op() {
             Op::FusedMatmulBiasRelu if sum.value < 0.0 => {
                 Truth { value: 0.0, allowance: (sum.value + sum.allowance).max(0.0) }
             }
             // The allowance already counts three roundings more than a sum has.
-            Op::ReduceMean => Truth {
-                value: sum.value / traits.terms as f64,
-                allowance: sum.allowance / traits.terms as f64,
-            },
+            Op::ReduceMean => Truth { value: sum.value / count, allowance: sum.allowance / count },
             _ => sum,
         }
     };

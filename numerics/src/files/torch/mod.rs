@@ -36,13 +36,12 @@ pub(super) fn open(mut archive: Archive, folder: String) -> Result<Contents> {
     }
     let mut record = |name| {
         let Some(member) = archive.find(&format!("{folder}/{name}")) else { return Ok(None) };
-        match archive.members[member].size {
-            size @ ..=MAX_PICKLE_BYTES => archive.bytes_at(member, 0, size).map(Some),
-            _ => Err(Refusal::too_large(format!(
-                "its {name} is over {} MiB",
-                MAX_PICKLE_BYTES >> 20
-            ))),
+        let size = archive.members[member].size;
+        if size > MAX_PICKLE_BYTES {
+            let limit = MAX_PICKLE_BYTES >> 20;
+            return Err(Refusal::too_large(format!("its {name} is over {limit} MiB")));
         }
+        archive.bytes_at(member, 0, size).map(Some)
     };
     // Older versions wrote no byte order, and PyTorch takes their files as little-endian.
     let big_endian = match record("byteorder")?.as_deref() {

@@ -128,17 +128,11 @@ fn call<'a>(nodes: &'a [Node], id: Id) -> Option<(Global, &'a [Id])> {
 }
 
 pub(super) fn sequence<'a>(nodes: &'a [Node], id: Id) -> Option<&'a [Id]> {
-    match &nodes[id] {
-        Node::Sequence(items) => Some(items),
-        _ => None,
-    }
+    if let Node::Sequence(items) = &nodes[id] { Some(items) } else { None }
 }
 
 fn whole(nodes: &[Node], id: Id) -> Option<usize> {
-    match nodes[id] {
-        Node::Int(value) => value.try_into().ok(),
-        _ => None,
-    }
+    if let Node::Int(value) = nodes[id] { value.try_into().ok() } else { None }
 }
 
 fn wholes(nodes: &[Node], id: Id) -> Option<Vec<usize>> {

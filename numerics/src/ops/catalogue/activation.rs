@@ -2,9 +2,7 @@
 
 use congruence_schema::Suite::{Ragged, Special};
 
-use super::elementwise::{
-    UNARY, each_truth, nightly, nightly_with, one_rounding, quick, unary_nightly,
-};
+use super::elementwise::{UNARY, each_truth, nightly, nightly_with, one_rounding, quick};
 use super::{Definition, Rounds};
 use crate::draw::Fill;
 use crate::draw::template::{Template, with_each};
@@ -89,7 +87,7 @@ pub(super) const OPS: &[Definition] = &[
                 Special => case.attribute("min", 0.0),
                 _ => case.attribute("min", -2.7).attribute("max", 0.3),
             };
-            unary_nightly().into_iter().map(limited).collect()
+            nightly(&["x"]).into_iter().map(limited).collect()
         },
         ..ACTIVATION
     },
@@ -98,9 +96,8 @@ pub(super) const OPS: &[Definition] = &[
         meaning: "The hyperbolic tangent of x.",
         formula: "tanh(x)",
         truth: Some(|call, rules| {
-            with_absolute_error(call, each_truth(call, |x| rules.lone_tanh(x.value)), |_| {
-                rules.saturating_error()
-            })
+            let truths = each_truth(call, |x| rules.lone_tanh(x.value));
+            with_absolute_error(call, truths, |_| rules.saturating_error())
         }),
         ..ACTIVATION
     },

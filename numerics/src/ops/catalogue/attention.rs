@@ -11,6 +11,7 @@ use crate::draw::{Fill, Lines, MASKED, special};
 use crate::float::bound::{ROUNDOFF, UNDERFLOW};
 use crate::float::rules::Rules;
 use crate::float::sum::{WideSum, any_order_agrees, growth, in_order};
+use crate::ir::each;
 use crate::ops::geometry::Sizes;
 use crate::ops::row::Row;
 use crate::tensor::{index_of, position_of};
@@ -137,10 +138,8 @@ impl Call {
     pub(crate) fn mask_row(&self, query: usize) -> Option<(usize, usize)> {
         let (mask, q) = (self.input("mask")?.shape(), self.shape("q"));
         let first_key = [index_of(query, &q[..q.len() - 1]), vec![0]].concat();
-        Some((
-            position_of(&first_key, mask),
-            usize::from(mask.last().is_some_and(|&keys| keys > 1)),
-        ))
+        let step = usize::from(mask.last().is_some_and(|&keys| keys > 1));
+        Some((position_of(&first_key, mask), step))
     }
 }
 
@@ -185,31 +184,24 @@ impl<'a> Query<'a> {
         self.k.chunks(self.q.len()).enumerate().map(|(at, key)| score(key, mask(at))).collect()
     }
 
-    fn scores(&self) -> Vec<f32> {
-        self.each_score(|key, mask| {
-            let scaled = in_order(self.q.iter().zip(key).map(|(q, k)| q * k)) * self.scale;
-            mask.map_or(scaled, |mask| scaled + mask)
-        })
-    }
-
-    fn probabilities(&self) -> Vec<f32> {
-        let scores = self.scores();
-        let no_key = scores.iter().all(|&score| score == f32::NEG_INFINITY);
-        if no_key { vec![0.0; self.seen] } else { softmax::probabilities(&scores) }
-    }
-
     /// One element of every value.
     fn column(&self, col: usize) -> impl Iterator<Item = f32> {
         self.v.chunks(self.dim_v).map(move |value| value[col])
     }
 
     fn order_blind(&self) -> bool {
-        let probabilities = self.probabilities();
+        let scores = self.each_score(|key, mask| {
+            let scaled = in_order(self.q.iter().zip(key).map(|(q, k)| q * k)) * self.scale;
+            mask.map_or(scaled, |mask| scaled + mask)
+        });
+        let weights = softmax::weights(&scores);
+        let sum = in_order(weights.iter().copied());
+        let no_key = scores.iter().all(|&score| score == f32::NEG_INFINITY);
+        let probabilities = each(&weights, |weight| if no_key { 0.0 } else { weight / sum });
         let mean = |col| products(&probabilities, self.column(col));
-        self.k
-            .chunks(self.q.len())
-            .all(|key| any_order_agrees(products(self.q, key.iter().copied())))
-            && softmax::blind_weights(&self.scores())
+        let dot = |key: &[f32]| any_order_agrees(products(self.q, key.iter().copied()));
+        self.k.chunks(self.q.len()).all(dot)
+            && any_order_agrees(rows::widened(&weights))
             && (0..self.dim_v).map(mean).all(any_order_agrees)
     }
 
@@ -220,9 +212,8 @@ impl<'a> Query<'a> {
         self.each_score(|key, mask| {
             let terms = WideSum::of(products(self.q, key.iter().copied()));
             // Stored may be q and k once they are scaled, and the scale itself; then the product.
-            let dot = terms
-                .as_scaled_dot(SCORE_ROUNDINGS)
-                .widened(3.0 * rules.step() * terms.magnitude());
+            let stored = 3.0 * rules.step() * terms.magnitude;
+            let dot = terms.as_scaled_dot(SCORE_ROUNDINGS).widened(stored);
             let dot = rules.stored_factors(dot, 2.0);
             let mask = mask.map_or(0.0, f64::from);
             // A factor that is scaled first may underflow, and its partner magnifies the loss.
@@ -353,13 +344,9 @@ fn nightly() -> Vec<Template> {
     });
     let size @ [seq_q, seq_k, ..] = [39, 67, 17, 19];
     // These two give the special values to one input each, so that most outputs stay finite.
-    let masked = template(Special, &[3], size).in_suite(Special, "v", FINITE).filled(
-        "mask",
-        &[seq_q, seq_k],
-        Fill::Hiding(Lines::of(seq_k)),
-    );
-    let causal =
-        template(Special, &[3], size).in_suite(Special, "q", FINITE).attribute("causal", true);
+    let special = |finite| template(Special, &[3], size).in_suite(Special, finite, FINITE);
+    let masked = special("v").filled("mask", &[seq_q, seq_k], Fill::Hiding(Lines::of(seq_k)));
+    let causal = special("q").attribute("causal", true);
     let others = VALUE_SUITES.into_iter().filter(|&suite| suite != Special);
     ragged.chain(others.map(|suite| template(suite, &[3], size))).chain([masked, causal]).collect()
 }

@@ -61,14 +61,9 @@ pub(super) const OPS: &[Definition] = &[
             sum(pixel * weight, channels, kernel_height, kernel_width) + bias",
         quick: || {
             vec![
-                template(Normal, [1, 3, 16, 16], [8, 3, 3, 3])
-                    .input("bias", &[8])
-                    .attribute("padding", 1),
+                biased(Normal, [1, 3, 16, 16], [8, 3, 3, 3]).attribute("padding", 1),
                 template(Normal, [2, 16, 32, 32], [32, 16, 3, 3]),
-                template(Ragged, [3, 5, 17, 33], [7, 5, 3, 5])
-                    .input("bias", &[7])
-                    .attribute("stride", 2)
-                    .attribute("padding", 2),
+                biased(Ragged, [3, 5, 17, 33], [7, 5, 3, 5]).stride_and_padding(2, 2),
                 template(Sparse, [1, 65, 9, 11], [17, 65, 3, 3]),
             ]
         },
@@ -103,13 +98,8 @@ pub(super) const OPS: &[Definition] = &[
             sum(voxel * weight, channels, kernel_depth, kernel_height, kernel_width) + bias",
         quick: || {
             vec![
-                template(Normal, [1, 4, 8, 16, 16], [8, 4, 3, 3, 3])
-                    .input("bias", &[8])
-                    .attribute("padding", 1),
-                template(Ragged, [2, 3, 7, 9, 17], [5, 3, 2, 3, 5])
-                    .input("bias", &[5])
-                    .attribute("stride", 2)
-                    .attribute("padding", 2),
+                biased(Normal, [1, 4, 8, 16, 16], [8, 4, 3, 3, 3]).attribute("padding", 1),
+                biased(Ragged, [2, 3, 7, 9, 17], [5, 3, 2, 3, 5]).stride_and_padding(2, 2),
                 template(Sparse, [1, 33, 5, 7, 9], [11, 33, 3, 3, 3]),
             ]
         },
@@ -135,16 +125,13 @@ pub(super) const OPS: &[Definition] = &[
         quick: || {
             // Where the windows do not overlap, each output has one term for each input channel.
             let sparse = Fill::Sparse(Lines::strided(257, 9 * 2 * 2));
+            let biased = |suite, x, weight: [usize; 4]| {
+                template(suite, x, weight).input("bias", &weight[1..2])
+            };
             vec![
                 template(Normal, [1, 8, 16, 16], [8, 8, 3, 3]),
-                template(Normal, [2, 16, 8, 8], [16, 8, 4, 4])
-                    .input("bias", &[8])
-                    .attribute("stride", 2)
-                    .attribute("padding", 1),
-                template(Ragged, [3, 5, 7, 9], [5, 7, 2, 5])
-                    .input("bias", &[7])
-                    .attribute("stride", 3)
-                    .attribute("padding", 2),
+                biased(Normal, [2, 16, 8, 8], [16, 8, 4, 4]).stride_and_padding(2, 1),
+                biased(Ragged, [3, 5, 7, 9], [5, 7, 2, 5]).stride_and_padding(3, 2),
                 Template::new(Sparse)
                     .input("x", &[1, 257, 5, 7])
                     .filled("weight", &[257, 9, 2, 2], sparse)
@@ -159,8 +146,8 @@ pub(super) const OPS: &[Definition] = &[
 fn truth(call: &Call, rules: Rules) -> Vec<Truth> {
     let convolution = Convolution::of(call);
     let mut truths = convolution.truth(rules);
-    for (truth, deviation) in truths.iter_mut().zip(winograd::deviations(call).unwrap_or_default())
-    {
+    let deviations = winograd::deviations(call).unwrap_or_default();
+    for (truth, deviation) in truths.iter_mut().zip(deviations) {
         *truth = truth.widened(rules.if_fast(WINOGRAD_DEVIATIONS * deviation));
     }
     // A kernel may skip its padding or multiply by zeros, which differ only for a weight that is not finite.
@@ -247,6 +234,16 @@ impl Dots for Convolution<'_> {
 fn template<const RANK: usize>(suite: Suite, x: [usize; RANK], weight: [usize; RANK]) -> Template {
     let filters = Lines::of(weight[1..].iter().product());
     Template::new(suite).input("x", &x).terms("weight", &weight, filters)
+}
+
+fn biased<const RANK: usize>(suite: Suite, x: [usize; RANK], weight: [usize; RANK]) -> Template {
+    template(suite, x, weight).input("bias", &weight[..1])
+}
+
+impl Template {
+    pub(super) fn stride_and_padding(self, stride: u32, padding: u32) -> Self {
+        self.attribute("stride", stride).attribute("padding", padding)
+    }
 }
 
 /// `across` is the size of x between its channels and its width.

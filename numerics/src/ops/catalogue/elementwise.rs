@@ -15,7 +15,7 @@ pub(super) const UNARY: Definition = Definition {
     inputs: &["x[n...]"],
     outputs: &["out[n...]"],
     quick: || quick(&["x"]),
-    nightly: unary_nightly,
+    nightly: || nightly(&["x"]),
     ..Definition::DEFAULT
 };
 
@@ -152,15 +152,9 @@ fn filled_quick(inputs: &[&'static str], fill: fn(f32) -> Fill) -> Vec<Template>
     };
     // Standard samples never reach the clamps and cut-offs that kernels put at 6 or 10.
     let spread = (Ragged, 4_099, 4.0);
-    [
-        (Normal, 10_000, 1.0),
-        (Normal, 262_144, 1.0),
-        (Ragged, 2_047, 1.0),
-        (Ragged, 65_537, 1.0),
-        spread,
-    ]
-    .map(case)
-    .into()
+    let normal = [(Normal, 10_000, 1.0), (Normal, 262_144, 1.0)];
+    let ragged = [(Ragged, 2_047, 1.0), (Ragged, 65_537, 1.0), spread];
+    normal.into_iter().chain(ragged).map(case).collect()
 }
 
 /// How each suite fills one input at night.
@@ -183,17 +177,13 @@ const X: Operand = Operand {
     cancelling: Fill::Each(ill_conditioned),
 };
 
-pub(super) fn unary_nightly() -> Vec<Template> {
-    nightly(&["x"])
-}
-
 /// The same with an attribute, which has a value of its own in the special suite.
 pub(super) fn nightly_with(name: &str, usual: f64, special: f64) -> Vec<Template> {
     let with = |case: Template| {
         let value = if case.suite == Special { special } else { usual };
         case.attribute(name, value)
     };
-    unary_nightly().into_iter().map(with).collect()
+    nightly(&["x"]).into_iter().map(with).collect()
 }
 
 /// The first two inputs meet in every pair of special values, and nearly cancel.
@@ -204,12 +194,10 @@ pub(crate) fn nightly(inputs: &[&'static str]) -> Vec<Template> {
     ];
     let operand = |(at, &name): (usize, _)| match at {
         _ if inputs.len() == 1 => Operand { name, ..X },
-        0 | 1 => Operand {
-            name,
-            special: Fill::Pairs { second: at == 1 },
-            cancelling: cancelling[at],
-            ..X
-        },
+        0 | 1 => {
+            let special = Fill::Pairs { second: at == 1 };
+            Operand { name, special, cancelling: cancelling[at], ..X }
+        }
         _ => Operand { name, special: Fill::Sprinkled, ..X },
     };
     filled_nightly(&Vec::from_iter(inputs.iter().enumerate().map(operand)))

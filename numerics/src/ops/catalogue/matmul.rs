@@ -41,14 +41,10 @@ pub(super) const OPS: &[Definition] = &[
             ]
         },
         nightly: || {
-            let mut templates: Vec<Template> =
-                nightly_sizes().map(|(suite, size)| template(suite, size)).collect();
-            templates.extend(
-                [MODEL_SIZE, (Ragged, [1, 2_049, 1_027])]
-                    .map(|(suite, size)| transposing(suite, size)),
-            );
-            templates.extend(VALUE_SUITES.map(|suite| transposing(suite, [39, 67, 35])));
-            templates
+            let plain = nightly_sizes().map(|(suite, size)| template(suite, size));
+            let long = [MODEL_SIZE, (Ragged, [1, 2_049, 1_027])].into_iter();
+            let transposed = long.chain(VALUE_SUITES.map(|suite| (suite, [39, 67, 35])));
+            plain.chain(transposed.map(|(suite, size)| transposing(suite, size))).collect()
         },
         ..PRODUCT
     },
@@ -66,10 +62,8 @@ pub(super) const OPS: &[Definition] = &[
                 .into()
         },
         nightly: || {
-            let mut templates =
-                over_two_axes((131, 1_025), |suite, k, n| one_row(suite, k, populous(n)));
-            templates.push(one_row(Normal, 896, 2_048));
-            templates
+            let cases = over_two_axes((131, 1_025), |suite, k, n| one_row(suite, k, populous(n)));
+            [cases, vec![one_row(Normal, 896, 2_048)]].concat()
         },
         ..PRODUCT
     },
@@ -160,11 +154,8 @@ fn nightly_sizes() -> impl Iterator<Item = (Suite, [usize; 3])> {
 }
 
 fn template(suite: Suite, [m, k, n]: [usize; 3]) -> Template {
-    Template::new(suite).terms("a", &[m, k], Lines::of(k)).factors(
-        "b",
-        &[k, n],
-        Lines::strided(k, n),
-    )
+    let case = Template::new(suite).terms("a", &[m, k], Lines::of(k));
+    case.factors("b", &[k, n], Lines::strided(k, n))
 }
 
 /// As a linear layer holds its weight.

@@ -45,18 +45,15 @@ pub(super) const OPS: &[Definition] = &[Definition {
             Template::new(Normal).input("x", &[4, 16, 64, 64]),
             ragged.clone().attribute("kernel", 3),
             ragged.clone().attribute("stride", 1),
-            ragged.attribute("kernel", 3).attribute("stride", 2).attribute("padding", 1),
+            ragged.attribute("kernel", 3).stride_and_padding(2, 1),
         ]
     },
     nightly: || {
         over_two_axes((5, 7), |suite, height, width| {
             let channels = if suite == Ragged { 3 } else { 115 };
-            let x = Template::new(suite).terms(
-                "x",
-                &[2, channels, height, width],
-                Lines::unlimited(height * width),
-            );
-            x.attribute("kernel", 3).attribute("stride", 2).attribute("padding", 1)
+            let planes = Lines::unlimited(height * width);
+            let x = Template::new(suite).terms("x", &[2, channels, height, width], planes);
+            x.attribute("kernel", 3).stride_and_padding(2, 1)
         })
     },
     ..Definition::DEFAULT

@@ -9,7 +9,7 @@ use crate::draw::template::Template;
 use crate::draw::{Fill, Lines, MASKED};
 use crate::float::bound::ROUNDOFF;
 use crate::float::rules::Rules;
-use crate::float::sum::{WideSum, any_order_agrees, in_order, total};
+use crate::float::sum::{WideSum, any_order_agrees, total};
 use crate::ir::each_pair;
 use crate::{Call, Truth, math};
 
@@ -39,10 +39,8 @@ pub(super) const OPS: &[Definition] = &[
                 // The sum and its reciprocal may each be stored.
                 let sum = rules.stored_factors(total(&weights), 2.0);
                 let flushed = rules.if_fast(rules.weight_underflow());
-                weights
-                    .into_iter()
-                    .map(|weight| rules.divide(weight, sum).widened(flushed))
-                    .collect()
+                let share = |weight| rules.divide(weight, sum).widened(flushed);
+                weights.into_iter().map(share).collect()
             })
         }),
         noise: Some(noise::of_softmax),
@@ -93,17 +91,6 @@ pub(super) const OPS: &[Definition] = &[
     },
 ];
 
-/// The reference's softmax of one row.
-pub(super) fn probabilities(logits: &[f32]) -> Vec<f32> {
-    let weights = weights(logits);
-    let sum = in_order(weights.iter().copied());
-    weights.into_iter().map(|weight| weight / sum).collect()
-}
-
-pub(super) fn blind_weights(logits: &[f32]) -> bool {
-    any_order_agrees(rows::widened(&weights(logits)))
-}
-
 /// The mask of one row. It repeats along the axes that it lacks.
 fn mask(call: &Call, row: usize) -> Option<&[f32]> {
     let [cols] = call.numbers(["cols"]);
@@ -111,14 +98,15 @@ fn mask(call: &Call, row: usize) -> Option<&[f32]> {
 }
 
 fn order_blind(call: &Call) -> bool {
+    let is_blind = |logits: &[f32]| any_order_agrees(rows::widened(&weights(logits)));
     rows::of(call).enumerate().all(|(at, row)| match mask(call, at) {
-        Some(mask) => blind_weights(&each_pair(row, mask, |x, mask| x + mask)),
-        None => blind_weights(row),
+        Some(mask) => is_blind(&each_pair(row, mask, |x, mask| x + mask)),
+        None => is_blind(row),
     })
 }
 
 /// A row's exponentials, shifted so that the largest is 1.
-fn weights(logits: &[f32]) -> Vec<f32> {
+pub(super) fn weights(logits: &[f32]) -> Vec<f32> {
     let peak = logits.iter().copied().fold(f32::NEG_INFINITY, math::larger);
     logits.iter().map(|logit| math::exp(logit - peak)).collect()
 }
@@ -169,12 +157,8 @@ fn nightly() -> Vec<Template> {
             .in_suite(Wide, "x", wide)
             .in_suite(Cancelling, "x", Fill::Offset(Lines::of(cols)))
     });
-    let hiding = Fill::Hiding(Lines::of(259));
-    templates.push(Template::new(Special).input("x", &[2, 29, 259]).filled(
-        "mask",
-        &[29, 259],
-        hiding,
-    ));
+    let masked = Template::new(Special).input("x", &[2, 29, 259]);
+    templates.push(masked.filled("mask", &[29, 259], Fill::Hiding(Lines::of(259))));
     templates
 }
 

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::Call;
 use crate::diagnose::causes::tail;
+use crate::ir::each;
 
 /// The grouping of a kernel that has the whole row of weights and has not divided them.
 const DIVIDES_LAST: usize = 0;
@@ -65,10 +66,8 @@ impl Model for Attention {
             _ => [1.0, 1.0, scale],
         }
         .map(|factor| m.attribute(factor));
-        fill(
-            &mut staged.a,
-            (0..dim).map(|at| m.stored(Step::Factors, m.mul(q.at(unit * dim + at), on_q))),
-        );
+        let query = (0..dim).map(|at| m.stored(Step::Factors, m.mul(q.at(unit * dim + at), on_q)));
+        fill(&mut staged.a, query);
         staged.b.clear();
         for key in tail::kept(m.settings.tail, keys) {
             match key {
@@ -101,10 +100,8 @@ impl Model for Attention {
             }
             let (q, k) = (&staged.a[..taken], &row[..taken]);
             let product = if block.is_some() { m.wide_dot(q, Some(k)) } else { m.dot(q, k, None) };
-            let score = m.stored(
-                Step::Logit,
-                m.mul(m.stored(Step::Product, product), staged.extra.unwrap_or(1.0)),
-            );
+            let scaled = m.mul(m.stored(Step::Product, product), staged.extra.unwrap_or(1.0));
+            let score = m.stored(Step::Logit, scaled);
             let mask = mask.as_ref().zip(key);
             let mask = mask.map(|((mask, (first, step)), key)| {
                 let at = |key: usize| mask.at(first + key * step);
@@ -160,11 +157,7 @@ impl Query<'_> {
     }
 
     fn divided(&self, sums: Vec<f64>, total: f64, top: f64) -> Vec<f64> {
-        if self.is_masked(top) {
-            sums
-        } else {
-            sums.iter().map(|&sum| self.m.div(sum, total)).collect()
-        }
+        if self.is_masked(top) { sums } else { each(&sums, |sum| self.m.div(sum, total)) }
     }
 
     /// The reference's form, which takes one key at a time. The order of sums is only the scores'.
@@ -198,10 +191,9 @@ impl Query<'_> {
             for (key, &weight) in keys.iter().flatten().zip(&weights) {
                 self.load_value(key, &mut row);
                 let weight = m.stored(Step::Main, weight) as f32;
-                parts
-                    .iter_mut()
-                    .zip(&row)
-                    .for_each(|(part, &value)| *part += weight * value as f32);
+                for (part, &value) in parts.iter_mut().zip(&row) {
+                    *part += weight * value as f32;
+                }
             }
             for (sum, &part) in sums.iter_mut().zip(&parts) {
                 *sum = m.carried(m.add(m.mul(*sum, rescale), m.fit(part.into())), false);

@@ -182,12 +182,11 @@ impl Arithmetic for Replay<'_> {
     }
 
     fn attribute(&self, name: &str) -> Value {
-        match self.m.settings.variant {
-            Some(Variant::Attribute(changed, other)) if changed == name => {
-                self.m.attribute(other).into()
-            }
-            _ => self.m.attribute(self.m.call.wide_real(name)).into(),
-        }
+        let value = match self.m.settings.variant {
+            Some(Variant::Attribute(changed, other)) if changed == name => other,
+            _ => self.m.call.wide_real(name),
+        };
+        self.m.attribute(value).into()
     }
 
     fn count(&self, count: i32) -> Value {

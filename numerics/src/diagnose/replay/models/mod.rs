@@ -129,34 +129,13 @@ pub(super) fn of(call: &Call) -> Option<Modelled<'_>> {
 
 pub(super) fn specialised(call: &Call) -> Option<Modelled<'_>> {
     Some(match call.op() {
-        Op::Abs
-        | Op::Neg
-        | Op::Exp
-        | Op::Relu
-        | Op::Sigmoid
-        | Op::Tanh
-        | Op::Silu
-        | Op::Mish
-        | Op::GeluErf
-        | Op::GeluTanh
-        | Op::Log
-        | Op::Sqrt
-        | Op::Softplus
-        | Op::Scale
-        | Op::LeakyRelu
-        | Op::Clamp
-        | Op::Add
-        | Op::Mul
-        | Op::Div => pointwise::of(call),
-        Op::ReduceSum
-        | Op::ReduceMean
-        | Op::CompensatedSum
-        | Op::Matmul
-        | Op::Vecmat
-        | Op::FusedMatmulBiasRelu
-        | Op::Conv2d
-        | Op::Conv3d
-        | Op::ConvTranspose2d => dots::of(call),
+        Op::Abs | Op::Neg | Op::Scale | Op::Add | Op::Mul | Op::Div => pointwise::of(call),
+        Op::Sqrt | Op::Exp | Op::Log | Op::Sigmoid | Op::Tanh => pointwise::of(call),
+        Op::Relu | Op::LeakyRelu | Op::Clamp => pointwise::of(call),
+        Op::Silu | Op::Mish | Op::Softplus | Op::GeluErf | Op::GeluTanh => pointwise::of(call),
+        Op::ReduceSum | Op::ReduceMean | Op::CompensatedSum => dots::of(call),
+        Op::Matmul | Op::Vecmat | Op::FusedMatmulBiasRelu => dots::of(call),
+        Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d => dots::of(call),
         Op::ReduceMax => select::reduce_max(call),
         Op::MaxPool2d => select::max_pool(call),
         Op::CausalMask => select::causal_mask(call),

@@ -57,12 +57,12 @@ impl Norm {
             return (0.0, spread(m.dot(terms, terms, None)));
         }
         if m.settings.formula == Some(Formula::Welford) {
-            let (mean, squares) =
-                terms.iter().zip(1..).fold((0.0, 0.0), |(mean, squares), (&x, seen)| {
-                    let step = m.add(x, -mean);
-                    let mean = m.add(mean, m.div(step, seen.into()));
-                    (mean, m.mul_add(step, m.add(x, -mean), squares))
-                });
+            let (mut mean, mut squares) = (0.0, 0.0);
+            for (&x, seen) in terms.iter().zip(1..) {
+                let step = m.add(x, -mean);
+                mean = m.add(mean, m.div(step, seen.into()));
+                squares = m.mul_add(step, m.add(x, -mean), squares);
+            }
             return (mean, spread(squares));
         }
         let mean = m.stored(Step::Moments, m.div(m.sum(terms), count));
@@ -86,10 +86,8 @@ impl Model for Norm {
         let eps = m.attribute(adjusted(m, "eps"));
         let outside = m.is(Variant::EpsOutside) || m.is(Variant::UnbiasedEpsOutside);
         let padded = m.stored(Step::Moments, m.add(variance, eps));
-        let spread = m.stored(
-            Step::Inverse,
-            if outside { m.add(m.sqrt(variance), eps) } else { m.sqrt(padded) },
-        );
+        let spread = if outside { m.add(m.sqrt(variance), eps) } else { m.sqrt(padded) };
+        let spread = m.stored(Step::Inverse, spread);
         let inverse = match m.settings.grouping {
             Some(1) if !outside => m.fit(padded.sqrt().recip()),
             _ => m.fit(spread.recip()),

@@ -161,19 +161,17 @@ fn softplus(m: &Machine, x: f64) -> f64 {
 /// The erf or the tanh of a gelu, which runs from −1 to 1.
 fn gelu_wave(m: &Machine, op: Op, x: f64) -> f64 {
     if op == Op::GeluErf {
-        let divided = || m.fit(x / m.constant(std::f64::consts::SQRT_2));
-        return m.erf(
-            m.settings.grouping.map_or_else(|| m.mul(x, m.constant(FRAC_1_SQRT_2)), |_| divided()),
-        );
+        return m.erf(match m.settings.grouping {
+            None => m.mul(x, m.constant(FRAC_1_SQRT_2)),
+            Some(_) => m.fit(x / m.constant(std::f64::consts::SQRT_2)),
+        });
     }
     let (outer, inner) = (m.constant(FRAC_2_SQRT_PI * FRAC_1_SQRT_2), m.constant(0.044715));
     let square = m.mul(m.mul(inner, x), x);
-    tanh(
-        m,
-        match m.settings.grouping {
-            None => m.mul(outer, m.mul_add(square, x, x)),
-            Some(0) => m.mul(outer, m.mul_add(inner, m.mul(m.mul(x, x), x), x)),
-            Some(_) => m.mul(m.mul(outer, x), m.mul_add(m.mul(inner, x), x, 1.0)),
-        },
-    )
+    let argument = match m.settings.grouping {
+        None => m.mul(outer, m.mul_add(square, x, x)),
+        Some(0) => m.mul(outer, m.mul_add(inner, m.mul(m.mul(x, x), x), x)),
+        Some(_) => m.mul(m.mul(outer, x), m.mul_add(m.mul(inner, x), x, 1.0)),
+    };
+    tanh(m, argument)
 }

@@ -28,11 +28,8 @@ pub(super) fn deviations(call: &Call) -> Option<Vec<f64>> {
             ..(place + 2 + REACH).saturating_sub(padding).min(length)
     };
     let energy = |plane: &[f32]| {
-        let row_sums = |row: &[f32]| {
-            Vec::from_iter(
-                (0..across).map(|col| row[around(col, width)].iter().map(square).sum::<f64>()),
-            )
-        };
+        let row_sum = |row: &[f32], col| row[around(col, width)].iter().map(square).sum::<f64>();
+        let row_sums = |row: &[f32]| Vec::from_iter((0..across).map(|col| row_sum(row, col)));
         let rows: Vec<Vec<f64>> = plane.chunks(width).map(row_sums).collect();
         let mean = |at: usize| {
             let (near, col) = (around(at / across, height), at % across);

@@ -37,12 +37,8 @@ impl Row {
             let variance = rounding_variance(rules.steps, shifted)
                 + rounding_variance(rules.steps.filter(|_| masked), logit.value);
             let roundings = 2.0 * rules.exp_ulps(shifted) + shifted.abs();
-            Weight {
-                shifted,
-                value: libm::exp(shifted),
-                variance,
-                drift: logit.allowance + ROUNDOFF * roundings,
-            }
+            let drift = logit.allowance + ROUNDOFF * roundings;
+            Weight { shifted, value: libm::exp(shifted), variance, drift }
         };
         let weights: Vec<Weight> = logits.iter().enumerate().map(weight).collect();
         let live = || weights.iter().filter(|weight| weight.value > 0.0);
