@@ -1,8 +1,9 @@
-//! Convolutions. Each output sums over input channel and then kernel position, row by row, and adds
-//! its bias last.
+//! Convolutions and pooling. Each output of a convolution sums over input channel and then kernel
+//! position, row by row, and adds its bias last.
 
 mod winograd;
 
+use congruence_schema::Dtype;
 use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse};
 
 use super::{Definition, Rounds};
@@ -16,17 +17,16 @@ use crate::{Attribute, Call, Kind, Library, Truth};
 /// How many standard deviations of Winograd's transforms the bound allows for.
 const WINOGRAD_DEVIATIONS: f64 = 32.0;
 
-pub(super) const PADDING: Attribute = Attribute { name: "padding", kind: Kind::whole(0, 0) };
+const PADDING: Attribute = Attribute { name: "padding", kind: Kind::whole(0, 0) };
 
 pub(super) const IMAGES: &str = "x[batch, channels, height, width]";
 
 /// How many places a window takes along each axis. A last partial step is dropped.
-pub(super) const OUT_HEIGHT: (&str, &str) =
+const OUT_HEIGHT: (&str, &str) =
     ("out_height", "(height + 2 * padding - kernel_height) / stride + 1");
-pub(super) const OUT_WIDTH: (&str, &str) =
-    ("out_width", "(width + 2 * padding - kernel_width) / stride + 1");
+const OUT_WIDTH: (&str, &str) = ("out_width", "(width + 2 * padding - kernel_width) / stride + 1");
 
-pub(super) const FITS: (&str, &str) = (
+const FITS: (&str, &str) = (
     "kernel_height <= height + 2 * padding and kernel_width <= width + 2 * padding",
     "a [{kernel_height}, {kernel_width}] window does not fit a [{height}, {width}] image",
 );
@@ -141,6 +141,55 @@ pub(super) const OPS: &[Definition] = &[
         nightly: || nightly(&[3], true),
         ..CONVOLUTION
     },
+    Definition {
+        name: "max_pool2d",
+        meaning: "The maximum of each window of NCHW x. Padding never wins; NaN always does.",
+        domain: "convolution",
+        inputs: &[IMAGES],
+        outputs: &["out[batch, channels, out_height, out_width]"],
+        attributes: &[
+            Attribute { name: "kernel", kind: Kind::whole(1, 2) },
+            Attribute { name: "stride", kind: Kind::WholeLike("kernel") },
+            PADDING,
+        ],
+        sizes: &[
+            ("kernel_height", "kernel"),
+            ("kernel_width", "kernel"),
+            ("out_channels", "channels"),
+            OUT_HEIGHT,
+            OUT_WIDTH,
+        ],
+        requires: &[
+            (
+                "padding <= kernel / 2",
+                "padding must be at most half the kernel of {kernel}, not {padding}",
+            ),
+            FITS,
+        ],
+        formula: "row = @out_height * stride + @kernel_height - padding
+            col = @out_width * stride + @kernel_width - padding
+            pixel = x[@batch, @channels, row, col]
+            max(where(exists(pixel), pixel, -inf), kernel_height, kernel_width)",
+        quick: || {
+            let ragged = Template::new(Ragged).input("x", &[3, 5, 17, 33]);
+            vec![
+                Template::new(Normal).input("x", &[1, 3, 16, 16]).only(Dtype::Float32),
+                Template::new(Normal).input("x", &[4, 16, 64, 64]),
+                ragged.clone().attribute("kernel", 3),
+                ragged.clone().attribute("stride", 1),
+                ragged.attribute("kernel", 3).stride_and_padding(2, 1),
+            ]
+        },
+        nightly: || {
+            over_two_axes((5, 7), |suite, height, width| {
+                let channels = if suite == Ragged { 3 } else { 115 };
+                let planes = Lines::unlimited(height * width);
+                let x = Template::new(suite).terms("x", &[2, channels, height, width], planes);
+                x.attribute("kernel", 3).stride_and_padding(2, 1)
+            })
+        },
+        ..Definition::DEFAULT
+    },
 ];
 
 fn truth(call: &Call, rules: Rules) -> Vec<Truth> {
@@ -241,7 +290,7 @@ fn biased<const RANK: usize>(suite: Suite, x: [usize; RANK], weight: [usize; RAN
 }
 
 impl Template {
-    pub(super) fn stride_and_padding(self, stride: u32, padding: u32) -> Self {
+    fn stride_and_padding(self, stride: u32, padding: u32) -> Self {
         self.attribute("stride", stride).attribute("padding", padding)
     }
 }

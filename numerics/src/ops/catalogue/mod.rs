@@ -5,16 +5,14 @@ mod attention;
 mod causal_mask;
 mod conv;
 pub(super) mod elementwise;
-mod embed;
+mod layout;
 mod matmul;
-mod max_pool2d;
 mod norm;
 mod reduce;
 mod rope;
 pub(super) mod rows;
 mod softmax;
 mod topk;
-mod upsample;
 
 use super::definition::{Definition, Inputs, Measure, Rounds};
 
@@ -27,9 +25,7 @@ pub(super) const FAMILIES: &[&[Definition]] = &[
     norm::OPS,
     matmul::OPS,
     conv::OPS,
-    max_pool2d::OPS,
-    upsample::OPS,
-    embed::OPS,
+    layout::OPS,
     causal_mask::OPS,
     rope::OPS,
     attention::OPS,
