@@ -10,8 +10,7 @@ use itertools::iproduct;
 
 use super::shapes::{self, Shapes};
 use crate::draw::special::PATTERNS;
-use crate::draw::template::Template;
-use crate::draw::{Fill, Lines};
+use crate::draw::{Fill, Lines, Template};
 use crate::ops::MAX_WORK;
 use crate::{Call, CallError, Case, Op, Signature};
 

@@ -8,8 +8,7 @@ use itertools::iproduct;
 
 pub use self::fit::{MAX_CASE_ELEMENTS, Tailoring};
 pub use self::shapes::Shapes;
-use crate::draw::template::Template;
-use crate::draw::{Fill, draw};
+use crate::draw::{Fill, Template, draw};
 use crate::{Call, Op, STORAGE_DTYPES, Tensor, shape_text};
 
 /// An op, a dtype, input shapes and attributes, a suite and a seed. It gives the same bytes on

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::OutputTruth;
-use crate::float::bound::UNDERFLOW;
-use crate::float::noise::Noise;
-use crate::float::rules::Rules;
+use crate::float::{Noise, Rules, UNDERFLOW};
 use crate::{Format, Tensor};
 
 /// How many deviations a row's shared error may reach, where it cannot be measured.

@@ -4,8 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Blur, Pair};
 use crate::float::mark::Mark;
-use crate::float::noise::Noise;
-use crate::float::rules::Rules;
+use crate::float::{Noise, Rules};
 use crate::{Call, Format, Library, Tensor, Truth};
 
 /// The truth of one call's output.

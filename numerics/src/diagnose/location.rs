@@ -3,8 +3,7 @@
 use congruence_schema::Real;
 use itertools::Itertools;
 
-use super::mismatch::Mismatch;
-use super::percent;
+use super::{Mismatch, percent};
 use crate::tensor::places::spread;
 use crate::tensor::regions::{self, summable};
 

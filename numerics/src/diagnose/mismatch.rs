@@ -5,9 +5,9 @@ use std::sync::Arc;
 use congruence_schema::CauseName;
 use itertools::Itertools;
 
-use super::finding::{Finding, Side};
-use super::view::View;
-use super::{Comparison, ENOUGH_BITS, counted, median, percent, same_bits, spread};
+use super::{
+    Comparison, ENOUGH_BITS, Finding, Side, View, counted, median, percent, same_bits, spread,
+};
 use crate::compare::{Errors, gap};
 use crate::tensor::index_of;
 use crate::tensor::places::Places;

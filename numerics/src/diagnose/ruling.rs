@@ -2,9 +2,7 @@
 
 use congruence_schema::{CauseName, Flag, Outcome, Status, Verdict};
 
-use super::finding::{Finding, Side};
-use super::replay::Replayed;
-use super::{Comparison, LISTED};
+use super::{Comparison, Finding, LISTED, Replayed, Side};
 use crate::{Format, Tolerance};
 
 impl Comparison<'_> {

@@ -12,6 +12,9 @@ use congruence_schema::Dtype;
 
 pub(crate) use self::lines::Lines;
 pub(crate) use self::stream::Stream;
+pub(crate) use self::template::{
+    EDGES, Template, VALUE_SUITES, edge_pairs, over_two_axes, populous, with_each,
+};
 use crate::tensor::poison;
 use crate::{Format, Tensor};
 

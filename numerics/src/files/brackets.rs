@@ -1,9 +1,8 @@
 //! Numbers in nested brackets, as NumPy, PyTorch, Python and Rust print them.
 
-use super::error::{Refusal, Result};
 use super::layout::MAX_RANK;
-use super::number::Number;
 use super::printed::{Array, line_of, not_a_number, span_of};
+use super::{Number, Refusal, Result};
 
 /// Whether the first line of data opens an array.
 pub(super) fn starts(line: &str) -> bool {

@@ -2,8 +2,7 @@
 
 use congruence_schema::Dtype;
 
-use super::Hints;
-use super::error::{Refusal, Result};
+use super::{Hints, Refusal, Result};
 
 #[derive(Debug, Clone)]
 pub(super) enum Element {

@@ -4,14 +4,10 @@ use congruence_schema::{Dtype, NON_FINITE_WORDS, quote_non_finite};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Contents;
 use super::brackets::{Nest, ragged};
-use super::element::Element;
-use super::error::{Refusal, Result, quoted};
 use super::layout::check_shape;
-use super::members::Members;
-use super::number::Number;
-use super::printed::{self, Array, Span, line_of, span_of};
+use super::printed::{Array, Span, line_of, span_of};
+use super::{Contents, Element, Members, Number, Refusal, Result, printed, quoted};
 
 pub(super) const MAX_JSON_BYTES: u64 = 256 << 20;
 const MAX_DEPTH: usize = 32;

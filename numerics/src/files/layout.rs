@@ -1,9 +1,6 @@
 //! Turns elements as a binary file stores them into a row-major, little-endian tensor.
 
-use super::element::Element;
-use super::error::{Refusal, Result};
-use super::source::Source;
-use super::{Entry, Hints, Loaded};
+use super::{Element, Entry, Hints, Loaded, Refusal, Result, Source};
 use crate::tensor::strides;
 use crate::{Tensor, element_count};
 

@@ -31,16 +31,20 @@ use std::path::{Path, PathBuf};
 
 use congruence_schema::Dtype;
 
-pub use coarse::Coarse;
-pub use error::FileError;
-use error::{Refusal, Result};
-pub use npy::write_npy;
-pub(crate) use shards::shards_of;
-use sniff::Kind;
-use source::Source;
-pub use stamp::FileVersion;
-pub(crate) use stamp::Stamp;
-
+use self::archive::Archive;
+pub use self::coarse::Coarse;
+use self::element::Element;
+pub use self::error::FileError;
+use self::error::{Refusal, Result, quoted};
+use self::layout::Layout;
+use self::members::Members;
+pub use self::npy::write_npy;
+use self::number::Number;
+pub(crate) use self::shards::shards_of;
+use self::sniff::Kind;
+use self::source::Source;
+pub use self::stamp::FileVersion;
+pub(crate) use self::stamp::Stamp;
 use crate::Tensor;
 
 /// An open file. Of a binary format only the headers are held, so a large dump can be compared one

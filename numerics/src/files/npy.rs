@@ -4,11 +4,8 @@ use std::io::{self, Read, Seek, Write};
 
 use congruence_schema::Dtype;
 
-use super::Contents;
-use super::element::Element;
-use super::error::{Refusal, Result, quoted};
-use super::layout::Layout;
-use super::source::{Source, take};
+use super::source::take;
+use super::{Contents, Element, Layout, Refusal, Result, Source, quoted};
 use crate::Tensor;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";

@@ -1,8 +1,6 @@
 //! NumPy's `.npz`: a ZIP archive of npy files.
 
-use super::archive::Archive;
-use super::error::{Refusal, Result, quoted};
-use super::{Contents, npy};
+use super::{Archive, Contents, Refusal, Result, npy, quoted};
 
 pub(super) fn open(mut archive: Archive) -> Result<Contents> {
     let (mut entries, mut arrays) = (Vec::new(), Vec::new());

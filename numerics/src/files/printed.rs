@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use congruence_schema::Dtype;
 
-use super::element::{self, Element};
-use super::error::{Refusal, Result, quoted};
-use super::number::{Magnitude, Number};
-use super::{Coarse, Contents, Entry, Hints, Loaded, SavedAs};
+use super::number::Magnitude;
+use super::{
+    Coarse, Contents, Element, Entry, Hints, Loaded, Number, Refusal, Result, SavedAs, element,
+    quoted,
+};
 use crate::tensor::index_of;
 use crate::{Format, Tensor};
 

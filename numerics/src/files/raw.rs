@@ -2,11 +2,7 @@
 
 use congruence_schema::Dtype;
 
-use super::element::{self, Element};
-use super::error::Refusal;
-use super::layout::Layout;
-use super::source::Source;
-use super::{Contents, Entry, Loaded};
+use super::{Contents, Element, Entry, Layout, Loaded, Refusal, Source, element};
 
 /// `named` is the dtype that the file's extension suggests.
 pub(super) fn open(mut source: Source, named: Option<Dtype>, like_text: bool) -> Contents {

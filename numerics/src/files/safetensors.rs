@@ -3,12 +3,7 @@
 use congruence_schema::Dtype;
 use serde::Deserialize;
 
-use super::Contents;
-use super::element::Element;
-use super::error::{Refusal, Result, quoted};
-use super::layout::Layout;
-use super::members::Members;
-use super::source::Source;
+use super::{Contents, Element, Layout, Members, Refusal, Result, Source, quoted};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;

@@ -5,11 +5,9 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::error::{Refusal, Result, quoted};
 use super::json::MAX_JSON_BYTES;
-use super::sniff::{self, Kind};
-use super::source::Source;
-use super::{Contents, Stamp, open_zip, safetensors};
+use super::sniff::Kind;
+use super::{Contents, Refusal, Result, Source, Stamp, open_zip, quoted, safetensors, sniff};
 
 const MAX_SHARDS: usize = 10_000;
 

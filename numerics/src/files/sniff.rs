@@ -4,9 +4,7 @@ use std::path::Path;
 
 use congruence_schema::Dtype;
 
-use super::error::{Refusal, Result};
-use super::source::Source;
-use super::{npy, safetensors, torch};
+use super::{Refusal, Result, Source, npy, safetensors, torch};
 
 const HEAD_BYTES: u64 = 4096;
 

@@ -1,11 +1,8 @@
 //! Text and CSV: a row of numbers on each line.
 
-use super::error::{Refusal, Result, quoted};
 use super::labels::{Table, counts_from};
-use super::number::Number;
-use super::printed::{self, Array, line_of, not_a_number, span_of};
-use super::source::Source;
-use super::{Contents, brackets};
+use super::printed::{Array, line_of, not_a_number, span_of};
+use super::{Contents, Number, Refusal, Result, Source, brackets, printed, quoted};
 
 const MAX_TEXT_BYTES: u64 = 512 << 20;
 

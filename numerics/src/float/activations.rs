@@ -2,8 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::rules::Rules;
-use super::wide;
+use super::{Rules, wide};
 use crate::Truth;
 
 const ONE: Truth = Truth { value: 1.0, allowance: 0.0 };

@@ -10,3 +10,10 @@ pub(crate) mod rules;
 pub(crate) mod simd;
 pub(crate) mod sum;
 pub(crate) mod wide;
+
+pub(crate) use self::bound::{ROUNDOFF, UNDERFLOW};
+pub(crate) use self::noise::{
+    F32_VARIANCE, Noise, PartialSums, RELATIVE_VARIANCE, rounding_variance,
+};
+pub(crate) use self::rules::Rules;
+pub(crate) use self::sum::{Dots, WideSum, any_order_agrees, growth, in_order, total};

@@ -2,10 +2,8 @@
 
 use rayon::prelude::*;
 
+use super::{Noise, PartialSums, ROUNDOFF, Rules, UNDERFLOW, rounding_variance};
 use crate::Truth;
-use crate::float::bound::{ROUNDOFF, UNDERFLOW};
-use crate::float::noise::{Noise, PartialSums, rounding_variance};
-use crate::float::rules::Rules;
 
 /// The reference's order for every sum: from +0, first term to last.
 pub(crate) fn in_order(terms: impl IntoIterator<Item = f32>) -> f32 {

@@ -4,10 +4,8 @@
 //! section 3.3): each step carries its operands' allowances, and adds its own rounding.
 
 use super::{Arithmetic, Function, Operation, Single, each, each_pair};
-use crate::float::bound::{ROUNDOFF, Truth};
-use crate::float::noise::PartialSums;
-use crate::float::rules::Rules;
-use crate::float::sum::{WideSum, growth};
+use crate::float::bound::Truth;
+use crate::float::{PartialSums, ROUNDOFF, Rules, WideSum, growth};
 
 /// How many standard deviations of a sum's error count as likely.
 const DEVIATIONS: f64 = 8.0;

@@ -7,8 +7,7 @@ use super::catalogue::{elementwise, rows};
 use super::declared::{Declared, DeclaredPart, refuse};
 use super::geometry::Sizes;
 use super::registry::Entry;
-use crate::draw::template::{Template, over_two_axes, populous};
-use crate::draw::{Fill, Lines};
+use crate::draw::{Fill, Lines, Template, over_two_axes, populous};
 use crate::ir::{Element, Expansion};
 
 /// The most operations in a case.

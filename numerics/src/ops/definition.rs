@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 use super::geometry::Sizes;
 use super::row::Row;
 use super::{Attribute, Call};
-use crate::draw::template::Template;
-use crate::float::noise::Noise;
-use crate::float::rules::Rules;
+use crate::draw::Template;
+use crate::float::{Noise, Rules};
 use crate::{Tensor, Truth};
 
 pub(crate) type Inputs = BTreeMap<String, Tensor>;

@@ -4,8 +4,7 @@ use congruence_schema::{Dtype, Variant};
 
 use super::Call;
 use super::definition::Rounds;
-use crate::float::noise::Noise;
-use crate::float::rules::Rules;
+use crate::float::{Noise, Rules};
 use crate::ir::{
     Arguments, Arithmetic, Bounds, Estimate, Expansion, Interpreter, Kernel, Operation, Reduction,
     Single,

@@ -1,10 +1,9 @@
 //! Specimens that compute the right thing with other arithmetic.
 
-use crate::Op;
 use congruence_schema::{Attributes, CauseName::*, Dtype};
 
 use super::{Outputs, Specimen, call, dot, factors, row, sum, tensor};
-use crate::{Call, Format, Tensor, math};
+use crate::{Call, Format, Op, Tensor, math};
 
 pub(super) const SPECIMENS: &[Specimen] = &[
     Specimen {

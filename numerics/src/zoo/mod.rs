@@ -6,11 +6,10 @@ mod structure;
 
 use std::collections::BTreeMap;
 
-use crate::Op;
 use congruence_schema::{Attributes, CauseName, Dtype, UnknownName};
 
 use crate::draw::{Fill, draw};
-use crate::{Call, Check, Checked, Tensor};
+use crate::{Call, Check, Checked, Op, Tensor};
 
 /// A kernel with one known fault.
 #[derive(Debug, Clone, Copy)]

@@ -1,10 +1,9 @@
 //! Specimens that compute the wrong thing, or put it in the wrong place.
 
-use crate::Op;
 use congruence_schema::CauseName::*;
 
 use super::{Outputs, Specimen, call, dot, factors, floats, row, sum, tensor};
-use crate::{POISON, Tensor, math};
+use crate::{Op, POISON, Tensor, math};
 
 pub(super) const SPECIMENS: &[Specimen] = &[
     Specimen {

@@ -4,11 +4,7 @@ use congruence_schema::CauseName::ApproximateFunction;
 use itertools::Itertools;
 
 use super::{tail, unexplained};
-use crate::diagnose::Comparison;
-use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::{Claim, Mismatch};
-use crate::diagnose::replay::{Account, Choice, Traits};
-use crate::diagnose::spread;
+use crate::diagnose::{Account, Choice, Claim, Comparison, Finding, Mismatch, Traits, spread};
 use crate::{Library, Tensor};
 
 const REMEDY: &str = "Math libraries differ in their last bits. For the same bits, use one implementation on both sides.";

@@ -3,9 +3,7 @@
 use congruence_schema::CauseName::DenormalFlush;
 use itertools::iproduct;
 
-use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::{Claim, Mismatch};
-use crate::diagnose::replay::{Account, Choice};
+use crate::diagnose::{Account, Choice, Claim, Finding, Mismatch};
 use crate::{Format, Tensor};
 
 const REMEDY: &str = "Turn off flush-to-zero (nvcc --ftz=false, no -ffast-math, MXCSR's FTZ and DAZ bits), or accept an absolute tolerance of the least normal value.";

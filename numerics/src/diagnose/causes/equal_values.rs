@@ -2,8 +2,7 @@
 
 use congruence_schema::CauseName;
 
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::{Comparison, counted};
+use crate::diagnose::{Comparison, Finding, Side, counted};
 use crate::tensor::index_of;
 
 const ZERO_REMEDY: &str = "It matters only to a division, copysign, atan2 or a hash. To match, turn off fast math, start sums from the same zero, and use the same form of max or select.";

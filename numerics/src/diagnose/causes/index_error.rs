@@ -6,10 +6,7 @@ use congruence_schema::CauseName::IndexError;
 use itertools::{Itertools, iproduct};
 
 use crate::compare::gap;
-use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::{Match, Mismatch};
-use crate::diagnose::view::View;
-use crate::diagnose::{ENOUGH_BITS, counted};
+use crate::diagnose::{ENOUGH_BITS, Finding, Match, Mismatch, View, counted};
 use crate::tensor::strides;
 
 pub(super) const REMEDY: &str = "Check the index arithmetic for an off-by-one, a missing offset, or an index that is computed in floating point.";

@@ -5,11 +5,7 @@ use itertools::{Itertools, iproduct};
 
 use super::index_error;
 use crate::Call;
-use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::Mismatch;
-use crate::diagnose::replay::{Account, Choice};
-use crate::diagnose::view::View;
-use crate::diagnose::{ENOUGH_BITS, counted};
+use crate::diagnose::{Account, Choice, ENOUGH_BITS, Finding, Mismatch, View, counted};
 
 const REMEDY: &str = "Check the strides and leading dimensions that the kernel assumes, and make each tensor contiguous before it is passed or saved.";
 

@@ -23,10 +23,16 @@ pub(super) mod wrong_variant;
 use congruence_schema::{CauseName, Value};
 use itertools::iproduct;
 
-use super::Comparison;
-use super::finding::Finding;
-use super::mismatch::Mismatch;
-use super::replay::{Choice, Replayed, Traits};
+pub(super) use self::approximate_function::Functions;
+pub(super) use self::cancellation::Formula;
+pub(super) use self::denormal_flush::Flush;
+pub(super) use self::fma_contraction::Fusion;
+pub(super) use self::layout::Misread;
+pub(super) use self::reduced_precision::{Held, Narrowing};
+pub(super) use self::reduction_order::Bias;
+pub(super) use self::tail::Tail;
+pub(super) use self::wrong_variant::Variant;
+use super::{Choice, Comparison, Finding, Mismatch, Replayed, Traits};
 use crate::{Call, Format};
 
 /// Causes that predict every element from the baseline.

@@ -2,9 +2,7 @@
 
 use congruence_schema::CauseName::{NanDropped, NanIntroduced};
 
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::mismatch::{Claim, Mismatch};
-use crate::diagnose::{Comparison, counted};
+use crate::diagnose::{Claim, Comparison, Finding, Mismatch, Side, counted};
 
 const INTRODUCED_REMEDY: &str = "Look at what that element is computed from, for 0/0, ∞ − ∞, ∞/∞, 0 · ∞, the root or log of a negative, or a read outside an input.";
 pub(super) const DROPPED_REMEDY: &str = "fmin, fmax and a select on a comparison pass over NaN, and fast math assumes that there is none. Test for it, or order the comparison so that it is kept.";

@@ -3,8 +3,7 @@
 use congruence_schema::CauseName;
 
 use crate::compare::Pair;
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::{Comparison, counted};
+use crate::diagnose::{Comparison, Finding, Side, counted};
 use crate::tensor::index_of;
 
 const REMEDY: &str = "Look for atomics, a race, a missing barrier or memory that is read before it is written. Add partial sums in a fixed order.";

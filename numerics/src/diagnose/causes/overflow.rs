@@ -2,9 +2,7 @@
 
 use congruence_schema::CauseName::{self, Overflow};
 
-use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::{Claim, Mismatch};
-use crate::diagnose::replay::Account;
+use crate::diagnose::{Account, Claim, Finding, Mismatch};
 use crate::{Format, Op, Tensor};
 
 const REMEDY: &str = "Compute in a type with more range, or rescale first: subtract the maximum before exp, and square and sum in f32.";

@@ -4,13 +4,10 @@ use congruence_schema::CauseName::ReducedPrecision;
 use itertools::iproduct;
 
 use super::overflow;
-use crate::Rounding::{self, NearestAway, NearestEven, TowardZero};
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::mismatch::Mismatch;
-use crate::diagnose::replay::{Account, Choice, Traits};
-use crate::diagnose::spread;
+use crate::Rounding::{NearestAway, NearestEven, TowardZero};
+use crate::diagnose::{Account, Choice, Finding, Mismatch, Side, Traits, spread};
 use crate::tensor::{index_of, same_value};
-use crate::{Call, Format, Op, Tensor};
+use crate::{Call, Format, Op, Rounding, Tensor};
 
 const REMEDY: &str = "Compute in full precision and round once at the store, or state the tolerance that you accept.";
 const TF32_REMEDY: &str = "Turn TF32 off, or state the tolerance that you accept.";

@@ -5,12 +5,9 @@ use itertools::iproduct;
 
 use crate::Format;
 use crate::compare::Pair;
-use crate::diagnose::Comparison;
-use crate::diagnose::finding::Finding;
-use crate::diagnose::replay::order::Fold::{self, Halving, InOrder, Pairs};
-use crate::diagnose::replay::order::{Bundle, Cut, Lanes, Odd, Order};
-use crate::diagnose::replay::{Account, Choice, Traits};
-use crate::diagnose::spread;
+use crate::diagnose::replay::order::Fold::{Halving, InOrder, Pairs};
+use crate::diagnose::replay::order::{Bundle, Cut, Fold, Lanes, Odd, Order};
+use crate::diagnose::{Account, Choice, Comparison, Finding, Traits, spread};
 
 const REMEDY: &str = "Neither order is a bug. For the same bits, sum in the same order on both sides; otherwise hold both to the bound.";
 

@@ -3,12 +3,9 @@
 use congruence_schema::CauseName::RoundingMode;
 use congruence_schema::grouped;
 
-use crate::Format;
-use crate::Rounding::{self, Down, NearestAway, TowardZero, Up};
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::mismatch::Mismatch;
-use crate::diagnose::replay::{Account, Choice, Traits};
-use crate::diagnose::{counted, spread};
+use crate::Rounding::{Down, NearestAway, TowardZero, Up};
+use crate::diagnose::{Account, Choice, Finding, Mismatch, Side, Traits, counted, spread};
+use crate::{Format, Rounding};
 
 const REMEDY: &str = "Round to nearest, ties to even. A bf16 that is made by dropping 16 bits needs 0x7fff, and its own last bit, added first.";
 

@@ -3,10 +3,7 @@
 use congruence_schema::CauseName::ScaleOrOffset;
 use itertools::iproduct;
 
-use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::Mismatch;
-use crate::diagnose::replay::Account;
-use crate::diagnose::{location, spread, to_digits};
+use crate::diagnose::{Account, Finding, Mismatch, location, spread, to_digits};
 use crate::tensor::strides;
 
 const REMEDY: &str = "Look for a factor, a bias or a normaliser that is missing, applied twice, or computed from the wrong count.";

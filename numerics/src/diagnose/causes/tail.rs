@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use congruence_schema::CauseName::{self, ScaleOrOffset};
 
 use crate::Tensor;
-use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::Mismatch;
-use crate::diagnose::replay::{Account, Choice, Traits};
-use crate::diagnose::{counted, percent, spread};
+use crate::diagnose::{Account, Choice, Finding, Mismatch, Traits, counted, percent, spread};
 
 pub(super) const REMEDY: &str = "Check the loop bounds where the length is no multiple of the vector or tile: handle the rest, and mask padding lanes with a value that cannot count.";
 

@@ -2,8 +2,7 @@
 
 use congruence_schema::CauseName;
 
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::{Comparison, counted};
+use crate::diagnose::{Comparison, Finding, Side, counted};
 use crate::tensor::index_of;
 
 const REMEDY: &str =

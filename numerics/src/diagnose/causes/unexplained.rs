@@ -3,9 +3,7 @@
 use congruence_schema::CauseName::{self, Unexplained};
 use itertools::Itertools;
 
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::mismatch::Mismatch;
-use crate::diagnose::{Comparison, counted, location, median, spread};
+use crate::diagnose::{Comparison, Finding, Mismatch, Side, counted, location, median, spread};
 
 const WITHOUT_OP: &str =
     "Name the op and give its inputs, so that each side can be held against truth and replayed.";

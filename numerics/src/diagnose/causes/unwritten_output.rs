@@ -4,9 +4,7 @@ use congruence_schema::CauseName::UnwrittenOutput;
 use congruence_schema::grouped;
 use itertools::Itertools;
 
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::mismatch::Mismatch;
-use crate::diagnose::{counted, location, same_bits};
+use crate::diagnose::{Finding, Mismatch, Side, counted, location, same_bits};
 use crate::element_text;
 use crate::tensor::regions::listed;
 use crate::tensor::{index_of, poison, position_of, strides};

@@ -1,14 +1,12 @@
 //! A neighbouring definition of the op. Each model says which of these it knows.
 
-use crate::Op;
 use congruence_schema::CauseName::{
     self, IndexError, NanDropped, NanIntroduced, ScaleOrOffset, Tail, WrongVariant,
 };
 
 use super::{index_error, nan, tail};
-use crate::diagnose::finding::Finding;
-use crate::diagnose::mismatch::Mismatch;
-use crate::diagnose::replay::Account;
+use crate::Op;
+use crate::diagnose::{Account, Finding, Mismatch};
 use crate::tensor::strides;
 
 const REMEDY: &str = "Change the kernel to the op's definition, or check it as the op and attributes that it computes.";

@@ -5,16 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use congruence_schema::{CauseName, grouped};
 use itertools::Itertools;
 
-use super::machine::Machine;
-use super::recipe::{Account, Choice, Recipe};
-use super::replayer::Replayer;
-use super::search::Fitted;
-use super::steps;
+use super::{Account, Choice, Fitted, Machine, Recipe, Replayer, steps};
 use crate::Tensor;
 use crate::compare::gap;
 use crate::diagnose::causes::overflow;
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::{ENOUGH_BITS, percent};
+use crate::diagnose::{ENOUGH_BITS, Finding, Side, percent};
 use crate::tensor::index_of;
 
 /// What a side's recipe would give with some of its choices undone.

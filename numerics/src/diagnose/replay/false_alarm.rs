@@ -6,8 +6,7 @@
 use rayon::prelude::*;
 
 use super::order::{Cut, Fold, Order};
-use super::recipe::{Choice, Recipe};
-use super::replayer::{Replayer, Window};
+use super::{Choice, Recipe, Replayer, Window};
 use crate::compare::{Alarm, Errors, Sample, Test};
 use crate::diagnose::causes::reduction_order;
 use crate::tensor::places::spread;

@@ -4,12 +4,11 @@
 use congruence_schema::CauseName;
 
 use super::order::{Fold, Order};
-use super::recipe::{Account, Choice, Recipe};
-use super::replayer::Replayer;
+use super::{Account, Choice, Recipe, Replayer};
 use crate::Tensor;
 use crate::compare::gap;
-use crate::diagnose::causes::{self, reduced_precision};
-use crate::diagnose::finding::{Finding, Side};
+use crate::diagnose::causes::reduced_precision;
+use crate::diagnose::{Finding, Side, causes};
 
 impl Replayer<'_> {
     /// The first chaotic fault that errs as a side does.

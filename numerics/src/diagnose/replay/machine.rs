@@ -5,12 +5,9 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::models::Traits;
-use super::recipe::{Recipe, Settings};
-use crate::diagnose::causes::fma_contraction::Fusion;
-use crate::diagnose::causes::reduced_precision::Narrowing;
-use crate::diagnose::causes::wrong_variant::Variant;
-use crate::diagnose::view::View;
+use super::{Recipe, Settings, Traits};
+use crate::diagnose::View;
+use crate::diagnose::causes::{Fusion, Narrowing, Variant};
 use crate::{Call, Dtype, Format, Rounding, Tensor};
 
 pub(super) struct Machine<'a> {

@@ -18,15 +18,15 @@ mod wide_truth;
 
 use congruence_schema::CauseName;
 
+use self::machine::{Machine, Operand};
 pub(super) use self::models::Traits;
-use self::recipe::Recipe;
+use self::models::{Model, Staged};
 pub(super) use self::recipe::{Account, Choice};
-use self::replayer::Replayer;
+use self::recipe::{Recipe, Settings};
+use self::replayer::{PHASE_WORK, Replayer, Window};
 use self::search::Fitted;
 pub(crate) use self::wide_truth::f64_truth;
-use super::finding::{Finding, Side};
-use super::screen::Screen;
-use super::{Comparison, Standing};
+use super::{Comparison, Finding, Screen, Side, Standing};
 use crate::tensor::places::spread;
 use crate::{Format, Library, Tensor};
 

@@ -6,11 +6,8 @@
 use itertools::{Itertools, iproduct};
 
 use super::order::{Cut, Fold, Order};
-use super::recipe::{Account, Choice, Recipe};
-use super::replayer::Replayer;
-use super::steps;
-use crate::diagnose::causes::reduced_precision::Held;
-use crate::diagnose::causes::reduction_order;
+use super::{Account, Choice, Recipe, Replayer, steps};
+use crate::diagnose::causes::{Held, reduction_order};
 use crate::{Format, Op};
 
 /// With fewer blocks, a narrow accumulator rounds no more often than the steps of a correct kernel.

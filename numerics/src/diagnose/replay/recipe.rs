@@ -4,20 +4,14 @@ use std::mem::discriminant;
 
 use congruence_schema::CauseName;
 
-use super::models::Traits;
+use super::Traits;
 use super::order::Order;
 use super::steps::Steps;
-use crate::diagnose::causes::approximate_function::{self, Functions};
-use crate::diagnose::causes::cancellation::Formula;
-use crate::diagnose::causes::denormal_flush::Flush;
-use crate::diagnose::causes::fma_contraction::{self, Fusion};
-use crate::diagnose::causes::layout::Misread;
-use crate::diagnose::causes::overflow;
-use crate::diagnose::causes::reduced_precision::{self, Held, Narrowing};
-use crate::diagnose::causes::reduction_order::{self, Bias};
-use crate::diagnose::causes::rounding_mode;
-use crate::diagnose::causes::tail::Tail;
-use crate::diagnose::causes::wrong_variant::Variant;
+use crate::diagnose::causes::{
+    Bias, Flush, Formula, Functions, Fusion, Held, Misread, Narrowing, Tail, Variant,
+    approximate_function, fma_contraction, overflow, reduced_precision, reduction_order,
+    rounding_mode,
+};
 use crate::{Format, Rounding};
 
 /// One departure. A recipe has at most one of each kind.

@@ -7,16 +7,11 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::machine::Machine;
-use super::recipe::{Account, Choice, Recipe};
-use super::replayer::{Replayer, Window};
-use super::{narrow, steps};
+use super::{Account, Choice, Machine, Recipe, Replayer, Window, narrow, steps};
 use crate::Format;
 use crate::compare::{Errors, RowFit, Sample, highest};
-use crate::diagnose::causes::wrong_variant::Variant;
-use crate::diagnose::causes::{self, scale_or_offset};
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::{counted, percent, to_digits};
+use crate::diagnose::causes::{Variant, scale_or_offset};
+use crate::diagnose::{Finding, Side, causes, counted, percent, to_digits};
 use crate::tensor::index_of;
 use crate::tensor::places::spread;
 

@@ -5,9 +5,7 @@ use std::ops::Range;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::machine::Machine;
-use super::models::{self, Model, Staged, Traits};
-use super::recipe::Recipe;
+use super::{Machine, Model, Recipe, Staged, Traits, models};
 use crate::compare::{OutputTruth, gap, highest};
 use crate::diagnose::{Comparison, same_bits, spread};
 use crate::{Call, Format, Library, Tensor};

@@ -6,15 +6,9 @@
 
 use itertools::{Itertools, iproduct};
 
-use super::Suspect;
-use super::machine::Machine;
-use super::models::Staged;
-use super::recipe::{Choice, Recipe};
-use super::replayer::{PHASE_WORK, Replayer, Window};
-use crate::diagnose::causes::wrong_variant::Variant;
-use crate::diagnose::causes::{self, reduced_precision, reduction_order, tail};
-use crate::diagnose::screen::Screen;
-use crate::diagnose::{same_bits, to_digits};
+use super::{Choice, Machine, PHASE_WORK, Recipe, Replayer, Staged, Suspect, Window};
+use crate::diagnose::causes::{Variant, reduced_precision, reduction_order, tail};
+use crate::diagnose::{Screen, causes, same_bits, to_digits};
 use crate::{Format, Rounding, Tensor};
 
 /// The most faults in one recipe.

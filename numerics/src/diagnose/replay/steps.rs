@@ -3,12 +3,9 @@
 use congruence_schema::CauseName::{Overflow, ReducedPrecision};
 
 use super::order::Order;
-use super::recipe::{Account, Choice, Recipe};
-use super::replayer::Replayer;
-use crate::diagnose::causes::cancellation::Formula;
-use crate::diagnose::causes::reduced_precision::Held;
-use crate::diagnose::finding::{Finding, Side};
-use crate::diagnose::same_bits;
+use super::{Account, Choice, Recipe, Replayer};
+use crate::diagnose::causes::{Formula, Held};
+use crate::diagnose::{Finding, Side, same_bits};
 use crate::{Format, Op, Tensor};
 
 pub(super) const REMEDY: &str = "Mainstream kernels round there too, so it is no bug. To allow only the rounding at the store, state the tolerance bound:once.";

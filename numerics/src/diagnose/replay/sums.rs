@@ -2,15 +2,12 @@
 
 use std::ops::Range;
 
-use super::machine::Machine;
 use super::order::{Order, Terms};
-use super::recipe::Settings;
 use super::steps::Step;
+use super::{Machine, Settings};
 use crate::compare::gap;
-use crate::diagnose::causes::fma_contraction::Fusion;
-use crate::diagnose::causes::reduced_precision::Held;
-use crate::diagnose::causes::reduction_order::Bias;
-use crate::float::sum::WideSum;
+use crate::diagnose::causes::{Bias, Fusion, Held};
+use crate::float::WideSum;
 use crate::{Format, Rounding};
 
 impl Machine<'_> {

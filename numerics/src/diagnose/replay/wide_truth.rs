@@ -2,10 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::machine::Machine;
-use super::models::{self, Staged};
-use super::recipe::{Choice, Recipe};
-use crate::float::sum::WideSum;
+use super::{Choice, Machine, Recipe, Staged, models};
+use crate::float::WideSum;
 use crate::{Call, Format, Op, Truth};
 
 /// The correctly rounded value of each element, and its allowance in f64 arithmetic. Only ops with

@@ -3,8 +3,7 @@
 use congruence_schema::Dtype;
 
 use super::opcodes::Node;
-use crate::files::element::Element;
-use crate::files::error::{Refusal, Result, quoted};
+use crate::files::{Element, Refusal, Result, quoted};
 
 pub(super) const PLAIN_DICT: &str =
     "save only tensors, in dicts with string keys or in lists; for a model, its state_dict()";

@@ -12,9 +12,7 @@ use congruence_schema::Dtype;
 pub(super) use self::opcodes::is_pickle;
 use self::view::View;
 use self::walk::{Found, Value};
-use super::archive::Archive;
-use super::error::{Refusal, Result, quoted};
-use super::{Contents, Loaded};
+use super::{Archive, Contents, Loaded, Refusal, Result, quoted};
 use crate::element_count;
 
 const MAX_PICKLE_BYTES: u64 = 64 << 20;

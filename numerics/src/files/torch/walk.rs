@@ -5,8 +5,7 @@ use super::numbers;
 use super::opcodes::{Id, Node};
 use super::view::{View, sequence};
 use crate::Tensor;
-use crate::files::error::{Refusal, Result};
-use crate::files::{Entry, SavedAs};
+use crate::files::{Entry, Refusal, Result, SavedAs};
 
 const MAX_DEPTH: usize = 64;
 const MAX_VALUES: usize = 500_000;

@@ -4,12 +4,8 @@ use congruence_schema::Suite::{Ragged, Special};
 
 use super::elementwise::{UNARY, each_truth, nightly, nightly_with, one_rounding, quick};
 use super::{Definition, Rounds};
-use crate::draw::Fill;
-use crate::draw::template::{Template, with_each};
-use crate::float::activations;
-use crate::float::rules::Rules;
-use crate::float::simd;
-use crate::float::wide;
+use crate::draw::{Fill, Template, with_each};
+use crate::float::{Rules, activations, simd, wide};
 use crate::tensor::places::spread;
 use crate::{Attribute, Call, Kind, Truth};
 

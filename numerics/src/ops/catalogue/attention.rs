@@ -6,11 +6,8 @@ use congruence_schema::Suite::{self, Normal, Ragged, Sparse, Special};
 use rayon::prelude::*;
 
 use super::{Definition, Inputs, Measure, Rounds, rows, softmax};
-use crate::draw::template::{Template, VALUE_SUITES, edge_pairs};
-use crate::draw::{Fill, Lines, MASKED, special};
-use crate::float::bound::{ROUNDOFF, UNDERFLOW};
-use crate::float::rules::Rules;
-use crate::float::sum::{WideSum, any_order_agrees, growth, in_order};
+use crate::draw::{Fill, Lines, MASKED, Template, VALUE_SUITES, edge_pairs, special};
+use crate::float::{ROUNDOFF, Rules, UNDERFLOW, WideSum, any_order_agrees, growth, in_order};
 use crate::ir::each;
 use crate::ops::geometry::Sizes;
 use crate::ops::row::Row;

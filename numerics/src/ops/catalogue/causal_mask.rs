@@ -3,8 +3,7 @@
 use congruence_schema::Suite::{Normal, Ragged};
 
 use super::Definition;
-use crate::draw::Lines;
-use crate::draw::template::{Template, over_two_axes};
+use crate::draw::{Lines, Template, over_two_axes};
 
 pub(super) const OPS: &[Definition] = &[Definition {
     name: "causal_mask",

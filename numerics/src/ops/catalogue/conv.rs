@@ -7,10 +7,8 @@ use congruence_schema::Dtype;
 use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse};
 
 use super::{Definition, Rounds};
-use crate::draw::template::{Template, over_two_axes};
-use crate::draw::{Fill, Lines};
-use crate::float::rules::Rules;
-use crate::float::sum::Dots;
+use crate::draw::{Fill, Lines, Template, over_two_axes};
+use crate::float::{Dots, Rules};
 use crate::ops::window::Window;
 use crate::{Attribute, Call, Kind, Library, Truth};
 

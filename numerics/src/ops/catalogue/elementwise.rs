@@ -4,8 +4,7 @@ use congruence_schema::Suite::{Cancelling, Normal, Ragged, Special, Wide};
 use rayon::prelude::*;
 
 use super::{Definition, Inputs, Rounds};
-use crate::draw::template::{EDGES, Template, edge_pairs, with_each};
-use crate::draw::{Fill, Stream, special};
+use crate::draw::{EDGES, Fill, Stream, Template, edge_pairs, special, with_each};
 use crate::float::simd;
 use crate::{Attribute, Call, Kind, Tensor, Truth};
 

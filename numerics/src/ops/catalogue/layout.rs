@@ -5,8 +5,7 @@ use congruence_schema::Suite::{self, Normal, Ragged};
 
 use super::Definition;
 use super::conv::IMAGES;
-use crate::draw::template::{Template, over_two_axes};
-use crate::draw::{Fill, Lines};
+use crate::draw::{Fill, Lines, Template, over_two_axes};
 use crate::{Attribute, Call, Kind, Tensor};
 
 pub(super) const OPS: &[Definition] = &[

@@ -4,9 +4,10 @@ use congruence_schema::Dtype;
 use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse};
 
 use super::{Definition, Inputs, Rounds};
-use crate::draw::template::{EDGES, Template, VALUE_SUITES, edge_pairs, over_two_axes, populous};
-use crate::draw::{Fill, Lines};
-use crate::float::sum::Dots;
+use crate::draw::{
+    EDGES, Fill, Lines, Template, VALUE_SUITES, edge_pairs, over_two_axes, populous,
+};
+use crate::float::Dots;
 use crate::{Attribute, Call, Kind, Truth};
 
 const PRODUCT: Definition = Definition {

@@ -7,11 +7,10 @@ use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse, Special
 use rayon::prelude::*;
 
 use super::{Definition, Rounds, rows};
-use crate::draw::template::{Template, over_two_axes};
-use crate::draw::{Fill, Lines};
-use crate::float::bound::{ROUNDOFF, UNDERFLOW};
-use crate::float::rules::Rules;
-use crate::float::sum::{WideSum, any_order_agrees, growth, in_order, total};
+use crate::draw::{Fill, Lines, Template, over_two_axes};
+use crate::float::{
+    ROUNDOFF, Rules, UNDERFLOW, WideSum, any_order_agrees, growth, in_order, total,
+};
 use crate::{Attribute, Call, Kind, Op, Truth};
 
 /// In standard deviations, the largest mean that a kernel may store in 16 bits, or subtract as

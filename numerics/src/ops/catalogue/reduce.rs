@@ -5,11 +5,8 @@ use congruence_schema::Suite::{Normal, Ragged, Sparse};
 use rayon::prelude::*;
 
 use super::{Definition, Rounds, rows};
-use crate::draw::template::{Template, over_two_axes, populous};
-use crate::draw::{Fill, Lines, MASKED};
-use crate::float::noise::{Noise, PartialSums, rounding_variance};
-use crate::float::rules::Rules;
-use crate::float::sum::{WideSum, any_order_agrees};
+use crate::draw::{Fill, Lines, MASKED, Template, over_two_axes, populous};
+use crate::float::{Noise, PartialSums, Rules, WideSum, any_order_agrees, rounding_variance};
 use crate::{Call, Truth};
 
 const REDUCTION: Definition = Definition {

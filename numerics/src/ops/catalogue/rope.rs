@@ -3,9 +3,8 @@
 use congruence_schema::Suite::{Cancelling, Normal, Ragged};
 
 use super::Definition;
-use crate::draw::template::{Template, over_two_axes};
-use crate::draw::{Fill, Lines, Stream};
-use crate::float::rules::Rules;
+use crate::draw::{Fill, Lines, Stream, Template, over_two_axes};
+use crate::float::Rules;
 use crate::ops::row::Row;
 use crate::{Attribute, Call, Kind, Truth};
 

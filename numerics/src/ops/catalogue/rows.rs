@@ -5,8 +5,7 @@ use congruence_schema::Suite::{self, Normal, Ragged, Sparse};
 use rayon::prelude::*;
 
 use crate::Call;
-use crate::draw::Lines;
-use crate::draw::template::{Template, over_two_axes};
+use crate::draw::{Lines, Template, over_two_axes};
 
 pub(super) fn of(call: &Call) -> std::slice::Chunks<'_, f32> {
     let [cols] = call.numbers(["cols"]);

@@ -5,11 +5,8 @@ mod noise;
 use congruence_schema::Suite::{Cancelling, Normal, Ragged, Special, Wide};
 
 use super::{Definition, rows};
-use crate::draw::template::Template;
-use crate::draw::{Fill, Lines, MASKED};
-use crate::float::bound::ROUNDOFF;
-use crate::float::rules::Rules;
-use crate::float::sum::{WideSum, any_order_agrees, total};
+use crate::draw::{Fill, Lines, MASKED, Template};
+use crate::float::{ROUNDOFF, Rules, WideSum, any_order_agrees, total};
 use crate::ir::each_pair;
 use crate::{Call, Truth, math};
 

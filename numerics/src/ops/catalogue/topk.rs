@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use congruence_schema::Suite::{self, Normal, Ragged};
 
 use super::Definition;
-use crate::draw::Lines;
-use crate::draw::template::{Template, over_two_axes, populous};
+use crate::draw::{Lines, Template, over_two_axes, populous};
 use crate::tensor::same_value;
 use crate::{Attribute, Call, Kind, Tensor};
 

@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::super::machine::Operand;
 use super::{Machine, Model, Modelled, Staged, Step, Traits, Variant, larger};
 use crate::Call;
-use crate::diagnose::causes::fma_contraction::Fusion;
-use crate::diagnose::causes::tail::{self, Tail};
+use crate::diagnose::causes::{Fusion, Tail, tail};
+use crate::diagnose::replay::Operand;
 use crate::ir::{
     Arguments, Arithmetic, Expansion, Function, Interpreter, Kernel, Operation, Reduction, each,
     each_pair,

@@ -12,12 +12,10 @@ mod softmax;
 
 use std::ops::Range;
 
-use super::machine::Machine;
+use super::Machine;
 use super::order::Order;
 use super::steps::Step;
-use crate::diagnose::causes::cancellation::Formula;
-use crate::diagnose::causes::tail;
-use crate::diagnose::causes::wrong_variant::Variant;
+use crate::diagnose::causes::{Formula, Variant, tail};
 use crate::{Call, Op};
 
 /// An op's outputs are computed in units, such as rows, and each unit in two steps. The search

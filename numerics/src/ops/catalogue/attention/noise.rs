@@ -1,9 +1,10 @@
 //! The rounding noise of attention: that of each score, of each weight, and of their sums.
 
 use super::{Query, products};
-use crate::float::bound::{ROUNDOFF, UNDERFLOW};
-use crate::float::noise::{F32_VARIANCE, Noise, PartialSums, RELATIVE_VARIANCE, rounding_variance};
-use crate::float::rules::Rules;
+use crate::float::{
+    F32_VARIANCE, Noise, PartialSums, RELATIVE_VARIANCE, ROUNDOFF, Rules, UNDERFLOW,
+    rounding_variance,
+};
 
 /// A score that is stored in 16 bits is charged as if it were at most this large. Past it, that
 /// rounding moves a weight by several percent, which would hide any fault. A kernel that does store

@@ -1,9 +1,10 @@
 //! The rounding noise of a norm. A row shares the errors of its variance and of its mean.
 
 use super::{Affine, MOST_MEAN, each_group};
-use crate::float::bound::{ROUNDOFF, UNDERFLOW};
-use crate::float::noise::{F32_VARIANCE, Noise, PartialSums, RELATIVE_VARIANCE, rounding_variance};
-use crate::float::rules::Rules;
+use crate::float::{
+    F32_VARIANCE, Noise, PartialSums, RELATIVE_VARIANCE, ROUNDOFF, Rules, UNDERFLOW,
+    rounding_variance,
+};
 use crate::ops::catalogue::rows;
 use crate::{Call, Op};
 

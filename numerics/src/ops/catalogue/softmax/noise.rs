@@ -2,9 +2,7 @@
 
 use super::{mask, true_logits};
 use crate::Call;
-use crate::float::bound::ROUNDOFF;
-use crate::float::noise::{Noise, PartialSums, RELATIVE_VARIANCE, rounding_variance};
-use crate::float::rules::Rules;
+use crate::float::{Noise, PartialSums, RELATIVE_VARIANCE, ROUNDOFF, Rules, rounding_variance};
 use crate::ops::catalogue::rows;
 
 /// One element's exponential.
