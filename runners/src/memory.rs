@@ -114,7 +114,12 @@ impl Buffer {
 }
 
 /// Canaries that a kernel overwrote.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, derive_more::Display)]
+#[display(
+    "The kernel wrote {} element{} outside {tensor}, first at index {first}.",
+    grouped(*count),
+    if *count == 1 { "" } else { "s" }
+)]
 pub struct Breach {
     /// The tensor that they lie beside.
     pub tensor: String,
@@ -122,17 +127,6 @@ pub struct Breach {
     pub first: i64,
     /// How many there are.
     pub count: u64,
-}
-
-impl std::fmt::Display for Breach {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { tensor, first, count } = self;
-        let (count, plural) = (grouped(*count), if *count == 1 { "" } else { "s" });
-        write!(
-            f,
-            "The kernel wrote {count} element{plural} outside {tensor}, first at index {first}."
-        )
-    }
 }
 
 #[cfg(test)]

@@ -1,12 +1,13 @@
 //! SHA-256 hashes, and the ids cut from them.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use sha2::{Digest, Sha256};
 
 /// A SHA-256 hash, written as 64 hex digits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, schemars::JsonSchema)]
+#[derive(Debug, Display, Clone, Copy, PartialEq, Eq, Hash, schemars::JsonSchema)]
+#[display("{}", hex::encode(_0))]
 pub struct Hash(#[schemars(with = "String", pattern("^[0-9a-f]{64}$"))] pub [u8; 32]);
 
 impl Hash {
@@ -31,12 +32,6 @@ impl Hash {
     }
 }
 
-impl fmt::Display for Hash {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
-
 impl FromStr for Hash {
     type Err = &'static str;
 
@@ -48,19 +43,16 @@ impl FromStr for Hash {
 serde_as_text!(Hash);
 
 /// Names a cell, a run or a key by its content. Written as 32 hex digits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, schemars::JsonSchema)]
+#[derive(
+    Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, schemars::JsonSchema,
+)]
+#[display("{}", hex::encode(_0))]
 pub struct Id(#[schemars(with = "String")] pub [u8; 16]);
 
 /// Text that is not an [`Id`].
 #[derive(Debug, thiserror::Error)]
 #[error("an id is 32 hex digits")]
 pub struct InvalidId;
-
-impl fmt::Display for Id {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
 
 impl FromStr for Id {
     type Err = InvalidId;

@@ -14,6 +14,8 @@ const MAX_BYTES: usize = 50_000;
 const PROBLEMS: usize = 10;
 const LINES: usize = 20;
 
+#[derive(derive_more::Display)]
+#[display("{}", _0.replace("\n\n\n", "\n\n"))]
 pub struct Page(String);
 
 impl Page {
@@ -75,12 +77,6 @@ impl Page {
             }
             self.0 += &(item + "\n");
         }
-    }
-}
-
-impl std::fmt::Display for Page {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0.replace("\n\n\n", "\n\n"))
     }
 }
 

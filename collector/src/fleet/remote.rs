@@ -14,7 +14,8 @@ use super::http::{ALLOW_HTTP, Answer, Endpoint, InvalidUrl, backoff};
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// A Congruence server, and the token for it.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("{}{}", endpoint.origin(), self.base_path())]
 pub struct Remote {
     endpoint: Endpoint,
     token: Option<String>,
@@ -194,12 +195,6 @@ impl Remote {
 fn said(Answer { status, body, .. }: &Answer) -> String {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
     json["error"].as_str().map_or(format!("status {status}"), |it| format!("{it:.1000}"))
-}
-
-impl std::fmt::Display for Remote {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{}", self.endpoint.origin(), self.base_path())
-    }
 }
 
 #[cfg(test)]

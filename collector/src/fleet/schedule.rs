@@ -7,7 +7,8 @@ use jiff::tz::TimeZone;
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 /// When a collector collects.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_more::Display)]
+#[display("{line} ({})", zone.iana_name().unwrap_or("local time"))]
 pub struct Schedule {
     cron: Cron,
     zone: TimeZone,
@@ -77,12 +78,6 @@ fn needs_both_days(line: &str) -> bool {
             day.starts_with('*') || weekday.starts_with('*')
         }
         _ => false,
-    }
-}
-
-impl std::fmt::Display for Schedule {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} ({})", self.line, self.zone.iana_name().unwrap_or("local time"))
     }
 }
 

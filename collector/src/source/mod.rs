@@ -28,7 +28,8 @@ const SOURCES: &[&str] = &["c", "cc", "cpp", "cxx", "cu", "metal", "msl", "wgsl"
 const HEADERS: &[&str] = &["h", "hh", "hpp", "cuh", "inl"];
 
 /// A language whose text can be split into kernels.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, derive_more::Display)]
+#[display(rename_all = "UPPERCASE")]
 #[serde(try_from = "String")]
 pub enum Language {
     /// CUDA C++. A kernel is a `__global__` function.
@@ -56,24 +57,14 @@ impl Language {
             _ => None,
         }
     }
-
-    fn title(self) -> &'static str {
-        match self {
-            Self::Cuda => "CUDA",
-            Self::C => "C",
-            Self::Msl => "MSL",
-            Self::Wgsl => "WGSL",
-            Self::Ptx => "PTX",
-        }
-    }
 }
 
 impl FromStr for Language {
     type Err = UnknownName;
 
     fn from_str(name: &str) -> Result<Self, UnknownName> {
-        let known = Self::ALL.map(|it| it.title().to_lowercase());
-        let found = Self::ALL.into_iter().find(|it| it.title().eq_ignore_ascii_case(name));
+        let known = Self::ALL.map(|it| it.to_string().to_lowercase());
+        let found = Self::ALL.into_iter().find(|it| it.to_string().eq_ignore_ascii_case(name));
         found.ok_or_else(|| UnknownName::new("language", name, known.iter().map(String::as_str)))
     }
 }

@@ -8,19 +8,13 @@ use congruence_schema::{Change, Id, RecordedCell, Refusal, Run};
 
 use crate::model::current::Current;
 
+#[derive(derive_more::Deref)]
 pub(crate) struct LiveSnapshot {
     pub current: Arc<Current>,
+    #[deref]
     standing: Standing,
     /// The watched files that could not be taken in.
     pub refused: Vec<Refusal>,
-}
-
-impl std::ops::Deref for LiveSnapshot {
-    type Target = Standing;
-
-    fn deref(&self) -> &Standing {
-        &self.standing
-    }
 }
 
 impl LiveSnapshot {

@@ -36,17 +36,11 @@ pub(crate) struct Latest {
 }
 
 /// A snapshot, and the wall pages that have been drawn from it.
+#[derive(derive_more::Deref)]
 pub(crate) struct Reading {
+    #[deref]
     snapshot: LiveSnapshot,
     pub walls: Walls,
-}
-
-impl std::ops::Deref for Reading {
-    type Target = LiveSnapshot;
-
-    fn deref(&self) -> &LiveSnapshot {
-        &self.snapshot
-    }
 }
 
 #[derive(Clone)]

@@ -20,7 +20,7 @@ use crate::{Draft, Error, Ledger};
 const MAX_KEY_FILE: u64 = 4096;
 
 /// An Ed25519 verifier key, written `NAME+ID+BASE64`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, derive_more::Display)]
 pub struct PublicKey(String);
 
 /// Text that is no public key. The message never repeats the text, which may be a private key.
@@ -166,11 +166,5 @@ impl FromStr for PublicKey {
             Ok(_) => Ok(Self(text.to_owned())),
             Err(error) => Err(InvalidKey(error.to_string())),
         }
-    }
-}
-
-impl std::fmt::Display for PublicKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
     }
 }

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeSet;
 use std::str::FromStr;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, de};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -113,11 +114,11 @@ impl MemoryWatch {
             let now = Instant::now();
             if now >= next_search {
                 let members = self.family.members();
-                self.seen().members = members;
+                self.seen.lock().members = members;
                 // A search reads every process of the host, and may take a fiftieth of one core.
                 next_search = now + SEARCH.max(50 * now.elapsed());
             }
-            if self.overrun().is_some() || self.seen().stopped {
+            if self.overrun().is_some() || self.seen.lock().stopped {
                 return;
             }
         }
@@ -125,7 +126,7 @@ impl MemoryWatch {
 
     /// Takes a reading. The clause says that the limit was exceeded, now or earlier.
     pub(super) fn overrun(&self) -> Option<String> {
-        let (mut seen, MemoryLimit(limit)) = (self.seen(), self.limit);
+        let (mut seen, MemoryLimit(limit)) = (self.seen.lock(), self.limit);
         // The second reading is of today's members: an id may have passed to a stranger.
         if !(seen.stopped || seen.exceeded)
             && exceeds(&seen.members, limit)
@@ -144,11 +145,7 @@ impl MemoryWatch {
     }
 
     pub(super) fn stop(&self) {
-        self.seen().stopped = true;
-    }
-
-    fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+        self.seen.lock().stopped = true;
     }
 }
 
@@ -178,12 +175,9 @@ fn bytes(text: &str, field: &str) -> Option<u64> {
 }
 
 fn system_with(processes: &[Pid]) -> Option<System> {
-    let (mut system, memory) = (System::new().ok()?, ProcessRefreshKind::nothing().with_memory());
-    system.refresh_processes_specifics(
-        ProcessesToUpdate::Some(processes),
-        true,
-        memory.without_tasks(),
-    );
+    let mut system = System::new().ok()?;
+    let memory = ProcessRefreshKind::nothing().with_memory().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(processes), true, memory);
     Some(system)
 }
 

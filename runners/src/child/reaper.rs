@@ -9,9 +9,9 @@ use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::family::Family;
@@ -53,7 +53,7 @@ impl Reaper {
     pub fn enable(mut command: Command) -> Self {
         command.arg0(NAME).process_group(0).stdin(Stdio::piped());
         command.stdout(Stdio::null()).stderr(Stdio::null());
-        state().command = Some(command);
+        STATE.lock().command = Some(command);
         Self(())
     }
 
@@ -80,7 +80,7 @@ impl Reaper {
 
 impl Drop for Reaper {
     fn drop(&mut self) {
-        let mut state = state();
+        let mut state = STATE.lock();
         state.exiting = true;
         let Some(mut reaper) = state.reaper.take() else { return };
         drop(reaper.stdin.take());
@@ -103,7 +103,7 @@ impl Cleanup {
 
     pub(super) fn of(leftover: Leftover) -> io::Result<Self> {
         let cleanup = {
-            let mut state = state();
+            let mut state = STATE.lock();
             state.next += 1;
             Self(state.next)
         };
@@ -111,7 +111,7 @@ impl Cleanup {
     }
 
     pub(super) fn replace(&self, leftover: Leftover) -> io::Result<()> {
-        let mut state = state();
+        let mut state = STATE.lock();
         if state.exiting {
             return Err(io::Error::other("the collector is exiting"));
         }
@@ -125,7 +125,7 @@ impl Cleanup {
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
-        let mut state = state();
+        let mut state = STATE.lock();
         state.leftovers.remove(&self.0);
         let _ = state.send();
     }
@@ -149,8 +149,4 @@ impl State {
         self.reaper = Some(command.spawn()?);
         self.send()
     }
-}
-
-fn state() -> MutexGuard<'static, State> {
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,7 +5,9 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
-use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::LazyLock;
+
+use parking_lot::RwLock;
 
 /// Congruence's own variables, which no child gets.
 const OURS: [&str; 3] = ["CONGRUENCE_TOKEN", "CONGRUENCE_WEBHOOK", "CONGRUENCE_KEY_FILE"];
@@ -63,7 +65,7 @@ struct Secret {
 
 /// Treats a value that a flag gave as one of Congruence's own secrets.
 pub fn keep_secret(flag: &str, value: &str) {
-    SECRETS.write().unwrap_or_else(PoisonError::into_inner).add(flag, value, true);
+    SECRETS.write().add(flag, value, true);
 }
 
 /// The same for the password of a URL, if it has one.
@@ -73,18 +75,18 @@ pub fn keep_password_secret(flag: &str, url: &str) {
 
 /// A child's message, without any secret or recognisable part of one.
 pub fn redact(message: &str) -> String {
-    secrets().redact(message)
+    SECRETS.read().redact(message)
 }
 
 /// A generator's output, without any whole secret. Nothing is guessed here, because a replacement
 /// must never hide a difference between two outputs.
 pub fn redact_output(output: Vec<u8>) -> Vec<u8> {
-    secrets().redact_output(output)
+    SECRETS.read().redact_output(output)
 }
 
 /// Removes Congruence's own variables, and any other that holds a copy of one of its secrets.
 pub(super) fn withhold_from(command: &mut Command) {
-    let secrets = secrets();
+    let secrets = SECRETS.read();
     for (name, value) in std::env::vars_os() {
         let value = value.to_string_lossy();
         let is_copied = secrets.long().any(|it| it.is_ours && value.contains(&it.value));
@@ -92,10 +94,6 @@ pub(super) fn withhold_from(command: &mut Command) {
             command.env_remove(name);
         }
     }
-}
-
-fn secrets() -> RwLockReadGuard<'static, Secrets> {
-    SECRETS.read().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Secrets {

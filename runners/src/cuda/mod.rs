@@ -20,7 +20,8 @@ use self::nvrtc::{Nvrtc, Target};
 use crate::backend::Cache;
 
 /// A release of CUDA, or a compute capability.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{major}.{minor}")]
 struct Version {
     major: i32,
     minor: i32,
@@ -29,12 +30,6 @@ struct Version {
 /// The oldest release of the driver and of NVRTC that is used. cudarc panics at a function that a
 /// library lacks, and every one that is called is in this release.
 const OLDEST: Version = Version { major: 12, minor: 0 };
-
-impl std::fmt::Display for Version {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
-    }
-}
 
 struct Cuda {
     context: Arc<CudaContext>,

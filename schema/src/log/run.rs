@@ -181,16 +181,11 @@ pub struct Device {
 }
 
 /// Why a backend cannot run here.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema, derive_more::Display)]
+#[display("{reason} {help}")]
 pub struct Unavailable {
     /// What is missing.
     pub reason: String,
     /// How to get it.
     pub help: String,
-}
-
-impl std::fmt::Display for Unavailable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.reason, self.help)
-    }
 }

@@ -1,8 +1,8 @@
 //! The scalar parameters of an op.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use derive_more::{Display, From};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub type Attributes = BTreeMap<String, Value>;
 pub const FILES: &str = "files";
 
 /// One attribute's value.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Display, From, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Value {
     /// A switch, such as `transpose_b`.
@@ -21,20 +21,11 @@ pub enum Value {
     /// A count, such as `stride`.
     Whole(u32),
     /// A number, such as `eps`.
+    #[display("{_0:?}")]
     Real(f64),
     /// A choice, such as `layout`.
+    #[from(skip)]
     Text(String),
-}
-
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bool(value) => value.fmt(f),
-            Self::Whole(value) => value.fmt(f),
-            Self::Real(value) => write!(f, "{value:?}"),
-            Self::Text(value) => value.fmt(f),
-        }
-    }
 }
 
 /// Reads a value as it is typed on a command line. What is no switch and no number is a word.
@@ -45,24 +36,6 @@ impl std::str::FromStr for Value {
         let switch = text.to_lowercase().parse().map(Self::Bool).ok();
         let number = || text.parse().map(Self::Whole).or(text.parse().map(Self::Real)).ok();
         Ok(switch.or_else(number).unwrap_or_else(|| text.into()))
-    }
-}
-
-impl From<bool> for Value {
-    fn from(value: bool) -> Self {
-        Self::Bool(value)
-    }
-}
-
-impl From<u32> for Value {
-    fn from(value: u32) -> Self {
-        Self::Whole(value)
-    }
-}
-
-impl From<f64> for Value {
-    fn from(value: f64) -> Self {
-        Self::Real(value)
     }
 }
 

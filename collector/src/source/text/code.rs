@@ -1,26 +1,19 @@
 //! The tokens that give a file its structure, with their brackets paired.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::Deref;
 
 use super::lexer::{Kind, Source, Token};
 use super::macros::directive_length;
 
 /// The tokens outside directives, less the branches of `#if` whose brackets must not be counted.
+#[derive(derive_more::Deref)]
 pub(super) struct Code<'a> {
+    #[deref]
     tokens: Vec<Token<'a>>,
     /// Where each is among all of the file's tokens.
     pub places: Vec<usize>,
     /// For an opening bracket its closing one, and for any other token itself.
     mates: Vec<usize>,
-}
-
-impl<'a> Deref for Code<'a> {
-    type Target = [Token<'a>];
-
-    fn deref(&self) -> &Self::Target {
-        &self.tokens
-    }
 }
 
 /// An `#if` that has not ended yet.

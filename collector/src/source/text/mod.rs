@@ -63,8 +63,7 @@ pub(super) fn split_all(
     language: Option<Language>,
 ) -> Vec<Split> {
     let sources = Vec::from_iter(wanted.iter().map(|&at| source(&files[at], language)));
-    let malformed =
-        |source: &Source, why| format!("cannot be read as {}: {why}", source.language.title());
+    let malformed = |source: &Source, why| format!("cannot be read as {}: {why}", source.language);
     let lexed = sources.iter().map(|source| {
         let source = source.as_ref().map_err(String::clone)?;
         Ok((source, tokens(source).map_err(|why| malformed(source, why))?))
