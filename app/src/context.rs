@@ -14,15 +14,12 @@ pub struct Context {
     pub ledger: PathBuf,
     pub json: bool,
     pub config: Config,
-    /// The config file, if one was named.
-    pub config_file: Option<PathBuf>,
 }
 
 impl Context {
     pub fn new(shared: &Shared) -> anyhow::Result<Self> {
         let config = Config::load(shared.config.as_deref())?;
-        let (ledger, config_file) = (shared.ledger.clone(), shared.config.clone());
-        Ok(Self { ledger, json: shared.json, config, config_file })
+        Ok(Self { ledger: shared.ledger.clone(), json: shared.json, config })
     }
 
     /// The built-in workers are this same program.
@@ -59,6 +56,16 @@ pub async fn closing<T>(
     let done = work(&ledger).await;
     ledger.close().await;
     done
+}
+
+/// Runs a verb that needs the ledger and no config.
+pub fn on_ledger<A>(
+    verb: impl AsyncFnOnce(&Shared, &Ledger, A) -> anyhow::Result<()>,
+    shared: &Shared,
+    args: A,
+) -> anyhow::Result<()> {
+    let work = async |ledger: &Ledger| verb(shared, ledger, args).await;
+    block_on(async { closing(Ledger::open(&shared.ledger).await?, work).await })
 }
 
 /// The server that runs are pushed to.

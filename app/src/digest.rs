@@ -51,6 +51,17 @@ pub fn counts(cells: &[RecordedCell]) -> String {
     output::counted(cells.is_empty().then(|| "no cells".to_owned()), &counts).join(", ")
 }
 
+/// How many cells are in each accuracy class.
+pub fn accuracy(n: &Summary) -> [(u64, &'static str); 5] {
+    [
+        (n.matched, "matched"),
+        (n.improved, "improved"),
+        (n.comparable, "comparable"),
+        (n.inaccurate, "inaccurate"),
+        (n.unmeasured, "unmeasured"),
+    ]
+}
+
 /// About so many characters of a text. A compiler's message has its point first, and a traceback last.
 pub fn clipped(text: &str, most: usize) -> String {
     let all = Vec::from_iter(text.chars());

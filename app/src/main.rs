@@ -25,7 +25,7 @@ use clap::{CommandFactory, Parser};
 use congruence_runners::Reaper;
 
 use crate::cli::{Cli, Verb};
-use crate::context::{Context, block_on};
+use crate::context::{Context, block_on, on_ledger};
 use crate::output::COULD_NOT;
 
 fn main() -> ExitCode {
@@ -69,7 +69,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Check(args) => return verbs::check::run(&context()?, *args),
         Verb::CheckSource(args) => return verbs::check_source::run(&context()?, args),
         Verb::Pin(args) => block_on(verbs::pin::run(&context()?, args))?,
-        Verb::Import(args) => return block_on(verbs::import::run(&context()?, args)),
+        Verb::Import(args) => block_on(verbs::import::run(&context()?, args))?,
         Verb::Init => verbs::init::run(&cli.shared)?,
         Verb::Probe(args) => return verbs::probe::run(&context()?, args),
         Verb::Zoo(args) => return verbs::zoo::run(&context()?, args),
@@ -82,15 +82,15 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Replay(args) => return block_on(verbs::replay::run(&context()?, args)),
         // These need no config, so a mistake in one does not stop them.
         Verb::Push(args) => return block_on(verbs::push::run(&cli.shared, args)),
-        Verb::Cells(args) => block_on(verbs::cells::run(&cli.shared, args))?,
-        Verb::Show(args) => block_on(verbs::show::run(&cli.shared, args))?,
-        Verb::Runs(args) => block_on(verbs::runs::run(&cli.shared, args))?,
+        Verb::Cells(args) => on_ledger(verbs::cells::run, &cli.shared, args)?,
+        Verb::Show(args) => on_ledger(verbs::show::run, &cli.shared, args)?,
+        Verb::Runs(args) => on_ledger(verbs::runs::run, &cli.shared, args)?,
         Verb::Diff(args) => return verbs::diff::run(&cli.shared, args),
-        Verb::Waive(args) => block_on(verbs::waive::run(&cli.shared, args))?,
-        Verb::Retire(args) => block_on(verbs::retire::run(&cli.shared, args))?,
+        Verb::Waive(args) => on_ledger(verbs::waive::run, &cli.shared, args)?,
+        Verb::Retire(args) => on_ledger(verbs::retire::run, &cli.shared, args)?,
         Verb::Verify(args) => return block_on(verbs::verify::run(&cli.shared, args)),
-        Verb::Checkpoint(args) => block_on(verbs::checkpoint::run(&cli.shared, args))?,
-        Verb::Rebuild => block_on(verbs::rebuild::run(&cli.shared))?,
+        Verb::Checkpoint(args) => on_ledger(verbs::checkpoint::run, &cli.shared, args)?,
+        Verb::Rebuild => on_ledger(verbs::rebuild::run, &cli.shared, ())?,
         Verb::Token(action) => block_on(verbs::token::run(&cli.shared, action))?,
         Verb::Completions(args) => verbs::completions::run(&cli.shared, Cli::command(), args)?,
         Verb::Man(args) => verbs::man::run(&cli.shared, Cli::command(), args)?,

@@ -47,13 +47,8 @@ impl Meter {
     }
 
     /// Returns whether a line is due in the bar's place: one for each of so many parts.
-    fn draw(
-        &self,
-        template: &str,
-        (done, planned): (u64, u64),
-        message: String,
-        parts: u64,
-    ) -> bool {
+    fn draw(&self, template: &str, progress: (u64, u64), message: String, parts: u64) -> bool {
+        let (done, planned) = progress;
         let mut bar = self.bar.borrow_mut();
         let bar = bar.get_or_insert_with(|| {
             let style =

@@ -44,6 +44,11 @@ pub fn fact(title: &str, parts: &[String]) -> Option<String> {
     (!parts.is_empty()).then(|| format!("{title:<21}{}", parts.join(", ")))
 }
 
+/// The same for counts.
+pub fn counts(title: &str, counts: &[(u64, &str)]) -> Option<String> {
+    fact(title, &counted(None, counts))
+}
+
 /// A line of a report. A name with a line break in it must not pass for another.
 pub fn line(title: &str, text: &str) -> String {
     format!("{title:<20} {text}").replace('\n', " ")

@@ -32,9 +32,8 @@ pub struct Report<'a> {
 impl Report<'_> {
     pub fn print(&self, json: bool) -> std::io::Result<()> {
         let cells = self.collected.cells.iter().map(|it| &it.cell);
-        if let Some(at) =
-            cells.filter(|it| it.order() > it.measured_at + CLOCK_SKEW).map(Cell::order).max()
-        {
+        let redated = cells.filter(|it| it.order() > it.measured_at + CLOCK_SKEW);
+        if let Some(at) = redated.map(Cell::order).max() {
             tracing::warn!(
                 "this run replaces cells that are dated as late as {at:.0}, so this host's clock is wrong, or was"
             );
@@ -42,9 +41,8 @@ impl Report<'_> {
         output::result(json, self, || {
             let mut lines = vec![run(self.collected, self.review).trim_end().to_owned()];
             lines.extend(listed(self.review.changes.iter().map(change)));
-            lines.extend(listed(
-                self.still_broken().map(|it| output::line("still broken", &it.sentence())),
-            ));
+            let still_broken = |it: &Change| output::line("still broken", &it.sentence());
+            lines.extend(listed(self.still_broken().map(still_broken)));
             lines.extend(listed(self.review.waivers.iter().map(waiver)));
             lines.join("\n")
         })
@@ -79,10 +77,8 @@ impl Report<'_> {
     /// The keys that an earlier run broke, and this one left as they were.
     fn still_broken(&self) -> impl Iterator<Item = &Change> {
         let changed: HashSet<Id> = self.review.changes.iter().map(|it| it.key).collect();
-        self.review
-            .broken
-            .iter()
-            .filter(move |it| it.before.is_some() && !changed.contains(&it.key))
+        let broken = self.review.broken.iter();
+        broken.filter(move |it| it.before.is_some() && !changed.contains(&it.key))
     }
 }
 
@@ -158,14 +154,13 @@ fn timings<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<(Pace, String
 fn timed<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<String> {
     let all = timings(findings);
     let mut lines = listed(all.iter().map(|it| it.1.clone()));
-    let paces = [
-        (Pace::Slower, "slower"),
-        (Pace::WithinNoise, "inside the noise"),
-        (Pace::Faster, "faster"),
+    let count = |pace| all.iter().filter(|it| it.0 == pace).count() as u64;
+    let counts = [
+        (count(Pace::Slower), "slower"),
+        (count(Pace::WithinNoise), "inside the noise"),
+        (count(Pace::Faster), "faster"),
     ];
-    let counts =
-        paces.map(|(pace, words)| (all.iter().filter(|it| it.0 == pace).count() as u64, words));
-    lines.extend(output::fact("timing", &output::counted(None, &counts)));
+    lines.extend(output::counts("timing", &counts));
     lines
 }
 
@@ -192,15 +187,11 @@ fn run(Collected { run, cells }: &Collected, review: &Review) -> String {
     lines.extend(red.first().map(|worst| {
         output::line("evidence", &format!("congruence show {:.8}", worst.id.to_string()))
     }));
-    lines.extend((!platform.is_empty()).then(|| {
+    if !platform.is_empty() {
         let count = output::count(platform.len(), "failing cell");
-        output::line(
-            "platform findings",
-            &format!(
-                "{count} of built-in native kernels; `congruence cells --variant native` lists them"
-            ),
-        )
-    }));
+        let which = "of built-in native kernels; `congruence cells --variant native` lists them";
+        lines.push(output::line("platform findings", &format!("{count} {which}")));
+    }
 
     let findings = || cells.iter().map(|recorded| &recorded.cell.finding);
     lines.extend(findings().filter_map(|it| Some(format!("{}  {}", it.status(), swept(it)?))));
@@ -211,44 +202,26 @@ fn run(Collected { run, cells }: &Collected, review: &Review) -> String {
         0 => "within tolerance".to_owned(),
         count => format!("within tolerance ({count} only within a vendor's)"),
     };
-    let mut counts = |title: &str, counts: &[(u64, &str)]| {
-        lines.extend(output::fact(title, &output::counted(None, counts)));
-    };
-    counts(
-        "against the oracle",
-        &[
-            (n.bit_identical, "bit-identical"),
-            (n.within_tolerance, &within_tolerance),
-            (n.inconclusive, "inconclusive"),
-            (n.failed, "failed"),
-            (n.errors, "errors"),
-            (n.skipped, "skipped"),
-        ],
-    );
-    counts(
-        "against truth",
-        &[
-            (n.matched, "matched"),
-            (n.improved, "improved"),
-            (n.comparable, "comparable"),
-            (n.inaccurate, "inaccurate"),
-            (n.unmeasured, "unmeasured"),
-            (n.outside_bound, "outside the bound"),
-        ],
-    );
-    counts(
-        "migration",
-        &[
-            (n.migration_identical, "byte-identical"),
-            (n.migration_equivalent, "equivalent"),
-            (n.migration_changed, "changed"),
-            (n.migration_errors, "errors"),
-        ],
-    );
-    counts(
-        "population",
-        &[(n.floats_compared, "floats compared"), (n.under_exercised, "under-exercised")],
-    );
+    let outcomes = [
+        (n.bit_identical, "bit-identical"),
+        (n.within_tolerance, &within_tolerance),
+        (n.inconclusive, "inconclusive"),
+        (n.failed, "failed"),
+        (n.errors, "errors"),
+        (n.skipped, "skipped"),
+    ];
+    let truth = [&digest::accuracy(&n)[..], &[(n.outside_bound, "outside the bound")]].concat();
+    let texts = [
+        (n.migration_identical, "byte-identical"),
+        (n.migration_equivalent, "equivalent"),
+        (n.migration_changed, "changed"),
+        (n.migration_errors, "errors"),
+    ];
+    let floats = [(n.floats_compared, "floats compared"), (n.under_exercised, "under-exercised")];
+    lines.extend(output::counts("against the oracle", &outcomes));
+    lines.extend(output::counts("against truth", &truth));
+    lines.extend(output::counts("migration", &texts));
+    lines.extend(output::counts("population", &floats));
 
     let runtime = cells.iter().filter_map(|recorded| recorded.cell.finding.runtime());
     let oracles: BTreeSet<_> = (runtime.filter(|cell| cell.oracle != "reference"))

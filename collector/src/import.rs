@@ -210,10 +210,9 @@ impl Collector {
 
         let (mut run, mut cells, mut after) = (seen.found.clone(), Vec::new(), None);
         if !foreign.is_empty() && (run.is_none() || import.has_returned(&rows, &seen, &before)) {
-            let count = foreign.len() as u64;
-            let opening = self.opening(started_at, 0, &profile, count, Vec::new());
+            let opening = self.opening(&profile, foreign.len() as u64);
             let body = |run| foreign.into_iter().map(move |cell| Entry::Cell(Cell { run, ..cell }));
-            let whole = LooseRun::new(RunOpening { collector, ..opening }, body);
+            let whole = LooseRun::new(RunOpening { collector, started_at, ..opening }, body);
             if !ledger.append_after(&seen, &whole.entries).await? {
                 return Ok(None);
             }

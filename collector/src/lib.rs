@@ -44,12 +44,11 @@ pub use fleet::{
 pub use import::{Import, ImportError, Imported};
 pub use init::{InitError, init};
 pub use kernels::SweepProgress;
-pub use migration::{PinError, Pinning, Pins, SourceCheck, SourcesChecked, Unmet, unified_diff};
+pub use migration::{PinError, Pinning, Pins, SourcesChecked, Unmet, unified_diff};
 pub use plan::{Job, Plan, PlanError, Share};
 pub use policy::{Choice, ChoiceError, Gate, Owed, Review, Terms};
 pub use probe::{Probe, ProbeError, Probed};
-pub use record::environment::describe_build;
-pub use record::{Collected, Collector};
+pub use record::{Collected, Collector, describe_build};
 pub use selection::Selection;
 pub use source::Language;
-pub use watch::{Sighting, Watch, WatchError};
+pub use watch::{Watch, WatchError};

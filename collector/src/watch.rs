@@ -9,8 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use congruence_ledger::Ledger;
-use congruence_ledger::now;
+use congruence_ledger::{Ledger, now};
 use congruence_numerics::files::FileVersion;
 use congruence_schema::{Aliases, Refusal};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
@@ -30,15 +29,6 @@ const RESCAN: Duration = Duration::from_secs(3);
 pub struct WatchError {
     folder: PathBuf,
     cause: io::Error,
-}
-
-/// What a look at the folders found.
-#[derive(Debug)]
-pub enum Sighting<'a> {
-    /// A file was new or had changed, and was read.
-    Read(&'a Imported),
-    /// A file or folder could not be used, or has gone wrong in another way than before.
-    Refused(&'a Refusal),
 }
 
 /// Some folders, and what has been seen in them.
@@ -105,8 +95,9 @@ impl Watch {
         }
     }
 
-    /// Imports each file that is new or has changed, in the order in which they were written.
-    pub async fn scan(&mut self, ledger: &Ledger, mut tell: impl FnMut(Sighting)) {
+    /// Imports each file that is new or has changed, in the order in which they were written, and
+    /// tells of it. It warns of one that cannot be used, unless that was wrong in the same way before.
+    pub async fn scan(&mut self, ledger: &Ledger, mut tell: impl FnMut(&Imported)) {
         let mut problems = BTreeMap::new();
         let mut files = self.list(&mut problems);
         // Closing any descriptor of the ledger would drop SQLite's locks on it.
@@ -128,7 +119,7 @@ impl Watch {
                         match self.collector.import(&import, ledger).await {
                             Ok(imported) => {
                                 any_added |= imported.added > 0;
-                                tell(Sighting::Read(&imported));
+                                tell(&imported);
                                 None
                             }
                             // The file is not at fault, so it is tried again at the next scan.
@@ -151,7 +142,8 @@ impl Watch {
             |(path, message): (PathBuf, _)| Refusal { path: path.display().to_string(), message };
         let refused: Vec<Refusal> = problems.into_iter().map(refusal).collect();
         let known = self.refused.send_replace(refused.clone());
-        refused.iter().filter(|it| !known.contains(it)).for_each(|it| tell(Sighting::Refused(it)));
+        let news = refused.iter().filter(|it| !known.contains(it));
+        news.for_each(|it| tracing::warn!("{}", it.message));
     }
 
     async fn read(&self, path: &Path) -> Result<Import, String> {

@@ -10,7 +10,6 @@ use serde_json::json;
 
 use crate::args::Shared;
 use crate::choice::ChoiceArgs;
-use crate::context::closing;
 use crate::output;
 
 /// How many cells a person is shown by default.
@@ -59,15 +58,12 @@ impl Remarks {
     }
 }
 
-pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<()> {
-    let read = async |ledger: &Ledger| {
-        let (remarks, mut cells) = Remarks::read(ledger).await?;
-        if let Some(typed) = &args.run {
-            cells = ledger.cells_of(&ledger.run_named(typed).await?).await?;
-        }
-        Ok((remarks, Choice::from(args.choice).admitted(cells, ledger).await?))
-    };
-    let (remarks, mut cells) = closing(Ledger::open(&shared.ledger).await?, read).await?;
+pub async fn run(shared: &Shared, ledger: &Ledger, args: Args) -> anyhow::Result<()> {
+    let (remarks, mut cells) = Remarks::read(ledger).await?;
+    if let Some(typed) = &args.run {
+        cells = ledger.cells_of(&ledger.run_named(typed).await?).await?;
+    }
+    let mut cells = Choice::from(args.choice).admitted(cells, ledger).await?;
     cells.sort_by_cached_key(|it| Reverse(remarks.standing.urgency(it)));
     let (total, offset) = (cells.len(), args.offset);
     let limit = args.limit.unwrap_or(if shared.json { total } else { LISTED });

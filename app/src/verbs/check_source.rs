@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context as _;
-use congruence_collector::{Language, SourceCheck, SourcesChecked};
+use congruence_collector::{Language, SourcesChecked};
 use congruence_ledger::Ledger;
 use congruence_schema::{MigrationCell, MigrationStatus, Outcome};
 use serde_json::json;
 
 use super::check::record::name_in;
-use crate::context::{Context, block_on};
+use crate::context::{Context, block_on, closing};
 use crate::output::{self, COULD_NOT, GATE_FAILED};
 
 /// How many cells the report spells out, and how many unmapped names.
@@ -55,20 +55,18 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
         let [old, new] = [&before, &after].map(|path| name_in(&context.ledger, path));
         format!("{new} against {old}")
     });
-    let mut checked = SourceCheck { before, after, language, name }.run(&context.config.aliases());
+    let mut checked = SourcesChecked::of([&before, &after], language, &name, &context.config);
 
     let mut cells = Vec::new();
     if record {
+        let collector = context.collector()?;
+        let record = async |ledger: &Ledger| Ok(checked.record(&collector, ledger).await?);
         cells = block_on(async {
-            let collector = context.collector()?;
-            let ledger = Ledger::open_or_create(&context.ledger).await?;
-            let recorded = checked.record(&collector, &ledger).await;
-            ledger.close().await;
-            Ok(recorded?)
+            closing(Ledger::open_or_create(&context.ledger).await?, record).await
         })?;
         output::note(format_args!("Recorded in {}.", context.ledger.display()));
     } else if context.json {
-        cells = checked.as_run(&context.collector()?);
+        cells = checked.as_run(&context.collector()?).cells;
     }
     if context.json || checked.failure().is_none() {
         output::result(context.json, &json!({ "cells": cells }), || report(&checked))?;
@@ -77,32 +75,33 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
         output::note(format_args!("error: {why}"));
         return Ok(ExitCode::from(COULD_NOT));
     }
-    Ok(match checked.cells().iter().map(MigrationCell::outcome).max() {
-        Some(Outcome::Identical | Outcome::Close) => ExitCode::SUCCESS,
-        Some(Outcome::Failed) => ExitCode::from(GATE_FAILED),
+    Ok(match verdict(&checked) {
+        MigrationStatus::ByteIdentical | MigrationStatus::Equivalent => ExitCode::SUCCESS,
+        MigrationStatus::Diverged => ExitCode::from(GATE_FAILED),
         _ => ExitCode::from(COULD_NOT),
     })
 }
 
-/// The verdict and the counts, and then each cell that is not plainly green, worst first.
-fn report(checked: &SourcesChecked) -> String {
-    let cells = checked.cells();
-    let verdict = match cells.iter().map(MigrationCell::outcome).max() {
+fn verdict(checked: &SourcesChecked) -> MigrationStatus {
+    match checked.cells().iter().map(MigrationCell::outcome).max() {
         Some(Outcome::Identical) => MigrationStatus::ByteIdentical,
         Some(Outcome::Close) => MigrationStatus::Equivalent,
         Some(Outcome::Failed) => MigrationStatus::Diverged,
         _ => MigrationStatus::Error,
-    };
+    }
+}
+
+/// The verdict and the counts, and then each cell that is not plainly green, worst first.
+fn report(checked: &SourcesChecked) -> String {
+    let (cells, verdict) = (checked.cells(), verdict(checked));
     let counts = MigrationStatus::ALL.iter().filter_map(|&status| {
         let count = cells.iter().filter(|cell| cell.status == status).count();
         (count > 0).then(|| format!("{count} {}", status.as_str().to_lowercase().replace('_', "-")))
     });
     let mut text = format!("{verdict}  {}\n", counts.collect::<Vec<_>>().join(", "));
 
-    let mut open: Vec<_> = cells
-        .iter()
-        .filter(|it| it.outcome() != Outcome::Identical || it.reason.is_some())
-        .collect();
+    let is_open = |it: &&MigrationCell| it.outcome() != Outcome::Identical || it.reason.is_some();
+    let mut open: Vec<_> = cells.iter().filter(is_open).collect();
     open.sort_by_key(|cell| std::cmp::Reverse(cell.outcome()));
     for cell in open.iter().take(LISTED) {
         let reason = cell.reason.as_deref().unwrap_or(cell.status.meaning());

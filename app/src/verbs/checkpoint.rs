@@ -5,7 +5,6 @@ use congruence_ledger::{Ledger, Trust};
 use serde_json::json;
 
 use crate::args::{self, Shared};
-use crate::context::closing;
 use crate::output;
 
 #[derive(Debug, clap::Args)]
@@ -20,23 +19,20 @@ pub struct Args {
     new_key: Option<String>,
 }
 
-pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<()> {
-    let (checkpoint, key) = closing(Ledger::open(&shared.ledger).await?, async |ledger| {
-        let is_unsigned = ledger.checkpoint().await?.is_none();
-        // A new signature must not cover for damage.
-        if is_unsigned || args.new_key.is_some() {
-            ledger.verify(&Trust::default()).await.context("the ledger does not verify")?;
-        }
-        if is_unsigned {
-            ledger.append(&[]).await?;
-            output::note("The ledger was of an older format. It is now upgraded, and signed.");
-        } else if let Some(reason) = &args.new_key {
-            ledger.change_key(reason).await?;
-            output::note("Another key signs the ledger now. Give auditors its public key.");
-        }
-        ledger.checkpoint().await?.context("the ledger is not signed")
-    })
-    .await?;
+pub async fn run(shared: &Shared, ledger: &Ledger, args: Args) -> anyhow::Result<()> {
+    let is_unsigned = ledger.checkpoint().await?.is_none();
+    // A new signature must not cover for damage.
+    if is_unsigned || args.new_key.is_some() {
+        ledger.verify(&Trust::default()).await.context("the ledger does not verify")?;
+    }
+    if is_unsigned {
+        ledger.append(&[]).await?;
+        output::note("The ledger was of an older format. It is now upgraded, and signed.");
+    } else if let Some(reason) = &args.new_key {
+        ledger.change_key(reason).await?;
+        output::note("Another key signs the ledger now. Give auditors its public key.");
+    }
+    let (checkpoint, key) = ledger.checkpoint().await?.context("the ledger is not signed")?;
     let mut result = json!(checkpoint);
     (result["public_key"], result["fingerprint"]) = (json!(key), json!(key.fingerprint()));
     let text = || if args.public_key { key.to_string() } else { checkpoint.note };

@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use crate::args::Shared;
-use crate::context::Context;
 use crate::job::{JobArgs, ScheduleArgs, Seed};
 use crate::run::RunArgs;
 
@@ -25,7 +24,7 @@ pub struct Args {
 }
 
 pub fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
-    let job =
-        |context: &Context| Ok((args.schedule.schedule()?, args.job.job(args.seed, context)?));
-    crate::run::run(shared, "run", args.run, job)
+    crate::run::run(shared, "run", args.run, |context| {
+        Ok((args.schedule.schedule()?, args.job.job(args.seed, context)?))
+    })
 }

@@ -51,8 +51,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
 
 pub fn prepare(context: &Context, job: Job, when: &ScheduleArgs) -> anyhow::Result<Daemon> {
     let (schedule, config) = (when.schedule()?, context.config.clone());
-    let mut daemon =
-        Daemon::new(context.collector()?, job, config, context.config_file.as_deref())?;
+    let mut daemon = Daemon::new(context.collector()?, job, config)?;
     daemon.schedule = schedule;
     Ok(daemon)
 }
@@ -67,7 +66,6 @@ pub async fn keep_going(
     let meter = Meter::default();
     let tell = |event: Event| match event {
         Event::Progress(progress) => meter.show(progress),
-        Event::Note(note) => tracing::info!("{note}"),
         Event::Warning(warning) => {
             meter.clear();
             tracing::warn!("{warning}");

@@ -114,10 +114,8 @@ async fn compare(shared: &Shared, args: &Args) -> anyhow::Result<(ExitCode, Page
     page.cells("What broke", later.iter().filter(|it| broke.contains(&it.key)));
     page.changes("Changes to look at", worse);
     page.changes("Other changes", others);
-    page.cells(
-        "Failing as before",
-        later.iter().filter(|it| it.is_alarming() && !broke.contains(&it.key)),
-    );
+    let as_before = later.iter().filter(|it| it.is_alarming() && !broke.contains(&it.key));
+    page.cells("Failing as before", as_before);
     page.list("Not checked", hiding.map(|why| ("skipped", why)));
     page.list("Environment", environment.iter().map(|it| ("changed", it.to_string())));
     page.run(&format!("Before: {}", digest::counts(&earlier)), before);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
 use congruence_ledger::{Draft, ExportFormat, Ledger, LeftOut};
+use congruence_numerics::Op;
 use congruence_runners::Cleanup;
 use congruence_schema::TypedTime;
 
@@ -63,14 +64,8 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
         "Parquet is not text\nhelp: name a file with --output"
     );
     closing(Ledger::open(&context.ledger).await?, async |ledger| {
-        let filter = ledger
-            .export_filter(
-                &args.run,
-                &args.op,
-                congruence_numerics::Op::names(),
-                [args.from, args.to],
-            )
-            .await?;
+        let span = [args.from, args.to];
+        let filter = ledger.export_filter(&args.run, &args.op, Op::names(), span).await?;
         let write = async |output: &mut (dyn Write + Send)| {
             Ok(ledger.export(format, &filter, BufWriter::new(output)).await?)
         };

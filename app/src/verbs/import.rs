@@ -1,13 +1,13 @@
 //! `congruence import`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use congruence_collector::{Import, Imported};
 use congruence_ledger::Ledger;
 use congruence_schema::{Outcome, RecordedCell, Summary, grouped};
 
-use crate::context::Context;
+use crate::context::{Context, closing};
+use crate::digest;
 use crate::output::{self, counted};
 
 /// How many red rows, and how many unmapped names, the report spells out.
@@ -22,17 +22,14 @@ pub struct Args {
     checker: Option<String>,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     // The file comes first, so that a bad one leaves no new ledger behind.
     let import = Import::read(&args.file, &context.config.aliases())?.by(args.checker);
     let collector = context.collector()?;
-    let ledger = Ledger::open_or_create(&context.ledger).await?;
-    let imported = collector.import(&import, &ledger).await;
-    ledger.close().await;
-    let imported = imported?;
+    let take_in = async |ledger: &Ledger| Ok(collector.import(&import, ledger).await?);
+    let imported = closing(Ledger::open_or_create(&context.ledger).await?, take_in).await?;
     warn(&imported);
-    output::result(context.json, &imported, || report(&imported))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(output::result(context.json, &imported, || report(&imported))?)
 }
 
 /// Prints what was assumed, and where the header was not believed.
@@ -49,11 +46,11 @@ pub fn warn(imported: &Imported) {
 pub fn effect(imported: &Imported) -> String {
     let mut parts = vec![match (imported.added, &imported.run) {
         (0, Some(run)) => format!("nothing added: it was imported before, as run {}", run.id),
-        (added, Some(run)) => format!("{} added as claims, in run {}", cells(added as u64), run.id),
+        (added, Some(run)) => format!("{} added as claims, in run {}", cells(added), run.id),
         (_, None) => "nothing added".to_owned(),
     }];
     if imported.already_here > 0 {
-        parts.push(format!("{} came from this ledger", cells(imported.already_here as u64)));
+        parts.push(format!("{} came from this ledger", cells(imported.already_here)));
     }
     if imported.superseded > 0 {
         parts.push(format!("for {}, another result is current", cells(imported.superseded)));
@@ -76,13 +73,6 @@ fn report(imported: &Imported) -> String {
         grouped(n.failed)
     );
     let others = [(n.inconclusive, "inconclusive"), (n.errors, "errors"), (n.skipped, "skipped")];
-    let classes = [
-        (n.matched, "matched"),
-        (n.improved, "improved"),
-        (n.comparable, "comparable"),
-        (n.inaccurate, "inaccurate"),
-        (n.unmeasured, "unmeasured"),
-    ];
     let population = [
         (n.floats_compared, "floats compared"),
         (n.under_exercised, "under-exercised"),
@@ -99,7 +89,7 @@ fn report(imported: &Imported) -> String {
     let names = imported.unmapped.iter().take(LISTED).cloned();
     let facts = [
         ("against the oracle", counted((n.total > 0).then_some(oracle), &others)),
-        ("against truth", counted(None, &classes)),
+        ("against truth", counted(None, &digest::accuracy(n))),
         ("population", counted(None, &population)),
         ("migration", counted((n.migration_total > 0).then_some(source), &changes)),
         ("broken", counted(None, &[(n.broken, "kept, and never counted green")])),
@@ -131,7 +121,7 @@ fn and_more(count: usize) -> Option<String> {
     (count > LISTED).then(|| format!("and {} more", count - LISTED))
 }
 
-fn cells(count: u64) -> String {
+fn cells(count: impl TryInto<u64>) -> String {
     output::count(count, "cell")
 }
 

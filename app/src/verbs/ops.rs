@@ -78,10 +78,8 @@ pub fn in_full(op: Op) -> String {
         ("attributes", texts(attributes).join(", ")),
         ("formula", indented(formula, &" ".repeat(12))),
     ];
-    rows.iter()
-        .filter(|(_, text)| !text.is_empty())
-        .map(|(name, text)| format!("{name:<12}{text}\n"))
-        .collect()
+    let rows = rows.iter().filter(|(_, text)| !text.is_empty());
+    rows.map(|(name, text)| format!("{name:<12}{text}\n")).collect()
 }
 
 /// Lays a formula out by its braces, with a margin before each line but the first.

@@ -5,7 +5,7 @@ use congruence_collector::Pinning;
 use congruence_ledger::Ledger;
 use serde_json::json;
 
-use crate::context::{Context, stop_signal};
+use crate::context::{Context, closing, stop_signal};
 use crate::output;
 
 #[derive(Debug, clap::Args)]
@@ -26,11 +26,9 @@ pub async fn run(context: &Context, Args { migration, reason }: Args) -> anyhow:
         pinning = Pinning::new(&context.config, &migration, &reason) => pinning?,
         () = stop => bail!("interrupted; nothing was pinned"),
     };
-    let ledger = Ledger::open_or_create(&context.ledger).await?;
-    let id = pinning.record(&ledger).await;
-    ledger.close().await;
-
-    let (id, Pinning { pin, kernels, in_force, .. }) = (id?, pinning);
+    let record = async |ledger: &Ledger| Ok(pinning.record(ledger).await?);
+    let id = closing(Ledger::open_or_create(&context.ledger).await?, record).await?;
+    let Pinning { pin, kernels, in_force, .. } = pinning;
     if !in_force {
         tracing::warn!(
             "{migration} is still held against its `before`\n\

@@ -5,22 +5,13 @@ use congruence_ledger::{Ledger, Trust};
 use serde_json::json;
 
 use crate::args::Shared;
-use crate::context::closing;
 use crate::output;
 
-pub async fn run(shared: &Shared) -> anyhow::Result<()> {
-    let verified = closing(Ledger::open(&shared.ledger).await?, async |ledger| {
-        ledger.rebuild().await?;
-        let verified = ledger.verify(&Trust::default()).await;
-        verified.context("the query tables were rebuilt, and the ledger still does not verify")
-    })
-    .await?;
-    Ok(output::result(
-        shared.json,
-        &json!({ "rebuilt": true, "entries": verified.entries }),
-        || {
-            let entries = output::count(verified.entries, "entry");
-            format!("Rebuilt the query tables from {entries}. The ledger verifies.")
-        },
-    )?)
+pub async fn run(shared: &Shared, ledger: &Ledger, (): ()) -> anyhow::Result<()> {
+    ledger.rebuild().await?;
+    let unmended = "the query tables were rebuilt, and the ledger still does not verify";
+    let entries = ledger.verify(&Trust::default()).await.context(unmended)?.entries;
+    let count = output::count(entries, "entry");
+    let text = || format!("Rebuilt the query tables from {count}. The ledger verifies.");
+    Ok(output::result(shared.json, &json!({ "rebuilt": true, "entries": entries }), text)?)
 }

@@ -7,7 +7,6 @@ use serde_json::json;
 
 use crate::args::{self, Shared};
 use crate::choice::ChoiceArgs;
-use crate::context::closing;
 use crate::{output, report};
 
 #[derive(Debug, clap::Args)]
@@ -23,13 +22,12 @@ pub struct Args {
     choice: ChoiceArgs,
 }
 
-pub async fn run(shared: &Shared, Args { reason, dry_run, choice }: Args) -> anyhow::Result<()> {
-    let choice = Choice::from(choice);
-    let mut cells = closing(Ledger::open(&shared.ledger).await?, async |ledger| match reason {
-        Some(reason) if !dry_run => Ok(choice.retire(&reason, ledger).await?),
-        _ => Ok(choice.retiring(ledger).await?),
-    })
-    .await?;
+pub async fn run(shared: &Shared, ledger: &Ledger, args: Args) -> anyhow::Result<()> {
+    let (choice, dry_run) = (Choice::from(args.choice), args.dry_run);
+    let mut cells = match args.reason {
+        Some(reason) if !dry_run => choice.retire(&reason, ledger).await?,
+        _ => choice.retiring(ledger).await?,
+    };
     cells.sort_by_key(|it| std::cmp::Reverse(it.outcome));
     Ok(output::result(shared.json, &json!({ "retired": !dry_run, "cells": cells }), || {
         let red = cells.iter().filter(|it| it.outcome >= Outcome::Error).count();

@@ -5,7 +5,6 @@ use congruence_schema::{RunRecord, ShardGroup};
 use serde_json::json;
 
 use crate::args::Shared;
-use crate::context::closing;
 use crate::output;
 
 #[derive(Debug, clap::Args)]
@@ -18,28 +17,24 @@ pub struct Args {
     limit: u32,
 }
 
-pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<()> {
-    closing(Ledger::open(&shared.ledger).await?, async |ledger| {
-        let runs = ledger.records(args.collector.as_deref(), args.limit).await?;
-        let (queued, groups) = (ledger.queued_runs().await?, ledger.incomplete_groups().await?);
-        let result = json!({ "runs": runs, "queued": queued, "incomplete_groups": groups });
-        Ok(output::result(shared.json, &result, || {
-            let mut lines: Vec<String> =
-                runs.iter().map(|it| row(it, queued.contains(&it.run.id))).collect();
-            lines.extend(runs.is_empty().then(|| "No runs.".to_owned()));
-            lines.extend(groups.iter().map(ShardGroup::sentence));
-            Vec::from_iter(lines.iter().map(|line| line.replace('\n', " "))).join("\n")
-        })?)
-    })
-    .await
+pub async fn run(shared: &Shared, ledger: &Ledger, args: Args) -> anyhow::Result<()> {
+    let runs = ledger.records(args.collector.as_deref(), args.limit).await?;
+    let (queued, groups) = (ledger.queued_runs().await?, ledger.incomplete_groups().await?);
+    let result = json!({ "runs": runs, "queued": queued, "incomplete_groups": groups });
+    Ok(output::result(shared.json, &result, || {
+        let mut lines: Vec<String> =
+            runs.iter().map(|it| row(it, queued.contains(&it.run.id))).collect();
+        lines.extend(runs.is_empty().then(|| "No runs.".to_owned()));
+        lines.extend(groups.iter().map(ShardGroup::sentence));
+        Vec::from_iter(lines.iter().map(|line| line.replace('\n', " "))).join("\n")
+    })?)
 }
 
 fn row(RunRecord { run, token, shard, .. }: &RunRecord, is_queued: bool) -> String {
     let opening = &run.opening;
-    let profile = if opening.is_import() { "import" } else { &opening.profile };
     let mut facts = vec![
         opening.collector.clone(),
-        profile.to_owned(),
+        opening.profile_name().to_owned(),
         format!("seed {}", opening.seed),
         output::count(run.recorded_cells, "cell"),
     ];

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::{Context as _, anyhow};
-use congruence_collector::{Sighting, Watch, Webhook};
+use congruence_collector::{Imported, Watch, Webhook};
 use congruence_dashboard::{Hosts, Settings, Tls};
 use congruence_ledger::Ledger;
 use congruence_runners::keep_secret;
@@ -78,10 +78,8 @@ pub async fn serve_beside(
     let address = listener.local_addr()?;
     let url = url(address, tls.is_some());
     output::result(context.json, &serde_json::json!({ "url": url }), || url.clone())?;
-    tracing::info!(
-        "Serving {}. The wall display is at {url}/wall. Ctrl-C stops.",
-        ledger.path().display()
-    );
+    let served = ledger.path().display();
+    tracing::info!("Serving {served}. The wall display is at {url}/wall. Ctrl-C stops.");
 
     if !args.private && !address.ip().is_loopback() {
         tracing::info!(
@@ -102,7 +100,7 @@ pub async fn serve_beside(
         hosts: Hosts::new(args.allow_host, &args.listen),
         tls,
         build,
-        config: context.config.file(context.config_file.as_deref()),
+        config: context.config.file.clone(),
     };
     let serving = congruence_dashboard::serve(listener, ledger.clone(), settings);
     let mut server = tokio::spawn(serving);
@@ -131,14 +129,9 @@ pub async fn serve_beside(
     ended
 }
 
-fn tell(sighting: Sighting) {
-    match sighting {
-        Sighting::Read(imported) => {
-            import::warn(imported);
-            tracing::info!("{}: {}", imported.source, import::effect(imported));
-        }
-        Sighting::Refused(refusal) => tracing::warn!("{}", refusal.message),
-    }
+fn tell(imported: &Imported) {
+    import::warn(imported);
+    tracing::info!("{}: {}", imported.source, import::effect(imported));
 }
 
 async fn listen(address: &str) -> anyhow::Result<TcpListener> {

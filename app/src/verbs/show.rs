@@ -7,7 +7,6 @@ use congruence_schema::{Finding, MigrationCell, Outcome, RecordedCell};
 
 use super::cells::Remarks;
 use crate::args::Shared;
-use crate::context::closing;
 use crate::output;
 
 #[derive(Debug, clap::Args)]
@@ -16,15 +15,12 @@ pub struct Args {
     cell: String,
 }
 
-pub async fn run(shared: &Shared, Args { cell: typed }: Args) -> anyhow::Result<()> {
-    closing(Ledger::open(&shared.ledger).await?, async |ledger| {
-        let recorded = ledger.cell(ledger.id_of(&typed).await?).await?.with_context(|| {
-            format!("{typed} is not a cell\nhelp: if it is a run, `congruence cells --run {typed}` lists its cells")
-        })?;
-        let text = if shared.json { String::new() } else { report(&recorded, ledger).await? };
-        Ok(output::result(shared.json, &recorded, || text)?)
-    })
-    .await
+pub async fn run(shared: &Shared, ledger: &Ledger, Args { cell }: Args) -> anyhow::Result<()> {
+    let recorded = ledger.cell(ledger.id_of(&cell).await?).await?.with_context(|| {
+        format!("{cell} is not a cell\nhelp: if it is a run, `congruence cells --run {cell}` lists its cells")
+    })?;
+    let text = if shared.json { String::new() } else { report(&recorded, ledger).await? };
+    Ok(output::result(shared.json, &recorded, || text)?)
 }
 
 async fn report(recorded: &RecordedCell, ledger: &Ledger) -> anyhow::Result<String> {

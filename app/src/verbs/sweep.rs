@@ -6,7 +6,6 @@ use congruence_collector::Job;
 use congruence_schema::Value;
 
 use crate::args::{self, Shared};
-use crate::context::Context;
 use crate::job::KernelArgs;
 use crate::run::RunArgs;
 
@@ -35,7 +34,7 @@ pub struct Args {
 }
 
 pub fn run(shared: &Shared, args: Args) -> anyhow::Result<ExitCode> {
-    crate::run::run(shared, "sweep", args.run, |context: &Context| {
+    crate::run::run(shared, "sweep", args.run, |context| {
         let attributes = args::attributes(args.attr)?;
         Ok((None, args.kernels.job(context, |selection| Job::sweep(selection, attributes))?))
     })

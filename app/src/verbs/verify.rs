@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, anyhow, bail};
 use congruence_ledger::{Ledger, Trust, Verified, VerifyError, verify_file};
+use congruence_schema::SignerChange;
 use serde_json::json;
 
 use super::export;
@@ -66,10 +67,8 @@ fn trust(Args { key, since, .. }: &Args) -> anyhow::Result<Trust> {
     if let Some(key) = key {
         let text = if Path::new(key).exists() { small_file(key.as_ref())? } else { key.clone() };
         trust = trust.with_key(&text).map_err(|why| {
-            anyhow!(
-                "--key names no file with a key, and {why}\nhelp: `congruence checkpoint \
-                 --public-key` prints a ledger's"
-            )
+            let help = "`congruence checkpoint --public-key` prints a ledger's";
+            anyhow!("--key names no file with a key, and {why}\nhelp: {help}")
         })?;
     }
     if let Some(path) = since {
@@ -108,35 +107,24 @@ fn report(name: &str, it: &Verified) -> String {
         (None, _) => line("UNSIGNED", &format!("{name}: {entries} match their hashes")),
     }];
     let mut say = |title, text: String| lines.push(line(title, &text));
-    say(
-        "signer",
-        match (&it.fingerprint, it.signer_checked) {
-            (Some(key), true) => format!("{key}, the key that was given"),
-            (Some(key), false) => {
-                format!(
-                    "{key}, unchecked: anyone can sign a log, so give the key that you expect with --key"
-                )
-            }
-            (None, _) => {
-                "none: its format is older than signatures, so anyone could have rewritten it"
-                    .to_owned()
-            }
-        },
-    );
+    let signer = match (&it.fingerprint, it.signer_checked) {
+        (Some(key), true) => format!("{key}, the key that was given"),
+        (Some(key), false) => format!(
+            "{key}, unchecked: anyone can sign a log, so give the key that you expect with --key"
+        ),
+        (None, _) => "none: its format is older than signatures, so anyone could have rewritten it"
+            .to_owned(),
+    };
+    say("signer", signer);
     if let Some(agrees) = it.agrees {
         say("comparison", format!("the two sides {}", if agrees { "agree" } else { "diverge" }));
     }
-    for change in &it.signer_changes {
-        say(
-            "key changed",
-            format!("{:.0}, from {}: {}", change.changed_at, change.previous, change.reason),
-        );
+    for SignerChange { changed_at, previous, reason, .. } in &it.signer_changes {
+        say("key changed", format!("{changed_at:.0}, from {previous}: {reason}"));
     }
     if it.signed_later > 0 {
-        say(
-            "signed later",
-            format!("{}, written in an older format", count(it.signed_later, "entry")),
-        );
+        let entries = count(it.signed_later, "entry");
+        say("signed later", format!("{entries}, written in an older format"));
     }
     if let Some(size) = it.since {
         say("history", format!("it extends the checkpoint of {}", count(size, "entry")));
@@ -158,7 +146,7 @@ fn report(name: &str, it: &Verified) -> String {
             (n.migration_changed, "source changed"),
             (n.migration_errors, "generator errors"),
         ];
-        lines.extend(output::fact("current cells", &output::counted(None, &counts)));
+        lines.extend(output::counts("current cells", &counts));
     }
     lines.join("\n")
 }

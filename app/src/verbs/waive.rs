@@ -8,7 +8,6 @@ use serde_json::json;
 
 use crate::args::{self, Shared};
 use crate::choice::ChoiceArgs;
-use crate::context::closing;
 use crate::{output, report};
 
 #[derive(Debug, clap::Args)]
@@ -34,26 +33,22 @@ pub struct Args {
     choice: ChoiceArgs,
 }
 
-pub async fn run(shared: &Shared, args: Args) -> anyhow::Result<()> {
+pub async fn run(shared: &Shared, ledger: &Ledger, args: Args) -> anyhow::Result<()> {
     let choice = Choice::from(args.choice);
-    closing(Ledger::open(&shared.ledger).await?, async |ledger| {
-        if args.lift {
-            let lifted = choice.lift(ledger).await?;
-            let said = || format!("Lifted {}.", output::count(lifted.len(), "waiver"));
-            return Ok(output::result(shared.json, &json!({ "lifted": lifted }), said)?);
+    if args.lift {
+        let lifted = choice.lift(ledger).await?;
+        let said = || format!("Lifted {}.", output::count(lifted.len(), "waiver"));
+        return Ok(output::result(shared.json, &json!({ "lifted": lifted }), said)?);
+    }
+    let waivers = match (args.owner, args.reason, args.expires) {
+        (Some(owner), Some(reason), Some(expires_at)) => {
+            choice.waive(&Terms { owner, reason, expires_at }, ledger).await?
         }
-        let waivers = match (args.owner, args.reason, args.expires) {
-            (Some(owner), Some(reason), Some(expires_at)) => {
-                choice.waive(&Terms { owner, reason, expires_at }, ledger).await?
-            }
-            _ => ledger.waivers().await?,
-        };
-        let waivers =
-            WaiverStanding::of(&waivers, &ledger.snapshot().await?.cells, Timestamp::now());
-        Ok(output::result(shared.json, &json!({ "waivers": waivers }), || match &waivers[..] {
-            [] => "No waivers.".to_owned(),
-            all => Vec::from_iter(all.iter().map(report::waiver)).join("\n"),
-        })?)
-    })
-    .await
+        _ => ledger.waivers().await?,
+    };
+    let waivers = WaiverStanding::of(&waivers, &ledger.snapshot().await?.cells, Timestamp::now());
+    Ok(output::result(shared.json, &json!({ "waivers": waivers }), || match &waivers[..] {
+        [] => "No waivers.".to_owned(),
+        all => Vec::from_iter(all.iter().map(report::waiver)).join("\n"),
+    })?)
 }

@@ -11,6 +11,7 @@ use congruence_numerics::{Checked, Dtype, Tensor};
 use serde_json::{Value, json};
 
 use crate::context::Context;
+use crate::destination;
 use crate::output::{self, GATE_FAILED};
 
 #[derive(Debug, clap::Args)]
@@ -36,11 +37,8 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     for specimen in &specimens {
         let outputs = specimen.run(args.seed);
         let checked = outputs.check();
-        let saved = args
-            .output
-            .as_ref()
-            .map(|folder| save(&folder.join(specimen.name), &outputs))
-            .transpose()?;
+        let save = |folder: &PathBuf| save(&folder.join(specimen.name), &outputs);
+        let saved = args.output.as_ref().map(save).transpose()?;
         missed += usize::from(!specimen.is_recovered_by(&checked));
         lines.push(if are_named { in_full(specimen, &checked) } else { line(specimen, &checked) });
         let mut result = as_json(specimen, &checked);
@@ -49,15 +47,14 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     }
     lines.push(format!(
         "{} of {} planted causes recovered.",
-        specimens.len() - missed,
-        specimens.len()
+        results.len() - missed,
+        results.len()
     ));
-    lines.extend(args.output.map(|folder| {
-        format!(
-            "Each folder under {} holds its tensors, and in check.sh the command.",
-            folder.display()
-        )
-    }));
+    if let Some(folder) = args.output.as_deref().map(Path::display) {
+        lines.push(format!(
+            "Each folder under {folder} holds its tensors, and in check.sh the command."
+        ));
+    }
     output::result(context.json, &json!({ "specimens": results }), || lines.join("\n"))?;
     Ok(if missed == 0 { ExitCode::SUCCESS } else { ExitCode::from(GATE_FAILED) })
 }
@@ -86,14 +83,12 @@ pub fn as_json(specimen: &Specimen, checked: &Checked) -> Value {
 
 /// Returns the arguments of `check`, for the folder that the files are in.
 fn save(folder: &Path, outputs: &Outputs) -> anyhow::Result<String> {
-    let unwritable = || format!("{} cannot be written", folder.display());
+    let unwritable = || destination::unwritable(folder);
     std::fs::create_dir_all(folder).with_context(unwritable)?;
     let write = |name: &str, tensor: &Tensor| {
         let file = format!("{name}.npy");
-        File::create(folder.join(&file))
-            .and_then(|to| write_npy(tensor, to))
-            .with_context(unwritable)
-            .map(|()| file)
+        let written = File::create(folder.join(&file)).and_then(|to| write_npy(tensor, to));
+        written.with_context(unwritable).map(|()| file)
     };
     // A bare tensor is an op's first output, so indices are saved under their name.
     let later = outputs.call.iter().flat_map(|it| it.outputs().skip(1).take(it.output_place()));
@@ -103,9 +98,8 @@ fn save(folder: &Path, outputs: &Outputs) -> anyhow::Result<String> {
         let (file, values) =
             (format!("{name}.json"), Vec::from_iter(tensor.values().map(|it| it as i64)));
         let rows = Vec::from_iter(values.chunks(tensor.shape().last().copied().unwrap_or(1)));
-        std::fs::write(folder.join(&file), json!({ output: rows }).to_string())
-            .with_context(unwritable)
-            .map(|()| file)
+        let written = std::fs::write(folder.join(&file), json!({ output: rows }).to_string());
+        written.with_context(unwritable).map(|()| file)
     };
     let mut args = vec![
         write_side("reference", &outputs.reference)?,

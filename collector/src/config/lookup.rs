@@ -37,13 +37,12 @@ impl<'a> KernelLookup<'a> {
 
     /// Every kernel that follows from a formula, those that a user's kernel hides included.
     pub(crate) fn built_in(&self) -> &[Kernel] {
-        self.built_in
-            .get_or_init(|| self.config.registry().all().flat_map(Kernel::all_of).collect())
+        self.built_in.get_or_init(|| self.config.registry.all().flat_map(Kernel::all_of).collect())
     }
 
     /// A kernel of the config, or a stock library.
     pub(crate) fn own(&self, name: &str) -> Option<Arc<UserKernel>> {
-        if let Some(kernel) = self.config.kernels().iter().find(|kernel| kernel.name == name) {
+        if let Some(kernel) = self.config.kernels.iter().find(|kernel| kernel.name == name) {
             return Some(kernel.clone());
         }
         let stock = |name, backend, ops| {
@@ -62,7 +61,7 @@ impl<'a> KernelLookup<'a> {
 
     /// The names that [`KernelLookup::own`] knows.
     pub(crate) fn own_names(&self) -> Vec<&str> {
-        self.config.kernels().iter().map(|kernel| kernel.name.as_str()).chain(STOCK).collect()
+        [&self.config.kernel_names()[..], &STOCK].concat()
     }
 
     pub(crate) fn names(&self) -> Vec<&str> {

@@ -29,7 +29,7 @@ use self::op::OpTable;
 use self::table::Table;
 use crate::config::lookup::KernelLookup;
 use crate::kernels::UserKernel;
-use crate::record::environment::host;
+use crate::record::host;
 
 /// The file that is read, if it is there, when none is named.
 pub(crate) const DEFAULT_FILE: &str = "congruence.toml";
@@ -52,34 +52,31 @@ pub struct ConfigError {
 /// opens none of the files that it names.
 #[derive(Debug, Clone, Default)]
 pub struct Config {
-    collector: Settings,
-    kernels: Vec<Arc<UserKernel>>,
-    migrations: Vec<Migration>,
-    registry: Registry,
+    /// The file that it was read from, if there was one.
+    pub file: Option<PathBuf>,
+    pub(crate) collector: Settings,
+    pub(crate) kernels: Vec<Arc<UserKernel>>,
+    pub(crate) migrations: Vec<Migration>,
+    pub(crate) registry: Registry,
     aliases: Vec<(String, String)>,
     folder: Option<PathBuf>,
 }
 
 /// An unknown key is refused, since ignoring one could leave a kernel unchecked without anyone
 /// knowing.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct Document {
-    #[serde(default)]
     collector: Settings,
-    #[serde(default)]
     op: Vec<OpTable>,
-    #[serde(default)]
     kernel: Vec<Table>,
-    #[serde(default)]
     migration: Vec<Spanned<Migration>>,
-    #[serde(default)]
     aliases: BTreeMap<String, Spanned<String>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Settings {
+pub(crate) struct Settings {
     name: Option<Name>,
     timeout_seconds: Option<NonZeroU32>,
     memory_limit: Option<MemoryLimit>,
@@ -111,18 +108,17 @@ impl Config {
         if named.is_none() && path.symlink_metadata().is_err() {
             return Ok(Self::default());
         }
-        Self::read(path)
-            .map_err(|problem| ConfigError { path: path.to_owned(), problem: problem.to_string() })
+        match Self::read(path) {
+            Ok(config) => Ok(Self { file: Some(path.to_owned()), ..config }),
+            Err(problem) => {
+                Err(ConfigError { path: path.to_owned(), problem: problem.to_string() })
+            }
+        }
     }
 
     /// The same again. A file that was there and has gone is an error, and not an empty config.
-    pub(crate) fn reloaded(&self, named: Option<&Path>) -> Result<Self, ConfigError> {
-        Self::load(self.file(named).as_deref())
-    }
-
-    /// The file that it was read from, given what [`Config::load`] was.
-    pub fn file(&self, named: Option<&Path>) -> Option<PathBuf> {
-        named.or(self.folder.as_ref().map(|_| Path::new(DEFAULT_FILE))).map(Path::to_owned)
+    pub(crate) fn reloaded(&self) -> Result<Self, ConfigError> {
+        Self::load(self.file.as_deref())
     }
 
     fn read(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
@@ -206,26 +202,14 @@ impl Config {
         all.iter().copied().find(|op| *op == name).ok_or_else(unknown)
     }
 
-    pub(crate) fn registry(&self) -> &Registry {
-        &self.registry
-    }
-
-    pub(crate) fn kernels(&self) -> &[Arc<UserKernel>] {
-        &self.kernels
+    /// The names of its `[[kernel]]` tables.
+    pub fn kernel_names(&self) -> Vec<&str> {
+        self.kernels.iter().map(|kernel| kernel.name.as_str()).collect()
     }
 
     /// Whether any of its kernels names this one as its oracle.
     pub(crate) fn has_as_oracle(&self, name: &str) -> bool {
         self.kernels.iter().any(|it| it.oracle.as_deref() == Some(name))
-    }
-
-    pub(crate) fn migrations(&self) -> &[Migration] {
-        &self.migrations
-    }
-
-    /// Its `[collector]` table, to tell whether that has changed.
-    pub(crate) fn settings(&self) -> impl std::fmt::Debug {
-        &self.collector
     }
 
     /// Whether a run has the built-in kernels too.

@@ -1,6 +1,5 @@
 //! A group's cases on its devices, from their inputs to their cells.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
@@ -155,18 +154,10 @@ pub(crate) fn caseless(
         kernel: kernel.name.clone(),
         variant: kernel.variant,
         backend: kernel.backend,
-        device: None,
-        driver: None,
-        software_device: false,
-        dtype: None,
-        shape: None,
-        inputs: BTreeMap::new(),
-        attributes: BTreeMap::new(),
-        suite: None,
-        seed: None,
         oracle: oracle.label.clone(),
         oracle_version: oracle.is_reference().then(|| reference_version(kernel.op)),
         verdict,
+        ..RuntimeCell::default()
     }
 }
 

@@ -72,10 +72,8 @@ impl GuardedRuns {
         let row_unlisted =
             kernel.implementation.own().is_some_and(|own| !own.any_shape && !own.invariant);
         // A later row of rope has another offset, which not every kernel takes.
-        let alone = given
-            .alone
-            .as_deref()
-            .filter(|(call, _)| kernel.implementation.refusal(call).is_none());
+        let alone = given.alone.as_deref();
+        let alone = alone.filter(|(call, _)| kernel.implementation.refusal(call).is_none());
         let row = alone.map(|(call, _)| run(call, "One row failed by itself. ")).transpose();
         let row = if row_unlisted { row.unwrap_or_default() } else { row? };
         Ok(Self { first, second, row, row_unlisted })
@@ -95,10 +93,8 @@ impl GuardedRuns {
         if is_unasked {
             promise = promise.map(|promise| self.eased(promise, standard));
         }
-        let row = given
-            .alone
-            .as_deref()
-            .and_then(|alone| self.judge_row(alone, promise, against_reference));
+        let alone = given.alone.as_deref();
+        let row = alone.and_then(|alone| self.judge_row(alone, promise, against_reference));
         if self.row_unlisted && self.row_went_wrong(row.as_ref()) {
             self.row = None;
         }

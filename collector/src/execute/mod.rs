@@ -80,7 +80,7 @@ impl Collector {
         let (backends, planned) = setup.recv().await.unwrap_or_default();
         let planned = planned + generated.iter().map(|it| it.cells.len() as u64).sum::<u64>();
         let opening =
-            RunOpening { gated, ..self.opening(started_at, seed, profile, planned, backends) };
+            RunOpening { started_at, seed, backends, gated, ..self.opening(profile, planned) };
         let opened = Entry::RunOpened(Box::new(opening.clone()));
         let run = opened.id();
         let shard = share.map(|(Share { index, count, group }, plan)| {
@@ -104,15 +104,10 @@ impl Collector {
             std::panic::resume_unwind(error.into_panic());
         }
 
-        let (finished_at, cells) = (now(), done.len() as u64);
-        ledger.append(&[Entry::RunClosed(RunClosing { run, finished_at, cells })]).await?;
-        let run = Run {
-            id: run,
-            opening,
-            recorded_cells: cells,
-            active_at: finished_at,
-            finished_at: Some(finished_at),
-        };
+        let (at, cells) = (now(), done.len() as u64);
+        ledger.append(&[Entry::RunClosed(RunClosing { run, finished_at: at, cells })]).await?;
+        let run =
+            Run { id: run, opening, recorded_cells: cells, active_at: at, finished_at: Some(at) };
         Ok(Collected { run, cells: done })
     }
 }
@@ -132,11 +127,11 @@ fn measure(
         |finding, named| findings.blocking_send(Found { measured_at: now(), finding, named }).ok();
     setup.blocking_send((execution.reports(), planned as u64)).ok()?;
     for (cell, texts) in plan.units.iter().map(Unit::compare) {
-        emit(Finding::Migration(Box::new(cell)), texts)?;
+        emit(Finding::from(cell), texts)?;
     }
     execution.measure(|mut cell| {
         cell.verdict.fresh_seed = plan.job.fresh && cell.seed.is_some();
         let sample = cell.verdict.take_sample();
-        emit(Finding::Runtime(Box::new(cell)), Vec::from_iter(sample))
+        emit(Finding::from(cell), Vec::from_iter(sample))
     })
 }

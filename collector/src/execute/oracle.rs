@@ -16,11 +16,8 @@ pub(crate) struct OracleRunner<'a> {
 
 impl<'a> OracleRunner<'a> {
     pub(crate) fn new(oracle: &'a Oracle, runner: Result<DeviceRunner, StartError>) -> Self {
-        Self {
-            oracle,
-            kernels: oracle.implementations.iter().map(|it| it.load()).collect(),
-            runner,
-        }
+        let kernels = oracle.implementations.iter().map(|it| it.load()).collect();
+        Self { oracle, kernels, runner }
     }
 
     /// What its bits depend on: its source, its driver and its device.

@@ -5,7 +5,6 @@ use congruence_schema::{
     Axis, Difference, Finding, MigrationCell, Outcome, Profile, RecordedCell, RuntimeCell, SWEEP,
     cell_environment_changes,
 };
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::runtime::Execution;
@@ -64,27 +63,20 @@ impl Collector {
         let recorded = recorded.ok_or_else(|| impossible("that id is another kind of entry's"))?;
         let run =
             ledger.run(recorded.cell.run).await?.ok_or_else(|| impossible("it has no run"))?;
+        let no_case = "it was imported or checked from files, so the ledger does not hold its case";
         let profile = match run.opening.profile.as_str() {
             SWEEP => Profile::Nightly,
-            name => name.parse().map_err(|_| {
-                impossible(
-                    "it was imported or checked from files, so the ledger does not hold its case",
-                )
-            })?,
+            name => name.parse().map_err(|_| impossible(no_case))?,
         };
         let was = &recorded.cell.finding;
-        let replayed = match was {
-            Finding::Runtime(cell) => {
-                Finding::Runtime(Box::new(self.run_again(cell, profile, config)?))
-            }
-            Finding::Migration(cell) => {
-                Finding::Migration(Box::new(self.emit_again(cell, config, ledger).await?))
-            }
+        let replayed: Finding = match was {
+            Finding::Runtime(cell) => self.run_again(cell, profile, config)?.into(),
+            Finding::Migration(cell) => self.emit_again(cell, config, ledger).await?.into(),
         };
         if replayed.outcome() == Outcome::Skipped {
             return Err(impossible(replayed.sentence()));
         }
-        let today = self.opening(Timestamp::now(), 0, "", 0, Vec::new());
+        let today = self.opening("", 0);
         Ok(Replayed {
             same_bits: was.output_sha256().is_some()
                 && was.output_sha256() == replayed.output_sha256(),
@@ -132,10 +124,10 @@ impl Collector {
         let again = cells.into_iter().min_by_key(nearest);
         let mut again = again.ok_or_else(|| impossible("its kernel no longer has that case"))?;
         again.verdict.fresh_seed = cell.verdict.fresh_seed;
+        if again.device.is_none() {
+            return Err(impossible(again.verdict.reason.unwrap_or_default()));
+        }
         match again.verdict.input_sha256.as_ref().zip(cell.verdict.input_sha256.as_ref()) {
-            _ if again.device.is_none() => {
-                Err(impossible(again.verdict.reason.unwrap_or_default()))
-            }
             Some((new, old)) if new != old => {
                 Err(impossible("its inputs are no longer the recorded ones"))
             }

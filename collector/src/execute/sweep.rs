@@ -82,10 +82,8 @@ pub(crate) fn cells(group: &mut GroupRun, swept: &Swept) -> Vec<RuntimeCell> {
     });
     swept.progress.advance(left);
 
-    let placed = runners
-        .iter()
-        .zip(lanes)
-        .flat_map(|(runner, lanes)| lanes.into_iter().map(|lane| (runner.place(), lane)));
+    let each = runners.iter().zip(lanes);
+    let placed = each.flat_map(|(runner, lanes)| lanes.into_iter().map(|it| (runner.place(), it)));
     let cell = |((place, lane), verdict): ((_, Lane), _)| {
         let mut cell = on_device(lane.kernel, place, oracle, lane.verdict(verdict));
         swept.describe(&mut cell);
@@ -128,9 +126,9 @@ impl<'a> Lane<'a> {
         let output = swept.output(stretch, |from| {
             let run = runner.run_patterns(self.kernel, &swept.template, swept.patterns.from(from));
             let start = swept.patterns.at(from);
-            Ok(self.watch(run.map_err(|why| {
-                format!("The sweep stopped at the inputs from {start:#x} on. {why}")
-            })?))
+            let stopped =
+                |why| format!("The sweep stopped at the inputs from {start:#x} on. {why}");
+            run.map(|run| self.watch(run)).map_err(stopped)
         });
         output.map_err(|why: String| self.stopped = Some(Verdict::error(why))).ok()
     }

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,13 +44,10 @@ pub struct Daemon {
     collector: Collector,
     job: Job,
     config: RefCell<Config>,
-    config_file: Option<PathBuf>,
 }
 
 /// What a daemon is doing.
 pub enum Event<'a> {
-    /// A sentence on what it will do.
-    Note(String),
     /// Something went wrong, and it goes on.
     Warning(String),
     /// A run has come this far.
@@ -92,14 +89,8 @@ struct Running<'a> {
 }
 
 impl Daemon {
-    /// Checks that a job can run here. `config_file` is where `config` is read again, as
-    /// [`Config::load`] takes it.
-    pub fn new(
-        collector: Collector,
-        job: Job,
-        config: Config,
-        config_file: Option<&Path>,
-    ) -> Result<Self, PlanError> {
+    /// Checks that a job can run here.
+    pub fn new(collector: Collector, job: Job, config: Config) -> Result<Self, PlanError> {
         job.plan(&config, &collector.worker)?;
         Ok(Self {
             schedule: None,
@@ -109,7 +100,6 @@ impl Daemon {
             collector,
             job,
             config: RefCell::new(config),
-            config_file: config_file.map(Path::to_owned),
         })
     }
 
@@ -181,7 +171,7 @@ impl Running<'_> {
             if let Some(at) = due
                 && announced.replace((slot, not_before)) != Some((slot, not_before))
             {
-                (self.tell)(Event::Note(format!("The next run is at {at:.0}.")));
+                tracing::info!("The next run is at {at:.0}.");
             }
             let left = due.map_or(LOOK, |at| at.duration_since(now).unsigned_abs());
             if timeout(left.min(LOOK), touched.notified()).await.is_ok() {
@@ -208,9 +198,7 @@ impl Running<'_> {
                 if echoes > ECHOES {
                     let seconds = 1 << (echoes - ECHOES).min(10);
                     rest_until = Instant::now() + Duration::from_secs(seconds);
-                    (self.tell)(Event::Note(format!(
-                        "Sources keep changing; resting for {seconds} s."
-                    )));
+                    tracing::info!("Sources keep changing; resting for {seconds} s.");
                 }
             }
         }
@@ -219,10 +207,9 @@ impl Running<'_> {
     /// Reads the config and the sources again, away from the loops' thread. A config with a mistake
     /// costs no night: the last good one stays in force.
     async fn look(&self, sources: &Arc<Mutex<Sources>>) -> Digests {
-        let Daemon { config, config_file, .. } = self.daemon;
-        let (sources, file, last) = (sources.clone(), config_file.clone(), config.borrow().clone());
+        let (sources, last) = (sources.clone(), self.daemon.config.borrow().clone());
         let looked = spawn_blocking(move || {
-            let loaded = last.reloaded(file.as_deref());
+            let loaded = last.reloaded();
             let mistake = loaded.as_ref().err().map(ToString::to_string);
             let config = loaded.unwrap_or(last);
             (sources.blocking_lock().look(&config), config, mistake)
@@ -233,7 +220,7 @@ impl Running<'_> {
         if let Some(mistake) = mistake.filter(|it| Some(it) != earlier.as_ref()) {
             (self.tell)(Event::Warning(format!("{mistake}\nThe last good config stays in force.")));
         }
-        config.replace(in_force);
+        self.daemon.config.replace(in_force);
         digests
     }
 
@@ -262,15 +249,13 @@ impl Running<'_> {
     /// Returns whether all went well.
     async fn rerun(&self, sources: &Digests, earlier: &Digests) -> bool {
         for name in sources.gone(earlier) {
-            let note =
-                format!("{name} has left the config. `congruence retire` takes its cells off.");
-            (self.tell)(Event::Note(note));
+            tracing::info!("{name} has left the config. `congruence retire` takes its cells off.");
         }
         let job = sources.affected(earlier, &self.daemon.job, &self.daemon.config.borrow());
         let Some(job) = job else { return true };
         let names = Vec::from_iter(sources.changed(earlier)).join(", ");
         let what = if names.is_empty() { "The config" } else { &names };
-        (self.tell)(Event::Note(format!("{what} changed.")));
+        tracing::info!("{what} changed.");
         self.run_job(&job).await
     }
 

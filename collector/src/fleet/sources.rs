@@ -46,19 +46,15 @@ impl Sources {
 
     /// Reads what has been written since the last look, and follows the folders that it lies in.
     pub(super) fn look(&mut self, config: &Config) -> Digests {
-        let kernels =
-            config.kernels().iter().map(|it| (&*it.name, format!("{it:?}"), it.sources()));
-        let generators = config.migrations().iter().map(|it| {
+        let kernels = config.kernels.iter().map(|it| (&*it.name, format!("{it:?}"), it.sources()));
+        let generators = config.migrations.iter().map(|it| {
             (it.name(), format!("{it:?} {:?}", config.aliases()), it.sources(config.folder()))
         });
         let mut folders = BTreeSet::from([config.folder().to_owned()]);
         let (mut known, mut texts) =
             (std::mem::take(&mut self.hashes), BTreeMap::<_, String>::new());
-        let is_ledger = |path: &Path| {
-            path.as_os_str()
-                .as_encoded_bytes()
-                .starts_with(self.ledger.as_os_str().as_encoded_bytes())
-        };
+        let ledger = self.ledger.as_os_str().as_encoded_bytes();
+        let is_ledger = |path: &Path| path.as_os_str().as_encoded_bytes().starts_with(ledger);
         for (name, table, roots) in kernels.chain(generators) {
             // An editor or a linker replaces a file, which only its folder hears of.
             folders.extend(roots.iter().filter_map(|root| root.parent()).map(Path::to_owned));
@@ -80,14 +76,14 @@ impl Sources {
             self.watched = folders;
         }
         let named = texts.into_iter().map(|(name, text)| (name, Hash::of(text))).collect();
-        Digests { settings: Hash::of(format!("{:?}", config.settings())), named }
+        Digests { settings: Hash::of(format!("{:?}", config.collector)), named }
     }
 }
 
 /// The files that a config names, and that are not there.
 pub(super) fn absent(config: &Config) -> BTreeSet<PathBuf> {
-    let kernels = config.kernels().iter().flat_map(|it| it.sources());
-    let generators = config.migrations().iter().flat_map(|it| it.sources(config.folder()));
+    let kernels = config.kernels.iter().flat_map(|it| it.sources());
+    let generators = config.migrations.iter().flat_map(|it| it.sources(config.folder()));
     kernels.chain(generators).filter(|path| !path.exists()).collect()
 }
 
@@ -111,9 +107,9 @@ impl Digests {
         if self.settings != earlier.settings || has(&job.oracle) {
             return Some(job.clone());
         }
-        let judged: Vec<_> = config.kernels().iter().filter(|it| has(&it.oracle)).collect();
+        let judged: Vec<_> = config.kernels.iter().filter(|it| has(&it.oracle)).collect();
         names.extend(judged.iter().map(|it| it.name.clone()));
-        let any_generator = config.migrations().iter().any(|it| names.contains(it.name()));
+        let any_generator = config.migrations.iter().any(|it| names.contains(it.name()));
         let mut job = job.clone();
         match &mut job.selection.kernels {
             all if all.is_empty() => all.extend(names),

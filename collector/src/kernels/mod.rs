@@ -6,7 +6,6 @@ mod implementation;
 mod oracle;
 mod provenance;
 mod sample;
-mod swept;
 mod user;
 
 pub(crate) use self::body::{Body, Language};
@@ -14,7 +13,6 @@ pub(crate) use self::files::InputFiles;
 pub(crate) use self::implementation::{Implementation, LoadedKernel};
 pub(crate) use self::oracle::{Oracle, REFERENCE};
 pub(crate) use self::provenance::Provenance;
-pub(crate) use self::sample::{Given, Sample, case_of};
-pub use self::swept::SweepProgress;
-pub(crate) use self::swept::Swept;
+pub use self::sample::SweepProgress;
+pub(crate) use self::sample::{Given, Sample, Swept, case_of};
 pub(crate) use self::user::{Initial, UserKernel, UserOp, files_among};

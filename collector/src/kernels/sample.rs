@@ -1,14 +1,12 @@
 //! The inputs of one case, before and after they are drawn.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use congruence_numerics::{Call, Case, Patterns};
-use congruence_schema::{Dtype, FILES, Hash, RuntimeCell, Suite};
+use congruence_schema::{Dtype, FILES, Hash, RuntimeCell, SWEEP, Suite};
 use serde_json::json;
-
-use super::Swept;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Sample {
@@ -35,18 +33,14 @@ impl Sample {
     pub(crate) fn op(&self) -> &str {
         match self {
             Self::Drawn(case) => case.op().as_str(),
-            Self::Read { given, .. } | Self::Swept(Swept { template: given, .. }) => {
-                given.call.op().as_str()
-            }
+            Self::Read { .. } | Self::Swept(_) => self.given().call.op().as_str(),
         }
     }
 
     pub(crate) fn dtype(&self) -> Dtype {
         match self {
             Self::Drawn(case) => case.dtype(),
-            Self::Read { given, .. } | Self::Swept(Swept { template: given, .. }) => {
-                given.call.dtype()
-            }
+            Self::Read { .. } | Self::Swept(_) => self.given().call.dtype(),
         }
     }
 
@@ -79,24 +73,17 @@ impl Sample {
 
     /// Which case it is, whatever the seed. It draws nothing, and is the [`case_of`] its cells.
     pub(crate) fn case(&self) -> Hash {
-        let blank = self.blank();
-        let shapes = blank.call.inputs().map(|(it, x)| (it.into(), x.shape().into()));
-        let mut inputs: BTreeMap<String, Vec<usize>> = shapes.collect();
-        let mut attributes = blank.call.cell_attributes();
-        match self {
-            Self::Read { files, .. } => {
-                drop(attributes.insert(FILES.into(), files.as_str().into()))
-            }
-            Self::Swept(swept) => (inputs, attributes) = swept.case(),
-            _ => {}
-        }
-        let suite = self.drawing().map(|(suite, _)| suite);
-        Hash::of(json!([self.op(), self.dtype(), suite, inputs, attributes]).to_string())
+        let mut cell = RuntimeCell::default();
+        self.describe(&self.blank(), &mut cell);
+        // A drawn case's blank is in f32, whatever the case's own dtype.
+        case_of(&RuntimeCell { op: Some(self.op().to_owned()), dtype: Some(self.dtype()), ..cell })
     }
 
     /// Fills in the fields of a cell that say which case it is of.
-    pub(crate) fn describe(&self, given: &Given, cell: &mut RuntimeCell) {
-        let Given { call, .. } = given;
+    pub(crate) fn describe(&self, Given { call, .. }: &Given, cell: &mut RuntimeCell) {
+        if let Self::Swept(swept) = self {
+            return swept.describe(cell);
+        }
         (cell.dtype, cell.shape) = (Some(call.dtype()), Some(call.shape_text()));
         cell.inputs = call.inputs().map(|(name, x)| (name.into(), x.shape().into())).collect();
         cell.attributes = call.cell_attributes();
@@ -122,5 +109,50 @@ impl Given {
     pub(crate) fn on_patterns(&self, patterns: Patterns) -> Call {
         let x = patterns.tensor(self.call.first_input().shape()).expect("a tensor has that shape");
         self.call.on_input(x).expect("the op is unary")
+    }
+}
+
+/// How far a plan's sweeps have come. Any thread may read it.
+#[derive(Debug, Default)]
+pub struct SweepProgress {
+    done: AtomicU64,
+    pub(crate) planned: AtomicU64,
+    pub(crate) abandoned: AtomicBool,
+}
+
+impl SweepProgress {
+    /// The inputs that have been judged or given up, and how many there are in all.
+    pub fn inputs(&self) -> (u64, u64) {
+        (self.done.load(Ordering::Relaxed), self.planned.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn advance(&self, inputs: usize) {
+        self.done.fetch_add(inputs as u64, Ordering::Relaxed);
+    }
+
+    /// Nobody waits for the cells any more.
+    pub(crate) fn abandon(&self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+    }
+}
+
+/// The sweep of one op in one dtype, which its kernels share.
+#[derive(Debug, Clone)]
+pub(crate) struct Swept {
+    /// A call of the shape that a kernel is run on.
+    pub template: Arc<Given>,
+    pub patterns: Patterns,
+    /// `all`, or a shard's `I/N`.
+    pub part: String,
+    pub progress: Arc<SweepProgress>,
+}
+
+impl Swept {
+    pub(crate) fn describe(&self, cell: &mut RuntimeCell) {
+        let (call, count) = (&self.template.call, self.patterns.count());
+        cell.inputs = [(call.op().signature().inputs[0].name.to_owned(), vec![count])].into();
+        cell.attributes = call.attributes().clone();
+        cell.attributes.insert(SWEEP.to_owned(), self.part.as_str().into());
+        (cell.dtype, cell.shape) = (Some(self.patterns.dtype()), Some(count.to_string()));
     }
 }

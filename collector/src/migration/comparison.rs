@@ -29,12 +29,7 @@ pub(crate) struct Comparison {
 }
 
 impl Comparison {
-    pub(super) fn new(
-        generator: &str,
-        sides: [Output; 2],
-        pin: Option<Id>,
-        aliases: &Aliases,
-    ) -> Self {
+    pub fn new(generator: &str, sides: [Output; 2], pin: Option<Id>, aliases: &Aliases) -> Self {
         let [before, after] = sides;
         let units = match (&before.emitted, &after.emitted) {
             (Ok((_, old)), Ok((_, new))) => source::compare(old, new),
@@ -68,9 +63,8 @@ impl Comparison {
         let mut earlier = Vec::new();
         for RecordedCell { key, cell, .. } in current {
             if let Finding::Migration(old) = &cell.finding
-                && (old.is_users()
-                    && old.generator == self.generator
-                    && cell.collector == collector)
+                && old.is_users()
+                && (&old.generator, &*cell.collector) == (&self.generator, collector)
             {
                 // A clock that was set back must not leave an older cell current.
                 self.at = self.at.max(cell.measured_at);
@@ -100,12 +94,9 @@ impl Comparison {
     /// Its texts, its cells as a run's, and its retirements.
     pub fn entries(&self, run: Id, collector: &str) -> Vec<Entry> {
         let texts = self.cells.iter().filter_map(|cell| cell.texts.as_ref());
-        let parts =
-            texts.flat_map(|it| [&it.before, &it.after, &it.before_context, &it.after_context]);
-        let mut entries = self.texts.entries(parts.flatten());
+        let mut entries = self.texts.entries(texts.flat_map(Texts::parts));
         entries.extend(self.cells.iter().map(|cell| {
-            let finding = Finding::Migration(Box::new(cell.clone()));
-            Entry::Cell(Cell::new(run, collector.to_owned(), self.at, finding))
+            Entry::Cell(Cell::new(run, collector.to_owned(), self.at, cell.clone().into()))
         }));
         entries.extend(self.gone.iter().map(|&key| {
             let reason = format!("The comparison {} no longer has this cell.", self.generator);

@@ -3,7 +3,6 @@
 mod built_in;
 mod check;
 mod comparison;
-mod diff;
 mod output;
 mod pin;
 mod process;
@@ -14,9 +13,8 @@ use congruence_schema::{Axis, MigrationCell, RecordedCell};
 
 pub use self::built_in::Pins;
 pub(crate) use self::built_in::Unit;
-pub use self::check::{SourceCheck, SourcesChecked};
+pub use self::check::{SourcesChecked, unified_diff};
 use self::comparison::Comparison;
-pub use self::diff::unified_diff;
 use self::output::Output;
 pub use self::pin::{PinError, Pinning};
 use crate::config::migration::Migration;
@@ -35,14 +33,14 @@ impl Generators {
     /// Those of the config that may have a cell among the selection. Their cells have no backend
     /// or variant, so a filter on either leaves none.
     pub fn new(config: &Config, selection: &Selection) -> Self {
-        let (all, named) = (config.migrations(), &selection.kernels);
+        let (all, named) = (&config.migrations, &selection.kernels);
         let on = selection.axis != Some(Axis::Runtime)
             && selection.backends.is_empty()
             && selection.variants.is_empty();
         // Any other name may be an emitted kernel's, and only running a generator tells whose.
         let is_declared = |name: &String| {
             all.iter().any(|it| it.name() == name)
-                || (selection.axis.is_none() && config.kernels().iter().any(|it| it.name == *name))
+                || (selection.axis.is_none() && config.kernels.iter().any(|it| it.name == *name))
         };
         let any = named.is_empty() || !named.iter().all(is_declared);
         let wanted = |it: &&Migration| on && (any || named.iter().any(|name| name == it.name()));

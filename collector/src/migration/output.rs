@@ -8,7 +8,7 @@ use crate::config::migration::{Generator, Migration, Origin};
 use crate::source::{self, File, Language, Side};
 
 /// One side of a comparison.
-pub(super) struct Output {
+pub(crate) struct Output {
     pub label: String,
     /// Its files and their kernels, or a sentence that says why there are none.
     pub emitted: Result<(Vec<File>, Side), String>,

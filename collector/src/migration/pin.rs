@@ -46,7 +46,7 @@ pub struct Pinning {
 impl Pinning {
     /// Runs the `after` side of the migration of this name.
     pub async fn new(config: &Config, name: &str, reason: &str) -> Result<Self, PinError> {
-        let all = config.migrations();
+        let all = config.migrations.as_slice();
         let migration = all.iter().find(|it| it.name() == name).ok_or_else(|| match all {
             [] => PinError::NoMigrations,
             _ => UnknownName::new("migration", name, all.iter().map(Migration::name)).into(),

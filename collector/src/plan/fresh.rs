@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::kernels::{Sample, case_of};
-use crate::{Gate, Plan, PlanError};
+use crate::{Plan, PlanError};
 
 /// The date in UTC as YYYYMMDD, so that every host and shard draws the same inputs that day.
 pub(super) fn fresh_seed(now: Timestamp) -> u64 {
@@ -31,8 +31,7 @@ impl Plan {
         &mut self,
         current: impl Iterator<Item = &'a RecordedCell>,
     ) {
-        let failing = current.filter(|it| Gate::Fail.objects_to(it));
-        let failing = failing.filter_map(|it| it.cell.finding.runtime());
+        let failing = current.filter(|it| it.is_failing()).filter_map(RecordedCell::runtime);
         let failing: Vec<_> = failing.filter(|it| it.verdict.fresh_seed).collect();
         for group in &mut self.groups {
             let own = failing.iter().filter(|cell| {

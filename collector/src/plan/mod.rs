@@ -79,7 +79,7 @@ impl Plan {
     fn new(job: Job, config: &Config) -> Result<Self, PlanError> {
         let Job { selection, oracle, .. } = &job;
         let lookup = KernelLookup::new(config);
-        let mut own = config.kernels().to_vec();
+        let mut own = config.kernels.clone();
         if !selection.kernels.is_empty() {
             own = selection.kernels.iter().filter_map(|name| lookup.own(name)).collect();
             own.sort_by(|a, b| a.name.cmp(&b.name));
@@ -132,7 +132,7 @@ impl Plan {
             });
         }
         // Generators alone make a run where nothing asks for a kernel to be run.
-        let has_kernels = config.runs_built_in() || !config.kernels().is_empty();
+        let has_kernels = config.runs_built_in() || !config.kernels.is_empty();
         let asks_for_kernels =
             match selection.kernels.as_slice() {
                 [] => has_kernels,

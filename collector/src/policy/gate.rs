@@ -29,7 +29,7 @@ pub struct Owed {
 impl Owed {
     /// Whether a cell is amber only for bits of zeros and NaNs that its kernel never promised.
     pub(crate) fn excuses(&self, recorded: &RecordedCell) -> bool {
-        recorded.cell.finding.runtime().is_some_and(|cell| {
+        recorded.runtime().is_some_and(|cell| {
             (recorded.outcome, cell.suite, cell.variant)
                 == (Outcome::Close, Some(Suite::Special), None)
                 && self.on_default_suites.contains(&cell.kernel)
@@ -47,9 +47,8 @@ impl Owed {
             let is_its = |it: &RuntimeCell| it.variant.is_none() && it.kernel == *name;
             let own = || cells.iter().filter(|it| it.cell.finding.runtime().is_some_and(is_its));
             let help = " To leave a kernel out on this host, choose the others with --backend or --kernel.";
-            unmet.extend(
-                own().filter(|it| it.outcome == Outcome::Skipped).map(|it| described(it) + help),
-            );
+            let skipped = own().filter(|it| it.outcome == Outcome::Skipped);
+            unmet.extend(skipped.map(|it| described(it) + help));
             let is_blind = |it: &RecordedCell| {
                 matches!(it.outcome, Outcome::Inconclusive | Outcome::Error)
                     && !waived.contains(&it.id)
@@ -65,9 +64,7 @@ impl Owed {
 
 impl Gate {
     pub(crate) fn objects_to(self, recorded: &RecordedCell) -> bool {
-        let worst_allowed =
-            if self == Self::Open { Outcome::Identical } else { Outcome::Inconclusive };
-        recorded.outcome > worst_allowed || recorded.cell.finding.is_suspected()
+        recorded.is_failing() || (self == Self::Open && recorded.outcome > Outcome::Identical)
     }
 }
 

@@ -57,10 +57,8 @@ impl Review {
         let waived = WaiverStanding::covered(&self.waivers);
         let offenders = cells.iter().filter(|it| gate.objects_to(it) && !waived.contains(&it.id));
         let offenders = offenders.filter(|it| owed.is_none_or(|owed| !owed.excuses(it)));
-        offenders
-            .map(described)
-            .chain(owed.iter().flat_map(|it| it.unmet(cells, &waived)))
-            .collect()
+        let unmet = owed.iter().flat_map(|it| it.unmet(cells, &waived));
+        offenders.map(described).chain(unmet).collect()
     }
 
     /// The same for the gate on regressions.

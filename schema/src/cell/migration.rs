@@ -52,6 +52,13 @@ pub struct Texts {
     pub after_context: Vec<Id>,
 }
 
+impl Texts {
+    /// The ids of all its entries.
+    pub fn parts(&self) -> impl Iterator<Item = &Id> {
+        [&self.before, &self.after, &self.before_context, &self.after_context].into_iter().flatten()
+    }
+}
+
 impl MigrationCell {
     /// The generators of the built-in kernels' texts.
     pub const BUILT_IN_GENERATORS: [&str; 3] = ["wgsl", "msl", "cuda"];

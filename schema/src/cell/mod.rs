@@ -232,12 +232,14 @@ impl Cell {
 }
 
 /// The part of a cell that belongs to its axis.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema, derive_more::From)]
 #[serde(tag = "axis", rename_all = "snake_case")]
 pub enum Finding {
     /// A kernel was run.
+    #[from(RuntimeCell)]
     Runtime(Box<RuntimeCell>),
     /// A kernel's text was emitted.
+    #[from(MigrationCell)]
     Migration(Box<MigrationCell>),
 }
 

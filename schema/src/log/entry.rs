@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Cell, Delivery, Excerpt, Finding, Hash, Id, Pin, Retirement, RunClosing, RunOpening, Shard,
-    SignerChange, TokenGrant, TokenRevocation, Verdict, Waiver, WaiverLift,
+    SignerChange, Texts, TokenGrant, TokenRevocation, Verdict, Waiver, WaiverLift,
 };
 
 /// The version of the ledger and export formats that this release writes.
@@ -85,9 +85,7 @@ impl Entry {
                 Vec::from_iter(cell.verdict.sample)
             }
             Self::Cell(Cell { finding: Finding::Migration(cell), .. }) => {
-                let sides = (cell.texts.iter())
-                    .flat_map(|it| [&it.before, &it.after, &it.before_context, &it.after_context]);
-                sides.flatten().copied().chain(cell.pin).collect()
+                cell.texts.iter().flat_map(Texts::parts).copied().chain(cell.pin).collect()
             }
             Self::Pin(pin) => pin.files.iter().flat_map(|file| file.text.clone()).collect(),
             _ => Vec::new(),

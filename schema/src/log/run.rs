@@ -88,6 +88,11 @@ impl RunOpening {
         self.profile.starts_with(Self::IMPORT)
     }
 
+    /// Its profile, without the digest that an import's ends in.
+    pub fn profile_name(&self) -> &str {
+        if self.is_import() { "import" } else { &self.profile }
+    }
+
     /// Whether it is a collection or a sweep, and not an import or a saved check.
     pub fn runs_kernels(&self) -> bool {
         self.profile == SWEEP || self.profile.parse::<Profile>().is_ok()

@@ -5,7 +5,6 @@ use congruence_collector::{Collected, Job, Progress, Review, Selection};
 use congruence_ledger::Ledger;
 use congruence_runners::Cleanup;
 use congruence_schema::{Axis, Outcome, Profile, UnknownName};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::params::RunKernel;
@@ -26,13 +25,14 @@ pub async fn run(
     asked: RunKernel,
     progress: impl FnMut(Progress),
 ) -> anyhow::Result<Value> {
-    let names = names(&context)?;
+    let file = context.config.file.as_ref().context(
+        "the server's working folder has no congruence.toml\nhelp: `congruence init` writes one",
+    )?;
+    let names = context.config.kernel_names();
+    ensure!(!names.is_empty(), "{} has no [[kernel]]", file.display());
     let Some(kernel) = asked.kernel else { return Ok(json!({ "kernels": names })) };
     // A plan would also take the name of a built-in kernel, or of PyTorch.
-    ensure!(
-        names.contains(&kernel),
-        UnknownName::new("kernel", &kernel, names.iter().map(String::as_str))
-    );
+    ensure!(names.contains(&kernel.as_str()), UnknownName::new("kernel", &kernel, names));
     Seed::fixed(&asked.seed.to_string())?;
     let selection = Selection {
         axis: Some(Axis::Runtime),
@@ -55,25 +55,6 @@ pub async fn run(
     let review = Review::of(&collected, Vec::new(), &ledger).await?;
     ledger.close().await;
     Ok(answer(&kernel, &collected, &FailOn::Fail.rule(&review, &collected.cells, owed.as_ref())))
-}
-
-/// Those of the config's `[[kernel]]` tables, which `Config` keeps to itself.
-fn names(context: &Context) -> anyhow::Result<Vec<String>> {
-    #[derive(Deserialize)]
-    struct Document {
-        #[serde(default)]
-        kernel: Vec<Table>,
-    }
-    #[derive(Deserialize)]
-    struct Table {
-        name: String,
-    }
-    let file = context.config.file(context.config_file.as_deref()).context(
-        "the server's working folder has no congruence.toml\nhelp: `congruence init` writes one",
-    )?;
-    let tables = toml::from_str::<Document>(&std::fs::read_to_string(&file)?)?.kernel;
-    ensure!(!tables.is_empty(), "{} has no [[kernel]]", file.display());
-    Ok(tables.iter().map(|it| Vec::from_iter(it.name.split_whitespace()).join(" ")).collect())
 }
 
 fn answer(kernel: &str, Collected { run, cells }: &Collected, ruling: &Ruling) -> Value {

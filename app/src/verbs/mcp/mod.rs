@@ -8,17 +8,13 @@ mod tools;
 
 use anyhow::Context as _;
 use congruence_collector::Config;
-use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{
     Implementation, ListResourceTemplatesResult, ListResourcesResult, PaginatedRequestParams,
-    PromptMessage, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
-    ResourceContents, ServerCapabilities, ServerConfig,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ResourceContents,
+    ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
-use rmcp::{
-    ErrorData, RoleServer, ServerHandler, ServiceExt, prompt, prompt_handler, prompt_router,
-    tool_handler,
-};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt, prompt_handler, tool_handler};
 
 use crate::args::Shared;
 use crate::context::block_on;
@@ -50,33 +46,7 @@ struct Server {
     shared: Shared,
 }
 
-#[prompt_router]
 impl Server {
-    /// Find out why a kernel of the config fails, and edit it until it agrees.
-    #[prompt]
-    async fn fix_kernel(&self, Parameters(asked): Parameters<prompts::Fix>) -> Vec<PromptMessage> {
-        prompts::fix(asked)
-    }
-
-    /// Write a kernel for another backend, add it to the config, and check it.
-    #[prompt]
-    async fn port_kernel(
-        &self,
-        Parameters(asked): Parameters<prompts::Port>,
-    ) -> Result<Vec<PromptMessage>, ErrorData> {
-        let ported = self.config().and_then(|config| prompts::port(asked, &config));
-        ported.map_err(|why| ErrorData::invalid_params(format!("{why:#}"), None))
-    }
-
-    /// Say what a cell of the ledger means, and what to do about it.
-    #[prompt]
-    async fn explain_cell(
-        &self,
-        Parameters(asked): Parameters<prompts::Explain>,
-    ) -> Vec<PromptMessage> {
-        prompts::explain(asked)
-    }
-
     fn config(&self) -> anyhow::Result<Config> {
         Ok(Config::load(self.shared.config.as_deref())?)
     }

@@ -2,11 +2,16 @@
 
 use congruence_collector::Config;
 use congruence_schema::Backend;
+use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{PromptMessage, Role};
+use rmcp::{ErrorData, prompt, prompt_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Server;
 use crate::verbs::ops;
+
+type Messages = Vec<PromptMessage>;
 
 /// The loop that both fixing and porting end in.
 const LOOP: &str = "\
@@ -20,13 +25,13 @@ get a pass. A kernel that was skipped has not been checked: say so, and stop. Ce
 are correct, and differ from the oracle only within the tolerance.";
 
 #[derive(Debug, Deserialize, JsonSchema)]
-pub struct Fix {
+struct Fix {
     /// The name of a [[kernel]] in the config.
     kernel: String,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-pub struct Port {
+struct Port {
     /// The op that the kernel computes, such as softmax.
     op: String,
     /// Where the port will run: cpu, cuda, metal or webgpu.
@@ -36,20 +41,48 @@ pub struct Port {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-pub struct Explain {
+struct Explain {
     /// The id of a cell in the ledger, or its first six digits or more.
     cell: String,
 }
 
-pub fn fix(Fix { kernel }: Fix) -> Vec<PromptMessage> {
-    said(format!(
-        "Fix the kernel {kernel:?}. Its [[kernel]] table in Congruence's config names its source and \
-         its op, and the resource congruence://ops/NAME defines that op.\n\n{LOOP}\n\n\
-         End by saying what the fault was, and what you changed."
-    ))
+#[prompt_router(vis = "pub(super)")]
+impl Server {
+    /// Find out why a kernel of the config fails, and edit it until it agrees.
+    #[prompt]
+    async fn fix_kernel(&self, Parameters(Fix { kernel }): Parameters<Fix>) -> Messages {
+        said(format!(
+            "Fix the kernel {kernel:?}. Its [[kernel]] table in Congruence's config names its source and \
+             its op, and the resource congruence://ops/NAME defines that op.\n\n{LOOP}\n\n\
+             End by saying what the fault was, and what you changed."
+        ))
+    }
+
+    /// Write a kernel for another backend, add it to the config, and check it.
+    #[prompt]
+    async fn port_kernel(
+        &self,
+        Parameters(asked): Parameters<Port>,
+    ) -> Result<Messages, ErrorData> {
+        let ported = self.config().and_then(|config| port(asked, &config));
+        ported.map_err(|why| ErrorData::invalid_params(format!("{why:#}"), None))
+    }
+
+    /// Say what a cell of the ledger means, and what to do about it.
+    #[prompt]
+    async fn explain_cell(&self, Parameters(Explain { cell }): Parameters<Explain>) -> Messages {
+        said(format!(
+            "Explain the cell {cell:?} to a kernel engineer. Get it from query_ledger by its id. Say what \
+             ran against which oracle, what the verdict is, and which side is further from truth. Then \
+             give each cause with its evidence and remedy, and say whether it is proven or only likely. \
+             The resource congruence://zoo lists small examples of the causes.\n\n\
+             Only `identical` means the same bits, and `close` is within the tolerance. A cell that is \
+             `skipped`, `inconclusive` or an `error` shows nothing of the kernel's numbers. Change no file."
+        ))
+    }
 }
 
-pub fn port(asked: Port, config: &Config) -> anyhow::Result<Vec<PromptMessage>> {
+fn port(asked: Port, config: &Config) -> anyhow::Result<Messages> {
     let (op, backend) = (config.op(&asked.op)?, asked.backend.parse::<Backend>()?);
     let source = asked.source.filter(|it| !it.is_empty());
     let source = source.map_or(format!("the op {op}"), |it| format!("the kernel {it:?}"));
@@ -71,17 +104,6 @@ pub fn port(asked: Port, config: &Config) -> anyhow::Result<Vec<PromptMessage>> 
     )))
 }
 
-pub fn explain(Explain { cell }: Explain) -> Vec<PromptMessage> {
-    said(format!(
-        "Explain the cell {cell:?} to a kernel engineer. Get it from query_ledger by its id. Say what \
-         ran against which oracle, what the verdict is, and which side is further from truth. Then \
-         give each cause with its evidence and remedy, and say whether it is proven or only likely. \
-         The resource congruence://zoo lists small examples of the causes.\n\n\
-         Only `identical` means the same bits, and `close` is within the tolerance. A cell that is \
-         `skipped`, `inconclusive` or an `error` shows nothing of the kernel's numbers. Change no file."
-    ))
-}
-
-fn said(text: String) -> Vec<PromptMessage> {
+fn said(text: String) -> Messages {
     vec![PromptMessage::new_text(Role::User, text)]
 }

@@ -5,9 +5,8 @@ use std::cmp::Reverse;
 use anyhow::{Context as _, anyhow};
 use congruence_collector::Progress;
 use congruence_ledger::Ledger;
-use congruence_numerics::Op;
 use congruence_numerics::zoo::Specimen;
-use congruence_numerics::{Checked, FilesChecked};
+use congruence_numerics::{Checked, FilesChecked, Op};
 use congruence_schema::{Filter, RecordedCell, Summary};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock, ProgressNotificationParam};
@@ -17,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::params::{Compare, Query, RunKernel, RunSpecimen};
 use super::{Server, kernel, off_the_runtime};
-use crate::context::Context;
+use crate::context::{Context, closing};
 use crate::verbs::{check, ops, zoo};
 
 const DEFAULT_LIMIT: usize = 20;
@@ -65,18 +64,12 @@ impl Server {
     async fn check(&self, Parameters(files): Parameters<Compare>) -> CallToolResult {
         answer(self.compare(files).await.and_then(|(context, result)| {
             let cells = result.tensors().iter().map(|checked| checked.cell.clone()).collect();
-            let run = context.collector()?.run_of(cells);
+            let mut shown = context.collector()?.run_of(cells).cells;
             // Whole cells for every tensor of a model would flood an agent's context.
-            let shown = match &result {
-                FilesChecked::One(_) => run.cells,
-                FilesChecked::Many(dump) => {
-                    let first = dump.first_divergent().map(|first| &*first.cell.kernel);
-                    run.cells
-                        .into_iter()
-                        .filter(|recorded| Some(recorded.cell.finding.kernel()) == first)
-                        .collect()
-                }
-            };
+            if let FilesChecked::Many(dump) = &result {
+                let first = dump.first_divergent().map(|first| &*first.cell.kernel);
+                shown.retain(|recorded| Some(recorded.cell.finding.kernel()) == first);
+            }
             let mut data = check::as_json(&result, &shown);
             data["agrees"] = result.agrees().into();
             Ok((Some(result.to_string()), data))
@@ -123,40 +116,28 @@ impl Server {
     /// Run a small kernel with one known fault through the diagnosis, to see what that cause looks
     /// like. With no name, list the specimens.
     #[tool(annotations(read_only_hint = true))]
-    async fn run_specimen(
-        &self,
-        Parameters(RunSpecimen { name, seed }): Parameters<RunSpecimen>,
-    ) -> CallToolResult {
-        let Some(name) = name else {
-            let listed = |one: Specimen| json!({ "name": one.name, "planted": one.cause, "story": one.story });
-            return answer(Ok((
-                None,
-                json!({ "specimens": Specimen::all().into_iter().map(listed).collect::<Vec<_>>() }),
-            )));
+    async fn run_specimen(&self, Parameters(asked): Parameters<RunSpecimen>) -> CallToolResult {
+        let Some(name) = asked.name else {
+            let brief =
+                |it: &Specimen| json!({ "name": it.name, "planted": it.cause, "story": it.story });
+            let all = Vec::from_iter(Specimen::all().iter().map(brief));
+            return answer(Ok((None, json!({ "specimens": all }))));
         };
-        answer(
-            off_the_runtime(move || {
-                let specimen = Specimen::named(&name)?;
-                let checked = specimen.run(seed).check();
-                Ok((
-                    Some(format!("{}\n\n{checked}", specimen.story)),
-                    zoo::as_json(&specimen, &checked),
-                ))
-            })
-            .await,
-        )
+        let ran = off_the_runtime(move || {
+            let specimen = Specimen::named(&name)?;
+            let checked = specimen.run(asked.seed).check();
+            let text = format!("{}\n\n{checked}", specimen.story);
+            Ok((Some(text), zoo::as_json(&specimen, &checked)))
+        });
+        answer(ran.await)
     }
 
     /// List the ledger's current cells, worst first, each in a sentence with its first cause; or get
     /// one whole cell by its id.
     #[tool(annotations(read_only_hint = true))]
     async fn query_ledger(&self, Parameters(query): Parameters<Query>) -> CallToolResult {
-        let found = async {
-            let ledger = Ledger::open(&self.shared.ledger).await?;
-            let found = look_up(&ledger, query).await;
-            ledger.close().await;
-            found
-        };
+        let ask = async |ledger: &Ledger| look_up(ledger, query).await;
+        let found = async { closing(Ledger::open(&self.shared.ledger).await?, ask).await };
         answer(found.await.map(|data| (None, data)))
     }
 
@@ -169,12 +150,8 @@ impl Server {
 
 async fn look_up(ledger: &Ledger, query: Query) -> anyhow::Result<Value> {
     if let Some(id) = query.id {
-        return Ok(json!(
-            ledger
-                .cell(ledger.id_of(&id).await?)
-                .await?
-                .with_context(|| format!("there is no cell {id}"))?
-        ));
+        let cell = ledger.cell(ledger.id_of(&id).await?).await?;
+        return Ok(json!(cell.with_context(|| format!("there is no cell {id}"))?));
     }
     let cells = ledger.snapshot().await?.cells;
     let filters =
@@ -198,9 +175,8 @@ async fn look_up(ledger: &Ledger, query: Query) -> anyhow::Result<Value> {
     };
     let page = matching.iter().skip(query.offset).take(query.limit.unwrap_or(DEFAULT_LIMIT));
     let summary = Summary::of(matching.iter().copied());
-    Ok(
-        json!({ "total": matching.len(), "summary": summary, "cells": page.map(brief).collect::<Vec<_>>() }),
-    )
+    let cells = Vec::from_iter(page.map(brief));
+    Ok(json!({ "total": matching.len(), "summary": summary, "cells": cells }))
 }
 
 /// The data, with a text for clients that show only that: the report if there is one, else the data.
@@ -208,9 +184,8 @@ async fn look_up(ledger: &Ledger, query: Query) -> anyhow::Result<Value> {
 fn answer(result: anyhow::Result<(Option<String>, Value)>) -> CallToolResult {
     match result {
         Ok((text, data)) => {
-            let mut result = CallToolResult::success(vec![ContentBlock::text(
-                text.unwrap_or_else(|| data.to_string()),
-            )]);
+            let text = text.unwrap_or_else(|| data.to_string());
+            let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
             result.structured_content = Some(data);
             result
         }

@@ -72,7 +72,7 @@ fn row(
         });
     let schedule = beat.and_then(|it| it.schedule.clone()).map(|it| view! { <code>{it}</code> });
     let last = last.map_or("–".into_any(), |it| {
-        let all = view! { {run::profile(it)}" · "<a href=link("/runs", [("collector", name)])>"all runs"</a> };
+        let all = view! { {it.opening.profile_name().to_owned()}" · "<a href=link("/runs", [("collector", name)])>"all runs"</a> };
         two_lines(view! { {links::run(it.id)}" "{run::state(it)} }, all)
     });
     let runtime = cells.iter().filter_map(|it| it.runtime());

@@ -28,7 +28,7 @@ pub(crate) async fn page(
     let id = run.id.to_string();
     let title = format!("Run {id:.8}");
     Ok(Page::new(&title, run::refresh(std::slice::from_ref(run))).render(|| {
-        let about = view! { {format!("{} on {}, ", run::profile(run), run.opening.collector)}{run::state(run)}"." };
+        let about = view! { {format!("{} on {}, ", run.opening.profile_name(), run.opening.collector)}{run::state(run)}"." };
         let actions = view! {
             <a class="button" href=format!("/diff?after={id}")>"Compare with the run before"</a>
             {(!cells.is_empty()).then(|| downloads([("run", &*id)].into_iter().chain(selection.choices())))}

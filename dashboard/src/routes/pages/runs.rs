@@ -72,7 +72,7 @@ fn row((record, tally): &(RunRecord, Option<Tally>)) -> Vec<AnyView> {
     vec![
         two_lines(links::run(*id), exactly(opening.started_at)),
         two_lines(collector, token),
-        two_lines(run::profile(run), seed),
+        two_lines(opening.profile_name().to_owned(), seed),
         two_lines(run::state(run), took),
         figure(Some(run.recorded_cells)),
         tally.as_ref().map_or("counting…".into_any(), mark::counts),

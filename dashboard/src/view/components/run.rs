@@ -30,16 +30,12 @@ pub(crate) fn state(run: &Run) -> AnyView {
     }
 }
 
-/// An import's profile ends in a digest.
-pub(crate) fn profile(run: &Run) -> String {
-    if run.opening.is_import() { "import".to_owned() } else { run.opening.profile.clone() }
-}
-
 /// Enough to pick it from a list.
 pub(crate) fn title(run: &Run) -> String {
     let when = run.opening.started_at.strftime("%Y-%m-%d %H:%M");
     let (cells, id) = (grouped(run.recorded_cells), run.id.to_string());
-    format!("{when} · {} · {} · {cells} cells · {id:.8}", run.opening.collector, profile(run))
+    let (collector, profile) = (&run.opening.collector, run.opening.profile_name());
+    format!("{when} · {collector} · {profile} · {cells} cells · {id:.8}")
 }
 
 pub(crate) fn environment(run: &Run) -> AnyView {
@@ -51,7 +47,8 @@ pub(crate) fn environment(run: &Run) -> AnyView {
         ("Commit", or_dash(build.commit.as_ref())),
         ("Executable", or_dash(build.executable_sha256.as_ref())),
     ];
-    let started = format!(", {}, started {}", profile(run), exactly(run.opening.started_at));
+    let started =
+        format!(", {}, started {}", run.opening.profile_name(), exactly(run.opening.started_at));
     let which = ("Run", view! { {links::run(run.id)}{started} }.into_any());
     let lines = [which].into_iter().chain(lines.map(|(name, value)| (name, fact(value))));
     panel(if run.opening.is_import() { "Imported on" } else { "Environment" }, definitions(lines))
