@@ -33,14 +33,10 @@ fn create(path: &Path, text: &str) -> Result<(), InitError> {
         draft.file().write_all(text.as_bytes())?;
         draft.create()
     });
-    written.map_err(|error| InitError {
-        path: path.to_owned(),
-        problem: match error.kind() {
-            io::ErrorKind::AlreadyExists => {
-                "it is there already\nhelp: move it away, or run `init` in another folder"
-                    .to_owned()
-            }
-            _ => error.to_string(),
-        },
-    })
+    let taken = "it is there already\nhelp: move it away, or run `init` in another folder";
+    let problem = |error: io::Error| match error.kind() {
+        io::ErrorKind::AlreadyExists => taken.to_owned(),
+        _ => error.to_string(),
+    };
+    written.map_err(|error| InitError { path: path.to_owned(), problem: problem(error) })
 }

@@ -50,9 +50,13 @@ fn is_litter(name: &str) -> bool {
 
 /// A text that changes when a file does.
 pub(crate) fn content(path: &Path, stamp: FileVersion) -> String {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_HASHED).read_to_end(&mut bytes)) {
-        Ok(count) if (count as u64) < MAX_HASHED => Hash::of(bytes).to_string(),
+    match read_at_most(path, MAX_HASHED) {
+        Ok(bytes) if (bytes.len() as u64) < MAX_HASHED => Hash::of(bytes).to_string(),
         _ => format!("{stamp:?}"),
     }
+}
+
+pub(crate) fn read_at_most(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit).read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -12,9 +12,8 @@ mod sync;
 mod verify;
 
 pub use export::{ExportFilter, ExportFormat, LeftOut, export_schema};
-pub use log::inclusion::Inclusion;
 pub use log::loose_run::{LooseRun, now};
-pub use log::receipt::Receipt;
+pub use log::proofs::{Inclusion, Receipt};
 pub use log::recent::RecentRuns;
 pub use query::breaks::Tracker;
 pub use query::standing::{BreakFlags, Standing};

@@ -21,10 +21,8 @@ impl Kernel {
         let on = |backend| {
             Variant::ALL.iter().filter_map(move |&variant| Self::of(op, backend, variant))
         };
-        [Backend::Cpu, Backend::Webgpu, Backend::Metal, Backend::Cuda]
-            .into_iter()
-            .flat_map(on)
-            .collect()
+        let backends = [Backend::Cpu, Backend::Webgpu, Backend::Metal, Backend::Cuda];
+        backends.into_iter().flat_map(on).collect()
     }
 
     /// One of those.

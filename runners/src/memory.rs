@@ -31,10 +31,8 @@ impl Memory {
     /// `outputs` are what each of the op's holds at first.
     pub(crate) fn new(call: &Call, outputs: &[Tensor]) -> Self {
         let inputs = call.kernel_inputs().map(|(name, x)| Buffer::new(name, x, BESIDE_INPUTS));
-        let outputs = call
-            .outputs()
-            .zip(outputs)
-            .map(|((name, ..), x)| Buffer::new(name, Some(x), BESIDE_OUTPUT));
+        let outputs = call.outputs().zip(outputs);
+        let outputs = outputs.map(|((name, ..), x)| Buffer::new(name, Some(x), BESIDE_OUTPUT));
         Self { buffers: inputs.chain(outputs).collect(), inputs: call.kernel_inputs().count() }
     }
 
@@ -45,9 +43,7 @@ impl Memory {
     /// The hash of each input that was given, as it now is.
     pub(crate) fn input_hashes(&self) -> BTreeMap<String, String> {
         let inputs = self.buffers[..self.inputs].iter().filter(|buffer| buffer.given);
-        inputs
-            .map(|buffer| (buffer.name.to_owned(), Hash::of(buffer.tensor()).to_string()))
-            .collect()
+        inputs.map(|it| (it.name.to_owned(), Hash::of(it.tensor()).to_string())).collect()
     }
 
     pub(crate) fn breaches(&self) -> Vec<Breach> {

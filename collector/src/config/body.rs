@@ -35,12 +35,10 @@ impl Table {
 
         if let Some(file) = &self.library {
             let (path, args) = (path(file), self.arguments());
-            let (each_row, returns) =
-                (value(&self.each_row) == Some(&true), value(&self.returns).copied());
-            Ok((
-                Body::Library(LibraryProgram { path, entry, args, each_row, returns }),
-                Backend::Cpu,
-            ))
+            let each_row = value(&self.each_row) == Some(&true);
+            let returns = value(&self.returns).copied();
+            let program = LibraryProgram { path, entry, args, each_row, returns };
+            Ok((Body::Library(program), Backend::Cpu))
         } else if let Some(file) = &self.wgsl {
             let entry = value(&self.entry).map_or("main", String::as_str).to_owned();
             Ok((text(file, Language::Wgsl, entry)?, Backend::Webgpu))

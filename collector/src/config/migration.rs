@@ -92,9 +92,8 @@ impl TryFrom<Name> for GeneratorName {
 impl TryFrom<WrittenGenerator> for Generator {
     type Error = String;
 
-    fn try_from(
-        WrittenGenerator { label, command, file }: WrittenGenerator,
-    ) -> Result<Self, String> {
+    fn try_from(written: WrittenGenerator) -> Result<Self, String> {
+        let WrittenGenerator { label, command, file } = written;
         let (origin, named) = match (command.as_deref(), file) {
             (Some([program, args @ ..]), None) if !program.is_empty() => {
                 (Origin::Command { program: program.into(), args: args.to_vec() }, program.clone())

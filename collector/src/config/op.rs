@@ -27,17 +27,14 @@ impl OpTable {
     pub(super) fn declare(&self, registry: &mut Registry) -> Result<(), Mistake> {
         let texts =
             |list: &[Spanned<String>]| Vec::from_iter(list.iter().map(|it| it.get_ref().clone()));
-        let sizes = value(&self.sizes)
-            .into_iter()
-            .flatten()
-            .map(|(name, size)| (name.clone(), size.text()));
+        let sizes = value(&self.sizes).into_iter().flatten();
         let declared = registry.declare(Declaration {
             name: self.name.get_ref().trim().to_owned(),
             description: self.description.clone(),
             inputs: self.inputs.as_deref().map_or(vec!["x".to_owned()], texts),
             outputs: texts(&self.outputs),
             attributes: value(&self.attributes).cloned().unwrap_or_default(),
-            sizes: sizes.collect(),
+            sizes: sizes.map(|(name, size)| (name.clone(), size.text())).collect(),
             formula: Some(self.formula.get_ref().clone()),
         });
         declared.map(drop).map_err(|DeclarationError { part, problem }| {

@@ -157,11 +157,7 @@ impl Table {
         }
     }
 
-    pub(super) fn check_oracle(
-        &self,
-        kernel: &UserKernel,
-        lookup: &KernelLookup,
-    ) -> Result<(), Mistake> {
+    pub fn check_oracle(&self, kernel: &UserKernel, lookup: &KernelLookup) -> Result<(), Mistake> {
         let Some(name) = &self.oracle else { return Ok(()) };
         let oracle = lookup.oracle(name.get_ref(), Some(kernel.backend), true);
         let oracle = oracle.map_err(|error| name.refuse(error))?;

@@ -13,11 +13,7 @@ use super::table::{Key, Shape, Table, value};
 use crate::kernels::UserOp;
 
 impl Table {
-    pub(super) fn user_ops(
-        &self,
-        config: &Config,
-        tables: &[Self],
-    ) -> Result<Vec<UserOp>, Mistake> {
+    pub fn user_ops(&self, config: &Config, tables: &[Self]) -> Result<Vec<UserOp>, Mistake> {
         let (listed, ops) = (self.listed()?, self.ops(config));
         let at = Spanned::new(self.op.as_ref().map_or(self.name.span(), Spanned::span), ());
         if ops.is_empty() {
@@ -28,10 +24,8 @@ impl Table {
                 return Err(at.refuse(format!("{name} is listed twice")));
             }
             let peers = || tables.iter().filter(|table| table.ops(config).contains(name));
-            let source = [self]
-                .into_iter()
-                .chain(peers())
-                .find(|it| it.inputs.is_some() || it.output.is_some());
+            let describes = |it: &&Self| it.inputs.is_some() || it.output.is_some();
+            let source = [self].into_iter().chain(peers()).find(describes);
             let is_shared = peers().count() > 1 && self.torch.is_none();
             let known = if self.torch.is_some() { name.parse() } else { config.registry.get(name) };
             match known {

@@ -138,7 +138,7 @@ impl DeviceRunner {
         }
         let observed = run(worker, program)?;
         *time_outs = match &observed {
-            Err(fault) if fault.timed_out() => *time_outs + 1,
+            Err(fault) if fault.timed_out => *time_outs + 1,
             _ => 0,
         };
         // What went through the canaries of a process's own memory may have gone further.

@@ -37,6 +37,7 @@ pub struct Delivered {
     pub clock_behind_seconds: Option<u64>,
 }
 
+#[derive(derive_more::Display)]
 enum Failure {
     /// The server will not take this request, and may take another.
     Refused(String),
@@ -53,10 +54,9 @@ pub async fn announce(
     remote: Option<&Remote>,
 ) -> Result<(), String> {
     let noted = ledger.beat(heartbeat, None).await.map_err(|error| error.to_string());
-    match remote {
-        Some(remote) => remote.beat(heartbeat).await.and(noted),
-        None => noted,
-    }
+    let Some(remote) = remote else { return noted };
+    let answered = remote.request("heartbeats", json!(heartbeat).to_string().into()).await;
+    answered.map_err(|why| why.to_string()).and(noted)
 }
 
 impl Remote {
@@ -99,9 +99,8 @@ impl Remote {
             while is_whole && let Some(parcel) = ledger.next_parcel(run).await? {
                 match self.send(&parcel).await {
                     Ok((checkpoint, lead)) => {
-                        done.clock_behind_seconds = lead
-                            .filter(|&it| it > CLOCK_SKEW.unsigned_abs())
-                            .map(|it| it.as_secs());
+                        let lead = lead.filter(|&it| it > CLOCK_SKEW.unsigned_abs());
+                        done.clock_behind_seconds = lead.map(|it| it.as_secs());
                         ledger.delivered(&parcel).await?;
                         done.checkpoint = Some(checkpoint);
                     }
@@ -127,13 +126,6 @@ impl Remote {
             if is_whole { &mut done.delivered } else { &mut done.queued }.push(run);
         }
         Ok(done)
-    }
-
-    async fn beat(&self, heartbeat: &Heartbeat) -> Result<(), String> {
-        let answered = self.request("heartbeats", json!(heartbeat).to_string().into()).await;
-        answered
-            .map(drop)
-            .map_err(|(Failure::Refused(why) | Failure::Forbidden(why) | Failure::Closed(why))| why)
     }
 
     /// Gives the server's checkpoint, and how far its clock is ahead.

@@ -1,7 +1,5 @@
 //! What a user's kernel runs, read afresh for each run.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use congruence_runners::{
@@ -9,6 +7,8 @@ use congruence_runners::{
     workgroup_size,
 };
 use congruence_schema::{Hash, grouped};
+
+use crate::walk::read_at_most;
 
 /// A source goes whole into the header of each request.
 pub(super) const MAX_SOURCE: u64 = 2 << 20;
@@ -51,15 +51,11 @@ impl Body {
                 let bytes = file.as_deref().map(|file| read(file, MAX_SOURCE)).transpose()?;
                 return Ok((Program::Command, bytes.map(Hash::of)));
             }
-            Self::Text { path, language, launch, block, shared_bytes } => (
-                path,
-                language,
-                launch.clone(),
-                block.clone().unwrap_or_default(),
-                shared_bytes.clone(),
-            ),
+            Self::Text { path, language, launch, block, shared_bytes } => {
+                (path, language, launch.clone(), block.clone(), shared_bytes.clone())
+            }
         };
-        let bytes = read(path, MAX_SOURCE)?;
+        let (bytes, block) = (read(path, MAX_SOURCE)?, block.unwrap_or_default());
         let source = congruence_schema::without_bom(&String::from_utf8_lossy(&bytes)).to_owned();
         if source.contains('\0') {
             return Err(format!("{} is not UTF-8 text: it holds a zero byte.", path.display()));
@@ -107,8 +103,5 @@ pub(super) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
         }
         _ => {}
     }
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
-    read.map_err(|error| problem(error.to_string()))?;
-    Ok(bytes)
+    read_at_most(path, limit).map_err(|error| problem(error.to_string()))
 }

@@ -97,10 +97,8 @@ fn imported(line: &str) -> Vec<String> {
         _ => Vec::new(),
     };
     let paths = modules.iter().map(|it| it.trim_start_matches('.').replace('.', "/"));
-    paths
-        .filter(|it| !it.is_empty())
-        .flat_map(|it| [format!("{it}.py"), format!("{it}/__init__.py")])
-        .collect()
+    let files = |path: String| [format!("{path}.py"), format!("{path}/__init__.py")];
+    paths.filter(|it| !it.is_empty()).flat_map(files).collect()
 }
 
 #[cfg(test)]

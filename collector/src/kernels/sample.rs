@@ -30,7 +30,7 @@ pub(crate) struct Given {
 }
 
 impl Sample {
-    pub(crate) fn op(&self) -> &str {
+    pub(crate) fn op(&self) -> &'static str {
         match self {
             Self::Drawn(case) => case.op().as_str(),
             Self::Read { .. } | Self::Swept(_) => self.given().call.op().as_str(),

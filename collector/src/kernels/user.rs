@@ -96,12 +96,7 @@ impl UserKernel {
     }
 
     /// The cases of one of its ops. This reads its input files.
-    pub(crate) fn samples(
-        &self,
-        op: &UserOp,
-        profile: Profile,
-        seed: u64,
-    ) -> Result<Vec<Sample>, String> {
+    pub fn samples(&self, op: &UserOp, profile: Profile, seed: u64) -> Result<Vec<Sample>, String> {
         let cases = if self.draws { op.drawn(profile, seed)? } else { Vec::new() };
         let mut samples = Vec::from_iter(cases.into_iter().map(Sample::Drawn));
         for files in &self.files {

@@ -116,7 +116,7 @@ impl Unit {
 
         let text = self.source.as_deref().map(|source| self.generator.emit(source)).transpose();
         let emitted = text.as_ref().map(|it| it.as_ref().map(|text| Hash::of(text).to_string()));
-        let lowered = self.generator == Generator::MSL;
+        let (lowered, naga) = (self.generator == Generator::MSL, &self.pinned_naga);
         let (status, reason) = match (&self.pinned, &emitted) {
             (_, Err(why)) => (Error, Some(format!("Nothing was emitted: {why}"))),
             (_, Ok(None)) => {
@@ -125,13 +125,12 @@ impl Unit {
             (None, _) => {
                 (Added, Some("This build has the kernel, and it is not pinned.".to_owned()))
             }
-            _ if lowered && self.pinned_naga != NAGA_VERSION => (
-                Diverged,
-                Some(format!(
-                    "It was pinned under naga {}, and this build has naga {NAGA_VERSION}.",
-                    self.pinned_naga
-                )),
-            ),
+            _ if lowered && naga != NAGA_VERSION => {
+                let why = format!(
+                    "It was pinned under naga {naga}, and this build has naga {NAGA_VERSION}."
+                );
+                (Diverged, Some(why))
+            }
             (Some(before), Ok(Some(after))) if before == after => (ByteIdentical, None),
             _ => (Diverged, Some("The emitted text is not the one that was pinned.".to_owned())),
         };
@@ -148,7 +147,7 @@ impl Unit {
         let cell = MigrationCell {
             texts: (!after.is_empty()).then(|| Texts { before, after, ..Texts::default() }),
             op: self.op.map(|op| op.to_string()),
-            before_label: label("pinned", &self.pinned_naga),
+            before_label: label("pinned", naga),
             after_label: label("built", NAGA_VERSION),
             before_sha256: self.pinned.clone(),
             after_sha256: emitted.ok().flatten(),

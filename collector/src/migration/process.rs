@@ -97,12 +97,10 @@ impl Running {
     async fn finish(&mut self) -> Result<ExitStatus, String> {
         tokio::try_join!(self.stdout.drain(), self.stderr.drain())?;
         loop {
-            if let Some(status) =
-                self.child.try_wait().map_err(|error| format!("was lost: {error}"))?
-            {
-                return Ok(status);
+            match self.child.try_wait().map_err(|error| format!("was lost: {error}"))? {
+                Some(status) => return Ok(status),
+                None => sleep(POLL).await,
             }
-            sleep(POLL).await;
         }
     }
 }

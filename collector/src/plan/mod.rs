@@ -1,6 +1,5 @@
 //! What a run will do.
 
-mod fresh;
 mod group;
 mod job;
 mod share;
@@ -162,9 +161,8 @@ impl Plan {
     /// Starts the job's oracle, so that its absence stops the run before it begins. An oracle that
     /// only a config names gives its kernel's cells the reason instead.
     pub(crate) fn start_oracle(&mut self, command: &WorkerCommand) -> Result<(), PlanError> {
-        for Oracle { label, implementations, required, .. } in
-            self.groups.iter().map(|it| &it.oracle)
-        {
+        for group in &self.groups {
+            let Oracle { label, implementations, required, .. } = &group.oracle;
             if let (Some(first), false) = (implementations.first(), required)
                 && !self.oracles.contains_key(label)
             {

@@ -1,10 +1,11 @@
 //! Turning a plan into sweeps: each unary kernel on every bit pattern of each of its dtypes.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use congruence_numerics::{Call, Patterns, Sweeping, Tensor};
-use congruence_schema::{Attributes, Axis, Dtype, Hash, Profile, RuntimeCell, SWEEP};
+use congruence_schema::{Attributes, Axis, Hash, Profile, RuntimeCell, SWEEP};
 
 use crate::kernels::{Given, Sample, SweepProgress, Swept};
 use crate::plan::KernelGroup;
@@ -77,15 +78,10 @@ impl KernelGroup {
         let Ok(samples) = &self.samples else { return Ok(()) };
         let (index, count) = share.map_or((0, 1), |share| (share.index, share.count));
         let part = if count == 1 { "all".to_owned() } else { format!("{index}/{count}") };
-        let mut groups: Vec<((&str, Dtype), Vec<&Sample>)> = Vec::new();
-        for sample in samples {
-            match groups.iter_mut().find(|(key, _)| *key == (sample.op(), sample.dtype())) {
-                Some((_, group)) => group.push(sample),
-                None => groups.push(((sample.op(), sample.dtype()), vec![sample])),
-            }
-        }
-        let mut sweeps = Vec::new();
-        for ((op, dtype), group) in groups {
+        let (mut sweeps, mut seen) = (Vec::new(), HashSet::new());
+        let kind = |sample: &Sample| (sample.op(), sample.dtype());
+        for (op, dtype) in samples.iter().map(kind).filter(|&it| seen.insert(it)) {
+            let group = Vec::from_iter(samples.iter().filter(|it| kind(it) == (op, dtype)));
             let Some(patterns) = Patterns::shard(dtype, index, count) else { continue };
             let Some(template) = self.template(&group, patterns, attributes)? else { continue };
             for kernel in self.implementations.iter().filter(|kernel| kernel.op == op) {

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use congruence_ledger::Ledger;
-use congruence_ledger::now;
+use congruence_ledger::{Ledger, now};
 use congruence_schema::{
     Entry, Extent, Filter, Id, Outcome, RecordedCell, Retirement, UnknownName, Waiver, WaiverLift,
     on_the_matrix,
@@ -52,6 +51,8 @@ pub enum ChoiceError {
     Ledger(#[from] congruence_ledger::Error),
 }
 
+type Chosen = Result<Vec<RecordedCell>, ChoiceError>;
+
 impl Choice {
     /// Waives each chosen cell that is amber or red, at the outcome that it has now.
     pub async fn waive(&self, terms: &Terms, ledger: &Ledger) -> Result<Vec<Waiver>, ChoiceError> {
@@ -89,7 +90,7 @@ impl Choice {
 
     /// The cells that [`Choice::retire`] would take off: the chosen ones, and any older result that
     /// they hide and that would come back in their place.
-    pub async fn retiring(&self, ledger: &Ledger) -> Result<Vec<RecordedCell>, ChoiceError> {
+    pub async fn retiring(&self, ledger: &Ledger) -> Chosen {
         let mut rest = ledger.latest_cells().await?;
         let shown: HashSet<Id> = on_the_matrix(rest.clone()).iter().map(|it| it.id).collect();
         let (mut next, mut all) = (self.among(rest.clone(), ledger).await?, Vec::new());
@@ -104,11 +105,7 @@ impl Choice {
     }
 
     /// Takes the chosen keys off the matrix. Their history stays, and a later cell brings one back.
-    pub async fn retire(
-        &self,
-        reason: &str,
-        ledger: &Ledger,
-    ) -> Result<Vec<RecordedCell>, ChoiceError> {
+    pub async fn retire(&self, reason: &str, ledger: &Ledger) -> Chosen {
         let (cells, now) = (self.retiring(ledger).await?, now());
         let retirement = |it: &RecordedCell| {
             // Its collector's clock may be ahead of this one.
@@ -119,11 +116,7 @@ impl Choice {
         Ok(cells)
     }
 
-    async fn among(
-        &self,
-        cells: Vec<RecordedCell>,
-        ledger: &Ledger,
-    ) -> Result<Vec<RecordedCell>, ChoiceError> {
+    async fn among(&self, cells: Vec<RecordedCell>, ledger: &Ledger) -> Chosen {
         if self.cells.is_empty() && self.filters.is_empty() {
             return Err(ChoiceError::Unbounded);
         }
@@ -131,11 +124,7 @@ impl Choice {
     }
 
     /// Those of some cells that it admits, which with no id and no filter is all of them.
-    pub async fn admitted(
-        &self,
-        mut cells: Vec<RecordedCell>,
-        ledger: &Ledger,
-    ) -> Result<Vec<RecordedCell>, ChoiceError> {
+    pub async fn admitted(&self, mut cells: Vec<RecordedCell>, ledger: &Ledger) -> Chosen {
         let mut keys = HashSet::new();
         for typed in &self.cells {
             let cell = ledger.cell(ledger.id_of(typed).await?).await?;

@@ -33,9 +33,7 @@ pub(super) fn blank_call(
     let mut taken =
         kernel.own().and_then(|own| own.op(kernel.op)?.takes.clone()).unwrap_or_default();
     if !taken.dtypes().contains(&Dtype::Float32) {
-        return Err(
-            "it does not take float32, and narrower types cannot count its terms".to_owned()
-        );
+        return Err("it does not take float32, and narrower types cannot count its terms".into());
     }
     let default = SUMS.iter().find(|it| it.0 == op && taken.shapes.is_empty()).map(|it| it.1);
     taken.shapes.splice(..0, shape.or(default).map(|shape| Shapes::Label(shape.to_vec())));

@@ -1,12 +1,11 @@
 //! The verdict on each kernel of two sides, and on what lies outside them.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use congruence_schema::MigrationStatus::{
-    self, Added, ByteIdentical, Diverged, Equivalent, Error, Removed,
+    Added, ByteIdentical, Diverged, Equivalent, Error, Removed,
 };
 
-use super::faults::Faults;
 use super::names::{Pair, pairs};
 use super::pieces::{FileKind, Form, Graph, Piece, Place, Split};
 use super::{Side, bounded};
@@ -55,9 +54,8 @@ pub(crate) fn compare(before: &Side, after: &Side) -> Result<Vec<Unit>, String> 
                 ));
             }
             let is_code = after.splits[new.0].kind == FileKind::MachineCode;
-            match (0..2)
-                .find_map(|side| closures[side].files.iter().find_map(|&at| fault(side, at)))
-            {
+            let needed = |side: usize| closures[side].files.iter().find_map(|&at| fault(side, at));
+            match (0..2).find_map(needed) {
                 Some(_) if unit.status == Diverged => {
                     unit.reason = Some("Its text changed.".into())
                 }
@@ -222,4 +220,27 @@ fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
     parts.extend((names.len() > NAMED).then(|| format!("{} more", names.len() - NAMED)));
     let last = parts.pop()?;
     Some(if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) })
+}
+
+/// The name of each file that could not be split, on either side, and sentences that say why.
+struct Faults<'a>(HashMap<&'a str, String>);
+
+impl<'a> Faults<'a> {
+    pub fn of(sides: [&'a Side; 2]) -> Self {
+        let [old, new] = sides.map(|side| side.faults().collect::<HashMap<_, _>>());
+        let sentences = |name: &str| match (old.get(name), new.get(name)) {
+            (Some(old), Some(new)) if old == new => format!("On both sides, {name} {old}."),
+            (old, new) => {
+                let said = |side, why: Option<&&str>| Some(format!("The {side} {name} {}.", why?));
+                Vec::from_iter(said("old", old).into_iter().chain(said("new", new))).join(" ")
+            }
+        };
+        Self(old.keys().chain(new.keys()).map(|&name| (name, sentences(name))).collect())
+    }
+
+    /// What is wrong with a file, or with a folder that it is in.
+    pub fn about(&self, file: &str) -> Option<&str> {
+        let folders = file.match_indices('/').map(|(at, _)| &file[..=at]);
+        folders.chain([file]).find_map(|name| self.0.get(name)).map(String::as_str)
+    }
 }

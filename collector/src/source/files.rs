@@ -1,10 +1,10 @@
 //! Reading a file or a folder, within limits.
 
 use std::collections::HashSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::text;
+use crate::walk::read_at_most;
 
 /// The most bytes on one side.
 pub(crate) const MAX_BYTES: usize = 16 << 20;
@@ -114,14 +114,12 @@ impl Reader {
     }
 
     fn file(&mut self, path: &Path, name: String) -> Result<(), String> {
-        let (mut bytes, room) = (Vec::new(), (MAX_BYTES - self.bytes) as u64);
-        let read =
-            std::fs::File::open(path).and_then(|it| it.take(room + 1).read_to_end(&mut bytes));
         self.seen.insert(path.to_owned());
-        match read {
-            Ok(length) => self.bytes += length,
+        let bytes = match read_at_most(path, (MAX_BYTES - self.bytes) as u64 + 1) {
+            Ok(bytes) => bytes,
             Err(error) => return self.unread(name, unreadable(&error)),
-        }
+        };
+        self.bytes += bytes.len();
         if self.bytes > MAX_BYTES {
             return Err(format!("is over the limit of {} MiB", MAX_BYTES >> 20));
         }

@@ -2,7 +2,6 @@
 
 mod compare;
 mod elf;
-mod faults;
 mod files;
 mod names;
 mod pieces;

@@ -20,6 +20,12 @@ pub(crate) struct Form {
     pub normal: Hash,
 }
 
+impl Default for Form {
+    fn default() -> Self {
+        Self::verbatim(String::new())
+    }
+}
+
 impl Form {
     /// A text in which every byte counts.
     pub fn verbatim(text: String) -> Self {
@@ -34,20 +40,18 @@ impl Form {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) enum Role {
     /// Its name has its namespaces in front, and its signature tells it from its overloads.
-    Kernel {
-        name: String,
-        signature: String,
-    },
+    Kernel { name: String, signature: String },
     /// A kernel's own, though outside its hash: a template's parameters, or relocations.
     Attached,
+    #[default]
     Outside,
 }
 
 /// A declaration, a directive or a section.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Piece {
     /// What a sentence calls it.
     pub label: String,
@@ -72,19 +76,7 @@ pub(super) struct Piece {
 
 impl Piece {
     pub fn new(label: String, form: Form) -> Self {
-        Self {
-            label,
-            form,
-            role: Role::Outside,
-            names: Vec::new(),
-            mentions: Vec::new(),
-            links: Vec::new(),
-            global: false,
-            exported: false,
-            is_prototype: false,
-            reaches_all: false,
-            unseen: None,
-        }
+        Self { label, form, ..Self::default() }
     }
 
     /// The normalised hash of all that lies outside kernels.
@@ -210,10 +202,8 @@ impl<'a> Graph<'a> {
             self.piece(place).exported || is_faulty && is_elsewhere
         };
         let linked = far.into_iter().filter(|&place| !defined && may_define(place));
-        near.into_iter()
-            .map(|place| (place, unit))
-            .chain(linked.map(|place| (place, place.0)))
-            .collect()
+        let near = near.into_iter().map(|place| (place, unit));
+        near.chain(linked.map(|place| (place, place.0))).collect()
     }
 }
 

@@ -56,9 +56,8 @@ impl LiveSnapshot {
         let is_open = |it: &&Run| it.finished_at.is_none();
         let has_fresh_cell =
             |run: &&Run| cells.iter().any(|it| it.cell.run == run.id && !self.is_stale(it));
-        latest
-            .filter(is_open)
-            .chain(self.current.recent.runs.values().filter(is_open).filter(has_fresh_cell))
-            .collect()
+        let with_fresh_cells =
+            self.current.recent.runs.values().filter(is_open).filter(has_fresh_cell);
+        latest.filter(is_open).chain(with_fresh_cells).collect()
     }
 }

@@ -2,6 +2,5 @@
 
 pub(crate) mod current;
 pub(crate) mod live_snapshot;
-pub(crate) mod recent_changes;
 pub(crate) mod selection;
 pub(crate) mod sort;

@@ -46,10 +46,7 @@ pub(crate) struct Selection {
 
 impl Selection {
     /// A name is checked against those that `cells` have.
-    pub(crate) fn parse(
-        query: &[(String, String)],
-        cells: &[RecordedCell],
-    ) -> Result<Self, BadQuery> {
+    pub fn parse(query: &[(String, String)], cells: &[RecordedCell]) -> Result<Self, BadQuery> {
         if query.len() > MAX_PARAMETERS {
             return Err(BadQuery(format!("a URL may have {MAX_PARAMETERS} parameters")));
         }
@@ -143,10 +140,8 @@ impl Selection {
 pub(crate) fn unknown_among(query: &[(String, String)], taken: &[&str]) -> Vec<UnknownName> {
     let taken = || taken.iter().copied().chain(["theme"]);
     let unknown = query.iter().filter(|(name, _)| taken().all(|it| it != name));
-    unknown
-        .take(MAX_PARAMETERS)
-        .map(|(name, _)| UnknownName::new("parameter", name, taken()))
-        .collect()
+    let unknown = unknown.map(|(name, _)| UnknownName::new("parameter", name, taken()));
+    unknown.take(MAX_PARAMETERS).collect()
 }
 
 /// A path with a query.

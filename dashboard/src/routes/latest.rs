@@ -13,9 +13,8 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::model::live_snapshot::LiveSnapshot;
-use crate::routes::own_thread::on_own_thread;
 use crate::routes::pages::wall::Walls;
-use crate::routes::state::State;
+use crate::routes::state::{State, on_own_thread};
 
 /// At this age a reading is taken again in the background, if anyone is looking.
 const RENEWED_AFTER: Duration = Duration::from_secs(1);

@@ -3,7 +3,6 @@
 pub(crate) mod api;
 pub(crate) mod failure;
 pub(crate) mod latest;
-pub(crate) mod own_thread;
 pub(crate) mod pages;
 pub(crate) mod state;
 

@@ -9,6 +9,7 @@ use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 use congruence_ledger::{Error, Ledger};
 use congruence_schema::{Build, Id, Refusal, Run};
+use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Semaphore, watch};
 
 use crate::model::current::Current;
@@ -92,4 +93,14 @@ impl State {
         tallies.insert(run.id, (run.recorded_cells, tally.clone()));
         Ok(Some(tally))
     }
+}
+
+/// Keeps a CPU-heavy future, such as unpacking many cells, off the threads that answer requests.
+/// It starts at once, and ends even if nobody waits for it.
+pub(crate) fn on_own_thread<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = T> {
+    let runtime = Handle::current();
+    let thread = tokio::task::spawn_blocking(move || runtime.block_on(work));
+    async { thread.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) }
 }

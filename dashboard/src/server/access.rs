@@ -49,9 +49,8 @@ pub(crate) async fn guard(
             let mut response = failure.answering(&path);
             if response.status() == StatusCode::UNAUTHORIZED {
                 let challenge = if writes { "Bearer" } else { "Basic realm=\"Congruence\"" };
-                response
-                    .headers_mut()
-                    .insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+                let challenge = HeaderValue::from_static(challenge);
+                response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
             }
             response
         }

@@ -13,7 +13,7 @@ use crate::store::tree;
 
 pub(super) async fn write(extract: &Extract<'_>, output: impl Write) -> Result<(), Problem> {
     let (head, selection) = (extract.head.as_ref(), selection(extract)?);
-    let cells = extract.replay.cells();
+    let (cells, pool) = (extract.replay.cells(), &extract.ledger.pool);
     let mut json = Lines { output, separator: "{" };
     json.field("format", &AUDIT)?;
     json.field("format_version", &FORMAT_VERSION)?;
@@ -48,10 +48,7 @@ pub(super) async fn write(extract: &Extract<'_>, output: impl Write) -> Result<(
     while let Some(page) = extract.next(&mut pages).await? {
         let places: Vec<u64> = page.iter().map(|(leaf, _)| leaf.seq as u64).collect();
         let proofs = match head {
-            Some(_) => {
-                tree::proofs(&mut *extract.ledger.pool.acquire().await?, extract.size, &places)
-                    .await?
-            }
+            Some(_) => tree::proofs(&mut *pool.acquire().await?, extract.size, &places).await?,
             None => vec![Vec::new(); page.len()],
         };
         for ((leaf, _), proof) in page.into_iter().zip(proofs) {

@@ -95,13 +95,11 @@ impl<'a> Extract<'a> {
                 }
             }
         }
-        match self.head.as_ref().is_none_or(|head| head.checkpoint.root == whole.root()) {
-            true => Ok(()),
-            false => Err(Problem::Damaged(
-                "its entries do not give the root that was signed; `congruence verify` says more"
-                    .to_owned(),
-            )),
+        if self.head.as_ref().is_none_or(|head| head.checkpoint.root == whole.root()) {
+            return Ok(());
         }
+        let why = "its entries do not give the root that was signed; `congruence verify` says more";
+        Err(Problem::Damaged(why.to_owned()))
     }
 
     /// A retirement is of no run, so a filter on runs leaves it out. A waiver goes with its key, however
@@ -122,9 +120,8 @@ impl<'a> Extract<'a> {
                     needed.keys.contains(key) && filter.before.is_none_or(|end| *at < end)
                 }
                 Entry::SignerChanged(_) => true,
-                _ => entry
-                    .run(id)
-                    .map_or(needed.named.contains(&id), |run| needed.runs.contains(&run)),
+                _ if let Some(run) = entry.run(id) => needed.runs.contains(&run),
+                _ => needed.named.contains(&id),
             }
     }
 
@@ -134,10 +131,7 @@ impl<'a> Extract<'a> {
 
     /// The admitted entries of the next page. No connection is held while they are written out, so a
     /// slow reader holds up nobody.
-    pub(super) async fn next(
-        &self,
-        pages: &mut Pages<'_>,
-    ) -> Result<Option<Vec<(Leaf, Entry)>>, Problem> {
+    pub async fn next(&self, pages: &mut Pages<'_>) -> Result<Option<Vec<(Leaf, Entry)>>, Problem> {
         let mut page = self.read(pages).await?;
         page.iter_mut().for_each(|page| page.retain(|(leaf, entry)| self.admits(leaf, entry)));
         Ok(page)

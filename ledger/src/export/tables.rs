@@ -13,7 +13,7 @@ use crate::store::pages::Pages;
 /// How many rows are gathered before they are written, and so about the size of a row group.
 const BATCH: usize = 10_000;
 
-pub(super) async fn write_parquet(
+pub async fn write_parquet(
     extract: &Extract<'_>,
     output: impl Write + Send,
 ) -> Result<(), Problem> {
@@ -25,10 +25,7 @@ pub(super) async fn write_parquet(
     Ok(writer.finish().map(drop)?)
 }
 
-pub(super) async fn write_csv(
-    extract: &Extract<'_>,
-    output: impl Write + Send,
-) -> Result<(), Problem> {
+pub async fn write_csv(extract: &Extract<'_>, output: impl Write + Send) -> Result<(), Problem> {
     let mut table = Table::new(extract, inert);
     let writer = CsvWriter::new(output);
     let writer = writer.with_datetime_format(Some("%Y-%m-%dT%H:%M:%S%.6fZ".into()));

@@ -162,14 +162,10 @@ impl Writer<'_> {
 
         let tree = (self.frontier.size, self.frontier.root());
         head::sign(db, &self.key, &self.head.checkpoint.origin, tree).await?;
-        rows::insert(
-            db,
-            "INSERT INTO entries",
-            &rows,
-            |mut row, (seq, hash, (dictionary, body))| {
-                row.push_bind(seq).push_bind(&hash.0[..]).push_bind(dictionary).push_bind(body);
-            },
-        )
+        rows::insert(db, "INSERT INTO entries", &rows, |mut row, (seq, hash, packed)| {
+            let (dictionary, body) = packed;
+            row.push_bind(seq).push_bind(&hash.0[..]).push_bind(dictionary).push_bind(body);
+        })
         .await?;
         tree::store(db, &hashes).await?;
         index.store(db).await

@@ -2,12 +2,11 @@
 
 pub(crate) mod append;
 pub(crate) mod clock;
-pub(crate) mod inclusion;
 pub(crate) mod index;
 pub(crate) mod loose_run;
 pub(crate) mod manifest;
 pub(crate) mod owners;
-pub(crate) mod receipt;
+pub(crate) mod proofs;
 pub(crate) mod recent;
 pub(crate) mod replay;
 pub(crate) mod tokens;

@@ -27,7 +27,26 @@ impl Ledger {
 
     /// The current cells, and each collector's latest run.
     pub async fn snapshot(&self) -> Result<Snapshot, Error> {
-        self.guarded(async { snapshot(&mut *self.pool.begin().await?, &self.codec).await }).await
+        self.guarded(async {
+            let (db, codec) = (&mut *self.pool.begin().await?, &self.codec);
+            let cells = on_the_matrix(latest(db, codec).await?);
+            // With max(), SQLite takes the other columns from the row that holds the maximum. A run that
+            // is dated ahead of this clock comes before all the others.
+            let latest = sqlx::query(
+                "SELECT * FROM (SELECT *, max(iif(started_at > ?, seq - (1 << 62), started_at))
+                 FROM runs GROUP BY collector)
+                 JOIN entries USING (seq) ORDER BY collector",
+            );
+            let horizon = (Timestamp::now() + CLOCK_SKEW).as_microsecond();
+            let latest = latest.bind(horizon).fetch_all(&mut *db).await?;
+            Ok(Snapshot {
+                size: rows::size(db).await? as u64,
+                places: cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect(),
+                cells,
+                runs: latest.iter().map(|row| rows::run(codec, row)).collect::<Result<_, _>>()?,
+            })
+        })
+        .await
     }
 
     /// The latest cell of each key, including those that a cell of another key has replaced.
@@ -126,24 +145,4 @@ async fn latest(db: &mut SqliteConnection, codec: &Codec) -> Result<Vec<Recorded
         cells.extend(codec.cell(&row)?.map(|cell| dated(cell, &latest)));
     }
     Ok(cells)
-}
-
-/// `db` must be inside a transaction.
-async fn snapshot(db: &mut SqliteConnection, codec: &Codec) -> Result<Snapshot, Problem> {
-    let cells = on_the_matrix(latest(db, codec).await?);
-    // With max(), SQLite takes the other columns from the row that holds the maximum. A run that is
-    // dated ahead of this clock comes before all the others.
-    let latest = sqlx::query(
-        "SELECT * FROM (SELECT *, max(iif(started_at > ?, seq - (1 << 62), started_at))
-                        FROM runs GROUP BY collector)
-         JOIN entries USING (seq) ORDER BY collector",
-    );
-    let horizon = (Timestamp::now() + CLOCK_SKEW).as_microsecond();
-    let latest = latest.bind(horizon).fetch_all(&mut *db).await?;
-    Ok(Snapshot {
-        size: rows::size(db).await? as u64,
-        places: cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect(),
-        cells,
-        runs: latest.iter().map(|row| rows::run(codec, row)).collect::<Result<_, _>>()?,
-    })
 }

@@ -7,4 +7,3 @@ pub(crate) mod past;
 pub(crate) mod runs;
 pub(crate) mod standing;
 pub(crate) mod texts;
-pub(crate) mod waivers;

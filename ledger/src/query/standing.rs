@@ -120,12 +120,7 @@ impl Standing {
 
     /// Greatest for the cell to look at first.
     pub fn urgency(&self, it: &RecordedCell) -> impl Ord + use<> {
-        (
-            self.broke(it),
-            self.needs_attention(it),
-            self.is_broken(it),
-            it.is_failing(),
-            it.severity(),
-        )
+        let (broke, needs_attention) = (self.broke(it), self.needs_attention(it));
+        (broke, needs_attention, self.is_broken(it), it.is_failing(), it.severity())
     }
 }

@@ -27,10 +27,7 @@ impl<'a> Pages<'a> {
     }
 
     /// A page stops short of a bad entry, so that an earlier fault is found first.
-    pub(crate) async fn next(
-        &mut self,
-        db: &mut SqliteConnection,
-    ) -> Result<Option<Vec<Leaf>>, Problem> {
+    pub async fn next(&mut self, db: &mut SqliteConnection) -> Result<Option<Vec<Leaf>>, Problem> {
         if self.next >= self.end {
             return Ok(None);
         }

@@ -41,13 +41,8 @@ pub(crate) async fn insert<T>(
 ) -> Result<(), Problem> {
     for rows in rows.chunks(ROWS) {
         let mut insert = QueryBuilder::new(statement);
-        insert
-            .push(" ")
-            .push_values(rows, bind)
-            .build()
-            .persistent(false)
-            .execute(&mut *db)
-            .await?;
+        insert.push(" ").push_values(rows, bind);
+        insert.build().persistent(false).execute(&mut *db).await?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet, hash_map};
 
-use congruence_schema::{Cell, Delivery, Entry, Finding, Id, Token};
+use congruence_schema::{Cell, Delivery, Entry, Id, Retirement, Token};
 use jiff::Timestamp;
 
 use super::{Acknowledgement, Push, rules};
@@ -25,10 +25,8 @@ impl Ledger {
         self.guarded(async {
             let received_at = Timestamp::now();
             let (run, entries) = rules::read(push, received_at).map_err(Problem::Refused)?;
-            let sent = entries.iter().zip(&push.entries);
-            let mut new: Vec<_> = sent
-                .map(|(entry, text)| Incoming::with_bytes(entry, text.clone().into()))
-                .collect();
+            let sent = entries.iter().zip(push.entries.iter().map(|text| text.clone().into()));
+            let mut new = Vec::from_iter(sent.map(|(it, bytes)| Incoming::with_bytes(it, bytes)));
             let mut delivery = Delivery {
                 run,
                 token: token.grant.name.clone(),
@@ -54,9 +52,8 @@ impl Ledger {
                 writer.check_references(&new).await?;
                 delivery.clock_lag_micros = writer.clock_lag(push, &entries, received_at).await?;
                 let received = Entry::Received(Box::new(delivery));
-                writer
-                    .add_new([&Incoming::of(&received)].into_iter().chain(&new).collect())
-                    .await?;
+                let received = Incoming::of(&received);
+                writer.add_new([&received].into_iter().chain(&new).collect()).await?;
             }
             let head = Head::read(&mut writer.db).await?.ok_or(Problem::Unsigned)?;
             writer.commit().await?;
@@ -127,18 +124,13 @@ impl Writer<'_> {
                     return refuse(format!("is {ours:?}'s, and has a cell of {theirs:?}"));
                 }
                 (Entry::RunClosed(closing), Some(row)) if closing.cells != row.cells as u64 => {
-                    return refuse(format!(
-                        "closes with {} cells, and has {}",
-                        closing.cells, row.cells
-                    ));
+                    let (said, found) = (closing.cells, row.cells);
+                    return refuse(format!("closes with {said} cells, and has {found}"));
                 }
-                (Entry::Retired(retired), row) => {
-                    let owner = self.collector_of(retired.key).await?;
+                (Entry::Retired(Retirement { key, .. }), row) => {
+                    let owner = self.collector_of(*key).await?;
                     if row.is_none_or(|row| owner.is_some_and(|owner| owner != row.collector)) {
-                        return refuse(format!(
-                            "retires the key {}, which is not its own",
-                            retired.key
-                        ));
+                        return refuse(format!("retires the key {key}, which is not its own"));
                     }
                 }
                 _ => {}
@@ -190,25 +182,20 @@ impl Writer<'_> {
 
     /// Each text, sample and pin must come before what names it, in this push or an earlier one.
     async fn check_references(&mut self, new: &[Incoming<'_>]) -> Result<(), Problem> {
-        let mut kinds = HashMap::new();
+        let (mut kinds, pin_of) = (HashMap::new(), |cell: &Cell| cell.finding.migration()?.pin);
         for Incoming { entry, hash, .. } in new {
             for id in entry.references() {
                 if let hash_map::Entry::Vacant(unknown) = kinds.entry(id) {
                     unknown.insert(self.entry(id).await?.as_ref().and_then(kind));
                 }
                 let due = match entry {
-                    Entry::Cell(Cell { finding: Finding::Runtime(_), .. }) => "sample",
-                    Entry::Cell(Cell { finding: Finding::Migration(it), .. })
-                        if it.pin == Some(id) =>
-                    {
-                        "pin"
-                    }
+                    Entry::Cell(cell) if cell.finding.runtime().is_some() => "sample",
+                    Entry::Cell(cell) if pin_of(cell) == Some(id) => "pin",
                     _ => "text",
                 };
                 if kinds[&id] != Some(due) {
-                    return Err(Problem::refused(format!(
-                        "the push names the {due} {id}, and lacks it"
-                    )));
+                    let why = format!("the push names the {due} {id}, and lacks it");
+                    return Err(Problem::Refused(why));
                 }
             }
             kinds.insert(hash.id(), kind(entry));

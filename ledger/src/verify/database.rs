@@ -44,9 +44,8 @@ impl Ledger {
         for (table, query, due) in counts {
             let count = sqlx::query_scalar::<_, u64>(query).fetch_one(&mut *db).await;
             if count.map_err(Problem::from)? != due {
-                return Err(VerifyError::failed(format!(
-                    "`{table}` has a row that was not signed"
-                )));
+                let why = format!("`{table}` has a row that was not signed");
+                return Err(VerifyError::failed(why));
             }
         }
         // Queries go through SQLite's own indexes, which could disagree with their tables.

@@ -29,15 +29,12 @@ pub fn verify_file(file: &File, trust: &Trust) -> Result<Verified, VerifyError> 
         format_version: Option<u64>,
     }
     let unchecked = |why: String| VerifyError::Unchecked(why);
-    let kind: Kind = read(file).map_err(|error| match error.classify() {
-        Category::Eof => unchecked(format!("it is empty or cut short: {error}")),
-        Category::Data => {
-            unchecked(format!("it is neither an audit export nor a receipt: {error}"))
-        }
-        _ => unchecked(format!(
-            "it is not JSON in UTF-8: {error}\nhelp: a ledger is named with --ledger"
-        )),
-    })?;
+    let unreadable = |error: serde_json::Error| match error.classify() {
+        Category::Eof => format!("it is empty or cut short: {error}"),
+        Category::Data => format!("it is neither an audit export nor a receipt: {error}"),
+        _ => format!("it is not JSON in UTF-8: {error}\nhelp: a ledger is named with --ledger"),
+    };
+    let kind: Kind = read(file).map_err(unreadable).map_err(unchecked)?;
     let malformed = |error| VerifyError::failed(format!("it is not laid out as it was: {error}"));
     match (kind.format.as_ref().and_then(Value::as_str), kind.format_version) {
         (Some(AUDIT), Some(newer)) if newer > FORMAT_VERSION.into() => Err(unchecked(format!(
@@ -116,9 +113,8 @@ fn selected(header: &Header, head: Option<&Head>) -> Result<Option<Selected>, Ve
     let signed = selected.as_ref().map(|it| (&it.filter, &it.left_out)).unzip();
     let agrees = signed == (header.filter.as_ref(), header.left_out.as_ref());
     if !agrees || selected.is_some() != header.selection.is_some() {
-        return Err(VerifyError::failed(
-            "its `filter` and `left_out` are not those that were signed",
-        ));
+        let why = "its `filter` and `left_out` are not those that were signed";
+        return Err(VerifyError::failed(why));
     }
     Ok(selected)
 }
@@ -150,17 +146,15 @@ fn check_entries(
             return bad("is not in the signed log: its proof does not lead to the root");
         }
         audit.grow(hash);
-        if let Entry::Cell(cell) =
-            audit.read(&Leaf { seq: index as i64, hash, bytes: bytes.into() })?
-        {
+        let leaf = Leaf { seq: index as i64, hash, bytes: bytes.into() };
+        if let Entry::Cell(cell) = audit.read(&leaf)? {
             let Ok(Ok(shown)) = cells.recv() else { return bad("is missing from `cells`") };
             match misshown(&shown, &RecordedCell::new(hash.id(), cell)).as_deref() {
                 None => {}
                 Some("") => return bad("is not shown in `cells` as it was signed"),
                 Some(path) => {
-                    return bad(&format!(
-                        "is shown in `cells` with another `{path}` than was signed"
-                    ));
+                    let how = format!("is shown in `cells` with another `{path}` than was signed");
+                    return bad(&how);
                 }
             }
         }

@@ -116,11 +116,9 @@ impl<'a> Audit<'a> {
         let mut signers = earlier.chain([signer.clone()]);
         let (size, then) = (now.size, since.size);
         let root_then = if size == then { Some(now.root) } else { self.root_then };
-        if since.origin != now.origin {
-            fail(format!(
-                "the earlier checkpoint is of {}, and this is {}",
-                since.origin, now.origin
-            ))
+        let (theirs, ours) = (&since.origin, &now.origin);
+        if theirs != ours {
+            fail(format!("the earlier checkpoint is of {theirs}, and this is {ours}"))
         } else if size < then {
             fail(format!("it was rolled back: it has {size} entries, and once had {then}"))
         } else if size != then && self.tree.size != size {
@@ -130,9 +128,7 @@ impl<'a> Audit<'a> {
                     .to_owned(),
             ))
         } else if !signers.any(|key: PublicKey| key.open(&since.note).is_ok()) {
-            fail(
-                "the earlier checkpoint is not signed by its key, or by one that it had".to_owned(),
-            )
+            fail("the earlier checkpoint is not signed by its key, or by one that it had".into())
         } else if root_then != Some(since.root) {
             fail(format!("it was rewritten: its first {then} entries are not the earlier ones"))
         } else {

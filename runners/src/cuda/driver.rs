@@ -1,11 +1,14 @@
 //! Loading the driver, and asking it about devices without making a context on any.
 
-use congruence_schema::Unavailable;
+use congruence_schema::{Device, Unavailable};
 use cudarc::driver::DriverError;
 use cudarc::driver::result::{self, device};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 
-use super::{OLDEST, Version};
+use super::nvrtc::Nvrtc;
+use super::{Cuda, OLDEST, Version};
+use crate::Adapter;
+use crate::backend::Found;
 
 const HELP: &str = if cfg!(target_os = "macos") {
     "CUDA needs an NVIDIA GPU, which macOS does not support."
@@ -15,7 +18,7 @@ const HELP: &str = if cfg!(target_os = "macos") {
 };
 
 /// Loads and starts the driver, and gives the newest release of CUDA that it supports.
-pub(super) fn start() -> Result<Version, Unavailable> {
+fn start() -> Result<Version, Unavailable> {
     let missing = |reason: String| Unavailable { reason, help: HELP.to_owned() };
     let version = supported_version()
         .ok_or_else(|| missing("NVIDIA's driver (libcuda) was not found.".to_owned()))?
@@ -30,7 +33,7 @@ pub(super) fn start() -> Result<Version, Unavailable> {
 }
 
 /// The name and compute capability of each device, by ordinal. There is at least one.
-pub(super) fn gpus() -> Result<Vec<(String, Version)>, Unavailable> {
+fn gpus() -> Result<Vec<(String, Version)>, Unavailable> {
     match device::get_count().map_err(unusable)? {
         0 => Err(unusable(DriverError(CUresult::CUDA_ERROR_NO_DEVICE))),
         count => (0..count).map(gpu).collect::<Result<_, _>>().map_err(unusable),
@@ -85,5 +88,51 @@ pub(super) fn explain(error: DriverError) -> String {
     match error.error_string() {
         Ok(words) => format!("{} ({:?})", words.to_string_lossy(), error.0),
         Err(_) => format!("{:?}", error.0),
+    }
+}
+
+/// Every device, in the driver's order.
+pub(crate) fn find() -> Result<Vec<Found>, Unavailable> {
+    let (version, gpus) = (start()?, gpus()?);
+    let nvrtc = Nvrtc::load(version)?;
+
+    // The driver API knows only the CUDA release, which many builds of the driver share.
+    let report = std::fs::read_to_string("/proc/driver/nvidia/version").unwrap_or_default();
+    let build = module_version(&report).unwrap_or("driver");
+    let found = gpus.into_iter().enumerate().map(|(ordinal, (model, capability))| {
+        let nvrtc = nvrtc.clone();
+        let driver = format!("NVIDIA {build}, CUDA {version}, compute capability {capability}");
+        let device = Device { model, driver, software: false };
+        Found {
+            adapter: Adapter { device, default: true },
+            open: Box::new(move || Ok(Box::new(Cuda::open(ordinal, capability, nvrtc)?))),
+        }
+    });
+    Ok(found.collect())
+}
+
+/// The kernel module's version. The open module and the proprietary one word their reports apart.
+fn module_version(report: &str) -> Option<&str> {
+    let is_version = |word: &&str| {
+        word.contains('.') && word.chars().all(|letter| letter == '.' || letter.is_ascii_digit())
+    };
+    report.lines().next()?.split_whitespace().find(is_version)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::module_version;
+
+    #[test]
+    fn the_version_is_the_modules_and_not_its_compilers() {
+        let read = |first: &str| {
+            module_version(&format!("NVRM version: {first}\nGCC version:  gcc version 12.3.0\n"))
+                .map(str::to_owned)
+        };
+        let proprietary = "NVIDIA UNIX x86_64 Kernel Module  535.104.05  Sat Aug 19 01:15:15 2023";
+        let open = "NVIDIA UNIX Open Kernel Module for x86_64  570.144  Release Build";
+        assert_eq!(read(proprietary).unwrap(), "535.104.05");
+        assert_eq!(read(open).unwrap(), "570.144");
+        assert_eq!(read("unknown"), None);
     }
 }

@@ -54,10 +54,8 @@ const STANDARD: [&str; 40] = [
 /// The name and text of each header that is stood in for.
 pub(super) fn headers() -> Vec<(&'static str, &'static str)> {
     let standard = STANDARD.map(|name| (name, include_str!("../../kernels/cuda/shim/standard.h")));
-    [(LIMITS, include_str!("../../kernels/cuda/shim/limits.h"))]
-        .into_iter()
-        .chain(standard)
-        .collect()
+    let limits = (LIMITS, include_str!("../../kernels/cuda/shim/limits.h"));
+    [limits].into_iter().chain(standard).collect()
 }
 
 /// The text to compile, with every line where it was. It adds the options that the text needs.
@@ -69,10 +67,8 @@ pub(super) fn adapt(source: &str, options: &mut Vec<String>) -> String {
     options.extend(toolkit.map(|folder| format!("-I{}", folder.display())));
     options.push(format!("--pre-include={LIMITS}"));
     // With that option, a function with no qualifier is device code.
-    if options
-        .iter()
-        .any(|option| option.contains("-default-device") || option.contains("-as-default"))
-    {
+    let is_given = |it: &String| it.contains("-default-device") || it.contains("-as-default");
+    if options.iter().any(is_given) {
         return source.to_owned();
     }
     options.push("-default-device".to_owned());

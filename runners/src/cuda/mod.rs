@@ -1,6 +1,5 @@
 //! The CUDA backend: CUDA C++ through NVRTC and the driver API, both loaded when first needed.
 
-mod device;
 mod driver;
 mod for_nvcc;
 mod launch;
@@ -15,7 +14,7 @@ use std::sync::Arc;
 use congruence_schema::Compilation;
 use cudarc::driver::{CudaContext, CudaFunction};
 
-pub(crate) use self::device::find;
+pub(crate) use self::driver::find;
 use self::nvrtc::{Nvrtc, Target};
 use crate::backend::Cache;
 

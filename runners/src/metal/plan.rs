@@ -10,7 +10,7 @@ use naga::{AddressSpace, ResourceBinding, ShaderStage};
 use super::msl::Lowered;
 use crate::launch::{self, Argument};
 use crate::memory::{Buffer, MARGIN, Memory};
-use crate::webgpu::dispatch::LOOP_GUARD;
+use crate::webgpu::dispatch::{LOOP_GUARD, LOOPS_CUT};
 use crate::{Launch, MslProgram};
 
 /// The length of Metal's tables of buffer and of threadgroup arguments, which it does not check.
@@ -163,11 +163,7 @@ impl<'a> Plan<'a> {
 
     /// Reads the loop guard, once the buffers are back.
     pub(crate) fn confirm_loops(&self) -> Result<(), String> {
-        if self.added[GUARD] == LOOP_GUARD {
-            return Ok(());
-        }
-        Err("The driver cut the shader's loops short, so its output says nothing of the kernel."
-            .to_owned())
+        if self.added[GUARD] == LOOP_GUARD { Ok(()) } else { Err(LOOPS_CUT.to_owned()) }
     }
 }
 

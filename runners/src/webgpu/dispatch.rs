@@ -9,7 +9,6 @@ use wgpu::BufferUsages;
 use wgpu::util::{BufferInitDescriptor, DeviceExt, DownloadBuffer};
 
 use super::bindings::{Binding, Holds};
-use super::timer::Timer;
 use super::{WebGpu, pipeline};
 use crate::Program;
 use crate::backend::{Ran, Run, Runner, cached};
@@ -17,6 +16,8 @@ use crate::memory::MARGIN;
 
 /// The loop guard's number of turns, and its unraised flag.
 pub(crate) const LOOP_GUARD: [u32; 2] = [3, 0];
+pub(crate) const LOOPS_CUT: &str =
+    "The driver cut the shader's loops short, so its output says nothing of the kernel.";
 
 const STORED: BufferUsages = BufferUsages::STORAGE.union(BufferUsages::COPY_SRC);
 
@@ -89,11 +90,9 @@ impl Runner for WebGpu {
         let mut guard_after = LOOP_GUARD;
         self.download(&guard, bytemuck::cast_slice_mut(&mut guard_after))?;
         if guard_after != LOOP_GUARD {
-            return Err(
-                "The driver cut the shader's loops short, so its output says nothing of the \
-                 kernel. Mesa's software driver stops after 65,535 iterations."
-                    .to_owned(),
-            );
+            return Err(format!(
+                "{LOOPS_CUT} Mesa's software driver stops after 65,535 iterations."
+            ));
         }
         for (buffer, into) in buffers.iter().zip(&mut memory.buffers) {
             self.download(buffer, into.whole_mut())?;
@@ -118,7 +117,7 @@ impl WebGpu {
         Ok(self.device.create_buffer_init(&BufferInitDescriptor { label: None, contents, usage }))
     }
 
-    pub(super) fn download(&self, buffer: &wgpu::Buffer, into: &mut [u8]) -> Result<(), String> {
+    fn download(&self, buffer: &wgpu::Buffer, into: &mut [u8]) -> Result<(), String> {
         let (sender, mapped) = std::sync::mpsc::channel();
         let arrived = move |result| drop(sender.send(result));
         DownloadBuffer::read_buffer(&self.device, &self.queue, &buffer.slice(..), arrived);
@@ -136,4 +135,47 @@ impl WebGpu {
 
 fn unreadable(error: impl std::error::Error) -> String {
     format!("The output could not be read: {error}.")
+}
+
+/// The device's timestamps around one compute pass.
+struct Timer {
+    queries: wgpu::QuerySet,
+    ticks: wgpu::Buffer,
+}
+
+impl Timer {
+    /// Unless the device has none.
+    fn new(device: &wgpu::Device) -> Option<Self> {
+        device.features().contains(wgpu::Features::TIMESTAMP_QUERY).then(|| Self {
+            queries: device.create_query_set(&wgpu::QuerySetDescriptor {
+                label: None,
+                ty: wgpu::QueryType::Timestamp,
+                count: 2,
+            }),
+            ticks: device.create_buffer(&wgpu::BufferDescriptor {
+                label: None,
+                size: size_of::<[u64; 2]>() as u64,
+                usage: wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC,
+                mapped_at_creation: false,
+            }),
+        })
+    }
+
+    fn writes(&self) -> wgpu::ComputePassTimestampWrites<'_> {
+        wgpu::ComputePassTimestampWrites {
+            query_set: &self.queries,
+            beginning_of_pass_write_index: Some(0),
+            end_of_pass_write_index: Some(1),
+        }
+    }
+
+    /// The nanoseconds between the two, once the pass is over.
+    fn read(&self, gpu: &WebGpu) -> Result<f64, String> {
+        let mut encoder = gpu.device.create_command_encoder(&Default::default());
+        encoder.resolve_query_set(&self.queries, 0..2, &self.ticks, 0);
+        gpu.queue.submit([encoder.finish()]);
+        let mut ticks = [0_u64; 2];
+        gpu.download(&self.ticks, bytemuck::cast_slice_mut(&mut ticks))?;
+        Ok(ticks[1].saturating_sub(ticks[0]) as f64 * f64::from(gpu.queue.get_timestamp_period()))
+    }
 }

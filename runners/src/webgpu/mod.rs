@@ -5,7 +5,6 @@ mod bindings;
 pub(crate) mod dispatch;
 mod pipeline;
 pub(crate) mod shader;
-mod timer;
 
 use std::sync::{Arc, OnceLock};
 

@@ -64,9 +64,6 @@ fn layout(device: &Device, kinds: &[(u32, BufferBindingType)]) -> BindGroupLayou
         ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
         count: None,
     };
-    let entries: Vec<_> = kinds.iter().map(entry).collect();
-    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
-        label: None,
-        entries: &entries,
-    })
+    let entries = &Vec::from_iter(kinds.iter().map(entry));
+    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries })
 }

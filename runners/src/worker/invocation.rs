@@ -49,13 +49,8 @@ impl Invocation {
         // Links are not followed, since a virtual environment's Python is one.
         let is_path = program.parent().is_some_and(|parent| parent != Path::new(""));
         let program = if is_path { folder.join(program) } else { program.to_owned() };
-        Self {
-            program: program.into(),
-            args,
-            folder: Some(folder.to_owned()),
-            timeout,
-            memory_limit,
-        }
+        let folder = Some(folder.to_owned());
+        Self { program: program.into(), args, folder, timeout, memory_limit }
     }
 
     /// This Python, made to run the `main` of one of the helper's modules on its arguments.

@@ -3,8 +3,6 @@
 #[cfg(not(unix))]
 compile_error!("Congruence's workers need Unix sockets. On Windows, build it under WSL.");
 
-mod adapters;
-mod channel;
 pub(crate) mod invocation;
 mod process;
 mod protocol;
@@ -33,18 +31,14 @@ const TEXT_KEPT: usize = 16 << 10;
 #[error("{sentence}")]
 pub struct Fault {
     sentence: String,
-    timed_out: bool,
+    /// Whether the worker gave no answer in time.
+    pub timed_out: bool,
 }
 
 impl Fault {
     fn new(mut sentence: String) -> Self {
         make_recordable(&mut sentence);
         Self { sentence, timed_out: false }
-    }
-
-    /// Whether the worker gave no answer in time.
-    pub fn timed_out(&self) -> bool {
-        self.timed_out
     }
 }
 
@@ -262,9 +256,8 @@ impl Worker {
 
     fn restart(&mut self) -> Result<Process, Fault> {
         if self.failed_restarts == RESTARTS {
-            return Err(Fault::new(format!(
-                "The worker failed to restart {RESTARTS} times in a row."
-            )));
+            let why = format!("The worker failed to restart {RESTARTS} times in a row.");
+            return Err(Fault::new(why));
         }
         self.failed_restarts += 1;
         match open(&self.invocation) {

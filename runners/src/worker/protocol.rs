@@ -66,19 +66,19 @@ impl Request {
             dtype,
             shape: shape.to_vec(),
         };
+        let inputs = call.given_to_kernels().map(|(name, x)| (name, x.dtype(), x.shape()));
         let mut outputs = Vec::from_iter(call.outputs().map(described));
-        let (first, is_built_in) = (outputs.remove(0), !matches!(program, Program::Command));
+        let (mut output, is_built_in) = (outputs.remove(0), !matches!(program, Program::Command));
+        if outputs.is_empty() {
+            output.name = "out".to_owned();
+        }
         Self {
             program: program.clone(),
             op: call.op().as_str().to_owned(),
             attributes: call.attributes().clone(),
             sizes: call.sizes().iter().map(|&(name, size)| (name.to_owned(), size)).collect(),
-            inputs: call.given_to_kernels().map(|(name, x)| Described::new(name, x)).collect(),
-            output: if outputs.is_empty() {
-                Described { name: "out".to_owned(), ..first }
-            } else {
-                first
-            },
+            inputs: inputs.map(described).collect(),
+            output,
             more_outputs: outputs,
             dtype: call.dtype(),
             declarations: if is_built_in { call.op().declarations().to_vec() } else { Vec::new() },
@@ -129,10 +129,6 @@ pub(super) struct Described {
 }
 
 impl Described {
-    pub(super) fn new(name: &str, tensor: &Tensor) -> Self {
-        Self { name: name.to_owned(), dtype: tensor.dtype(), shape: tensor.shape().to_vec() }
-    }
-
     pub(super) fn read(&self, channel: &mut impl Read) -> io::Result<Tensor> {
         let mut tensor = Tensor::filled(self.dtype, &self.shape, 0).map_err(invalid)?;
         channel.read_exact(tensor.bytes_mut())?;

@@ -8,11 +8,12 @@ use std::sync::mpsc;
 use congruence_numerics::{Call, Op, Tensor};
 use congruence_schema::{Backend, Unavailable};
 
+use super::Choice;
 use super::protocol::{self, Hello, Reply, Request};
-use super::{Choice, adapters};
-use crate::backend::{Run, Runner};
+use crate::backend::{Found, Run, Runner};
 use crate::memory::{Buffer, Memory};
 use crate::stopwatch::Stopwatch;
+use crate::{cpu, cuda, metal, webgpu};
 
 /// Turns this process into the worker for a built-in backend, on the socket that is its standard
 /// input. The process exits when the collector closes that socket.
@@ -94,7 +95,7 @@ fn open(
     choice: Choice,
     hello: &mut Hello,
 ) -> Result<Option<Box<dyn Runner>>, Unavailable> {
-    let mut all = adapters::find(backend)?.into_iter();
+    let mut all = find(backend)?.into_iter();
     let Choice::Adapter(index) = choice else {
         hello.adapters = all.map(|found| found.adapter).collect();
         return Ok(None);
@@ -125,4 +126,38 @@ fn call_of(request: &Request, tensors: Vec<Tensor>) -> io::Result<Call> {
     let inputs = inputs.iter().map(|input| input.name.clone()).zip(tensors).collect();
     let call = Call::with_sizes(op, inputs, attributes, &Vec::from_iter(sizes.clone()));
     call.and_then(|call| call.stored_as(*dtype)).map_err(protocol::invalid)
+}
+
+/// A backend's adapters, best first. There is at least one.
+fn find(backend: Backend) -> Result<Vec<Found>, Unavailable> {
+    let mut found = match backend {
+        Backend::Cpu => vec![cpu::find()],
+        Backend::Cuda => cuda::find()?,
+        Backend::Metal => metal::find()?,
+        Backend::Webgpu => webgpu::find()?,
+    };
+    number_twins(found.iter_mut().map(|found| &mut found.adapter.device.model));
+    Ok(found)
+}
+
+/// A model is part of a cell's key. If eight like GPUs shared one, the last would hide the rest.
+fn number_twins<'a>(models: impl Iterator<Item = &'a mut String>) {
+    let mut seen = Vec::new();
+    for model in models {
+        seen.push(model.clone());
+        match seen.iter().filter(|earlier| *earlier == model).count() {
+            1 => {}
+            count => model.push_str(&format!(" #{count}")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn like_devices_are_told_apart_and_the_first_keeps_its_name() {
+        let mut models = ["H100", "T4", "H100", "H100"].map(str::to_owned);
+        super::number_twins(models.iter_mut());
+        assert_eq!(models, ["H100", "T4", "H100 #2", "H100 #3"]);
+    }
 }

@@ -43,11 +43,10 @@ pub(crate) fn runtime(cell: &RuntimeCell) -> String {
         }
         (Status::Fail, total) if !has(Flag::ProvenFault) && !has(Flag::ExcessError) => {
             match verdict.failed_count.zip(total) {
-                Some((failed, total)) if verdict.diverged_count != Some(failed) => format!(
-                    "{} of {} floats are outside {tolerance}",
-                    grouped(failed),
-                    grouped(total)
-                ),
+                Some((failed, total)) if verdict.diverged_count != Some(failed) => {
+                    let [failed, total] = [failed, total].map(grouped);
+                    format!("{failed} of {total} floats are outside {tolerance}")
+                }
                 _ => format!("{differing} differ from {oracle}, outside {tolerance}"),
             }
         }

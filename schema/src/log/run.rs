@@ -163,12 +163,8 @@ pub struct BackendReport {
 impl BackendReport {
     /// Reports a device, or the lack of one.
     pub fn new(backend: Backend, found: Result<Device, Unavailable>) -> Self {
-        Self {
-            backend,
-            available: found.is_ok(),
-            device: found.clone().ok(),
-            unavailable: found.err(),
-        }
+        let (device, unavailable) = (found.clone().ok(), found.err());
+        Self { backend, available: device.is_some(), device, unavailable }
     }
 }
 

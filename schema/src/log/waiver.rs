@@ -117,11 +117,8 @@ impl WaiverStanding {
 
     /// The ids of the cells that some of these cover.
     pub fn covered(standings: &[Self]) -> HashSet<Id> {
-        standings
-            .iter()
-            .filter(|it| it.state == WaiverState::Active)
-            .filter_map(|it| it.cell)
-            .collect()
+        let active = standings.iter().filter(|it| it.state == WaiverState::Active);
+        active.filter_map(|it| it.cell).collect()
     }
 
     /// The waiver and its state, for a person.

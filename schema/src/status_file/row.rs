@@ -77,7 +77,7 @@ pub(super) fn read(fields: &mut Fields, aliases: &Aliases) -> Finding {
     }
     claim.broken = std::mem::take(&mut fields.broken);
     verdict.claim = Some(claim);
-    Finding::Runtime(Box::new(cell))
+    cell.into()
 }
 
 /// What was run, with no verdict yet.

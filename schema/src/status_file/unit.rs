@@ -133,7 +133,7 @@ fn finish(fields: &mut Fields, mut cell: MigrationCell) -> Finding {
         cell.reason = Some(crate::cell::sentence::broken(&fields.broken.join("; ")));
         cell.claim.get_or_insert_default().broken = std::mem::take(&mut fields.broken);
     }
-    Finding::Migration(Box::new(cell))
+    cell.into()
 }
 
 fn hash(fields: &mut Fields, name: &str) -> Option<String> {

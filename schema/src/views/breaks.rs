@@ -230,10 +230,8 @@ impl KeyState {
             Some(baseline) => {
                 // The same verdict on other inputs does not show that anything was mended.
                 let is_unproven = !baseline.has_inputs_of(new) && new.outcome == self.last.outcome;
-                baseline
-                    .change_to(new)
-                    .filter(|it| it.is_worse())
-                    .or(standing.filter(|_| is_unproven))
+                let worse = baseline.change_to(new).filter(|it| it.is_worse());
+                worse.or(standing.filter(|_| is_unproven))
             }
             None if new.outcome == Outcome::Skipped => standing.and(Some(ChangeKind::Lost)),
             None => recorded.is_alarming().then_some(ChangeKind::Added),
@@ -261,10 +259,8 @@ impl KeyState {
             let kept = turn.or(earlier.filter(|_| !was_broken)).map(Box::new);
             // Keep the old baseline, or a key could get worse in small steps or through another seed.
             let baseline = baseline.filter(|it| new.fails || new.outcome > it.outcome);
-            return (
-                Self { baseline: baseline.cloned().map(Box::new), last: new, turn: kept },
-                turn,
-            );
+            let baseline = baseline.cloned().map(Box::new);
+            return (Self { baseline, last: new, turn: kept }, turn);
         };
         let broke = |kind, before| Turn { broke: true, ..Turn::new(kind, before, &new) };
         let turn = match was_broken {

@@ -188,11 +188,8 @@ impl Listening<'_> {
     async fn queue_runs(&mut self) -> Result<(), Error> {
         let (now, mut ended) = (Timestamp::now(), BTreeMap::new());
         for &id in self.outbox.waiting.keys() {
-            let is_silent = self
-                .ledger
-                .run(id)
-                .await?
-                .is_none_or(|run| run.finished_at.is_none() && !run.is_collecting(now));
+            let run = self.ledger.run(id).await?;
+            let is_silent = run.is_none_or(|it| it.finished_at.is_none() && !it.is_collecting(now));
             if is_silent || !self.tracker.breaks.is_under_way(id) {
                 ended.insert(self.ledger.position(id).await?, id);
             }

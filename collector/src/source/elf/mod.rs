@@ -48,7 +48,7 @@ fn cut(elf: &Elf, bytes: &[u8]) -> Result<Split, String> {
     let (mut pieces, mut remarks) = (Vec::new(), Vec::new());
     let owners = owners(elf);
     for (at, section) in elf.sections.iter().enumerate() {
-        let mut piece = Piece::new(section.name.clone(), Form::verbatim(String::new()));
+        let mut piece = Piece::new(section.name.clone(), Form::default());
         if is_debug(section) || is_table(section) {
             // Nothing links to it, and so nothing compares it.
             pieces.push(Piece { role: Role::Attached, ..piece });

@@ -48,10 +48,8 @@ impl<'a> Code<'a> {
                 -1 => {
                     let opening =
                         open.pop().ok_or_else(|| format!("{} closes nothing", named(token)))?;
-                    if !matches!(
-                        (tokens[opening].text, token.text),
-                        ("(", ")") | ("[", "]") | ("{", "}")
-                    ) {
+                    let pair = (tokens[opening].text, token.text);
+                    if !matches!(pair, ("(", ")") | ("[", "]") | ("{", "}")) {
                         return Err(format!("{} meets {}", named(&tokens[opening]), named(token)));
                     }
                     mates[opening] = at;

@@ -156,9 +156,6 @@ fn included(files: &[File], from: usize, header: &str) -> Vec<usize> {
     let beside = files[from].beside(header);
     match files.iter().position(|file| beside == file.name) {
         Some(at) => vec![at],
-        None => {
-            let wanted = base(header);
-            (0..files.len()).filter(|&at| base(&files[at].name) == wanted).collect()
-        }
+        None => (0..files.len()).filter(|&at| base(&files[at].name) == base(header)).collect(),
     }
 }

@@ -106,10 +106,8 @@ pub(super) fn without_debug_data(tokens: Vec<Token>) -> Vec<Token> {
         .map(|at| kept[at].text)
         .collect();
     let unused = |at: usize| is_label(at) && !used.contains(kept[at].text);
-    (0..kept.len())
-        .filter(|&at| !(unused(at) || (at > 0 && unused(at - 1))))
-        .map(|at| kept[at])
-        .collect()
+    let stays = |&at: &usize| !(unused(at) || (at > 0 && unused(at - 1)));
+    (0..kept.len()).filter(stays).map(|at| kept[at]).collect()
 }
 
 fn is_debug_argument(token: &Token) -> bool {

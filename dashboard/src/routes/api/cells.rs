@@ -73,10 +73,7 @@ pub(crate) async fn matrix(state: State) -> Result<Response, JsonFailure> {
     Ok(Json(answer).into_response())
 }
 
-pub(super) async fn cell(
-    state: State,
-    Path(id): Path<String>,
-) -> Result<Json<Detail>, JsonFailure> {
+pub async fn cell(state: State, Path(id): Path<String>) -> Result<Json<Detail>, JsonFailure> {
     let missing = |why: &str| Failure::not_found(format!("There is no cell {id:?}: {why}."));
     let id = id.parse::<Id>().map_err(|error| missing(&error.to_string()))?;
     let recorded = state.ledger.cell(id).await?;

@@ -132,12 +132,10 @@ impl Comparison {
 
     fn of_bytes(&self) -> Result<Value, String> {
         let shaped = [&self.reference, &self.candidate].iter().any(|it| it.shape.is_some());
-        if shaped
-            || self.call()?.is_some()
-            || self.tolerance.as_ref().is_some_and(|it| it != "exact")
-        {
+        let is_loose = self.tolerance.as_ref().is_some_and(|it| it != "exact");
+        if shaped || self.call()?.is_some() || is_loose {
             return Err(
-                "`shape`, `op` and `tolerance` are for tensors, which need a `dtype`".to_owned()
+                "`shape`, `op` and `tolerance` are for tensors, which need a `dtype`".into()
             );
         }
         let (reference, candidate) =
@@ -188,9 +186,8 @@ impl Operand {
             bounded(name, &shape).map(|()| shape)
         };
         let unfit = |error| format!("{name}: {error}");
-        let Some(values) =
-            self.values.as_ref().filter(|_| self.base64.is_none() && self.text.is_none())
-        else {
+        let has_bytes = self.base64.is_some() || self.text.is_some();
+        let Some(values) = self.values.as_ref().filter(|_| !has_bytes) else {
             let bytes = self.bytes(name)?;
             return Tensor::from_bytes(dtype, &shape(bytes.len() / dtype.size())?, &bytes)
                 .map_err(unfit);
@@ -212,11 +209,9 @@ impl Operand {
 }
 
 fn bounded(name: &str, shape: &[usize]) -> Result<(), String> {
+    let most = grouped(MAX_ELEMENTS as u64);
     match element_count(shape) {
         Ok(..=MAX_ELEMENTS) if shape.len() <= 8 => Ok(()),
-        _ => Err(format!(
-            "{name} is over the limit of {} elements in 8 axes",
-            grouped(MAX_ELEMENTS as u64)
-        )),
+        _ => Err(format!("{name} is over the limit of {most} elements in 8 axes")),
     }
 }

@@ -32,10 +32,7 @@ pub(crate) async fn checkpoint(state: State) -> Result<String, JsonFailure> {
 
 /// It is written to a temporary file first, so that a failure has a status and never passes for a
 /// short table.
-pub(crate) async fn export(
-    state: State,
-    Query(query): Parameters,
-) -> Result<Response, JsonFailure> {
+pub async fn export(state: State, Query(query): Parameters) -> Result<Response, JsonFailure> {
     let (format, filter) = choices(&query, &state).await?;
     let (place, ledger) = (state.exports.clone().acquire_owned().await.ok(), state.ledger.clone());
     let written = tokio::task::spawn_blocking(move || {

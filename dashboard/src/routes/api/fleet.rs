@@ -13,8 +13,7 @@ use serde::Serialize;
 use super::upload;
 use crate::model::selection::count;
 use crate::routes::failure::{Failure, JsonFailure};
-use crate::routes::own_thread::on_own_thread;
-use crate::routes::state::{Parameters, State};
+use crate::routes::state::{Parameters, State, on_own_thread};
 
 const DEFAULT_RUNS: usize = 100;
 const MAX_RUNS: usize = 10_000;
@@ -76,10 +75,7 @@ pub(crate) async fn heartbeat(
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(crate) async fn runs(
-    state: State,
-    Query(query): Parameters,
-) -> Result<Json<Runs>, JsonFailure> {
+pub async fn runs(state: State, Query(query): Parameters) -> Result<Json<Runs>, JsonFailure> {
     let (mut collector, mut limit) = (None, DEFAULT_RUNS);
     for (name, value) in &query {
         match name.as_str() {

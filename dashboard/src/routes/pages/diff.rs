@@ -16,7 +16,7 @@ use crate::view::components::links::{self, downloads};
 use crate::view::components::notices::notice;
 use crate::view::components::run;
 use crate::view::components::shell::{Page, Refresh, lead, next_step};
-use crate::view::components::table::{counted, panel};
+use crate::view::components::table::panel;
 
 /// How many runs the menus offer, and how many changes of each kind are listed.
 const OFFERED: u32 = 100;
@@ -96,16 +96,12 @@ fn caveats([before, after]: [&Run; 2], was_chosen: bool) -> Vec<AnyView> {
         say("A run is unfinished.", "Cells that it did not reach have not passed.");
     }
     if old.collector != new.collector {
-        say(
-            "These are two collectors’ runs.",
-            "A key names its collector, so no cell has a partner.",
-        );
+        let so = "A key names its collector, so no cell has a partner.";
+        say("These are two collectors’ runs.", so);
     }
     if old.seed != new.seed {
-        say(
-            "The seeds differ.",
-            "Other inputs give other bits, so only a move into or out of red is shown.",
-        );
+        let so = "Other inputs give other bits, so only a move into or out of red is shown.";
+        say("The seeds differ.", so);
     }
     if was_chosen && old.started_at > new.started_at {
         say("“Before” is the later run.", "Regressions and recoveries have changed places.");

@@ -16,11 +16,7 @@ use crate::view::components::run;
 use crate::view::components::shell::{Page, lead};
 use crate::view::components::table::{counted, definitions, facts, panel};
 
-pub(crate) async fn page(
-    state: State,
-    Path(typed): Path<String>,
-    Query(query): Parameters,
-) -> Answer {
+pub async fn page(state: State, Path(typed): Path<String>, Query(query): Parameters) -> Answer {
     let record = state.ledger.record_of(run_named(&state.ledger, &typed).await?).await?;
     let (live, all) = (state.live().await?, state.ledger.cells_of(&record.run).await?);
     let selection = Selection::parse(&query, &all)?;

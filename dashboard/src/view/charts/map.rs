@@ -75,11 +75,8 @@ pub(crate) fn error_map(map: &ErrorMap, is_sketch: bool) -> Option<AnyView> {
         }
         if most > 0.0 {
             for step in 0..24 {
-                let top = 50 + 7 * step;
-                legend.draw(&Rectangle::new(
-                    [(8, top), (24, top + 7)],
-                    heat(1.0 - f64::from(step) / 23.0).filled(),
-                ))?;
+                let (top, colour) = (50 + 7 * step, heat(1.0 - f64::from(step) / 23.0));
+                legend.draw(&Rectangle::new([(8, top), (24, top + 7)], colour.filled()))?;
             }
             legend.draw(&Text::new(Real(most).to_string(), (8, 33), FONT))?;
             legend.draw(&Text::new(Real(least).to_string(), (8, 226), FONT))?;

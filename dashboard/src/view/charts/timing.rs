@@ -26,17 +26,12 @@ pub(crate) fn timing(timing: &Timing, span: fn(u64) -> String) -> Option<AnyView
         for (nth, (name, times, colour)) in (0..).zip(rows) {
             let middle = 40 + 62 * nth;
             area.draw(&Text::new(name, (4, middle - 6), FONT))?;
-            area.draw(&PathElement::new(
-                [(LEFT, middle), (across(longest), middle)],
-                RULE.mix(0.25),
-            ))?;
+            let line = [(LEFT, middle), (across(longest), middle)];
+            area.draw(&PathElement::new(line, RULE.mix(0.25)))?;
             // Runs of about the same time would hide each other on one line.
             for (&time, lift) in times.iter().zip([0, -8, 8, -16, 16].into_iter().cycle()) {
-                area.draw(&Circle::new(
-                    (across(time), middle + lift),
-                    4,
-                    colour.mix(0.8).filled(),
-                ))?;
+                let centre = (across(time), middle + lift);
+                area.draw(&Circle::new(centre, 4, colour.mix(0.8).filled()))?;
             }
         }
         area.draw(&PathElement::new([(LEFT, 12), (LEFT, AXIS), (across(longest), AXIS)], RULE))?;

@@ -7,9 +7,9 @@ use leptos::prelude::*;
 
 use super::age::Age;
 use super::headline::headline;
-use super::table::{counted, em, listed};
+use super::table::{em, listed};
+use crate::model::current::Since;
 use crate::model::live_snapshot::LiveSnapshot;
-use crate::model::recent_changes::Since;
 use crate::model::selection::{Selection, link};
 
 /// How many ops are named.

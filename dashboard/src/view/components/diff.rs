@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use congruence_ledger::{Error, Ledger};
-use congruence_schema::{MigrationCell, Pin, RecordedCell, grouped};
+use congruence_schema::{Entry, MigrationCell, Pin, RecordedCell, grouped};
 use leptos::prelude::*;
 use similar::{ChangeTag, DiffableStr, TextDiff};
 
@@ -54,8 +54,10 @@ impl Kept {
         {
             kept.own[0] = ledger.text(&texts.after).await?;
         }
-        if let Some(id) = cell.pin {
-            kept.pin = ledger.pin(id).await?;
+        if let Some(id) = cell.pin
+            && let Some(Entry::Pin(pin)) = ledger.entry(id).await?
+        {
+            kept.pin = Some(*pin);
         }
         Ok(kept)
     }

@@ -1,8 +1,15 @@
 //! A key's history, with equal runs together.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use congruence_ledger::{Error, Ledger};
 use congruence_schema::{ChangeKind, Id, RecordedCell, Stretch, Timeline, Trend, grouped};
 use leptos::prelude::*;
+use leptos::tachys::html::InertElement;
+use parking_lot::Mutex;
 
+use crate::view::charts;
 use crate::view::components::changes::differences;
 use crate::view::components::table::{aside, counted, or_dash};
 use crate::view::components::{links, mark};
@@ -11,7 +18,7 @@ use crate::view::components::{links, mark};
 const LISTED: usize = 20;
 
 /// The trend, in a few words.
-pub(super) fn in_short(timeline: &Timeline) -> String {
+fn in_short(timeline: &Timeline) -> String {
     match timeline.cells.len() {
         1 => "its first run".to_owned(),
         count => format!("{} ({})", timeline.trend(), counted(count, "run")),
@@ -19,7 +26,7 @@ pub(super) fn in_short(timeline: &Timeline) -> String {
 }
 
 /// `shown` is the cell whose page this is.
-pub(super) fn history(timeline: &Timeline, shown: Id) -> AnyView {
+fn history(timeline: &Timeline, shown: Id) -> AnyView {
     let (trend, first_bad) = (timeline.trend(), timeline.blamed());
     let newest_first = timeline.stretches.iter().rev().enumerate();
     let listed: Vec<_> =
@@ -87,4 +94,72 @@ fn stretch(timeline: &Timeline, it: &Stretch, is_first_bad: bool, shown: Id) -> 
         </li>
     }
     .into_any()
+}
+
+/// How many of a key's runs its history reaches back.
+const HISTORY: u32 = 365;
+
+/// About the most that is kept, and what a migration cell takes of it.
+const KEPT_BYTES: usize = 16 << 20;
+const CELL_BYTES: usize = 2 << 10;
+
+/// What pages show of their keys' histories, each kept until its key has another cell.
+/// By the id of the cell whose page it is.
+#[derive(Default)]
+pub(crate) struct Pasts(Mutex<HashMap<Id, Arc<Past>>>);
+
+pub(super) struct Past {
+    /// The length of the history before it was read.
+    length: u64,
+    /// The trend, in a few words.
+    pub in_short: String,
+    chart: Option<String>,
+    section: String,
+    /// Oldest first, for a migration cell alone. A runtime cell's would take a megabyte.
+    pub emitted: Vec<RecordedCell>,
+}
+
+impl Pasts {
+    pub(super) async fn of(
+        &self,
+        cell: &RecordedCell,
+        ledger: &Ledger,
+    ) -> Result<Arc<Past>, Error> {
+        let length = ledger.history_length(cell.key).await?;
+        if let Some(past) = self.0.lock().get(&cell.id).filter(|past| past.length == length) {
+            return Ok(past.clone());
+        }
+        let past = Arc::new(Past::new(cell, ledger.timeline(cell.key, HISTORY).await?, length));
+        let mut all = self.0.lock();
+        if all.values().map(|past| past.bytes()).sum::<usize>() > KEPT_BYTES {
+            all.clear();
+        }
+        all.insert(cell.id, past.clone());
+        Ok(past)
+    }
+}
+
+impl Past {
+    fn new(shown: &RecordedCell, timeline: Timeline, length: u64) -> Self {
+        Self {
+            length,
+            in_short: in_short(&timeline),
+            chart: charts::history(&timeline).map(RenderHtml::to_html),
+            section: history(&timeline, shown.id).to_html(),
+            emitted: shown.runtime().map_or(timeline.cells, |_| Vec::new()),
+        }
+    }
+
+    pub(super) fn chart(&self) -> Option<InertElement> {
+        self.chart.clone().map(InertElement::new)
+    }
+
+    pub(super) fn section(&self) -> InertElement {
+        InertElement::new(self.section.clone())
+    }
+
+    fn bytes(&self) -> usize {
+        let html = self.chart.as_ref().map_or(0, String::len) + self.section.len();
+        html + self.emitted.len() * CELL_BYTES
+    }
 }

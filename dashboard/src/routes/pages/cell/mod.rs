@@ -2,36 +2,29 @@
 
 mod history;
 mod migration;
-mod past;
 mod record;
 mod runtime;
-mod timing;
 
 use axum::extract::{Path, Query};
 use congruence_schema::{Finding, Id, RecordedCell, Side, UnknownName};
 use leptos::prelude::*;
 
+use self::history::Past;
+pub(crate) use self::history::Pasts;
 use self::migration::Emitted;
-use self::past::Past;
-pub(crate) use self::past::Pasts;
 use self::record::Record;
 use super::Answer;
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::unknown_among;
 use crate::routes::failure::Failure;
-use crate::routes::own_thread::on_own_thread;
-use crate::routes::state::{Parameters, State};
+use crate::routes::state::{Parameters, State, on_own_thread};
 use crate::view::components::age::age_of;
 use crate::view::components::mark::{self, Mark};
 use crate::view::components::notices::{ignored, notice, with_commands};
 use crate::view::components::shell::{Page, Refresh};
 use crate::view::components::{claims, evidence, links};
 
-pub(crate) async fn page(
-    state: State,
-    Path(typed): Path<String>,
-    Query(query): Parameters,
-) -> Answer {
+pub async fn page(state: State, Path(typed): Path<String>, Query(query): Parameters) -> Answer {
     let place = state.cell_pages.clone().acquire_owned().await;
     on_own_thread(async move {
         let _place = place;

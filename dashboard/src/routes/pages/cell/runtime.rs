@@ -2,10 +2,10 @@
 
 use congruence_ledger::{Error, Ledger};
 use congruence_numerics::{ErrorMap, element_value};
-use congruence_schema::{Compilation, Entry, RuntimeCell, WorstInput};
+use congruence_schema::{Compilation, Entry, Real, RuntimeCell, Samples, Timing, WorstInput};
 use leptos::prelude::*;
 
-use super::past::Past;
+use super::history::Past;
 use crate::view::charts;
 use crate::view::components::evidence;
 use crate::view::components::table::{facts, or_dash, samples, table};
@@ -40,7 +40,7 @@ pub(super) fn evidence(cell: &RuntimeCell, map: Option<&ErrorMap>, past: &Past) 
             {past.chart()}
         </div>
         {evidence::elements(cell)}
-        {verdict.timing.as_deref().map(super::timing::timing)}
+        {verdict.timing.as_deref().map(timing)}
         <div class="panels">{measured}{case(cell)}{verdict.compilation.as_ref().map(compilation)}</div>
     }
     .into_any()
@@ -51,14 +51,8 @@ fn worst_inputs(cell: &RuntimeCell) -> Option<AnyView> {
     let (sweep, dtype) = (cell.verdict.sweep.as_ref()?, cell.dtype?);
     let row = |WorstInput { input, ours, truth, error_ulp }: &WorstInput| {
         let [x, y] = [input, ours].map(|bits| or_dash(element_value(dtype, bits)));
-        samples([
-            error_ulp.to_string(),
-            x,
-            input.clone(),
-            y,
-            ours.clone(),
-            format!("{:?}", truth.0),
-        ])
+        let truth = format!("{:?}", truth.0);
+        samples([error_ulp.to_string(), x, input.clone(), y, ours.clone(), truth])
     };
     let headings = ["ULP from truth", "Input", "Bits", "Kernel", "Bits", "Truth"];
     table("Worst inputs of the sweep", &headings, sweep.worst_inputs.iter().map(row).collect())
@@ -92,4 +86,42 @@ fn compilation(compiled: &Compilation) -> AnyView {
         ("Local memory", compiled.local_bytes.map(|bytes| format!("{bytes} bytes"))),
     ];
     facts("Compilation", lines)
+}
+
+/// What a kernel costs beside its baseline.
+fn timing(timing: &Timing) -> AnyView {
+    let Timing { kernel, baseline, ratio, ratio_low, ratio_high, drift, .. } = timing;
+    let sides = |of: &dyn Fn(&Samples) -> String| {
+        format!("kernel {}\nbaseline {}", of(kernel), of(baseline))
+    };
+    let pairs = kernel.samples_ns.len();
+    let lines = [
+        ("Baseline", timing.against.clone()),
+        ("Time ÷ baseline’s", format!("{ratio}, the median of {pairs} pairs")),
+        ("95% interval", format!("{ratio_low} to {ratio_high}")),
+        ("Recheck ÷ baseline", drift.to_string()),
+        ("In the kernel", sides(&|it| format!("{}, {} clock", span(it.median_ns), it.clock))),
+        ("In transfers", sides(&|it| span(it.median_transfer_ns()))),
+        ("In compiling", sides(&|it| span(it.compile_ns))),
+    ];
+    view! {
+        <div id="timing" class="panels charts" data-key="timing">
+            {charts::timing(timing, span)}
+            {facts("Timing, which changes no verdict", lines)}
+        </div>
+    }
+    .into_any()
+}
+
+/// Nanoseconds, in their largest useful unit.
+fn span(nanoseconds: u64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    match units.into_iter().find(|(size, _)| nanoseconds as f64 >= *size) {
+        Some((size, unit)) if nanoseconds as f64 >= 100.0 * size => {
+            format!("{:.0} {unit}", nanoseconds as f64 / size)
+        }
+        Some((size, unit)) => format!("{} {unit}", Real(nanoseconds as f64 / size)),
+        None if nanoseconds == 0 => "0".to_owned(),
+        None => format!("{nanoseconds} ns"),
+    }
 }

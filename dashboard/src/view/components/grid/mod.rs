@@ -112,21 +112,17 @@ impl<'a> Grid<'a> {
             }
             .into_any()
         };
-        let widths = self
-            .columns
-            .iter()
-            .map(|it| view! { <col class=it.is_absent().then_some("absent") /> });
+        let width = |it: &Column| view! { <col class=it.is_absent().then_some("absent") /> };
         let migration = self.emitted.iter().map(|&is_claimed| {
-            let what = if is_claimed {
-                view! { <i>"claimed"</i> }.into_any()
-            } else {
-                "emitted text".into_any()
+            let what = match is_claimed {
+                true => view! { <i>"claimed"</i> }.into_any(),
+                false => "emitted text".into_any(),
             };
             view! { <th scope="col" rowspan="2">"Migration"<small>{what}</small></th> }
         });
         let table = view! {
             <table class="matrix">
-                <colgroup><col class="op" />{widths.collect_view()}{self.emitted.iter().map(|_| view! { <col class="emitted" /> }).collect_view()}</colgroup>
+                <colgroup><col class="op" />{self.columns.iter().map(width).collect_view()}{self.emitted.iter().map(|_| view! { <col class="emitted" /> }).collect_view()}</colgroup>
                 <thead>
                     <tr>
                         <th scope="col" rowspan="2">"Op"</th>
