@@ -8,8 +8,7 @@ use serde::Serialize;
 
 use super::extract::Extract;
 use super::{AUDIT, Evidence, Selected};
-use crate::store::error::Problem;
-use crate::store::tree;
+use crate::store::{Problem, tree};
 
 pub(super) async fn write(extract: &Extract<'_>, output: impl Write) -> Result<(), Problem> {
     let (head, selection) = (extract.head.as_ref(), selection(extract)?);

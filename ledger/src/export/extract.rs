@@ -7,12 +7,7 @@ use congruence_schema::{Entry, Id, Outcome, Waiver, WaiverLift};
 use super::{ExportFilter, LeftOut};
 use crate::Ledger;
 use crate::log::replay::Replay;
-use crate::store::codec::Leaf;
-use crate::store::error::Problem;
-use crate::store::head::{self, Head};
-use crate::store::pages::Pages;
-use crate::store::rows;
-use crate::store::tree::Frontier;
+use crate::store::{Frontier, Head, Leaf, Pages, Problem, head, rows};
 
 pub(super) struct Extract<'a> {
     pub ledger: &'a Ledger,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::store::error::Problem;
+use crate::store::Problem;
 use crate::{Error, Ledger};
 
 /// A cell is admitted if it meets every field that is given.

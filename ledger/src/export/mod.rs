@@ -18,7 +18,7 @@ use std::str::FromStr;
 use congruence_schema::{UnknownName, status_file};
 
 use self::extract::Extract;
-use crate::store::error::Problem;
+use crate::store::Problem;
 use crate::{Error, Ledger};
 
 /// What an export is written as.

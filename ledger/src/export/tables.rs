@@ -7,8 +7,7 @@ use congruence_schema::{Entry, Finding, Id, RecordedCell, Verdict};
 use polars::prelude::*;
 
 use super::extract::Extract;
-use crate::store::error::Problem;
-use crate::store::pages::Pages;
+use crate::store::{Pages, Problem};
 
 /// How many rows are gathered before they are written, and so about the size of a row group.
 const BATCH: usize = 10_000;

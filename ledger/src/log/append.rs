@@ -8,14 +8,9 @@ use rayon::prelude::*;
 use sqlx::{Sqlite, Transaction};
 use tokio::sync::MutexGuard;
 
-use crate::log::index::Index;
-use crate::store::codec::Incoming;
-use crate::store::error::Problem;
-use crate::store::head::{self, Head};
+use crate::log::Index;
 use crate::store::key::Key;
-use crate::store::pages::Pages;
-use crate::store::rows;
-use crate::store::tree::{self, Frontier};
+use crate::store::{Frontier, Head, Incoming, Pages, Problem, head, rows, tree};
 use crate::{Error, Ledger, RecentRuns};
 
 /// How often a reader is waited for, 20 ms at a time, before a run is left in the write-ahead log.

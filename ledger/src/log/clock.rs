@@ -6,8 +6,7 @@ use congruence_schema::{Cell, Entry, Id};
 use jiff::{SignedDuration, Timestamp};
 use sqlx::Row;
 
-use crate::store::error::Problem;
-use crate::store::rows;
+use crate::store::{Problem, rows};
 use crate::{Error, Ledger};
 
 impl Ledger {

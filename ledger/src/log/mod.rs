@@ -10,3 +10,7 @@ pub(crate) mod proofs;
 pub(crate) mod recent;
 pub(crate) mod replay;
 pub(crate) mod tokens;
+
+pub(crate) use self::append::{SHARED, Writer};
+pub(crate) use self::index::{Index, Topic};
+pub(crate) use self::manifest::Manifest;

@@ -8,12 +8,9 @@ use jiff::Timestamp;
 use serde_json::json;
 use sqlx::SqliteConnection;
 
-use crate::log::append::Writer;
-use crate::log::index::Topic;
 use crate::log::tokens::tokens;
-use crate::store::codec::Codec;
-use crate::store::error::Problem;
-use crate::store::rows;
+use crate::log::{Topic, Writer};
+use crate::store::{Codec, Problem, rows};
 use crate::{Error, Ledger};
 
 /// How many of a collector's latest runs are searched for the sender.

@@ -5,10 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::store::error::Problem;
-use crate::store::head::Head;
 use crate::store::json::first_untrue;
-use crate::store::{rows, tree};
+use crate::store::{Head, Problem, rows, tree};
 use crate::{Checkpoint, Error, Ledger, PublicKey};
 
 const KIND: &str = "receipt";

@@ -3,8 +3,7 @@
 use congruence_schema::{Entry, Run};
 use sqlx::{Row, SqliteConnection};
 
-use crate::store::error::Problem;
-use crate::store::rows;
+use crate::store::{Problem, rows};
 use crate::{Error, Ledger};
 
 /// One collector's runs, back to the latest of some profile.

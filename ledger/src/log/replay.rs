@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use congruence_schema::{Entry, Id, RecordedCell, Run, RunRecord, Waiver, on_the_matrix};
 use jiff::Timestamp;
 
-use crate::log::index::{Index, dated};
-use crate::store::codec::Leaf;
-use crate::store::error::Problem;
+use crate::log::Index;
+use crate::log::index::dated;
+use crate::store::{Leaf, Problem};
 
 /// It holds a cell for each key and a record for each run, and nothing for each entry.
 #[derive(Default)]

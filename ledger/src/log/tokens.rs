@@ -5,10 +5,8 @@ use congruence_schema::{Entry, Hash, Id, Token, TokenGrant, TokenRevocation, Unk
 use jiff::Timestamp;
 use rand_core::{OsRng, RngCore};
 
-use crate::log::index::Topic;
-use crate::store::codec::Incoming;
-use crate::store::error::Problem;
-use crate::store::rows;
+use crate::log::Topic;
+use crate::store::{Incoming, Problem, rows};
 use crate::{Error, Ledger};
 
 impl Ledger {

@@ -8,11 +8,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::log::append::SHARED;
+use crate::log::SHARED;
 use crate::log::index::LastPush;
-use crate::store::codec::Leaf;
-use crate::store::error::Problem;
-use crate::store::pages::Pages;
+use crate::store::{Leaf, Pages, Problem};
 use crate::{Error, Ledger};
 
 /// Raise the number when the rule for what broke changes, so that older memos are not used.

@@ -7,9 +7,7 @@ use jiff::Timestamp;
 use sqlx::{FromRow, SqliteConnection};
 
 use crate::log::index::{Latest, dated};
-use crate::store::codec::Codec;
-use crate::store::error::Problem;
-use crate::store::rows;
+use crate::store::{Codec, Problem, rows};
 use crate::{Error, Ledger, Snapshot};
 
 impl Ledger {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::Row;
 
-use crate::store::error::Problem;
+use crate::store::Problem;
 use crate::{Error, Ledger, Snapshot};
 
 /// How long a silent daemon that never had a cell on the matrix is still listed.

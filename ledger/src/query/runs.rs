@@ -7,11 +7,9 @@ use congruence_schema::{
 };
 use jiff::{SignedDuration, Timestamp};
 
-use crate::log::index::Topic;
+use crate::log::Topic;
 use crate::log::replay::note_origin;
-use crate::store::error::Problem;
-use crate::store::pages::Pages;
-use crate::store::rows;
+use crate::store::{Pages, Problem, rows};
 use crate::{Error, Ledger};
 
 /// How long a plan that has not run again is reported for its missing shards.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use congruence_schema::{Entry, Extent, Id, Outcome, Pin, Waiver};
 
-use crate::log::index::Topic;
+use crate::log::Topic;
 use crate::log::replay::note_waiver;
-use crate::store::error::Problem;
+use crate::store::Problem;
 use crate::{Error, Ledger};
 
 impl Ledger {

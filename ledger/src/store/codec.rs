@@ -10,7 +10,7 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
 
 use crate::Snapshot;
-use crate::store::error::Problem;
+use crate::store::Problem;
 
 /// The most bytes in one entry. A cell has about 1,500.
 pub(crate) const MAX_ENTRY: usize = 1 << 20;

@@ -8,12 +8,8 @@ use serde::Serialize;
 use sqlx::SqliteConnection;
 use sqlx::migrate::Migrator;
 
-use crate::store::codec::{Codec, Incoming};
-use crate::store::error::Problem;
 use crate::store::key::{Key, PublicKey};
-use crate::store::pages::Pages;
-use crate::store::rows;
-use crate::store::tree::{self, Frontier};
+use crate::store::{Codec, Frontier, Incoming, Pages, Problem, rows, tree};
 use crate::{Error, Ledger};
 
 /// Migration N brings a ledger to format N.

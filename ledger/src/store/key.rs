@@ -12,8 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use signed_note::{Note, StandardSigner, StandardVerifier, VerifierList};
 
-use crate::store::error::Problem;
-use crate::store::head::Head;
+use crate::store::{Head, Problem};
 use crate::{Draft, Error, Ledger};
 
 /// A key file has two short lines.

@@ -17,7 +17,13 @@ use std::sync::Arc;
 
 use sqlx::SqlitePool;
 
-use self::error::{Error, Problem};
+pub(crate) use self::codec::{Codec, Incoming, Leaf};
+use self::error::Error;
+pub(crate) use self::error::Problem;
+pub(crate) use self::head::Head;
+pub(crate) use self::pages::Pages;
+pub(crate) use self::rows::ROWS;
+pub(crate) use self::tree::Frontier;
 
 /// An open ledger. Clones share its connections, and other processes may use the file meanwhile.
 #[derive(Debug, Clone)]

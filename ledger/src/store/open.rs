@@ -10,10 +10,7 @@ use rustix::fs::{Access, access};
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
-use crate::store::codec::Codec;
-use crate::store::error::Problem;
-use crate::store::head;
-use crate::store::rows::ROWS;
+use crate::store::{Codec, Problem, ROWS, head};
 use crate::{Error, Ledger};
 
 const APPLICATION_ID: i64 = u32::from_be_bytes(*b"CNGR") as i64;

@@ -2,8 +2,7 @@
 
 use sqlx::SqliteConnection;
 
-use crate::store::codec::{Codec, Leaf};
-use crate::store::error::Problem;
+use crate::store::{Codec, Leaf, Problem};
 
 /// The most entries in a page, and about the most bytes.
 const ENTRIES: i64 = 500;

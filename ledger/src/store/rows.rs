@@ -6,8 +6,7 @@ use sqlx::query_builder::Separated;
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
 use sqlx::{QueryBuilder, Row, Sqlite, SqliteConnection};
 
-use crate::store::codec::Codec;
-use crate::store::error::Problem;
+use crate::store::{Codec, Problem};
 use crate::{Error, Ledger};
 
 type Query<'a> = sqlx::query::Query<'a, Sqlite, SqliteArguments>;

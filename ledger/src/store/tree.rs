@@ -7,8 +7,8 @@ use congruence_schema::Hash;
 use sqlx::SqliteConnection;
 use tlog_tiles::{HashReader, stored_hash_index};
 
-use crate::store::error::Problem;
-use crate::store::rows::{self, fixed};
+use crate::store::rows::fixed;
+use crate::store::{Problem, rows};
 
 /// Some of the tree's hashes, by place. The library reads without waiting, so a first pass only notes
 /// what it lacks.

@@ -6,13 +6,9 @@ use congruence_schema::{Cell, Entry, Finding, Id};
 use jiff::Timestamp;
 
 use super::Push;
-use crate::log::append::Writer;
-use crate::log::manifest::{KIND, Manifest};
-use crate::store::codec::Incoming;
-use crate::store::error::Problem;
-use crate::store::head::Head;
-use crate::store::pages::Pages;
-use crate::store::rows;
+use crate::log::manifest::KIND;
+use crate::log::{Manifest, Writer};
+use crate::store::{Head, Incoming, Pages, Problem, rows};
 use crate::{Error, Ledger};
 
 /// A push is closed at this many bytes of entries. Quoting may double them, and one more entry may

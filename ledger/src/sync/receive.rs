@@ -6,13 +6,9 @@ use congruence_schema::{Cell, Delivery, Entry, Id, Retirement, Token};
 use jiff::Timestamp;
 
 use super::{Acknowledgement, Push, rules};
-use crate::log::append::Writer;
-use crate::log::index::{Index, Topic};
-use crate::log::owners::{self, Sender};
-use crate::store::codec::Incoming;
-use crate::store::error::Problem;
-use crate::store::head::Head;
-use crate::store::rows;
+use crate::log::owners::Sender;
+use crate::log::{Index, Topic, Writer, owners};
+use crate::store::{Head, Incoming, Problem, rows};
 use crate::{Error, Ledger};
 
 /// A smaller lag may be no more than the time that a push spent in retries and on the network.

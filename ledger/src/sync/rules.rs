@@ -8,8 +8,7 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::Push;
-use crate::log::append::SHARED;
-use crate::log::manifest::Manifest;
+use crate::log::{Manifest, SHARED};
 use crate::store::codec::MAX_ENTRY;
 use crate::store::json::first_untrue;
 

@@ -8,13 +8,8 @@ use sqlx::{QueryBuilder, SqliteConnection};
 use super::log::Audit;
 use super::{Trust, Verified, VerifyError};
 use crate::Ledger;
-use crate::log::index::Index;
-use crate::store::codec::Codec;
-use crate::store::error::Problem;
-use crate::store::head::Head;
-use crate::store::pages::Pages;
-use crate::store::rows::{self, ROWS};
-use crate::store::tree;
+use crate::log::Index;
+use crate::store::{Codec, Head, Pages, Problem, ROWS, rows, tree};
 
 impl Ledger {
     /// Checks everything in the file against the signed bytes, as of one moment. It needs no private

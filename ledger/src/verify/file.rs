@@ -13,10 +13,8 @@ use super::stream::{self, Items};
 use super::{Trust, Verified, VerifyError};
 use crate::Receipt;
 use crate::export::{AUDIT, Document, Evidence, Selected};
-use crate::store::codec::Leaf;
-use crate::store::head::Head;
 use crate::store::json::first_untrue;
-use crate::store::tree;
+use crate::store::{Head, Leaf, tree};
 
 /// Everything but the two long lists.
 type Header = Document<Value, Value, Value, IgnoredAny, IgnoredAny>;

@@ -5,11 +5,9 @@ use std::collections::{HashMap, HashSet};
 use congruence_schema::{Entry, Hash, Id, Summary};
 
 use super::{Trust, Verified, VerifyError};
-use crate::log::manifest::Manifest;
+use crate::log::Manifest;
 use crate::log::replay::Replay;
-use crate::store::codec::Leaf;
-use crate::store::head::{self, Head};
-use crate::store::tree::Frontier;
+use crate::store::{Frontier, Head, Leaf, head};
 use crate::{Checkpoint, PublicKey};
 
 /// Is given the entries in order: all of them, or those of a filtered export.

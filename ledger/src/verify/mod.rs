@@ -9,7 +9,7 @@ use congruence_schema::{Hash, RecordedCell, SignerChange, Summary, without_bom};
 use serde::Serialize;
 
 pub use self::file::verify_file;
-use crate::store::error::Problem;
+use crate::store::Problem;
 use crate::{Checkpoint, ExportFilter, InvalidCheckpoint, InvalidKey, LeftOut, PublicKey};
 
 /// What an auditor knows from elsewhere.

@@ -10,8 +10,8 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::log::manifest::Manifest;
-use crate::store::error::Problem;
+use crate::log::Manifest;
+use crate::store::Problem;
 
 /// Rows of `runs`, `current` and `history`: all of them, or those that some entries touch.
 #[derive(Default)]

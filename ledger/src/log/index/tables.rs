@@ -7,9 +7,8 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, QueryBuilder, Row, SqliteConnection};
 
 use super::{Index, Topic, key_of};
-use crate::store::codec::{Codec, Incoming, Leaf};
-use crate::store::error::Problem;
-use crate::store::rows::{ROWS, fixed, insert};
+use crate::store::rows::{fixed, insert};
+use crate::store::{Codec, Incoming, Leaf, Problem, ROWS};
 use crate::{Error, Ledger};
 
 /// How many of the latest shards are read.
