@@ -35,11 +35,9 @@ impl Selection {
 
     /// Whether it lets an op of a user's kernel through, whatever that kernel's name.
     pub(crate) fn admits_own(&self, op: Op, backend: Backend) -> bool {
-        self.admits_op(op) && allows(&self.backends, &backend) && self.variants.is_empty()
-    }
-
-    fn admits_op(&self, op: Op) -> bool {
-        self.ops.is_empty() || self.ops.iter().any(|it| *it == op.as_str())
+        allows(&self.ops, &op.as_str())
+            && allows(&self.backends, &backend)
+            && self.variants.is_empty()
     }
 
     pub(crate) fn admits_sample(&self, sample: &Sample) -> bool {
@@ -54,15 +52,15 @@ impl Selection {
         backend: Backend,
         variant: Option<Variant>,
     ) -> bool {
-        (self.kernels.is_empty() || self.kernels.iter().any(|wanted| wanted == name))
-            && op.map_or(self.ops.is_empty(), |op| self.admits_op(op))
+        allows(&self.kernels, &name)
+            && op.map_or(self.ops.is_empty(), |op| allows(&self.ops, &op.as_str()))
             && allows(&self.backends, &backend)
             && variant.map_or(self.variants.is_empty(), |variant| allows(&self.variants, &variant))
     }
 }
 
-fn allows<T: PartialEq>(filter: &[T], value: &T) -> bool {
-    filter.is_empty() || filter.contains(value)
+fn allows<T: PartialEq<V>, V>(filter: &[T], value: &V) -> bool {
+    filter.is_empty() || filter.iter().any(|it| it == value)
 }
 
 /// A kernel of an op with no formula may only ever run as another's oracle.

@@ -5,12 +5,12 @@
 
 mod message;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
 use congruence_ledger::{Error, Ledger, Snapshot, Tracker};
-use congruence_schema::{Hash, Id, RecordedCell, Turn, Waiver, WaiverStanding, WaiverState};
+use congruence_schema::{Hash, Id, Turn, WaiverStanding, WaiverState};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -204,13 +204,9 @@ impl Listening<'_> {
     /// A break is told once its waiver has expired, was lifted, or no longer covers it.
     async fn queue_excused(&mut self) -> Result<(), Error> {
         let (breaks, waivers) = (&self.tracker.breaks, self.ledger.waivers().await?);
-        let waivers: HashMap<Id, &Waiver> = waivers.iter().map(|it| (it.key, it)).collect();
-        let is_covered = |cell: &&RecordedCell| {
-            waivers
-                .get(&cell.key)
-                .is_some_and(|it| it.state(Some(cell), Timestamp::now()) == WaiverState::Active)
-        };
-        self.outbox.excused.extend(self.snapshot.cells.iter().filter(is_covered).map(|it| it.key));
+        let waivers = WaiverStanding::of(&waivers, &self.snapshot.cells, Timestamp::now());
+        let active = waivers.iter().filter(|it| it.state == WaiverState::Active);
+        self.outbox.excused.extend(active.map(|it| it.waiver.key));
         self.outbox.excused.retain(|&key| breaks.of(key).is_some_and(|turn| turn.broke));
         if self.outbox.excused.is_empty() || !self.outbox.waiting.is_empty() {
             return Ok(());
