@@ -62,16 +62,17 @@ impl Mistake {
         let line = text.lines().nth(number - 1).unwrap_or_default().replace('\t', " ");
         let line: String = line.chars().skip(skipped).take(QUOTED).collect();
         let (what, help) = self.problem.split_once('\n').unwrap_or((&self.problem, ""));
-        let (place, caret) = match self.after {
-            None => (String::new(), String::new()),
-            Some(_) => (
-                format!(", column {}", column + 1),
-                format!("      | {}^\n", " ".repeat(column - skipped)),
-            ),
+        let shown = match self.after {
+            None => format!("line {number}: {what}\n{number:>5} | {line}\n{help}"),
+            Some(_) => {
+                let caret = format!("      | {}^", " ".repeat(column - skipped));
+                format!(
+                    "line {number}, column {}: {what}\n{number:>5} | {line}\n{caret}\n{help}",
+                    column + 1
+                )
+            }
         };
-        format!("line {number}{place}: {what}\n{number:>5} | {line}\n{caret}{help}")
-            .trim_end()
-            .to_owned()
+        shown.trim_end().to_owned()
     }
 }
 

@@ -1,4 +1,5 @@
-//! What a run is asked to do, from which a plan can be made again under a changed config; and the day's seed.
+//! What a run is asked to do, from which a plan can be made again under a changed config. It
+//! may explore with a seed that changes every day.
 
 use std::collections::HashMap;
 

@@ -107,7 +107,7 @@ impl Probe {
             let [terms, elements] = [MAX_TERMS, MAX_ELEMENTS].map(|most| grouped(most as u64));
             return Err(unfit(format!(
                 "a sum must have from 3 to {terms} terms, and its inputs at most {elements} \
-                             elements\nhelp: give another --shape than {}",
+                 elements\nhelp: give another --shape than {}",
                 blank.shape_text()
             )));
         }

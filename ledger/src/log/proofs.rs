@@ -11,7 +11,8 @@ use crate::{Checkpoint, Error, Ledger, PublicKey};
 
 const KIND: &str = "receipt";
 
-/// What a server says of a request, under its ledger's key. The ledger does not store it, so the caller must.
+/// What a server says of a request, under its ledger's key. The ledger does not store it, so the
+/// caller must.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Receipt {
