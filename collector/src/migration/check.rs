@@ -8,7 +8,6 @@ use congruence_schema::{MigrationCell, RecordedCell};
 use similar::TextDiff;
 
 use super::comparison::Comparison;
-use super::diff;
 use super::output::Output;
 use crate::config::migration::CHECKED;
 use crate::source::Language;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use congruence_schema::MigrationStatus::{
-    Added, ByteIdentical, Diverged, Equivalent, Error, Removed,
+    self, Added, ByteIdentical, Diverged, Equivalent, Error, Removed,
 };
 
 use super::names::{Pair, pairs};

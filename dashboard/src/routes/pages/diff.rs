@@ -16,7 +16,7 @@ use crate::view::components::links::{self, downloads};
 use crate::view::components::notices::notice;
 use crate::view::components::run;
 use crate::view::components::shell::{Page, Refresh, lead, next_step};
-use crate::view::components::table::panel;
+use crate::view::components::table::{counted, panel};
 
 /// How many runs the menus offer, and how many changes of each kind are listed.
 const OFFERED: u32 = 100;

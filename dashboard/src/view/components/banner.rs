@@ -7,7 +7,7 @@ use leptos::prelude::*;
 
 use super::age::Age;
 use super::headline::headline;
-use super::table::{em, listed};
+use super::table::{counted, em, listed};
 use crate::model::current::Since;
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::{Selection, link};
