@@ -42,7 +42,7 @@ class Fault:
 
 
 def setting(**values: Any) -> Plant:
-    return lambda module: vars(module).update(values)
+    return lambda module: [setattr(module, *it) for it in values.items()]
 
 
 def scaled(name: str, factor: float) -> Plant:

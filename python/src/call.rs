@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use congruence_numerics::{self as numerics, Op};
 use pyo3::prelude::*;
 
-use crate::refused;
+use crate::error::refused;
 use crate::tensor::Tensor;
 use crate::threads::detached;
 

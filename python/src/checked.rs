@@ -5,7 +5,7 @@ use congruence_schema::{Flag, Guard, Verdict};
 use pyo3::prelude::*;
 
 use crate::call::Call;
-use crate::refused;
+use crate::error::refused;
 use crate::tensor::Tensor;
 use crate::threads::detached;
 

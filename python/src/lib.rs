@@ -3,17 +3,12 @@
 
 mod call;
 mod checked;
+mod error;
 mod record;
 mod tensor;
 mod threads;
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-
-/// A refusal, with the message that the command gives.
-fn refused(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
-}
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 
-use crate::refused;
+use crate::error::refused;
 use crate::threads::detached;
 
 /// The run's profile, and every cell's oracle.

@@ -6,6 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rayon::prelude::*;
 
+use crate::error::refused;
 use crate::threads::detached;
 
 /// A contiguous buffer that is not empty.
@@ -29,7 +30,7 @@ impl Tensor {
     #[new]
     fn new(buffer: &Bound<'_, PyAny>, dtype: &str, shape: Vec<usize>) -> PyResult<Self> {
         let bytes = PyUntypedBuffer::get(buffer)?;
-        let dtype: Dtype = dtype.parse().map_err(crate::refused)?;
+        let dtype: Dtype = dtype.parse().map_err(refused)?;
         let tensor = match bytes.len_bytes() {
             0 => numerics::Tensor::from_bytes(dtype, &shape, &[]).ok(),
             _ if bytes.is_c_contiguous() => numerics::Tensor::shared(dtype, &shape, Lent(bytes)),
@@ -54,8 +55,8 @@ impl Tensor {
     }
 
     fn cast(&self, py: Python<'_>, dtype: &str) -> PyResult<Self> {
-        let dtype: Dtype = dtype.parse().map_err(crate::refused)?;
-        numerics::element_count(self.0.shape()).map_err(crate::refused)?;
+        let dtype: Dtype = dtype.parse().map_err(refused)?;
+        numerics::element_count(self.0.shape()).map_err(refused)?;
         detached(py, || Self(self.0.cast(dtype)))
     }
 

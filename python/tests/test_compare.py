@@ -67,8 +67,11 @@ def test_a_direction_shows_below_one_rounding():
         return functional.rms_norm(x * functional.silu(gate), [512], eps=1e-6) * weight
 
     assert compare(stepwise, gated_norm, inputs)
-    report = compare(lambda x, gate, w: gated_norm(x, gate, w.float() * 1.003), gated_norm, inputs)
-    assert (report.agrees, report.cause) == (False, "scale_or_offset")
+    for factor in (0.997, 1.003, 1.005):
+        report = compare(
+            lambda x, gate, w, by=factor: gated_norm(x, gate, w.float() * by), gated_norm, inputs
+        )
+        assert (report.agrees, report.cause) == (False, "scale_or_offset")
 
 
 def test_truth_is_f64_though_the_reference_casts_to_f32():

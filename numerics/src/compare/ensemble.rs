@@ -265,9 +265,13 @@ impl<'a> Spread<'a> {
         });
         let (_, cut, number, leans) =
             tests.filter(|it| it.0 > 1.0).max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let slope = |sums: &Sums| sums.along / sums.information;
+        // A factor that the whole output has is not told of the part where it happens to be surest.
+        let is_throughout = (slope(&ours[0].1[0]) / slope(&ours[cut].1[number]) - 1.0).abs() < 0.2;
+        let (cut, number) = if leans && is_throughout { (0, 0) } else { (cut, number) };
         let (region, sums) =
             (Region { partition: ours[cut].0.clone(), number }, ours[cut].1[number]);
-        let slope = sums.along / sums.information;
+        let slope = slope(&sums);
         let sentence = match leans {
             true => format!(
                 "In {region}, the candidate is too {} by {} of its size. Rounding has no such direction.",

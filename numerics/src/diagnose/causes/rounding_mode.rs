@@ -74,32 +74,49 @@ pub(super) fn inspect_bias(mismatch: &Mismatch) -> Option<Finding> {
     let ((way, _), leaning) = tallies.find(|&(_, it)| count >= 16 && 50 * it >= 49 * count)?;
     // Where a row shares one sum or one factor, its elements lean together.
     let rows = differing.map(|at| at / mismatch.cols()).collect::<std::collections::BTreeSet<_>>();
-    (rows.len() >= 8.min(mismatch.len() / mismatch.cols())).then(|| {
+    let moved = Moved::of(mismatch);
+    let is_a_factor = moved.is_some_and(|it| it.late > 1.2 * it.early + 3.0 * it.doubt);
+    (rows.len() >= 8.min(mismatch.len() / mismatch.cols()) && !is_a_factor).then(|| {
         let evidence = format!(
             "Of {} looked at, the {} is one step {way} in {}.",
             counted(count, "differing element"),
             mismatch.side,
             grouped(leaning as u64)
         );
-        let by_chance = mismatch.meets_default && !moves_half(mismatch);
+        let by_chance = mismatch.meets_default && !moved.is_some_and(Moved::is_half);
         Finding { by_chance, ..mismatch.likely(RoundingMode, evidence, REMEDY) }
     })
 }
 
-/// Whether half the values of a narrow type differ, early in a binade and late. A directed store does
-/// that. A factor moves more of the late ones, and an approximate function moves few.
-fn moves_half(mismatch: &Mismatch) -> bool {
-    let Some(format) = mismatch.format.filter(|format| format.digits() < 12) else { return false };
-    let mut halves = [[0.0; 2]; 2];
-    for at in spread(mismatch.len(), 1 << 16) {
-        let size = mismatch.baseline.value(at).abs();
-        if size >= format.least_normal() && size.is_finite() {
-            let is_late = size * format.epsilon() >= 1.5 * format.spacing(size);
-            let [moved, all] = &mut halves[usize::from(is_late)];
-            (*moved, *all) = (*moved + f64::from(mismatch.gap(at) > 0.0), *all + 1.0);
+/// The shares of a narrow type's values that differ, early in a binade and late. A directed store moves
+/// half of each. A factor moves more of the late ones, and an approximate function moves few.
+#[derive(Clone, Copy)]
+struct Moved {
+    early: f64,
+    late: f64,
+    /// The standard error of their difference.
+    doubt: f64,
+}
+
+impl Moved {
+    fn of(mismatch: &Mismatch) -> Option<Self> {
+        let format = mismatch.format.filter(|format| format.digits() < 12)?;
+        let mut halves = [[0.0; 2]; 2];
+        for at in spread(mismatch.len(), 1 << 16) {
+            let size = mismatch.baseline.value(at).abs();
+            if size >= format.least_normal() && size.is_finite() {
+                let is_late = size * format.epsilon() >= 1.5 * format.spacing(size);
+                let [moved, all] = &mut halves[usize::from(is_late)];
+                (*moved, *all) = (*moved + f64::from(mismatch.gap(at) > 0.0), *all + 1.0);
+            }
         }
+        let [early, late] = halves.map(|[moved, all]| moved / all);
+        let doubt = halves.iter().map(|[_, all]| 0.25 / all).sum::<f64>().sqrt();
+        Some(Self { early, late, doubt })
     }
-    let [early, late] = halves.map(|[moved, all]| moved / all);
-    let doubt = halves.iter().map(|[_, all]| 0.25 / all).sum::<f64>().sqrt();
-    doubt < 0.04 && (0.35..0.6).contains(&early) && late - early < 0.04 + 1.5 * doubt
+
+    fn is_half(self) -> bool {
+        let Self { early, late, doubt } = self;
+        doubt < 0.04 && (0.35..0.6).contains(&early) && late - early < 0.04 + 1.5 * doubt
+    }
 }
