@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -54,11 +55,39 @@ def _safe_softmax(x: Any, dim: int, dtype: Any = None) -> Any:
     return torch.where((x == -math.inf).all(dim, keepdim=True), 0, x.softmax(dim))
 
 
+def _grouped_mm(a: Any, b: Any, offs: Any = None, bias: Any = None, out_dtype: Any = None) -> Any:
+    """`offs` has the end of each group along the axis that the matrices of two axes share or lack."""
+    if offs is None:
+        return a.bmm(b)
+    groups = [slice(*it) for it in itertools.pairwise([0, *offs.tolist()])]
+    if a.dim() == b.dim():
+        return torch.stack([a[:, it].mm(b[it]) for it in groups])
+    if a.dim() == 3:
+        return _grouped_mm(b.mT, a.mT, offs).mT
+    rest = a.new_zeros(len(a) - groups[-1].stop, b.shape[-1])
+    return torch.cat([*(a[it].mm(matrix) for it, matrix in zip(groups, b, strict=True)), rest])
+
+
+def _scaled_mm(a: Any, b: Any, scale_a: Any, scale_b: Any, bias: Any = None, *_: Any) -> Any:
+    """With one scale for each tensor, or for each row and column."""
+    product = a.double().mm(b.double()) * scale_a * scale_b
+    return product if bias is None else product + bias
+
+
+@functools.cache
+def stand_ins() -> dict[Any, Callable[..., Any]]:
+    """For the products that PyTorch does not have in f64."""
+    named: dict[str, Callable[..., Any]] = {"_grouped_mm": _grouped_mm, "_scaled_mm": _scaled_mm}
+    return {getattr(aten, name).default: it for name, it in named.items() if hasattr(aten, name)}
+
+
 @functools.cache
 def composites() -> dict[Any, Callable[..., Any]]:
     """Each gives NotImplemented where it has nothing to take apart."""
     listed = [getattr(aten, name) for name in DECOMPOSED.split() if hasattr(aten, name)]
-    return dict(get_decompositions(listed)) | {
+    return {
+        **get_decompositions(listed),
+        **stand_ins(),
         aten.addmm.default: lambda added, a, b, **scales: _plus(a.mm(b), added, **scales),
         aten.baddbmm.default: lambda added, a, b, **scales: _plus(a.bmm(b), added, **scales),
         aten.convolution.default: _convolution,

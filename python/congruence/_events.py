@@ -89,7 +89,8 @@ def _positional(function: Any) -> list[str]:
 
 
 def _tensors(tree: Any) -> list[tuple[str, torch.Tensor]]:
-    return [(path, it) for path, it in arrays_in(tree) if isinstance(it, torch.Tensor)]
+    tensors = ((path, it) for path, it in arrays_in(tree) if isinstance(it, torch.Tensor))
+    return [(path, it) for path, it in tensors if not it.is_nested]
 
 
 def run(model: Any, inputs: Any, modules: Mapping[str, torch.nn.Module], listen: Listener) -> None:
@@ -128,6 +129,11 @@ def run(model: Any, inputs: Any, modules: Mapping[str, torch.nn.Module], listen:
         return mapped(output, others.get, "output") if others else None
 
     with contextlib.ExitStack() as hooks, torch.no_grad():
+        # PyTorch's encoder would pack a padded batch into nested tensors, whose steps cannot be followed.
+        for module in model.modules() if isinstance(model, torch.nn.Module) else []:
+            if isinstance(module, torch.nn.TransformerEncoder) and module.use_nested_tensor:
+                hooks.callback(setattr, module, "use_nested_tensor", True)
+                module.use_nested_tensor = False
         # The user's own hooks are part of what a module does, so they run between these two.
         for name, module in modules.items():
             entering = functools.partial(enter, name)

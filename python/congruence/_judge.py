@@ -126,9 +126,11 @@ class Ensemble:
             checked = check(reference, candidate, diagnosed=False, **options)
             if checked.agrees:
                 break
-        if checked.agrees and not diagnoses_a_pass:
-            return checked
-        return check(reference, candidate, **options)
+        if diagnoses_a_pass or not checked.agrees:
+            checked = check(reference, candidate, **options)
+        if ops := ", ".join(sorted(getattr(self.evaluator, "in_f32", ()))):
+            checked.note(f"Truth takes {ops} from f32, since PyTorch does not have it in f64.")
+        return checked
 
     def accounts_for(self, output: int, reference: Tensor) -> bool:
         """Whether the reference is anywhere near to what correct evaluations give."""

@@ -69,6 +69,8 @@ class Lockstep:
         self.notes: list[str] = []
         self._other_weights: dict[Buffer, str] = {}
         self._narrowed: dict[Buffer, str] = {}
+        # The inputs of each call under way that the port may have cast down for that call alone.
+        self._cast: dict[Event, list[torch.Tensor]] = {}
 
     def run(self, inputs: Any) -> None:
         self._share_weights()
@@ -108,8 +110,20 @@ class Lockstep:
                     is_right = (not event.module and not event.is_output) or self._judge(
                         blamed, event, slot, theirs
                     )
+                    if event.module and not event.is_output and self._may_be_cast(x, theirs):
+                        self._cast.setdefault(event._replace(is_output=True), []).append(x)
                     others[slot.name] = self._replaced(x, theirs, in_place=is_right)
+            for window in map(self.tape.window, self._cast.pop(event, [])):
+                source = window.buffer.source
+                window.buffer.is_rounded = source is not None and dtype_name(source) in NARROW
             return others
+
+    def _may_be_cast(self, x: torch.Tensor, theirs: torch.Tensor) -> bool:
+        """`norm(residual.to(dtype))` makes no copy in an f32 reference, and the port's residual keeps its digits."""
+        is_narrower = dtype_name(theirs) in NARROW and x.dtype != theirs.dtype
+        return is_narrower and (
+            self.tape.window(x).buffer.is_rounded or not torch.equal(x.cpu(), theirs.to(x.dtype))
+        )
 
     def _lacks(self, event: Event, slot: Slot, theirs: torch.Tensor | None) -> None:
         if not event.is_output:
@@ -212,6 +226,7 @@ class Lockstep:
         is_subtle = (
             candidate.dtype in NARROW
             and (cell.checked.diverged_count or 0) > 0.002 * ensemble.truth[0].size
+            and not any(it.is_rounded for it in replay.leaves)
             and not any(
                 kind_of(name_of(it.op)) is Kind.DOT or "addmm" in name_of(it.op)
                 for it in replay.steps

@@ -10,7 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._arrays import NARROW, Values, dtype_name
-from ._composites import composites
+from ._composites import composites, stand_ins
 from ._judge import NoTruthError
 from ._noise import SUMS, Kind, Noise, kind_of
 from ._tape import Buffer, Step, Window, each, found, written_by
@@ -76,6 +76,7 @@ class Replay:
         self.steps, self.leaves = _ancestry(targets)
         self._cache: dict[Any, Any] = {}
         self._cached = 0
+        self.in_f32: set[str] = set()
         windows = [*targets, *(it for step in self.steps for it in step.outputs if it)]
         real = {it.dtype.to_real() for it in windows if _is_real(it.dtype)}
         self.is_wide = real == {torch.float64}
@@ -160,6 +161,10 @@ class _Run(TorchDispatchMode):
             self.flat[buffer] = flat.clone() if buffer in self.written else flat
             if buffer.is_data and dtype_name(source) in NARROW:
                 self.stored[buffer] = dtype_name(source)
+            if buffer.is_rounded and self.noise:
+                self.flat[buffer] = flat.clone()
+                self.noise.stored(self.flat[buffer].numpy(), dtype_name(source), always=True)
+                self.noisy.add(buffer)
         return _seen(self.flat[buffer], window)
 
     def _operand(self, window: Window) -> torch.Tensor:
@@ -174,6 +179,9 @@ class _Run(TorchDispatchMode):
         if not (self.noise and self.narrow and _is_wide(x)) or is_held:
             return x
         x, self.is_clean = x.clone(), False
+        if x.numel() == 1 and buffer not in self.noisy and not x.is_complex():
+            # It rounds one way only. As noise, that would excuse a factor several times as large.
+            return x.fill_(self.noise.constant(x.item(), self.narrow))
         self.noise.stored(x.numpy(), self.narrow)
         return x
 
@@ -202,7 +210,7 @@ class _Run(TorchDispatchMode):
         if name_of(step.op).endswith("softmax") and args[-1] is True:
             # Only a half becomes a float.
             args = (*args[:-1], False)
-        result = self._apply(step.op, args, kwargs) if self.noise else step.op(*args, **kwargs)
+        result = (self._apply if self.noise else self._exactly)(step.op, args, kwargs)
 
         results = found(result, torch.Tensor)
         for output, x in zip(step.outputs, results, strict=False):
@@ -222,6 +230,22 @@ class _Run(TorchDispatchMode):
         return (
             func(*args, **kwargs or {}) if func.is_view else self._apply(func, args, kwargs or {})
         )
+
+    def _exactly(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """An op that has no kernel in f64 runs in f32."""
+        try:
+            return stand_ins().get(op, op)(*args, **kwargs)
+        except RuntimeError:
+            if op._schema.is_mutable or op in stand_ins() or self.replay.is_wide:
+                raise
+        given = each(
+            (args, kwargs),
+            torch.Tensor,
+            lambda x: x.float() if _is_wide(x) and not x.is_complex() else x,
+        )
+        result = op(*given[0], **given[1])
+        self.replay.in_f32.add(name_of(op))
+        return each(result, torch.Tensor, lambda x: x.to(_widened(x.dtype)))
 
     def _apply(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """One op with the errors that a correct kernel may give it."""
@@ -261,7 +285,7 @@ class _Run(TorchDispatchMode):
             name in PICKS and len(op._schema.returns) + name.count("arg") > 1
         ):
             args = each(args, torch.Tensor, changed)
-        result = op(*args, **kwargs)
+        result = self._exactly(op, args, kwargs)
         for x in filter(_is_wide, found(result, torch.Tensor)):
             terms = max((it.numel() for it in operands), default=1) / max(x.numel(), 1)
             if kind is not Kind.EXACT and 0 not in x.stride():
@@ -277,7 +301,9 @@ class _Run(TorchDispatchMode):
             )
             return found(op(*squared[0], **squared[1]), torch.Tensor)
 
-        squares = self.replay.remembered(("squares", self.key), of_squares)
+        # A rounding may send a token to another expert.
+        shapes = tuple(it.shape for it in found(args, torch.Tensor))
+        squares = self.replay.remembered(("squares", self.key, shapes), of_squares)
         if is_clean and len(op._schema.returns) == 1:
             result = self.replay.remembered(("sum", self.key), lambda: [op(*args, **kwargs)])[
                 0

@@ -29,6 +29,8 @@ class Buffer:
     layout: Window | None = None
     # Whether it is data, which a kernel may hold in 16 bits. Weights and tables are not.
     is_data: bool = False
+    # Whether the kernel may have had it with more digits than `source` has.
+    is_rounded: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,10 @@ def written_by(op: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     given = dict(zip((it.name for it in op._schema.arguments), args, strict=False)) | kwargs
     is_written = (it for it in op._schema.arguments if it.alias_info and it.alias_info.is_write)
     return [given.get(it.name) for it in is_written]
+
+
+def is_dense(x: torch.Tensor) -> bool:
+    return x.layout == torch.strided and not x.is_nested
 
 
 def span(x: torch.Tensor) -> int:
@@ -149,8 +155,7 @@ class Tape(TorchDispatchMode):
                     return result
         tensors = found((args, kwargs), torch.Tensor)
         if any(
-            type(it) not in (torch.Tensor, torch.nn.Parameter) or it.layout != torch.strided
-            for it in tensors
+            type(it) not in (torch.Tensor, torch.nn.Parameter) or not is_dense(it) for it in tensors
         ):
             result = func(*args, **kwargs)
             step = Step(
@@ -160,7 +165,7 @@ class Tape(TorchDispatchMode):
                 {},
                 [],
                 [],
-                problem=f"{func} takes a sparse or a wrapped tensor",
+                problem=f"{func} takes a sparse, nested or wrapped tensor",
             )
             return self._made(step, [], result)
         windows: tuple[Any, Any] = each((args, kwargs), torch.Tensor, self.window)
@@ -186,7 +191,7 @@ class Tape(TorchDispatchMode):
     def _made(self, step: Step, operands: list[torch.Tensor], result: Any) -> Any:
         old = {id(it.untyped_storage()) for it in operands}
         for x in found(result, torch.Tensor):
-            if x.layout != torch.strided or id(storage := x.untyped_storage()) in old:
+            if not is_dense(x) or id(storage := x.untyped_storage()) in old:
                 step.outputs.append(None)
                 continue
             buffer = Buffer(0, storage.nbytes(), x.dtype)

@@ -261,3 +261,33 @@ def test_bad_input_names_its_argument(keywords, words):
     given = {"reference_model": nn.Tanh(), "ported_model": nn.Tanh(), "inputs": torch.ones(99)}
     with pytest.raises((ImportError, TypeError, ValueError), match=words):
         congruence.bisect(**given | keywords)
+
+
+class WideResidual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.share = nn.Linear(64, 64), nn.Linear(64, 64), 1.0
+
+    def forward(self, x):
+        dtype = self.first.weight.dtype
+        x = x.float() + self.first(x.to(dtype))
+        return self.share * x + self.second(x.to(dtype))
+
+
+def test_a_residual_may_stay_wider_than_the_modules_that_read_it():
+    model, x = nn.Sequential(WideResidual(), WideResidual()), torch.randn(128, 64)
+    ported = port(model, torch.bfloat16)
+    assert congruence.bisect(model, ported, x)
+    ported[1].share = 1.02
+    assert [it.module for it in congruence.bisect(model, ported, x).faults] == ["1"]
+
+
+def test_pytorchs_own_encoder_with_a_padded_batch():
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(64, 4, 96, batch_first=True), 2).eval()
+    padding = torch.arange(24) >= torch.tensor([[24], [17]])
+    inputs = {"src": torch.randn(2, 24, 64), "src_key_padding_mask": padding}
+    ported = port(model, torch.bfloat16)
+    assert congruence.bisect(model, ported, inputs)
+    ported.layers[1].norm1.eps = 0.05
+    assert congruence.bisect(model, ported, inputs).first.module == "layers.1.norm1"
+    assert ported.use_nested_tensor

@@ -424,3 +424,53 @@ def test_another_dtype_shape_or_no_result_does_not_agree(kernel):
 def test_bad_input_names_its_argument(keywords, words):
     with pytest.raises((TypeError, ValueError), match=words):
         compare(**{"kernel": abs, "reference_fn": abs, "inputs": [torch.ones(3)]} | keywords)
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(48, 32), (3, 32, 16)], [(3, 16, 32), (32, 48)], [(16, 48), (48, 32)]]
+)
+def test_a_grouped_product_has_truth(shapes):
+    ends = torch.tensor([16, 24, 48], dtype=torch.int32)
+
+    def grouped(a, b, ends=ends):
+        return torch._grouped_mm(a, b, ends)
+
+    inputs = [draw(torch.bfloat16, *shape) for shape in shapes]
+    report = compare(lambda a, b: grouped(a.float(), b.float()).bfloat16(), grouped, inputs)
+    assert report.agrees, report
+    assert 0 < report.cells[0]["mean_abs_err_stock"] < 0.02
+    assert not compare(lambda a, b: grouped(a, b, ends - 8 * (ends == 16).int()), grouped, inputs)
+
+
+def test_a_scaled_fp8_product_has_truth():
+    def scaled(a, b, rows, cols):
+        return torch._scaled_mm(a, b.T, rows, cols, out_dtype=torch.bfloat16)
+
+    def decoded(a, b, rows, cols):
+        return ((a.float() * rows) @ (b.float().T * cols)).bfloat16()
+
+    inputs = [
+        *(draw(torch.float8_e4m3fn, 48, 64) for _ in "ab"),
+        torch.tensor(0.3),
+        torch.tensor(1.7),
+    ]
+    report = compare(decoded, scaled, inputs)
+    assert report.agrees, report
+    assert 0 < report.cells[0]["mean_abs_err_stock"] < 0.02
+    assert not compare(lambda a, b, rows, cols: decoded(a, b, rows, cols * 1.01), scaled, inputs)
+
+
+def test_an_op_that_has_no_f64_runs_in_f32_and_says_so():
+    @torch.library.custom_op("test::cube", mutates_args=())
+    def cube(x: torch.Tensor) -> torch.Tensor:
+        if x.dtype == torch.float64:
+            raise NotImplementedError
+        return x * x * x
+
+    x = draw(torch.bfloat16, 4000)
+    report = compare(lambda x: (x.float() ** 3).sin().bfloat16(), lambda x: cube(x).sin(), [x])
+    assert report.agrees, report
+    assert "Truth takes cube from f32" in str(report)
+    assert not compare(
+        lambda x: (x.float() ** 3).sin().bfloat16() * 0.9, lambda x: cube(x).sin(), [x]
+    )

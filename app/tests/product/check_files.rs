@@ -71,7 +71,7 @@ fn port(errors: &[(&str, f32)], fault: impl Fn(&str, usize, f32) -> f32) -> Scra
 }
 
 fn first_divergent(scratch: &Scratch, more: &str) -> (i32, Value) {
-    let (code, result) = scratch.verdict(&format!("{DUMPS} --dtype bf16 {more}"));
+    let (code, result) = scratch.verdict(format!("{DUMPS} --dtype bf16 {more}").trim_end());
     (code, result["first_divergent"].clone())
 }
 
