@@ -7,7 +7,7 @@ use crate::harness::{Scratch, have_program, text};
 
 /// What bash offers for the last word of a line.
 fn offered(scratch: &Scratch, line: &str) -> Vec<String> {
-    let script = r#"source script; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+    let script = r#"source ./script; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
         _congruence congruence "${COMP_WORDS[COMP_CWORD]}" "${COMP_WORDS[COMP_CWORD - 1]}"
         echo "${COMPREPLY[@]}""#;
     let mut bash = Command::new("bash");
