@@ -42,7 +42,11 @@ class Fault:
 
 
 def setting(**values: Any) -> Plant:
-    return lambda module: [setattr(module, *it) for it in values.items()]
+    def plant(module: Any) -> None:
+        for name, value in values.items():
+            setattr(module, name, value)
+
+    return plant
 
 
 def scaled(name: str, factor: float) -> Plant:
