@@ -119,6 +119,35 @@ fn a_fault_among_carried_errors_is_the_first_divergent_tensor() {
 }
 
 #[test]
+fn a_norm_may_magnify_the_error_of_one_column() {
+    let errors = [("0", 0.0), ("1", 1.0), ("2", 2.0), ("3", 4.0), ("4", 6.0)];
+    let with_column = |roundings: f32| {
+        let off = move |at: usize| roundings / 256.0 * if at % 128 < 64 { 1.0 } else { -1.0 };
+        port(&errors, |name, at, y| if name == "1" && at % 64 == 5 { y + off(at) } else { y })
+    };
+    assert_eq!(first_divergent(&with_column(23.0), ""), (0, Value::Null));
+    assert_eq!(first_divergent(&with_column(40.0), ""), (1, json!("1")));
+}
+
+#[test]
+fn a_decoder_carries_its_encoders_error_in_a_file_that_keeps_no_order() {
+    let errors = [
+        ("encoder.layers.0", 2.0),
+        ("encoder.layers.1", 8.0),
+        ("encoder.norm", 20.0),
+        ("decoder.layers.0.attn", 0.0),
+        ("decoder.layers.0.cross", 20.0),
+        ("head", 24.0),
+    ];
+    assert_eq!(first_divergent(&port(&errors, |_, _, y| y), ""), (0, Value::Null));
+    let broken = port(&errors, |name, _, y| if name.contains("encoder") { y * 1.5 } else { y });
+    assert_eq!(first_divergent(&broken, ""), (1, json!("encoder.layers.0")));
+    let output = broken.run(&format!("{DUMPS} --dtype bf16"));
+    let report = text(&output.stdout);
+    assert!(report.matches("two correct kernels").count() <= 1, "{report}");
+}
+
+#[test]
 fn tensors_that_are_no_run_of_a_model_carry_no_error() {
     let outputs = [("a", 0.0), ("b", 0.0), ("c", 3.0), ("d", 0.0)];
     let all_alike = [("a", 3.0), ("b", 3.0), ("c", 3.0), ("d", 3.0)];

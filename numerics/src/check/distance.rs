@@ -85,13 +85,15 @@ impl Distance {
     }
 
     /// What the next tensor may have. A small error can grow several times at a cancellation. A large
-    /// one is the sum of many, and has no such luck.
+    /// one is the sum of many, and has no such luck. A norm can magnify one row or column more than
+    /// the whole.
     pub(super) fn grown(self, least: Self) -> Self {
-        let grown = |before: f64, least: f64| (8.0 * before).min(2.5 * before + 16.0 * least);
+        let grown =
+            |times: f64, before: f64, least: f64| (times * before).min(2.5 * before + 16.0 * least);
         Self {
-            rms: grown(self.rms, least.rms).min(64.0 * least.rms).min(0.2),
-            line: grown(self.line, least.line),
-            element: grown(self.element, least.element),
+            rms: grown(8.0, self.rms, least.rms).min(64.0 * least.rms).min(0.2),
+            line: grown(12.0, self.line, least.line),
+            element: grown(8.0, self.element, least.element),
             lean: self.rms + least.rms,
         }
     }

@@ -85,6 +85,7 @@ pub(super) fn sort_as(tensors: &mut [Checked], listed: &[String]) -> Result<(), 
 
 /// A guess at the order of execution, for tensors that are sorted by name. Embeddings come first, then
 /// each stack of numbered layers, and then the rest. Among those, a smaller error comes earlier.
+/// An encoder ends before its decoder's layers begin.
 pub(super) fn likely_order(tensors: &[Checked]) -> Vec<usize> {
     let name = |at: usize| tensors[at].cell.kernel.as_str();
     // A module ends after those inside it.
@@ -107,5 +108,10 @@ pub(super) fn likely_order(tensors: &[Checked]) -> Vec<usize> {
     let by_error = stacks.sorted_by_key(|((stage, _), members)| {
         (*stage, tensors[members[0]].relative_error.to_bits(), members[0])
     });
-    by_error.flat_map(|(_, members)| members).collect()
+    let mut order = Vec::from_iter(by_error.flat_map(|(_, members)| members));
+    let is_in = |tower: &str, at: usize| name(at).split(SEPARATORS).any(|part| part == tower);
+    if let Some(start) = order.iter().position(|at| is_in("decoder", *at) && stack(at).0 == 1) {
+        order[start..].sort_by_key(|&at| !is_in("encoder", at));
+    }
+    order
 }

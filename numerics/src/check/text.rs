@@ -350,8 +350,10 @@ impl fmt::Display for Dump {
             write!(f, "\n{}\n{first}", first.cell.kernel)?;
         }
         let told = first.map_or(&[][..], |first| &first.verdict().notes);
-        let notes: std::collections::BTreeSet<&String> =
-            self.tensors.iter().flat_map(|checked| &checked.verdict().notes).collect();
+        // The limit that one tensor missed means nothing without its name.
+        let notes = std::collections::BTreeSet::from_iter(self.tensors.iter().flat_map(|it| {
+            it.verdict().notes.iter().filter(|&note| Some(note) != it.missed.as_ref())
+        }));
         notes
             .into_iter()
             .filter(|note| !told.contains(note))
