@@ -134,22 +134,30 @@ class Noise:
         self.stored(x, narrow or "float32")
 
     def summed(
-        self, x: Values, squares: Values, kind: Kind, narrow: str | None, terms: float
+        self,
+        x: Values,
+        squares: Values,
+        kind: Kind,
+        narrow: str | None,
+        terms: float,
+        operands: list[Any],
     ) -> None:
         """Add in place the error of a sum in its worst order, given the same sum over squared operands."""
         squares = np.abs(squares) / (terms if kind is Kind.MEAN else 1)
         # Tensor cores cut their accumulator toward zero.
         cuts = terms * ROUNDOFF if kind is Kind.DOT and narrow else 0.0
         with np.errstate(all="ignore"):
+            variance = 0.18 * ROUNDOFF**2 * (terms + 256) * (abs(x) ** 2 / 3 + squares / 2)
             if self.is_random:
-                each = 0.18 * ROUNDOFF**2 * (terms + 256)
-                variance = each * (abs(x) ** 2 / 3 + squares / 2) + (0.03 * cuts) ** 2 * squares
-                self._perturb(x, np.sqrt(3 * variance))
+                self._perturb(x, np.sqrt(3 * (variance + (0.03 * cuts) ** 2 * squares)))
                 self.stored(x, narrow or "float32")
             else:
                 # Equal terms round the same way at each addition.
                 alike = np.nan_to_num(abs(x) ** 2 / (terms * squares)).clip(0, 1)
                 x *= 1 - cuts * (0.1 + 0.4 * np.sqrt(alike)) - (alike > 0.99) * terms * ROUNDOFF / 4
+                # Sums that share terms share those roundings, so many can be off as far as one is.
+                if kind is Kind.DOT and (share := max(map(_repeated, operands[:2]), default=0)):
+                    x -= np.nan_to_num(3 * np.sqrt(share * variance), posinf=0) * np.sign(x)
 
     def _perturb(self, x: Values, reach: Callable[[Values], Values] | Values) -> None:
         """Move each value by up to its reach. Equal values move alike, as they round alike."""
@@ -175,6 +183,19 @@ class Noise:
                 error = mixed.view(np.int64) * (reach(block) if callable(reach) else given)
                 error *= np.copysign(2.0**-63, block)
                 np.add(block, error, out=block, where=np.isfinite(error))
+
+
+def _repeated(operand: Any) -> float:
+    """The largest share of one slice that a nearby slice has too, as padding or a common prefix gives."""
+    x, most = np.asarray(operand), 0.0
+    for axis, length in enumerate(x.shape):
+        if length > 1 and x.size >= 16 * length:
+            slices = np.moveaxis(x, axis, 0).reshape(length, -1)
+            for lag in range(1, min(length, 3)):
+                # Terms that are this near round alike in a far larger sum. Zeros round nothing.
+                is_same = abs(slices[lag:] - slices[:-lag]) < 2.0**-16 * abs(slices[lag:])
+                most = max(most, float(is_same.mean(1).max()))
+    return most
 
 
 def _spacing(x: Values, dtype: str) -> Values:

@@ -58,7 +58,9 @@ def noisy_step(
             return x
         x, count = widened(x), terms or max(1, largest / x.size)
         if kind in SUMS:
-            noise.summed(x, np.asarray(squared[path]), kind, narrow, count)
+            noise.summed(
+                x, np.asarray(squared[path]), kind, narrow, count, list(filter(is_float, operands))
+            )
         else:
             noise.step(x, kind, narrow, count)
         return x

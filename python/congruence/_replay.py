@@ -310,10 +310,11 @@ class _Run(TorchDispatchMode):
             ].clone()
         else:
             result = op(*args, **kwargs)
+        operands = [it.numpy(force=True) for it in found(args, torch.Tensor) if _is_wide(it)]
         for x, square in zip(found(result, torch.Tensor), squares, strict=True):
             if _is_wide(x) and x.numel():
                 terms = _terms(name_of(op), found(args, torch.Tensor), x)
-                self.noise.summed(x.numpy(), square.numpy(), kind, self.narrow, terms)
+                self.noise.summed(x.numpy(), square.numpy(), kind, self.narrow, terms, operands)
         return result
 
 

@@ -115,6 +115,15 @@ def test_a_fault_is_placed_and_no_later_module_is_blamed(model, dtype, module, o
     assert report.first.op == op
 
 
+def test_a_module_that_passes_on_the_wrong_tensor_is_blamed_with_no_op(model):
+    ported = port(model, torch.float16)
+    block = ported.layers[1]
+    block.forward = lambda x, mask: [block.norm(x), block.attention(x, mask=mask), block.mlp(x)][-1]
+    first = congruence.bisect(model, ported, (IDS,)).first
+    assert (first.module, first.op) == ("layers.1", None)
+    assert first.tensor == "x of layers.1.attention"
+
+
 def test_the_models_are_left_as_they_were(model):
     ported, before = port(model, torch.bfloat16), copy.deepcopy(model.state_dict())
     congruence.bisect(model, ported, IDS)

@@ -56,6 +56,20 @@ def gated_norm(x, gate, weight):
     return (h * torch.rsqrt(h.square().mean(-1, keepdim=True) + 1e-6) * weight).to(x.dtype)
 
 
+@pytest.mark.parametrize("own", [slice(0, 8), slice(-8, None)])
+def test_rows_that_share_most_terms_may_share_their_error(own):
+    a, b = torch.randn(1, 1024).repeat(512, 1), draw(torch.float32, 1024, 128, scale=0.05)
+    a[:, own] = draw(torch.float32, 512, 8, scale=0.3)
+
+    def in_order(a, b):
+        return sum(column[:, None] * row for column, row in zip(a.T, b, strict=True))
+
+    options = {"recognise": False, "strides": False}
+    assert compare(in_order, torch.matmul, [a, b], **options)
+    for wrong in (lambda a, b: a @ b * 1.00005, lambda a, b: a @ b.half().float()):
+        assert not compare(wrong, torch.matmul, [a, b], **options)
+
+
 def test_a_direction_shows_below_one_rounding():
     inputs = [
         draw(torch.bfloat16, 256, 512),

@@ -24,6 +24,14 @@ impl Call {
     /// The call of a built-in op on all of these inputs, in any order, whose first output has this true
     /// value. An attribute may have its default, or one of the `numbers` that the function was seen to use.
     pub fn recognise(inputs: &[Tensor], truth: &Tensor, numbers: &[f64]) -> Option<Self> {
+        // Many ops can give their input back, as a clamp without limits does, so that shows none.
+        let is_copied = |x: &Tensor| {
+            x.len() == truth.len()
+                && (0..x.len()).all(|at| gap(x.value(at), truth.value(at)) == 0.0)
+        };
+        if inputs.iter().any(is_copied) {
+            return None;
+        }
         let widened = |x: &Tensor| match x.dtype().is_float() && x.dtype() != Dtype::Float32 {
             true => x.cast(Dtype::Float32).into_shared(),
             false => x.clone().into_shared(),
