@@ -130,6 +130,30 @@ fn a_norm_may_magnify_the_error_of_one_column() {
 }
 
 #[test]
+fn a_layers_tensors_may_have_run_in_any_order_in_a_file_that_keeps_none() {
+    let errors = [("l.0.norm", 1.0), ("l.0.fc1", 5.0), ("l.0.act", 20.0), ("l.1.act", 25.0)];
+    assert_eq!(first_divergent(&port(&errors, |_, _, y| y), ""), (0, Value::Null));
+    let broken = port(&errors, |name, _, y| if name == "l.0.fc1" { y * 1.5 } else { y });
+    assert_eq!(first_divergent(&broken, "").0, 1);
+}
+
+#[test]
+fn a_column_that_was_never_written_is_no_carried_error() {
+    // By its size alone, the lost column could come from the wild one before it.
+    let errors = [("0", 1.0), ("1", 4.0), ("2", 10.0), ("3", 12.0), ("4", 14.0)];
+    let with_last = |factor: f32| {
+        port(&errors, move |name, at, y| match (name, at % 64) {
+            ("2", 5) => y * 1.15,
+            ("3", 5) => y * 1.42,
+            ("4", 63) => y * factor,
+            _ => y,
+        })
+    };
+    assert_eq!(first_divergent(&with_last(0.01), ""), (0, Value::Null));
+    assert_eq!(first_divergent(&with_last(0.0), ""), (1, json!("4")));
+}
+
+#[test]
 fn a_decoder_carries_its_encoders_error_in_a_file_that_keeps_no_order() {
     let errors = [
         ("encoder.layers.0", 2.0),

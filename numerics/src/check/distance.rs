@@ -7,6 +7,9 @@ use crate::{Format, Tensor};
 /// A row or a column needs this many values to have a size of its own.
 const FEWEST: usize = 16;
 
+/// A row or a column of zeros is no carried error, if it has lost so many sizeable values, and half of all.
+const FEWEST_BLANK: usize = 4;
+
 /// How far a tensor is from its reference. Each figure is a share of the values' size.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Distance {
@@ -57,6 +60,14 @@ impl Distance {
             information += value * value;
         }
         let line = means(&|at| gap(at).powi(2)).concat().into_iter().fold(0.0, f64::max).sqrt();
+        let is_blank = |start: usize, step: usize, count: usize| {
+            let line = || (start..).step_by(step).take(count);
+            line().all(|at| ours.value(at) == 0.0)
+                && line().filter(|&at| gap(at).abs() > 0.25).count() >= FEWEST_BLANK.max(count / 2)
+        };
+        let is_unwritten = (0..cols).any(|col| is_blank(col, cols, len / cols))
+            || (0..len / cols).any(|row| is_blank(row * cols, 1, cols));
+        let line = if is_unwritten { f64::INFINITY } else { line };
         let lean = (along.abs() - 3.0 * squares.sqrt()) / information;
         Self { rms, line, element, lean: lean.max(0.0) }
     }

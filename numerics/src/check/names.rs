@@ -84,8 +84,8 @@ pub(super) fn sort_as(tensors: &mut [Checked], listed: &[String]) -> Result<(), 
 }
 
 /// A guess at the order of execution, for tensors that are sorted by name. Embeddings come first, then
-/// each stack of numbered layers, and then the rest. Among those, a smaller error comes earlier.
-/// An encoder ends before its decoder's layers begin.
+/// each stack of numbered layers, and then the rest. Among those, and within one layer, a
+/// smaller error comes earlier. An encoder ends before its decoder's layers begin.
 pub(super) fn likely_order(tensors: &[Checked]) -> Vec<usize> {
     let name = |at: usize| tensors[at].cell.kernel.as_str();
     // A module ends after those inside it.
@@ -109,6 +109,15 @@ pub(super) fn likely_order(tensors: &[Checked]) -> Vec<usize> {
         (*stage, tensors[members[0]].relative_error.to_bits(), members[0])
     });
     let mut order = Vec::from_iter(by_error.flat_map(|(_, members)| members));
+    // The name up to its last part that is a number. The 1 of `fc1` is none.
+    let layer = |at: usize| {
+        let parts = Vec::from_iter(name(at).split(SEPARATORS));
+        let last = parts.iter().rposition(|part| part.parse::<u32>().is_ok())?;
+        Some(parts[..=last].to_vec())
+    };
+    for members in order.chunk_by_mut(|&a, &b| layer(a).is_some() && layer(a) == layer(b)) {
+        members.sort_by_key(|&at| tensors[at].relative_error.to_bits());
+    }
     let is_in = |tower: &str, at: usize| name(at).split(SEPARATORS).any(|part| part == tower);
     if let Some(start) = order.iter().position(|at| is_in("decoder", *at) && stack(at).0 == 1) {
         order[start..].sort_by_key(|&at| !is_in("encoder", at));
