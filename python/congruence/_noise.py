@@ -194,7 +194,7 @@ def _repeated(operand: Any) -> float:
             for lag in range(1, min(length, 3)):
                 # Terms that are this near round alike in a far larger sum. Zeros round nothing.
                 is_same = abs(slices[lag:] - slices[:-lag]) < 2.0**-16 * abs(slices[lag:])
-                most = max(most, float(is_same.mean(1).max()))
+                most = max(most, float(np.max(is_same.mean(1))))
     return most
 
 
