@@ -56,6 +56,8 @@ class _Pair:
     reference: Function
     strides: bool
     recognise: bool
+    # Whether the reference function has been seen to be random.
+    is_random: bool = False
 
     def arguments(self, inputs: Any) -> Any:
         inputs = [inputs] if is_array(inputs) else inputs
@@ -75,7 +77,8 @@ class _Pair:
             raise ValueError("reference_fn returns no array and changes no input")
         if self.kernel.backward and not any(it.startswith("grad") for it in case.expected):
             raise ValueError("backward was asked for, and no output of reference_fn has a gradient")
-        if case.is_random():
+        self.is_random = case.is_random()
+        if self.is_random:
             return _with_inputs(self._random(inputs), inputs)
         ours = Run(self.kernel, inputs)
         cells = case.cells(ours, Run(self.kernel, inputs))
@@ -105,12 +108,7 @@ class _Pair:
     def search(self, make: Callable[..., Any], sizes: dict[str, int], special: bool) -> Report:
         first = self.arguments(make(**sizes))
         report, failing = self.guarded(first), Trial(sizes)
-        is_random = (
-            any("is random" in it for it in report.notes)
-            or report.outcome == "error"
-            and "is random" in str(report)
-        )
-        if is_random:
+        if self.is_random:
             return report
         latest, skipped = report, []
 
