@@ -301,8 +301,9 @@ class _Run(TorchDispatchMode):
             )
             return found(op(*squared[0], **squared[1]), torch.Tensor)
 
+        tensors = found(args, torch.Tensor)
         # A rounding may send a token to another expert.
-        shapes = tuple(it.shape for it in found(args, torch.Tensor))
+        shapes = tuple(it.shape for it in tensors)
         squares = self.replay.remembered(("squares", self.key, shapes), of_squares)
         if is_clean and len(op._schema.returns) == 1:
             result = self.replay.remembered(("sum", self.key), lambda: [op(*args, **kwargs)])[
@@ -310,10 +311,10 @@ class _Run(TorchDispatchMode):
             ].clone()
         else:
             result = op(*args, **kwargs)
-        operands = [it.numpy(force=True) for it in found(args, torch.Tensor) if _is_wide(it)]
+        operands = [it.numpy(force=True) for it in tensors if _is_wide(it)]
         for x, square in zip(found(result, torch.Tensor), squares, strict=True):
             if _is_wide(x) and x.numel():
-                terms = _terms(name_of(op), found(args, torch.Tensor), x)
+                terms = _terms(name_of(op), tensors, x)
                 self.noise.summed(x.numpy(), square.numpy(), kind, self.narrow, terms, operands)
         return result
 
