@@ -174,8 +174,8 @@ fn an_export_that_is_cut_short_leaves_its_folder_as_it_was() {
     lab.json("collect --axis migration");
     let path = exports.path("audit.json");
     for signal in ["INT", "TERM", "KILL"] {
-        // An export that finishes before it is frozen shows nothing, and is tried again.
-        let mut export = wait_for("an export under way", || {
+        // A signal may come after the last byte. That export ends whole, and is tried again.
+        wait_for("an export that is cut short", || {
             exports.write("audit.json", "earlier");
             let mut export = spawn(lab.command("export --output").arg(&path));
             let descriptors = format!("/proc/{}/fd", export.0.id());
@@ -187,14 +187,17 @@ fn an_export_that_is_cut_short_leaves_its_folder_as_it_was() {
             while !is_writing() {
                 export.0.try_wait().unwrap().is_none().then_some(())?;
             }
-            export.signal("STOP");
-            (std::fs::read(&path).unwrap() == b"earlier").then_some(export)
+            export.signal(signal);
+            let has_succeeded = export.0.wait().unwrap().success();
+            let left = std::fs::read(&path).unwrap();
+            if left == b"earlier" {
+                assert!(!has_succeeded);
+                return Some(());
+            }
+            assert!(!list(&serde_json::from_slice::<Value>(&left).unwrap()["cells"]).is_empty());
+            None
         });
-        export.signal(signal);
-        export.signal("CONT");
-        assert!(!export.0.wait().unwrap().success());
         assert_eq!(exports.files(), ["audit.json"]);
-        assert_eq!(std::fs::read(&path).unwrap(), b"earlier");
         assert!(signal == "KILL" || lab.files() == ["congruence.db", "congruence.db.key"]);
     }
 }
