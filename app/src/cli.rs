@@ -38,6 +38,8 @@ pub enum Verb {
     Serve(verbs::serve::Args),
     /// Compare two tensor files, say which is wrong, and prove why
     Check(Box<verbs::check::Args>),
+    /// Say which op, with which attributes, made an output from its inputs
+    Identify(verbs::identify::Args),
     /// Compare two generators' emitted files or folders, kernel by kernel
     CheckSource(verbs::check_source::Args),
     /// Accept a generator's output of today as its baseline

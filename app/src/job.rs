@@ -56,7 +56,7 @@ impl KernelArgs {
 pub struct JobArgs {
     #[command(flatten)]
     kernels: KernelArgs,
-    /// Only cases of this suite: normal, ragged, sparse, wide, special or cancelling
+    /// Only cases of this suite: normal, ragged, sparse, wide, special, cancelling or strided
     #[arg(long, value_delimiter = ',')]
     suite: Vec<Suite>,
     /// Only this axis: runtime or migration

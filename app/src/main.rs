@@ -67,6 +67,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Verb::Sweep(args) => return verbs::sweep::run(&cli.shared, args),
         Verb::Serve(args) => block_on(verbs::serve::run(&context()?, args))?,
         Verb::Check(args) => return verbs::check::run(&context()?, *args),
+        Verb::Identify(args) => return verbs::identify::run(&context()?, args),
         Verb::CheckSource(args) => return verbs::check_source::run(&context()?, args),
         Verb::Pin(args) => block_on(verbs::pin::run(&context()?, args))?,
         Verb::Import(args) => block_on(verbs::import::run(&context()?, args))?,

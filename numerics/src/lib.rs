@@ -40,8 +40,11 @@ mod sweep;
 
 pub mod zoo;
 
-pub use cases::{Case, MAX_CASE_ELEMENTS, Shapes, Tailoring};
-pub use check::{Check, CheckError, Checked, Dump, FileCheck, FilesChecked, read_inputs};
+pub use cases::{Case, MAX_CASE_ELEMENTS, Shapes, Strides, Tailoring};
+pub use check::{
+    Check, CheckError, Checked, Dump, FileCheck, FilesChecked, Identified, Match, identify,
+    read_inputs,
+};
 pub use compare::{Ensemble, ErrorMap, InvalidTolerance, Tolerance, plainly_agree, ulp_distance};
 pub use congruence_schema::Dtype;
 pub use diagnose::Expected;
@@ -50,8 +53,8 @@ pub use float::format::{Format, Rounding};
 pub use float::math;
 pub use float::rules::Library;
 pub use ops::{
-    Attribute, Call, CallError, Declaration, DeclarationError, DeclaredPart, Kind, OUTPUT, Op,
-    Registry, Signature,
+    Attribute, Call, CallError, Declaration, DeclarationError, DeclaredPart, Implied, Kind, OUTPUT,
+    Op, Registry, Signature, View,
 };
 pub use sweep::{Patterns, Sweeping};
 pub use tensor::{

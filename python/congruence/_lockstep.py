@@ -232,7 +232,11 @@ class Lockstep:
                 for it in replay.steps
             )
         )
-        if is_early and (is_subtle or not cell.agrees) and (call := ensemble.recognise(0)):
+        if (
+            is_early
+            and (is_subtle or not cell.agrees)
+            and (call := replay.call() or ensemble.recognise(0))
+        ):
             listed = by_catalogue(call, reference, candidate)
             if listed and not listed.has("oracle_outside_bound"):
                 cell.call, cell.checked = call, listed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._arrays import NARROW, Values, dtype_name
+from ._aten import computes, form_of
 from ._composites import composites, stand_ins
+from ._core import Call
 from ._judge import NoTruthError
 from ._noise import SUMS, Kind, Noise, kind_of
 from ._tape import Buffer, Step, Window, each, found, written_by
@@ -91,6 +94,18 @@ class Replay:
         reals = [*found(given, float), *(it.real.item() for it in scalars)]
         return [float(it) for it in reals + found(given, int) if math.isfinite(it)]
 
+    def call(self) -> Call | None:
+        """The op of the catalogue that it is, if only one step computes and that reads the given tensors."""
+        steps = [it for it in self.steps if computes(it.op)]
+        if len(steps) != 1 or any(it.after or it.buffer.source is None for it in steps[0].reads):
+            return None
+        [step], run = steps, _Run(self, None, None)
+        args, kwargs = each((step.args, step.kwargs), Window, run.as_given)
+        with contextlib.suppress(ValueError):
+            form = form_of(step.op, args, kwargs)
+            return form.call() if form else None
+        return None
+
     def remembered(self, key: Any, make: Callable[[], list[torch.Tensor]]) -> list[torch.Tensor]:
         made: list[torch.Tensor] = self._cache.get(key) or make()
         size = sum(it.numel() for it in made)
@@ -166,6 +181,11 @@ class _Run(TorchDispatchMode):
                 self.noise.stored(self.flat[buffer].numpy(), dtype_name(source), always=True)
                 self.noisy.add(buffer)
         return _seen(self.flat[buffer], window)
+
+    def as_given(self, window: Window) -> torch.Tensor:
+        """What a step reads of a leaf, in the dtype that the leaf came in."""
+        assert window.buffer.source is not None
+        return self._read(window).to(window.buffer.source.dtype)
 
     def _operand(self, window: Window) -> torch.Tensor:
         """As a step that runs in 16 bits gets it."""

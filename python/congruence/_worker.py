@@ -163,7 +163,8 @@ def _item_size(tensor: Header) -> int:
 
 
 def _length(tensor: Header) -> int:
-    return _item_size(tensor) * int(math.prod(tensor["shape"]))
+    count = tensor["view"]["storage"] if "view" in tensor else math.prod(tensor["shape"])
+    return _item_size(tensor) * int(count)
 
 
 def _answer(
@@ -226,10 +227,10 @@ def _answer(
 
 
 def _each_result(result: Any, names: list[str]) -> list[Any]:
+    if isinstance(result, Mapping) and result.keys() >= set(names):
+        return [result[name] for name in names]
     if len(names) == 1 or result is None:
         return [result] * len(names)
-    if isinstance(result, Mapping) and result.keys() == set(names):
-        return [result[name] for name in names]
     if isinstance(result, (tuple, list)) and len(result) == len(names):
         return list(result)
     raise _RefusedError(
@@ -255,14 +256,15 @@ def _arguments(
         keywords = {}
         for taken in parameters[: len(inputs)]:
             named.pop(taken.name, None)
+    # A parameter's own default goes before the op's, and a `dim=-1` is not the op's size of that name.
+    implied = {**request["sizes"], **request.get("defaults", {})}
     for name in named.keys() - keywords.keys():
         if name in outs:
             keywords[name] = outs[name]
         elif name in request["attributes"]:
             keywords[name] = _single(request["attributes"][name])
-        # A `dim=-1` is the function's own, and not the op's size of that name.
-        elif name in request["sizes"] and named[name].default is inspect.Parameter.empty:
-            keywords[name] = request["sizes"][name]
+        elif name in implied and named[name].default is inspect.Parameter.empty:
+            keywords[name] = _single(implied[name])
     return inputs, keywords
 
 
@@ -352,7 +354,12 @@ class _NumPy:
         if tensor["dtype"].startswith(("bfloat", "float8")):
             # Importing it teaches NumPy those names.
             importlib.import_module("ml_dtypes")
-        return store.view(tensor["dtype"]).reshape(tensor["shape"])
+        flat, view = store.view(tensor["dtype"]), tensor.get("view")
+        if view is None:
+            return flat.reshape(tensor["shape"])
+        strides = [it * flat.itemsize for it in view["strides"]]
+        offset = view["offset"] * flat.itemsize
+        return self.numpy.ndarray(tensor["shape"], flat.dtype, store, offset, strides)
 
     def download(self, store: Any) -> bytes:
         return bytes(store.tobytes())
@@ -414,7 +421,11 @@ class _Torch:
         return host.to(self.device, copy=True)
 
     def view(self, store: Any, tensor: Header) -> Any:
-        return store.view(getattr(self.torch, tensor["dtype"])).view(tensor["shape"])
+        flat, view = store.view(getattr(self.torch, tensor["dtype"])), tensor.get("view")
+        if view is None:
+            return flat.view(tensor["shape"])
+        offset = flat.storage_offset() + view["offset"]
+        return flat.as_strided(tensor["shape"], view["strides"], offset)
 
     def download(self, store: Any) -> bytes:
         data = bytearray(len(store))

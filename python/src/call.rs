@@ -70,6 +70,15 @@ impl Call {
         self.0.outputs().map(|(name, ..)| name).collect()
     }
 
+    #[getter]
+    fn output_shape(&self) -> Vec<usize> {
+        self.0.output_shape().to_vec()
+    }
+
+    fn reference(&self, py: Python<'_>) -> PyResult<Tensor> {
+        detached(py, || Tensor(self.0.reference()))
+    }
+
     fn for_output(&self, name: &str) -> PyResult<Self> {
         self.0.clone().for_output(name).map(Self).map_err(refused)
     }

@@ -6,9 +6,9 @@ use congruence_numerics::Call;
 use congruence_schema::{Compilation, Device, Dtype};
 use serde::{Deserialize, Serialize};
 
-use crate::Program;
 use crate::memory::Memory;
 use crate::stopwatch::Stopwatch;
+use crate::{Launch, Program};
 
 /// One device, opened.
 pub(crate) trait Runner {
@@ -23,6 +23,24 @@ pub(crate) struct Run<'a> {
     pub call: &'a Call,
     pub memory: &'a mut Memory,
     pub watch: &'a mut Stopwatch,
+}
+
+impl Run<'_> {
+    /// Launches the program: once, or for each pass of its op. The memory carries what one leaves to the next.
+    pub(crate) fn on(self, runner: &mut dyn Runner) -> Result<Ran, String> {
+        let Self { program, call, memory, watch } = self;
+        if !program.launch().is_some_and(Launch::has_passes) {
+            return runner.run(Run { program, call, memory, watch });
+        }
+        memory.add_scratch(call.scratch_len())?;
+        let mut ran = Ran::default();
+        for call in call.each_pass() {
+            let mut own = Stopwatch::start(watch.wants_device_time);
+            ran = runner.run(Run { program, call: &call, memory, watch: &mut own })?;
+            watch.include(own.spent);
+        }
+        Ok(ran)
+    }
 }
 
 /// What a backend knows about a run, beside what it left in memory.

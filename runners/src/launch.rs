@@ -1,8 +1,10 @@
 //! Launch descriptions: a kernel's arguments and grid, in terms of its op's inputs and sizes.
 
-use congruence_numerics::Call;
+use congruence_numerics::{Call, Signature};
 use congruence_schema::{UnknownName, Value};
 use serde::{Deserialize, Serialize};
+
+use crate::render::{PASS, SCRATCH};
 
 const SCALAR_TYPES: [&str; 6] = ["i32", "u32", "i64", "u64", "f32", "f64"];
 
@@ -67,6 +69,11 @@ impl Launch {
         fitted(whole(text, call)?, "u32")
     }
 
+    /// Whether it is launched once for each of its op's passes.
+    pub(crate) fn has_passes(&self) -> bool {
+        self.args.iter().any(|it| it == SCRATCH || it.strip_prefix("i32:") == Some(PASS))
+    }
+
     pub(crate) fn arguments(&self, call: &Call) -> Result<Vec<Argument>, String> {
         arguments(&self.args, call)
     }
@@ -101,10 +108,14 @@ pub(crate) fn arguments(args: &[String], call: &Call) -> Result<Vec<Argument>, S
 
 fn argument(text: &str, call: &Call) -> Result<Argument, String> {
     let Some((kind, text)) = text.split_once(':') else {
-        let tensors = || call.kernel_inputs().map(|it| it.0).chain(call.outputs().map(|it| it.0));
+        let Signature { inputs, outputs, .. } = call.op().signature();
+        let tensors = || inputs.iter().chain(outputs).map(|it| it.name);
         return match tensors().position(|name| name == text) {
             Some(at) => Ok(Argument::Tensor(at)),
             None if text == "out" => Ok(Argument::Tensor(call.kernel_inputs().count())),
+            None if text == SCRATCH && call.scratch_len() > 0 => {
+                Ok(Argument::Tensor(tensors().count()))
+            }
             None if text == "null" => Ok(Argument::Null),
             None if real(text, call).is_ok() => {
                 Err(format!("a scalar needs its type, as in `i32:{text}` or `f32:{text}`"))

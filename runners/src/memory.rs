@@ -7,6 +7,8 @@ use congruence_numerics::{Call, Tensor};
 use congruence_schema::{Dtype, Hash, grouped};
 use serde::{Deserialize, Serialize};
 
+use crate::render::SCRATCH;
+
 /// The bytes of canaries on either side. It is a multiple of every API's binding alignment, and as
 /// much as 1,024 threads write at once.
 pub(crate) const MARGIN: usize = 4096;
@@ -22,22 +24,33 @@ const BESIDE_OUTPUT: u32 = 0xffe9_ffcb;
 /// Everything that one run may touch.
 #[derive(Debug)]
 pub(crate) struct Memory {
-    /// The op's inputs in order, and then its outputs.
+    /// The op's inputs in order, then its outputs, and then any scratch.
     pub buffers: Vec<Buffer>,
     inputs: usize,
 }
 
 impl Memory {
-    /// `outputs` are what each of the op's holds at first.
+    /// `outputs` are what each of the call's holds at first.
     pub(crate) fn new(call: &Call, outputs: &[Tensor]) -> Self {
         let inputs = call.kernel_inputs().map(|(name, x)| Buffer::new(name, x, BESIDE_INPUTS));
-        let outputs = call.outputs().zip(outputs);
-        let outputs = outputs.map(|((name, ..), x)| Buffer::new(name, Some(x), BESIDE_OUTPUT));
+        let given = BTreeMap::from_iter(call.output_places().zip(outputs));
+        let outputs = call.op().signature().outputs.iter().enumerate();
+        let outputs =
+            outputs.map(|(at, it)| Buffer::new(it.name, given.get(&at).copied(), BESIDE_OUTPUT));
         Self { buffers: inputs.chain(outputs).collect(), inputs: call.kernel_inputs().count() }
     }
 
-    pub(crate) fn outputs(&mut self) -> &mut [Buffer] {
-        &mut self.buffers[self.inputs..]
+    /// The call's outputs.
+    pub(crate) fn outputs(&mut self) -> Vec<&mut Buffer> {
+        self.buffers[self.inputs..].iter_mut().filter(|it| it.given && it.name != SCRATCH).collect()
+    }
+
+    /// Adds a poisoned buffer of so many f32 elements, if there are any.
+    pub(crate) fn add_scratch(&mut self, len: usize) -> Result<(), String> {
+        let scratch = Tensor::poisoned(Dtype::Float32, &[len])
+            .ok_or("The kernel's intermediate tensors are too large.")?;
+        self.buffers.extend((len > 0).then(|| Buffer::new(SCRATCH, Some(&scratch), BESIDE_OUTPUT)));
+        Ok(())
     }
 
     /// The hash of each input that was given, as it now is.
@@ -55,7 +68,7 @@ impl Memory {
 #[derive(Debug)]
 pub(crate) struct Buffer {
     pub name: &'static str,
-    /// An optional input that was left out is one f32 zero, since a binding cannot be empty.
+    /// An optional tensor that was left out is one f32 zero, since a binding cannot be empty.
     pub given: bool,
     words: Vec<u32>,
     /// The aligned part of them.

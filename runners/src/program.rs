@@ -156,3 +156,15 @@ pub(crate) fn storage_code(dtype: Dtype) -> u32 {
         _ => 0,
     }
 }
+
+impl Program {
+    /// How it is launched, if it runs on a GPU.
+    pub(crate) fn launch(&self) -> Option<&Launch> {
+        match self {
+            Self::Wgsl { launch, .. }
+            | Self::Metal(MetalProgram { launch, .. })
+            | Self::Cuda(CudaProgram { launch, .. }) => Some(launch),
+            _ => None,
+        }
+    }
+}

@@ -53,6 +53,14 @@ impl Stopwatch {
         self.spent.kernel_ns += self.lap();
     }
 
+    /// Adds what one pass took.
+    pub(crate) fn include(&mut self, pass: Spent) {
+        let spent = &mut self.spent;
+        spent.compile_ns += pass.compile_ns;
+        spent.transfer_ns += pass.transfer_ns;
+        (spent.kernel_ns, spent.clock) = (spent.kernel_ns + pass.kernel_ns, pass.clock);
+    }
+
     /// The device's own figure replaces the host's, unless its timer did not advance.
     pub(crate) fn device_says(&mut self, nanoseconds: f64) {
         if nanoseconds >= 1.0 {

@@ -11,6 +11,7 @@ pub mod daemon;
 pub mod diff;
 pub mod emit;
 pub mod export;
+pub mod identify;
 pub mod import;
 pub mod init;
 pub mod man;

@@ -45,9 +45,9 @@ fn texts(items: &[impl ToString]) -> Vec<String> {
 fn with_axes(tensor: &TensorSpec) -> String {
     let axes = tensor.axes.as_ref().map(|axes| format!("[{}]", texts(axes).join(", ")));
     let dtype = match tensor.element {
-        Element::Int32 => ": int32",
-        Element::Float32 => ": float32",
-        Element::Float | Element::Any => "",
+        Element::Fixed(dtype) => format!(": {dtype}"),
+        Element::Chosen(attribute) => format!(": {attribute}"),
+        Element::Float | Element::Any => String::new(),
     };
     format!("{tensor}{}{dtype}", axes.unwrap_or_default())
 }

@@ -31,6 +31,7 @@ mod import;
 mod manual;
 mod markdown;
 mod mcp;
+mod model_calls;
 mod news;
 mod own_kernels;
 mod owners;

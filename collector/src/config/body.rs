@@ -174,7 +174,8 @@ impl Table {
         let (arguments, op) = (self.arguments(), call.op().as_str());
         for (text, at) in arguments.iter().zip(value(&self.args).into_iter().flatten()) {
             // A command gets every attribute by name, and so needs no type for one.
-            if !(self.is_command() && call.attributes().contains_key(text)) {
+            let is_named = call.attributes().contains_key(text) || call.find_number(text).is_some();
+            if !(self.is_command() && is_named) {
                 Launch::check_argument(text, call).map_err(|why| at.refuse(why))?;
             }
         }

@@ -108,7 +108,12 @@ impl Table {
             Vec::from_iter(launch.iter().flat_map(|it| it.rsplit(':').next()).flat_map(names_in));
         for attribute in attributes {
             let (name, required) = (attribute.name, attribute.kind.is_required());
-            if stock || mentioned.contains(&name) || (required && self.is_command()) {
+            // `kernel_height` alone says nothing of the stride, which follows the kernel.
+            let is_read = attribute
+                .names()
+                .take(if name == "kernel" { 1 } else { usize::MAX })
+                .any(|it| mentioned.contains(&it));
+            if stock || is_read || (required && self.is_command()) {
                 taken.reads.push(name.to_owned());
             } else if required && !taken.attributes.contains_key(name) {
                 let is_whole = matches!(attribute.kind, Kind::Whole { .. });
@@ -118,6 +123,12 @@ impl Table {
                      give the kernel's own as `attributes = {{ {name} = {example} }}`"
                 )));
             }
+        }
+        taken.mentions = mentioned.into_iter().map(str::to_owned).collect();
+        (taken.takes_all, taken.takes_arrays) = (stock, self.is_command());
+        if self.initial().iter().any(|it| it != "zeros") {
+            // An output that starts as an input is contiguous.
+            taken.mentions.retain(|it| !it.contains("_stride_") && !it.ends_with("_offset"));
         }
         let names = || attributes.iter().map(|attribute| attribute.name);
         let unknown = taken.attributes.keys().find(|name| !names().any(|known| known == *name));

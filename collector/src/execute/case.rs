@@ -58,7 +58,7 @@ impl<'a> GroupRun<'a> {
         let mut untimed = cells.iter_mut();
         for runner in &mut self.runners {
             let backend = runner.backend;
-            let fitting = self.kernels.iter().filter(|kernel| kernel.fits(backend, sample.op()));
+            let fitting = self.kernels.iter().filter(|kernel| kernel.fits(backend, sample));
             for (kernel, cell) in fitting.zip(&mut untimed) {
                 timing::time(cell, runner, kernel, self.oracle_runner.as_mut(), &given.call);
             }
@@ -69,10 +69,11 @@ impl<'a> GroupRun<'a> {
     /// Runs a case on all the runners at once, if any has a kernel for it.
     fn run(&mut self, sample: &'a Sample) -> Option<CaseRuns<'a>> {
         let kernels = self.kernels;
-        let kernels_on = |backend| kernels.iter().filter(move |it| it.fits(backend, sample.op()));
+        let kernels_on = |backend| kernels.iter().filter(move |it| it.fits(backend, sample));
         self.runners.iter().flat_map(|runner| kernels_on(runner.backend)).next()?;
         let given = sample.given();
-        let stock = self.oracle_runner.as_mut().map(|it| it.ask(&given.call)).transpose();
+        let stock =
+            self.oracle_runner.as_mut().map(|it| it.ask(&given.call.contiguous())).transpose();
         let run = |runner: &mut DeviceRunner| -> Vec<_> {
             let each = kernels_on(runner.backend).map(|kernel| {
                 let guarded = match stock {

@@ -106,7 +106,7 @@ impl<'a> Execution<'a> {
             let kernels = backends
                 .flat_map(|on| group.implementations.iter().filter(move |it| it.backend == on));
             let samples = || group.samples.iter().flatten();
-            let runs = kernels.map(|kernel| samples().filter(|it| kernel.op == it.op()).count());
+            let runs = kernels.map(|kernel| samples().filter(|it| kernel.takes(it)).count());
             assignment.absences().len() + runs.sum::<usize>()
         };
         self.assignments.iter().map(count).sum()

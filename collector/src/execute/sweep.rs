@@ -11,7 +11,7 @@ use congruence_schema::{Compilation, Guard, RuntimeCell, Status, Verdict};
 
 use super::case::{GroupRun, on_device, side_by_side};
 use crate::devices::DeviceRunner;
-use crate::kernels::{LoadedKernel, Swept};
+use crate::kernels::{LoadedKernel, Sample, Swept};
 
 /// How many stretches may wait for the judge.
 const AHEAD: usize = 4;
@@ -30,8 +30,9 @@ struct Lane<'a> {
 pub(crate) fn cells(group: &mut GroupRun, swept: &Swept) -> Vec<RuntimeCell> {
     let GroupRun { runners, oracle_runner, kernels, oracle } = group;
     let (call, patterns) = (&swept.template.call, swept.patterns);
+    let sample = Sample::Swept(swept.clone());
     let lanes_of = |runner: &DeviceRunner| -> Vec<Lane> {
-        let fitting = kernels.iter().filter(|it| it.fits(runner.backend, call.op().as_str()));
+        let fitting = kernels.iter().filter(|it| it.fits(runner.backend, &sample));
         fitting.map(Lane::new).collect()
     };
     let mut lanes: Vec<Vec<Lane>> = runners.iter().map(lanes_of).collect();

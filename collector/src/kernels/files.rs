@@ -46,6 +46,12 @@ impl InputFiles {
             for (attributes, output) in
                 settings.iter().flat_map(|it| repeat(it).zip(outputs.iter()))
             {
+                let is_given = |name| inputs.contains_key(name);
+                let is_made =
+                    !output.optional || output.name.strip_prefix("grad_").is_some_and(is_given);
+                if !(is_made || takes.mentions.iter().any(|it| it == output.name)) {
+                    continue;
+                }
                 let call = Call::of_stored(op, inputs.clone(), attributes)
                     .and_then(|call| call.stored_as(dtype)?.for_output(output.name))
                     .map_err(|error| format!("{} does not fit {error}", self.label()))?;
@@ -90,7 +96,10 @@ impl InputFiles {
                 return Err(UnknownName::new("input", name, names.iter().copied()).to_string());
             }
             let alone = known.iter().find(|input| wanted == [input.name]);
-            let unstated = alone.map_or(dtype, |input| input.element.dtype(dtype));
+            let unstated = match alone.map(|input| input.element) {
+                Some(Element::Fixed(own)) => own,
+                _ => dtype,
+            };
             let read = read_inputs(&folder.join(file), &wanted, unstated);
             for (name, loaded) in read.map_err(|error| error.to_string())? {
                 notes.extend(loaded.notes);

@@ -7,7 +7,7 @@ use congruence_numerics::{Call, Library, Op, Tensor, Tolerance};
 use congruence_runners::{Invocation, Kernel, Program};
 use congruence_schema::{Backend, Hash, Variant};
 
-use crate::kernels::{Body, Initial, Provenance, UserKernel};
+use crate::kernels::{Body, Initial, Provenance, Sample, UserKernel};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Implementation {
@@ -35,8 +35,8 @@ pub(crate) struct LoadedKernel<'a> {
 }
 
 impl LoadedKernel<'_> {
-    pub(crate) fn fits(&self, backend: Backend, op: &str) -> bool {
-        self.implementation.backend == backend && self.implementation.op == op
+    pub(crate) fn fits(&self, backend: Backend, sample: &Sample) -> bool {
+        self.implementation.backend == backend && self.implementation.takes(sample)
     }
 }
 
@@ -58,6 +58,10 @@ impl Implementation {
             origin: Origin::Own(kernel.clone()),
         };
         kernel.ops().map(implementation).collect()
+    }
+
+    pub(crate) fn takes(&self, sample: &Sample) -> bool {
+        self.op == sample.op() && sample.suits(self.variant)
     }
 
     pub(crate) fn is(&self, name: &str, backend: Backend) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use congruence_numerics::{Call, Case, Patterns};
-use congruence_schema::{Dtype, FILES, Hash, RuntimeCell, SWEEP, Suite};
+use congruence_schema::{Dtype, FILES, Hash, RuntimeCell, SWEEP, Suite, Variant};
 use serde_json::json;
 
 #[derive(Debug, Clone)]
@@ -40,8 +40,13 @@ impl Sample {
     pub(crate) fn dtype(&self) -> Dtype {
         match self {
             Self::Drawn(case) => case.dtype(),
-            Self::Read { .. } | Self::Swept(_) => self.given().call.dtype(),
+            Self::Read { .. } | Self::Swept(_) => self.given().call.cell_dtype(),
         }
+    }
+
+    /// Whether a kernel of this variant is run on it.
+    pub(crate) fn suits(&self, variant: Option<Variant>) -> bool {
+        if let Self::Drawn(case) = self { case.suits(variant) } else { true }
     }
 
     pub(crate) fn swept(&self) -> Option<&Swept> {
@@ -84,7 +89,7 @@ impl Sample {
         if let Self::Swept(swept) = self {
             return swept.describe(cell);
         }
-        (cell.dtype, cell.shape) = (Some(call.dtype()), Some(call.shape_text()));
+        (cell.dtype, cell.shape) = (Some(call.cell_dtype()), Some(call.shape_text()));
         cell.inputs = call.inputs().map(|(name, x)| (name.into(), x.shape().into())).collect();
         cell.attributes = call.cell_attributes();
         (cell.suite, cell.seed) = self.drawing().unzip();
@@ -151,7 +156,7 @@ impl Swept {
     pub(crate) fn describe(&self, cell: &mut RuntimeCell) {
         let (call, count) = (&self.template.call, self.patterns.count());
         cell.inputs = [(call.op().signature().inputs[0].name.to_owned(), vec![count])].into();
-        cell.attributes = call.attributes().clone();
+        cell.attributes = call.stated_attributes();
         cell.attributes.insert(SWEEP.to_owned(), self.part.as_str().into());
         (cell.dtype, cell.shape) = (Some(self.patterns.dtype()), Some(count.to_string()));
     }

@@ -117,7 +117,11 @@ pub(crate) fn files_among<'a>(
 impl UserOp {
     fn drawn(&self, profile: Profile, seed: u64) -> Result<Vec<Case>, String> {
         match &self.takes {
-            None => Ok(Case::of_profile(profile, self.op, seed)),
+            None if profile == Profile::Quick => Ok(Case::quick(self.op, seed)),
+            None => {
+                Ok([Case::of_profile(profile, self.op, seed), Case::strided(self.op, seed)]
+                    .concat())
+            }
             Some(takes) => takes.cases(self.op, profile, seed).map_err(|it| it.to_string()),
         }
     }

@@ -1,10 +1,11 @@
 //! Kernels that share their cases, their oracle and their workers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use congruence_numerics::{Case, Op};
 use congruence_runners::Kernel;
+use congruence_schema::Profile;
 
 use crate::Job;
 use crate::kernels::{Implementation, Oracle, Sample, UserKernel};
@@ -33,7 +34,13 @@ impl KernelGroup {
         });
         let kernels: Vec<Kernel> = kernels.collect();
         let ops: BTreeSet<Op> = kernels.iter().map(|kernel| kernel.op).collect();
-        let cases = ops.into_iter().flat_map(|op| Case::of_profile(*profile, op, selection.seed));
+        let cases = ops.into_iter().flat_map(|op| {
+            let special =
+                (*profile == Profile::Quick).then(|| Case::strict_special(op, selection.seed));
+            Case::of_profile(*profile, op, selection.seed)
+                .into_iter()
+                .chain(special.into_iter().flatten())
+        });
         let implementations = kernels.into_iter().map(Implementation::from).collect();
         let samples = Ok(cases.map(Sample::Drawn).collect());
         let mut group = Self { implementations, samples, oracle };
@@ -68,9 +75,16 @@ impl KernelGroup {
     /// Keeps some of its cases, and the kernels that still have one. Returns whether any is left.
     pub(crate) fn retain(&mut self, keeps: impl Fn(&Sample) -> bool) -> bool {
         if let Ok(samples) = &mut self.samples {
-            samples.retain(keeps);
-            let ops: BTreeSet<&str> = samples.iter().map(Sample::op).collect();
-            self.implementations.retain(|it| ops.contains(it.op.as_str()));
+            let variants =
+                HashSet::<_>::from_iter(self.implementations.iter().map(|it| it.variant));
+            samples.retain(|sample| keeps(sample) && variants.iter().any(|&it| sample.suits(it)));
+            let suited = |sample: &Sample| {
+                Vec::from_iter(
+                    variants.iter().filter(|&&it| sample.suits(it)).map(|&it| (sample.op(), it)),
+                )
+            };
+            let taken = HashSet::<_>::from_iter(samples.iter().flat_map(suited));
+            self.implementations.retain(|it| taken.contains(&(it.op.as_str(), it.variant)));
         }
         !self.implementations.is_empty()
     }

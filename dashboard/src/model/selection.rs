@@ -1,5 +1,8 @@
 //! Which cells a page shows and in what order, as its URL says.
 
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
+
 use congruence_numerics::Op;
 use congruence_schema::{Filter, Finding, Outcome, RecordedCell, UnknownName};
 
@@ -11,10 +14,20 @@ pub(crate) const MAX_SEARCH: usize = 200;
 const MAX_PARAMETERS: usize = 100;
 
 /// The parameters that choose cells, beside those of [`Filter`].
-const CHOOSERS: [&str; 4] = ["q", "open", "changed", "verdict"];
+const CHOOSERS: [&str; 5] = ["q", "domain", "open", "changed", "verdict"];
 
 /// The parameters that only arrange a page.
 const ARRANGERS: [&str; 4] = ["sort", "page", "view", "theme"];
+
+/// The domain of every op that is not in the catalogue.
+const OWN: &str = "user";
+
+static DOMAINS: LazyLock<HashMap<&str, &str>> =
+    LazyLock::new(|| Op::all().iter().map(|op| (op.as_str(), op.domain())).collect());
+
+pub(crate) fn domain_of(op: &str) -> &'static str {
+    DOMAINS.get(op).copied().unwrap_or(OWN)
+}
 
 /// What is wrong with a URL's parameters.
 pub(crate) struct BadQuery(pub String);
@@ -28,6 +41,7 @@ impl From<UnknownName> for BadQuery {
 #[derive(Default)]
 pub(crate) struct Selection {
     filters: Vec<Filter>,
+    domains: Vec<&'static str>,
     pub search: String,
     /// Only cells that ran and are not green, or that have just been lost.
     pub open: bool,
@@ -60,6 +74,11 @@ impl Selection {
                     return Err(BadQuery(why));
                 }
                 "q" => chosen.search = value.clone(),
+                "domain" => {
+                    let known = BTreeSet::from_iter(DOMAINS.values().copied().chain([OWN]));
+                    let unknown = || UnknownName::new("domain", &value, known.iter().copied());
+                    chosen.domains.push(known.get(value.as_str()).ok_or_else(unknown)?);
+                }
                 "open" => chosen.open = switch(&value)?,
                 "changed" => chosen.changed = switch(&value)?,
                 "sort" => chosen.sort = value.parse()?,
@@ -85,7 +104,11 @@ impl Selection {
 
     /// Whether it leaves any cell out.
     pub(crate) fn narrows(&self) -> bool {
-        !self.filters.is_empty() || !self.search.trim().is_empty() || self.open || self.changed
+        !self.filters.is_empty()
+            || !self.domains.is_empty()
+            || !self.search.trim().is_empty()
+            || self.open
+            || self.changed
     }
 
     /// Those of the cells that it admits.
@@ -102,6 +125,12 @@ impl Selection {
         };
         let admits = |recorded: &&RecordedCell| {
             Filter::all_admit(&self.filters, recorded)
+                && (self.domains.is_empty()
+                    || recorded
+                        .cell
+                        .finding
+                        .op()
+                        .is_some_and(|op| self.domains.contains(&domain_of(op))))
                 && (!self.open || recorded.outcome > Outcome::Identical || live.is_broken(recorded))
                 && (!self.changed || live.change(recorded).is_some())
                 && (words.is_empty() || is_found(recorded))

@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use congruence_schema::{Attributes, Dtype, Profile, Suite, Value, grouped};
 use itertools::iproduct;
 
+use super::Strides;
 use super::shapes::{self, Shapes};
 use crate::draw::special::PATTERNS;
 use crate::draw::{Fill, Lines, Template};
-use crate::ops::MAX_WORK;
+use crate::ops::{MAX_WORK, with_axes};
 use crate::{Call, CallError, Case, Op, Signature};
 
 /// The most elements in one tensor of a listed shape.
@@ -32,6 +33,12 @@ pub struct Tailoring {
     pub accepts: Vec<String>,
     /// The attributes that it takes at any value.
     pub reads: Vec<String>,
+    /// Every name in its launch. A size, a stride or an optional output brings the cases that vary it.
+    pub mentions: Vec<String>,
+    /// Whether it takes all that the op has, as a library does.
+    pub takes_all: bool,
+    /// Whether its inputs are arrays, which have strides of their own.
+    pub takes_arrays: bool,
     /// The attributes that it takes at these values, each of which is run.
     pub attributes: BTreeMap<String, Vec<Value>>,
     /// Its dtypes, which run in any profile.
@@ -88,7 +95,12 @@ impl Tailoring {
         }
         attributes.iter().find_map(|attribute| {
             let (name, value) = (attribute.name, &call.attributes()[attribute.name]);
-            let is_it = |listed: &Value| attribute.kind.accept(listed).as_ref() == Ok(value);
+            let is_it = |listed: &Value| {
+                let mut all = call.attributes().clone();
+                all.insert(name.to_owned(), listed.clone());
+                let all = with_axes(call.entry, &all, call.first_input().shape().len());
+                all.is_ok_and(|all| all[name] == *value)
+            };
             let taken = among(&self.reads, name)
                 || (self.attributes.get(name))
                     .map_or_else(|| call.is_default(attribute), |listed| listed.iter().any(is_it));
@@ -97,6 +109,39 @@ impl Tailoring {
     }
 
     fn try_cases(&self, op: Op, profile: Profile, seed: u64) -> Result<Vec<Case>, String> {
+        let is_listed = self.suites.contains(&Suite::Strided);
+        let plain = Vec::from_iter(self.suites.iter().copied().filter(|&it| it != Suite::Strided));
+        let mut cases = match is_listed && plain.is_empty() {
+            true => Vec::new(),
+            false => Self { suites: plain, ..self.clone() }.contiguous_cases(op, profile, seed)?,
+        };
+        let has_strides =
+            self.mentions.iter().any(|it| it.contains("_stride_") || it.ends_with("_offset"));
+        if is_listed || (self.suites.is_empty() && has_strides) {
+            let strides =
+                if self.takes_arrays { Strides::Any } else { Strides::Named(&self.mentions) };
+            let bases = Self { suites: Vec::new(), ..self.clone() }.contiguous_cases(
+                op,
+                Profile::Nightly,
+                seed,
+            )?;
+            let strided = strides.cases(&bases);
+            if is_listed && strided.is_empty() {
+                let help = "pass an input's stride as an argument, as in `i32:x_stride_0`";
+                return Err(format!("no case of the strided suite fits\nhelp: {help}"));
+            }
+            cases.extend(strided);
+        }
+        Ok(cases)
+    }
+
+    /// Whether it takes a size, an attribute, an optional input or an optional output.
+    fn takes(&self, name: &str) -> bool {
+        let mut names = self.mentions.iter().chain(&self.reads).chain(self.attributes.keys());
+        self.takes_all || names.any(|it| it == name)
+    }
+
+    fn contiguous_cases(&self, op: Op, profile: Profile, seed: u64) -> Result<Vec<Case>, String> {
         let (templates, settings) = (self.templates(op, profile)?, self.settings()?);
         let defaults = if self.shapes.is_empty() { shapes::defaults(op) } else { Vec::new() };
         let mut listed = Vec::from_iter(self.shapes.iter().chain(&defaults).map(Some));
@@ -140,7 +185,9 @@ impl Tailoring {
             };
             return Ok(suites.iter().copied().map(Template::new).collect());
         }
-        let mut all = op.entry().templates(Profile::Quick);
+        let is_taken = |it: &Template| it.needs.iter().all(|name| self.takes(name));
+        let mut all =
+            Vec::from_iter(op.entry().templates(Profile::Quick).into_iter().filter(is_taken));
         let quick: BTreeSet<Suite> = all.iter().map(|template| template.suite).collect();
         // Kernels go wrong on special values more often than anywhere else. Listed shapes lose the shifted
         // rows of the ragged suite, and the cancelling suite has the like.
@@ -149,7 +196,7 @@ impl Tailoring {
         };
         let asked_for =
             |suite| (self.suites.contains(&suite) || is_default(suite)) && !quick.contains(&suite);
-        let nightly = op.entry().templates(Profile::Nightly).into_iter();
+        let nightly = op.entry().templates(Profile::Nightly).into_iter().filter(is_taken);
         all.extend(nightly.filter(|it| profile == Profile::Nightly || asked_for(it.suite)));
         let has_patterns = |it: &Template| matches!(it.inputs[..], [(_, _, Fill::Patterns)]);
         if let Some(at) = all.iter().position(has_patterns).filter(|_| self.suites.is_empty()) {
@@ -190,28 +237,39 @@ impl Tailoring {
         let turned = transposed(&attributes) != transposed(&template.attributes);
         let mut wanted = match listed {
             Some(shapes) => shapes.of_inputs(op, &attributes)?,
-            None => shapes::of_template(op, template, turned),
+            None => {
+                shapes::with_gradient(op, shapes::of_template(op, template, turned), &attributes)
+            }
         };
         let sizes = listed.map(|shapes| shapes.unseen_sizes(op)).unwrap_or_default();
         let call = shapes::blank_call(op, &wanted, &attributes, &sizes)?;
-        let work = call.work();
+        let work = call.formula_work();
         if work > MAX_WORK {
             let work = grouped(work as u64);
             return Err(format!("a case takes {work} operations, and the limit is 2^37"));
         }
 
-        let mut templates = Vec::new();
+        let optional = op.signature().outputs.iter().filter(|it| it.optional).map(|it| it.name);
+        let is_asked = |name: &&str| {
+            if self.takes_all { template.outputs.contains(name) } else { self.takes(name) }
+        };
+        let (asked, mut templates) = (Vec::from_iter(optional.filter(is_asked)), Vec::new());
         let in_template = |name: &str| template.inputs.iter().any(|(given, ..)| *given == name);
         for with_accepted in [false, true] {
             let accepted = |name: &&String| listed.map_or(in_template(name), |_| with_accepted);
             for name in self.needs.iter().chain(self.accepts.iter().filter(accepted)) {
                 if !wanted.contains_key(name) {
-                    wanted.insert(name.clone(), shapes::of_optional(&call, name)?);
+                    // Where its length does not follow from the others', it has the template's.
+                    let own = template.inputs.iter().find(|it| it.0 == name && listed.is_none());
+                    let shape = shapes::of_optional(&call, name)
+                        .or_else(|why| own.map(|it| it.1.clone()).ok_or(why))?;
+                    wanted.insert(name.clone(), shape);
                 }
             }
             let mut fitted = Template {
                 attributes: call.attributes().clone(),
                 sizes: sizes.clone(),
+                outputs: asked.clone(),
                 ..Template::new(template.suite)
             };
             for input in op.signature().inputs {
@@ -227,8 +285,11 @@ impl Tailoring {
                         fitted.terms(input.name, shape, Lines::of(shape[shape.len() - 1]))
                     }
                     None if input.name == "mask" => fitted.filled("mask", shape, Fill::Mask),
-                    None => fitted.input(input.name, shape),
+                    None => fitted.filled(input.name, shape, usual_fill(op, template, input.name)),
                 };
+            }
+            if listed.is_some() && fitted.inputs.iter().any(|it| matches!(it.2, Fill::Sized(_))) {
+                Case::for_each_output(op, Dtype::Float32, fitted.clone(), 0)[0].drawn()?;
             }
             templates.push(fitted);
         }
@@ -241,10 +302,26 @@ fn some_patterns(op: Op) -> Fill {
     Fill::SomePatterns { nan_sign: if op == Op::Neg { -1.0 } else { 1.0 } }
 }
 
+/// How to fill an optional input that a case lacks. One that cannot hold just any samples is filled as in
+/// the op's other cases.
+fn usual_fill(op: Op, template: &Template, name: &'static str) -> Fill {
+    let cases =
+        [Profile::Quick, Profile::Nightly].into_iter().flat_map(|it| op.entry().templates(it));
+    let is_own = |fill: &Fill| {
+        matches!(fill, Fill::Below(_) | Fill::Uniform(..) | Fill::Bits | Fill::Sized(_))
+    };
+    let usual =
+        cases.flat_map(|it| it.inputs).find(|it| it.0 == name).map(|it| it.2).filter(is_own);
+    usual.unwrap_or_else(|| Template::new(template.suite).input(name, &[]).inputs[0].2)
+}
+
 /// What tells one cell from another.
 fn key(dtype: Dtype, template: &Template) -> String {
     let shapes: Vec<_> = template.inputs.iter().map(|(name, shape, _)| (name, shape)).collect();
-    format!("{dtype} {} {shapes:?} {:?}", template.suite, template.attributes)
+    format!(
+        "{dtype} {} {shapes:?} {:?} {:?}",
+        template.suite, template.attributes, template.outputs
+    )
 }
 
 /// The same way of filling an input, along the lines that it has in this call.
@@ -265,14 +342,16 @@ fn refitted(mut fill: Fill, call: &Call, name: &str, shape: &[usize]) -> Fill {
         | Fill::Hiding(lines) => {
             let along = |axis: usize| (shape[axis], shape[axis + 1..].iter().product());
             (lines.span, lines.stride) = match (call.op(), name) {
-                (Op::Matmul, "b") if call.numbers(["transpose_b"]) == [1] => along(1),
-                (Op::Matmul | Op::FusedMatmulBiasRelu | Op::Vecmat, "b")
-                | (Op::ConvTranspose2d, "weight") => along(0),
+                (Op::Matmul, "b") if call.numbers(["transpose_b"]) == [1] => along(shape.len() - 1),
+                (Op::Matmul | Op::FusedMatmulBiasRelu | Op::Vecmat, "b") => {
+                    along(shape.len().saturating_sub(2))
+                }
+                (Op::ConvTranspose2d, "weight") => along(0),
                 (Op::Conv2d | Op::Conv3d, "weight") if !opposed => (along(0).1, 1),
                 (Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d, "x" | "weight") => along(1),
                 (Op::GroupNorm, "x") => (call.coupled(), 1),
                 (Op::Attention, "v") => along(shape.len() - 2),
-                _ => along(shape.len() - 1),
+                _ => along(call.inner_axis().map_or(usize::MAX, |it| it.0).min(shape.len() - 1)),
             };
         }
         _ => {}

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::MAX_CASE_ELEMENTS;
 use crate::draw::template::Template;
-use crate::ir::TensorSpec;
-use crate::ops::call::complete_attributes;
+use crate::ir::{Axis, TensorSpec};
+use crate::ops::complete_attributes;
 use crate::ops::geometry::{ByInput, Sizes};
 use crate::{Call, Op, Tensor, element_count};
 
@@ -31,7 +31,12 @@ impl Shapes {
         match self {
             Self::Inputs(shapes) => given.clone_from(shapes),
             Self::Sizes(named) => {
-                let mut known = sizes.free_names();
+                let axes =
+                    entry.inputs.iter().flat_map(TensorSpec::each_axis).map(|axis| axis.size);
+                let derived =
+                    axes.filter(|&name| entry.definition.sizes.iter().any(|it| it.0 == name));
+                let mut known =
+                    sizes.free_names().into_iter().chain(derived).unique().collect_vec();
                 known.sort_unstable();
                 let is_unknown = |name: &&String| !known.contains(&name.as_str());
                 if let Some(name) = named.keys().find(is_unknown).filter(|_| entry.has_formula()) {
@@ -42,7 +47,10 @@ impl Shapes {
             Self::Label(label) if spelled.is_empty() => {
                 // It is also the shape of any input that has the first one's batch and as many axes.
                 let form = |input: &TensorSpec| {
-                    input.axes.as_ref().map(|axes| (axes.first().copied(), axes.len()))
+                    let first = |axes: &[Axis]| {
+                        axes.first().map(|it| if it.is_many { "" } else { it.size })
+                    };
+                    input.axes.as_ref().map(|axes| (first(axes), axes.len()))
                 };
                 let is_built_in = op.declarations().is_empty();
                 let is_alike = |it: &&TensorSpec| {
@@ -110,7 +118,9 @@ fn required(op: Op) -> impl Iterator<Item = &'static str> {
 pub(super) fn of_template(op: Op, template: &Template, turned: bool) -> ByInput {
     let inputs = template.inputs.iter().filter(|(name, ..)| required(op).any(|it| it == *name));
     let shape = |name: &str, shape: &[usize]| match (op, name, shape) {
-        (Op::Matmul, "b", &[rows, cols]) if turned => vec![cols, rows],
+        (Op::Matmul, "b", &[ref batch @ .., rows, cols]) if turned => {
+            [batch, &[cols, rows]].concat()
+        }
         // Its sizes do not count the matrices, so a launch could not cover several.
         (Op::CausalMask, _, &[.., rows, cols]) => vec![rows, cols],
         _ => shape.to_vec(),
@@ -118,9 +128,23 @@ pub(super) fn of_template(op: Op, template: &Template, turned: bool) -> ByInput 
     inputs.map(|(name, given, _)| ((*name).to_owned(), shape(name, given))).collect()
 }
 
+/// A backward op's `grad` has the shape of the forward op's result, which its attributes may change.
+pub(super) fn with_gradient(op: Op, mut shapes: ByInput, attributes: &Attributes) -> ByInput {
+    let name = op.as_str().strip_suffix("_backward").filter(|_| op.declarations().is_empty());
+    if let Some(forward) = name.and_then(|name| name.parse::<Op>().ok()) {
+        let mut others = shapes.clone();
+        others.remove("grad");
+        if let Ok(results) = forward.output_shapes(&others, attributes) {
+            let result = if results[0].is_empty() { vec![1] } else { results[0].clone() };
+            shapes.insert("grad".to_owned(), result);
+        }
+    }
+    shapes
+}
+
 /// The shape that a kernel would expect of an optional input, with nothing to broadcast.
 pub(super) fn of_optional(call: &Call, name: &str) -> Result<Vec<usize>, String> {
-    if call.op() == Op::Attention {
+    if call.op().domain() == "attention" && name == "mask" {
         return Ok(call.numbers(["seq_q", "seq_k"]).into());
     }
     let given = call.inputs().map(|(name, x)| (name.to_owned(), x.shape().to_vec())).collect();
@@ -141,15 +165,16 @@ pub(super) fn blank_call(
         Ok(..=MAX_CASE_ELEMENTS) => Ok(()),
         _ => Err(format!("{shape:?} is over {} elements", grouped(MAX_CASE_ELEMENTS as u64))),
     };
-    let mut inputs = BTreeMap::new();
+    let (mut inputs, complete) = (BTreeMap::new(), complete_attributes(op.entry(), attributes)?);
     for (name, shape) in shapes {
         within_limit(shape)?;
         let known = op.signature().inputs.iter().find(|input| input.name == name);
-        let dtype = known.map_or(Dtype::Float32, |input| input.element.dtype(Dtype::Float32));
+        let dtype =
+            known.map_or(Dtype::Float32, |input| input.element.dtype(Dtype::Float32, &complete));
         let zeros = Tensor::filled(dtype, shape, 0).map_err(|error| error.to_string())?;
         inputs.insert(name.clone(), zeros);
     }
-    let call = Call::with_sizes(op, inputs, attributes, sizes).map_err(|error| error.problem)?;
+    let call = Call::unchecked(op, inputs, attributes, sizes)?;
     let outputs = call.outputs().map(|(.., shape)| shape);
     outputs.filter(|it| !it.is_empty()).try_for_each(within_limit)?;
     Ok(call)

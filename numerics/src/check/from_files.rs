@@ -162,21 +162,30 @@ impl FileCheck {
         ours: usize,
     ) -> Result<Checked, CheckError> {
         let plain = [files.reference.is_plain(stock), files.candidate.is_plain(ours)];
-        let (mut reference, mut candidate) = self.outputs(files, stock, ours)?;
+        let named = [files.candidate.name(ours), files.reference.name(stock)]
+            .map(|name| self.output_named(name));
+        let output = named[0].or(named[1]).or(self.op.map(|op| &op.signature().outputs[0]));
+        let packed = output.is_some_and(|it| it.element == Element::Fixed(Dtype::Uint8));
+        let (mut reference, mut candidate) = self.outputs(files, [stock, ours], packed)?;
         self.check_size(&reference.tensor, &candidate.tensor)?;
         let mut notes =
             [std::mem::take(&mut reference.notes), std::mem::take(&mut candidate.notes)].concat();
         notes.extend(numbers::reconcile(&mut reference.tensor, &mut candidate.tensor, plain));
         let mut rerun = self.second_run(files, ours, &candidate.tensor, &mut notes)?;
         let floats = candidate.tensor.dtype().is_float();
-        let named = [files.candidate.name(ours), files.reference.name(stock)]
-            .map(|name| self.output_named(name));
-        let output = named[0].or(named[1]).or(self.op.map(|op| &op.signature().outputs[0]));
-        let is_its_kind = floats || output.is_some_and(|it| it.element == Element::Int32);
+        let is_its_kind = floats
+            || output.is_some_and(|it| {
+                it.element.is_whole() || matches!(it.element, Element::Chosen(_))
+            });
         let mut printed_inputs = String::new();
         let call = match self.op {
             Some(op) if is_its_kind && !self.inputs.is_empty() => {
-                let (call, coarse) = self.call(op, &candidate.tensor, &mut notes, files.stamps)?;
+                let (call, coarse) = self.call(
+                    op,
+                    (output.map(|it| it.element), &candidate),
+                    &mut notes,
+                    files.stamps,
+                )?;
                 printed_inputs = coarse.join(", and ");
                 Some(call.for_output(output.map_or("", |it| it.name))?)
             }
@@ -293,8 +302,8 @@ impl FileCheck {
     fn outputs(
         &self,
         files: &mut Files,
-        stock: usize,
-        ours: usize,
+        [stock, ours]: [usize; 2],
+        packed: bool,
     ) -> Result<(Loaded, Loaded), CheckError> {
         let [stock_entry, our_entry] =
             [files.reference.entry(stock), files.candidate.entry(ours)].map(Clone::clone);
@@ -307,7 +316,7 @@ impl FileCheck {
                 false => (self.dtype, other.dtype),
             };
             let mut loaded =
-                side.read(at, &Hints { dtype, fallback_dtype, shape: shape.clone() })?;
+                side.read(at, &Hints { dtype, fallback_dtype, shape: shape.clone(), packed })?;
             if let Some(shape) = &self.shape {
                 loaded.tensor = shaped(loaded.tensor, shape, &side.path)?;
             }
@@ -334,6 +343,7 @@ impl FileCheck {
             return refuse(format!("the second run lacks {name:?}"), rerun.listing());
         };
         let hints = Hints {
+            packed: first.dtype() == Dtype::Uint8,
             dtype: self.dtype,
             fallback_dtype: Some(first.dtype()),
             shape: Some(first.shape().to_vec()),

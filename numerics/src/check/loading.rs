@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::Op;
-use congruence_schema::{Dtype, UnknownName};
+use congruence_schema::{Attributes, Dtype, UnknownName};
 
 use super::{CheckError, FileCheck, refuse};
 use crate::files::{Entry, Hints, Loaded, SavedAs, Stamp, TensorFile};
@@ -136,8 +137,56 @@ impl Opened {
     }
 
     pub(super) fn read(&mut self, at: usize, hints: &Hints) -> Result<Loaded, CheckError> {
-        Ok(self.file.read(at, hints)?)
+        let mut loaded = self.file.read(at, hints)?;
+        if let Some(format) = loaded.blocks.take_if(|_| !hints.packed) {
+            let (inputs, attributes) =
+                ([("x".to_owned(), loaded.tensor)].into(), in_format(format));
+            loaded.tensor = Call::of_stored(Op::DequantizeGgml, inputs, &attributes)?.reference();
+        }
+        Ok(loaded)
     }
+}
+
+fn in_format(format: &str) -> Attributes {
+    [("format".to_owned(), format.into())].into()
+}
+
+/// Every tensor of a file that is named like an input, each with a name for messages.
+pub(super) fn read_each(
+    given: &Path,
+    dtype: Option<Dtype>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<(String, Tensor)>, CheckError> {
+    let (_, path, shape) = input_parts(given);
+    let mut opened = Opened::new(&path)?;
+    opened.keep_inputs(&[]);
+    let (hints, is_one) = (
+        Hints {
+            dtype: dtype
+                .filter(|_| opened.chosen.iter().all(|&at| opened.entry(at).dtype.is_none())),
+            shape,
+            ..Hints::default()
+        },
+        opened.chosen.len() == 1,
+    );
+    let places = opened.chosen.clone();
+    let read = |at| {
+        let Loaded { tensor, notes: own, .. } = opened.read(at, &hints)?;
+        notes.extend(own);
+        let name = if is_one {
+            path.display().to_string()
+        } else {
+            format!("{}:{}", path.display(), opened.name(at))
+        };
+        Ok((
+            name,
+            hints
+                .shape
+                .as_ref()
+                .map_or(Ok(tensor.clone()), |shape| shaped(tensor, shape, &path))?,
+        ))
+    };
+    places.into_iter().map(read).collect()
 }
 
 impl FileCheck {
@@ -146,11 +195,16 @@ impl FileCheck {
     pub(super) fn call(
         &self,
         op: Op,
-        output: &Tensor,
+        (element, candidate): (Option<Element>, &Loaded),
         notes: &mut Vec<String>,
         stamps: &mut Vec<Stamp>,
     ) -> Result<(Call, Vec<String>), CheckError> {
-        let mut coarse = Vec::new();
+        let (output, mut coarse, mut blocks) = (&candidate.tensor, Vec::new(), None);
+        // What the files show, unless it is given.
+        let mut attributes = candidate.blocks.map(in_format).unwrap_or_default();
+        if let Some(Element::Chosen(name)) = element {
+            attributes.insert(name.to_owned(), output.dtype().as_str().into());
+        }
         let (known, mut inputs) = (op.signature().inputs, BTreeMap::new());
         let names = || known.iter().map(|input| input.name);
         let order = format!(
@@ -205,23 +259,33 @@ impl FileCheck {
                 },
             };
             for (input, at) in assigned {
-                let hints = match input.element != Element::Int32 {
-                    true => Hints {
-                        dtype: self.dtype,
-                        fallback_dtype: Some(output.dtype())
-                            .filter(|it| it.is_float())
-                            .or(Some(Dtype::Float32)),
-                        shape: shape.clone(),
-                    },
-                    false => Hints {
-                        dtype: None,
-                        fallback_dtype: Some(Dtype::Int32),
-                        shape: shape.clone(),
-                    },
+                let (dtype, fallback_dtype) = match input.element {
+                    Element::Fixed(dtype) => (None, dtype),
+                    Element::Chosen(name) => {
+                        let given =
+                            self.attributes.get(name).and_then(|it| it.to_string().parse().ok());
+                        (given, given.unwrap_or(Dtype::Int8))
+                    }
+                    _ => (
+                        self.dtype,
+                        Some(output.dtype()).filter(|it| it.is_float()).unwrap_or(Dtype::Float32),
+                    ),
+                };
+                let packed = input.element == Element::Fixed(Dtype::Uint8);
+                let hints = Hints {
+                    dtype,
+                    fallback_dtype: Some(fallback_dtype),
+                    shape: shape.clone(),
+                    packed,
                 };
                 let mut loaded = opened.read(at, &hints)?;
                 notes.append(&mut loaded.notes);
                 coarse.extend(loaded.coarse.map(|it| format!("the input {} has {it}", input.name)));
+                attributes.extend(loaded.blocks.map(in_format).unwrap_or_default());
+                if (op, input.name) == (Op::Matmul, "b") && opened.entry(at).is_in_blocks {
+                    let packed = opened.read(at, &Hints { packed: true, ..hints })?;
+                    blocks = packed.blocks.map(|format| (format, packed.tensor));
+                }
                 let (unstated, flat) =
                     (opened.entry(at).dtype.is_none(), loaded.tensor.shape().len() == 1);
                 let like_output = unstated
@@ -247,7 +311,14 @@ impl FileCheck {
                 }
             }
         }
-        Ok((Call::of_stored(op, inputs, &self.attributes)?, coarse))
+        attributes.extend(self.attributes.clone());
+        let twin = blocks.and_then(|(format, b)| {
+            let inputs = inputs.clone().into_iter().chain([("b".to_owned(), b)]).collect();
+            Call::of_stored(Op::MatmulGgml, inputs, &in_format(format)).ok()
+        });
+        let mut call = Call::of_stored(op, inputs, &attributes)?;
+        call.encoded = twin.filter(|_| call.find_number("transpose_b") == Some(1)).map(Arc::new);
+        Ok((call, coarse))
     }
 }
 
@@ -274,7 +345,12 @@ pub fn read_inputs(
     }
     opened.keep(|_, at| places.values().any(|&used| used == at));
     let mut unused = opened.note_left_out("not used");
-    let hints = Hints { dtype: None, fallback_dtype: Some(dtype), shape };
+    let hints = Hints {
+        fallback_dtype: Some(dtype),
+        shape,
+        packed: dtype == Dtype::Uint8,
+        ..Hints::default()
+    };
     let read = |(name, at)| {
         let mut loaded = opened.read(at, &hints)?;
         loaded.notes.extend(unused.take());

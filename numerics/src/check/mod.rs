@@ -9,6 +9,7 @@ mod dump;
 mod error;
 mod folders;
 mod from_files;
+mod identify;
 mod loading;
 mod names;
 mod numbers;
@@ -26,6 +27,7 @@ pub use self::dump::Dump;
 pub use self::error::CheckError;
 use self::error::refuse;
 pub use self::from_files::{FileCheck, FilesChecked};
+pub use self::identify::{Identified, Match, identify};
 pub use self::loading::read_inputs;
 use crate::compare::{self, Ensemble, OutputTruth, Pair, Spread};
 use crate::diagnose::{self, Comparison};
@@ -163,7 +165,7 @@ impl<'a> Check<'a> {
         verdict.notes.splice(..0, notes);
         let unrounded =
             Some(self.reference).filter(|wide| wide.dtype() != dtype && dtype.is_float());
-        let call = self.call.filter(|_| dtype.is_float());
+        let call = self.call.filter(|_| dtype.is_float() || truth.is_some());
         let comparison = Comparison {
             pair,
             survey: &survey,
@@ -230,14 +232,8 @@ impl<'a> Check<'a> {
             );
         }
         let Some(call) = self.call else { return Ok(()) };
-        // A kept axis of length one, or a product's leading axes, change no element's place.
-        let long = |shape: &[usize]| {
-            shape.iter().copied().filter(|&length| length > 1).collect::<Vec<_>>()
-        };
         let wanted = call.output_shape();
-        let folded = wanted
-            == [self.candidate.len() / ours.last().unwrap_or(&1), *ours.last().unwrap_or(&1)];
-        if long(wanted) == long(ours) || folded {
+        if folds_into(ours, wanted) {
             return Ok(());
         }
         let problem = format!(
@@ -317,7 +313,11 @@ impl<'a> Check<'a> {
             notes.push(format!("The outputs are {dtype}, so the op and its inputs were not used."));
             return Ok(None);
         }
-        let work = call.work();
+        // Carrying a bound through a formula costs far more than the formula does.
+        let is_carried = call.entry.definition.truth.is_none()
+            && call.op().declarations().is_empty()
+            && call.has_noise();
+        let work = call.work().saturating_mul(if is_carried { 16 } else { 1 });
         if work > MAX_WORK {
             let problem = format!(
                 "this {} takes {} operations, and the limit is 2^37",
@@ -351,4 +351,17 @@ impl<'a> Check<'a> {
         }
         Ok(truth)
     }
+}
+
+/// Whether a shape is the wanted one, but for axes of length one and for leading axes that the op takes as one.
+/// Neither changes an element's place.
+fn folds_into(shape: &[usize], wanted: &[usize]) -> bool {
+    let long = |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|&length| length > 1));
+    let folded = |kept: usize| {
+        let (leading, last) = shape.split_at(shape.len().saturating_sub(kept));
+        long(&[&[leading.iter().product()], last].concat())
+    };
+    long(shape) == long(wanted)
+        || folded(1) == long(wanted)
+        || (wanted.len() == 2 && wanted[1] == 1 && folded(0) == long(wanted))
 }

@@ -1,11 +1,12 @@
 //! Which op of the catalogue a function is, going by its true result.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use congruence_schema::{Attributes, Dtype, Value};
 
 use crate::compare::gap;
-use crate::ir::TensorSpec;
+use crate::ir::{Element, TensorSpec};
 use crate::{Attribute, Call, Kind, Library, Op, Tensor};
 
 /// The relative RMS distance within which two truths are one function. Attributes are rounded to f32.
@@ -19,6 +20,9 @@ const MAX_SETTINGS: usize = 256;
 
 /// The most operations of a call that is tried.
 const MAX_WORK: usize = 1 << 32;
+
+/// The same for what must be computed to rule a call out.
+const MAX_WORK_AT_ONCE: usize = 1 << 24;
 
 impl Call {
     /// The call of a built-in op on all of these inputs, in any order, whose first output has this true
@@ -42,10 +46,12 @@ impl Call {
             Self::of_stored(op, BTreeMap::from_iter(named), attributes).ok()
         };
         let mut found = Vec::new();
-        for &op in Op::all() {
-            let settings = settings(op.signature().attributes, numbers);
-            for order in orders(op.signature().inputs, &Vec::from_iter(0..inputs.len())) {
-                for attributes in &settings {
+        let rank = inputs.iter().map(|x| x.shape().len()).max().unwrap_or(0);
+        for &op in Op::all().iter().filter(|op| op.signature().outputs[0].element == Element::Float)
+        {
+            let settings = LazyCell::new(|| settings(op.signature().attributes, numbers, rank));
+            for order in orders(op.signature().inputs, inputs, &Vec::from_iter(0..inputs.len())) {
+                for attributes in &*settings {
                     let call = bind(op, &order, &wide, attributes);
                     let distance = call.and_then(|call| call.distance_of_a_row(truth));
                     found.extend(distance.map(|it| (it, op, order.clone(), attributes.clone())));
@@ -66,6 +72,7 @@ impl Call {
             .then_some(())?;
         let alone = self.row_alone().filter(|_| self.work() > 1 << 16);
         let (call, start) = alone.as_ref().map_or((self, 0), |(row, part)| (row, part.start));
+        (call.work() <= MAX_WORK_AT_ONCE).then_some(())?;
         (relative_distance(call.reference().values(), truth, start) <= NEAR).then_some(())?;
         Some(call.distance(truth, start)).filter(|&distance| distance <= SAME)
     }
@@ -85,32 +92,55 @@ fn relative_distance(values: impl Iterator<Item = f64>, truth: &Tensor, start: u
     if gaps == 0.0 { 0.0 } else { (gaps / sizes).sqrt() }
 }
 
-/// Every way to give all of some tensors to an op's inputs.
-fn orders(specs: &'static [TensorSpec], left: &[usize]) -> Vec<Vec<(&'static str, usize)>> {
+/// Every way to give all of some tensors to an op's inputs, as far as their dtypes and ranks allow.
+pub(super) fn orders(
+    specs: &'static [TensorSpec],
+    all: &[Tensor],
+    left: &[usize],
+) -> Vec<Vec<(&'static str, usize)>> {
     let Some((spec, later)) = specs.split_first().filter(|_| left.len() <= specs.len()) else {
         return Vec::from_iter(left.is_empty().then(Vec::new));
     };
-    let mut all = Vec::new();
-    for &at in left {
+    let fits = |x: &Tensor| {
+        let is_its_kind = match spec.element {
+            Element::Float => x.dtype().is_float() || ["mask", "a", "b", "x"].contains(&spec.name),
+            Element::Fixed(dtype) => {
+                dtype.is_float() == x.dtype().is_float() || x.dtype().size() == 1
+            }
+            _ => x.dtype().size() == 1,
+        };
+        let fixed = spec.each_axis().filter(|axis| !axis.is_many).count();
+        // An op may fold or add axes of a matrix, and of nothing larger.
+        is_its_kind
+            && (fixed <= 2
+                || x.shape().len() == fixed
+                || (x.shape().len() > fixed && fixed < spec.each_axis().count()))
+    };
+    let mut orders_so_far = Vec::new();
+    for &at in left.iter().filter(|&&at| fits(&all[at])) {
         let others = Vec::from_iter(left.iter().copied().filter(|&other| other != at));
-        all.extend(
-            orders(later, &others).into_iter().map(|it| [vec![(spec.name, at)], it].concat()),
+        orders_so_far.extend(
+            orders(later, all, &others).into_iter().map(|it| [vec![(spec.name, at)], it].concat()),
         );
     }
-    all.extend(if spec.optional { orders(later, left) } else { Vec::new() });
-    all
+    orders_so_far.extend(if spec.optional { orders(later, all, left) } else { Vec::new() });
+    orders_so_far
 }
 
 /// The combinations of values that are worth a try, those with the fewest first.
-fn settings(attributes: &[Attribute], numbers: &[f64]) -> Vec<Attributes> {
+fn settings(attributes: &[Attribute], numbers: &[f64], rank: usize) -> Vec<Attributes> {
     let mut all = vec![Attributes::new()];
-    for Attribute { name, kind } in attributes {
+    for Attribute { name, kind } in attributes.iter().filter(|it| it.name != "activations") {
         let numbers = numbers.iter().copied();
         let is_whole = |x: &f64| f64::from(*x as u32) == *x;
         let values: Vec<Value> = match *kind {
             Kind::Switch { default } => vec![(!default).into()],
             Kind::Choice(words) => words[1..].iter().map(|&word| word.into()).collect(),
-            Kind::Whole { .. } | Kind::WholeLike(_) => {
+            Kind::SwitchOr(words) => {
+                [true.into()].into_iter().chain(words.iter().map(|&word| word.into())).collect()
+            }
+            Kind::Axis { .. } => (0..rank as u32).map(Value::from).collect(),
+            Kind::Whole { .. } | Kind::PerAxis { .. } => {
                 numbers.filter(is_whole).map(|x| Value::from(x as u32)).collect()
             }
             // A library may put half of the scale on each factor.
@@ -127,8 +157,8 @@ fn settings(attributes: &[Attribute], numbers: &[f64]) -> Vec<Attributes> {
             })
         };
         all.extend(Vec::from_iter(values.flat_map(with)));
+        all.sort_by_key(Attributes::len);
+        all.truncate(MAX_SETTINGS);
     }
-    all.sort_by_key(Attributes::len);
-    all.truncate(MAX_SETTINGS);
     all
 }

@@ -50,6 +50,12 @@ impl<'a> OutputTruth<'a> {
 
     /// For two outputs of whole numbers. Where several answers are right, it admits those that they give.
     pub(crate) fn of_answers(call: &'a Call, Pair { ours, stock }: Pair) -> Self {
+        if !call.gives_wholes() {
+            // Its reals are stored as integers, which have no NaN.
+            let truths = call.truth_under(call.rules(Format::F32, Library::Standard)).into_iter();
+            let open = |truth: Truth| if truth.value.is_nan() { Truth::UNDEFINED } else { truth };
+            return Self::in_f64(call, truths.map(open).collect());
+        }
         let (is_right, reference) =
             ([ours, stock].map(|side| call.right_answers(side)), call.reference());
         let truth = |at: usize| match [is_right[0][at], is_right[1][at]] {
@@ -62,6 +68,17 @@ impl<'a> OutputTruth<'a> {
             [false, false] => Truth::exact(reference.value(at)),
         };
         Self::in_f64(call, (0..reference.len()).map(truth).collect())
+    }
+
+    /// The same for the call along the last axis.
+    pub(crate) fn along_last<'m>(&self, call: &Call, moved: &'m Call) -> OutputTruth<'m> {
+        let mut standard = self.standard.clone();
+        call.places_along_last(call.output)
+            .into_iter()
+            .zip(&self.standard)
+            .for_each(|(at, &truth)| standard[at] = truth);
+        let Self { format, order_blind, blur, .. } = *self;
+        OutputTruth { format, order_blind, blur, ..OutputTruth::in_f64(moved, standard) }
     }
 
     /// Also admits what printing did, and the nearest value to another reading of each element.

@@ -1,6 +1,6 @@
 //! One call's oracle and truth, against which any number of kernels are judged.
 
-use congruence_schema::{Dtype, Hash, Verdict};
+use congruence_schema::{Hash, Verdict};
 
 use super::Comparison;
 use crate::compare::{self, Blur, OutputTruth, Pair, Tolerance};
@@ -79,7 +79,7 @@ impl<'a> Expected<'a> {
         }
         let pair = Pair { ours: output, stock: oracle };
         // The truth of whole numbers depends on the answers that were given.
-        let has_answers = stored == Dtype::Int32 && call.op().formula().is_some();
+        let has_answers = !stored.is_float() && call.op().formula().is_some();
         let answers = has_answers.then(|| OutputTruth::of_answers(call, pair));
         let truth = self.truth.as_ref().or(answers.as_ref());
         let (mut verdict, survey) = compare::judged(pair, truth, declared, Blur::default());

@@ -17,7 +17,9 @@ mod view;
 use congruence_schema::{CauseName, Flag, Outcome, Verdict, grouped};
 use itertools::Itertools;
 
-use self::causes::{approximate_function, equal_values, nan, nondeterminism, scale_or_offset, tie};
+use self::causes::{
+    approximate_function, equal_values, nan, nondeterminism, other_call, scale_or_offset, tie,
+};
 pub use self::expected::Expected;
 use self::finding::{Finding, Side};
 use self::mismatch::{Claim, Match, Mismatch};
@@ -25,7 +27,7 @@ pub(crate) use self::replay::f64_truth;
 use self::replay::{Account, Choice, Fit, Replayed, Traits};
 use self::screen::Screen;
 use self::view::View;
-use crate::compare::{OutputTruth, Pair, Survey};
+use crate::compare::{self, Blur, OutputTruth, Pair, Survey};
 use crate::tensor::places::spread;
 use crate::{Call, Library, Tensor, Tolerance};
 
@@ -67,6 +69,47 @@ impl<'a> Comparison<'a> {
         if verdict.diverged_count.is_none() {
             return false;
         }
+        let doubts_reference = match self.call.and_then(|call| Some((call, call.along_last()?))) {
+            Some((call, moved)) => self.explain_along_last(call, &moved, verdict),
+            None => self.explain_as_it_lies(verdict),
+        };
+        if let Some(call) = self.call.filter(|_| self.truth.is_some()) {
+            other_call::inspect(call, self.pair.ours, verdict);
+        }
+        doubts_reference
+    }
+
+    /// The tests of noise, and replay, take the elements that share a sum to be neighbours.
+    fn explain_along_last(&self, call: &Call, moved: &Call, verdict: &mut Verdict) -> bool {
+        let turned = |x: &Tensor| call.output_along_last(x);
+        let [ours, stock] = [self.pair.ours, self.pair.stock].map(turned);
+        let [unrounded, rerun] = [self.unrounded, self.rerun].map(|it| it.map(turned));
+        let (pair, truth) =
+            (Pair { ours: &ours, stock: &stock }, self.truth.map(|it| it.along_last(call, moved)));
+        let (_, survey) = compare::judged(pair, truth.as_ref(), self.declared, Blur::default());
+        let (truth, unrounded, rerun) = (truth.as_ref(), unrounded.as_ref(), rerun.as_ref());
+        let comparison = Comparison {
+            pair,
+            survey: &survey,
+            call: Some(moved),
+            truth,
+            unrounded,
+            rerun,
+            ..*self
+        };
+        let doubts_reference = comparison.explain_as_it_lies(verdict);
+        if let Some((axis, _)) = call.inner_axis().filter(|_| {
+            !verdict.causes.is_empty() && ours.shape().len() == call.first_input().shape().len()
+        }) {
+            verdict.notes.push(format!(
+                "The causes count rows and positions with axis {axis} put last, in {:?}.",
+                ours.shape()
+            ));
+        }
+        doubts_reference
+    }
+
+    fn explain_as_it_lies(&self, verdict: &mut Verdict) -> bool {
         let misses_bound =
             self.library() == Library::Precise && verdict.flags.contains(&Flag::OutsideBound);
         let mut standing = Standing {

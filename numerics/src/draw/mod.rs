@@ -13,9 +13,10 @@ use congruence_schema::Dtype;
 pub(crate) use self::lines::Lines;
 pub(crate) use self::stream::Stream;
 pub(crate) use self::template::{
-    EDGES, Template, VALUE_SUITES, edge_pairs, over_two_axes, populous, with_each,
+    EDGES, Template, VALUE_SUITES, edge_pairs, few_nightly, few_quick, over_two_axes, populous,
+    with_each,
 };
-use crate::tensor::poison;
+use crate::tensor::{poison, saturating_bits};
 use crate::{Format, Tensor};
 
 /// So far below any sample that its exponential is zero. It is finite because WGSL leaves
@@ -33,6 +34,14 @@ pub(crate) enum Fill {
     Mask,
     /// Indices under a limit, the first and the last among them.
     Indices { below: usize },
+    /// The same under one of the call's sizes.
+    Below(&'static str),
+    /// Samples spread evenly between two ends.
+    Uniform(f64, f64),
+    /// Any bits of an integer dtype, or true and false.
+    Bits,
+    /// Whatever a function gives for so many places, knowing the call's sizes.
+    Sized(fn(&mut Stream, Numbers, usize) -> Vec<f64>),
     /// Whatever a function gives for each place.
     Each(fn(&mut Stream, usize) -> f64),
     /// Normal samples among zeros, ones and subnormals. A large input has an infinity of each sign
@@ -60,15 +69,26 @@ pub(crate) enum Fill {
     Hiding(Lines),
 }
 
+/// The value of each of a call's sizes and whole attributes.
+pub(crate) type Numbers<'a> = &'a dyn Fn(&str) -> usize;
+
 impl Fill {
+    /// Normal samples among zeros, ones and subnormals.
+    pub(crate) const FINITE: Self = Self::Each(|stream, _| special::sprinkle(stream));
     pub(crate) const STANDARD: Self = Self::Normal { mean: 0.0, deviation: 1.0 };
 }
 
 /// Draws a tensor from the stream of that name. Floats are rounded to the dtype, and those that
 /// depend on a range or a precision take the dtype's.
-pub(crate) fn draw(stream: &str, dtype: Dtype, shape: &[usize], fill: Fill) -> Tensor {
-    let format = Format::of(dtype).expect("cases store floats");
-    let stream = &mut Stream::new(stream, format);
+pub(crate) fn draw(
+    name: &str,
+    dtype: Dtype,
+    shape: &[usize],
+    fill: Fill,
+    numbers: Numbers,
+) -> Tensor {
+    let format = Format::of(dtype).unwrap_or_default();
+    let stream = &mut Stream::new(name, format);
     let count = shape.iter().product();
     let places = 0..count;
     let values: Vec<f64> = match fill {
@@ -83,9 +103,23 @@ pub(crate) fn draw(stream: &str, dtype: Dtype, shape: &[usize], fill: Fill) -> T
         }
         Fill::Indices { below } => {
             let drawn = std::iter::repeat_with(|| stream.below(below));
-            let indices = [below - 1, 0].into_iter().chain(drawn).take(count);
-            return Tensor::from_i32(shape, indices.map(|index| index as i32).collect())
+            [below - 1, 0].into_iter().chain(drawn).take(count).map(|index| index as f64).collect()
+        }
+        Fill::Below(size) => {
+            return draw(name, dtype, shape, Fill::Indices { below: numbers(size) }, numbers);
+        }
+        Fill::Uniform(low, high) => places.map(|_| low + (high - low) * stream.uniform()).collect(),
+        Fill::Bits => {
+            let most = if dtype == Dtype::Bool { 1 } else { u64::MAX };
+            let bits =
+                places.map(|_| (stream.below(1 << 16) << 16 | stream.below(1 << 16)) as u64 & most);
+            return Tensor::from_bits(dtype, shape, bits)
                 .expect("built-in cases are within the size limit");
+        }
+        Fill::Sized(values) => {
+            let mut values = values(stream, numbers, count);
+            values.resize(count, 0.0);
+            values
         }
         Fill::Each(value) => places.map(|at| value(stream, at)).collect(),
         Fill::Sprinkled => special::sprinkled(stream, count),
@@ -101,6 +135,7 @@ pub(crate) fn draw(stream: &str, dtype: Dtype, shape: &[usize], fill: Fill) -> T
         Fill::Hiding(lines) => lines.fill(count, |line| special::mask(stream, lines.span, line)),
     };
     let bits = values.into_iter().map(|x| match format {
+        _ if !dtype.is_float() || dtype.size() == 1 => saturating_bits(dtype, x),
         _ if x.is_nan() => nan_bits(x, dtype, format),
         Format::F32 => (x as f32).to_bits().into(),
         _ => format.encode(x),

@@ -31,6 +31,18 @@ pub(crate) fn over_two_axes(
     ragged.chain(VALUE_SUITES.map(|suite| case(suite, first, second))).collect()
 }
 
+/// The `quick` cases of an op with two axes that matter: a round size and a ragged one.
+pub(crate) fn few_quick(case: impl Fn(Suite, usize, usize) -> Template) -> Vec<Template> {
+    vec![case(Suite::Normal, 32, 64), case(Suite::Ragged, 33, 67)]
+}
+
+/// What such an op adds at night, if it need not meet every edge: a few of them, and each value suite.
+pub(crate) fn few_nightly(case: impl Fn(Suite, usize, usize) -> Template) -> Vec<Template> {
+    let ragged =
+        [(257, 5), (31, 33), (5, 257)].map(|(first, second)| case(Suite::Ragged, first, second));
+    ragged.into_iter().chain(VALUE_SUITES.map(|suite| case(suite, 39, 35))).collect()
+}
+
 /// Gives cases these values of an attribute, in turn.
 pub(crate) fn with_each(
     cases: Vec<Template>,
@@ -51,23 +63,27 @@ pub(crate) struct Template {
     pub sizes: Vec<(String, usize)>,
     /// The one dtype that it runs in, if not in all.
     pub only: Option<Dtype>,
+    /// The optional outputs that it asks for.
+    pub outputs: Vec<&'static str>,
+    /// The names that a user's kernel must mention to be given it, since the op's plain form lacks them.
+    pub needs: &'static [&'static str],
+    /// What its layout is called, with the offset and the strides of each input that is not contiguous.
+    pub layout: Option<(&'static str, Vec<Placed>)>,
 }
+
+/// An input, its offset and its strides.
+pub(crate) type Placed = (&'static str, usize, Vec<usize>);
 
 impl Template {
     pub(crate) fn new(suite: Suite) -> Self {
-        Self {
-            suite,
-            inputs: Vec::new(),
-            attributes: Attributes::new(),
-            sizes: Vec::new(),
-            only: None,
-        }
+        let (inputs, attributes, sizes, only, outputs, needs, layout) = Default::default();
+        Self { suite, inputs, attributes, sizes, only, outputs, needs, layout }
     }
 
     /// Adds the input that carries a reduction's terms, which takes the brunt of the suite.
     pub(crate) fn terms(self, name: &'static str, shape: &[usize], lines: Lines) -> Self {
         let fill = match self.suite {
-            Suite::Normal | Suite::Ragged => Fill::STANDARD,
+            Suite::Normal | Suite::Ragged | Suite::Strided => Fill::STANDARD,
             Suite::Sparse => Fill::Sparse(lines),
             Suite::Wide => Fill::Wide(lines),
             Suite::Special => Fill::Special(lines),
@@ -111,6 +127,30 @@ impl Template {
     pub(crate) fn attribute(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.attributes.insert(name.to_owned(), value.into());
         self
+    }
+
+    pub(crate) fn attributes<V: Into<Value> + Copy>(self, all: &[(&str, V)]) -> Self {
+        all.iter().fold(self, |case, &(name, value)| case.attribute(name, value))
+    }
+
+    /// Adds a gradient before the other inputs, as a backward op takes it.
+    pub(crate) fn with_gradient(self, shape: &[usize]) -> Self {
+        let mut case = if self.suite == Suite::Special {
+            self.filled("grad", shape, Fill::FINITE)
+        } else {
+            self.input("grad", shape)
+        };
+        case.inputs.rotate_right(1);
+        case
+    }
+
+    pub(crate) fn with_output(mut self, name: &'static str) -> Self {
+        self.outputs.push(name);
+        self
+    }
+
+    pub(crate) fn needing(self, needs: &'static [&'static str]) -> Self {
+        Self { needs, ..self }
     }
 
     pub(crate) fn runs_in(&self, dtype: Dtype) -> bool {

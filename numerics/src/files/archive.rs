@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 
+use zip::read::{ArchiveOffset, Config};
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
@@ -30,8 +31,14 @@ pub(super) struct Member {
 }
 
 impl Archive {
-    pub fn open(Source { bytes, length, .. }: Source) -> Result<Self> {
-        let mut zip = ZipArchive::new(bytes)?;
+    pub fn open(Source { mut bytes, length, .. }: Source) -> Result<Self> {
+        // PyTorch puts 76 bytes after its directory. If the first entry is that long too, as it is in a file with a
+        // name of 21 letters, the search for an offset takes the second entry for the first.
+        let archive_offset = match ZipArchive::new(&mut bytes) {
+            Ok(_) => ArchiveOffset::Detect,
+            Err(_) => ArchiveOffset::Known(0),
+        };
+        let mut zip = ZipArchive::with_config(Config { archive_offset }, bytes)?;
         check_directory(&mut zip)?;
         let (mut members, mut packed, mut unpacked) = (Vec::new(), 0_u64, 0_u64);
         for index in 0..zip.len() {

@@ -2,7 +2,7 @@
 
 use congruence_schema::Dtype;
 
-use super::{Hints, Refusal, Result};
+use super::{Coding, Hints, Refusal, Result};
 
 #[derive(Debug, Clone)]
 pub(super) enum Element {
@@ -10,6 +10,8 @@ pub(super) enum Element {
     Stated(Dtype),
     /// Bytes of a type that NumPy has no name for.
     Opaque { size: usize, descr: String },
+    /// Bytes that stand for values of a wider dtype.
+    Coded(Coding),
     /// A type that no [`Dtype`] matches, as a phrase such as "complex numbers".
     Unsupported(String),
 }
@@ -26,6 +28,7 @@ impl Element {
         match self {
             Self::Stated(dtype) => Some(dtype.size()),
             Self::Opaque { size, .. } => Some(*size),
+            Self::Coded(_) => Some(1),
             Self::Unsupported(_) => None,
         }
     }
@@ -40,6 +43,7 @@ impl Element {
                 Ok(asked)
             }
             (Self::Stated(stated), _) => Ok(*stated),
+            (Self::Coded(_), _) => Ok(Uint8),
             (Self::Opaque { size, .. }, Some(asked)) if asked.size() == *size => Ok(asked),
             (Self::Opaque { size, descr }, asked) => {
                 let (so, verb) = match asked {

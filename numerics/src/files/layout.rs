@@ -27,8 +27,22 @@ impl Layout {
     }
 
     pub fn entry(&self, name: Option<String>) -> Entry {
-        let (dtype, shape) = (self.element.stated(), Some(self.shape.clone()));
-        Entry { name, dtype, shape, ..Entry::default() }
+        let dtype = if let Element::Coded(coding) = self.element {
+            Some(coding.read_as())
+        } else {
+            self.element.stated()
+        };
+        Entry { name, dtype, shape: Some(self.shape_of_values()), ..Entry::default() }
+    }
+
+    /// Its own shape counts bytes, where each holds two values.
+    fn shape_of_values(&self) -> Vec<usize> {
+        match (&self.element, self.shape.split_last()) {
+            (Element::Coded(coding), Some((last, leading))) => {
+                [leading, &[last.saturating_mul(coding.per_byte())]].concat()
+            }
+            _ => self.shape.clone(),
+        }
     }
 
     /// Its strides, unless they are row-major. That of an axis of length one leads nowhere.
@@ -63,7 +77,10 @@ impl Layout {
     ) -> Result<Loaded> {
         let mut notes = Vec::new();
         let dtype = self.element.dtype(hints, &mut notes)?;
-        let is_plain = may_map && !self.big_endian && self.odd_strides().is_none();
+        let is_plain = may_map
+            && !matches!(self.element, Element::Coded(_))
+            && !self.big_endian
+            && self.odd_strides().is_none();
         let span =
             self.span().filter(|_| is_plain && self.shape.iter().product::<usize>() <= MAX_MAPPED);
         let map = span.and_then(|span| source.map(start, span));
@@ -94,6 +111,9 @@ impl Layout {
             }
             None => Tensor::from_bytes(dtype, &self.shape, &bytes)?,
         };
+        if let Element::Coded(coding) = self.element {
+            return coding.decoded(tensor, &self.shape_of_values(), hints);
+        }
         Ok(Loaded { saved_strides: self.odd_strides().cloned(), ..Loaded::new(tensor, notes) })
     }
 }

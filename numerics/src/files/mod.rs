@@ -1,4 +1,4 @@
-//! Tensor files: npy, npz, safetensors, `torch.save`, their shards, text, JSON and raw bytes.
+//! Tensor files: npy, npz, safetensors, `torch.save`, their shards, GGUF, ONNX, text, JSON and raw bytes.
 //!
 //! A misread could make two different tensors agree, so what is in doubt is refused, and what is
 //! assumed is returned as a note. Nothing in a file is ever executed.
@@ -6,8 +6,10 @@
 mod archive;
 mod brackets;
 mod coarse;
+mod coding;
 mod element;
 mod error;
+mod gguf;
 mod json;
 mod labels;
 mod layout;
@@ -15,6 +17,7 @@ mod members;
 mod npy;
 mod npz;
 mod number;
+mod onnx;
 mod order;
 mod printed;
 mod raw;
@@ -33,6 +36,7 @@ use congruence_schema::Dtype;
 
 use self::archive::Archive;
 pub use self::coarse::Coarse;
+use self::coding::Coding;
 use self::element::Element;
 pub use self::error::FileError;
 use self::error::{Refusal, Result, quoted};
@@ -46,6 +50,9 @@ use self::source::Source;
 pub use self::stamp::FileVersion;
 pub(crate) use self::stamp::Stamp;
 use crate::Tensor;
+
+const AS_PAIRS: &str =
+    "holds complex numbers, and is read with their real and imaginary parts along one more axis";
 
 /// An open file. Of a binary format only the headers are held, so a large dump can be compared one
 /// tensor at a time.
@@ -75,6 +82,8 @@ pub struct Entry {
     pub exact_dtype: Option<Dtype>,
     /// What was saved.
     pub saved_as: SavedAs,
+    /// Whether it is in one of ggml's block formats. Its dtype and its shape are then those of its values.
+    pub is_in_blocks: bool,
 }
 
 /// What an [`Entry`] was before it was saved.
@@ -99,6 +108,8 @@ pub struct Hints {
     pub fallback_dtype: Option<Dtype>,
     /// The user's `--shape`, or the other file's. Only text, JSON and raw bytes take it.
     pub shape: Option<Vec<usize>>,
+    /// Whether the bytes of a packed type are wanted, and not the values that they stand for.
+    pub packed: bool,
 }
 
 /// A tensor that was read.
@@ -112,11 +123,13 @@ pub struct Loaded {
     pub coarse: Option<Coarse>,
     /// The strides that it was saved with, in elements, unless they are row-major.
     pub saved_strides: Option<Vec<usize>>,
+    /// The ggml format, if the tensor is the bytes of such blocks. The op `dequantize_ggml` gives their values.
+    pub blocks: Option<&'static str>,
 }
 
 impl Loaded {
     fn new(tensor: Tensor, notes: Vec<String>) -> Self {
-        Self { tensor, notes, coarse: None, saved_strides: None }
+        Self { tensor, notes, coarse: None, saved_strides: None, blocks: None }
     }
 }
 
@@ -156,6 +169,8 @@ impl TensorFile {
             Kind::Npy => npy::open(source)?,
             Kind::Zip => open_zip(source)?,
             Kind::Safetensors => safetensors::open(source)?,
+            Kind::Gguf => gguf::open(source)?,
+            Kind::Onnx { is_model } => onnx::open(source, is_model)?,
             Kind::Text { is_csv } => text::open(source, is_csv)?,
             Kind::Json => {
                 let text = source.text(json::MAX_JSON_BYTES)?;

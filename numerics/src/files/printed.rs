@@ -40,6 +40,7 @@ pub(super) fn contents(text: String, arrays: Vec<Array>) -> Contents {
         shape: Some(array.shape.clone()),
         other_shapes: array.others.iter().map(|other| other.shape.clone()).collect(),
         exact_dtype: array.exact_dtype(&text),
+        is_in_blocks: false,
         saved_as: array.spelled_as.map_or(SavedAs::Tensor, |_| SavedAs::Number),
     };
     Contents::new(arrays.iter().map(entry).collect(), move |position, hints, _| {

@@ -3,7 +3,9 @@
 use congruence_schema::Dtype;
 use serde::Deserialize;
 
-use super::{Contents, Element, Layout, Members, Refusal, Result, Source, quoted};
+use super::{
+    AS_PAIRS, Coding, Contents, Element, Layout, Members, Refusal, Result, Source, quoted,
+};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -30,15 +32,30 @@ pub(super) fn open(mut source: Source) -> Result<Contents> {
     let header = source.bytes_at(8, size)?;
     let unreadable = |error| Refusal::damaged(format!("its header is not valid ({error})"));
     let Members(members) = serde_json::from_slice(&header).map_err(unreadable)?;
-    let (mut tensors, mut ranges, mut metadata) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut tensors, mut ranges, mut metadata, mut complex) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (name, value) in members {
         if name == "__metadata__" {
             let strings = serde_json::from_str(value.get()).map_or(Vec::new(), |Members(it)| it);
             metadata.extend(strings.iter().map(|(key, _)| format!("{name}.{key}")));
             continue;
         }
-        let Described { dtype, shape, data_offsets: (start, end) } =
+        let Described { dtype, mut shape, data_offsets: (start, end) } =
             serde_json::from_str(value.get()).map_err(unreadable)?;
+        match (&*dtype, shape.last_mut()) {
+            ("C64", _) => {
+                shape.push(2);
+                complex.push(tensors.len());
+            }
+            ("F4", Some(last)) if *last % 2 == 0 => *last /= 2,
+            ("F4", _) => {
+                return Err(Refusal::damaged(format!(
+                    "the rows of {} are not whole bytes",
+                    quoted(&name)
+                )));
+            }
+            _ => {}
+        }
         let layout = Layout::new(element(&dtype), shape)?;
         if end < start || layout.span().is_some_and(|span| span != end - start) {
             let offsets = format!("the offsets {start}..{end} of {}", quoted(&name));
@@ -58,7 +75,9 @@ pub(super) fn open(mut source: Source) -> Result<Contents> {
     let entries = tensors.iter().map(|(name, layout, _)| layout.entry(Some(name.clone())));
     let contents = Contents::new(entries.collect(), move |position, hints, may_map| {
         let (_, layout, start) = &tensors[position];
-        layout.load_from(&mut source, *start, hints, may_map)
+        let mut loaded = layout.load_from(&mut source, *start, hints, may_map)?;
+        loaded.notes.extend(complex.binary_search(&position).ok().map(|_| AS_PAIRS.to_owned()));
+        Ok(loaded)
     });
     Ok(Contents { left_out: metadata, keeps_saved_order: false, ..contents })
 }
@@ -66,7 +85,7 @@ pub(super) fn open(mut source: Source) -> Result<Contents> {
 fn element(dtype: &str) -> Element {
     Element::Stated(match dtype {
         "F64" => Dtype::Float64,
-        "F32" => Dtype::Float32,
+        "F32" | "C64" => Dtype::Float32,
         "F16" => Dtype::Float16,
         "BF16" => Dtype::Bfloat16,
         "F8_E4M3" => Dtype::Float8E4m3,
@@ -80,7 +99,10 @@ fn element(dtype: &str) -> Element {
         "U16" => Dtype::Uint16,
         "U8" => Dtype::Uint8,
         "BOOL" => Dtype::Bool,
-        "C64" => return Element::Unsupported("complex numbers (`C64`)".to_owned()),
+        "F8_E8M0" => return Element::Coded(Coding::E8m0),
+        "F8_E4M3FNUZ" => return Element::Coded(Coding::E4m3Fnuz),
+        "F8_E5M2FNUZ" => return Element::Coded(Coding::E5m2Fnuz),
+        "F4" => return Element::Coded(Coding::E2m1),
         _ => return Element::Unsupported(format!("elements of type {}", quoted(dtype))),
     })
 }

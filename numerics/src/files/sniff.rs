@@ -4,7 +4,7 @@ use std::path::Path;
 
 use congruence_schema::Dtype;
 
-use super::{Refusal, Result, Source, npy, safetensors, torch};
+use super::{Refusal, Result, Source, gguf, npy, safetensors, torch};
 
 const HEAD_BYTES: u64 = 4096;
 
@@ -21,7 +21,6 @@ const FOREIGN: &[(&[u8], &str, &str)] = &[
     (b"\x28\xb5\x2f\xfd", "compressed with zstd", UNPACK),
     (b"\xfd7zXZ\0", "compressed with xz", UNPACK),
     (b"\x89HDF\r\n\x1a\n", "an HDF5 file", CONVERT),
-    (b"GGUF", "a GGUF file", CONVERT),
     (b"MATLAB ", "a MATLAB file", CONVERT),
     (b"version https://git-lfs", "a Git LFS pointer, not the data", "run `git lfs pull`"),
 ];
@@ -31,6 +30,10 @@ pub(super) enum Kind {
     Npy,
     Zip,
     Safetensors,
+    Gguf,
+    Onnx {
+        is_model: bool,
+    },
     Text {
         /// Whether it is named as a table that pandas may have written.
         is_csv: bool,
@@ -50,6 +53,9 @@ pub(super) fn kind(path: &Path, source: &mut Source) -> Result<Kind> {
     }
     if head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06") {
         return Ok(Kind::Zip);
+    }
+    if head.starts_with(gguf::MAGIC) {
+        return Ok(Kind::Gguf);
     }
     if safetensors::starts(&head) {
         return Ok(Kind::Safetensors);
@@ -79,10 +85,11 @@ fn by_name(extension: &str, head: &[u8]) -> Result<Kind> {
     let like_json = text.trim_start().starts_with('{');
     let named = extension.replace("fp", "f").parse().ok();
     Ok(match extension {
-        "npy" | "npz" | "pt" | "pth" | "ckpt" | "zip" | "safetensors" => {
+        "npy" | "npz" | "pt" | "pth" | "ckpt" | "zip" | "safetensors" | "gguf" => {
             return Err(Refusal::damaged(format!("it does not start as a .{extension} file does")));
         }
         "pkl" | "pickle" => return Err(plain_pickle()),
+        "onnx" | "pb" => Kind::Onnx { is_model: extension == "onnx" },
         "json" => Kind::Json,
         "bin" | "raw" => Kind::Raw { named, like_text },
         _ if named.is_some() => Kind::Raw { named, like_text },
@@ -98,7 +105,7 @@ fn by_name(extension: &str, head: &[u8]) -> Result<Kind> {
         "" | "dat" | "data" | "dump" | "out" | "buf" => Kind::Raw { named, like_text },
         _ => {
             return Err(Refusal::new(
-                "is not npy, npz, safetensors, torch.save, text or JSON",
+                "is not npy, npz, safetensors, torch.save, GGUF, ONNX, text or JSON",
                 "if it is raw bytes with no header, rename it to end in .bin",
             ));
         }

@@ -62,17 +62,20 @@ pub(crate) struct PartialSums {
 
 impl PartialSums {
     pub(crate) fn of(terms: impl IntoIterator<Item = f64>) -> Self {
-        let mut all = Self::default();
-        for term in terms {
-            let counts = f64::from(term != 0.0);
-            all.sum += term;
-            all.squares += term * term;
-            all.magnitude += term.abs();
-            all.nonzero += counts;
-            all.forward[0] += counts * all.sum;
-            all.forward[1] += counts * all.sum * all.sum;
-        }
-        all
+        terms.into_iter().fold(Self::default(), Self::with)
+    }
+
+    /// With one more term.
+    #[inline(always)]
+    pub(crate) fn with(mut self, term: f64) -> Self {
+        let counts = f64::from(term != 0.0);
+        self.sum += term;
+        self.squares += term * term;
+        self.magnitude += term.abs();
+        self.nonzero += counts;
+        self.forward[0] += counts * self.sum;
+        self.forward[1] += counts * self.sum * self.sum;
+        self
     }
 
     /// The variance of one f32 accumulator that takes the terms forward, backward or shuffled,

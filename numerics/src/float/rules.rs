@@ -153,6 +153,28 @@ impl Rules {
         function(x.through(libm::log1p)).widened(self.under_wgsl(9.0 * ROUNDOFF))
     }
 
+    /// OpenCL's table of ULP values allows 5, and WGSL's 4,096.
+    pub(crate) fn atan(self, x: Truth) -> Truth {
+        x.through(libm::atan).roundings(2.0 * self.under_wgsl(4096.0).max(5.0))
+    }
+
+    /// CUDA's `__powf` and WGSL's `pow` are exp2(y · log2 x), and have the errors of those steps.
+    pub(crate) fn power(self, x: Truth, y: Truth) -> Truth {
+        let value = libm::pow(x.value, y.value);
+        if x.value == 0.0 || !(x.value + y.value).is_finite() {
+            return Truth::exact(value);
+        }
+        let exponent = y * self.log(Truth { value: x.value.abs(), ..x });
+        let [least, most] =
+            [-1.0, 1.0].map(|side| libm::exp(exponent.value + side * exponent.allowance));
+        match f64::from(f32::MAX) * (1.0 - 256.0 * ROUNDOFF) {
+            _ if least > 2.0 * f64::from(f32::MAX) => Truth::exact(value),
+            // It may overflow, or stop just short.
+            top if most > top => Truth::UNDEFINED,
+            _ => Truth::exact(value).widened(self.exp(exponent).allowance),
+        }
+    }
+
     pub(crate) fn erf(self, x: Truth) -> Truth {
         function(x.through(libm::erf))
     }

@@ -17,22 +17,26 @@ pub(crate) struct WideSum {
     low: f64,
     /// The sum of the terms' sizes.
     pub magnitude: f64,
-    nonzero: u32,
+    pub nonzero: u32,
 }
 
 impl WideSum {
     pub(crate) fn of(terms: impl IntoIterator<Item = f64>) -> Self {
-        terms.into_iter().fold(Self::default(), |sum, term| {
-            // Knuth's two-sum recovers what the addition rounded away.
-            let high = sum.high + term;
-            let taken = high - sum.high;
-            Self {
-                high,
-                low: sum.low + ((sum.high - (high - taken)) + (term - taken)),
-                magnitude: sum.magnitude + term.abs(),
-                nonzero: sum.nonzero + u32::from(term != 0.0),
-            }
-        })
+        terms.into_iter().fold(Self::default(), Self::with)
+    }
+
+    /// With one more term.
+    #[inline(always)]
+    pub(crate) fn with(self, term: f64) -> Self {
+        // Knuth's two-sum recovers what the addition rounded away.
+        let high = self.high + term;
+        let taken = high - self.high;
+        Self {
+            high,
+            low: self.low + ((self.high - (high - taken)) + (term - taken)),
+            magnitude: self.magnitude + term.abs(),
+            nonzero: self.nonzero + u32::from(term != 0.0),
+        }
     }
 
     pub(crate) fn value(self) -> f64 {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use congruence_schema::UnknownName;
+use congruence_schema::{Dtype, UnknownName};
 
 use super::Operation::*;
 use super::lower::{Callee, Local, Lowering};
@@ -14,7 +14,7 @@ use super::{Function, Id, Reduction, Type, library};
 const MAX_PRODUCT: f64 = 16.0;
 
 const REDUCTIONS: [&str; 5] = ["sum", "mean", "max", "min", "first"];
-const PRIMITIVES: [&str; 6] = ["abs", "sqrt", "pow", "where", "isnan", "exists"];
+const PRIMITIVES: [&str; 7] = ["abs", "sqrt", "pow", "where", "isnan", "exists", "whole"];
 
 impl Lowering<'_> {
     pub(super) fn call(&mut self, at: usize, name: &str, arguments: &[Expression]) -> Parsed<Id> {
@@ -31,7 +31,10 @@ impl Lowering<'_> {
             return self.expression(x).and_then(|x| self.polynomial(at, x, coefficients));
         }
         let may_be_op = !self.in_library && !is_built_in_function(name);
-        if let Some(op) = self.interface.ops.iter().find(|op| may_be_op && op.name == name) {
+        // The library's form of such a function carries a tighter bound than the op's.
+        let is_in_library = library::formula(name, false).is_some();
+        let is_it = |op: &&Callee| op.name == name && !(op.is_built_in && is_in_library);
+        if let Some(op) = self.interface.ops.iter().filter(|_| may_be_op).find(is_it) {
             return self.op(at, op, arguments);
         }
         let values = self.all(arguments)?;
@@ -89,6 +92,10 @@ impl Lowering<'_> {
                     (_, None) => self.graph.add(Sqrt, &[x], Type::Real),
                 }
             }
+            ("whole", &[x]) => {
+                let x = self.converted(at, x, Type::Real)?;
+                self.graph.add(Encode(Dtype::Int32), &[x], Type::Whole)
+            }
             ("where", &[condition, a, b]) => self.select(at, condition, a, b)?,
             ("max" | "min", &[a, b]) => self.extreme(at, name == "max", a, b)?,
             ("pow", &[base, exponent]) => self.power(at, base, exponent)?,
@@ -101,7 +108,11 @@ impl Lowering<'_> {
                 _ => return mistake(at, "exists takes an element of an input"),
             },
             _ => {
-                return Ok(on_bits.map(|(operation, kind)| self.graph.add(operation, values, kind)));
+                let Some((operation, kind)) = on_bits else { return Ok(None) };
+                let takes =
+                    if matches!(operation, Bits | Encode(_)) { Type::Real } else { Type::Whole };
+                let values = self.all_as(at, values, takes)?;
+                self.graph.add(operation, &values, kind)
             }
         };
         Ok(Some(value))
@@ -139,11 +150,7 @@ impl Lowering<'_> {
             (_, Some(power)) if power.fract() == 0.0 => {
                 mistake(at, format!("a whole power is at most {MAX_PRODUCT}"))
             }
-            _ => {
-                let log = self.function(at, "log", &[base])?;
-                let product = self.arithmetic(at, "*", exponent, log)?;
-                self.function(at, "exp", &[product])
-            }
+            _ => self.function(at, "power", &[base, exponent]),
         }
     }
 
@@ -258,7 +265,7 @@ impl Lowering<'_> {
         let value = statements(body).and_then(|body| self.result_of(&body));
         (self.locals, self.is_called, self.in_library) = outer;
         let value = value.or_else(|FormulaError { problem, .. }| {
-            if problem.starts_with("it ") || self.is_called {
+            if problem.starts_with("it ") || self.is_called || in_library {
                 return mistake(at, problem);
             }
             let why = "only an op whose formula needs no sizes, indices or loops can be called";

@@ -26,6 +26,9 @@ pub struct Function {
     pub(crate) bound: fn(Truth, Truth, Rules) -> Truth,
     /// The lower end of its domain, if that has one.
     pub(crate) lowest: Option<f64>,
+    takes_two: bool,
+    /// Whether its result is always an f32.
+    is_exact: bool,
 }
 
 macro_rules! vectorised {
@@ -42,11 +45,13 @@ const EXP: Function = Function {
     platform: Some(|x, _| x.exp()),
     bound: |x, _, rules| rules.exp(x),
     lowest: None,
+    takes_two: false,
+    is_exact: false,
 };
 
 const COMPOSITE: Function = Function { platform: None, ..EXP };
 
-static ALL: [Function; 17] = [
+static ALL: [Function; 23] = [
     EXP,
     Function {
         name: "log",
@@ -150,6 +155,87 @@ static ALL: [Function; 17] = [
             let is_taken = (x.value as f32).is_normal() && x.value > 0.0 && y.value.abs() <= 1.0;
             if is_taken { rules.exp(y * rules.log(x)) } else { Truth::UNDEFINED }
         },
+        takes_two: true,
+        ..EXP
+    },
+    Function {
+        name: "power",
+        strict: "size = where(y == 1, abs(x), exp(y * log(abs(x))))
+            is_whole = floor(y) == y
+            signed = where(is_whole and floor(0.5 * y) != 0.5 * y, copysign(size, x), size)
+            is_one = y == 0 or x == 1 or (x == -1 and isinf(y))
+            where(is_one, 1.0, where(x < 0 and isfinite(x) and not is_whole, nan, signed))",
+        reference: |x, y| each_pair(x, y, math::pow),
+        platform: Some(f32::powf),
+        bound: |x, y, rules| rules.power(x, y),
+        lowest: Some(0.0),
+        takes_two: true,
+        ..EXP
+    },
+    Function {
+        name: "atan",
+        strict: "a = abs(x)
+            is_far = a > TAN_OF_THREE_SIXTEENTHS
+            is_near = not a > TAN_OF_ONE_SIXTEENTH
+            t = where(is_far, -1.0, where(is_near, a, a - 1)) / where(is_far, a, where(is_near, 1.0, a + 1))
+            eighths = where(is_far, 2.0, where(is_near, 0.0, 1.0))
+            rest = t * (t * t * polynomial(t * t, ATAN)) + eighths * EIGHTH_TURN_LOW
+            copysign(eighths * EIGHTH_TURN_HIGH + (t + rest), x)",
+        reference: vectorised!(math::atan),
+        platform: Some(|x, _| x.atan()),
+        bound: |x, _, rules| rules.atan(x),
+        ..EXP
+    },
+    Function {
+        name: "round",
+        strict: "where(abs(x) < WHOLE_FROM, copysign(abs(x) + WHOLE_FROM - WHOLE_FROM, x), x)",
+        reference: vectorised!(f32::round_ties_even),
+        platform: Some(|x, _| x.round_ties_even()),
+        bound: |x, _, _| x.through(f64::round_ties_even),
+        is_exact: true,
+        ..EXP
+    },
+    Function {
+        name: "floor",
+        strict: "near = round(x); where(near > x, near - 1, near)",
+        reference: vectorised!(f32::floor),
+        platform: Some(|x, _| x.floor()),
+        bound: |x, _, _| x.through(f64::floor),
+        is_exact: true,
+        ..EXP
+    },
+    Function {
+        name: "copysign",
+        strict: "where(bits(y) < 0, -abs(x), abs(x))",
+        reference: |x, y| each_pair(x, y, f32::copysign),
+        platform: Some(f32::copysign),
+        bound: |x, y, _| {
+            let flipped = if y.value.abs() < y.allowance { 2.0 * x.value.abs() } else { 0.0 };
+            Truth { value: x.value.copysign(y.value), ..x }.widened(flipped)
+        },
+        takes_two: true,
+        is_exact: true,
+        ..EXP
+    },
+    // Long division of the two significands.
+    Function {
+        name: "fmod",
+        strict: "by = digits_of(y)
+            left = scale_of(x) - scale_of(y)
+            high = many_places(many_places(digits_of(x), left, by), left - 70, by)
+            rest = many_places(many_places(high, left - 140, by), left - 210, by)
+            exact = where(abs(x) < abs(y), x, copysign(scaled(1.0 * rest, scale_of(y) - 23), x))
+            where(isinf(x) or isnan(x) or isnan(y) or y == 0, nan, exact)",
+        reference: |x, y| each_pair(x, y, |x, y| x % y),
+        platform: Some(|x, y| x % y),
+        bound: |x, y, _| {
+            let (value, turns) = (x.value % y.value, (x.value / y.value).trunc().abs());
+            let moved = x.allowance + if y.allowance > 0.0 { turns * y.allowance } else { 0.0 };
+            let may_wrap = value.abs().min(y.value.abs() - value.abs()) < moved;
+            Truth::exact(value).widened(if may_wrap { moved + y.value.abs() } else { moved })
+        },
+        takes_two: true,
+        is_exact: true,
         ..EXP
     },
     Function {
@@ -158,6 +244,7 @@ static ALL: [Function; 17] = [
         textbook: Some("max(0, x)"),
         reference: vectorised!(math::relu),
         bound: |x, _, _| x.through(|x| if x < 0.0 { 0.0 } else { x }),
+        is_exact: true,
         ..COMPOSITE
     },
     Function {
@@ -244,11 +331,11 @@ impl Function {
 
     /// The names of its arguments.
     pub fn parameters(&self) -> Vec<&'static str> {
-        if self.name == "fractional_power" { vec!["x", "y"] } else { vec!["x"] }
+        if self.takes_two { vec!["x", "y"] } else { vec!["x"] }
     }
 
     pub(crate) fn rounds(&self) -> bool {
-        self.name != "relu"
+        !self.is_exact
     }
 
     /// Its value in f64.

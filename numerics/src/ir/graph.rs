@@ -122,6 +122,18 @@ impl Graph {
         (self.add(Operation::Parameter(place), &[], kind), place)
     }
 
+    /// These values, and all that they are made of.
+    pub(super) fn parts_of(&self, values: impl IntoIterator<Item = Id>) -> Vec<Id> {
+        let mut is_part = vec![false; self.nodes.len()];
+        values.into_iter().for_each(|value| is_part[value] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if is_part[id] {
+                node.operands.iter().for_each(|&operand| is_part[operand] = true);
+            }
+        }
+        (0..is_part.len()).filter(|&id| is_part[id]).collect()
+    }
+
     pub(super) fn position(&mut self, axis: usize) -> Id {
         self.add_within(1 << axis, Operation::Position(axis), &[], Type::Whole)
     }

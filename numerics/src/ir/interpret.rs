@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::{Function, Id, Kernel, Node, Operation, Reduction, Step, Type};
 use crate::Tensor;
 use crate::float::math::constants::EXP_TABLE;
+use crate::tensor::{saturating_bits, value_of};
 
 /// About how many lanes a step takes. They fit a core's first cache.
 const LANES: usize = 1_024;
@@ -28,7 +29,7 @@ pub(crate) struct Arguments<'a> {
 
 /// How reals are held and combined.
 pub(crate) trait Arithmetic {
-    type Real: Copy + Send;
+    type Real: Copy + Send + Sync;
     /// A sum that is under way.
     type Sum: Clone + Default;
 
@@ -97,6 +98,8 @@ pub(crate) struct Interpreter<'a, A: Arithmetic> {
     kernel: &'a Kernel,
     arguments: &'a Arguments<'a>,
     arithmetic: &'a A,
+    /// What earlier passes wrote. These are the inputs that follow the op's own.
+    scratch: &'a [Vec<A::Real>],
     output: usize,
     /// The part of the output that is written, and its offset. Whole numbers are held as their bits.
     out: (&'a mut [A::Real], usize),
@@ -114,7 +117,7 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
     pub(crate) fn fill(
         kernel: &Kernel,
         arguments: &Arguments,
-        arithmetic: &A,
+        (arithmetic, scratch): (&A, &[Vec<A::Real>]),
         output: usize,
         out: &mut [A::Real],
     ) where
@@ -126,7 +129,8 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             if kernel.variables.is_empty() { (LANES / longest).max(1) } else { CARRYING_THREADS };
         let run = |first: usize, out: &mut [A::Real], start: usize| {
             let threads = first..threads.min(first + together);
-            Interpreter::run(kernel, arguments, arithmetic, output, threads, (out, start));
+            let (arithmetic, out) = ((arithmetic, scratch), (out, start));
+            Interpreter::run(kernel, arguments, arithmetic, output, threads, out);
         };
         let part = together * (out.len() / threads);
         let run_part = |(at, out): (usize, &mut [A::Real])| run(at * together, out, at * part);
@@ -144,7 +148,7 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
     pub(crate) fn run(
         kernel: &'a Kernel,
         arguments: &'a Arguments<'a>,
-        arithmetic: &'a A,
+        (arithmetic, scratch): (&'a A, &'a [Vec<A::Real>]),
         output: usize,
         threads: Range<usize>,
         out: (&'a mut [A::Real], usize),
@@ -153,8 +157,20 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
         let slots = kernel.values.len() + kernel.variables.len() * places;
         let (reals, wholes) = (vec![Vec::new(); slots], vec![Vec::new(); slots]);
         let (sums, taking) = (vec![Vec::new(); kernel.values.len()], None);
-        Self { kernel, arguments, arithmetic, output, out, threads, reals, wholes, sums, taking }
-            .steps(&kernel.steps, 1);
+        Self {
+            kernel,
+            arguments,
+            arithmetic,
+            scratch,
+            output,
+            out,
+            threads,
+            reals,
+            wholes,
+            sums,
+            taking,
+        }
+        .steps(&kernel.steps, 1);
     }
 
     /// Takes `turns` turns of a loop at once.
@@ -297,6 +313,11 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
         match node.operation {
             Real(bits) => vec![arithmetic.constant(f64::from_bits(bits))],
             Parameter(at) => vec![arithmetic.attribute(&self.kernel.parameters[at].text)],
+            Load(input) if input >= self.arguments.inputs.len() => {
+                let (written, zero) =
+                    (&self.scratch[input - self.arguments.inputs.len()], arithmetic.constant(0.0));
+                each(&self.offsets(node, len), |at| *written.get(at as usize).unwrap_or(&zero))
+            }
             Load(input) if self.arguments.inputs[input].is_none() => vec![arithmetic.constant(0.0)],
             Load(input) => arithmetic.load(input, &self.offsets(node, len)),
             Read(variable, _) => self.reals[self.slot(variable, operands.first().copied())].clone(),
@@ -304,6 +325,9 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             Neg | Abs | Sqrt => arithmetic.unary(node.operation, &real(0)),
             ToReal => each(&whole(), |x| arithmetic.constant(x.into())),
             Count => each(&whole(), |x| arithmetic.count(x)),
+            Decode(dtype) => {
+                each(&whole(), |bits| arithmetic.constant(value_of(dtype, bits as u64)))
+            }
             FromBits => each(&whole(), |x| arithmetic.with_bits(x)),
             ExpTable => each(&whole(), |at| {
                 let (entry, correction) = EXP_TABLE[(at as usize >> 1) % EXP_TABLE.len()];
@@ -360,11 +384,8 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             Or => pairs!(|a, b| a | b),
             Not => each(&whole(0), |a| a ^ TRUE),
             BitAnd => pairs!(|a, b| a & b),
-            // A shift is by a constant.
-            ShiftLeft | ShiftRight => match (node.operation, self.wholes[operands[1]][0]) {
-                (ShiftLeft, by) => each(&whole(0), |a| a << by),
-                (_, by) => each(&whole(0), |a| a >> by),
-            },
+            ShiftLeft => pairs!(|a, by| a << (by & 31)),
+            ShiftRight => pairs!(|a, by| a >> (by & 31)),
             Select => {
                 let choose = |((condition, &a), &b): ((&i32, _), _)| {
                     if condition & TRUE == TRUE { a } else { b }
@@ -385,6 +406,11 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             Operation::AtMost => each_pair(&a, &b, |a, b| told(A::value(a) <= A::value(b), a, b)),
             Operation::Equal => each_pair(&a, &b, |a, b| told(A::value(a) == A::value(b), a, b)),
             Operation::IsNan => each(&a, |x| A::value(x).is_nan().into()),
+            &Operation::Encode(dtype) => each(&a, |x| {
+                // Hardware picks the sign of a NaN.
+                let x = if A::value(x).is_nan() { f64::NAN } else { A::value(x) };
+                saturating_bits(dtype, x) as i32
+            }),
             _ => each(&a, A::bits),
         }
     }

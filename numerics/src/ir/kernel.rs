@@ -1,5 +1,7 @@
 //! A compiled formula: the steps that each thread takes.
 
+use congruence_schema::Dtype;
+
 use super::Function;
 
 /// A value's place in [`Kernel::values`].
@@ -79,13 +81,17 @@ pub enum Operation {
     ToReal,
     /// The same, for the count that a mean divides by.
     Count,
-    /// A real's bits. Only the math functions use this and the rest.
+    /// The bits that a real has in a dtype. An integer dtype cuts it toward zero, saturates, and takes NaN to 0.
+    Encode(Dtype),
+    /// The real that these bits are in a dtype.
+    Decode(Dtype),
+    /// A real's bits. Only the library uses this and the rest.
     Bits,
     /// The real that has these bits.
     FromBits,
     /// The bits that a and b share.
     BitAnd,
-    /// a · 2^b.
+    /// a · 2^b, for the lowest five bits of b.
     ShiftLeft,
     /// a / 2^b, rounded down.
     ShiftRight,

@@ -3,6 +3,8 @@
 
 use std::f32::consts::{FRAC_2_PI, SQRT_2};
 
+use congruence_schema::Dtype;
+
 use super::{Operation, Type};
 use crate::float::math::constants::*;
 
@@ -21,6 +23,27 @@ const PUBLIC: &[(&str, &str)] = &[
     ("log2(x)", "log(x) / log(2)"),
     ("isinf(x)", "abs(x) == inf"),
     ("isfinite(x)", "abs(x) < inf"),
+    ("ceil(x)", "-floor(-x)"),
+    ("trunc(x)", "copysign(floor(abs(x)), x)"),
+    ("clip(x, low, high)", "min(max(x, low), high)"),
+    ("ldexp(x, twos)", "scaled(x, clip(twos, -252, 252))"),
+    ("bitwise_and(a, b)", "bit_and(a, b)"),
+    ("field(word, lowest, width)", "bit_and(shift_right(word, lowest), shift_left(1, width) - 1)"),
+    ("from_f16(word)", "decode_f16(word)"),
+    ("to_f16(x)", "encode_f16(x)"),
+    ("from_e4m3(byte)", "decode_e4m3(byte)"),
+    ("to_e4m3(x)", "encode_e4m3(x)"),
+    (
+        "from_e2m1(code)",
+        "size = field(code, 0, 3)
+        halves = where(size < 5, size, where(size == 7, 12, 2 * size - 4))
+        where(code > 7, -0.5, 0.5) * halves",
+    ),
+    (
+        "reflect(place, last)",
+        "from_last = last - max(place, -place); last - max(from_last, -from_last)",
+    ),
+    ("exponent(x)", "field(bits(x), 23, 8) - 127"),
 ];
 
 const STEPS: &[(&str, &str)] = &[
@@ -71,6 +94,18 @@ const STEPS: &[(&str, &str)] = &[
         "q = high_half(quotient); d = high_half(divisor)
         dividend - q * d - q * (divisor - d) - (quotient - q) * d - (quotient - q) * (divisor - d)",
     ),
+    ("scale_of(x)", "max(exponent(x), -126)"),
+    ("digits_of(x)", "bit_and(bits(x), 8388607) + where(exponent(x) < -126, 0, 8388608)"),
+    // A rest is under 2^24, so it has room for seven more places.
+    ("seven_places(rest, left, by)", "shift_left(rest, clip(left, 0, 7)) % by"),
+    (
+        "many_places(rest, left, by)",
+        "a = seven_places(rest, left, by); b = seven_places(a, left - 7, by)
+        c = seven_places(b, left - 14, by); d = seven_places(c, left - 21, by)
+        e = seven_places(d, left - 28, by); f = seven_places(e, left - 35, by)
+        g = seven_places(f, left - 42, by); h = seven_places(g, left - 49, by)
+        i = seven_places(h, left - 56, by); seven_places(i, left - 63, by)",
+    ),
     ("phi_fit(a)", "t = 4 / (4 + a); t * polynomial(t, PHI_TAIL)"),
     ("erf_series(x)", "x * polynomial(x * x, ERF)"),
     (
@@ -110,6 +145,10 @@ pub(super) fn on_bits(name: &str) -> Option<(Operation, Type)> {
         "bit_and" => (Operation::BitAnd, Type::Whole),
         "shift_left" => (Operation::ShiftLeft, Type::Whole),
         "shift_right" => (Operation::ShiftRight, Type::Whole),
+        "decode_f16" => (Operation::Decode(Dtype::Float16), Type::Real),
+        "encode_f16" => (Operation::Encode(Dtype::Float16), Type::Whole),
+        "decode_e4m3" => (Operation::Decode(Dtype::Float8E4m3), Type::Real),
+        "encode_e4m3" => (Operation::Encode(Dtype::Float8E4m3), Type::Whole),
         "exp_table" => (Operation::ExpTable, Type::Real),
         _ => return None,
     })
@@ -127,8 +166,9 @@ pub(super) fn constant(name: &str) -> Option<&'static [f32]> {
         };
     }
     Some(named! {
-        [ATANH COS ERF EXP_NEAR_ZERO GELU_TANH PHI PHI_TAIL SIN]
+        [ATAN ATANH COS ERF EXP_NEAR_ZERO GELU_TANH PHI PHI_TAIL SIN]
         ERF_SERIES_BELOW ERFC_LIMIT EXP_LEAST EXP_MOST FRAC_2_PI GATE_LIMIT LN2_HIGH LN2_LOW MISH_LIMIT
+        EIGHTH_TURN_HIGH EIGHTH_TURN_LOW TAN_OF_ONE_SIXTEENTH TAN_OF_THREE_SIXTEENTHS WHOLE_FROM
         PHI_SERIES_BELOW ROUNDER SQRT_2 STEP_HIGH STEP_LOW
         STEPS_PER_UNIT TANH_LIMIT TANH_LINEAR TURN_HIGH TURN_MIDDLE TURN_LOW
     })

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::graph::{Dimension, Effect, Graph, MAX_AXES, Set, set_of};
 use super::syntax::{Expression, Parsed, Statement, Word, mistake, statements};
-use super::{Element, Id, Kernel, Node, Operation, TensorSpec, Type, Variable, schedule};
+use super::{Id, Kernel, Node, Operation, TensorSpec, Type, Variable, schedule};
 
 /// The most operations in a formula, of which a math function counts as 16. Drivers take minutes to
 /// compile a `strict` shader of many more.
@@ -37,9 +37,26 @@ pub(crate) struct Interface<'a> {
     pub scalars: &'a [(&'static str, Type)],
     /// The ops that it may call.
     pub ops: &'a [Callee],
+    /// Whether the formula is a user's, and so held to the limits.
+    pub is_limited: bool,
+    /// With this, `outputs` is the one tensor that is wanted, and the formula's others are plain values.
+    pub pass: Option<Pass>,
+    /// Whether the tensors lie as a device has them: all scratch in one buffer.
+    pub is_on_device: bool,
+    /// Whether there the last axis of a tensor's rows has `inner` elements between its own.
+    pub has_axis: bool,
+}
+
+/// One of the kernels of a formula that runs in several.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass {
+    /// How many of the last inputs are scratch tensors, which earlier passes wrote.
+    pub scratch: usize,
+    pub writes_scratch: bool,
 }
 
 /// An op, as a formula calls it.
+#[derive(Clone)]
 pub(crate) struct Callee {
     pub name: &'static str,
     /// Its inputs, and whether each is optional.
@@ -47,6 +64,7 @@ pub(crate) struct Callee {
     /// Its attributes, with their defaults.
     pub attributes: Vec<(&'static str, Option<f64>)>,
     pub formula: &'static str,
+    pub is_built_in: bool,
 }
 
 /// What a name of the formula's own stands for.
@@ -92,12 +110,21 @@ pub(crate) fn compile(formula: &str, interface: Interface, expansion: Expansion)
     let (statements, stored) = (statements(formula)?, vec![None; interface.outputs.len()]);
     let mut lowering = Lowering { interface, expansion, stored, ..Lowering::default() };
     statements.iter().try_for_each(|statement| lowering.split(statement))?;
-    statements.iter().try_for_each(|statement| lowering.statement(statement))?;
+    for statement in &statements {
+        if interface.pass.is_none() || lowering.stored[0].is_none() {
+            lowering.statement(statement)?;
+        }
+    }
+    if interface.pass.is_some() {
+        lowering.drop_unused_loops();
+    }
     let kernel = lowering.kernel()?;
     let cost: usize = kernel.values.iter().map(Node::cost).sum();
     let loops = kernel.values.iter().filter(|it| matches!(it.operation, Operation::Position(_)));
     let is_read = |at: usize| kernel.has(|operation| operation == Operation::Load(at));
-    if expansion == Expansion::None && cost > MAX_COST {
+    if !interface.is_limited {
+        Ok(kernel)
+    } else if expansion == Expansion::None && cost > MAX_COST {
         let counts = "counting 16 for a math function";
         mistake(0, format!("it has {cost} operations, {counts}, and the limit is {MAX_COST}"))
     } else if loops.count() > MAX_LOOPS {
@@ -109,7 +136,7 @@ pub(crate) fn compile(formula: &str, interface: Interface, expansion: Expansion)
     }
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     pub(super) fn dimension(
         &mut self,
         at: usize,
@@ -219,6 +246,9 @@ impl Lowering<'_> {
     }
 
     fn assign(&mut self, word @ (at, name): Word, expression: &Expression) -> Parsed<()> {
+        if !self.is_called && self.scratch().iter().any(|it| it.name == name) {
+            return Ok(());
+        }
         let value = self.expression(expression)?;
         if let Some(&Local::Variable(variable)) = self.locals.get(name) {
             return self.change(expression.at, variable, value);
@@ -226,6 +256,8 @@ impl Lowering<'_> {
         let mut outputs = self.interface.outputs.iter();
         match outputs.position(|output| output.name == name).filter(|_| !self.is_called) {
             Some(output) => self.store(at, output, value)?,
+            // It is another pass's output.
+            None if self.interface.pass.is_some() && self.reads_a_tile(value) => return Ok(()),
             None if self.reads_a_tile(value) => {
                 return mistake(at, "a variable along an axis is read only where one is assigned");
             }
@@ -238,12 +270,30 @@ impl Lowering<'_> {
 
     /// Such a value would be computed later, when the variable may have changed.
     fn reads_a_tile(&self, value: Id) -> bool {
-        let is_read = |node: &Node| matches!(node.operation, Operation::Read(..));
-        let mut reads = vec![false; value + 1];
-        for (id, node) in self.graph.nodes[..=value].iter().enumerate() {
-            reads[id] = node.operands.iter().any(|&operand| is_read(node) || reads[operand]);
+        self.reads(value).any(|node| !node.operands.is_empty())
+    }
+
+    /// The readings of variables that a value is made of.
+    fn reads(&self, value: Id) -> impl Iterator<Item = &Node> {
+        let parts = self.graph.parts_of([value]).into_iter().map(|id| &self.graph.nodes[id]);
+        parts.filter(|node| matches!(node.operation, Operation::Read(..)))
+    }
+
+    /// The scratch tensors that earlier passes wrote.
+    pub(super) fn scratch(&self) -> &'a [TensorSpec] {
+        let Interface { inputs, pass, .. } = self.interface;
+        &inputs[inputs.len() - pass.map_or(0, |pass| pass.scratch)..]
+    }
+
+    /// A pass whose result reads no variable needs none of the loops before it.
+    fn drop_unused_loops(&mut self) {
+        if let Some(&Effect::Store { value, .. }) = self.effects.last()
+            && self.reads(value).next().is_none()
+        {
+            self.effects.drain(..self.effects.len() - 1);
+            self.uses.drain(..self.uses.len() - 1);
+            self.tile = None;
         }
-        reads[value]
     }
 
     fn check_unused(&self, (at, name): Word) -> Parsed<()> {
@@ -264,7 +314,7 @@ impl Lowering<'_> {
     }
 
     fn store(&mut self, at: usize, output: usize, value: Id) -> Parsed<()> {
-        let TensorSpec { name, element, axes, .. } = &self.interface.outputs[output];
+        let tensor @ TensorSpec { name, element, axes, .. } = &self.interface.outputs[output];
         if self.stored[output].is_some() {
             let help = "give each earlier line a name, as in `y = ...`";
             return mistake(at, format!("{name} has its value already\nhelp: {help}"));
@@ -285,8 +335,9 @@ impl Lowering<'_> {
         if set_of(&along).count_ones() as usize != along.len() {
             return mistake(at, format!("two axes of {name} have one name"));
         }
-        let offset = self.offset(&sizes, &positions);
-        let kind = if *element == Element::Int32 { Type::Whole } else { Type::Real };
+        let is_scratch = self.interface.pass.is_some_and(|pass| pass.writes_scratch);
+        let offset = self.place_in(tensor, is_scratch, &sizes, &positions);
+        let kind = if element.is_whole() { Type::Whole } else { Type::Real };
         let value = self.converted(at, value, kind)?;
         self.uses.push((at, value, self.looped | set_of(&along)));
         self.stored[output] = Some(along.clone());
@@ -314,7 +365,9 @@ impl Lowering<'_> {
             stored.push(axes.clone().map_or_else(|| mistake(0, unset), Ok)?);
         }
         let places = self.tile.map(|[_, places]| places);
-        let reduced = self.graph.reduced.values().fold(0, |set, axes| set | set_of(axes));
+        let used = self.graph.parts_of(self.uses.iter().map(|it| it.1));
+        let reduced = used.iter().filter_map(|id| self.graph.reduced.get(id));
+        let reduced = reduced.fold(0, |set, axes| set | set_of(axes));
         let serial = reduced | set_of(places.as_slice()) | loops_in(&self.effects);
         let common = stored.iter().fold(!serial, |set, axes| set & set_of(axes));
         let threads =

@@ -3,9 +3,9 @@
 use congruence_schema::UnknownName;
 
 use super::graph::Effect;
-use super::lower::{Local, Lowering};
+use super::lower::{Interface, Local, Lowering};
 use super::syntax::{Expression, Parsed, Term, Word, mistake};
-use super::{Axis, Element, Id, Operation, TensorSpec, Type, Variable, library};
+use super::{Id, Operation, TensorSpec, Type, Variable, library};
 
 const CONSTANTS: [(&str, f64); 3] =
     [("inf", f64::INFINITY), ("nan", f64::NAN), ("pi", std::f64::consts::PI)];
@@ -120,7 +120,7 @@ impl Lowering<'_> {
     }
 
     /// The place of an element in row-major order.
-    pub(super) fn offset(&mut self, sizes: &[&str], indices: &[Id]) -> Id {
+    fn offset(&mut self, sizes: &[&str], indices: &[Id]) -> Id {
         let Some((&first, rest)) = indices.split_first() else { return self.graph.whole(0) };
         sizes[1..].iter().zip(rest).fold(first, |outer, (size, &index)| {
             let (length, _) = self.graph.parameter(size, Type::Whole);
@@ -129,30 +129,53 @@ impl Lowering<'_> {
         })
     }
 
-    /// The offset of the element at the current position along each axis.
-    fn current_offset(&mut self, at: usize, axes: &[Axis]) -> Parsed<Id> {
-        let sizes = Vec::from_iter(axes.iter().map(|axis| axis.size));
-        let mut positions = Vec::new();
-        for size in &sizes {
-            let axis = self.axis_of_size(at, size)?;
-            positions.push(self.position(axis));
+    /// Where a tensor has the element at some indices, which go with its own axes.
+    pub(super) fn place_in(
+        &mut self,
+        tensor: &TensorSpec,
+        is_scratch: bool,
+        sizes: &[&str],
+        indices: &[Id],
+    ) -> Id {
+        use Operation::*;
+        let Interface { is_on_device, has_axis, .. } = self.interface;
+        if is_on_device && has_axis && !is_scratch && tensor.has_rows() {
+            let (inner, _) = self.graph.parameter("inner", Type::Whole);
+            let [outer, within] = [Div, Rem].map(|it| self.graph.on_wholes(it, indices[0], inner));
+            return self.offset(&["", sizes[1], "inner"], &[outer, indices[1], within]);
         }
-        Ok(self.offset(&sizes, &positions))
+        let offset = self.offset(sizes, indices);
+        if is_on_device && is_scratch {
+            let (start, _) = self.graph.parameter(&format!("{}_start", tensor.name), Type::Whole);
+            return self.graph.on_wholes(Add, start, offset);
+        }
+        let Some((switch, axes)) = &tensor.switched else { return offset };
+        let others = Vec::from_iter(axes.iter().map(|axis| axis.size));
+        let index_of = |size: &&str| sizes.iter().position(|it| it == size).map(|at| indices[at]);
+        let other = self.offset(&others, &Vec::from_iter(others.iter().filter_map(index_of)));
+        let is_on = self.scalar(switch, Type::Bool);
+        self.graph.add(Select, &[is_on, other, offset], Type::Whole)
+    }
+
+    fn is_scratch(&self, input: usize) -> bool {
+        input + self.scratch().len() >= self.interface.inputs.len()
     }
 
     /// A tensor's bare name: its element at the current position.
     fn element(&mut self, at: usize, input: usize) -> Parsed<Id> {
         let inputs = self.interface.inputs;
-        let TensorSpec { name, axes, switched, .. } = &inputs[input];
-        let own = axes.as_ref().or(inputs[0].axes.as_ref()).map_or(&[][..], Vec::as_slice);
-        let mut offset = self.current_offset(at, own)?;
+        let TensorSpec { name, axes, .. } = &inputs[input];
+        let like = if axes.is_some() { &inputs[input] } else { &inputs[0] };
+        let sizes = Vec::from_iter(like.each_axis().map(|axis| axis.size));
+        let mut positions = Vec::new();
+        for size in &sizes {
+            let axis = self.axis_of_size(at, size)?;
+            positions.push(self.position(axis));
+        }
+        let mut offset = self.place_in(like, self.is_scratch(input), &sizes, &positions);
         if axes.is_none() {
             let (len, _) = self.graph.parameter(&format!("{name}_len"), Type::Whole);
             offset = self.graph.on_wholes(Operation::Rem, offset, len);
-        }
-        if let Some((switch, axes)) = switched {
-            let (is_on, other) = (self.scalar(switch, Type::Bool), self.current_offset(at, axes)?);
-            offset = self.graph.add(Operation::Select, &[is_on, other, offset], Type::Whole);
         }
         Ok(self.load(input, offset, Vec::new()))
     }
@@ -164,7 +187,7 @@ impl Lowering<'_> {
             return mistake(at, UnknownName::new("input", name, inputs.iter().map(|it| it.name)));
         };
         let sizes = Vec::from_iter(inputs[input].each_axis().map(|axis| axis.size));
-        if sizes.len() != indices.len() || inputs[input].switched.is_some() {
+        if sizes.len() != indices.len() {
             let axes = sizes.join(", ");
             return mistake(at, format!("{name} takes an index for each of [{axes}]"));
         }
@@ -181,7 +204,7 @@ impl Lowering<'_> {
             guards.push(self.graph.add(Operation::Inside, &[place, length], Type::Bool));
             places.push(place);
         }
-        let offset = self.offset(&sizes, &places);
+        let offset = self.place_in(&inputs[input], self.is_scratch(input), &sizes, &places);
         Ok(self.load(input, offset, guards))
     }
 
@@ -189,7 +212,7 @@ impl Lowering<'_> {
         guards.extend(self.is_given(input));
         let guard =
             guards.into_iter().reduce(|a, b| self.graph.add(Operation::And, &[a, b], Type::Bool));
-        let holds_wholes = self.interface.inputs[input].element == Element::Int32;
+        let holds_wholes = self.interface.inputs[input].element.is_whole();
         let kind = if holds_wholes { Type::Whole } else { Type::Real };
         self.graph.add(Operation::Load(input), &[&[offset], guard.as_slice()].concat(), kind)
     }

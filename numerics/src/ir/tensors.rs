@@ -2,31 +2,54 @@
 
 use std::fmt;
 
-use congruence_schema::Dtype;
+use congruence_schema::{Attributes, Dtype};
 
 use super::is_name;
+
+/// The dtypes that a generated kernel can load and store. It knows each by its place here.
+pub const KERNEL_DTYPES: [Dtype; 9] = {
+    use Dtype::*;
+    [Float32, Float16, Bfloat16, Float8E4m3, Float8E5m2, Int8, Uint8, Bool, Int32]
+};
+
+/// The place of one of the [`KERNEL_DTYPES`].
+pub fn dtype_code(dtype: Dtype) -> usize {
+    KERNEL_DTYPES.iter().position(|&it| it == dtype).expect("a kernel has this dtype")
+}
 
 /// What a tensor holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Element {
     /// Floats in the dtype of the case.
     Float,
-    /// Floats in f32, whatever the case's dtype.
-    Float32,
-    /// Whole numbers, such as indices.
-    Int32,
+    /// This dtype, whatever the case's. To a formula, integers and bools are whole numbers.
+    Fixed(Dtype),
+    /// The dtype that this attribute names. To a formula they are reals, integers too.
+    Chosen(&'static str),
     /// Whatever it is given. Only an op with no formula has such inputs.
     Any,
 }
 
 impl Element {
-    /// Its dtype in a case of this one.
-    pub fn dtype(self, of_case: Dtype) -> Dtype {
+    /// Its dtype in a case of this one, which has every attribute.
+    pub fn dtype(self, of_case: Dtype, attributes: &Attributes) -> Dtype {
         match self {
             Self::Float | Self::Any => of_case,
-            Self::Float32 => Dtype::Float32,
-            Self::Int32 => Dtype::Int32,
+            Self::Fixed(dtype) => dtype,
+            Self::Chosen(name) => {
+                attributes[name].to_string().parse().expect("each choice is a dtype")
+            }
         }
+    }
+
+    /// Whether a formula takes its elements as whole numbers.
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Fixed(dtype) if !dtype.is_float())
+    }
+
+    /// The dtype that the interpreter holds it in.
+    pub(crate) fn held_as(self) -> Dtype {
+        if self.is_whole() { Dtype::Int32 } else { Dtype::Float32 }
     }
 }
 
@@ -57,11 +80,13 @@ pub struct TensorSpec {
 impl TensorSpec {
     /// The error is a clause.
     pub(crate) fn parse(text: &'static str) -> Result<Self, &'static str> {
-        let (text, element) = match text.split_once(':').map(|it| (it.0, it.1.trim().parse())) {
+        let (text, element) = match text.split_once(':').map(|it| (it.0, it.1.trim())) {
             None => (text, Element::Float),
-            Some((text, Ok(Dtype::Float32))) => (text, Element::Float32),
-            Some((text, Ok(Dtype::Int32))) => (text, Element::Int32),
-            Some(_) => return Err("the dtype after a colon is float32 or int32"),
+            Some((text, name)) if name.ends_with("dtype") => (text, Element::Chosen(name)),
+            Some((text, name)) => {
+                let dtype = name.parse().ok().filter(|it| KERNEL_DTYPES.contains(it));
+                (text, Element::Fixed(dtype.ok_or(WRONG_DTYPE)?))
+            }
         };
         let (text, other) = text.split_once("] or ").map_or((text, None), |(first, other)| {
             (&text[..=first.len()], other.rsplit_once(" if "))
@@ -79,11 +104,19 @@ impl TensorSpec {
         Ok(Self { name, element, optional, axes, switched })
     }
 
+    /// Whether it is some rows and one more axis, which an op's `axis` may put elsewhere.
+    pub(crate) fn has_rows(&self) -> bool {
+        matches!(self.axes.as_deref(), Some([rows, _]) if rows.is_many)
+    }
+
     /// Its own axes, if it has any.
     pub(crate) fn each_axis(&self) -> impl DoubleEndedIterator<Item = Axis> + Clone {
         self.axes.iter().flatten().copied()
     }
 }
+
+pub(crate) const WRONG_DTYPE: &str = "the dtype after a colon is float32, int32, float16, bfloat16, \
+    float8_e4m3fn, float8_e5m2, int8, uint8 or bool";
 
 const WRONG: &str = "a tensor is written like `a[m, k]`";
 

@@ -1,15 +1,17 @@
 //! An op with inputs and attributes that are known to fit it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use congruence_schema::{Attributes, Dtype, Hash, UnknownName, Value};
 
+use super::attributes::with_axes;
 use super::definition::Inputs;
 use super::geometry::{Geometry, Sizes};
 use super::registry::Entry;
-use super::{Attribute, Kind, OUTPUT, Op};
+use super::{Op, View};
 use crate::ir::{Element, Expansion};
-use crate::{POISON, Tensor, shape_text};
+use crate::{Tensor, shape_text};
 
 /// Inputs or attributes that do not fit an op.
 #[derive(Debug, thiserror::Error)]
@@ -27,19 +29,29 @@ pub struct CallError {
 /// input, attribute or size of that type: that is a mistake in the program, not in the data.
 #[derive(Debug, Clone)]
 pub struct Call {
-    op: Op,
+    pub(super) op: Op,
     pub(crate) entry: &'static Entry,
-    pub(super) inputs: Vec<(&'static str, Tensor)>,
-    attributes: Attributes,
+    pub(crate) inputs: Vec<(&'static str, Tensor)>,
+    pub(super) attributes: Attributes,
     /// Those that the caller gave.
-    given: Attributes,
+    pub(super) given: Attributes,
     pub(super) geometry: Geometry,
-    /// The inputs as they were given, where that was not in the signature's dtype.
+    /// The inputs as they were given, where that was not in the dtype that the interpreter holds.
     pub(crate) stored: BTreeMap<String, Tensor>,
     pub(super) dtype: Dtype,
+    /// Its place among the op's outputs.
     pub(crate) output: usize,
-    /// How many threads compute it, if each has a run of the output to itself.
-    threads: Option<usize>,
+    /// Whether it has each of those.
+    pub(super) has_output: Vec<bool>,
+    pub(super) views: BTreeMap<String, View>,
+    /// What a cell calls those views.
+    pub(crate) layout: Option<&'static str>,
+    /// Which pass a kernel is launched for.
+    pub(super) pass: usize,
+    /// The same computation on the blocks that one of its inputs was decoded from.
+    pub(crate) encoded: Option<Arc<Self>>,
+    /// For each pass, how many threads compute it, if each has a run of the output to itself.
+    pub(super) threads: Vec<Option<usize>>,
 }
 
 impl Call {
@@ -49,9 +61,11 @@ impl Call {
         inputs: BTreeMap<String, Tensor>,
         attributes: &Attributes,
     ) -> Result<Self, CallError> {
-        Self::bind(op, inputs, attributes, &[]).map_err(|problem| CallError { op, problem })
+        let call = Self::bind(op, inputs, attributes, &[]).and_then(Self::checked);
+        call.map_err(|problem| CallError { op, problem })
     }
 
+    /// Looks at the shapes of the inputs, and not at their values.
     pub(super) fn bind(
         op: Op,
         inputs: Inputs,
@@ -59,48 +73,68 @@ impl Call {
         known: &[(String, usize)],
     ) -> Result<Self, String> {
         let entry = op.entry();
-        let (inputs, mut attributes) =
-            (ordered_inputs(entry, inputs)?, complete_attributes(entry, given)?);
+        let meant = (entry.definition.infer)(&inputs).into_iter().chain(given.clone()).collect();
+        let inputs = ordered_inputs(entry, inputs)?;
+        let attributes = with_axes(entry, &meant, inputs[0].1.shape().len())?;
         let mut sizes = Sizes::new(entry, &attributes);
         for (name, size) in known.iter().filter(|_| !entry.has_formula()) {
             sizes.set(name, *size);
         }
         let shapes = inputs.iter().map(|(name, x)| ((*name).to_owned(), x.shape().to_vec()));
         let geometry = sizes.geometry(&shapes.collect())?;
-        for attribute in
-            entry.definition.attributes.iter().filter(|it| !given.contains_key(it.name))
+        let mut threads = Vec::new();
+        for kernel in entry.has_formula().then(|| entry.passes(Expansion::None)).unwrap_or_default()
         {
-            let default = default_from_sizes(attribute, &geometry);
-            attributes.extend(default.map(|value| (attribute.name.to_owned(), value)));
-        }
-        let mut threads = None;
-        if let Some(kernel) = op.kernel(Expansion::None) {
             let sizes = geometry.parameters(kernel)?;
-            threads = kernel.is_contiguous.then(|| kernel.threads(&sizes));
+            threads.push(kernel.is_contiguous.then(|| kernel.threads(&sizes)));
         }
-        let (given, stored, dtype) = (given.clone(), BTreeMap::new(), Dtype::Float32);
-        let call = Self {
-            op,
-            entry,
-            inputs,
-            attributes,
-            given,
-            geometry,
-            stored,
-            dtype,
-            output: 0,
-            threads,
+        let has_output = entry.has_outputs(|name| inputs.iter().any(|it| it.0 == name));
+        let (stored, views, layout, encoded) = Default::default();
+        let (given, dtype, output, pass) = (given.clone(), Dtype::Float32, 0, 0);
+        #[rustfmt::skip]
+        let mut call = Self {
+            op, entry, inputs, attributes, given, geometry, stored, dtype, output, has_output, views,
+            layout, pass, encoded, threads,
         };
-        (entry.definition.check)(&call).map(|()| call)
+        for attribute in
+            entry.definition.attributes.iter().filter(|it| !meant.contains_key(it.name))
+        {
+            let default = call.default_from_sizes(attribute);
+            call.attributes.extend(default.map(|value| (attribute.name.to_owned(), value)));
+        }
+        Ok(call)
     }
 
-    /// The same call, for the output of this name.
-    pub fn for_output(self, name: &str) -> Result<Self, CallError> {
+    pub(crate) fn checked(self) -> Result<Self, String> {
+        (self.entry.definition.check)(&self).map(|()| self)
+    }
+
+    /// The same op and output on other inputs, which are held as the interpreter holds them.
+    pub(crate) fn changed(
+        &self,
+        inputs: Vec<(&'static str, Tensor)>,
+        given: &Attributes,
+    ) -> Result<Self, CallError> {
+        let inputs = inputs.into_iter().map(|(name, x)| (name.to_owned(), x)).collect();
+        let Self { stored, has_output, encoded, .. } = self;
+        Ok(Self {
+            stored: stored.clone(),
+            dtype: self.dtype,
+            output: self.output,
+            has_output: has_output.clone(),
+            encoded: encoded.clone(),
+            ..Self::new(self.op, inputs, given)?
+        })
+    }
+
+    /// The same call, for the output of this name. It then has that output, even an optional one.
+    pub fn for_output(mut self, name: &str) -> Result<Self, CallError> {
         let names = || self.entry.outputs.iter().map(|output| output.name);
         let Some(output) = names().position(|known| known == name) else {
             let problem = UnknownName::new("output", name, names()).to_string();
             return Err(CallError { op: self.op, problem });
         };
+        self.has_output[output] = true;
         Ok(Self { output, ..self })
     }
 
@@ -139,26 +173,9 @@ impl Call {
         self.input(name)?.as_f32()
     }
 
-    /// Every attribute, defaults included.
-    pub fn attributes(&self) -> &Attributes {
-        &self.attributes
-    }
-
-    /// The same as a cell has them: with the name of the output, if the op has several.
-    pub fn cell_attributes(&self) -> Attributes {
-        let outputs = &self.entry.outputs;
-        let output =
-            (outputs.len() > 1).then(|| (OUTPUT.to_owned(), outputs[self.output].name.into()));
-        self.attributes.clone().into_iter().chain(output).collect()
-    }
-
-    /// Whether an attribute has the value that it would have if it were left out.
-    pub(crate) fn is_default(&self, attribute: &Attribute) -> bool {
-        let mut others = self.attributes.clone();
-        let value = others.remove(attribute.name);
-        let completed = complete_attributes(self.entry, &others);
-        let default = completed.ok().and_then(|mut it| it.remove(attribute.name));
-        default.or(default_from_sizes(attribute, &self.geometry)) == value
+    /// The elements of a required input of whole numbers.
+    pub(crate) fn wholes(&self, name: &str) -> &[i32] {
+        self.input(name).and_then(Tensor::as_i32).unwrap_or_else(|| self.lacks("whole input", name))
     }
 
     /// A real attribute, rounded to f32.
@@ -184,25 +201,9 @@ impl Call {
         self.geometry.number(name)
     }
 
-    /// The value of an expression over those numbers, and each tensor's `NAME_len`.
-    pub fn size(&self, expression: &str) -> Result<i64, CallError> {
-        self.geometry.size(expression).map_err(|problem| CallError { op: self.op, problem })
-    }
-
     /// Several of the numbers that [`Call::find_number`] finds.
     pub fn numbers<const N: usize>(&self, names: [&str; N]) -> [usize; N] {
         names.map(|name| self.find_number(name).unwrap_or_else(|| self.lacks("size", name)))
-    }
-
-    /// The name, dtype and shape of each of the op's outputs.
-    pub fn outputs(&self) -> impl Iterator<Item = (&'static str, Dtype, &[usize])> {
-        let outputs = self.entry.outputs.iter().zip(&self.geometry.outputs);
-        outputs.map(|(output, shape)| (output.name, output.element.dtype(self.dtype), &shape[..]))
-    }
-
-    /// The place of its output among those.
-    pub fn output_place(&self) -> usize {
-        self.output
     }
 
     /// The shape of its output.
@@ -216,7 +217,7 @@ impl Call {
 
     /// The dtype of its output.
     pub fn output_dtype(&self) -> Dtype {
-        self.entry.outputs[self.output].element.dtype(self.dtype)
+        self.dtype_of(&self.entry.outputs[self.output])
     }
 
     /// The case's size as a cell spells it: the first input's shape, or m, k and n for a product.
@@ -231,36 +232,15 @@ impl Call {
         Hash::of_parts(self.stored_inputs().map(|(_, tensor)| tensor.bytes()))
     }
 
-    /// Each of the op's outputs, with [`POISON`] in every element, or in 16 bits its upper half.
-    pub fn poisoned_outputs(&self) -> Vec<Tensor> {
-        let poisoned = |(_, dtype, shape)| {
-            Tensor::poisoned(dtype, shape).or_else(|| Tensor::filled(dtype, shape, POISON).ok())
-        };
-        self.outputs().map(|output| poisoned(output).expect("`new` has checked the size")).collect()
-    }
-
-    /// Its own output, likewise.
-    pub fn poisoned_output(&self) -> Tensor {
-        self.poisoned_outputs().swap_remove(self.output)
-    }
-
-    /// The attributes that were left out, and so have their defaults.
-    pub(crate) fn defaulted(&self) -> impl Iterator<Item = &'static Attribute> {
-        self.entry.definition.attributes.iter().filter(|known| !self.given.contains_key(known.name))
-    }
-
-    /// The same call with one more attribute given.
-    pub(crate) fn with_attribute(&self, name: &str, value: Value) -> Result<Self, CallError> {
-        let inputs = self.inputs().map(|(name, x)| (name.to_owned(), x.clone())).collect();
-        let mut given = self.given.clone();
-        given.insert(name.to_owned(), value);
-        let call = Self::new(self.op, inputs, &given)?;
-        Ok(Self { stored: self.stored.clone(), dtype: self.dtype, output: self.output, ..call })
-    }
-
     /// How many neighbouring outputs one thread computes. They share the error of its sums.
     pub(crate) fn coupled(&self) -> usize {
-        self.threads.map_or(1, |threads| self.output_len() / threads)
+        let threads = self.threads.get(self.pass_of(self.output)).copied().flatten();
+        threads.map_or(1, |threads| self.output_len() / threads)
+    }
+
+    /// The pass that writes one of the op's outputs.
+    pub(crate) fn pass_of(&self, output: usize) -> usize {
+        if self.entry.is_in_passes() { self.entry.scratch.len() + output } else { 0 }
     }
 
     pub(crate) fn shape(&self, name: &str) -> &[usize] {
@@ -272,11 +252,6 @@ impl Call {
     }
 }
 
-fn default_from_sizes(attribute: &Attribute, geometry: &Geometry) -> Option<Value> {
-    let Kind::InverseRoot(name) = attribute.kind else { return None };
-    geometry.number(name).map(|size| (size as f64).sqrt().recip().into())
-}
-
 fn ordered_inputs(
     entry: &Entry,
     mut given: BTreeMap<String, Tensor>,
@@ -285,7 +260,7 @@ fn ordered_inputs(
     refuse_unknown("input", given.keys(), known.iter().map(|input| input.name))?;
     let mut ordered = Vec::new();
     for input in known {
-        let (name, dtype) = (input.name, input.element.dtype(Dtype::Float32));
+        let (name, dtype) = (input.name, input.element.held_as());
         match given.remove(name) {
             None if input.optional => {}
             None => return Err(format!("the input {name} is missing")),
@@ -297,29 +272,6 @@ fn ordered_inputs(
         }
     }
     Ok(ordered)
-}
-
-pub(crate) fn complete_attributes(entry: &Entry, given: &Attributes) -> Result<Attributes, String> {
-    let known = entry.definition.attributes;
-    refuse_unknown("attribute", given.keys(), known.iter().map(|known| known.name))?;
-    let mut complete = Attributes::new();
-    for attribute in known {
-        let name = attribute.name;
-        let value = match (given.get(name), attribute.kind) {
-            (Some(value), kind) => {
-                kind.accept(value).map_err(|want| format!("{name} must be {want}, not {value}"))?
-            }
-            (None, Kind::WholeLike(earlier)) => complete[earlier].clone(),
-            (None, Kind::InverseRoot(_)) => continue,
-            (None, Kind::Switch { default }) => default.into(),
-            (None, Kind::Whole { default: Some(default), .. }) => default.into(),
-            (None, Kind::Real { default: Some(default), .. }) => default.into(),
-            (None, Kind::Choice(words)) => words[0].into(),
-            (None, _) => return Err(format!("the attribute {name} is missing")),
-        };
-        complete.insert(name.to_owned(), value);
-    }
-    Ok(complete)
 }
 
 pub(super) fn refuse_unknown<'a>(

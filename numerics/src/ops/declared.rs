@@ -74,7 +74,7 @@ const FIRST_INPUT: Measure = Measure {
     values: |sizes| {
         let shape = sizes.first_shape();
         let (n, cols) = (shape.iter().product::<usize>(), shape.last().copied().unwrap_or(1));
-        Ok(vec![n, n / cols.max(1), cols])
+        Ok([n, n / cols.max(1), cols].map(|size| vec![size]).into())
     },
 };
 
@@ -83,8 +83,11 @@ impl Declaration {
     pub(super) fn entry(&self, calls: Vec<Op>) -> Declared<Entry> {
         let formula = self.formula.as_deref().map(lasting);
         let specs = |texts: &[String], part: fn(usize) -> DeclaredPart| -> Result<Vec<_>, _> {
-            let parse = |(at, text): (usize, &String)| {
-                TensorSpec::parse(lasting(text)).or_else(|why| refuse(part(at), why))
+            let parse = |(at, text): (usize, &String)| match TensorSpec::parse(lasting(text)) {
+                Ok(TensorSpec { element: Element::Chosen(_), .. }) => {
+                    refuse(part(at), ir::WRONG_DTYPE)
+                }
+                parsed => parsed.or_else(|why| refuse(part(at), why)),
             };
             texts.iter().enumerate().map(parse).collect()
         };
@@ -191,14 +194,14 @@ impl Declaration {
     /// Checks the formula, and gives a lone output the axes of its result.
     fn compile(&self, entry: &mut Entry, formula: &str) -> Declared<()> {
         for expansion in [Expansion::None, Expansion::Textbook, Expansion::Strict] {
-            let kernel = entry
-                .compile(formula, expansion)
+            let kernels = entry
+                .compile(formula, expansion, false)
                 .or_else(|it| refuse(DeclaredPart::Formula(it.at), it.problem))?;
             let axes = entry.inputs.iter().flat_map(TensorSpec::each_axis);
             let axis = |size: &String| axes.clone().find(|axis| axis.size == size);
             entry.outputs[0]
                 .axes
-                .get_or_insert_with(|| kernel.result_axes.iter().filter_map(axis).collect());
+                .get_or_insert_with(|| kernels[0].result_axes.iter().filter_map(axis).collect());
         }
         Ok(())
     }

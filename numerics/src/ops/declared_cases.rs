@@ -1,7 +1,7 @@
 //! The cases of a user's op, which follow from its axes.
 
 use congruence_schema::Suite::{self, Normal, Ragged};
-use congruence_schema::{Attributes, Profile, grouped};
+use congruence_schema::{Attributes, Dtype, Profile, grouped};
 
 use super::catalogue::{elementwise, rows};
 use super::declared::{Declared, DeclaredPart, refuse};
@@ -19,10 +19,11 @@ const MAX_TURNS: usize = 60_000;
 /// The cases that a profile adds. Those that would take too long are left out.
 pub(super) fn templates(entry: &Entry, profile: Profile) -> Vec<Template> {
     let names = Vec::from_iter(entry.inputs.iter().map(|input| input.name));
+    let is_plain = entry.is_elementwise() && entry.inputs.iter().all(|it| !it.element.is_whole());
     let mut all = match profile {
         _ if !entry.has_formula() => Vec::new(),
-        Profile::Quick if entry.is_elementwise() => elementwise::quick(&names),
-        Profile::Nightly if entry.is_elementwise() => elementwise::nightly(&names),
+        Profile::Quick if is_plain => elementwise::quick(&names),
+        Profile::Nightly if is_plain => elementwise::nightly(&names),
         Profile::Quick => quick_sizes().filter_map(|size| sized(entry, size).ok()).collect(),
         Profile::Nightly => {
             let case = |suite, outer, inner| {
@@ -55,7 +56,7 @@ pub(super) fn check(entry: &Entry) -> Declared<()> {
 
 /// `inner` is the length of the first input's last axis, and `outer` that of the next size.
 fn sized(entry: &Entry, (suite, outer, inner): (Suite, usize, usize)) -> Result<Template, String> {
-    let attributes = super::call::complete_attributes(entry, &Attributes::new())?;
+    let attributes = super::complete_attributes(entry, &Attributes::new())?;
     let mut sizes = Sizes::new(entry, &attributes);
     let (mut names, last) = (sizes.free_names(), entry.inputs[0].axes.iter().flatten().last());
     names.sort_by_key(|name| last.is_none_or(|last| last.size != *name));
@@ -72,7 +73,7 @@ fn sized(entry: &Entry, (suite, outer, inner): (Suite, usize, usize)) -> Result<
     let shapes = sizes.complete(Default::default(), |_| true)?;
     let geometry = Sizes::new(entry, &attributes).geometry(&shapes)?;
 
-    let kernel = entry.kernel(Expansion::None);
+    let kernel = &entry.passes(Expansion::None)[0];
     let loops = kernel.loops(&geometry.parameters(kernel)?);
     let turns = loops.iter().map(|it| it.turns).fold(0, usize::saturating_add);
     let work = geometry.work(kernel);
@@ -88,7 +89,8 @@ fn sized(entry: &Entry, (suite, outer, inner): (Suite, usize, usize)) -> Result<
         let shape = &shapes[input.name];
         let lines = Lines::of(shape.last().copied().unwrap_or(1));
         match input.element {
-            Element::Int32 => case.filled(input.name, shape, indices),
+            Element::Fixed(Dtype::Int32) => case.filled(input.name, shape, indices),
+            element if element.is_whole() => case.filled(input.name, shape, Fill::Bits),
             _ if case.inputs.is_empty() => case.terms(input.name, shape, lines),
             _ if shape.last() == first.last() => case.factors(input.name, shape, lines),
             _ => case.input(input.name, shape),

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use congruence_schema::Attributes;
+
 use super::geometry::Sizes;
 use super::row::Row;
 use super::{Attribute, Call};
@@ -11,6 +13,9 @@ use crate::float::{Noise, Rules};
 use crate::{Tensor, Truth};
 
 pub(crate) type Inputs = BTreeMap<String, Tensor>;
+
+/// The axis that an op works along.
+pub(crate) const AXIS: Attribute = Attribute::axis("axis", -1);
 
 /// Something for each element of a call's output.
 type ForEach<T> = fn(&Call, Rules) -> Vec<T>;
@@ -24,15 +29,27 @@ pub(crate) struct Definition {
     pub meaning: &'static str,
     /// Each is like `bias?[n]` or `ids[tokens...]: int32`.
     pub inputs: &'static [&'static str],
+    /// An optional one is made when it is asked for, or for `grad_NAME` when `NAME` is given.
     pub outputs: &'static [&'static str],
+    /// Intermediate f32 tensors, which the formula assigns in this order. With any, each of these and each
+    /// output is computed in a pass of its own.
+    pub scratch: &'static [&'static str],
+    /// Whether it runs in passes though it has no scratch, since its outputs have different axes.
+    pub in_passes: bool,
+    /// One named `axis` says where the last axis of each tensor like `x[rows..., cols]` really lies.
     pub attributes: &'static [Attribute],
+    /// Those that a cell and a worker are not told of while they have their defaults, so that the keys
+    /// of cells from before the op had them still hold.
+    pub quiet: &'static [&'static str],
     /// The sizes that are no input's axis, each with its expression.
     pub sizes: &'static [(&'static str, &'static str)],
     /// Conditions on the sizes, each with what to say otherwise. That may quote a size, as `{dim}`.
     pub requires: &'static [(&'static str, &'static str)],
     /// Only a user's op can have none. It then has no reference, truth or kernels.
     pub formula: &'static str,
-    /// Mistakes that replay should know: words that follow "The candidate", and a formula.
+    /// Mistakes that replay should know: words that follow "The candidate", after `CAUSE: ` unless that is
+    /// `wrong_variant`, and a formula. That may be
+    /// edits of the op's own, a line each, like `x / d => x * d`.
     pub look_alikes: &'static [(&'static str, &'static str)],
     /// The cases of the `quick` profile.
     pub quick: fn() -> Vec<Template>,
@@ -43,10 +60,14 @@ pub(crate) struct Definition {
     pub label: &'static [&'static str],
     /// Brings inputs as users hold them into the form that the op takes.
     pub prepare: fn(&mut Inputs) -> Result<(), String>,
+    /// Attributes that the inputs show, where those are not given.
+    pub infer: fn(&Inputs) -> Attributes,
     /// Sizes that no expression gives, from the inputs' shapes.
     pub measure: Option<Measure>,
     /// Checks the values of the inputs.
     pub check: fn(&Call) -> Result<(), String>,
+    /// The formula's result by a faster way, where the formula searches for what this can put in its place.
+    pub direct: Option<fn(&Call) -> Vec<f32>>,
     /// A truth and a bound in place of the formula's own, where those would be too loose or too tight
     /// for the kernels that people ship.
     pub truth: Option<ForEach<Truth>>,
@@ -59,13 +80,15 @@ pub(crate) struct Definition {
     pub row: Option<fn(&Call) -> Row>,
     /// Which elements of an output of whole numbers are right, where more than one answer is.
     pub right_answers: Option<fn(&Call, &Tensor) -> Vec<bool>>,
+    /// For an output of packed bits, edits of the formula that correct kernels have.
+    pub also_right: &'static [&'static str],
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Measure {
     pub names: &'static [&'static str],
-    /// Gives a value for each name.
-    pub values: fn(&Sizes) -> Result<Vec<usize>, String>,
+    /// Gives for each name the axes that it stands for. Its value is their product.
+    pub values: fn(&Sizes) -> Result<Vec<Vec<usize>>, String>,
 }
 
 /// When mainstream kernels of an op round to a 16-bit dtype between their steps.
@@ -87,7 +110,10 @@ impl Definition {
         meaning: "",
         inputs: &[],
         outputs: &[],
+        scratch: &[],
+        in_passes: false,
         attributes: &[],
+        quiet: &[],
         sizes: &[],
         requires: &[],
         formula: "",
@@ -96,13 +122,30 @@ impl Definition {
         nightly: Vec::new,
         label: &[],
         prepare: |_| Ok(()),
+        infer: |_| Attributes::new(),
         measure: None,
         check: |_| Ok(()),
+        direct: None,
         truth: None,
         noise: None,
         rounds: Rounds::InOutputDtype,
         order_blind: |_| false,
         row: None,
         right_answers: None,
+        also_right: &[],
     };
+
+    /// A look-alike's text as a whole formula.
+    pub(crate) fn edited(&self, text: &str) -> String {
+        let edits = text.lines().filter_map(|line| line.trim().split_once(" => "));
+        let edit = |formula: String, (from, to)| {
+            assert!(formula.contains(from), "{} has no `{from}`", self.name);
+            formula.replace(from, to)
+        };
+        if text.contains(" => ") {
+            edits.fold(self.formula.to_owned(), edit)
+        } else {
+            text.to_owned()
+        }
+    }
 }

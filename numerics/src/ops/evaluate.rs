@@ -3,12 +3,13 @@
 use congruence_schema::{Dtype, Variant};
 
 use super::Call;
-use super::definition::Rounds;
+use super::definition::{Definition, Rounds};
 use crate::float::{Noise, Rules};
 use crate::ir::{
     Arguments, Arithmetic, Bounds, Estimate, Expansion, Interpreter, Kernel, Operation, Reduction,
     Single,
 };
+use crate::tensor::saturating_bits;
 use crate::{CANONICAL_NAN, Format, Library, Tensor, Truth};
 
 /// Among a cell's attributes, the one that says which of its op's several outputs it is of.
@@ -21,8 +22,75 @@ pub(crate) const MAX_WORK: usize = 1 << 37;
 const DEVIATION: f64 = 0.42;
 
 impl Call {
+    /// The pass that writes its output.
     pub(crate) fn kernel(&self) -> &'static Kernel {
-        self.entry.kernel(Expansion::None)
+        &self.entry.passes(Expansion::None)[self.pass_of(self.output)]
+    }
+
+    /// The passes that one output needs, with their places. Its own is the last.
+    fn needed<'k>(&self, passes: &'k [Kernel], output: usize) -> Vec<(usize, &'k Kernel)> {
+        let own = self.pass_of(output);
+        let mut needed = vec![(own, &passes[own])];
+        for at in (0..self.entry.scratch.len()).rev() {
+            let load = Operation::Load(self.entry.inputs.len() + at);
+            if needed.iter().any(|(_, pass)| pass.has(|it| it == load)) {
+                needed.insert(0, (at, &passes[at]));
+            }
+        }
+        needed
+    }
+
+    fn any_pass(&self, holds: impl Fn(&Kernel) -> bool) -> bool {
+        self.needed(self.entry.passes(Expansion::None), self.output).iter().any(|it| holds(it.1))
+    }
+
+    /// Runs those passes in any arithmetic.
+    fn run<A: Arithmetic + Sync>(
+        &self,
+        passes: &[Kernel],
+        arithmetic: &A,
+        output: usize,
+        out: &mut [A::Real],
+    ) {
+        let (pass, scratch) =
+            (&passes[self.pass_of(output)], self.scratch_in(passes, arithmetic, output));
+        let stored = if self.entry.is_in_passes() { 0 } else { output };
+        Interpreter::fill(pass, &self.arguments(pass), (arithmetic, &scratch), stored, out);
+    }
+
+    /// Each scratch tensor. Those that the output does not need are empty.
+    fn scratch_in<A: Arithmetic + Sync>(
+        &self,
+        passes: &[Kernel],
+        arithmetic: &A,
+        output: usize,
+    ) -> Vec<Vec<A::Real>> {
+        let mut scratch = vec![Vec::new(); self.entry.scratch.len()];
+        for (at, pass) in self.needed(passes, output) {
+            let Some(tensor) = self.entry.scratch.get(at) else { break };
+            let mut values = vec![arithmetic.constant(0.0); self.geometry.len(tensor.name)];
+            Interpreter::fill(pass, &self.arguments(pass), (arithmetic, &scratch), 0, &mut values);
+            scratch[at] = values;
+        }
+        scratch
+    }
+
+    /// The same, as the reference has them.
+    pub(crate) fn scratch(&self) -> Vec<Vec<f32>> {
+        let (arguments, attributes) = (&self.arguments(self.kernel()), self.attributes());
+        let single = Single { arguments, attributes, is_native: false };
+        self.scratch_in(self.entry.passes(Expansion::None), &single, self.output)
+    }
+
+    fn run_in_f32(&self, passes: &[Kernel], is_native: bool, output: usize, out: &mut [f32]) {
+        if let Some(call) = self.along_last() {
+            let mut values = out.to_vec();
+            call.run_in_f32(passes, is_native, output, &mut values);
+            let places = self.places_along_last(output);
+            return out.iter_mut().zip(places).for_each(|(slot, at)| *slot = values[at]);
+        }
+        let (arguments, attributes) = (&self.arguments(&passes[0]), self.attributes());
+        self.run(passes, &Single { arguments, attributes, is_native }, output, out);
     }
 
     pub(crate) fn arguments(&self, kernel: &Kernel) -> Arguments<'_> {
@@ -33,21 +101,35 @@ impl Call {
         }
     }
 
-    /// Computes one of the op's outputs on the CPU, before it is rounded to its dtype. An i32 is held as
-    /// its bits. With no variant this is the reference, whose math functions are other code than `strict`'s.
+    /// Computes one of the op's outputs on the CPU, before it is stored in its dtype. A whole number is held
+    /// as its bits. With no variant this has the reference's math functions, which are other code than `strict`'s.
     ///
     /// # Panics
     /// Unless the op has a formula, and `out` the length of that output.
     pub fn compute(&self, variant: Option<Variant>, output: usize, out: &mut [f32]) {
-        let kernel = self.entry.kernel(match variant {
+        let passes = self.entry.passes(match variant {
             None => Expansion::None,
             Some(Variant::Strict) => Expansion::Strict,
             Some(Variant::Native) => Expansion::Textbook,
         });
-        let arguments = &self.arguments(kernel);
-        let is_native = variant == Some(Variant::Native);
-        let single = Single { arguments, attributes: self.attributes(), is_native };
-        Interpreter::fill(kernel, arguments, &single, output, out);
+        self.run_in_f32(passes, variant == Some(Variant::Native), output, out);
+    }
+
+    /// What [`Call::compute`] gave, stored in that output's dtype.
+    pub fn stored_output(&self, output: usize, values: Vec<f32>) -> Tensor {
+        let (spec, shape) = (&self.entry.outputs[output], &self.geometry.outputs[output]);
+        let stored = match self.dtype_of(spec) {
+            dtype if spec.element.is_whole() => {
+                Tensor::from_bits(dtype, shape, values.into_iter().map(|it| it.to_bits().into()))
+            }
+            Dtype::Float32 => Tensor::from_f32(shape, values),
+            dtype => Tensor::from_bits(
+                dtype,
+                shape,
+                values.into_iter().map(|it| saturating_bits(dtype, it.into())),
+            ),
+        };
+        stored.expect("it fills the output")
     }
 
     /// What the reference gives, rounded once to the output's dtype.
@@ -55,18 +137,40 @@ impl Call {
     /// # Panics
     /// Unless the op has a formula.
     pub fn reference(&self) -> Tensor {
-        let (shape, dtype) = (self.output_shape(), self.output_dtype());
-        let mut values = vec![0.0; shape.iter().product()];
+        self.canonical(self.unrounded())
+    }
+
+    /// What another formula over the op's tensors gives.
+    pub(crate) fn result_of(&self, passes: &[Kernel]) -> Tensor {
+        let mut values = vec![0.0; self.output_len()];
+        self.run_in_f32(passes, false, self.output, &mut values);
+        self.canonical(values)
+    }
+
+    /// The reference before its store.
+    pub(crate) fn unrounded(&self) -> Vec<f32> {
+        if let Some(direct) = self.entry.definition.direct {
+            return self
+                .along_last()
+                .map_or_else(|| direct(self), |it| self.moved_back(&direct(&it)));
+        }
+        let mut values = vec![0.0; self.output_len()];
         self.compute(None, self.output, &mut values);
-        if dtype == Dtype::Int32 {
-            return Tensor::from_i32(shape, bytemuck::cast_vec(values))
-                .expect("it fills the output");
+        values
+    }
+
+    fn canonical(&self, mut values: Vec<f32>) -> Tensor {
+        if !self.gives_wholes() {
+            for value in &mut values {
+                *value = if value.is_nan() { f32::from_bits(CANONICAL_NAN) } else { *value };
+            }
         }
-        for value in &mut values {
-            *value = if value.is_nan() { f32::from_bits(CANONICAL_NAN) } else { *value };
-        }
-        let output = Tensor::from_f32(shape, values).expect("it fills the output");
-        if dtype == Dtype::Float32 { output } else { output.cast(dtype) }
+        self.stored_output(self.output, values)
+    }
+
+    /// Whether its formula gives whole numbers, which have right answers and no bound.
+    pub(crate) fn gives_wholes(&self) -> bool {
+        self.entry.outputs[self.output].element.is_whole()
     }
 
     /// The true value of each element, with its allowance in f32 given that library's functions.
@@ -75,19 +179,26 @@ impl Call {
     }
 
     pub(crate) fn truth_under(&self, rules: Rules) -> Vec<Truth> {
+        if self.gives_wholes() {
+            return self.reference().values().map(Truth::exact).collect();
+        }
+        if let Some(call) = self.along_last() {
+            return self.moved_back(&call.truth_under(rules));
+        }
         if let Some(truth) = self.entry.definition.truth {
             return truth(self, rules);
         }
         let is_inexact = |operation| matches!(operation, Operation::Real(bits) if f64::from(f64::from_bits(bits) as f32).to_bits() != bits);
-        if self.output_dtype() == Dtype::Int32 {
-            return self.reference().values().map(Truth::exact).collect();
+        let may_round = self.any_pass(|pass| pass.rounds() || pass.has(is_inexact));
+        if may_round && self.entry.definition.direct.is_none() {
+            return self.carried(rules);
         }
-        if self.kernel().rounds() || self.kernel().has(is_inexact) {
-            return self.estimated(rules, Estimate::Worst);
-        }
-        let mut values = vec![0.0; self.output_len()];
-        self.compute(None, self.output, &mut values);
-        values.into_iter().map(Truth::exact).collect()
+        self.unrounded().into_iter().map(Truth::exact).collect()
+    }
+
+    /// The truth and the bound that follow from the formula.
+    pub(crate) fn carried(&self, rules: Rules) -> Vec<Truth> {
+        self.estimated(rules, Estimate::Worst)
     }
 
     fn estimated(&self, rules: Rules, estimate: Estimate) -> Vec<Truth> {
@@ -95,7 +206,7 @@ impl Call {
         let single = Single { arguments, attributes: self.attributes(), is_native: false };
         let bounds = Bounds { single, rules, estimate };
         let mut values = vec![bounds.constant(0.0); self.output_len()];
-        Interpreter::fill(self.kernel(), arguments, &bounds, self.output, &mut values);
+        self.run(self.entry.passes(Expansion::None), &bounds, self.output, &mut values);
         values.into_iter().map(|value| value.truth()).collect()
     }
 
@@ -105,7 +216,7 @@ impl Call {
         let stored = Some(output).filter(sixteen_bits);
         let input = self.stored_inputs().next().and_then(|(_, x)| Format::of(x.dtype()));
         let steps = match self.entry.definition.rounds {
-            _ if library == Library::Precise || !self.kernel().rounds() => None,
+            _ if library == Library::Precise || !self.any_pass(Kernel::rounds) => None,
             Rounds::Never => None,
             Rounds::InOutputDtype => stored,
             Rounds::BeforeBias => self.input("bias").and(stored),
@@ -116,24 +227,24 @@ impl Call {
 
     /// Whether its bound allows for the worst order of a sum, and so is far wider than real errors are.
     pub(crate) fn has_noise(&self) -> bool {
-        match self.entry.definition.truth {
-            Some(_) => self.entry.definition.noise.is_some(),
-            None => self.kernel().has(|it| it == Operation::Reduce(Reduction::Sum)),
-        }
+        let Definition { truth, direct, noise, .. } = self.entry.definition;
+        let sums = |pass: &Kernel| pass.has(|it| it == Operation::Reduce(Reduction::Sum));
+        noise.is_some() || (truth.is_none() && direct.is_none() && self.any_pass(sums))
     }
 
     /// How far correct kernels land from each element's truth. Unless the op says, an element's own roundings
     /// between steps are its spread, and the rest of its likely error is drift.
     pub(crate) fn noise(&self, rules: Rules) -> Vec<Noise> {
+        if let Some(call) = self.along_last() {
+            return self.moved_back(&call.noise(rules));
+        }
         let (drift, whole) = match (self.entry.definition.noise, self.entry.definition.truth) {
             (Some(noise), _) => return noise(self, rules),
-            (None, Some(_)) => {
-                (self.truth(rules.library), rules.steps.map(|_| self.truth_under(rules)))
-            }
-            (None, None) => (
+            (None, None) if self.entry.definition.direct.is_none() => (
                 self.estimated(rules, Estimate::Shared),
                 rules.steps.map(|_| self.estimated(rules, Estimate::Likely)),
             ),
+            _ => (self.truth(rules.library), rules.steps.map(|_| self.truth_under(rules))),
         };
         let noise = |(drift, whole): (&Truth, &Truth)| {
             Noise::new((DEVIATION * (whole.allowance - drift.allowance)).powi(2), drift.allowance)
@@ -143,19 +254,50 @@ impl Call {
 
     /// Which elements of an output of whole numbers are right.
     pub(crate) fn right_answers(&self, output: &Tensor) -> Vec<bool> {
-        match self.entry.definition.right_answers {
-            Some(right_answers) => right_answers(self, output),
-            None => self.reference().values().zip(output.values()).map(|(a, b)| a == b).collect(),
+        if let Some(call) = self.along_last() {
+            return self.moved_back(&call.right_answers(&self.output_along_last(output)));
         }
+        let definition = &self.entry.definition;
+        if let Some(right_answers) = definition.right_answers {
+            return right_answers(self, output);
+        }
+        let reference = self.reference();
+        let mut is_right =
+            Vec::from_iter(reference.values().zip(output.values()).map(|(a, b)| a == b));
+        if is_right.contains(&false) && output.dtype().size() == 1 {
+            // The values that share a byte are rounded one by one, so each bit may follow another formula.
+            let mut wrong =
+                Vec::from_iter((0..output.len()).map(|at| output.bits(at) ^ reference.bits(at)));
+            for edits in definition.also_right {
+                let passes = self.entry.compile(&definition.edited(edits), Expansion::None, false);
+                let other = self.result_of(&passes.expect("a test compiles it"));
+                wrong
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(at, bits)| *bits &= output.bits(at) ^ other.bits(at));
+            }
+            is_right = wrong.into_iter().map(|bits| bits == 0).collect();
+        }
+        is_right
     }
 
     /// Whether the op sums, and every one of its sums comes to the same bits in any order.
     pub fn is_order_blind(&self) -> bool {
-        (self.entry.definition.order_blind)(self)
+        (self.entry.definition.order_blind)(self.along_last().as_ref().unwrap_or(self))
     }
 
     /// Roughly how many operations it takes.
     pub fn work(&self) -> usize {
-        if self.entry.has_formula() { self.geometry.work(self.kernel()) } else { 0 }
+        match self.entry.definition.direct {
+            Some(_) => self.output_len() + self.inputs().map(|(_, x)| x.len()).sum::<usize>(),
+            None => self.formula_work(),
+        }
+    }
+
+    /// The same for its formula, which is what its kernels run.
+    pub fn formula_work(&self) -> usize {
+        let passes = self.entry.has_formula().then(|| self.entry.passes(Expansion::None));
+        let needed = passes.into_iter().flat_map(|passes| self.needed(passes, self.output));
+        needed.map(|(_, pass)| self.geometry.work(pass)).fold(0, usize::saturating_add)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use congruence_schema::{Attributes, UnknownName, Value};
+use congruence_schema::{Attributes, UnknownName};
 use itertools::Itertools;
 
 use super::registry::Entry;
-use super::{Attribute, Kind, declared};
+use super::{Attribute, Op, declared};
 use crate::element_count;
 use crate::ir::{self, Axis, Element, Kernel, Parameter, TensorSpec, Type};
+use crate::tensor::moved;
 
 /// The shape of each input, by name.
 pub(crate) type ByInput = BTreeMap<String, Vec<usize>>;
@@ -38,14 +39,8 @@ pub(crate) struct Sizes<'a> {
 
 impl<'a> Sizes<'a> {
     pub(crate) fn new(entry: &'a Entry, given: &Attributes) -> Self {
-        let number = |it: &Attribute| match (given.get(it.name)?, it.kind) {
-            (&Value::Bool(on), _) => Some(on.into()),
-            (&Value::Whole(whole), _) => Some(whole as usize),
-            (Value::Text(word), Kind::Choice(words)) => words.iter().position(|it| it == word),
-            _ => None,
-        };
-        let attributes =
-            entry.definition.attributes.iter().map(|it| (it.name, number(it))).collect();
+        let numbers = |it: &Attribute| it.names().zip(it.numbers(given.get(it.name)));
+        let attributes = entry.definition.attributes.iter().flat_map(numbers).collect();
         Self { entry, attributes, known: Vec::new(), many: BTreeMap::new(), shapes: ByInput::new() }
     }
 
@@ -71,6 +66,16 @@ impl<'a> Sizes<'a> {
         attribute.or_else(|| self.known.iter().find(|it| it.0 == name).map(|it| it.1))
     }
 
+    /// A size or an attribute that is known by now.
+    pub(crate) fn number(&self, name: &str) -> usize {
+        self.find(name).unwrap_or_default() as usize
+    }
+
+    /// The axes that a size of the form `rows...` stands for.
+    pub(crate) fn axes_of(&self, name: &str) -> &[usize] {
+        self.many.get(name).map_or(&[], Vec::as_slice)
+    }
+
     fn evaluate(&self, text: &str) -> Result<i64, String> {
         let lookup = |name: &str| self.find(name).ok_or(format!("a shape lacks `{name}`"));
         self.find(text).map_or_else(|| ir::size(text, &lookup).map_err(|it| it.problem), Ok)
@@ -84,7 +89,7 @@ impl<'a> Sizes<'a> {
         self.shape(self.entry.inputs[0].name).unwrap_or_default()
     }
 
-    fn axes<'t>(&self, tensor: &'t TensorSpec) -> Option<&'t [Axis]> {
+    pub(super) fn axes<'t>(&self, tensor: &'t TensorSpec) -> Option<&'t [Axis]> {
         let switched = tensor.switched.as_ref().filter(|(switch, _)| self.find(switch) == Some(1));
         switched.map(|(_, axes)| &axes[..]).or(tensor.axes.as_deref())
     }
@@ -145,13 +150,26 @@ impl<'a> Sizes<'a> {
     fn derive(&mut self) -> Result<(), String> {
         let definition = &self.entry.definition;
         let derived = definition.sizes.iter().filter(|it| self.find(it.0).is_none());
-        for &(name, text) in Vec::from_iter(derived) {
-            self.known.push((name, self.evaluate(text)?));
+        let derived = Vec::from_iter(derived);
+        for &&(name, text) in &derived {
+            self.derive_one(name, text).ok();
         }
         if let Some(measure) = definition.measure.filter(|_| !self.shapes.is_empty()) {
-            for (name, value) in measure.names.iter().zip((measure.values)(self)?) {
-                self.set(name, value);
+            for (name, axes) in measure.names.iter().zip((measure.values)(self)?) {
+                if self.find(name).is_none() {
+                    self.set(name, axes.iter().fold(1, |all, &it| it.saturating_mul(all)));
+                    self.many.insert(name, axes);
+                }
             }
+        }
+        derived.into_iter().try_for_each(|&(name, text)| self.derive_one(name, text))
+    }
+
+    /// A size that is just another stands for the same axes.
+    fn derive_one(&mut self, name: &'static str, text: &str) -> Result<(), String> {
+        if self.find(name).is_none() {
+            self.known.push((name, self.evaluate(text)?));
+            self.many.extend(self.many.get(text).map(|axes| (name, axes.clone())));
         }
         Ok(())
     }
@@ -166,6 +184,9 @@ impl<'a> Sizes<'a> {
         let is_missing = |it: &&TensorSpec| is_wanted(it) && !given.contains_key(it.name);
         for input in self.entry.inputs.iter().filter(is_missing) {
             // It may need a size that follows from the inputs before it.
+            for &(name, text) in self.entry.definition.sizes {
+                self.derive_one(name, text).ok();
+            }
             let shape = self
                 .shape_of(input)
                 .or_else(|why| self.derive().and_then(|()| self.shape_of(input)).or(Err(why)))?;
@@ -176,7 +197,24 @@ impl<'a> Sizes<'a> {
 
     pub(crate) fn geometry(mut self, shapes: &ByInput) -> Result<Geometry, String> {
         let entry = self.entry;
-        self.take_all(shapes)?;
+        // The sizes are those of the tensors with the op's axis put last.
+        let first = shapes.get(entry.inputs[0].name).map_or(&[][..], Vec::as_slice);
+        let last = first.len().saturating_sub(1);
+        let axis = self.find("axis").filter(|_| entry.has_axis()).map_or(last, |it| it as usize);
+        let turned = |tensor: &TensorSpec, shape: &[usize], from, to| {
+            let is_turned = axis < last && tensor.has_rows() && shape.len() == first.len();
+            if is_turned { moved(shape, from, to) } else { shape.to_vec() }
+        };
+        let mut along_last = shapes.clone();
+        for input in &entry.inputs {
+            along_last
+                .entry(input.name.to_owned())
+                .and_modify(|it| *it = turned(input, it, axis, last));
+        }
+        self.take_all(&along_last)?;
+        if entry.has_axis() {
+            self.set("inner", first.iter().skip(axis + 1).product());
+        }
         self.derive()?;
         for (condition, otherwise) in entry.definition.requires {
             if self.evaluate(condition)? == 0 {
@@ -186,7 +224,10 @@ impl<'a> Sizes<'a> {
         for input in &entry.inputs {
             let Some(given) = self.shape(input.name) else { continue };
             let (name, expected) = (input.name, self.shape_of(input)?);
-            if input.axes.is_some() && given != expected {
+            let like = if input.axes.is_some() { input } else { &entry.inputs[0] };
+            let (given, expected) =
+                (&turned(input, given, last, axis), turned(like, &expected, last, axis));
+            if input.axes.is_some() && *given != expected {
                 return Err(format!("{name} must be {expected:?}, not {given:?}"));
             }
             let repeats = input.axes.is_none() && input.element != Element::Any;
@@ -195,8 +236,13 @@ impl<'a> Sizes<'a> {
                 return Err(format!("{name} must have {last_axes}, not {given:?}"));
             }
         }
-        let outputs: Vec<_> = entry.outputs.iter().map(|it| self.shape_of(it)).try_collect()?;
+        let shape_of = |it| self.shape_of(it).map(|shape| turned(it, &shape, last, axis));
+        let outputs: Vec<_> = entry.outputs.iter().map(shape_of).try_collect()?;
         let mut lens = BTreeMap::new();
+        for tensor in &entry.scratch {
+            let count = element_count(&self.shape_of(tensor)?);
+            lens.insert(tensor.name, count.map_err(|it| format!("as an intermediate, {it}"))?);
+        }
         for (output, shape) in entry.outputs.iter().zip(&outputs) {
             lens.insert(output.name, element_count(shape).map_err(|it| it.to_string())?);
         }
@@ -204,6 +250,8 @@ impl<'a> Sizes<'a> {
             lens.insert(input.name, self.shape(input.name).map_or(0, |it| it.iter().product()));
         }
         lens.entry("out").or_insert(outputs[0].iter().product());
+        let parts = entry.definition.attributes.iter().flat_map(|it| it.names().skip(1));
+        self.known.extend(Vec::from_iter(parts.map(|part| (part, self.number(part) as i64))));
         let sizes = self.known.iter().map(|&(name, size)| {
             usize::try_from(size).map(|size| (name, size)).or(Err(format!("{name} is {size}")))
         });
@@ -227,11 +275,20 @@ impl Geometry {
         self.attributes.get(name).copied().flatten().or_else(size)
     }
 
-    /// An expression over those, and each tensor's `NAME_len`. The error is a clause.
-    pub(super) fn size(&self, text: &str) -> Result<i64, String> {
+    /// The number of elements in a tensor, or zero if it was left out.
+    pub(super) fn len(&self, tensor: &str) -> usize {
+        self.lens.get(tensor).copied().unwrap_or(0)
+    }
+
+    /// An expression over those, each tensor's `NAME_len`, and any `others`. The error is a clause.
+    pub(super) fn size(
+        &self,
+        text: &str,
+        others: &dyn Fn(&str) -> Option<usize>,
+    ) -> Result<i64, String> {
         let lookup = |name: &str| {
-            let found =
-                self.number(name).or_else(|| self.lens.get(name.strip_suffix("_len")?).copied());
+            let len = || self.lens.get(name.strip_suffix("_len")?).copied();
+            let found = self.number(name).or_else(len).or_else(|| others(name));
             found.map(|size| size as i64).ok_or_else(|| {
                 if self.attributes.contains_key(name) {
                     return format!("`{name}` is not a whole number");
@@ -246,7 +303,7 @@ impl Geometry {
     /// The value of each of a kernel's parameters that is whole.
     pub(super) fn parameters(&self, kernel: &Kernel) -> Result<Vec<i32>, String> {
         let value = |Parameter { text, kind }: &Parameter| {
-            let value = if *kind == Type::Real { 0 } else { self.size(text)? };
+            let value = if *kind == Type::Real { 0 } else { self.size(text, &|_| None)? };
             i32::try_from(value).or(Err(format!("{text} must be under 2^31, not {value}")))
         };
         kernel.parameters.iter().map(value).collect()
@@ -258,5 +315,19 @@ impl Geometry {
         let loops = kernel.loops(&sizes).into_iter().filter(|it| it.cost > 0);
         let work = loops.map(|it| it.turns.saturating_mul(it.cost.div_ceil(4)));
         kernel.threads(&sizes).saturating_mul(work.fold(0, usize::saturating_add))
+    }
+}
+
+impl Op {
+    /// The shape of each output for inputs of these shapes, as the op takes them. The error is a clause.
+    pub(crate) fn output_shapes(
+        self,
+        shapes: &ByInput,
+        given: &Attributes,
+    ) -> Result<Vec<Vec<usize>>, String> {
+        let entry = self.entry();
+        let attributes =
+            super::with_axes(entry, given, shapes.get(entry.inputs[0].name).map_or(0, Vec::len))?;
+        Sizes::new(entry, &attributes).geometry(shapes).map(|geometry| geometry.outputs)
     }
 }

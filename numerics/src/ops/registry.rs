@@ -1,27 +1,27 @@
 //! The registry: the built-in ops, and those that a user declares.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{LazyLock, OnceLock, RwLock};
 
-use congruence_schema::{Aliases, Profile, UnknownName};
+use congruence_schema::{Aliases, Dtype, Profile, UnknownName};
 use itertools::Itertools;
 
 use super::declared::{DeclaredPart, refuse};
-use super::definition::Definition;
+use super::definition::{AXIS, Definition};
 use super::{Attribute, Declaration, DeclarationError, Kind, Signature, catalogue, declared_cases};
 use crate::draw::template::Template;
-use crate::ir::{self, Callee, Expansion, FormulaError, Interface, Kernel, TensorSpec, Type};
+use crate::ir::{self, Callee, Expansion, FormulaError, Interface, Kernel, Pass, TensorSpec, Type};
 
 /// The most ops that one config declares.
 const MAX_DECLARED: usize = 256;
 
 static BUILT_IN: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     let entry = |(place, &definition): (usize, &Definition)| {
-        let parse = |text: &&'static str| TensorSpec::parse(text).expect("a test parses it");
-        let specs = |texts: &[&'static str]| texts.iter().map(parse).collect();
-        Entry::new(place, definition, specs(definition.inputs), specs(definition.outputs))
+        let [inputs, outputs] = [definition.inputs, definition.outputs].map(built_in_specs);
+        Entry::new(place, definition, inputs, outputs)
     };
     catalogue::FAMILIES.iter().copied().flatten().enumerate().map(entry).collect()
 });
@@ -60,7 +60,8 @@ constants! {
     MaxPool2d="max_pool2d" Upsample="upsample" Embed="embed" Rope="rope" Log="log" Sqrt="sqrt"
     Softplus="softplus" LeakyRelu="leaky_relu" Clamp="clamp" Div="div"
     CompensatedSum="compensated_sum" LogSoftmax="log_softmax" GroupNorm="group_norm"
-    Conv3d="conv3d" ConvTranspose2d="conv_transpose2d" Attention="attention"
+    Conv3d="conv3d" ConvTranspose2d="conv_transpose2d" Attention="attention" Conv1d="conv1d"
+    DequantizeGgml="dequantize_ggml" MatmulGgml="matmul_ggml"
 }
 
 /// A definition, and what has been worked out from it.
@@ -68,17 +69,23 @@ pub(crate) struct Entry {
     pub definition: Definition,
     pub inputs: Vec<TensorSpec>,
     pub outputs: Vec<TensorSpec>,
+    pub scratch: Vec<TensorSpec>,
     /// If it is a user's: the declarations of the ops that it calls, and then its own.
     pub declarations: Vec<Declaration>,
     /// The user's ops that it calls.
     pub calls: Vec<Op>,
     place: usize,
-    kernels: [OnceLock<Kernel>; 3],
+    /// For each expansion, and then for a device.
+    passes: [OnceLock<Vec<Kernel>>; 4],
     look_alikes: OnceLock<Vec<LookAlike>>,
 }
 
-/// Words that follow "The candidate", and what it then computes: as written, and in textbook form.
-pub(crate) type LookAlike = (String, [Kernel; 2]);
+/// Words that follow "The candidate", and the passes that it then runs: as written, and in textbook form.
+pub(crate) type LookAlike = (String, [Vec<Kernel>; 2]);
+
+fn built_in_specs(texts: &[&'static str]) -> Vec<TensorSpec> {
+    texts.iter().map(|text| TensorSpec::parse(text).expect("a test parses it")).collect()
+}
 
 impl Entry {
     pub(super) fn new(
@@ -87,8 +94,19 @@ impl Entry {
         inputs: Vec<TensorSpec>,
         outputs: Vec<TensorSpec>,
     ) -> Self {
-        let (declarations, calls, kernels, look_alikes) = Default::default();
-        Self { definition, inputs, outputs, declarations, calls, place, kernels, look_alikes }
+        let (declarations, calls, passes, look_alikes) = Default::default();
+        let scratch = built_in_specs(definition.scratch);
+        Self {
+            definition,
+            inputs,
+            outputs,
+            scratch,
+            declarations,
+            calls,
+            place,
+            passes,
+            look_alikes,
+        }
     }
 
     /// The names of its sizes: its inputs' axes, and those that follow from them.
@@ -97,29 +115,85 @@ impl Entry {
         let axes = self.inputs.iter().flat_map(TensorSpec::each_axis);
         let measured = measure.iter().flat_map(|measure| measure.names).copied();
         let all = axes.flat_map(|axis| ir::names_in(axis.size)).chain(measured);
-        let is_size = |name: &&str| !attributes.iter().any(|it| it.name == *name);
+        let is_size =
+            |name: &&str| !attributes.iter().flat_map(Attribute::names).any(|it| it == *name);
         all.chain(sizes.iter().map(|it| it.0)).filter(is_size).unique().collect()
     }
 
-    /// Compiles any formula over its tensors.
-    pub(super) fn compile(
+    /// Which outputs a call has before any is asked for.
+    pub(crate) fn has_outputs(&self, is_given: impl Fn(&str) -> bool) -> Vec<bool> {
+        let has =
+            |it: &TensorSpec| !it.optional || it.name.strip_prefix("grad_").is_some_and(&is_given);
+        self.outputs.iter().map(has).collect()
+    }
+
+    /// The dtype of its cases, if none of its tensors has that of a case.
+    pub(crate) fn own_dtype(&self) -> Option<Dtype> {
+        let ir::Element::Fixed(dtype) = self.outputs[0].element else { return None };
+        let is_free = |it: &TensorSpec| matches!(it.element, ir::Element::Float | ir::Element::Any);
+        (!self.inputs.iter().chain(&self.outputs).any(is_free)).then_some(dtype)
+    }
+
+    pub(crate) fn is_in_passes(&self) -> bool {
+        self.definition.in_passes || !self.scratch.is_empty()
+    }
+
+    /// Whether it has an `axis`, which may put the last axis of its rows elsewhere.
+    pub(crate) fn has_axis(&self) -> bool {
+        let is_it = |it: &Attribute| it.name == AXIS.name && matches!(it.kind, Kind::Axis { .. });
+        self.definition.attributes.iter().any(is_it)
+    }
+
+    /// Compiles any formula over its tensors: to one kernel, or to one for each scratch tensor and output.
+    pub(crate) fn compile(
         &self,
         formula: &str,
         expansion: Expansion,
-    ) -> Result<Kernel, FormulaError> {
-        let attribute = |it: &Attribute| (it.name, it.kind.in_formulas());
+        is_on_device: bool,
+    ) -> Result<Vec<Kernel>, FormulaError> {
+        static CALLEES: LazyLock<Vec<Callee>> = LazyLock::new(|| Entry::callees(BUILT_IN.iter()));
+        let attribute =
+            |it: &'static Attribute| it.names().map(|name| (name, it.kind.in_formulas()));
         let sizes = self.size_names().into_iter().map(|name| (name, Type::Whole));
-        let scalars = Vec::from_iter(self.definition.attributes.iter().map(attribute).chain(sizes));
-        // A user's op hides a built-in one of its name.
-        let ops = self.calls.iter().map(|op| op.entry()).chain(&*BUILT_IN);
-        let ops = &Vec::from_iter(ops.filter(|it| it.outputs.len() == 1).map(Self::as_callee));
-        let Self { inputs, outputs, .. } = self;
-        ir::compile(formula, Interface { inputs, outputs, scalars: &scalars, ops }, expansion)
+        let scalars =
+            &self.definition.attributes.iter().flat_map(attribute).chain(sizes).collect_vec();
+        let mut ops = Cow::from(&CALLEES[..]);
+        if !self.calls.is_empty() {
+            // A user's op hides a built-in one of its name.
+            ops.to_mut().splice(..0, Self::callees(self.calls.iter().map(|op| op.entry())));
+        }
+        let (Self { inputs, outputs, scratch, .. }, ops) = (self, &*ops);
+        let (is_limited, has_axis) = (self.place == usize::MAX, self.has_axis());
+        let whole = Interface {
+            inputs,
+            outputs,
+            scalars,
+            ops,
+            is_limited,
+            pass: None,
+            is_on_device,
+            has_axis,
+        };
+        if !self.is_in_passes() {
+            return Ok(vec![ir::compile(formula, whole, expansion)?]);
+        }
+        let pass = |(at, target): (usize, &TensorSpec)| {
+            let written = &scratch[..at.min(scratch.len())];
+            let pass = Some(Pass { scratch: written.len(), writes_scratch: at < scratch.len() });
+            let (inputs, outputs) = (&[inputs, written].concat(), std::slice::from_ref(target));
+            ir::compile(formula, Interface { inputs, outputs, pass, ..whole }, expansion)
+        };
+        scratch.iter().chain(outputs).enumerate().map(pass).collect()
+    }
+
+    fn callees<'a>(entries: impl Iterator<Item = &'a Self>) -> Vec<Callee> {
+        entries.filter(|it| it.outputs.len() == 1).map(Self::as_callee).collect()
     }
 
     fn as_callee(&self) -> Callee {
         let default = |it: &Attribute| match it.kind {
             Kind::Real { default, .. } => (it.name, default),
+            Kind::Axis { .. } => (it.name, Some(-1.0)),
             _ => (it.name, None),
         };
         Callee {
@@ -127,34 +201,46 @@ impl Entry {
             inputs: self.inputs.iter().map(|input| (input.name, input.optional)).collect(),
             attributes: self.definition.attributes.iter().map(default).collect(),
             formula: self.definition.formula,
+            is_built_in: self.declarations.is_empty(),
         }
     }
 
-    pub(crate) fn kernel(&self, expansion: Expansion) -> &Kernel {
-        self.kernels[expansion as usize].get_or_init(|| {
+    pub(crate) fn passes(&self, expansion: Expansion) -> &[Kernel] {
+        self.compiled(expansion, false)
+    }
+
+    fn compiled(&self, expansion: Expansion, is_on_device: bool) -> &[Kernel] {
+        self.passes[if is_on_device { 3 } else { expansion as usize }].get_or_init(|| {
             let Definition { name, formula, .. } = self.definition;
-            let compiled = self.compile(formula, expansion);
+            let compiled = self.compile(formula, expansion, is_on_device);
             compiled.unwrap_or_else(|error| panic!("{name} was registered with {error:?}"))
         })
     }
 
-    /// The mistakes that it lists. A function of one element may also be taken for any other.
+    /// The mistakes that it lists. After those, a function of one element may be taken for any other
+    /// of its domain.
     pub(crate) fn look_alikes(&self) -> &[LookAlike] {
         self.look_alikes.get_or_init(|| {
-            let owned = |&(does, formula): &(&str, &str)| (does.to_owned(), formula.to_owned());
-            let listed = self.definition.look_alikes.iter().map(owned);
-            let is_rival =
-                |other: &&Self| self.is_unary() && other.is_unary() && other.place != self.place;
-            let others = BUILT_IN.iter().filter(is_rival).map(|other| {
-                let name = other.definition.name;
-                (format!("computes {name}"), format!("{name}({})", self.inputs[0].name))
-            });
-            let compiled = |(does, formula): (String, String)| {
+            let Definition { name, domain, look_alikes, .. } = self.definition;
+            let both = |formula: &str| {
                 let [written, textbook] = [Expansion::None, Expansion::Textbook]
-                    .map(|it| self.compile(&formula, it).ok());
-                Some((does, [written?, textbook?]))
+                    .map(|it| self.compile(formula, it, false));
+                Ok::<_, FormulaError>([written?, textbook?])
             };
-            listed.chain(others).filter_map(compiled).collect()
+            let listed = look_alikes.iter().map(|&(does, text)| {
+                let compiled = both(&self.definition.edited(text));
+                (does.to_owned(), compiled.unwrap_or_else(|it| panic!("{name} {does}: {it:?}")))
+            });
+            let is_rival = |other: &&Self| {
+                let is_near = other.definition.domain == domain || !self.declarations.is_empty();
+                self.is_unary() && is_near && other.place != self.place && other.is_unary()
+            };
+            let others = BUILT_IN.iter().filter(is_rival).filter_map(|other| {
+                let name = other.definition.name;
+                let compiled = both(&format!("{name}({})", self.inputs[0].name)).ok()?;
+                Some((format!("computes {name}"), compiled))
+            });
+            listed.chain(others).collect()
         })
     }
 
@@ -171,13 +257,16 @@ impl Entry {
                 && !kernel.counted_axes.iter().any(is_size)
         };
         self.has_formula()
-            && tensors.all(|it| it.axes == *axes && it.element == ir::Element::Float)
+            && !self.is_in_passes()
+            && tensors.all(|it| it.axes == *axes)
             && matches!(axes.as_deref(), Some([first] | [first, _]) if first.is_many)
-            && is_plain(self.kernel(Expansion::None))
+            && is_plain(&self.passes(Expansion::None)[0])
     }
 
-    fn is_unary(&self) -> bool {
-        self.inputs.len() == 1 && self.outputs.len() == 1 && self.is_elementwise()
+    /// Whether it takes each float of one input to one of its output.
+    pub(crate) fn is_unary(&self) -> bool {
+        let is_one = |all: &[TensorSpec]| matches!(all, [one] if one.element == ir::Element::Float);
+        is_one(&self.inputs) && is_one(&self.outputs) && self.is_elementwise()
     }
 
     /// The cases that a profile adds to the one before it.
@@ -255,9 +344,15 @@ impl Op {
         Some(self.entry().definition.formula).filter(|formula| !formula.is_empty())
     }
 
-    /// Its compiled formula, if it has one.
-    pub fn kernel(self, expansion: Expansion) -> Option<&'static Kernel> {
-        self.formula().map(|_| self.entry().kernel(expansion))
+    /// Its formula as a device runs it, if it has one. With several passes, each writes one tensor: first
+    /// those of [`Op::scratch`], which lie in one buffer and follow the inputs, and then each output.
+    pub fn device_passes(self) -> Option<&'static [Kernel]> {
+        self.formula().map(|_| self.entry().compiled(Expansion::None, true))
+    }
+
+    /// The intermediate tensors of its passes.
+    pub fn scratch(self) -> &'static [TensorSpec] {
+        &self.entry().scratch
     }
 
     /// Its tensors and attributes.

@@ -37,6 +37,9 @@ impl Row {
         if !entry.has_formula() || entry.is_elementwise() {
             return entry.has_formula().then(|| Self::tail(call));
         }
+        (!entry.is_in_passes() && entry.definition.measure.is_none()
+            || !entry.declarations.is_empty())
+        .then_some(())?;
         let (kernel, first) = (call.kernel(), entry.outputs[0].axes.as_ref()?.first()?.size);
         let is_first_thread = kernel.parameters[*kernel.thread_axes.first()?].text == first;
         let is_of_the_batch =
@@ -73,6 +76,11 @@ impl Row {
         Self { shapes: call.inputs().map(cut).collect(), ..Self::default() }
     }
 
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.shapes.extend(other.shapes);
+        self
+    }
+
     pub(crate) fn attribute(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.attributes.insert(name.to_owned(), value.into());
         self
@@ -86,6 +94,7 @@ impl Call {
     /// A row is a row, an image, a head, a token or a matrix, as the op has it, or the last few
     /// elements of an elementwise op. The last is the likeliest to be handled differently.
     pub fn row_alone(&self) -> Option<(Call, Range<usize>)> {
+        self.inner_axis().is_none().then_some(())?;
         let own = self.entry.definition.row.map(|row| row(self));
         let Row { shapes, attributes: moved } = own.or_else(|| Row::of(self))?;
         let inputs = self.stored_inputs().map(|(name, input)| {
@@ -95,6 +104,7 @@ impl Call {
         let attributes = self.attributes().clone().into_iter().chain(moved).collect();
         let mut alone = Self::of_stored(self.op(), inputs.collect(), &attributes).ok()?;
         (alone.dtype, alone.output) = (self.dtype, self.output);
+        alone.has_output.clone_from(&self.has_output);
         let [part, whole] = [&alone, self].map(|call| call.output_len());
         (part < whole).then(|| (alone, whole - part..whole))
     }

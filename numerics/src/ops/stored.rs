@@ -7,12 +7,11 @@ use congruence_schema::{Attributes, Dtype};
 use super::{Call, CallError, Op};
 use crate::Tensor;
 use crate::ir::Element;
-use crate::tensor::poison;
+use crate::tensor::{poison, saturating_bits};
 
 impl Call {
-    /// As [`Call::new`], for inputs of any float dtype and indices of any integer dtype. The
-    /// operands of `add`, `mul` and `div` broadcast, a product's `a` may have leading axes,
-    /// and attention's mask may be boolean.
+    /// As [`Call::new`], for inputs of any float dtype and indices of any integer dtype. Operands
+    /// broadcast as in PyTorch, and attention's mask may be boolean.
     pub fn of_stored(
         op: Op,
         inputs: BTreeMap<String, Tensor>,
@@ -24,32 +23,50 @@ impl Call {
     /// The same, with the values of some sizes. An op with no formula may have sizes that no shape shows.
     pub fn with_sizes(
         op: Op,
-        mut inputs: BTreeMap<String, Tensor>,
+        inputs: BTreeMap<String, Tensor>,
         attributes: &Attributes,
         sizes: &[(String, usize)],
     ) -> Result<Self, CallError> {
-        let (refuse, entry) = (|problem| CallError { op, problem }, op.entry());
-        (entry.definition.prepare)(&mut inputs).map_err(refuse)?;
+        let call = Self::unchecked(op, inputs, attributes, sizes).and_then(Self::checked);
+        call.map_err(|problem| CallError { op, problem })
+    }
+
+    /// The same, whatever the values of its inputs.
+    pub(crate) fn unchecked(
+        op: Op,
+        mut inputs: BTreeMap<String, Tensor>,
+        attributes: &Attributes,
+        sizes: &[(String, usize)],
+    ) -> Result<Self, String> {
+        let (entry, mut attributes) = (op.entry(), attributes.clone());
+        (entry.definition.prepare)(&mut inputs)?;
         let mut stored = BTreeMap::new();
         for input in entry.inputs.iter().filter(|input| input.element != Element::Any) {
-            let (name, wanted) = (input.name, input.element.dtype(Dtype::Float32));
-            let Some(given) = inputs.get_mut(name).filter(|it| it.dtype() != wanted) else {
-                continue;
-            };
-            let usable = match given.dtype() {
-                Dtype::Bool if op == Op::Attention && name == "mask" => additive(given),
-                dtype if dtype.is_float() && wanted.is_float() => given.cast(wanted),
-                dtype if dtype.is_float() || wanted.is_float() => {
-                    let kind = if dtype.is_float() { "integers" } else { "floats" };
-                    return Err(refuse(format!("{name} must hold {kind}, not {dtype}")));
-                }
-                _ => given
-                    .exactly_as(wanted)
-                    .ok_or_else(|| refuse(format!("{name} holds an index past 2^31")))?,
-            };
-            stored.insert(name.to_owned(), std::mem::replace(given, usable));
+            let (name, held) = (input.name, input.element.held_as());
+            let Some(given) = inputs.get_mut(name) else { continue };
+            if let Element::Chosen(attribute) = input.element {
+                let known = entry.definition.attributes.iter().find(|it| it.name == attribute);
+                let value =
+                    attributes.get(attribute).cloned().unwrap_or(given.dtype().as_str().into());
+                let value = known.expect("it has the attribute").kind.accept(&value);
+                let value = value
+                    .map_err(|want| format!("{name} must be {want}, not {}", given.dtype()))?;
+                attributes.insert(attribute.to_owned(), value);
+            }
+            if input.element == Element::Float && name == "mask" && op.domain() == "attention" {
+                stored.extend(make_additive(given).map(|mask| (name.to_owned(), mask)));
+            }
+            let wanted = input.element.dtype(Dtype::Float32, &attributes);
+            let converted = converted(name, given, wanted, wanted == held)?;
+            if wanted != held {
+                let kept = converted.unwrap_or_else(|| given.clone());
+                *given = kept.cast(held);
+                stored.insert(name.to_owned(), kept);
+            } else if let Some(usable) = converted {
+                stored.insert(name.to_owned(), std::mem::replace(given, usable));
+            }
         }
-        let mut call = Self::bind(op, inputs, attributes, sizes).map_err(refuse)?;
+        let mut call = Self::bind(op, inputs, &attributes, sizes)?;
         call.stored = stored;
         Ok(call)
     }
@@ -61,11 +78,12 @@ impl Call {
             let problem = format!("a kernel stores float32, float16 or bfloat16, not {dtype}");
             return Err(CallError { op: self.op(), problem });
         }
-        for (name, usable) in self.inputs.iter_mut().filter(|(_, x)| x.dtype().is_float()) {
+        let specs = &self.entry.inputs;
+        let is_narrowed =
+            |name| specs.iter().any(|it| it.name == name && it.element == Element::Float);
+        for (name, usable) in self.inputs.iter_mut().filter(|(name, _)| is_narrowed(*name)) {
             let given = self.stored.remove(*name);
-            let is_narrowed =
-                self.entry.inputs.iter().any(|it| it.name == *name && it.element == Element::Float);
-            if dtype != Dtype::Float32 && is_narrowed {
+            if dtype != Dtype::Float32 {
                 let narrow = given.filter(|x| x.dtype() == dtype);
                 let narrow = narrow.unwrap_or_else(|| usable.cast(dtype));
                 *usable = narrow.cast(Dtype::Float32);
@@ -83,7 +101,7 @@ impl Call {
         let is_alike = || (x.dtype(), x.shape()) == (self.output_dtype(), self.output_shape());
         let (inputs, outputs) = (self.entry.inputs.len(), self.entry.outputs.len());
         (inputs, outputs) == (1, 1)
-            && if self.entry.has_formula() { self.entry.is_elementwise() } else { is_alike() }
+            && if self.entry.has_formula() { self.entry.is_unary() } else { is_alike() }
     }
 
     /// The same unary op and attributes on another input, whose dtype the output takes.
@@ -100,28 +118,64 @@ impl Call {
         self.inputs().take(2).all(|(_, x)| x.as_f32().is_some_and(|x| x.iter().all(fits)))
     }
 
-    /// Each of the op's inputs in order, as a kernel takes it, unless it was left out.
-    pub fn kernel_inputs(&self) -> impl Iterator<Item = (&'static str, Option<&Tensor>)> {
-        self.entry.inputs.iter().map(|input| {
-            let dtype = input.element.dtype(self.dtype);
-            let stored = self.stored.get(input.name).filter(|x| x.dtype() == dtype);
-            (input.name, stored.or(self.input(input.name)))
-        })
-    }
-
-    /// Those of them that were given.
-    pub fn given_to_kernels(&self) -> impl Iterator<Item = (&'static str, &Tensor)> {
-        self.kernel_inputs().filter_map(|(name, tensor)| Some((name, tensor?)))
-    }
-
     /// The inputs in the dtypes that they were given in, in the op's order.
     pub fn stored_inputs(&self) -> impl Iterator<Item = (&'static str, &Tensor)> {
         self.inputs().map(|(name, usable)| (name, self.stored.get(name).unwrap_or(usable)))
     }
 }
 
-/// PyTorch's boolean attention mask is true where a key takes part.
-fn additive(mask: &Tensor) -> Tensor {
+impl Op {
+    /// The most that an input grows to when these broadcast, as a shape. A server asks before it makes a call.
+    pub fn broadcast_extent(self, inputs: &BTreeMap<String, Tensor>) -> Vec<usize> {
+        let kept = match self.as_str() {
+            _ if self.entry().is_elementwise() => 0,
+            "matmul" => 2,
+            _ => return Vec::new(),
+        };
+        let length =
+            |back| inputs.values().filter_map(|x| x.shape().iter().nth_back(back)).max().copied();
+        let matrix = inputs.values().map(|x| x.shape().iter().rev().take(kept).product()).max();
+        let mut extent = Vec::from_iter(
+            matrix.filter(|_| kept > 0).into_iter().chain((kept..).map_while(length)),
+        );
+        extent.reverse();
+        extent
+    }
+}
+
+/// An input in the dtype that kernels take it in, unless it has that.
+fn converted(
+    name: &str,
+    given: &Tensor,
+    wanted: Dtype,
+    may_round: bool,
+) -> Result<Option<Tensor>, String> {
+    Ok(Some(match given.dtype() {
+        dtype if dtype == wanted => return Ok(None),
+        dtype if dtype.is_float() && wanted.is_float() && may_round => given.cast(wanted),
+        _ if wanted == Dtype::Bool => {
+            let bits = given.values().map(|x| saturating_bits(wanted, x));
+            Tensor::from_bits(wanted, given.shape(), bits).map_err(|error| error.to_string())?
+        }
+        // NumPy has no fp8, so its bits are saved as bytes.
+        Dtype::Uint8 | Dtype::Int8 if wanted.is_float() && wanted.size() == 1 => {
+            given.reread_as(wanted)
+        }
+        dtype if dtype.is_float() != wanted.is_float() => {
+            let kind = if dtype.is_float() { "integers" } else { "floats" };
+            return Err(format!("{name} must hold {kind}, not {dtype}"));
+        }
+        _ => given.exactly_as(wanted).ok_or_else(|| match wanted {
+            Dtype::Int32 => format!("{name} holds an index past 2^31"),
+            _ => format!("{name} holds a value that {wanted} does not have"),
+        })?,
+    }))
+}
+
+/// PyTorch's boolean attention mask is true where a key takes part. This gives back such a mask.
+fn make_additive(mask: &mut Tensor) -> Option<Tensor> {
+    (mask.dtype() == Dtype::Bool).then_some(())?;
     let values = mask.values().map(|kept| if kept == 0.0 { f32::NEG_INFINITY } else { 0.0 });
-    Tensor::from_f32(mask.shape(), values.collect()).expect("the shape is unchanged")
+    let additive = Tensor::from_f32(mask.shape(), values.collect()).ok()?;
+    Some(std::mem::replace(mask, additive))
 }

@@ -1,6 +1,6 @@
 //! A window that slides over padded images of any rank, as the truth and the replay of a convolution see it.
 
-use super::{Call, Op};
+use super::Call;
 use crate::tensor::index_of;
 
 pub(crate) struct Window {
@@ -9,21 +9,42 @@ pub(crate) struct Window {
     output: Vec<usize>,
     /// The coordinates of each of its taps, in row-major order.
     taps: Vec<Vec<usize>>,
-    stride: usize,
-    pub padding: usize,
+    /// Along each axis.
+    strides: Vec<usize>,
+    dilations: Vec<usize>,
+    /// What goes before the image.
+    pub padding: Vec<usize>,
+    /// The channels that one output sums over.
     pub channels: usize,
+    groups: usize,
     filters: usize,
     pub is_transposed: bool,
 }
 
 impl Window {
     pub(crate) fn new(call: &Call, size: &[usize]) -> Self {
-        let [stride, padding] = call.numbers(["stride", "padding"]);
+        let axes = &["depth", "height", "width"][3 - size.len()..];
+        let along = |name| {
+            Vec::from_iter(axes.iter().map(|axis| call.numbers([&format!("{name}_{axis}")])[0]))
+        };
+        let [strides, dilations, padding] = ["stride", "dilation", "padding"].map(along);
         let taps = (0..size.iter().product()).map(|tap| index_of(tap, size)).collect();
         let (image, output) = (call.shape("x")[2..].to_vec(), call.output_shape()[2..].to_vec());
-        let (channels, filters) = (call.shape("x")[1], call.output_shape()[1]);
-        let is_transposed = call.op() == Op::ConvTranspose2d;
-        Self { image, output, taps, stride, padding, channels, filters, is_transposed }
+        let groups = call.find_number("groups").unwrap_or(1);
+        let (channels, filters) = (call.shape("x")[1] / groups, call.output_shape()[1]);
+        let is_transposed = call.find_number("output_padding_width").is_some();
+        Self {
+            image,
+            output,
+            taps,
+            strides,
+            dilations,
+            padding,
+            channels,
+            groups,
+            filters,
+            is_transposed,
+        }
     }
 
     pub(crate) fn taps(&self) -> usize {
@@ -46,16 +67,18 @@ impl Window {
 
     /// For one output of a convolution: where a channel's plane begins in x, and its kernel in the weight.
     pub(crate) fn starts(&self, at: usize) -> impl Fn(usize) -> (usize, usize) {
-        let Self { channels, filters, is_transposed, .. } = *self;
+        let Self { channels, groups, filters, is_transposed, .. } = *self;
         let (image, filter) = (self.plane_of(at) / filters, self.filter_of(at));
         let (area, taps) = (self.area(), self.taps());
+        let per_group = filters / groups;
+        let first = filter / per_group * channels;
         move |channel| {
             let kernel = if is_transposed {
-                channel * filters + filter
+                (first + channel) * per_group + filter % per_group
             } else {
                 filter * channels + channel
             };
-            ((image * channels + channel) * area, kernel * taps)
+            ((image * groups * channels + first + channel) * area, kernel * taps)
         }
     }
 
@@ -72,11 +95,13 @@ impl Window {
         let place = index_of(at, &self.output);
         let source = |tap: &Vec<usize>| {
             let offset = (0..place.len()).try_fold(0, |outer, axis| {
+                let (stride, padding, reach) =
+                    (self.strides[axis], self.padding[axis], tap[axis] * self.dilations[axis]);
                 let along = if self.is_transposed {
-                    let spread = (place[axis] + self.padding).checked_sub(tap[axis])?;
-                    (spread % self.stride == 0).then_some((spread / self.stride) as isize)?
+                    let spread = (place[axis] + padding).checked_sub(reach)?;
+                    (spread % stride == 0).then_some((spread / stride) as isize)?
                 } else {
-                    (place[axis] * self.stride + tap[axis]) as isize - self.padding as isize
+                    (place[axis] * stride + reach) as isize - padding as isize
                 };
                 Some(outer * self.image[axis] as isize + read(axis, along)?)
             });

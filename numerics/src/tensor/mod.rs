@@ -215,6 +215,12 @@ impl Tensor {
         Self::from_bits(dtype, &self.shape, bits).expect("the shape is unchanged")
     }
 
+    /// The same bits as another dtype of the same size.
+    pub(crate) fn reread_as(&self, dtype: Dtype) -> Self {
+        assert_eq!(dtype.size(), self.dtype.size());
+        Self { dtype, ..self.clone() }
+    }
+
     /// The same values in another dtype, if it holds them all.
     pub(crate) fn exactly_as(&self, dtype: Dtype) -> Option<Self> {
         let cast = self.cast(dtype);
@@ -227,8 +233,19 @@ impl Tensor {
 
     /// Repeats it along the axes that it lacks, or has one element along. `shape` must have room for it.
     pub(crate) fn broadcast_to(&self, shape: &[usize]) -> Result<Self, TensorError> {
-        let bits = |at| self.bits(position_of(&index_of(at, shape), &self.shape));
-        Self::from_bits(self.dtype, shape, (0..element_count(shape)?).map(bits))
+        element_count(shape)?;
+        let own = strides(&self.shape).into_iter().zip(&self.shape);
+        let mut steps = vec![0; shape.len() - self.shape.len()];
+        steps.extend(own.map(|(stride, &length)| if length == 1 { 0 } else { stride }));
+        let places = strided_places(shape.to_vec(), steps);
+        Self::from_bits(self.dtype, shape, places.map(|at| self.bits(at)))
+    }
+
+    /// The same elements with one axis put in another place, as NumPy's `moveaxis` gives them.
+    pub(crate) fn with_axis_moved(&self, from: usize, to: usize) -> Self {
+        let places = moved_places(&self.shape, from, to);
+        Self::from_bits(self.dtype, &moved(&self.shape, from, to), places.map(|at| self.bits(at)))
+            .expect("the count is unchanged")
     }
 
     /// The element type.
@@ -335,7 +352,7 @@ impl AsRef<[u8]> for Tensor {
 }
 
 /// The value that these bits have in a dtype.
-fn value_of(dtype: Dtype, bits: u64) -> f64 {
+pub(crate) fn value_of(dtype: Dtype, bits: u64) -> f64 {
     match Format::of(dtype) {
         Some(format) => format.decode(bits),
         None => whole_of(dtype, bits).unwrap_or_default() as f64,
@@ -412,8 +429,61 @@ pub(crate) fn strides(shape: &[usize]) -> Vec<usize> {
     (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
 }
 
+/// A list with one item put in another place.
+pub(crate) fn moved(items: &[usize], from: usize, to: usize) -> Vec<usize> {
+    let mut items = items.to_vec();
+    let item = items.remove(from);
+    items.insert(to, item);
+    items
+}
+
+/// Where each element lay before one axis of this shape was moved.
+pub(crate) fn moved_places(
+    shape: &[usize],
+    from: usize,
+    to: usize,
+) -> impl Iterator<Item = usize> + use<> {
+    strided_places(moved(shape, from, to), moved(&strides(shape), from, to))
+}
+
+/// Where each element of a view lies, in row-major order of the view.
+pub(crate) fn strided_places(
+    shape: Vec<usize>,
+    strides: Vec<usize>,
+) -> impl Iterator<Item = usize> {
+    (0..shape.iter().product()).map(move |at: usize| {
+        let step =
+            |(place, rest), (length, stride)| (place + rest % length * stride, rest / length);
+        shape.iter().copied().zip(strides.iter().copied()).rfold((0, at), step).0
+    })
+}
+
 /// Equal, or both NaN.
 #[inline]
 pub(crate) fn same_value(a: f64, b: f64) -> bool {
     a == b || (a.is_nan() && b.is_nan())
+}
+
+/// The bits of the value that a store in this dtype keeps. An integer dtype cuts it toward zero, saturates,
+/// and takes a NaN to zero.
+pub(crate) fn saturating_bits(dtype: Dtype, x: f64) -> u64 {
+    match dtype {
+        Dtype::Bool => (x != 0.0).into(),
+        Dtype::Int8 => (x as i8).cast_unsigned().into(),
+        Dtype::Uint8 => (x as u8).into(),
+        _ => Format::of(dtype).map_or((x as i32).cast_unsigned().into(), |it| it.encode(x)),
+    }
+}
+
+/// The shape that these broadcast to by NumPy's rules, if they do.
+pub(crate) fn broadcast_shape(shapes: &[&[usize]]) -> Option<Vec<usize>> {
+    let mut whole = vec![1; shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
+    for shape in shapes {
+        for (full, &length) in
+            whole.iter_mut().rev().zip(shape.iter().rev()).filter(|it| *it.1 != 1)
+        {
+            *full = Some(length).filter(|_| *full == 1 || *full == length)?;
+        }
+    }
+    Some(whole)
 }

@@ -107,7 +107,7 @@ struct Draws {
 impl Draws {
     fn spread(&self, name: &str, shape: &[usize], mean: f32, deviation: f32) -> Tensor {
         let stream = format!("zoo {} {name} {}", self.specimen, self.seed);
-        draw(&stream, Dtype::Float32, shape, Fill::Normal { mean, deviation })
+        draw(&stream, Dtype::Float32, shape, Fill::Normal { mean, deviation }, &|_| 0)
     }
 
     fn normal(&self, name: &str, shape: &[usize]) -> Tensor {

@@ -21,7 +21,7 @@ fn other_formats_are_refused_by_name_and_never_read_as_raw() {
     let bytes = dtype(Dtype::Uint8);
     refused("a.bin", b"\x1f\x8b\x08\x00\0\0\0\0", &bytes, "gzip");
     refused("a.bin", b"\x89HDF\r\n\x1a\n", &bytes, "HDF5");
-    refused("a.bin", b"GGUF\x03\0\0\0", &bytes, "GGUF");
+    refused("a.bin", b"GGUF\x03\0\0\0", &bytes, "cut short");
     refused("a.pt", "version https://git-lfs.github.com/spec/v1\n", &bytes, "git lfs pull");
     refused("a.bin", fixture("legacy.pt"), &bytes, "legacy");
     refused("a.bin", fixture("plain.pkl"), &bytes, "plain pickle");

@@ -33,5 +33,5 @@ fn tensors_must_tile_the_data_under_names_of_their_own() {
     check(("b", "F32", 2, [4, 8]), 8, "do not fit");
     check(("b", "F32", 1, [4, 8]), 9, "promises 8 bytes of data, and 9 follow");
     check(("a", "F32", 1, [4, 8]), 8, "two tensors named `a`");
-    check(("b", "F8_E8M0", 1, [4, 5]), 5, "`F8_E8M0`");
+    check(("b", "F6_E2M3", 4, [4, 7]), 7, "`F6_E2M3`");
 }

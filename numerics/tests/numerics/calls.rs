@@ -28,8 +28,8 @@ fn a_refusal_names_the_cause() {
     };
     let kernel: &[(&str, &[usize])] = &[image[0], ("weight", &[1, 3, 1, 1])];
     for (refusal, cause) in [
-        (attention("k", &[1, 5, 4]), "k must be [2, 5, 4], not [1, 5, 4]"),
-        (attention("v", &[5]), "v must be [heads..., seq_k, dim_v], not [5]"),
+        (attention("k", &[1, 5, 4]), "v must be [1, 5, 6], not [2, 5, 6]"),
+        (attention("v", &[5]), "v must be [kv_heads..., seq_k, dim_v], not [5]"),
         (attention("mask", &[5, 3]), "mask must broadcast to [2, 3, 5]"),
         (attention("mask", &[1, 2, 3, 5]), "mask must broadcast"),
         (refusal(Op::GroupNorm, image, &[("groups", 2.into())]), "must divide the 1 channels"),
@@ -85,7 +85,7 @@ proptest! {
     ) {
         let inputs = op.signature().inputs.iter().zip(&shapes);
         let inputs: BTreeMap<String, Tensor> = inputs
-            .map(|(input, shape)| (input.name.to_owned(), Tensor::filled(input.element.dtype(Dtype::Float32), shape, bits).unwrap()))
+            .map(|(input, shape)| (input.name.to_owned(), Tensor::filled(if input.element.is_whole() { Dtype::Int32 } else { Dtype::Float32 }, shape, bits).unwrap()))
             .collect();
         if let Ok(call) = Call::new(op, inputs, &Attributes::new()) {
             prop_assert_eq!(call.reference().len(), call.truth(Library::Wgsl).len());

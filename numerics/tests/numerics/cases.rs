@@ -9,7 +9,7 @@ use congruence_schema::{Hash, Suite};
 fn the_default_seed_gives_the_released_inputs_and_reference_bits() {
     let hashes = |ops: &[Op]| {
         let (mut inputs, mut outputs) = (String::new(), String::new());
-        for call in ops.iter().flat_map(|&op| Case::quick(op, 0)).map(|case| case.call()) {
+        for call in ops.iter().flat_map(|&op| crate::plain(op)).map(|case| case.call()) {
             inputs += &call.input_sha256().to_string();
             outputs += &call.reference().sha256().to_string();
         }
@@ -75,7 +75,7 @@ fn every_op_has_a_thousand_outputs_in_each_of_its_suites() {
 
 #[test]
 fn a_sparse_row_has_sixteen_terms_with_both_ends_and_a_tile_edge() {
-    let call = Case::quick(Op::ReduceSum, 0).pop().unwrap().call();
+    let call = crate::plain(Op::ReduceSum).pop().unwrap().call();
     let [cols] = call.numbers(["cols"]);
     for row in call.floats("x").chunks(cols) {
         let places: Vec<usize> = (0..cols).filter(|&at| row[at] != 0.0).collect();

@@ -1,6 +1,6 @@
 //! What a check may claim: bounds in other dtypes, and the limits of a proof.
 
-use congruence_numerics::{Case, Check, Dtype, Format, Op, Tensor, Tolerance};
+use congruence_numerics::{Call, Check, Dtype, Format, Op, Tensor, Tolerance};
 use congruence_schema::{Attributes, Confidence, Flag, Status, Suite};
 
 use crate::{check, first, normal, on, stored, tensor};
@@ -14,10 +14,12 @@ fn nudged(output: &Tensor, place: usize, by: i64) -> Tensor {
 
 #[test]
 fn the_reference_of_every_op_is_inside_the_bound_in_every_float_dtype_and_is_replayed() {
+    let mut unproven = Vec::new();
     for &op in Op::all() {
-        let cases = Case::quick(op, 0).into_iter().filter(|case| case.suite() == Suite::Ragged);
-        let call =
-            cases.map(|case| case.call()).min_by_key(|call| call.poisoned_output().len()).unwrap();
+        let cases = crate::plain(op).into_iter().filter(|case| case.suite() == Suite::Ragged);
+        let calls = cases.map(|case| case.call()).filter(|it| it.output_dtype() == Dtype::Float32);
+        let size = |call: &Call| call.poisoned_output().len();
+        let Some(call) = calls.min_by_key(|it| (size(it) < 64, size(it))) else { continue };
         let reference = call.reference();
         for dtype in [Dtype::Float16, Dtype::Bfloat16, Dtype::Float8E4m3, Dtype::Float8E5m2] {
             let checked = check(&call, &reference, &reference.cast(dtype));
@@ -26,9 +28,14 @@ fn the_reference_of_every_op_is_inside_the_bound_in_every_float_dtype_and_is_rep
         // Proving this takes a replay that gives every bit of the reference before the last step.
         let narrowed = reference.cast(Dtype::Bfloat16).cast(Dtype::Float32);
         let checked = check(&call, &reference, &narrowed);
-        assert_eq!(first(&checked), ("reduced_precision", Confidence::Proven), "{checked}");
-        assert!(checked.verdict().causes[0].evidence.contains("Replaying"), "{checked}");
+        let is_replayed = || checked.verdict().causes[0].evidence.contains("Replaying");
+        let proof = ("reduced_precision", Confidence::Proven);
+        if narrowed != reference && (checked.agrees() || first(&checked) != proof || !is_replayed())
+        {
+            unproven.push(format!("{op}: {checked}"));
+        }
     }
+    assert!(unproven.is_empty(), "{}", unproven.join("\n"));
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Tiny shapes, special values and outputs that mean nothing: a check gives an answer, and a cause.
 
-use congruence_numerics::{Call, Check, Dtype, Op, Tensor};
+use congruence_numerics::{Call, Case, Check, Dtype, Op, Tensor};
 use congruence_schema::{Attributes, Flag, Outcome};
 use proptest::prelude::*;
 
-use crate::seeded;
+use crate::{released, seeded};
 
 fn values() -> impl Strategy<Value = Vec<f64>> {
     let specials =
@@ -33,7 +33,6 @@ fn shapes(op: Op, [a, b, c]: [usize; 3]) -> Vec<Vec<usize>> {
         Op::Embed => vec![vec![a, b], vec![c]],
         Op::Rope => vec![vec![a, b, 2 * c]],
         Op::Attention => vec![vec![a, b], vec![c, b], vec![c, a], vec![c]],
-        _ if op == "add_rms_norm" => vec![vec![a, b], vec![a, b], vec![b]],
         _ => vec![vec![a, b]; 2],
     }
 }
@@ -62,14 +61,14 @@ proptest! {
 
     #[test]
     fn with_any_op(
-        op in prop::sample::select(Op::all()),
+        op in prop::sample::select(released()),
         dtype in prop::sample::select(Vec::from_iter(Dtype::ALL.iter().copied().filter(|dtype| dtype.is_float()))),
         lengths in [1..4_usize, 1..4_usize, 1..4_usize],
         (inputs, output) in (values(), values()),
         right_reference: bool,
     ) {
         let inputs = op.signature().inputs.iter().zip(shapes(op, lengths)).map(|(input, shape)| {
-            let tensor = if input.element.dtype(Dtype::Float32).is_float() { filled(&shape, &inputs, dtype) } else { filled(&shape, &[0.0], input.element.dtype(Dtype::Float32)) };
+            let tensor = if input.element.is_whole() { filled(&shape, &[0.0], Dtype::Int32) } else { filled(&shape, &inputs, dtype) };
             (input.name.to_owned(), tensor)
         });
         let attributes = Attributes::from_iter([("factor", 0.3.into()), ("k", 1.into())].into_iter()
@@ -78,6 +77,16 @@ proptest! {
         let call = Call::of_stored(op, inputs.collect(), &attributes).unwrap();
         let candidate = filled(call.output_shape(), &output, dtype);
         let reference = if right_reference { call.reference().cast(dtype) } else { filled(call.output_shape(), &output[..1], dtype) };
+        assert_answered(Check::new(&reference, &candidate).of(&call), &reference, &candidate);
+    }
+}
+
+#[test]
+fn with_each_op_on_its_special_case() {
+    for case in Op::all().iter().flat_map(|&op| Case::strict_special(op, 0)) {
+        let (call, nonsense) = (case.call(), [1.0, f64::NAN, -0.0, 3e38, 2.0]);
+        let reference = call.reference();
+        let candidate = filled(call.output_shape(), &nonsense, reference.dtype());
         assert_answered(Check::new(&reference, &candidate).of(&call), &reference, &candidate);
     }
 }

@@ -78,6 +78,11 @@ fn first(checked: &Checked) -> (&str, Confidence) {
     checked.verdict().causes.first().map(|cause| (&*cause.cause, cause.confidence)).unwrap()
 }
 
+/// The `quick` cases that any kernel of the op gets.
+fn plain(op: Op) -> Vec<Case> {
+    Case::quick(op, 0).into_iter().filter(Case::is_plain).collect()
+}
+
 /// The first forty ops, in the order of their pinned hashes.
 fn released() -> Vec<congruence_numerics::Op> {
     let names = "abs neg exp relu sigmoid tanh silu mish gelu_erf gelu_tanh scale add mul reduce_sum \

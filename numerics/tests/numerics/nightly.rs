@@ -9,6 +9,8 @@ use congruence_numerics::{
 use congruence_schema::{Flag, Hash, Outcome, Profile, Suite};
 
 const DTYPES: [Dtype; 3] = [Dtype::Float32, Dtype::Float16, Dtype::Bfloat16];
+/// The one plain case that has been added to a released op.
+const LATER_CONV3D: &str = "1x5x4x5x19";
 const VALUE_SUITES: [Suite; 3] = [Suite::Wide, Suite::Special, Suite::Cancelling];
 
 fn cases(seed: u64) -> Vec<Case> {
@@ -37,7 +39,7 @@ impl Drawn {
     fn of(case: Case) -> Self {
         let call = case.call();
         let shapes: Vec<_> = call.inputs().map(|(name, input)| (name, input.shape())).collect();
-        let (op, dtype, suite) = (case.op(), call.dtype(), case.suite());
+        let (op, dtype, suite) = (case.op(), call.cell_dtype(), case.suite());
         assert_eq!(dtype, case.dtype());
         let outputs = element_count(call.output_shape()).unwrap();
         let size = |name| call.find_number(name).unwrap();
@@ -78,7 +80,8 @@ fn drawn(op: Op, dtype: Dtype) -> impl Iterator<Item = &'static Drawn> {
 #[test]
 fn the_default_seed_gives_the_released_inputs_and_reference_bits() {
     let hashes = |ops: &[Op]| {
-        let of = |&op| DRAWN.iter().filter(move |drawn| drawn.case.op() == op);
+        let is_released = |it: &&Drawn| it.case.is_plain() && it.label != LATER_CONV3D;
+        let of = |&op| DRAWN.iter().filter(is_released).filter(move |it| it.case.op() == op);
         let all = |hash: fn(&Drawn) -> String| {
             Hash::of(String::from_iter(ops.iter().flat_map(of).map(hash))).id().to_string()
         };
@@ -97,7 +100,7 @@ fn the_default_seed_gives_the_released_inputs_and_reference_bits() {
 #[test]
 fn it_begins_with_the_quick_cases() {
     for &op in Op::all() {
-        let mut nightly = drawn(op, Dtype::Float32);
+        let mut nightly = DRAWN.iter().filter(|drawn| drawn.case.op() == op);
         for quick in Case::quick(op, 0).into_iter().map(Drawn::of) {
             assert_eq!(nightly.next().map(|x| (&x.key, x.hash)), Some((&quick.key, quick.hash)));
         }
@@ -114,15 +117,21 @@ fn no_two_cases_share_a_ledger_key() {
 
 #[test]
 fn every_op_has_a_thousand_outputs_in_every_suite_and_dtype() {
+    let mut lacking = BTreeSet::new();
     for &op in Op::all() {
         let quick = Case::quick(op, 0).into_iter().map(|case| case.suite());
-        for suite in quick.chain(VALUE_SUITES) {
-            for dtype in DTYPES {
-                let found = drawn(op, dtype).any(|x| x.case.suite() == suite && x.outputs >= 1_000);
-                assert!(found, "{op} {dtype} {suite}");
+        let own = Case::quick(op, 0)[0].dtype();
+        let of_values =
+            VALUE_SUITES.into_iter().filter(|&it| own.is_float() || it == Suite::Special);
+        for suite in quick.chain(of_values) {
+            for dtype in if own == Dtype::Float32 { DTYPES.to_vec() } else { vec![own] } {
+                if !drawn(op, dtype).any(|x| x.case.suite() == suite && x.outputs >= 1_000) {
+                    lacking.insert(format!("{op} {dtype} {suite}"));
+                }
             }
         }
     }
+    assert!(lacking.is_empty(), "{lacking:?}");
 }
 
 #[test]
@@ -181,7 +190,7 @@ fn it_fits_a_software_driver() {
     println!("{} cases, {outputs} outputs, {multiply_adds} multiply-adds", DRAWN.len());
     let ops = Op::all().len();
     assert!(DRAWN.len() <= 55 * ops && multiply_adds <= 1_500_000_000);
-    assert!((1_300_000..=1_625_000).contains(&(outputs / ops)));
+    assert!(outputs <= 120_000_000);
 }
 
 /// The reference is inside the bound, zeros are not, and most of the outputs are finite.
@@ -196,9 +205,11 @@ fn assert_fair(case: &Case) {
         let flags = expected.judge(&zeros, Tolerance::Bound(Library::Standard)).flags;
         assert!(!flags.contains(&Flag::Vacuous), "{name}");
         let finite = reference.values().filter(|x| x.is_finite()).count();
-        // These hide half of a matrix, or have no value at half of all floats.
-        let halved = matches!(case.op(), Op::CausalMask | Op::Log | Op::Sqrt | Op::LogSoftmax);
-        assert!(finite * if halved { 4 } else { 2 } > reference.len(), "{name}");
+        // These hide half of a matrix, or have no value at half of all floats or more.
+        let halved =
+            "acos acosh asin atanh causal_mask log log10 log2 log_softmax pow rsqrt sqrt top_p";
+        let is_halved = halved.split(' ').any(|op| case.op() == op);
+        assert!(finite * if is_halved { 5 } else { 2 } > reference.len(), "{name}");
     }
 }
 
@@ -222,7 +233,8 @@ fn few_cases_are_order_blind_or_under_exercised() {
     let blind = DRAWN.iter().filter(|drawn| drawn.order_blind).count();
     let small = DRAWN.iter().filter(|drawn| drawn.outputs < 1_000).count();
     println!("{blind} are order-blind and {small} under-exercised");
-    assert!(blind * 100 < DRAWN.len() && small * 40 < DRAWN.len());
+    // A mean loss, a scale and the gradient of a bias have few elements by nature.
+    assert!(blind * 100 < DRAWN.len() && small * 10 < DRAWN.len());
 }
 
 #[test]

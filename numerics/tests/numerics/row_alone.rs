@@ -27,7 +27,8 @@ fn a_row_alone_has_the_reference_bits_of_its_place_in_the_batch() {
                 .filter(|case| case.suite() == Suite::Special && case.dtype() == dtype);
             let stored = quick.iter().map(|call| call.clone().stored_as(dtype).unwrap());
             let batches = stored.chain(special.map(|case| case.call())).filter(check).count();
-            assert_eq!(batches > 0, op != Op::Vecmat, "{op} {dtype}");
+            let has_rows = op != Op::Vecmat && crate::released().contains(&op);
+            assert!(batches > 0 || !has_rows, "{op} {dtype}");
         }
     }
 }

@@ -41,7 +41,10 @@ fn an_input_that_is_needed_is_always_there_and_one_that_is_accepted_only_sometim
         let has_all = |call: &Call| optional(op).iter().all(|name| call.input(name).is_some());
         assert!(calls(op, |it| it.needs = optional(op)).iter().all(has_all), "{op}");
         let mixed = calls(op, |it| it.accepts = optional(op));
-        assert!(mixed.iter().any(has_all) && !mixed.iter().all(has_all), "{op}");
+        let has = |name: &String| mixed.iter().filter(|it| it.input(name).is_some()).count();
+        assert!(optional(op).iter().any(|name| has(name) > 0), "{op}");
+        let is_sometimes = optional(op).iter().any(|name| has(name) < mixed.len());
+        assert!(is_sometimes || !crate::released().contains(&op), "{op}");
     }
 }
 
@@ -53,8 +56,8 @@ fn a_case_that_needs_no_change_has_the_built_in_bytes() {
     let reads =
         tailored(Op::Rope, |it| it.reads = ["base", "layout", "offset"].map(Into::into).into());
     let mut due = Case::of_profile(Profile::Nightly, Op::Rope, 0);
-    due.retain(|it| (it.dtype(), it.suite()) == (Dtype::Float32, Suite::Special));
-    assert_eq!(hashes(&reads.unwrap()), hashes(&[Case::quick(Op::Rope, 0), due].concat()));
+    due.retain(|it| (it.dtype(), it.suite()) == (Dtype::Float32, Suite::Special) && it.is_plain());
+    assert_eq!(hashes(&reads.unwrap()), hashes(&[crate::plain(Op::Rope), due].concat()));
 }
 
 #[test]
@@ -104,7 +107,8 @@ fn every_op_draws_every_suite_at_the_smallest_shapes() {
             match tailoring.cases(op, Profile::Nightly, 0) {
                 Ok(cases) => assert!(cases.iter().all(|it| !it.call().reference().is_empty())),
                 Err(error) => {
-                    assert!([Op::Rope, Op::MaxPool2d].contains(&op) || op == "topk", "{error}")
+                    let takes_any = crate::released().contains(&op) && op != Op::Rope;
+                    assert!(!takes_any || op == Op::MaxPool2d, "{error}")
                 }
             }
         }

@@ -25,3 +25,8 @@ __device__ Real f_erf(Real x) { return erff(x); }
 __device__ Real f_erfc(Real x) { return erfcf(x); }
 __device__ Real f_sin(Real x) { return sinf(x); }
 __device__ Real f_cos(Real x) { return cosf(x); }
+__device__ Real f_atan(Real x) { return atanf(x); }
+__device__ Real f_floor(Real x) { return floorf(x); }
+__device__ Real f_round(Real x) { return rintf(x); }
+__device__ Real f_power(Real a, Real b) { return powf(a, b); }
+__device__ Real f_fmod(Real a, Real b) { return fmodf(a, b); }

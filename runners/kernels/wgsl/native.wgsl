@@ -8,6 +8,7 @@ fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
 fn to_bits(x: f32) -> u32 { return bitcast<u32>(x); }
 fn bits_of(x: f32) -> i32 { return bitcast<i32>(x); }
 fn with_bits(bits: i32) -> f32 { return bitcast<f32>(bits); }
+fn f_choose(first: bool, a: f32, b: f32) -> f32 { return select(b, a, first); }
 fn from_whole(whole: i32) -> f32 { return f32(whole); }
 fn is_nan(x: f32) -> bool { return (to_bits(x) & MAGNITUDE) > INFINITE; }
 
@@ -29,6 +30,9 @@ fn f_log(x: f32) -> f32 { return log(x); }
 fn f_tanh(x: f32) -> f32 { return tanh(x); }
 fn f_sin(x: f32) -> f32 { return sin(x); }
 fn f_cos(x: f32) -> f32 { return cos(x); }
+fn f_atan(x: f32) -> f32 { return atan(x); }
+fn f_floor(x: f32) -> f32 { return floor(x); }
+fn f_round(x: f32) -> f32 { return round(x); }
 
 // WGSL has none of the rest.
 fn f_expm1(x: f32) -> f32 { return exp(x) - 1.0; }

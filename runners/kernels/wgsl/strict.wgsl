@@ -10,6 +10,9 @@ const QUIET_NAN = 0x7fc00000u;
 // Only for literals, which the compiler folds.
 fn real(literal: f32) -> Real { return bitcast<u32>(literal); }
 
+// One of two literals. Mesa takes a plain select of -1 or 0 for a negated float, and gives -0.
+fn f_choose(first: bool, a: Real, b: Real) -> Real { return select(b, a ^ 1u, first) ^ u32(first); }
+
 fn from_bits(bits: u32) -> Real { return bits; }
 fn to_bits(x: Real) -> u32 { return select(x, QUIET_NAN, is_nan(x)); }
 fn bits_of(x: Real) -> i32 { return bitcast<i32>(x); }

@@ -17,15 +17,27 @@ const PANEL: usize = 2 * WIDEST;
 const TILE_ROWS: usize = 4;
 
 pub(super) fn matmul(arch: Arch, variant: Variant, call: &Call, out: &mut [f32]) {
-    let ([n, k], b) = (call.numbers(["n", "k"]), call.floats("b"));
-    let transposed = call.find_number("transpose_b") == Some(1);
-    let part_of_b = |row: usize, first: usize, out: &mut [f32]| match transposed {
-        true => out.iter_mut().zip(first..).for_each(|(slot, col)| *slot = b[col * k + row]),
-        false => out.copy_from_slice(&b[row * n + first..][..out.len()]),
-    };
-    let product = Product { a: call.floats("a"), b: part_of_b, n, k };
+    let ([n, k], [a, b]) = (call.numbers(["n", "k"]), ["a", "b"].map(|name| call.floats(name)));
+    let (transposed, batch) = (call.find_number("transpose_b") == Some(1), b.len() / (n * k));
     let bias = call.optional_floats("bias").map(Bias::PerColumn);
-    product.multiply(arch, bias, (call.op() == Op::FusedMatmulBiasRelu).then_some(variant), out);
+    let relu = (call.op() == Op::FusedMatmulBiasRelu).then_some(variant);
+    for ((a, b), out) in
+        a.chunks(a.len() / batch).zip(b.chunks(n * k)).zip(out.chunks_mut(out.len() / batch))
+    {
+        let part_of_b = |row: usize, first: usize, out: &mut [f32]| match transposed {
+            true => out.iter_mut().zip(first..).for_each(|(slot, col)| *slot = b[col * k + row]),
+            false => out.copy_from_slice(&b[row * n + first..][..out.len()]),
+        };
+        Product { a, b: part_of_b, n, k }.multiply(arch, bias, relu, out);
+    }
+}
+
+/// Whether a convolution has one group, no dilation, and one stride and padding all round.
+pub(super) fn is_plain(call: &Call) -> bool {
+    matches!(
+        ["groups", "dilation", "stride", "padding"].map(|it| call.find_number(it)),
+        [Some(1), Some(1), Some(_), Some(_)]
+    )
 }
 
 /// Each image is the product of the filters and its patches, which are gathered panel by panel.

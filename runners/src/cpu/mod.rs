@@ -11,7 +11,7 @@ mod parts;
 mod runner;
 
 use congruence_numerics::{CANONICAL_NAN, Call, Op};
-use congruence_schema::{Dtype, Variant};
+use congruence_schema::Variant;
 use pulp::Arch;
 use rayon::prelude::*;
 
@@ -23,19 +23,17 @@ pub(crate) struct Cpu {
 }
 
 impl Cpu {
-    /// Fills the output at this place among the op's. An i32 is held as its bits.
+    /// Fills the output at this place among the op's. A whole number is held as its bits.
     fn compute(&self, call: &Call, variant: Variant, output: usize, out: &mut [f32]) {
         match call.op() {
             Op::Matmul | Op::Vecmat | Op::FusedMatmulBiasRelu => {
                 gemm::matmul(self.arch, variant, call, out)
             }
-            Op::Conv2d | Op::Conv3d => gemm::convolve(self.arch, call, out),
+            Op::Conv2d | Op::Conv3d if gemm::is_plain(call) => gemm::convolve(self.arch, call, out),
             Op::Exp if variant == Variant::Strict => exp::run(self.arch, call.floats("x"), out),
             _ => call.compute(Some(variant), output, out),
         }
-        let holds_floats =
-            call.outputs().nth(output).is_some_and(|(_, dtype, _)| dtype != Dtype::Int32);
-        if variant == Variant::Strict && holds_floats {
+        if variant == Variant::Strict && !call.op().signature().outputs[output].element.is_whole() {
             out.par_chunks_mut(GRAIN).for_each(make_nans_canonical);
         }
     }

@@ -1,6 +1,7 @@
 //! The CPU as a device: what it is called, and how its kernels reach memory.
 
 use congruence_numerics::POISON;
+use congruence_numerics::ir::Element;
 use congruence_schema::{Device, Dtype, Variant};
 use half::{bf16, f16};
 use pulp::{Arch, Simd, WithSimd};
@@ -47,14 +48,20 @@ impl Runner for Cpu {
             }
             _ => return Err("The CPU backend runs only its own kernels and libraries.".to_owned()),
         };
-        for (at, (buffer, (_, dtype, _))) in
-            memory.outputs().iter_mut().zip(call.outputs()).enumerate()
-        {
+        for (at, buffer) in call.output_places().zip(memory.outputs()) {
+            let spec = &call.op().signature().outputs[at];
+            let dtype = call.dtype_of(spec);
             let narrow: fn(f32) -> u16 = match dtype {
                 Dtype::Float16 => |x| f16::from_f32(x).to_bits(),
                 Dtype::Bfloat16 => |x| bf16::from_f32(x).to_bits(),
-                _ => {
+                _ if dtype == Dtype::Float32 || spec.element == Element::Fixed(Dtype::Int32) => {
                     self.compute(call, variant, at, bytemuck::cast_slice_mut(buffer.tensor_mut()));
+                    continue;
+                }
+                _ => {
+                    let mut values = vec![0.0; buffer.tensor().len() / dtype.size()];
+                    self.compute(call, variant, at, &mut values);
+                    buffer.tensor_mut().copy_from_slice(call.stored_output(at, values).bytes());
                     continue;
                 }
             };

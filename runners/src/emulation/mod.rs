@@ -170,7 +170,7 @@ fn run(runner: &mut dyn Runner, program: &Program, call: &Call) -> Result<Tensor
     let mut output = call.poisoned_output();
     let mut memory = Memory::new(call, &call.poisoned_outputs());
     let inputs = memory.input_hashes();
-    runner.run(Run { program, call, memory: &mut memory, watch: &mut Stopwatch::start(false) })?;
+    Run { program, call, memory: &mut memory, watch: &mut Stopwatch::start(false) }.on(runner)?;
     if let Some(breach) = memory.breaches().first() {
         return Err(breach.to_string());
     }
@@ -198,7 +198,7 @@ fn same_bits(call: &Call, output: &Tensor) -> Result<(), String> {
 fn spread(op: Op) -> Vec<(Suite, Call)> {
     let calls = affordable(Case::of_profile(Profile::Nightly, op, 0));
     let met: BTreeSet<_> = calls.iter().map(|(suite, call)| (*suite, call.dtype())).collect();
-    for dtype in DTYPES {
+    for dtype in BTreeSet::from_iter(calls.iter().map(|(_, call)| call.dtype())) {
         for suite in [Suite::Special, Suite::Ragged] {
             assert!(met.contains(&(suite, dtype)), "{op} has no {suite} case in {dtype}");
         }
@@ -208,8 +208,10 @@ fn spread(op: Op) -> Vec<(Suite, Call)> {
 
 fn affordable(cases: Vec<Case>) -> Vec<(Suite, Call)> {
     let mut calls: Vec<_> = cases.iter().map(|case| (case.suite(), case.call())).collect();
-    calls.sort_by_cached_key(|(_, call)| call.work());
+    calls.sort_by_cached_key(|(_, call)| call.formula_work());
     let mut met = BTreeSet::new();
-    calls.retain(|(suite, call)| met.insert((*suite, call.dtype())) || call.work() <= BUDGET);
+    calls.retain(|(suite, call)| {
+        met.insert((*suite, call.dtype())) || call.formula_work() <= BUDGET
+    });
     calls
 }

@@ -4,20 +4,24 @@
 //! arithmetic is on the prelude's `Real`, so the same steps make both variants.
 
 mod statements;
+mod tensors;
 
 use congruence_numerics::Op;
-use congruence_numerics::ir::{
-    Element, Expansion, Function, Kernel, Operation, Step, TensorSpec, Type,
-};
+use congruence_numerics::ir::{Expansion, Function, Kernel, Operation, Parameter, Step, Type};
 use congruence_numerics::math::constants::EXP_TABLE;
 use congruence_schema::{Dtype, Variant};
 
 use self::statements::{Statements, TILE, parameter_name};
+use self::tensors::Buffer;
+pub(crate) use self::tensors::SCRATCH;
 use crate::Launch;
 use crate::program::storage_code;
 
 /// The invocations in one workgroup, and the threads in one CUDA block.
 pub(crate) const GROUP: usize = 256;
+
+/// The size that tells a kernel of several passes which one it is launched for.
+pub(crate) const PASS: &str = "pass";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Language {
@@ -33,37 +37,74 @@ pub(crate) struct Rendered {
 impl Rendered {
     /// Unless the op has no formula.
     pub(crate) fn of(op: Op, language: Language, variant: Variant) -> Option<Self> {
-        let (kernel, signature) = (op.kernel(Expansion::None)?, op.signature());
+        let (passes, signature) = (op.device_passes()?, op.signature());
+        let inputs = Vec::from_iter(signature.inputs.iter().map(|it| Buffer::of("in", it)));
+        let outputs = Vec::from_iter(signature.outputs.iter().map(|it| Buffer::of("out", it)));
+        let scratch = vec![Buffer::scratch(); op.scratch().len()];
+        let tensors = || inputs.iter().chain(&outputs).chain(scratch.first());
+
         let mut source = prelude(language, variant);
+        let converts = |pass: &Kernel| {
+            pass.has(|it| matches!(it, Operation::Encode(_) | Operation::Decode(_)))
+        };
+        if passes.iter().any(converts) || tensors().any(|it| it.code(language).is_some()) {
+            source += "\n";
+            source += match language {
+                Language::Wgsl => include_str!("../../kernels/wgsl/dtypes.wgsl"),
+                Language::Cuda => include_str!("../../kernels/cuda/dtypes.cu"),
+            };
+        }
         let expansion =
             if variant == Variant::Strict { Expansion::Strict } else { Expansion::Textbook };
-        add_functions(&mut source, kernel, language, expansion);
+        passes.iter().for_each(|pass| add_functions(&mut source, pass, language, expansion));
 
-        let named = |prefix: &str, tensors: &'static [TensorSpec]| {
-            Vec::from_iter(tensors.iter().map(|it| (format!("{prefix}_{}", it.name), it)))
+        let whole = |text: String| Parameter { text, kind: Type::Whole };
+        let own = tensors()
+            .filter_map(Buffer::code_size)
+            .chain((passes.len() > 1).then(|| PASS.to_owned()));
+        let mut parameters = Vec::new();
+        for parameter in passes.iter().flat_map(|it| it.parameters.clone()).chain(own.map(whole)) {
+            parameters.extend((!parameters.contains(&parameter)).then_some(parameter));
+        }
+        let (read, written) = ([&inputs[..], &scratch].concat(), [&scratch[..], &outputs].concat());
+        let (body, threads) = match passes {
+            [only] => (
+                Statements::new(only, language, &parameters, &read, &written).body(0),
+                threads_of(only),
+            ),
+            _ => {
+                let pass = |(at, kernel)| {
+                    let body =
+                        Statements::new(kernel, language, &parameters, &read, &written[at..])
+                            .body(1);
+                    let prefix = if language == Language::Wgsl { "p." } else { "" };
+                    (
+                        format!("    if ({prefix}n_{PASS} == {at}) {{\n{body}    }}\n"),
+                        format!("({PASS} == {at}) * {}", threads_of(kernel)),
+                    )
+                };
+                let (bodies, threads): (String, Vec<String>) =
+                    passes.iter().enumerate().map(pass).unzip();
+                (bodies, threads.join(" + "))
+            }
         };
-        let (inputs, outputs) = (named("in", signature.inputs), named("out", signature.outputs));
-        let body = Statements::new(kernel, language, &inputs, &outputs).body();
-        let length = |&size: &usize| format!("({})", kernel.parameters[size].text);
-        let tiles = kernel.tiled_axis.map(|size| format!("ceil_div({}, {TILE})", length(&size)));
-        let threads = Vec::from_iter(kernel.thread_axes.iter().map(length).chain(tiles));
-        let threads = if threads.is_empty() { "1".to_owned() } else { threads.join(" * ") };
 
         // The launch's arguments, and what the text calls the scalars among them.
-        let mut args = Vec::from_iter(inputs.iter().chain(&outputs).map(|it| it.1.name.to_owned()));
+        let mut args = Vec::from_iter(tensors().map(|it| it.argument.to_owned()));
         let mut scalars = vec![("threads".to_owned(), Type::Whole)];
         args.push(format!("i32:{threads}"));
-        for (at, it) in kernel.parameters.iter().enumerate() {
+        for it in &parameters {
             args.push(format!("{}:{}", if it.kind == Type::Real { "f32" } else { "i32" }, it.text));
-            scalars.push((parameter_name(kernel, at), it.kind));
+            scalars.push((parameter_name(&parameters, it), it.kind));
         }
         let formula = op.formula()?.lines().map(|line| format!("//   {}\n", comment(line)));
         source += &format!("\n// {op}:\n{}", String::from_iter(formula));
+        let buffers = [&inputs[..], &outputs, &scratch[..scratch.len().min(1)]];
         source += &match language {
             Language::Wgsl => {
-                wgsl_entry(&inputs, &outputs, &scalars, &body, has_loops(&kernel.steps))
+                wgsl_entry(buffers, &scalars, &body, passes.iter().any(|it| has_loops(&it.steps)))
             }
-            Language::Cuda => cuda_entry(&inputs, &outputs, &scalars, &body),
+            Language::Cuda => cuda_entry(buffers, &scalars, &body),
         };
         let launch = Launch {
             entry: if language == Language::Wgsl { "main" } else { "run" }.to_owned(),
@@ -121,7 +162,8 @@ fn add_functions(source: &mut String, kernel: &Kernel, language: Language, expan
 }
 
 fn definition(function: &Function, steps: &Kernel, language: Language) -> String {
-    let (name, body) = (function.name, Statements::new(steps, language, &[], &[]).returning());
+    let (name, body) =
+        (function.name, Statements::new(steps, language, &steps.parameters, &[], &[]).returning());
     let each = function.parameters().into_iter().map(|it| match language {
         Language::Wgsl => format!("r_{it}: Real"),
         Language::Cuda => format!("Real r_{it}"),
@@ -150,12 +192,16 @@ fn has_loops(steps: &[Step]) -> bool {
     })
 }
 
-/// A tensor, and what the text calls it.
-type Named<'a> = (String, &'a TensorSpec);
+/// How many threads run a pass, as an expression.
+fn threads_of(kernel: &Kernel) -> String {
+    let length = |&size: &usize| format!("({})", kernel.parameters[size].text);
+    let tiles = kernel.tiled_axis.map(|size| format!("ceil_div({}, {TILE})", length(&size)));
+    let threads = Vec::from_iter(kernel.thread_axes.iter().map(length).chain(tiles));
+    if threads.is_empty() { "1".to_owned() } else { threads.join(" * ") }
+}
 
 fn wgsl_entry(
-    inputs: &[Named],
-    outputs: &[Named],
+    [inputs, outputs, scratch]: [&[Buffer]; 3],
     scalars: &[(String, Type)],
     body: &str,
     has_loops: bool,
@@ -165,34 +211,18 @@ fn wgsl_entry(
         text += &format!("    {name}: {},\n", Language::Wgsl.type_name(*kind));
     }
     text += "}\n\n";
-    let read = inputs.iter().map(|(name, _)| format!("var<storage, read> {name}: array<u32>"));
+    let read = inputs.iter().map(|it| format!("var<storage, read> {}: array<u32>", it.name));
     let written = outputs
         .iter()
-        .map(|(name, _)| format!("var<storage, read_write> {name}: array<atomic<u32>>"));
+        .map(|it| format!("var<storage, read_write> {}: array<atomic<u32>>", it.name));
+    let both = scratch.iter().map(|it| format!("var<storage, read_write> {}: array<u32>", it.name));
     for (at, variable) in
-        read.chain(written).chain(["var<uniform> p: Scalars".to_owned()]).enumerate()
+        read.chain(written).chain(both).chain(["var<uniform> p: Scalars".to_owned()]).enumerate()
     {
         text += &format!("@group(0) @binding({at}) {variable};\n");
     }
-    for (name, input) in inputs {
-        let (kind, element) = match input.element {
-            Element::Int32 => ("i32", format!("bitcast<i32>({name}[at])")),
-            Element::Float32 => ("Real", format!("from_bits({name}[at])")),
-            _ => ("Real", format!("load({name}[word(u32(at))], u32(at))")),
-        };
-        text += &format!("\nfn load_{name}(at: i32) -> {kind} {{ return {element}; }}\n");
-    }
-    for (name, output) in outputs {
-        let (kind, store) = match output.element {
-            Element::Int32 => ("i32", format!("atomicStore(&{name}[at], bitcast<u32>(value));")),
-            Element::Float32 => ("Real", format!("atomicStore(&{name}[at], to_bits(value));")),
-            _ => (
-                "Real",
-                include_str!("../../kernels/wgsl/store.wgsl").trim().replace("OUTPUT", name),
-            ),
-        };
-        text += &format!("\nfn store_{name}(at: i32, value: {kind}) {{\n    {store}\n}}\n");
-    }
+    text.extend(inputs.iter().chain(scratch).map(Buffer::wgsl_loader));
+    text.extend(outputs.iter().chain(scratch).map(Buffer::wgsl_storer));
     let guard = if has_loops { "    confirm_loops();\n" } else { "" };
     text + &format!(
         "\n@compute @workgroup_size({GROUP})\nfn main(@builtin(global_invocation_id) position: vec3<u32>) {{\n    \
@@ -201,18 +231,12 @@ fn wgsl_entry(
 }
 
 fn cuda_entry(
-    inputs: &[Named],
-    outputs: &[Named],
+    [inputs, outputs, scratch]: [&[Buffer]; 3],
     scalars: &[(String, Type)],
     body: &str,
 ) -> String {
-    let pointer = |(name, tensor): &Named| match tensor.element {
-        Element::Int32 => format!("int* {name}"),
-        Element::Float32 => format!("float* {name}"),
-        _ => format!("Element* {name}"),
-    };
-    let tensors =
-        inputs.iter().map(|it| format!("const {}", pointer(it))).chain(outputs.iter().map(pointer));
+    let read = inputs.iter().map(|it| format!("const {}", it.cuda_pointer()));
+    let tensors = read.chain(outputs.iter().chain(scratch).map(Buffer::cuda_pointer));
     let scalars = scalars.iter().map(|(name, kind)| {
         format!("{} {name}", if *kind == Type::Real { "float" } else { "int" })
     });

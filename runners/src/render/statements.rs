@@ -1,9 +1,11 @@
 //! A kernel's steps, as statements of WGSL or CUDA.
 
-use congruence_numerics::ir::{Element, Id, Kernel, Node, Operation, Reduction, Step, Type};
+use congruence_numerics::ir::{
+    Id, Kernel, Node, Operation, Parameter, Reduction, Step, Type, dtype_code,
+};
 
 use super::Language::{self, Cuda, Wgsl};
-use super::Named;
+use super::tensors::Buffer;
 
 /// How many positions of an axis one thread keeps variables for.
 pub(super) const TILE: usize = 16;
@@ -11,15 +13,17 @@ pub(super) const TILE: usize = 16;
 pub(super) struct Statements<'a> {
     kernel: &'a Kernel,
     language: Language,
-    inputs: &'a [Named<'a>],
-    outputs: &'a [Named<'a>],
+    /// Those of every pass.
+    parameters: &'a [Parameter],
+    inputs: &'a [Buffer],
+    outputs: &'a [Buffer],
     text: String,
     depth: usize,
 }
 
 /// Every name from a formula gets a prefix, so that none is a keyword or hides one of the prelude's.
-pub(super) fn parameter_name(kernel: &Kernel, at: usize) -> String {
-    let parameter = &kernel.parameters[at];
+pub(super) fn parameter_name(all: &[Parameter], parameter: &Parameter) -> String {
+    let at = all.iter().take_while(|it| *it != parameter).count();
     let prefix = if parameter.kind == Type::Real { "r" } else { "n" };
     match parameter.text.chars().all(is_letter) {
         true => format!("{prefix}_{}", parameter.text),
@@ -35,13 +39,16 @@ impl<'a> Statements<'a> {
     pub(super) fn new(
         kernel: &'a Kernel,
         language: Language,
-        inputs: &'a [Named],
-        outputs: &'a [Named],
+        parameters: &'a [Parameter],
+        inputs: &'a [Buffer],
+        outputs: &'a [Buffer],
     ) -> Self {
-        Self { kernel, language, inputs, outputs, text: String::new(), depth: 0 }
+        Self { kernel, language, parameters, inputs, outputs, text: String::new(), depth: 0 }
     }
 
-    pub(super) fn body(mut self) -> String {
+    /// The steps, within so many more braces than a function's.
+    pub(super) fn body(mut self, depth: usize) -> String {
+        self.depth = depth;
         self.block(&self.kernel.steps);
         self.text
     }
@@ -49,7 +56,7 @@ impl<'a> Statements<'a> {
     /// The body of a function, whose result is its last value.
     pub(super) fn returning(self) -> String {
         let result = self.value(self.kernel.values.len() - 1);
-        format!("{}    return {result};\n", self.body())
+        format!("{}    return {result};\n", self.body(0))
     }
 
     fn line(&mut self, line: &str) {
@@ -123,16 +130,7 @@ impl<'a> Statements<'a> {
                 format!("{} = {};", self.variable(variable, place), self.value(value))
             }
             Step::Store { output, offset, value } => {
-                let ((name, tensor), offset, value) =
-                    (&self.outputs[output], self.value(offset), self.value(value));
-                match (self.language, tensor.element) {
-                    (Wgsl, _) => format!("store_{name}({offset}, {value});"),
-                    (Cuda, Element::Int32) => format!("{name}[{offset}] = {value};"),
-                    (Cuda, Element::Float32) => {
-                        format!("{name}[{offset}] = __uint_as_float(to_bits({value}));")
-                    }
-                    (Cuda, _) => format!("store({name}, {offset}, {value});"),
-                }
+                self.outputs[output].store(self.language, &self.value(offset), &self.value(value))
             }
         };
         self.line(&line);
@@ -170,11 +168,14 @@ impl<'a> Statements<'a> {
             Operation::Whole(value) if kind == Type::Bool => (value != 0).to_string(),
             Operation::Whole(value) if value < 0 => format!("({value})"),
             Operation::Whole(value) => value.to_string(),
-            Operation::Parameter(at) => match (self.language, self.outputs, kind) {
-                (Wgsl, [_, ..], _) => format!("p.{}", parameter_name(self.kernel, at)),
-                (Cuda, [_, ..], Type::Real) => format!("real({})", parameter_name(self.kernel, at)),
-                _ => parameter_name(self.kernel, at),
-            },
+            Operation::Parameter(at) => {
+                let name = parameter_name(self.parameters, &self.kernel.parameters[at]);
+                match (self.language, self.outputs, kind) {
+                    (Wgsl, [_, ..], _) => format!("p.{name}"),
+                    (Cuda, [_, ..], Type::Real) => format!("real({name})"),
+                    _ => name,
+                }
+            }
             Operation::Thread => "id".to_owned(),
             Operation::Tile => TILE.to_string(),
             _ => return None,
@@ -189,6 +190,15 @@ impl<'a> Statements<'a> {
         }
     }
 
+    /// How far to shift. C leaves a shift past 31 undefined, and WGSL takes only an unsigned one.
+    fn places(&self, id: Id) -> String {
+        match (self.kernel.values[id].operation, self.language) {
+            (Operation::Whole(0..32), _) => self.value(id),
+            (_, Wgsl) => format!("u32({} & 31)", self.value(id)),
+            (_, Cuda) => format!("({} & 31)", self.value(id)),
+        }
+    }
+
     fn select(&self, condition: &str, a: &str, b: &str) -> String {
         match self.language {
             Wgsl => format!("select({b}, {a}, {condition})"),
@@ -197,16 +207,13 @@ impl<'a> Statements<'a> {
     }
 
     fn load(&self, input: usize, offset: &str, guard: Option<&str>) -> String {
-        let (name, tensor) = &self.inputs[input];
-        let element = match (self.language, tensor.element, guard) {
+        let tensor = &self.inputs[input];
+        let element = match (self.language, guard) {
             // WGSL evaluates both sides of a select.
-            (Wgsl, _, Some(guard)) => format!("load_{name}(select(0, {offset}, {guard}))"),
-            (Wgsl, ..) => format!("load_{name}({offset})"),
-            (Cuda, Element::Int32, _) => format!("{name}[{offset}]"),
-            (Cuda, Element::Float32, _) => format!("real({name}[{offset}])"),
-            (Cuda, ..) => format!("load({name}, {offset})"),
+            (Wgsl, Some(guard)) => tensor.load(Wgsl, &format!("select(0, {offset}, {guard})")),
+            _ => tensor.load(self.language, offset),
         };
-        let zero = if tensor.element == Element::Int32 { "0" } else { "real(0.0f)" };
+        let zero = if tensor.element.is_whole() { "0" } else { "real(0.0f)" };
         guard.map_or(element.clone(), |guard| self.select(guard, &element, zero))
     }
 
@@ -216,6 +223,7 @@ impl<'a> Statements<'a> {
         let [a, b, c] = [0, 1, 2].map(|at| values.get(at).map_or("", String::as_str));
         let kind = operands.first().map_or(Type::Whole, |&first| self.kernel.values[first].kind);
         let is_infinite = |&id: &Id| matches!(self.kernel.values[id].operation, Real(bits) if f64::from_bits(bits).is_infinite());
+        let is_real_literal = |&id: &Id| matches!(self.kernel.values[id].operation, Real(_));
         let binary = |function, operator| self.binary(kind, function, operator, a, b);
         match *operation {
             Load(input) => self.load(input, a, values.get(1).map(String::as_str)),
@@ -241,12 +249,23 @@ impl<'a> Statements<'a> {
             And | BitAnd => format!("{a} & {b}"),
             Or => format!("{a} | {b}"),
             Not => format!("!{a}"),
+            Select if self.language == Wgsl && operands[1..].iter().all(is_real_literal) => {
+                format!("f_choose({a}, {b}, {c})")
+            }
             Select => self.select(a, b, c),
             ToReal | Count => format!("from_whole({a})"),
             Bits => format!("bits_of({a})"),
             FromBits => format!("with_bits({a})"),
-            ShiftLeft => format!("{a} << {b}"),
-            ShiftRight => format!("{a} >> {b}"),
+            ShiftLeft => format!("{a} << {}", self.places(operands[1])),
+            ShiftRight => format!("{a} >> {}", self.places(operands[1])),
+            Decode(dtype) if self.language == Wgsl => {
+                format!("decoded({}, u32({a}))", dtype_code(dtype))
+            }
+            Decode(dtype) => format!("decoded({}, {a})", dtype_code(dtype)),
+            Encode(dtype) if self.language == Wgsl => {
+                format!("bitcast<i32>(encoded({}, {a}))", dtype_code(dtype))
+            }
+            Encode(dtype) => format!("encoded({}, {a})", dtype_code(dtype)),
             ExpTable => format!("real(EXP_TABLE[{a}])"),
             Real(_) | Whole(_) | Parameter(_) | Thread | Tile | Position(_) | Reduce(_) => {
                 unreachable!("{operation:?} has no expression")

@@ -10,12 +10,28 @@ use tempfile::TempDir;
 
 use crate::{Cleanup, MemoryLimit};
 
+macro_rules! modules {
+    ($($folder:literal: $($name:literal)+;)+) => {
+        &[$($(($name, include_str!(concat!($folder, $name))),)+)+]
+    };
+}
+
 /// The modules that every such worker can import.
-const MODULES: [(&str, &str); 3] = [
-    ("congruence/__init__.py", include_str!("../../../python/congruence/__init__.py")),
-    ("congruence/_worker.py", include_str!("../../../python/congruence/_worker.py")),
-    ("congruence_stock.py", include_str!("../../python/congruence_stock.py")),
-];
+const MODULES: &[(&str, &str)] = modules! {
+    "../../../python/": "congruence/__init__.py" "congruence/_worker.py";
+    "../../python/":
+        "congruence_stock/__init__.py"
+        "congruence_stock/attention.py"
+        "congruence_stock/backward.py"
+        "congruence_stock/common.py"
+        "congruence_stock/elementwise.py"
+        "congruence_stock/ggml.py"
+        "congruence_stock/images.py"
+        "congruence_stock/layout.py"
+        "congruence_stock/products.py"
+        "congruence_stock/quantised.py"
+        "congruence_stock/rows.py";
+};
 
 /// How to start one worker.
 #[derive(Debug, Clone)]
@@ -67,7 +83,9 @@ impl Invocation {
         let Some(folder) = &self.folder else { return Ok((command, None)) };
         let modules = TempDir::with_prefix("congruence-")?;
         let cleanup = Cleanup::of_path(modules.path())?;
-        std::fs::create_dir(modules.path().join("congruence"))?;
+        for package in ["congruence", "congruence_stock"] {
+            std::fs::create_dir(modules.path().join(package))?;
+        }
         for (name, text) in MODULES {
             std::fs::write(modules.path().join(name), text)?;
         }

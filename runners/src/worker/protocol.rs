@@ -40,6 +40,10 @@ pub(super) struct Request {
     pub program: Program,
     pub op: String,
     pub attributes: Attributes,
+    /// The op's attributes that the case leaves alone and that earlier cases never had, and `return_NAME` for
+    /// each optional output.
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    pub defaults: Attributes,
     pub sizes: BTreeMap<String, usize>,
     pub inputs: Vec<Described>,
     pub output: Described,
@@ -65,17 +69,32 @@ impl Request {
             name: name.to_owned(),
             dtype,
             shape: shape.to_vec(),
+            view: call.view(name).map(|it| Placed {
+                offset: it.offset,
+                strides: it.strides.clone(),
+                storage: it.storage.len(),
+            }),
         };
-        let inputs = call.given_to_kernels().map(|(name, x)| (name, x.dtype(), x.shape()));
+        let inputs = call
+            .given_to_kernels()
+            .zip(call.inputs())
+            .map(|((name, x), (_, dense))| (name, x.dtype(), dense.shape()));
+        let (attributes, mut defaults) = (call.stated_attributes(), call.attributes().clone());
+        defaults.retain(|name, _| !attributes.contains_key(name));
+        let specs = call.op().signature().outputs;
+        for name in specs.iter().filter(|it| it.optional).map(|it| it.name) {
+            defaults.insert(format!("return_{name}"), call.outputs().any(|it| it.0 == name).into());
+        }
         let mut outputs = Vec::from_iter(call.outputs().map(described));
         let (mut output, is_built_in) = (outputs.remove(0), !matches!(program, Program::Command));
-        if outputs.is_empty() {
+        if specs.len() == 1 {
             output.name = "out".to_owned();
         }
         Self {
             program: program.clone(),
             op: call.op().as_str().to_owned(),
-            attributes: call.attributes().clone(),
+            attributes,
+            defaults,
             sizes: call.sizes().iter().map(|&(name, size)| (name.to_owned(), size)).collect(),
             inputs: inputs.map(described).collect(),
             output,
@@ -126,11 +145,24 @@ pub(super) struct Described {
     pub name: String,
     pub dtype: Dtype,
     pub shape: Vec<usize>,
+    /// Where the elements of an input lie, unless they are contiguous.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<Placed>,
+}
+
+/// All three count elements. The bytes that follow are those of the whole storage.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Placed {
+    pub offset: usize,
+    pub strides: Vec<usize>,
+    pub storage: usize,
 }
 
 impl Described {
     pub(super) fn read(&self, channel: &mut impl Read) -> io::Result<Tensor> {
-        let mut tensor = Tensor::filled(self.dtype, &self.shape, 0).map_err(invalid)?;
+        let shape =
+            self.view.as_ref().map_or(&self.shape[..], |it| std::slice::from_ref(&it.storage));
+        let mut tensor = Tensor::filled(self.dtype, shape, 0).map_err(invalid)?;
         channel.read_exact(tensor.bytes_mut())?;
         Ok(tensor)
     }

@@ -1,17 +1,18 @@
 //! The inside of a built-in worker.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
 
-use congruence_numerics::{Call, Op, Tensor};
+use congruence_numerics::{Call, Op, Tensor, View};
 use congruence_schema::{Backend, Unavailable};
 
 use super::Choice;
-use super::protocol::{self, Hello, Reply, Request};
+use super::protocol::{self, Hello, Placed, Reply, Request};
 use crate::backend::{Found, Run, Runner};
-use crate::memory::{Buffer, Memory};
+use crate::memory::Memory;
 use crate::stopwatch::Stopwatch;
 use crate::{cpu, cuda, metal, webgpu};
 
@@ -67,7 +68,7 @@ fn answer(
     let mut watch = Stopwatch::start(request.timed);
     let run =
         Run { program: &request.program, call: &call, memory: &mut memory, watch: &mut watch };
-    let ran = match runner.run(run) {
+    let ran = match run.on(runner) {
         Ok(ran) => ran,
         Err(why) => {
             return protocol::send(socket, &Reply { error: Some(why), ..Reply::default() }, []);
@@ -86,7 +87,7 @@ fn answer(
         spent: Some(watch.spent),
         ..Reply::default()
     };
-    protocol::send(socket, &reply, memory.outputs().iter().map(Buffer::tensor))
+    protocol::send(socket, &reply, memory.outputs().into_iter().map(|it| it.tensor()))
 }
 
 /// Opens the chosen adapter, if one is chosen, and says in `hello` what there is.
@@ -118,14 +119,29 @@ fn read_job(socket: &mut UnixStream) -> io::Result<(Request, Vec<Tensor>)> {
 }
 
 fn call_of(request: &Request, tensors: Vec<Tensor>) -> io::Result<Call> {
-    let Request { op, attributes, sizes, inputs, dtype, declarations, .. } = request;
+    let Request { op, attributes, defaults, sizes, inputs, dtype, declarations, .. } = request;
     let op = match declarations.is_empty() {
         true => op.parse().map_err(protocol::invalid)?,
         false => Op::declared(declarations).map_err(protocol::invalid)?,
     };
-    let inputs = inputs.iter().map(|input| input.name.clone()).zip(tensors).collect();
-    let call = Call::with_sizes(op, inputs, attributes, &Vec::from_iter(sizes.clone()));
-    call.and_then(|call| call.stored_as(*dtype)).map_err(protocol::invalid)
+    let (mut dense, mut views) = (BTreeMap::new(), BTreeMap::new());
+    for (input, mut tensor) in inputs.iter().zip(tensors) {
+        if let Some(Placed { offset, strides, .. }) = input.view.clone() {
+            let view = View { offset, strides, storage: tensor };
+            tensor = view
+                .gathered(&input.shape)
+                .ok_or(protocol::invalid("a view leaves its storage"))?;
+            views.insert(input.name.clone(), view);
+        }
+        dense.insert(input.name.clone(), tensor);
+    }
+    let mut all = attributes.clone();
+    all.extend(defaults.clone().into_iter().filter(|(name, _)| !name.starts_with("return_")));
+    let call = Call::with_sizes(op, dense, &all, &Vec::from_iter(sizes.clone()));
+    let call = request.more_outputs.iter().fold(call, |call, it| call?.for_output(&it.name));
+    call.and_then(|call| call.stored_as(*dtype))
+        .map(|call| call.with_views(views))
+        .map_err(protocol::invalid)
 }
 
 /// A backend's adapters, best first. There is at least one.

@@ -166,5 +166,6 @@ vocabulary! {
         Wide = "wide": "Magnitudes over many orders, with outliers.",
         Special = "special": "The dtype's signed zeros, subnormals, greatest values, infinities, NaNs and ties.",
         Cancelling = "cancelling": "Terms that nearly cancel, and arguments at which a textbook formula does.",
+        Strided = "strided": "Transposed, sliced, offset and broadcast inputs, for a kernel that takes strides.",
     }
 }

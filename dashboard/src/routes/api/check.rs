@@ -112,12 +112,7 @@ impl Comparison {
         };
         let inputs = self.inputs.iter().map(|(name, it)| Ok((name.clone(), it.tensor(name)?)));
         let inputs: BTreeMap<String, Tensor> = inputs.collect::<Result<_, String>>()?;
-        // Broadcasting makes the operands as large as their result.
-        if let Op::Add | Op::Mul | Op::Div = op {
-            let length =
-                |back| inputs.values().filter_map(|x| x.shape().iter().nth_back(back)).max();
-            bounded("the result", &Vec::from_iter((0..).map_while(length).copied()))?;
-        }
+        bounded("the result", &op.broadcast_extent(&inputs))?;
         let call = Call::of_stored(op, inputs, &self.attributes).map_err(|it| it.to_string())?;
         bounded("the result", call.output_shape())?;
         match call.work() {

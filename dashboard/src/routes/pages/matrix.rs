@@ -20,7 +20,7 @@ use crate::view::components::shell::Page;
 use crate::view::components::table::{aside, counted};
 
 /// The most rows of the matrix. A status file may name any number of kernels.
-const ROWS: usize = 200;
+const ROWS: usize = 400;
 
 pub(crate) async fn page(state: State, Query(query): Parameters) -> Answer {
     let live = state.live().await?;

@@ -68,6 +68,7 @@ fn drawn(query: &Pairs, live: &LiveSnapshot) -> Answer {
     let selection = Selection::parse(query, live.cells())?;
     let cells = selection.among(live.cells(), live);
     let mut grid = Grid::of(&cells, live);
+    grid.roll_up(ROWS, live);
     // Pages of even length, so that the last is not left with a row or two.
     let pages = grid.len().div_ceil(ROWS).max(1);
     let window = Window::new(grid.len(), grid.len().div_ceil(pages).max(1), selection.page);

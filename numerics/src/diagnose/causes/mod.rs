@@ -9,6 +9,7 @@ mod index_error;
 pub(super) mod layout;
 pub(super) mod nan;
 pub(super) mod nondeterminism;
+pub(super) mod other_call;
 pub(super) mod overflow;
 pub(super) mod reduced_precision;
 pub(super) mod reduction_order;

@@ -98,8 +98,8 @@ impl Narrowing {
 
 /// Whether an op runs on tensor cores, the only place where TF32 exists.
 fn has_matrix_unit(op: Op) -> bool {
-    let is_product = matches!(op, Op::Matmul | Op::Vecmat | Op::FusedMatmulBiasRelu);
-    is_product || matches!(op, Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d | Op::Attention)
+    let name = op.as_str();
+    ["matmul", "vecmat", "conv", "attention"].iter().any(|part| name.contains(part))
 }
 
 /// What is held in a narrow format while the rest is not.

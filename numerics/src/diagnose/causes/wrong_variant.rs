@@ -9,7 +9,7 @@ use crate::Op;
 use crate::diagnose::{Account, Finding, Mismatch};
 use crate::tensor::strides;
 
-const REMEDY: &str = "Change the kernel to the op's definition, or check it as the op and attributes that it computes.";
+pub(super) const REMEDY: &str = "Change the kernel to the op's definition, or check it as the op and attributes that it computes.";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(in crate::diagnose) enum Variant {
@@ -116,6 +116,7 @@ impl Variant {
         use Variant::*;
         match self {
             DropsNan | DropsNanUpward => NanDropped,
+            Listed(_, does) => listed(does).0,
             MaskedRowIsNan => NanIntroduced,
             ShortScores(_) => Tail,
             BiasByRow | AlignedCorners | RoundedIndex | IdsOff(_) | PositionOff(_) => IndexError,
@@ -143,7 +144,7 @@ impl Variant {
             Constant(right, value) => {
                 &format!("has {:?} in place of the constant {:?}", value as f32, right as f32)
             }
-            Listed(_, does) => does,
+            Listed(_, does) => listed(does).1,
             QuickGelu => "computes x · sigmoid(1.702 x)",
             HardSigmoid => "computes the hard sigmoid, relu6(x + 3) / 6",
             HardSwish => "computes the hard swish, x · relu6(x + 3) / 6",
@@ -188,6 +189,12 @@ impl Variant {
         };
         does.to_owned()
     }
+}
+
+/// The cause and the words of one of an op's own look-alikes, which may begin like `tail: `.
+pub(super) fn listed(does: &str) -> (CauseName, &str) {
+    let named = does.split_once(": ").and_then(|(cause, does)| Some((cause.parse().ok()?, does)));
+    named.unwrap_or((WrongVariant, does))
 }
 
 /// A softmax along the wrong axis.

@@ -86,6 +86,7 @@ impl<'a> Machine<'a> {
         if let (Some((_, b)), Some(n), Some(k)) =
             (self.loaded.get(1), self.call.find_number("n"), self.call.find_number("k"))
             && self.call.op().declarations().is_empty()
+            && b.len() >= n * k
         {
             self.columns = (0..n * k).map(|at| b[at % k * n + at / k]).collect();
         }

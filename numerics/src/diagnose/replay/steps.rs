@@ -120,7 +120,7 @@ pub(super) fn recipes(op: Op, sums: bool, format: Format) -> Vec<Recipe> {
         Op::Rope => vec![only(&[Main], "the sines, the cosines and both products")],
         Op::Scale | Op::LeakyRelu => vec![only(&[Factors], "its factor")],
         Op::ReduceMean => vec![only(&[Main], "the sum before it divides")],
-        Op::Matmul | Op::FusedMatmulBiasRelu | Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d => {
+        _ if matches!(op, Op::Matmul | Op::FusedMatmulBiasRelu) || op.domain() == "convolution" => {
             vec![only(&[Main], "the product before its bias")]
         }
         Op::Silu => vec![only(&[Main], "the sigmoid"), every_step(None)],

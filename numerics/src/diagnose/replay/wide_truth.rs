@@ -9,6 +9,9 @@ use crate::{Call, Format, Op, Truth};
 /// The correctly rounded value of each element, and its allowance in f64 arithmetic. Only ops with
 /// no math function have one: a single IEEE operation is its own truth, and a sum is kept exact.
 pub(crate) fn f64_truth(call: &Call, single_attributes: bool) -> Option<Vec<Truth>> {
+    if let Some(moved) = call.along_last() {
+        return f64_truth(&moved, single_attributes).map(|truths| call.moved_back(&truths));
+    }
     let (model, traits) = models::specialised(call)?;
     if traits.functions || (traits.sums && !traits.only_sums()) || traits.unit > 1 {
         return None;

@@ -3,7 +3,7 @@
 use congruence_schema::Dtype;
 
 use super::opcodes::Node;
-use crate::files::{Element, Refusal, Result, quoted};
+use crate::files::{Coding, Element, Refusal, Result, quoted};
 
 pub(super) const PLAIN_DICT: &str =
     "save only tensors, in dicts with string keys or in lists; for a model, its state_dict()";
@@ -106,6 +106,16 @@ fn storage(kind: &str) -> Option<Element> {
 fn dtype(name: &str) -> Option<Element> {
     if let Some(&dtype) = Dtype::ALL.iter().find(|dtype| dtype.as_str() == name) {
         return Some(Element::Stated(dtype));
+    }
+    let coding = match name {
+        "float8_e8m0fnu" => Some(Coding::E8m0),
+        "float8_e4m3fnuz" => Some(Coding::E4m3Fnuz),
+        "float8_e5m2fnuz" => Some(Coding::E5m2Fnuz),
+        "float4_e2m1fn_x2" => Some(Coding::E2m1),
+        _ => None,
+    };
+    if let Some(coding) = coding {
+        return Some(Element::Coded(coding));
     }
     let what = match &name[..name.find(|character: char| character.is_ascii_digit())?] {
         "complex" => "complex numbers",

@@ -141,3 +141,30 @@ pub const ERF: [f32; 7] = [
 
 /// Past this, erfc rounds to zero.
 pub const ERFC_LIMIT: f32 = 10.5;
+
+/// (atan(t) − t) / t³ as a series in t², for |t| up to tan(π/8).
+pub const ATAN: [f32; 8] = [
+    -1.0 / 3.0,
+    1.0 / 5.0,
+    -1.0 / 7.0,
+    1.0 / 9.0,
+    -1.0 / 11.0,
+    1.0 / 13.0,
+    -1.0 / 15.0,
+    1.0 / 17.0,
+];
+
+/// The tangent of a sixteenth of a turn, √2 − 1.
+pub const TAN_OF_ONE_SIXTEENTH: f32 = 0.414_213_57;
+
+/// The tangent of three sixteenths of a turn, √2 + 1.
+pub const TAN_OF_THREE_SIXTEENTHS: f32 = 2.414_213_7;
+
+/// π/4, rounded.
+pub const EIGHTH_TURN_HIGH: f32 = std::f32::consts::FRAC_PI_4;
+
+/// What that lacks.
+pub const EIGHTH_TURN_LOW: f32 = (std::f64::consts::FRAC_PI_4 - EIGHTH_TURN_HIGH as f64) as f32;
+
+/// Every f32 of at least this size is a whole number.
+pub const WHOLE_FROM: f32 = 8_388_608.0;

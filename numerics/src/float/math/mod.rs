@@ -50,6 +50,30 @@ pub fn log1p(x: f32) -> f32 {
     if u == 1.0 || u == f32::INFINITY { x } else { log(u) * (x / (u - 1.0)) }
 }
 
+/// The arctangent. It is a series around the nearest eighth of a turn.
+#[inline(always)]
+pub fn atan(x: f32) -> f32 {
+    let (t, eighths) = match x.abs() {
+        far if far > TAN_OF_THREE_SIXTEENTHS => (-1.0 / far, 2.0),
+        middle if middle > TAN_OF_ONE_SIXTEENTH => ((middle - 1.0) / (middle + 1.0), 1.0),
+        near => (near, 0.0),
+    };
+    let rest = t * (t * t * polynomial(t * t, ATAN)) + eighths * EIGHTH_TURN_LOW;
+    (eighths * EIGHTH_TURN_HIGH + (t + rest)).copysign(x)
+}
+
+/// `x` to any power, with the special cases of C's `pow`.
+#[inline(always)]
+pub fn pow(x: f32, y: f32) -> f32 {
+    let size = if y == 1.0 { x.abs() } else { exp(y * log(x.abs())) };
+    match y.floor() == y {
+        _ if y == 0.0 || x == 1.0 || (x == -1.0 && y.is_infinite()) => 1.0,
+        false if x < 0.0 && x.is_finite() => f32::NAN,
+        true if (y % 2.0).abs() == 1.0 => size.copysign(x),
+        _ => size,
+    }
+}
+
 /// The error function.
 #[inline(always)]
 pub fn erf(x: f32) -> f32 {

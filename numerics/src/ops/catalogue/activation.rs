@@ -1,15 +1,27 @@
 //! exp and the activation functions.
 
-use congruence_schema::Suite::{Ragged, Special};
+use congruence_schema::Suite::{self, Ragged, Special};
 
-use super::elementwise::{UNARY, each_truth, nightly, nightly_with, one_rounding, quick};
-use super::{Definition, Rounds};
-use crate::draw::{Fill, Template, with_each};
-use crate::float::{Rules, activations, simd, wide};
+use super::elementwise::{
+    LIGHT, UNARY, each_truth, light_nightly, light_quick, nightly, nightly_with, one_rounding,
+    quick,
+};
+use super::{AXIS, Definition, Rounds, rows};
+use crate::draw::{Fill, Template, few_nightly, few_quick, with_each};
+use crate::float::{ROUNDOFF, Rules, activations, simd, wide};
 use crate::tensor::places::spread;
 use crate::{Attribute, Call, Kind, Truth};
 
 const ACTIVATION: Definition = Definition { domain: "activation", ..UNARY };
+
+const LIGHT_ACTIVATION: Definition = Definition { domain: "activation", ..LIGHT };
+
+const GATED: Definition = Definition {
+    inputs: &["gate[n...]", "up[n...]"],
+    quick: || light_quick(&["gate", "up"]),
+    nightly: || light_nightly(&["gate", "up"]),
+    ..ACTIVATION
+};
 
 pub(super) const OPS: &[Definition] = &[
     Definition {
@@ -178,7 +190,89 @@ pub(super) const OPS: &[Definition] = &[
         nightly: || nightly(&["gate", "up"]),
         ..ACTIVATION
     },
+    Definition {
+        name: "geglu",
+        meaning: "gelu(gate) · up, element by element.",
+        attributes: &[Attribute::choice("approximate", &["none", "tanh"])],
+        formula: "where(approximate == 1, gelu_tanh(gate), gelu_erf(gate)) * up",
+        look_alikes: &[
+            ("swaps gate and up", "where(approximate == 1, gelu_tanh(up), gelu_erf(up)) * gate"),
+            ("gates with silu", "silu(gate) * up"),
+        ],
+        quick: || with_each(light_quick(&["gate", "up"]), "approximate", &["none", "tanh"]),
+        ..GATED
+    },
+    Definition {
+        name: "reglu",
+        meaning: "relu(gate) · up, element by element.",
+        formula: "relu(gate) * up",
+        look_alikes: &[("swaps gate and up", "relu(up) * gate")],
+        ..GATED
+    },
+    Definition {
+        name: "glu",
+        meaning: "The first half of x along an axis, times the sigmoid of the second half.",
+        inputs: &["x[rows..., cols]"],
+        outputs: &["out[rows..., half]"],
+        attributes: &[AXIS],
+        quiet: &["axis"],
+        sizes: &[("half", "cols / 2")],
+        requires: &[("cols % 2 == 0", "the axis must have an even length, not {cols}")],
+        formula: "x[@rows, @half] * sigmoid(x[@rows, half + @half])",
+        look_alikes: &[
+            ("swaps the halves", "x[@rows, half + @half] * sigmoid(x[@rows, @half])"),
+            (
+                "takes the halves as interleaved",
+                "x[@rows, 2 * @half] * sigmoid(x[@rows, 2 * @half + 1])",
+            ),
+        ],
+        quick: || [few_quick(halves), vec![rows::along_middle(Ragged, [5, 14, 33], 0.0)]].concat(),
+        nightly: || few_nightly(halves),
+        ..ACTIVATION
+    },
+    Definition {
+        name: "hardsigmoid",
+        meaning: "x / 6 + 1/2, kept between 0 and 1.",
+        formula: "clip(x + 3, 0.0, 6.0) / 6",
+        look_alikes: &[(
+            "has a slope of 0.2, as ONNX's default does",
+            "clip(0.2 * x + 0.5, 0.0, 1.0)",
+        )],
+        truth: Some(|call, rules| with_cancellation(call, rules, |_| 1.0)),
+        ..LIGHT_ACTIVATION
+    },
+    Definition {
+        name: "hardswish",
+        meaning: "x · hardsigmoid(x).",
+        formula: "x * (clip(x + 3, 0.0, 6.0) / 6)",
+        truth: Some(|call, rules| with_cancellation(call, rules, f64::abs)),
+        ..LIGHT_ACTIVATION
+    },
+    Definition {
+        name: "log_sigmoid",
+        meaning: "log(sigmoid(x)).",
+        formula: "-softplus(-x)",
+        ..LIGHT_ACTIVATION
+    },
+    Definition {
+        name: "softsign",
+        meaning: "x / (1 + |x|).",
+        formula: "x / (1 + abs(x))",
+        ..LIGHT_ACTIVATION
+    },
 ];
+
+fn halves(suite: Suite, rows: usize, half: usize) -> Template {
+    rows::plain(suite, rows, 2 * half)
+}
+
+/// Kernels also compute x / 6 + 1/2, which cancels near −3. That costs two roundings at the size of a half,
+/// times whatever multiplies it.
+fn with_cancellation(call: &Call, rules: Rules, factor: fn(f64) -> f64) -> Vec<Truth> {
+    let extra = |x: f64| if x.abs() <= 3.0 { rules.step().max(ROUNDOFF) * factor(x) } else { 0.0 };
+    let truths = call.carried(rules).into_iter().zip(call.floats("x"));
+    truths.map(|(truth, &x)| truth.or_formula(truth.widened(extra(x.into())))).collect()
+}
 
 fn exp_truth(call: &Call, rules: Rules) -> Vec<Truth> {
     let truth = |x: Truth, value: f64| Truth::within_ulps(value, rules.exp_ulps(x.value));

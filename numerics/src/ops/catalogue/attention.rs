@@ -1,317 +1,188 @@
 //! Scaled dot-product attention. Each query gives one row of the output.
 
-mod noise;
-
-use congruence_schema::Suite::{self, Normal, Ragged, Sparse, Special};
-use rayon::prelude::*;
-
-use super::{Definition, Inputs, Measure, Rounds, rows, softmax};
-use crate::draw::{Fill, Lines, MASKED, Template, VALUE_SUITES, edge_pairs, special};
-use crate::float::{ROUNDOFF, Rules, UNDERFLOW, WideSum, any_order_agrees, growth, in_order};
-use crate::ir::each;
-use crate::ops::geometry::Sizes;
-use crate::ops::row::Row;
-use crate::tensor::{index_of, position_of};
-use crate::{Attribute, Call, Kind, Truth};
-
-pub(super) const OPS: &[Definition] = &[Definition {
-    name: "attention",
-    meaning: "softmax(q · kᵀ · scale + mask) · v over the last two axes. With causal, query i sees keys 0 to i. A query that sees no key gives zeros.",
-    domain: "attention",
-    inputs: &[
-        "q[heads..., seq_q, dim]",
-        "k[heads..., seq_k, dim]",
-        "v[heads..., seq_k, dim_v]",
-        "mask?[mask_len...]",
-    ],
-    outputs: &["out[heads..., seq_q, dim_v]"],
-    attributes: &[
-        Attribute { name: "causal", kind: Kind::Switch { default: false } },
-        Attribute { name: "scale", kind: Kind::InverseRoot("dim") },
-    ],
-    // The streaming form, which a kernel can follow without room for a row of scores.
-    formula: "var peak = -inf
-            var total = 0.0
+/// The streaming form, which a kernel can follow without room for a row of scores. It is given the axis of
+/// the keys, which of them are seen, the product with one, what is added to its score, its value, and the sink.
+macro_rules! streamed {
+    ($keys:literal, $is_seen:literal, $product:literal, $bias:literal, $value:literal, $peak:literal, $total:literal) => {
+        concat!(
+            "var peak = ",
+            $peak,
+            "
+            var total = ",
+            $total,
+            "
             var sums[dim_v] = 0.0
-            mask_row = (@heads // mask_heads * mask_rows + @seq_q % mask_rows) % (mask_len // mask_cols)
-            for seq_k {
-                if not causal or @seq_k <= @seq_q {
-                    score = sum(q * k, dim) * scale + mask[mask_row * mask_cols + @seq_k % mask_cols]
+            for ",
+            $keys,
+            " {
+                if ",
+            $is_seen,
+            " {
+                    var capped = ",
+            $product,
+            " * scale
+                    if softcap > 0 { capped = softcap * tanh(capped / softcap) }
+                    score = capped",
+            $bias,
+            "
                     next = max(peak, score)
                     # Until a key is unmasked, subtracting the peak would give inf - inf.
                     shift = where(next == -inf, 0, next)
                     rescale = exp(peak - shift)
                     weight = exp(score - shift)
                     total = total * rescale + weight
-                    sums = sums * rescale + weight * v
+                    sums = sums * rescale + weight * ",
+            $value,
+            "
                     peak = next
                 }
             }
-            where(peak == -inf, sums, sums / total)",
-    prepare: expand_mask,
-    measure: Some(Measure { names: &["mask_cols", "mask_rows", "mask_heads"], values: mask_sizes }),
+            out = where(peak == -inf, sums, sums / total)\n"
+        )
+    };
+}
+
+/// Lines that give the query's `shared` head of k and v, its `position` among the keys, and a `mask_row`.
+macro_rules! placed {
+    () => {
+        "shared = @heads // (heads // kv_heads)
+        position = @seq_q + where(causal == 2, seq_k - seq_q, 0)
+        mask_row = (@heads // mask_heads * mask_rows + @seq_q % mask_rows) % (mask_len // mask_cols)
+        masked = mask[mask_row * mask_cols + @seq_k % mask_cols]
+        is_seen = ((causal == 0 and window == 0) or @seq_k <= position) and (window == 0 or position - @seq_k < window)\n"
+    };
+}
+
+pub(super) mod backward;
+mod mask;
+mod noise;
+pub(super) mod packed;
+mod query;
+
+use congruence_schema::Suite::{self, Normal, Ragged, Sparse, Special};
+
+pub(crate) use self::query::visible;
+use self::query::{Query, each_query};
+use super::{Definition, Inputs, Measure, Rounds};
+use crate::draw::{Fill, Lines, MASKED, Template, VALUE_SUITES, edge_pairs};
+use crate::ops::row::Row;
+use crate::{Attribute, Call, Kind};
+
+const SCALE: Attribute = Attribute { name: "scale", kind: Kind::InverseRoot("dim") };
+const WINDOW: Attribute = Attribute::whole("window", 0, 0);
+const SOFTCAP: Attribute = Attribute::size("softcap", 0.0);
+
+const HEADS_IN_TURN: (&str, &str) = (
+    "gives query heads their key heads in turn, not in runs",
+    "@heads // (heads // kv_heads) => @heads // own_heads * (own_heads * kv_heads // heads) + @heads % (own_heads * kv_heads // heads)",
+);
+const ONE_KEY_MORE: (&str, &str) =
+    ("lets each query see one key past the diagonal", "<= position => <= position + 1");
+const ONE_KEY_LESS: (&str, &str) = ("hides each query's own key", "<= position => < position");
+
+const ATTENTION: Definition = Definition {
+    domain: "attention",
+    attributes: &[
+        Attribute { name: "causal", kind: Kind::SwitchOr(&["bottom_right"]) },
+        SCALE,
+        WINDOW,
+        SOFTCAP,
+    ],
+    quiet: &["window", "softcap"],
+    sizes: &[("kv_heads", "heads")],
+    prepare: mask::expand_mask,
+    measure: Some(Measure {
+        names: &["mask_cols", "mask_rows", "mask_heads", "own_heads"],
+        values: mask::mask_sizes,
+    }),
+    requires: &[(
+        "heads % kv_heads == 0",
+        "the {kv_heads} heads of k must divide the {heads} of q",
+    )],
     rounds: Rounds::InModelDtype,
-    row: Some(|call| Row::last(call, &["q", "k", "v", "mask"], 2)),
-    truth: Some(|call, rules| {
-        let truth = |at| Query::of(call, at).truth(rules);
-        queries(call).into_par_iter().flat_map_iter(truth).collect()
+    ..Definition::DEFAULT
+};
+
+pub(super) const OPS: &[Definition] = &[Definition {
+    name: "attention",
+    meaning: "softmax(q · kᵀ · scale + mask) · v over the last two axes. Runs of query heads may share a key head. With causal, query i sees keys 0 to i, and with bottom_right the last query sees them all. With a window it sees only its last so many. A query that sees no key gives zeros.",
+    inputs: &[
+        "q[heads..., seq_q, dim]",
+        "k[kv_heads..., seq_k, dim]",
+        "v[kv_heads..., seq_k, dim_v]",
+        "mask?[mask_len...]",
+        "sinks?[own_heads]: float32",
+        "alibi_slopes?[own_heads]: float32",
+    ],
+    outputs: &["out[heads..., seq_q, dim_v]", "lse?[heads..., seq_q]: float32"],
+    in_passes: true,
+    formula: concat!(
+        placed!(),
+        "sink = sinks[@heads % own_heads]
+        slope = alibi_slopes[@heads % own_heads]
+        ahead = @seq_k - @seq_q - where(causal == 1, 0, seq_k - seq_q)
+        bias = where(exists(slope), masked - slope * max(ahead, -ahead), masked)
+        has_bias = exists(masked) or exists(slope)
+        product = sum(q * k[shared, @seq_k, @dim], dim)\n",
+        streamed!(
+            "seq_k",
+            "is_seen",
+            "product",
+            " + where(has_bias, bias, -0.0)",
+            "v[shared, @seq_k, @dim_v]",
+            "where(exists(sink), sink, -inf)",
+            "where(exists(sink), 1.0, 0.0)"
+        ),
+        "logit = where(is_seen, where(softcap > 0, softcap * tanh(product * scale / softcap), product * scale) + bias, -inf)
+        top = max(max(logit, seq_k), where(exists(sink), sink, -inf))
+        lse = where(top == -inf, top, top + log(sum(exp(logit - top), seq_k) + where(exists(sink), exp(sink - top), 0)))"
+    ),
+    look_alikes: &[
+        HEADS_IN_TURN,
+        ("gives every query head the first key head", "shared = @heads // (heads // kv_heads) => shared = @heads // own_heads * (own_heads * kv_heads // heads)"),
+        ONE_KEY_MORE,
+        ONE_KEY_LESS,
+        ("gives the log-sum-exp in base 2", "top, top + log( => top, top / log(2) + log2("),
+    ],
+    row: Some(|call| match call.input("sinks").or(call.input("alibi_slopes")) {
+        None => Row::last(call, &["q", "k", "v", "mask"], 2),
+        Some(_) => Row::last(call, &["q", "k", "v", "mask"], 3),
     }),
-    noise: Some(|call, rules| {
-        let noise = |at| Query::of(call, at).noise(rules);
-        queries(call).into_par_iter().flat_map_iter(noise).collect()
-    }),
-    order_blind: |call| queries(call).all(|at| Query::of(call, at).order_blind()),
+    truth: Some(|call, rules| each_query(call, query, |it| if call.output == 0 { it.truth(rules) } else { vec![it.log_sum(rules)] })),
+    noise: Some(|call, rules| each_query(call, query, |it| if call.output == 0 { it.noise(rules) } else { vec![it.log_sum_noise(rules)] })),
+    order_blind: |call| (0..call.numbers(["heads", "seq_q"]).iter().product()).all(|at| query(call, at).order_blind()),
     quick,
     nightly,
-    ..Definition::DEFAULT
+    ..ATTENTION
 }];
 
-/// What a score's terms may meet besides the dot product's own roundings: four to scale q and k by
-/// √scale, three to work the scale out from dim, two to change to base 2, and one to add the mask.
-const SCORE_ROUNDINGS: u32 = 10;
-
-/// What a weight meets besides additions and rescalings: its product with a value, and a division
-/// that may come first. That is one rounding and five, under the weakest promise.
-const TERM_ROUNDINGS: usize = 6;
-
-/// How often a weight's term may be stored in 16 bits: the weight, their sum, the probability, and the
-/// share of a block of keys before and after it is rescaled for a merge.
-const STORED_STEPS: f64 = 5.0;
-
-/// This far below the peak, a score's exponential is zero in f32.
-const NO_WEIGHT: f64 = 110.0;
-
-/// The shape of the scores, if q and k have one.
-fn scores(q: &[usize], k: &[usize]) -> Option<Vec<usize>> {
-    Some([q.split_last()?.1, &[*k.iter().nth_back(1)?]].concat())
+/// What ALiBi adds to a query's score for each key, if the call has it.
+pub(crate) fn alibi(call: &Call, query: usize) -> Option<impl Fn(usize) -> f64> {
+    let [seq_q, seq_k, own_heads, causal] = call.numbers(["seq_q", "seq_k", "own_heads", "causal"]);
+    let slope = f64::from(call.optional_floats("alibi_slopes")?[query / seq_q % own_heads]);
+    let position =
+        (query % seq_q) as f64 + if causal == 1 { 0.0 } else { seq_k as f64 - seq_q as f64 };
+    Some(move |key: usize| -slope * (key as f64 - position).abs())
 }
 
-fn broadcasts(mask: &[usize], scores: &[usize]) -> bool {
-    let fits = |(&given, &full): (&usize, &usize)| given == 1 || given == full;
-    mask.len() <= scores.len() && mask.iter().rev().zip(scores.iter().rev()).all(fits)
-}
-
-/// The length of each axis of the scores with that of the mask along it, the last first.
-fn beside<'a>(scores: &'a [usize], mask: &'a [usize]) -> impl Iterator<Item = (usize, usize)> + 'a {
-    scores.iter().rev().copied().zip(mask.iter().rev().copied().chain(std::iter::repeat(1)))
-}
-
-/// Whether a mask repeats along an axis between two that it has, which no kernel's sizes can describe.
-fn has_gaps(mask: &[usize], scores: &[usize]) -> bool {
-    let leading = Vec::from_iter(beside(scores, mask).skip(2).filter(|&(full, _)| full > 1));
-    leading.chunk_by(|a, b| (a.1 == 1) == (b.1 == 1)).filter(|run| run[0].1 > 1).count() > 1
-}
-
-/// Gives such a mask a matrix for each head.
-fn expand_mask(inputs: &mut Inputs) -> Result<(), String> {
-    let scores =
-        inputs.get("q").zip(inputs.get("k")).and_then(|(q, k)| scores(q.shape(), k.shape()));
-    if let (Some(scores), Some(mask)) = (scores, inputs.get_mut("mask"))
-        && broadcasts(mask.shape(), &scores)
-        && has_gaps(mask.shape(), &scores)
-    {
-        let whole = [&scores[..scores.len() - 2], &mask.shape()[mask.shape().len() - 2..]].concat();
-        *mask = mask.broadcast_to(&whole).map_err(|error| error.to_string())?;
-    }
-    Ok(())
-}
-
-/// How a kernel finds its way in a mask that broadcasts: the columns and rows of each matrix, and
-/// how many heads in a row share one. The matrices then repeat.
-fn mask_sizes(sizes: &Sizes) -> Result<Vec<usize>, String> {
-    let [q, k, mask] = ["q", "k", "mask"].map(|name| sizes.shape(name).unwrap_or_default());
-    let scores = scores(q, k).ok_or("k must have as many axes as q")?;
-    if !broadcasts(mask, &scores) || has_gaps(mask, &scores) {
-        return Err(format!("mask must broadcast to {scores:?}, which {mask:?} does not"));
-    }
-    let mut axes = beside(&scores, mask);
-    let matrix = Vec::from_iter(axes.by_ref().take(2).map(|(_, own)| own));
-    let sharing = axes.take_while(|&(_, own)| own == 1).map(|(full, _)| full).product();
-    Ok([matrix, vec![sharing]].concat())
-}
-
-impl Call {
-    /// Where a query's row of attention's mask begins, and the step from one key to the next.
-    pub(crate) fn mask_row(&self, query: usize) -> Option<(usize, usize)> {
-        let (mask, q) = (self.input("mask")?.shape(), self.shape("q"));
-        let first_key = [index_of(query, &q[..q.len() - 1]), vec![0]].concat();
-        let step = usize::from(mask.last().is_some_and(|&keys| keys > 1));
-        Some((position_of(&first_key, mask), step))
-    }
-}
-
-fn queries(call: &Call) -> std::ops::Range<usize> {
-    0..call.numbers(["heads", "seq_q"]).iter().product()
-}
-
-/// One query, with the keys and values that `causal` leaves it. The others take no part at all.
-struct Query<'a> {
-    q: &'a [f32],
-    k: &'a [f32],
-    v: &'a [f32],
-    /// From this query's first element on, with the step from one key to the next.
-    mask: Option<(&'a [f32], usize)>,
-    scale: f32,
-    seen: usize,
-    dim_v: usize,
-}
-
-impl<'a> Query<'a> {
-    fn of(call: &'a Call, at: usize) -> Self {
-        let [seq_q, seq_k, dim, dim_v, causal] =
-            call.numbers(["seq_q", "seq_k", "dim", "dim_v", "causal"]);
-        let first_key = at / seq_q * seq_k;
-        let seen = if causal == 1 { seq_k.min(at % seq_q + 1) } else { seq_k };
-        let mask = call.optional_floats("mask").zip(call.mask_row(at));
-        let mask = mask.map(|(mask, (first, step))| (&mask[first..], step));
-        Self {
-            q: &call.floats("q")[at * dim..][..dim],
-            k: &call.floats("k")[first_key * dim..][..seen * dim],
-            v: &call.floats("v")[first_key * dim_v..][..seen * dim_v],
-            mask,
-            scale: call.real("scale"),
-            seen,
-            dim_v,
-        }
-    }
-
-    /// The score of each key, from the key and its mask.
-    fn each_score<T>(&self, score: impl Fn(&[f32], Option<f32>) -> T) -> Vec<T> {
-        let mask = |at: usize| self.mask.map(|(mask, step)| mask[at * step]);
-        self.k.chunks(self.q.len()).enumerate().map(|(at, key)| score(key, mask(at))).collect()
-    }
-
-    /// One element of every value.
-    fn column(&self, col: usize) -> impl Iterator<Item = f32> {
-        self.v.chunks(self.dim_v).map(move |value| value[col])
-    }
-
-    fn order_blind(&self) -> bool {
-        let scores = self.each_score(|key, mask| {
-            let scaled = in_order(self.q.iter().zip(key).map(|(q, k)| q * k)) * self.scale;
-            mask.map_or(scaled, |mask| scaled + mask)
-        });
-        let weights = softmax::weights(&scores);
-        let sum = in_order(weights.iter().copied());
-        let no_key = scores.iter().all(|&score| score == f32::NEG_INFINITY);
-        let probabilities = each(&weights, |weight| if no_key { 0.0 } else { weight / sum });
-        let mean = |col| products(&probabilities, self.column(col));
-        let dot = |key: &[f32]| any_order_agrees(products(self.q, key.iter().copied()));
-        self.k.chunks(self.q.len()).all(dot)
-            && any_order_agrees(rows::widened(&weights))
-            && (0..self.dim_v).map(mean).all(any_order_agrees)
-    }
-
-    fn true_scores(&self, rules: Rules) -> Vec<Truth> {
-        let scale = f64::from(self.scale);
-        let size = |row: &[f32]| rows::widened(row).map(f64::abs).sum::<f64>() + row.len() as f64;
-        let query_size = size(self.q);
-        self.each_score(|key, mask| {
-            let terms = WideSum::of(products(self.q, key.iter().copied()));
-            // Stored may be q and k once they are scaled, and the scale itself; then the product.
-            let stored = 3.0 * rules.step() * terms.magnitude;
-            let dot = terms.as_scaled_dot(SCORE_ROUNDINGS).widened(stored);
-            let dot = rules.stored_factors(dot, 2.0);
-            let mask = mask.map_or(0.0, f64::from);
-            // A factor that is scaled first may underflow, and its partner magnifies the loss.
-            let underflow = UNDERFLOW * (1.0 + scale.abs()) * (query_size + size(key));
-            // The mask is added, and may be changed to base 2.
-            let allowance = dot.allowance * scale.abs() + underflow + 3.0 * ROUNDOFF * mask.abs();
-            let score = Truth::exact(dot.value * scale + mask).widened(allowance);
-            if mask == 0.0 { score } else { rules.stored(score) }
-        })
-    }
-
-    fn truth(&self, rules: Rules) -> Vec<Truth> {
-        let weights = Weight::of(&self.true_scores(rules), rules);
-        // Probabilities sum to one however wrong they are, so the sum's error is a mean of these.
-        let roundings = weights.iter().map(|weight| weight.rounding).sum::<f64>();
-        let most = growth((2 * self.seen + TERM_ROUNDINGS) as u32);
-        let sum = Truth::exact(1.0).widened(roundings.min(most));
-        let least_weight = rules.steps.map_or(0.0, |format| format.spacing(0.0) / 2.0);
-        let mean = |col| {
-            let terms = || weights.iter().zip(self.column(col).map(f64::from));
-            let value = WideSum::of(terms().map(|(weight, v)| weight.probability * v)).value();
-            // A wrong weight is wrong in the divisor too, so it only pulls the result towards its
-            // own value, and all of them together cannot pull it past the furthest.
-            let (mut pulled, mut furthest, mut rounded) = (0.0, 0.0_f64, 0.0);
-            for (weight, v) in terms().filter(|(weight, _)| weight.rounding > 0.0) {
-                pulled += weight.error * (v - value).abs();
-                furthest = furthest.max((v - value).abs());
-                let most = (weight.probability + weight.error).min(1.0);
-                let stored = STORED_STEPS * rules.step() * most + least_weight.min(most);
-                rounded += (weight.rounding + stored) * v.abs() + 2.0 * UNDERFLOW;
-            }
-            rules.divide(Truth::exact(value).widened(pulled.min(furthest) + rounded), sum)
-        };
-        (0..self.dim_v).map(mean).collect()
-    }
-}
-
-/// One key's part in a query's result. Both errors are shares of the sum of all weights.
-#[derive(Clone, Copy, Default)]
-struct Weight {
-    probability: f64,
-    /// The error of its exponential, which the dividend and the divisor have in common.
-    error: f64,
-    /// The error that it picks up in either of those two sums alone.
-    rounding: f64,
-}
-
-impl Weight {
-    /// The softmax of the scores, with errors that hold for the plain form and for any streaming one.
-    fn of(scores: &[Truth], rules: Rules) -> Vec<Self> {
-        let hidden = |score: &Truth| score.value == f64::NEG_INFINITY;
-        if scores.iter().all(hidden) {
-            return vec![Self::default(); scores.len()];
-        }
-        let highest = |side: f64| {
-            let ends = scores.iter().map(|score| score.value + side * score.allowance);
-            ends.fold(f64::NEG_INFINITY, f64::max)
-        };
-        let (peak, weightless) = (highest(0.0), highest(-1.0) - NO_WEIGHT);
-        let tops = scores.iter().map(|score| score.value + score.allowance);
-        let mut live: Vec<f64> = tops.filter(|&top| top >= weightless).collect();
-        live.sort_unstable_by(|a, b| b.total_cmp(a));
-
-        // For each key: its exponent, how far that may be off, the relative error that either sum
-        // may give it, and the ULP of all its exponentials.
-        let exponent = |score: &Truth| {
-            let gap = peak - score.value;
-            // A streaming kernel rescales a term whenever its running peak rises. In any order of
-            // blocks, that is at most once for each other key that may score higher.
-            let rescales = live.partition_point(|&top| top >= score.value - score.allowance);
-            let rescales = rescales.saturating_sub(1);
-            let ulps = rules.exp_ulps(gap) + rescales as f64 * rules.exp_ulps(0.0);
-            // The steps down from the peak add up to the gap. Each is rounded, and twice more in
-            // base 2, where the running peak may also be rounded by itself.
-            let drift = score.allowance
-                + ROUNDOFF * (4.0 * gap + peak.abs() + 2.0 * ulps)
-                + rules.step() * gap;
-            let additions = live.len().saturating_sub(1);
-            (-gap, drift, growth((additions + rescales + TERM_ROUNDINGS) as u32), ulps)
-        };
-        let exponents: Vec<_> =
-            scores.iter().map(|score| (!hidden(score)).then(|| exponent(score))).collect();
-        let sum = |side: f64| {
-            let each = exponents.iter().flatten();
-            WideSum::of(each.map(|(power, drift, ..)| libm::exp(power + side * drift))).value()
-        };
-        let (sum, least_sum) = (sum(0.0), sum(-1.0));
-        let weight = |(power, drift, growth, ulps): (f64, f64, f64, f64)| {
-            let (weight, most) = (libm::exp(power), libm::exp(power + drift));
-            // Among the subnormals, an exponential's and a quotient's errors are absolute.
-            let underflow = (2.0 * ulps + 4.0) * UNDERFLOW + rules.weight_underflow();
-            let share = |part: f64| if part == 0.0 { 0.0 } else { part / least_sum };
-            let rounding = share(most).min(1.0) * growth + underflow;
-            Self { probability: weight / sum, error: share(most - weight), rounding }
-        };
-        exponents.into_iter().map(|exponent| exponent.map(weight).unwrap_or_default()).collect()
-    }
-}
-
-fn products(a: &[f32], b: impl Iterator<Item = f32>) -> impl Iterator<Item = f64> {
-    rows::widened(a).zip(b).map(|(a, b)| a * f64::from(b))
+fn query(call: &Call, at: usize) -> Query<'_> {
+    let [heads, kv_heads, own_heads, seq_q, seq_k, causal, window] =
+        call.numbers(["heads", "kv_heads", "own_heads", "seq_q", "seq_k", "causal", "window"]);
+    let position =
+        (at % seq_q) as isize + if causal == 2 { seq_k as isize - seq_q as isize } else { 0 };
+    let (seen, first_key) =
+        (visible(position, seq_k, causal > 0, window), at / seq_q / (heads / kv_heads) * seq_k);
+    let mut query = Query::new(call, at, seen.clone().map(|key| first_key + key));
+    let (mask, alibi) = (call.optional_floats("mask").zip(call.mask_row(at)), alibi(call, at));
+    let bias = |key: usize| {
+        let masked = mask.map_or(0.0, |(mask, (first, step))| mask[first + key * step].into());
+        alibi.as_ref().map_or(masked, |alibi| masked + alibi(key))
+    };
+    query.biases = (mask.is_some() || alibi.is_some()).then(|| seen.map(bias).collect());
+    query.steepest = alibi.as_ref().map_or(0.0, |alibi| alibi(0).abs() + alibi(seq_k).abs());
+    query.sink = call.optional_floats("sinks").map(|sinks| sinks[at / seq_q % own_heads]);
+    query.values.extend(query.sink.map(|_| &[][..]));
+    query
 }
 
 fn quick() -> Vec<Template> {
@@ -325,10 +196,31 @@ fn quick() -> Vec<Template> {
         // One decoding step, with scores that overflow unless the peak is subtracted first.
         template(Ragged, &[31], [1, 129, 33, 33]).attribute("scale", 6.0),
         template(Sparse, &[2], [17, 1_025, 33, 33]).filled("mask", &[17, 1_025], few_keys),
+        grouped(Ragged, [9, 35, 17, 19]).needing(&["kv_heads"]),
+        // A kernel that reads `causal` may take it for a switch, so only one that lists this value is given it.
+        template(Ragged, &[3], [17, 35, 9, 23])
+            .attribute("causal", "bottom_right")
+            .needing(&["bottom_right"]),
+        causal().attribute("window", 7).needing(&["window"]),
+        causal().attribute("softcap", 1.5).needing(&["softcap"]),
+        causal().filled("sinks", &[3], Fill::Uniform(-1.0, 3.0)).needing(&["sinks"]),
+        causal().filled("alibi_slopes", &[3], Fill::Uniform(0.0, 0.5)).needing(&["alibi_slopes"]),
+        template(Ragged, &[31], [33, 19, 5, 3]).with_output("lse").needing(&["lse"]),
     ]
 }
 
-const FINITE: Fill = Fill::Each(|stream, _| special::sprinkle(stream));
+fn causal() -> Template {
+    template(Ragged, &[3], [33, 33, 9, 11]).attribute("causal", true)
+}
+
+/// Two sequences of six query heads, and two key heads.
+fn grouped(suite: Suite, size: [usize; 4]) -> Template {
+    let mut case = template(suite, &[2, 2], size);
+    case.inputs[0].1[1] = 6;
+    case
+}
+
+const FINITE: Fill = Fill::FINITE;
 
 fn nightly() -> Vec<Template> {
     // A software driver ends a shader's loops early, so the longest sequences get short keys.
@@ -345,7 +237,32 @@ fn nightly() -> Vec<Template> {
     let masked = special("v").filled("mask", &[seq_q, seq_k], Fill::Hiding(Lines::of(seq_k)));
     let causal = special("q").attribute("causal", true);
     let others = VALUE_SUITES.into_iter().filter(|&suite| suite != Special);
-    ragged.chain(others.map(|suite| template(suite, &[3], size))).chain([masked, causal]).collect()
+    let everything = |suite| {
+        let case = grouped(suite, [9, 67, 17, 19])
+            .in_suite(Special, "q", FINITE)
+            .in_suite(Special, "v", FINITE);
+        let case = case
+            .attribute("causal", "bottom_right")
+            .attribute("window", 33)
+            .attribute("softcap", 30.0);
+        let case = case.filled("sinks", &[6], Fill::Uniform(-1.0, 3.0)).filled(
+            "alibi_slopes",
+            &[6],
+            Fill::Uniform(0.0, 0.5),
+        );
+        case.with_output("lse").needing(&[
+            "kv_heads",
+            "bottom_right",
+            "window",
+            "softcap",
+            "sinks",
+            "alibi_slopes",
+            "lse",
+        ])
+    };
+    let plain =
+        ragged.chain(others.map(|suite| template(suite, &[3], size))).chain([masked, causal]);
+    plain.chain([Ragged, Special].map(everything)).collect()
 }
 
 fn template(suite: Suite, leading: &[usize], [seq_q, seq_k, dim, dim_v]: [usize; 4]) -> Template {

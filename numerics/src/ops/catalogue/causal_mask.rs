@@ -12,6 +12,7 @@ pub(super) const OPS: &[Definition] = &[Definition {
     inputs: &["x[matrices..., rows, cols]"],
     outputs: &["out[matrices..., rows, cols]"],
     formula: "where(@cols > @rows, -inf, x)",
+    look_alikes: &[("masks the diagonal too", "@cols > @rows => @cols >= @rows")],
     quick: || {
         vec![
             Template::new(Normal).input("x", &[256, 256]),

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use super::{Definition, Inputs, Rounds};
 use crate::draw::{EDGES, Fill, Stream, Template, edge_pairs, special, with_each};
 use crate::float::simd;
+use crate::tensor::broadcast_shape;
 use crate::{Attribute, Call, Kind, Tensor, Truth};
 
 /// What an op of one input has, unless it says otherwise.
@@ -25,6 +26,15 @@ const BROADCAST: Definition = Definition {
     quick: || quick(&["a", "b"]),
     nightly: || nightly(&["a", "b"]),
     ..UNARY
+};
+
+/// The same two, with fewer and shorter cases. Their kernels differ from the others only in their formulas.
+pub(super) const LIGHT: Definition =
+    Definition { quick: || light_quick(&["x"]), nightly: || light_nightly(&["x"]), ..UNARY };
+pub(super) const LIGHT_PAIR: Definition = Definition {
+    quick: || light_quick(&["a", "b"]),
+    nightly: || light_nightly(&["a", "b"]),
+    ..BROADCAST
 };
 
 /// The same for a function of positive numbers.
@@ -115,24 +125,17 @@ pub(super) fn each_truth(call: &Call, function: impl Fn(Truth) -> Truth + Sync) 
 }
 
 /// Repeats each operand along the axes that it lacks, by NumPy's rules.
-fn broadcast(operands: &mut Inputs) -> Result<(), String> {
-    let rank = operands.values().map(|operand| operand.shape().len()).max().unwrap_or(0);
-    let padded = |x: &Tensor| [&vec![1; rank - x.shape().len()], x.shape()].concat();
-    let shapes: Vec<Vec<usize>> = operands.values().map(padded).collect();
-    let longest = |axis: usize| shapes.iter().map(|shape| shape[axis]).max().unwrap_or(1);
-    let whole: Vec<usize> = (0..rank).map(longest).collect();
-    for (operand, shape) in operands.values_mut().zip(&shapes) {
-        if shape.iter().zip(&whole).any(|(length, full)| length != full && *length != 1) {
-            return Err(format!("the shapes {shapes:?} do not broadcast"));
-        }
-        if operand.shape() != whole {
-            *operand = operand.broadcast_to(&whole).map_err(|error| error.to_string())?;
-        }
+pub(super) fn broadcast(operands: &mut Inputs) -> Result<(), String> {
+    let shapes = Vec::from_iter(operands.values().map(Tensor::shape));
+    let whole =
+        broadcast_shape(&shapes).ok_or(format!("the shapes {shapes:?} do not broadcast"))?;
+    for operand in operands.values_mut().filter(|operand| operand.shape() != whole) {
+        *operand = operand.broadcast_to(&whole).map_err(|error| error.to_string())?;
     }
     Ok(())
 }
 
-fn pairs<T>(call: &Call, function: impl Fn(f32, f32) -> T) -> Vec<T> {
+pub(super) fn pairs<T>(call: &Call, function: impl Fn(f32, f32) -> T) -> Vec<T> {
     call.floats("a").iter().zip(call.floats("b")).map(|(&a, &b)| function(a, b)).collect()
 }
 
@@ -155,6 +158,44 @@ fn filled_quick(inputs: &[&'static str], fill: fn(f32) -> Fill) -> Vec<Template>
     let ragged = [(Ragged, 2_047, 1.0), (Ragged, 65_537, 1.0), spread];
     normal.into_iter().chain(ragged).map(case).collect()
 }
+
+pub(super) fn light_quick(inputs: &[&'static str]) -> Vec<Template> {
+    let case = |(suite, n, deviation)| {
+        let fill = Fill::Normal { mean: 0.0, deviation };
+        inputs.iter().fold(Template::new(suite), |case, name| case.filled(name, &[n], fill))
+    };
+    [(Normal, 4_096, 1.0), (Ragged, 4_099, 4.0)].map(case).into()
+}
+
+pub(super) fn light_nightly(inputs: &[&'static str]) -> Vec<Template> {
+    let mut cases = nightly(inputs);
+    cases.retain(|case| case.suite != Ragged || case.inputs[0].1.iter().product::<usize>() < 2_050);
+    for case in cases.iter_mut().filter(|case| case.suite != Ragged) {
+        let has_patterns = case.suite == Special && inputs.len() == 1;
+        case.inputs.iter_mut().filter(|_| !has_patterns).for_each(|input| input.1 = vec![8_195]);
+    }
+    cases
+}
+
+/// Fills one input of some cases otherwise: in the suites of ordinary values, in `wide` and in `cancelling`.
+pub(super) fn refilled(
+    cases: Vec<Template>,
+    input: &str,
+    [usual, wide, cancelling]: [Fill; 3],
+) -> Vec<Template> {
+    let fills = [(Normal, usual), (Ragged, usual), (Wide, wide), (Cancelling, cancelling)];
+    let refill = |case| {
+        fills.iter().fold(case, |case: Template, &(suite, fill)| case.in_suite(suite, input, fill))
+    };
+    cases.into_iter().map(refill).collect()
+}
+
+/// Those three fills, for an input that must be positive.
+pub(super) const POSITIVES: [Fill; 3] = [
+    Fill::LogNormal { deviation: 2.0 },
+    Fill::Each(|stream, _| stream.magnitude()),
+    Fill::Each(|stream, _| stream.near_one()),
+];
 
 /// How each suite fills one input at night.
 struct Operand {

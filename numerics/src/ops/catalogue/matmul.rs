@@ -1,22 +1,29 @@
 //! Matrix products. Each output sums its products in order of k, then adds its bias.
 
 use congruence_schema::Dtype;
-use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse};
+use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse, Special};
 
-use super::{Definition, Inputs, Rounds};
+use super::product::{ACTIVATIONS, Product, transposed};
+use super::{Definition, Inputs, Measure, Rounds, indexing};
 use crate::draw::{
-    EDGES, Fill, Lines, Template, VALUE_SUITES, edge_pairs, over_two_axes, populous,
+    EDGES, Fill, Lines, Template, VALUE_SUITES, edge_pairs, few_nightly, few_quick, over_two_axes,
+    populous,
 };
 use crate::float::Dots;
-use crate::{Attribute, Call, Kind, Truth};
+use crate::ops::row::Row;
+use crate::tensor::broadcast_shape;
+use crate::{Attribute, Call, Truth};
 
-const PRODUCT: Definition = Definition {
+pub(super) const TRANSPOSE_B: Attribute = Attribute::switch("transpose_b", false);
+
+const B: &str = "b[batch..., k, n] or [batch..., n, k] if transpose_b";
+
+pub(super) const PRODUCT: Definition = Definition {
     domain: "matrix product",
     outputs: &["out[m, n]"],
     label: &["m", "k", "n"],
-    prepare: fold_leading_axes,
-    truth: Some(|call, rules| Product::of(call).truth(rules)),
-    noise: Some(|call, rules| Product::of(call).noise(rules, call.has_narrow_factors())),
+    truth: Some(|call, rules| Product::of(call).truth_of(call, rules)),
+    noise: Some(|call, rules| Product::of(call).noise_of(call, rules)),
     rounds: Rounds::BeforeBias,
     order_blind: |call| Product::of(call).order_blind(),
     ..Definition::DEFAULT
@@ -25,9 +32,17 @@ const PRODUCT: Definition = Definition {
 pub(super) const OPS: &[Definition] = &[
     Definition {
         name: "matmul",
-        meaning: "a [m, k] times b [k, n], plus bias [n]. With transpose_b, b is [n, k].",
-        inputs: &["a[m, k]", "b[k, n] or [n, k] if transpose_b", "bias?[n]"],
-        attributes: &[Attribute { name: "transpose_b", kind: Kind::Switch { default: false } }],
+        meaning: "a [m, k] times b [k, n], plus bias [n]. With transpose_b, b is [n, k]. Leading axes broadcast.",
+        inputs: &["a[batch..., m, k]", B, "bias?[n]"],
+        outputs: &["out[batch..., m, n]"],
+        attributes: &[TRANSPOSE_B, ACTIVATIONS],
+        quiet: &["activations"],
+        prepare: as_batches,
+        row: Some(|call| Row::last(call, &["a"], 1).and(Row::last(call, &["b"], 2))),
+        look_alikes: &[(
+            "index_error: multiplies the whole batch by its first matrix of b",
+            "* b) => * b[0, @k, @n])",
+        )],
         formula: "sum(a * b) + bias",
         quick: || {
             vec![
@@ -39,6 +54,7 @@ pub(super) const OPS: &[Definition] = &[
                 template(Ragged, [1, 255, 1_025]),
                 transposing(Ragged, [67, 17, 31]),
                 template(Sparse, [33, 2_049, 35]),
+                batched([17, 33, 19]),
             ]
         },
         nightly: || {
@@ -56,7 +72,6 @@ pub(super) const OPS: &[Definition] = &[
         outputs: &["out[n]"],
         formula: "sum(a * b)",
         label: &["k", "n"],
-        prepare: |_| Ok(()),
         quick: || {
             [(Normal, 512, 1_024), (Ragged, 257, 1_025), (Sparse, 2_049, 1_001)]
                 .map(|(suite, k, n)| one_row(suite, k, n))
@@ -73,6 +88,10 @@ pub(super) const OPS: &[Definition] = &[
         meaning: "relu(a · b + bias).",
         inputs: &["a[m, k]", "b[k, n]", "bias[n]"],
         formula: "relu(sum(a * b) + bias)",
+        prepare: |inputs| {
+            fold_leading_axes(inputs, "a");
+            Ok(())
+        },
         truth: Some(|call, rules| {
             let relu = |sum: Truth| sum.through(|x| if x < 0.0 { 0.0 } else { x });
             Product::of(call).truth(rules).into_iter().map(relu).collect()
@@ -92,53 +111,155 @@ pub(super) const OPS: &[Definition] = &[
         },
         ..PRODUCT
     },
+    Definition {
+        name: "grouped_matmul",
+        meaning: "Each row of a [m, k] times the matrix of b [experts, k, n] that its id names.",
+        inputs: &["a[m, k]", "b[experts, k, n] or [experts, n, k] if transpose_b", "ids[m]: int32"],
+        attributes: &[TRANSPOSE_B],
+        formula: "sum(a * b[ids, @k, @n])",
+        look_alikes: &[
+            ("index_error: takes the next expert's matrix", "b[ids, => b[(ids + 1) % experts,"),
+            (
+                "index_error: gives 16 rows at a time the first one's expert",
+                "b[ids, => b[ids[@m - @m % 16],",
+            ),
+        ],
+        check: |call| indexing::check_below(call, "ids", "experts"),
+        quick: || {
+            let linear = Template::new(Ragged).input("a", &[67, 17]).input("b", &[3, 19, 17]);
+            let linear =
+                linear.filled("ids", &[67], Fill::Below("experts")).attribute("transpose_b", true);
+            [few_quick(grouped), vec![linear]].concat()
+        },
+        nightly: || few_nightly(grouped),
+        ..PRODUCT
+    },
 ];
 
+pub(super) const BACKWARD: &[Definition] = &[Definition {
+    name: "matmul_backward",
+    meaning: "The gradients of matmul by a, b and bias, given the gradient by its result.",
+    domain: "backward",
+    inputs: &["grad[batch..., m, n]", "a[batch..., m, k]", B, "bias?[n]"],
+    outputs: &["grad_a[batch..., m, k]", "grad_b[weights...]", "grad_bias?[n]"],
+    in_passes: true,
+    attributes: &[TRANSPOSE_B],
+    measure: Some(Measure {
+        names: &["weights"],
+        values: |sizes| Ok(vec![sizes.shape("b").unwrap_or_default().into()]),
+    }),
+    formula: "grad_a = sum(grad * b, n)
+        matrix = @weights // (k * n)
+        row = where(transpose_b, @weights % k, @weights // n % k)
+        col = where(transpose_b, @weights // k % n, @weights % n)
+        grad_b = sum(a[matrix, @m, row] * grad[matrix, @m, col], m)
+        grad_bias = sum(grad, batch, m)",
+    look_alikes: &[
+        ("lays grad_b out transposed", "where(transpose_b, => where(not transpose_b,"),
+        (
+            "takes the mean over the rows",
+            "grad_b = sum => grad_b = mean
+            grad_bias = sum => grad_bias = mean",
+        ),
+    ],
+    prepare: |inputs| {
+        if inputs.get("b").is_some_and(|b| b.shape().len() == 2) {
+            ["a", "grad"].into_iter().for_each(|name| fold_leading_axes(inputs, name));
+        }
+        Ok(())
+    },
+    truth: Some(|call, rules| gradient(call).truth(rules)),
+    noise: Some(|call, rules| gradient(call).noise(rules, call.has_narrow_factors())),
+    rounds: Rounds::Never,
+    quick: || {
+        let linear = transposing(Ragged, [35, 33, 67]).with_gradient(&[35, 67]);
+        [
+            few_quick(with_gradient),
+            vec![linear, batched([33, 17, 35]).with_gradient(&[2, 3, 33, 35])],
+        ]
+        .concat()
+    },
+    nightly: || few_nightly(with_gradient),
+    label: PRODUCT.label,
+    ..Definition::DEFAULT
+}];
+
+/// One of the gradients, as a product.
+fn gradient(call: &Call) -> Product<'_> {
+    let ([m, k, n, is_turned], [grad, a, b]) = (
+        call.numbers(["m", "k", "n", "transpose_b"]),
+        ["grad", "a", "b"].map(|name| call.floats(name)),
+    );
+    match (call.output, is_turned == 1) {
+        (0, false) => Product::new(grad, b, k, n),
+        (0, true) => Product::new(grad, transposed(b, n, k), k, n),
+        (1, false) => Product::new(transposed(a, m, k), transposed(grad, m, n), n, m),
+        (1, true) => Product::new(transposed(grad, m, n), transposed(a, m, k), k, m),
+        _ => Product::new(
+            vec![1.0; grad.len() / n],
+            transposed(grad, grad.len() / n, n),
+            n,
+            grad.len() / n,
+        ),
+    }
+}
+
 /// A linear layer takes a batch of sequences as one matrix.
-fn fold_leading_axes(inputs: &mut Inputs) -> Result<(), String> {
-    if let Some(a) = inputs.get_mut("a")
+fn fold_leading_axes(inputs: &mut Inputs, name: &str) {
+    if let Some(a) = inputs.get_mut(name)
         && let [_, _, .., k @ (1..)] = *a.shape()
     {
         *a = a.clone().reshaped(&[a.len() / k, k]).expect("the count is unchanged");
     }
+}
+
+/// Makes matrices of vectors, and gives both sides the same leading axes, by NumPy's rules.
+fn as_batches(inputs: &mut Inputs) -> Result<(), String> {
+    for (name, at) in [("a", 0), ("b", 1)] {
+        if let Some(vector) = inputs.get_mut(name).filter(|it| it.shape().len() == 1) {
+            let mut shape = vector.shape().to_vec();
+            shape.insert(at, 1);
+            *vector = vector.clone().reshaped(&shape).expect("the count is unchanged");
+        }
+    }
+    let leading = |name: &str| {
+        inputs.get(name).and_then(|it| Some(it.shape().split_last_chunk::<2>()?.0.to_vec()))
+    };
+    let Some((of_a, of_b)) = leading("a").zip(leading("b")) else { return Ok(()) };
+    if of_b.is_empty() {
+        fold_leading_axes(inputs, "a");
+        return Ok(());
+    }
+    let batch = broadcast_shape(&[&of_a, &of_b])
+        .ok_or(format!("the leading axes {of_a:?} of a and {of_b:?} of b do not broadcast"))?;
+    for (x, own) in inputs.iter_mut().filter_map(|(name, x)| {
+        Some((x, [("a", &of_a), ("b", &of_b)].into_iter().find(|it| it.0 == name)?.1))
+    }) {
+        if *own != batch {
+            *x = x
+                .broadcast_to(&[&batch, &x.shape()[own.len()..]].concat())
+                .map_err(|error| error.to_string())?;
+        }
+    }
     Ok(())
 }
 
-struct Product<'a> {
-    a: &'a [f32],
-    /// b as [n, k], so that both factors of an output are read in order.
-    columns: Vec<f32>,
-    bias: Option<&'a [f32]>,
-    n: usize,
-    k: usize,
+fn batched([m, k, n]: [usize; 3]) -> Template {
+    Template::new(Ragged).input("a", &[2, 3, m, k]).input("b", &[2, 3, k, n]).needing(&["batch"])
 }
 
-impl<'a> Product<'a> {
-    fn of(call: &'a Call) -> Self {
-        let ([n, k], b) = (call.numbers(["n", "k"]), call.floats("b"));
-        let columns = if call.find_number("transpose_b") == Some(1) {
-            b.to_vec()
-        } else {
-            (0..n * k).map(|at| b[at % k * n + at / k]).collect()
-        };
-        Self { a: call.floats("a"), columns, bias: call.optional_floats("bias"), n, k }
-    }
+fn with_gradient(suite: Suite, m: usize, n: usize) -> Template {
+    let case = Template::new(suite).input("a", &[m, 33]).input("b", &[33, n]).input("bias", &[n]);
+    case.in_suite(Special, "a", Fill::FINITE).with_gradient(&[m, n])
 }
 
-impl Dots for Product<'_> {
-    fn count(&self) -> usize {
-        self.a.len() / self.k * self.n
-    }
-
-    fn factors(&self, at: usize) -> impl Iterator<Item = (f32, f32)> {
-        let row = &self.a[at / self.n * self.k..][..self.k];
-        let column = &self.columns[at % self.n * self.k..][..self.k];
-        row.iter().copied().zip(column.iter().copied())
-    }
-
-    fn bias(&self, at: usize) -> Option<f32> {
-        self.bias.map(|bias| bias[at % self.n])
-    }
+fn grouped(suite: Suite, m: usize, k: usize) -> Template {
+    let case = Template::new(suite).terms("a", &[m, k], Lines::of(k));
+    case.factors("b", &[5, k, 35], Lines::strided(k, 35)).filled(
+        "ids",
+        &[m],
+        Fill::Below("experts"),
+    )
 }
 
 /// A few tokens through one projection of a small language model.

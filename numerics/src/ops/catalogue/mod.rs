@@ -1,32 +1,66 @@
 //! The built-in ops, a family to a file. An op is one [`Definition`] in its family's `OPS`.
 
 mod activation;
-mod attention;
+pub(crate) mod attention;
+mod binary;
 mod causal_mask;
 mod conv;
 pub(super) mod elementwise;
+mod gradients;
+mod indexing;
 mod layout;
+mod logic;
+mod loss;
+mod math;
 mod matmul;
 mod norm;
+mod order;
+mod pool;
+pub(crate) mod product;
+mod quantised;
 mod reduce;
-mod rope;
+mod resample;
+pub(crate) mod rope;
 pub(super) mod rows;
+mod scan;
 mod softmax;
-mod topk;
+#[cfg(test)]
+mod tests;
+mod windows;
 
-use super::definition::{Definition, Inputs, Measure, Rounds};
+use super::definition::{AXIS, Definition, Inputs, Measure, Rounds};
 
 pub(super) const FAMILIES: &[&[Definition]] = &[
     elementwise::OPS,
+    binary::OPS,
+    math::OPS,
+    logic::OPS,
     activation::OPS,
     reduce::OPS,
-    topk::OPS,
+    scan::OPS,
+    order::OPS,
     softmax::OPS,
     norm::OPS,
+    loss::OPS,
     matmul::OPS,
     conv::OPS,
+    pool::OPS,
+    resample::OPS,
     layout::OPS,
+    indexing::OPS,
     causal_mask::OPS,
     rope::OPS,
     attention::OPS,
+    attention::packed::OPS,
+    quantised::linear::OPS,
+    quantised::nibbles::OPS,
+    quantised::ggml::OPS,
+    gradients::OPS,
+    softmax::BACKWARD,
+    norm::backward::OPS,
+    loss::BACKWARD,
+    matmul::BACKWARD,
+    conv::BACKWARD,
+    indexing::BACKWARD,
+    attention::backward::OPS,
 ];

@@ -1,13 +1,14 @@
 //! Normalisation along the last axis, or over groups of channels.
 
+pub(super) mod backward;
 mod noise;
 
 use congruence_schema::Dtype;
 use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse, Special};
 use rayon::prelude::*;
 
-use super::{Definition, Rounds, rows};
-use crate::draw::{Fill, Lines, Template, over_two_axes};
+use super::{AXIS, Definition, Rounds, rows};
+use crate::draw::{Fill, Lines, Template, few_nightly, few_quick, over_two_axes, with_each};
 use crate::float::{
     ROUNDOFF, Rules, UNDERFLOW, WideSum, any_order_agrees, growth, in_order, total,
 };
@@ -149,6 +150,69 @@ pub(super) const OPS: &[Definition] = &[
         nightly: || with_residual(nightly()),
         ..NORM
     },
+    Definition {
+        name: "add_layer_norm",
+        meaning: "sum is x + residual, and out is layer_norm of that.",
+        inputs: &["x[rows..., cols]", "residual[rows..., cols]", "weight[cols]", "bias?[cols]"],
+        outputs: &["out[rows..., cols]", "sum[rows..., cols]"],
+        formula: "sum = x + residual
+            out = layer_norm(sum, weight, bias, eps = eps)",
+        look_alikes: &[
+            ("adds the residual after the norm", "layer_norm(sum, => residual + layer_norm(x,"),
+            ("leaves the residual out of the norm", "layer_norm(sum, => layer_norm(x,"),
+            ("computes rms_norm", "layer_norm => rms_norm"),
+        ],
+        quick: || {
+            let mut cases = with_residual(few_quick(rows::plain));
+            cases[1] = cases[1].clone().input("bias", &[67]).attribute("eps", 0.5);
+            cases
+        },
+        nightly: || with_residual(few_nightly(rows::plain)),
+        ..NORM
+    },
+    Definition {
+        name: "batch_norm",
+        meaning: "(x − running_mean) / √(running_var + eps) · weight + bias for each channel of x [batch, channels, ...], as in inference.",
+        inputs: &[
+            "x[rows, channels, spatial...]",
+            "running_mean[channels]",
+            "running_var[channels]",
+            "weight?[channels]",
+            "bias?[channels]",
+        ],
+        outputs: &["out[rows, channels, spatial...]"],
+        // Kernels fold each channel into one factor and one term, so the bound must allow for that.
+        formula: "factor = 1 / sqrt(running_var + eps) * weight
+            x * factor + (-(running_mean * factor) + bias)",
+        look_alikes: &[
+            ("adds eps after the root", "sqrt(running_var + eps) => (sqrt(running_var) + eps)"),
+            (
+                "takes the variance for a deviation",
+                "sqrt(running_var + eps) => (running_var + eps)",
+            ),
+        ],
+        quick: || with_each(few_quick(batch), "eps", &[1e-5, 0.5]),
+        nightly: || few_nightly(batch),
+        ..NORM
+    },
+    Definition {
+        name: "normalize",
+        meaning: "x over its Euclidean length along an axis, or over eps if that is larger.",
+        inputs: &["x[rows..., cols]"],
+        attributes: &[AXIS, Attribute::size("eps", 1e-12)],
+        quiet: &["axis"],
+        formula: "x / max(sqrt(sum(x * x)), eps)",
+        look_alikes: &[
+            ("adds eps under the root", "x / sqrt(sum(x * x) + eps)"),
+            ("takes the root mean square", "sum( => mean("),
+        ],
+        quick: || {
+            let cases = with_each(few_quick(rows::plain), "eps", &[1e-12, 8.0]);
+            [cases, vec![rows::along_middle(Ragged, [3, 19, 35], 0.0)]].concat()
+        },
+        nightly: || few_nightly(rows::plain),
+        ..NORM
+    },
 ];
 
 fn groups(call: &Call) -> std::slice::Chunks<'_, f32> {
@@ -257,6 +321,18 @@ fn quick() -> Vec<Template> {
 
 fn nightly() -> Vec<Template> {
     rows::nightly(|suite, rows, cols| nightly_case(suite, &[rows, cols], cols))
+}
+
+fn batch(suite: Suite, channels: usize, places: usize) -> Template {
+    let case = Template::new(suite)
+        .terms("x", &[2, channels, places], Lines::of(places))
+        .input("running_mean", &[channels])
+        .filled("running_var", &[channels], Fill::LogNormal { deviation: 1.0 });
+    if suite == Normal {
+        case
+    } else {
+        case.input("weight", &[channels]).input("bias", &[channels])
+    }
 }
 
 /// The same cases with a residual, and with a weight and no bias.

@@ -5,7 +5,7 @@ use congruence_schema::Suite::{self, Normal, Ragged, Sparse};
 use rayon::prelude::*;
 
 use crate::Call;
-use crate::draw::{Lines, Template, over_two_axes};
+use crate::draw::{Lines, Template, over_two_axes, populous};
 
 pub(super) fn of(call: &Call) -> std::slice::Chunks<'_, f32> {
     let [cols] = call.numbers(["cols"]);
@@ -47,4 +47,25 @@ pub(super) fn nightly(case: impl Fn(Suite, usize, usize) -> Template) -> Vec<Tem
     let [narrow, wide, batch, _] = MODEL_SIZES.map(|(rows, cols)| case(Normal, rows, cols));
     let others = vec![case(Ragged, 1, 2_049), narrow, wide, batch.only(Dtype::Bfloat16)];
     [over_two_axes((115, 131), case), others].concat()
+}
+
+pub(super) fn plain(suite: Suite, rows: usize, cols: usize) -> Template {
+    template((suite, rows, cols), 0.0)
+}
+
+/// A case of a reduction, with a thousand results however few rows are asked for.
+pub(super) fn reduced(suite: Suite, rows: usize, cols: usize) -> Template {
+    plain(suite, populous(rows), cols)
+}
+
+/// A case along the second of three axes, which only a kernel that takes `axis` is given.
+pub(super) fn along_middle(suite: Suite, shape: [usize; 3], absent: f32) -> Template {
+    let lines = Lines { absent, ..Lines::strided(shape[1], shape[2]) };
+    Template::new(suite).terms("x", &shape, lines).attribute("axis", 1).needing(&["axis"])
+}
+
+/// The same along the first of two.
+pub(super) fn along_first(suite: Suite, shape: [usize; 2], absent: f32) -> Template {
+    let lines = Lines { absent, ..Lines::strided(shape[0], shape[1]) };
+    Template::new(suite).terms("x", &shape, lines).attribute("axis", 0).needing(&["axis"])
 }

@@ -1,11 +1,11 @@
-//! Softmax and its logarithm along the last axis, with an additive mask.
+//! Softmax and its logarithm along an axis, with an additive mask.
 
 mod noise;
 
-use congruence_schema::Suite::{Cancelling, Normal, Ragged, Special, Wide};
+use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Special, Wide};
 
-use super::{Definition, rows};
-use crate::draw::{Fill, Lines, MASKED, Template};
+use super::{AXIS, Definition, rows};
+use crate::draw::{Fill, Lines, MASKED, Template, few_nightly, few_quick};
 use crate::float::{ROUNDOFF, Rules, WideSum, any_order_agrees, total};
 use crate::ir::each_pair;
 use crate::{Call, Truth, math};
@@ -17,6 +17,8 @@ const SOFTMAX: Definition = Definition {
     domain: "softmax",
     inputs: &["x[rows..., cols]", "mask?"],
     outputs: &["out[rows..., cols]"],
+    attributes: &[AXIS],
+    quiet: &["axis"],
     quick,
     nightly,
     ..Definition::DEFAULT
@@ -25,7 +27,7 @@ const SOFTMAX: Definition = Definition {
 pub(super) const OPS: &[Definition] = &[
     Definition {
         name: "softmax",
-        meaning: "exp(x + mask), divided by its sum along the last axis.",
+        meaning: "exp(x + mask), divided by its sum along an axis.",
         formula: "logit = x + mask
             weight = exp(logit - max(logit))
             weight / sum(weight)",
@@ -46,7 +48,7 @@ pub(super) const OPS: &[Definition] = &[
     },
     Definition {
         name: "log_softmax",
-        meaning: "The logarithm of softmax(x + mask) along the last axis.",
+        meaning: "The logarithm of softmax(x + mask) along an axis.",
         formula: "logit = x + mask
             shifted = logit - max(logit)
             shifted - log(sum(exp(shifted)))",
@@ -69,11 +71,19 @@ pub(super) const OPS: &[Definition] = &[
         noise: Some(noise::of_log_softmax),
         ..SOFTMAX
     },
+];
+
+const GRADIENT: Definition = Definition {
+    domain: "backward",
+    inputs: &["grad[rows..., cols]", "x[rows..., cols]", "mask?"],
+    outputs: &["grad_x[rows..., cols]"],
+    ..SOFTMAX
+};
+
+pub(super) const BACKWARD: &[Definition] = &[
     Definition {
         name: "softmax_backward",
         meaning: "The gradient of softmax by x, given the gradient by its result.",
-        inputs: &["grad[rows..., cols]", "x[rows..., cols]", "mask?"],
-        outputs: &["grad_x[rows..., cols]"],
         formula: "p = softmax(x, mask)
             p * (grad - sum(grad * p))",
         look_alikes: &[
@@ -84,7 +94,26 @@ pub(super) const OPS: &[Definition] = &[
         ],
         quick: || with_gradient(quick()),
         nightly: || with_gradient(nightly()),
-        ..SOFTMAX
+        ..GRADIENT
+    },
+    Definition {
+        name: "log_softmax_backward",
+        meaning: "The gradient of log_softmax by x, given the gradient by its result.",
+        formula: "grad - exp(log_softmax(x, mask)) * sum(grad)",
+        look_alikes: &[
+            ("takes x for the log-probabilities", "grad - exp(x + mask) * sum(grad)"),
+            (
+                "computes the gradient of softmax",
+                "p = softmax(x, mask); p * (grad - sum(grad * p))",
+            ),
+        ],
+        quick: || {
+            with_gradient(
+                [few_quick(logits), vec![rows::along_middle(Ragged, [3, 19, 35], MASKED)]].concat(),
+            )
+        },
+        nightly: || with_gradient(few_nightly(logits)),
+        ..GRADIENT
     },
 ];
 
@@ -142,20 +171,28 @@ fn quick() -> Vec<Template> {
         Template::new(Ragged).filled("x", &[17, 129], Fill::Normal { mean: 100.0, deviation: 4.0 }),
     ];
     templates.extend(rows::SIZES.map(|size| rows::template(size, MASKED)));
+    templates.push(rows::along_first(Ragged, [67, 35], MASKED));
     templates
 }
 
+pub(super) fn logits(suite: Suite, rows: usize, cols: usize) -> Template {
+    // Any wider, and nearly every row would be a one among zeros.
+    let wide = Fill::Wide(Lines { ceiling: 4_096.0, ..Lines::of(cols) });
+    Template::new(suite)
+        .terms("x", &[rows, cols], Lines::unlimited(cols))
+        .in_suite(Wide, "x", wide)
+        .in_suite(Cancelling, "x", Fill::Offset(Lines::of(cols)))
+}
+
 fn nightly() -> Vec<Template> {
-    let mut templates = rows::nightly(|suite, rows, cols| {
-        // Any wider, and nearly every row would be a one among zeros.
-        let wide = Fill::Wide(Lines { ceiling: 4_096.0, ..Lines::of(cols) });
-        Template::new(suite)
-            .terms("x", &[rows, cols], Lines::unlimited(cols))
-            .in_suite(Wide, "x", wide)
-            .in_suite(Cancelling, "x", Fill::Offset(Lines::of(cols)))
-    });
+    let mut templates = rows::nightly(logits);
     let masked = Template::new(Special).input("x", &[2, 29, 259]);
     templates.push(masked.filled("mask", &[29, 259], Fill::Hiding(Lines::of(259))));
+    templates.push(rows::along_middle(Ragged, [3, 33, 35], MASKED).filled(
+        "mask",
+        &[33, 35],
+        Fill::Mask,
+    ));
     templates
 }
 

@@ -27,4 +27,5 @@ inline unsigned max(unsigned a, unsigned b) { return a < b ? b : a; }
 extern "C" {
 float erff(float), expf(float), fabsf(float), logf(float), log1pf(float), sqrtf(float), tanhf(float);
 float cosf(float), erfcf(float), expm1f(float), sinf(float), fmaxf(float, float), powf(float, float);
+float atanf(float), floorf(float), rintf(float), fmodf(float, float);
 }

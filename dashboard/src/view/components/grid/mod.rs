@@ -5,6 +5,7 @@ mod legend;
 mod tile;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use congruence_numerics::Op;
 use congruence_schema::{Outcome, RecordedCell, by_op, grouped_by, unmapped};
@@ -13,9 +14,9 @@ use leptos::prelude::*;
 use self::column::{Column, Lane};
 use self::tile::{Look, Shown};
 use super::links::op_path;
-use super::table::scrolling;
+use super::table::{counted, scrolling};
 use crate::model::live_snapshot::LiveSnapshot;
-use crate::model::selection::link;
+use crate::model::selection::{domain_of, link};
 
 /// Up to this many rows stay in one table. More are set as two halves, side by side where they fit.
 const ONE_TABLE: usize = 8;
@@ -27,29 +28,89 @@ pub(crate) struct Grid<'a> {
     rows: Vec<Row<'a>>,
 }
 
-/// An op, or a kernel whose name maps to none.
 struct Row<'a> {
     name: &'a str,
-    is_op: bool,
+    subject: Subject,
+    cells: Vec<&'a RecordedCell>,
     /// One for each column, and then any for the migration axis.
     tiles: Vec<Option<Shown<'a>>>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Subject {
+    Op,
+    /// A kernel whose name maps to no op.
+    Unmapped,
+    /// So many ops of one domain.
+    Domain(usize),
+}
+
+impl Row<'_> {
+    fn needs_attention(&self) -> bool {
+        let is_open = |it: &Shown| it.has(Look::Broke) || it.is_at_least(Outcome::Inconclusive);
+        self.tiles.iter().flatten().any(is_open)
+    }
+
+    fn has_own_kernel(&self) -> bool {
+        self.cells.iter().filter_map(|it| it.runtime()).any(|it| it.variant.is_none())
+    }
+}
+
+fn is_claimed(recorded: &RecordedCell) -> Option<bool> {
+    recorded.cell.finding.migration().map(|it| it.claim.is_some())
+}
+
 impl<'a> Grid<'a> {
     pub(crate) fn of(cells: &[&'a RecordedCell], live: &LiveSnapshot) -> Self {
-        let columns = Column::all(cells, live);
-        let is_claimed =
-            |it: &RecordedCell| it.cell.finding.migration().map(|it| it.claim.is_some());
         let emitted = Vec::from_iter(grouped_by(cells, is_claimed).into_keys());
-        let row = |name, is_op, cells: Vec<&'a RecordedCell>| {
-            let (lanes, texts) = (grouped_by(&cells, Lane::of), grouped_by(&cells, is_claimed));
-            let groups = columns.iter().map(|it| lanes.get(&it.lane));
-            let groups = groups.chain(emitted.iter().map(|it| texts.get(it)));
-            Row { name, is_op, tiles: groups.map(|cells| Shown::of(cells?, live)).collect() }
-        };
-        let ops = by_op(cells, Op::names()).into_iter().map(|(op, cells)| row(op, true, cells));
-        let kernels = unmapped(cells).into_iter().map(|(kernel, cells)| row(kernel, false, cells));
-        Self { rows: ops.chain(kernels).collect(), columns, emitted }
+        let mut grid = Self { columns: Column::all(cells, live), emitted, rows: Vec::new() };
+        let ops = by_op(cells, Op::names()).into_iter().map(|it| (Subject::Op, it));
+        let all = ops.chain(unmapped(cells).into_iter().map(|it| (Subject::Unmapped, it)));
+        grid.rows =
+            all.map(|(subject, (name, cells))| grid.row(name, subject, cells, live)).collect();
+        grid
+    }
+
+    fn row(
+        &self,
+        name: &'a str,
+        subject: Subject,
+        cells: Vec<&'a RecordedCell>,
+        live: &LiveSnapshot,
+    ) -> Row<'a> {
+        let (lanes, texts) = (grouped_by(&cells, Lane::of), grouped_by(&cells, is_claimed));
+        let groups = self.columns.iter().map(|it| lanes.get(&it.lane));
+        let groups = groups.chain(self.emitted.iter().map(|it| texts.get(it)));
+        let tiles = groups.map(|cells| Shown::of(cells?, live)).collect();
+        Row { name, subject, cells, tiles }
+    }
+
+    /// If there are more rows than `room`, makes one of each domain's ops that need no attention. Those that have
+    /// a user's kernel keep their own rows while they fit.
+    pub(crate) fn roll_up(&mut self, room: usize, live: &LiveSnapshot) {
+        if self.len() <= room {
+            return;
+        }
+        let is_calm = |row: &Row| row.subject == Subject::Op && !row.needs_attention();
+        let is_stock = |row: &Row| is_calm(row) && !row.has_own_kernel();
+        let stock = Vec::from_iter(self.rows.iter().filter(|it| is_stock(it)));
+        let domains = BTreeSet::from_iter(stock.iter().map(|it| domain_of(it.name)));
+        let is_enough = self.len() - stock.len() + domains.len() <= room;
+        let rolls = |row: &Row| if is_enough { is_stock(row) } else { is_calm(row) };
+        let (rolled, open): (Vec<_>, _) = self.rows.drain(..).partition(rolls);
+        self.rows = open;
+        let mut domains = Vec::<(&str, Vec<Row>)>::new();
+        for row in rolled {
+            match domains.iter_mut().find(|it| it.0 == domain_of(row.name)) {
+                Some((_, rows)) => rows.push(row),
+                None => domains.push((domain_of(row.name), vec![row])),
+            }
+        }
+        for (name, rows) in domains {
+            let subject = Subject::Domain(rows.len());
+            let cells = rows.into_iter().flat_map(|it| it.cells).collect();
+            self.rows.push(self.row(name, subject, cells, live));
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -60,7 +121,7 @@ impl<'a> Grid<'a> {
     pub(crate) fn keep_by_worst(&mut self, kept: std::ops::Range<usize>) {
         let trouble = |it: &Shown| {
             let is_red = it.tile.outcome >= Outcome::Error;
-            let is_alarming = is_red && !it.has(Look::Waived) && !it.has(Look::Platform);
+            let is_alarming = it.is_at_least(Outcome::Error);
             (it.has(Look::Broke), is_alarming, is_red, it.has(Look::Stale), it.tile.outcome)
         };
         self.rows.sort_by_cached_key(|row| Reverse(row.tiles.iter().flatten().map(trouble).max()));
@@ -99,14 +160,21 @@ impl<'a> Grid<'a> {
                 };
                 view! { <td>{shown.as_ref().map_or_else(none, |it| it.view(is_said))}</td> }
             };
-            let href =
-                if row.is_op { op_path(row.name) } else { link("/", [("kernel", row.name)]) };
-            let unmapped = (!row.is_op).then(
+            let (href, count) = match row.subject {
+                Subject::Op => (op_path(row.name), None),
+                Subject::Unmapped => (link("/", [("kernel", row.name)]), None),
+                Subject::Domain(ops) => {
+                    (link("/", [("domain", row.name)]), Some(counted(ops, "op")))
+                }
+            };
+            let class = count.is_some().then_some("domain");
+            let count = count.map(|it| view! { " "<small>{it}</small> });
+            let unmapped = (row.subject == Subject::Unmapped).then(
                 || view! { <i title="Unmapped kernel: no alias gives its op">"no op"</i>" " },
             );
             view! {
-                <tr data-key=format!("{} {}", row.is_op, row.name)>
-                    <th scope="row">{unmapped}<a href=href title=row.name.to_owned()>{row.name.to_owned()}</a></th>
+                <tr class=class data-key=href.clone()>
+                    <th scope="row">{unmapped}<a href=href.clone() title=row.name.to_owned()>{row.name.to_owned()}</a>{count}</th>
                     {row.tiles.iter().enumerate().map(tile).collect_view()}
                 </tr>
             }

@@ -79,6 +79,11 @@ impl<'a> Shown<'a> {
         self.looks.contains(&look)
     }
 
+    /// Whether it is that bad, and is neither waived nor a finding about the platform.
+    pub(super) fn is_at_least(&self, outcome: Outcome) -> bool {
+        self.tile.outcome >= outcome && !self.has(Look::Waived) && !self.has(Look::Platform)
+    }
+
     /// A look that the column's heading already names is drawn without its word.
     pub(super) fn view(&self, is_said: impl Fn(Look) -> bool) -> AnyView {
         let (Tile { outcome, count, total, .. }, finding) =

@@ -12,6 +12,7 @@ use super::{
 use crate::Call;
 use crate::diagnose::causes::tail;
 use crate::ir::each;
+use crate::ops::catalogue::attention::{alibi, visible};
 
 /// The grouping of a kernel that has the whole row of weights and has not divided them.
 const DIVIDES_LAST: usize = 0;
@@ -22,7 +23,8 @@ pub(super) fn of(call: &Call) -> Modelled<'_> {
     let [keys, dim, dim_v, causal] = call.numbers(["seq_k", "dim", "dim_v", "causal"]);
     let scales = [1.0, 1.0 / dim as f64, (dim as f64).sqrt().recip(), (dim as f64).sqrt()];
     let mut variants: Vec<Variant> = scales.map(Variant::LogitScale).into();
-    variants.extend([Variant::Causal(causal == 0), Variant::BaseTwo, Variant::MaskedRowIsNan]);
+    variants.extend((causal < 2).then_some(Variant::Causal(causal == 0)));
+    variants.extend([Variant::BaseTwo, Variant::MaskedRowIsNan]);
     let rests: BTreeSet<usize> = [1, dim % 4, dim % 8, dim % 16, dim % 32].into();
     variants
         .extend(rests.into_iter().filter(|rest| (1..dim).contains(rest)).map(Variant::ShortScores));
@@ -54,11 +56,17 @@ pub(super) fn of(call: &Call) -> Modelled<'_> {
     (Box::new(Attention), traits)
 }
 
+/// The row of k and v at which a query's keys begin.
+fn first_key(call: &Call, query: usize) -> usize {
+    let [heads, kv_heads, queries, keys] = call.numbers(["heads", "kv_heads", "seq_q", "seq_k"]);
+    query / queries / (heads / kv_heads) * keys
+}
+
 impl Model for Attention {
     /// `a` is the query, and `b` the keys, one after another.
     fn stage(&self, m: &Machine, unit: usize, staged: &mut Staged) {
-        let [queries, keys, dim] = m.call.numbers(["seq_q", "seq_k", "dim"]);
-        let (q, k, first) = (m.input("q"), m.input("k"), unit / queries * keys);
+        let [keys, dim] = m.call.numbers(["seq_k", "dim"]);
+        let (q, k, first) = (m.input("q"), m.input("k"), first_key(m.call, unit));
         let scale = adjusted(m, "scale");
         let [on_q, on_k, after] = match m.settings.grouping {
             Some(1) => [scale, 1.0, 1.0],
@@ -82,8 +90,14 @@ impl Model for Attention {
     }
 
     fn finish(&self, m: &Machine, staged: &Staged, cols: Range<usize>, out: &mut Vec<f64>) {
-        let [queries, keys, dim, dim_v, causal] =
-            m.call.numbers(["seq_q", "seq_k", "dim", "dim_v", "causal"]);
+        let [queries, keys, dim, dim_v, causal, window] =
+            m.call.numbers(["seq_q", "seq_k", "dim", "dim_v", "causal", "window"]);
+        let position = (staged.unit % queries) as isize
+            + if causal == 2 { keys as isize - queries as isize } else { 0 };
+        let (softcap, alibi) =
+            (m.attribute(m.call.wide_real("softcap")), alibi(m.call, staged.unit));
+        // The look-alikes move only a diagonal that starts at the first key.
+        let seen = visible(position, keys, causal == 2, window);
         let (causal, taken) = match m.settings.variant {
             Some(Variant::Causal(causal)) => (causal, dim),
             Some(Variant::ShortScores(rest)) => (causal == 1, dim - rest),
@@ -91,17 +105,21 @@ impl Model for Attention {
         };
         let mask = m.optional("mask").filter(|_| !m.is(Variant::NoMask));
         let (mask, first_key) =
-            (mask.zip(m.call.mask_row(staged.unit)), staged.unit / queries * keys);
+            (mask.zip(m.call.mask_row(staged.unit)), first_key(m.call, staged.unit));
         let block =
             if let Some(Formula::Blocked(block)) = m.settings.formula { Some(block) } else { None };
         let scored = |(key, row): (Option<usize>, &[f64])| {
-            if causal && hides(m, [staged.unit % queries, key.unwrap_or(keys)], [queries, keys]) {
+            let is_hidden =
+                causal && hides(m, [staged.unit % queries, key.unwrap_or(keys)], [queries, keys]);
+            if is_hidden || key.is_some_and(|key| key < keys && !seen.contains(&key)) {
                 return None;
             }
             let (q, k) = (&staged.a[..taken], &row[..taken]);
             let product = if block.is_some() { m.wide_dot(q, Some(k)) } else { m.dot(q, k, None) };
             let scaled = m.mul(m.stored(Step::Product, product), staged.extra.unwrap_or(1.0));
-            let score = m.stored(Step::Logit, scaled);
+            let capped =
+                if softcap > 0.0 { m.mul(softcap, m.tanh(m.div(scaled, softcap))) } else { scaled };
+            let score = m.stored(Step::Logit, capped);
             let mask = mask.as_ref().zip(key);
             let mask = mask.map(|((mask, (first, step)), key)| {
                 let at = |key: usize| mask.at(first + key * step);
@@ -111,13 +129,19 @@ impl Model for Attention {
                 let other = at(key.saturating_add_signed(by).min(keys - 1));
                 if shows { at(key).max(other) } else { at(key).min(other) }
             });
+            let slope = alibi.as_ref().zip(key).map(|(alibi, key)| m.fit(alibi(key)));
+            let mask = slope.map(|slope| m.add(mask.unwrap_or(0.0), slope)).or(mask);
             Some(Key {
                 score: mask.map_or(score, |mask| m.stored(Step::Logit, m.add(score, mask))),
                 value: key.map(|key| (first_key + key) * dim_v),
             })
         };
-        let keys =
-            tail::kept(m.settings.tail, keys).zip(staged.b.chunks(dim)).map(scored).collect();
+        let [own_heads] = m.call.numbers(["own_heads"]);
+        let sink = m
+            .optional("sinks")
+            .map(|it| Some(Key { score: it.at(staged.unit / queries % own_heads), value: None }));
+        let scored = tail::kept(m.settings.tail, keys).zip(staged.b.chunks(dim)).map(scored);
+        let keys = sink.into_iter().chain(scored).collect();
         let query = Query { m, keys, v: m.input("v"), cols };
         out.extend(match (block, m.settings.formula) {
             (Some(block), _) => query.in_blocks(block),

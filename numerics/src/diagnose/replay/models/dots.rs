@@ -11,7 +11,7 @@ use crate::{Call, Op};
 /// Where an output's terms lie.
 enum Walk {
     Row,
-    Product { n: usize, transposed: bool },
+    Product { m: usize, n: usize, transposed: bool },
     Patch(Window),
 }
 
@@ -22,9 +22,11 @@ pub(super) fn of(call: &Call) -> Modelled<'_> {
         Op::Matmul | Op::Vecmat | Op::FusedMatmulBiasRelu => {
             let [n, k] = call.numbers(["n", "k"]);
             variants.extend(bias.then_some(BiasByRow));
-            (Walk::Product { n, transposed: call.find_number("transpose_b") == Some(1) }, k, 0)
+            let (m, transposed) =
+                (call.find_number("m").unwrap_or(1), call.find_number("transpose_b") == Some(1));
+            (Walk::Product { m, n, transposed }, k, 0)
         }
-        Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d => {
+        _ if op.domain() == "convolution" => {
             let window = Window::new(call, &call.shape("weight")[2..]);
             variants.extend([EdgePadding, ReflectedPadding, WrappedPadding, RowsRunOn]);
             variants.extend([PaddedAfter, FlippedKernel]);
@@ -61,7 +63,7 @@ pub(super) fn sources(m: &Machine, window: &Window, at: usize) -> Vec<Option<usi
         let last = window.image[axis] as isize - 1;
         let along = match m.settings.variant.filter(|_| !window.is_transposed) {
             Some(RowsRunOn) if axis + 1 == window.image.len() => return Some(along),
-            Some(PaddedAfter) => along + window.padding as isize,
+            Some(PaddedAfter) => along + window.padding[axis] as isize,
             Some(EdgePadding) => along.clamp(0, last),
             Some(ReflectedPadding) => last - (last - along.abs()).abs(),
             Some(WrappedPadding) => along.rem_euclid(last + 1),
@@ -120,11 +122,11 @@ impl Model for Walk {
                 }
                 return;
             }
-            Walk::Product { n, transposed } => {
+            Walk::Product { m: rows, n, transposed } => {
                 let (row, col) = (unit / n, unit % n);
                 line(&mut staged.a, "a", row * k, 1);
                 let (first, step) = if transposed { (col * k, 1) } else { (col, n) };
-                line(&mut staged.b, "b", first, step);
+                line(&mut staged.b, "b", row / rows * k * n + first, step);
                 if m.is(BiasByRow) { row } else { col }
             }
             Walk::Patch(ref window) => patch(m, window, staged),

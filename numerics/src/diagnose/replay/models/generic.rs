@@ -16,12 +16,18 @@ use crate::ir::{
 /// What it costs to start the interpreter, in operations.
 const OVERHEAD: usize = 1_024;
 
+/// The most operations of a formula whose reference takes a faster way.
+const MOST_SEARCHED: usize = 1 << 26;
+
 /// The most attributes and constants that are solved for.
 const MOST_ADJUSTABLE: usize = 8;
 
 struct Generic<'a> {
     /// The op's formula and then each look-alike, as written and in textbook form.
     formulas: Vec<[Runnable<'a>; 2]>,
+    /// Only the last pass is replayed, on what the reference's earlier ones give.
+    scratch: Vec<Vec<Value>>,
+    output: usize,
 }
 
 struct Runnable<'a> {
@@ -33,8 +39,11 @@ struct Runnable<'a> {
 
 /// Unless the op has no formula, or its threads' outputs are interleaved.
 pub(super) fn of(call: &Call) -> Option<Modelled<'_>> {
-    let kernels = [call.op().kernel(Expansion::None)?, call.op().kernel(Expansion::Textbook)?];
+    let (entry, pass) = (call.op().formula().map(|_| call.entry)?, call.pass_of(call.output));
+    let kernels = [Expansion::None, Expansion::Textbook].map(|it| &entry.passes(it)[pass]);
     let units = call.output_len() / call.coupled();
+    // Such a formula searches, at a cost that grows faster than the tensors.
+    (entry.definition.direct.is_none() || call.formula_work() <= MOST_SEARCHED).then_some(())?;
     let runnable = |kernel: &'static Kernel| {
         let arguments = call.arguments(kernel);
         let threads = kernel.threads(&arguments.sizes);
@@ -44,8 +53,8 @@ pub(super) fn of(call: &Call) -> Option<Modelled<'_>> {
     let both =
         |[written, textbook]: [&'static Kernel; 2]| Some([runnable(written)?, runnable(textbook)?]);
     let (mut formulas, mut variants) = (vec![both(kernels)?], Vec::new());
-    for (does, kernels) in call.entry.look_alikes() {
-        let Some(formula) = both(kernels.each_ref()) else { continue };
+    for (does, passes) in entry.look_alikes().iter().filter(|_| !entry.is_in_passes()) {
+        let Some(formula) = both(passes.each_ref().map(|it| &it[0])) else { continue };
         variants.push(Variant::Listed(formulas.len(), does));
         formulas.push(formula);
     }
@@ -56,7 +65,7 @@ pub(super) fn of(call: &Call) -> Option<Modelled<'_>> {
     let traits = Traits {
         unit: call.coupled(),
         terms: loops.iter().filter(|_| sums).map(|it| it.turns).max().unwrap_or(0),
-        work: OVERHEAD + 8 * (call.work() / units),
+        work: OVERHEAD + 8 * (call.formula_work() / units),
         sums,
         rounds: written.rounds(),
         fuses: textbook.has_real(|it| it == Operation::Mul),
@@ -66,7 +75,10 @@ pub(super) fn of(call: &Call) -> Option<Modelled<'_>> {
         adjustable: adjustable(call, written),
         ..Traits::SINGLE
     };
-    Some((Box::new(Generic { formulas }), traits))
+    let widened = |values: Vec<f32>| each(&values, |x| Value::from(f64::from(x)));
+    let scratch = call.scratch().into_iter().map(widened).collect();
+    let output = if entry.is_in_passes() { 0 } else { call.output };
+    Some((Box::new(Generic { formulas, scratch, output }), traits))
 }
 
 fn adjustable(call: &Call, kernel: &'static Kernel) -> Vec<Variant> {
@@ -99,7 +111,14 @@ impl Model for Generic<'_> {
         let (unit, threads) = (m.traits.unit, units.start * threads..units.end * threads);
         let mut values = vec![Value::from(0.0); units.len() * unit];
         let part = (&mut values[..], units.start * unit);
-        Interpreter::run(kernel, arguments, &Replay { m, inputs }, m.call.output, threads, part);
+        Interpreter::run(
+            kernel,
+            arguments,
+            (&Replay { m, inputs }, &self.scratch),
+            self.output,
+            threads,
+            part,
+        );
         out.extend(values.into_iter().map(|it| it.value));
     }
 }

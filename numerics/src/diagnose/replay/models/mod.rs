@@ -133,7 +133,7 @@ pub(super) fn specialised(call: &Call) -> Option<Modelled<'_>> {
         Op::Silu | Op::Mish | Op::Softplus | Op::GeluErf | Op::GeluTanh => pointwise::of(call),
         Op::ReduceSum | Op::ReduceMean | Op::CompensatedSum => dots::of(call),
         Op::Matmul | Op::Vecmat | Op::FusedMatmulBiasRelu => dots::of(call),
-        Op::Conv2d | Op::Conv3d | Op::ConvTranspose2d => dots::of(call),
+        op if op.domain() == "convolution" => dots::of(call),
         Op::ReduceMax => select::reduce_max(call),
         Op::MaxPool2d => select::max_pool(call),
         Op::CausalMask => select::causal_mask(call),
@@ -142,7 +142,7 @@ pub(super) fn specialised(call: &Call) -> Option<Modelled<'_>> {
         Op::Softmax | Op::LogSoftmax => softmax::of(call),
         Op::LayerNorm | Op::RmsNorm | Op::GroupNorm => norm::of(call),
         Op::Rope => rope::of(call),
-        Op::Attention => attention::of(call),
+        Op::Attention if call.output == 0 => attention::of(call),
         _ => return None,
     })
 }

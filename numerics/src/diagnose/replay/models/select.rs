@@ -17,7 +17,7 @@ pub(super) fn reduce_max(call: &Call) -> Modelled<'_> {
 }
 
 pub(super) fn max_pool(call: &Call) -> Modelled<'_> {
-    let window = Window::new(call, &call.numbers(["kernel"; 2]));
+    let window = Window::new(call, &call.numbers(["kernel_height", "kernel_width"]));
     let variants = vec![DropsNan, ZeroPadding, PaddedAfter, StartsFromZero, Averages];
     each_alone(Traits { work: 8 * window.taps(), ..traits(variants) }, move |m, at| {
         let (x, first) = (m.input("x"), window.plane_of(at) * window.area());

@@ -1,6 +1,9 @@
 //! The rounding noise of attention: that of each score, of each weight, and of their sums.
 
-use super::{Query, products};
+use std::iter::repeat;
+
+use super::query::{Query, products};
+use crate::Truth;
 use crate::float::{
     F32_VARIANCE, Noise, PartialSums, RELATIVE_VARIANCE, ROUNDOFF, Rules, UNDERFLOW,
     rounding_variance,
@@ -37,17 +40,22 @@ struct Column {
 
 impl Query<'_> {
     pub(super) fn noise(&self, rules: Rules) -> Vec<Noise> {
-        let scores = self.each_score(|key, mask| self.score(key, mask, rules));
+        let mut scores = self.each_score(|key, mask| self.score(key, mask, rules));
+        scores.extend(self.sink.map(|sink| Score {
+            value: sink.into(),
+            scaled: 0.0,
+            variance: 0.0,
+        }));
         let peak = scores.iter().map(|score| score.value).fold(f64::NEG_INFINITY, f64::max);
         let weights: Vec<f64> = scores.iter().map(|score| libm::exp(score.value - peak)).collect();
         let sums = PartialSums::of(weights.iter().copied());
-        let keys = scores.iter().zip(&weights).zip(self.v.chunks(self.dim_v));
+        let keys = scores.iter().zip(&weights).zip(&self.values);
         let keys = keys.filter(|((_, weight), _)| **weight > 0.0);
         let keys = keys.map(|((score, weight), value)| (score, weight / sums.sum, value));
 
         let mut result = vec![0.0; self.dim_v];
         for (_, share, value) in keys.clone() {
-            result.iter_mut().zip(value).for_each(|(sum, &v)| *sum += share * f64::from(v));
+            result.iter_mut().zip(*value).for_each(|(sum, &v)| *sum += share * f64::from(v));
         }
         let (mut columns, mut total, mut total_squares) =
             (vec![Column::default(); self.dim_v], 0.0, 0.0);
@@ -60,7 +68,9 @@ impl Query<'_> {
                 + rounding_variance(rules.steps, share);
             (total, total_squares) = (total + variance, total_squares + variance * variance);
             let lost = if share < least_weight { share } else { 0.0 };
-            for ((column, &v), result) in columns.iter_mut().zip(value).zip(&result) {
+            for ((column, &v), result) in
+                columns.iter_mut().zip(value.iter().chain(repeat(&0.0))).zip(&result)
+            {
                 let (v, apart) = (f64::from(v), f64::from(v) - result);
                 column.variance += variance * apart * apart;
                 column.by_scale += share * score.scaled * apart;
@@ -93,17 +103,24 @@ impl Query<'_> {
         columns.iter().zip(&result).map(noise).collect()
     }
 
-    fn score(&self, key: &[f32], mask: Option<f32>, rules: Rules) -> Score {
+    fn score(&self, key: &[f32], mask: Option<f64>, rules: Rules) -> Score {
         let (scale, dot) =
             (f64::from(self.scale), PartialSums::of(products(self.q, key.iter().copied())));
-        let (scaled, mask) = (dot.sum * scale, mask.map_or(0.0, f64::from));
+        let (scaled, mask) = (dot.sum * scale, mask.unwrap_or(0.0));
         let step = RELATIVE_VARIANCE * rules.step().powi(2);
         let stored = |square: f64| step * square.min(MOST_STORED_SCORE * MOST_STORED_SCORE);
         // Model code stores the product and then the scaled score, or first scales q and k.
         let scaled_first = 2.0 * stored(dot.squares * scale * scale);
         let masked = if mask == 0.0 { 0.0 } else { stored((scaled + mask).powi(2)) };
         let steps = stored(scaled * scaled) + stored(scaled * scaled).max(scaled_first) + masked;
-        Score { value: scaled + mask, scaled, variance: dot.variance() * scale * scale + steps }
+        let Truth { value: capped, allowance } = self.capped(Truth::exact(scaled), rules);
+        // The worst error of a cap, or of ALiBi's product, counts as two deviations.
+        let others = (allowance / 2.0 + ROUNDOFF * self.steepest).powi(2);
+        Score {
+            value: capped + mask,
+            scaled,
+            variance: dot.variance() * scale * scale + steps + others,
+        }
     }
 
     /// The relative error of the scale, where a kernel holds it or its reciprocal in the steps' format.

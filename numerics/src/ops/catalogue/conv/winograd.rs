@@ -16,24 +16,27 @@ const ROUNDINGS: f64 = 32.0;
 
 /// For each output, unless no library computes this call so.
 pub(super) fn deviations(call: &Call) -> Option<Vec<f64>> {
-    let [stride, padding] = call.numbers(["stride", "padding"]);
-    (call.op() == Op::Conv2d && stride == 1 && call.shape("weight")[2..] == [3, 3]).then_some(())?;
+    let is_dense = ["stride", "dilation"].iter().all(|it| call.find_number(it) == Some(1));
+    (call.op() == Op::Conv2d && is_dense && call.shape("weight")[2..] == [3, 3]).then_some(())?;
+    let [above, left, members, per_group] =
+        call.numbers(["padding_height", "padding_width", "group_channels", "group_out_channels"]);
     let [channels, height, width] = call.numbers(["channels", "height", "width"]);
     let [filters, down, across] = call.numbers(["out_channels", "out_height", "out_width"]);
     let square = |x: &f32| if x.is_finite() { f64::from(*x).powi(2) } else { 0.0 };
 
     // The mean square of each plane of x around each output.
-    let around = |place: usize, length: usize| {
+    let around = |place: usize, (length, padding): (usize, usize)| {
         (place + 1).saturating_sub(padding + REACH).min(length)
             ..(place + 2 + REACH).saturating_sub(padding).min(length)
     };
     let energy = |plane: &[f32]| {
-        let row_sum = |row: &[f32], col| row[around(col, width)].iter().map(square).sum::<f64>();
+        let row_sum =
+            |row: &[f32], col| row[around(col, (width, left))].iter().map(square).sum::<f64>();
         let row_sums = |row: &[f32]| Vec::from_iter((0..across).map(|col| row_sum(row, col)));
         let rows: Vec<Vec<f64>> = plane.chunks(width).map(row_sums).collect();
         let mean = |at: usize| {
-            let (near, col) = (around(at / across, height), at % across);
-            let count = (near.len() * around(col, width).len()).max(1);
+            let (near, col) = (around(at / across, (height, above)), at % across);
+            let count = (near.len() * around(col, (width, left)).len()).max(1);
             rows[near].iter().map(|row| row[col]).sum::<f64>() / count as f64
         };
         Vec::from_iter((0..down * across).map(mean))
@@ -45,8 +48,9 @@ pub(super) fn deviations(call: &Call) -> Option<Vec<f64>> {
     let deviation = |at: usize| {
         let (plane, place) = (at / (down * across), at % (down * across));
         let (image, filter) = (plane / filters, plane % filters);
-        let planes =
-            energies[image * channels..].iter().zip(&gains[filter * channels..][..channels]);
+        let planes = energies[image * channels + filter / per_group * members..]
+            .iter()
+            .zip(&gains[filter * members..][..members]);
         let sum: f64 = planes.map(|(plane, gain)| plane[place] * gain).sum();
         ROUNDINGS * ROUNDOFF * sum.sqrt()
     };

@@ -1,0 +1,1 @@
+"""Each op against results that were written elsewhere."""

@@ -1,0 +1,36 @@
+"""The catalogue's ops as stock PyTorch computes them, and NumPy's sums and products."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+
+from congruence._worker import Function, serve
+
+NUMPY: dict[str, Function] = {
+    "reduce_sum": lambda x, axis: x.sum(int(axis)),
+    "matmul": lambda a, b: a @ b,
+    "vecmat": lambda a, b: a @ b,
+}
+
+
+def torch_ops() -> dict[str, Function]:
+    from . import attention, backward, elementwise, images, layout, products, quantised, rows
+
+    families = (attention, backward, elementwise, images, layout, products, quantised, rows)
+    return {name: function for family in families for name, function in family.OPS.items()}
+
+
+def main() -> None:
+    """Serve `numpy` or `torch:DEVICE`, on so many threads."""
+    arrays, threads = sys.argv[1:]
+    ops = NUMPY
+    # `serve` says how to get PyTorch.
+    with contextlib.suppress(ImportError):
+        if arrays != "numpy":
+            import torch
+
+            torch.set_num_threads(int(threads))
+            ops = torch_ops()
+    # A tensor among canaries is a view, and stock PyTorch should get what its users give it.
+    serve(ops, arrays, canaries=False)
