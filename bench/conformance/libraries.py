@@ -107,6 +107,7 @@ def of_transformers(length: int) -> Iterator[Case]:
         "high_freq_factor": 4.0,
         "original_max_position_embeddings": 512,
     }
+    rope: Any
     for rope in [
         {"rope_type": "default"},
         {"rope_type": "linear", "factor": 4.0},
@@ -184,9 +185,9 @@ def of_torch(length: int) -> Iterator[Case]:
         )
 
     def attended(q: Any, k: Any, v: Any) -> Any:
-        heads = (it.transpose(0, 1)[None] for it in (q, k, v))
+        query, keys, values = (it.transpose(0, 1)[None] for it in (q, k, v))
         out = functional.scaled_dot_product_attention(
-            *heads, causal_lower_right(len(q), len(k)), enable_gqa=True
+            query, keys, values, causal_lower_right(len(q), len(k)), enable_gqa=True
         )
         return out[0].transpose(0, 1)
 

@@ -111,7 +111,9 @@ def attention(
     q: Any, k: Any, v: Any, mask: Any = None, *cache: Any, is_causal: int = 0, **given: Any
 ) -> Form:
     require(q.dim() == 4 and all(it is None for it in cache))
-    attributes = {name: given.pop(name) for name in ("scale", "softcap") if name in given}
+    attributes: dict[str, Any] = {
+        name: given.pop(name) for name in ("scale", "softcap") if name in given
+    }
     if given.get("left_window_size", -1) >= 0 and (
         is_causal or given.pop("right_window_size", -1) == 0
     ):
@@ -261,7 +263,8 @@ def cases() -> Iterator[Case]:
     from onnx.backend.test.case.node import collect_testcases
 
     warnings.simplefilter("ignore")
-    for test in collect_testcases(None):
+    tests: list[Any] = collect_testcases(None)
+    for test in tests:
         node, *others = test.model.graph.node
         if others or node.op_type not in RULES:
             continue
@@ -272,7 +275,7 @@ def cases() -> Iterator[Case]:
         given, expected = test.data_sets[0]
         try:
             tensors = map(as_torch, given)
-            inputs = [next(tensors) if name else None for name in node.input]
+            inputs: list[Any] = [next(tensors) if name else None for name in node.input]
             require(
                 inputs[0].dtype != torch.float64
                 and (

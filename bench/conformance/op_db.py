@@ -200,6 +200,7 @@ def cases() -> Iterator[Case]:
     from torch.testing._internal.common_methods_invocations import op_db
 
     warnings.simplefilter("ignore")
+    entry: Any
     for entry in op_db:
         name = entry.name.rpartition(".")[2]
         name = f"{name}.circular" if entry.variant_test_name == "circular" else name

@@ -12,7 +12,7 @@ from models import minilm, resnet18, smollm2, whisper
 from .judging import Case, Recording
 
 
-class Distinct(Recording):
+class Distinct(Recording):  # type: ignore[no-untyped-call]
     """Keeps each op's first call on tensors of some ranks."""
 
     def __init__(self) -> None:

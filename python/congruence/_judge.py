@@ -17,7 +17,10 @@ from ._spill import Spill
 # A pass with few samples stands, and a failure asks for the next number.
 STAGES = (4, 12, SAMPLES)
 
-# No op of the catalogue takes more.
+# Their ops' bounds are worst cases of a long formula, so only the function's own evaluations can pass a kernel.
+WIDELY_BOUNDED = ("backward", "loss", "scan")
+
+# The orders of more would be too many to try.
 MAX_OPERANDS = 4
 
 
@@ -177,6 +180,8 @@ def judge(
 ) -> Checked:
     """By the cell's op if it has one, and else by the ensemble."""
     listed = cell.call and by_catalogue(cell.call, reference, candidate, rerun)
+    if listed and cell.call and listed.agrees and cell.call.domain in WIDELY_BOUNDED:
+        listed = None
     # The reference is a correct evaluation of itself, even if it is none of the op.
     if listed and (listed.agrees or not listed.has("oracle_outside_bound")):
         return listed

@@ -18,7 +18,15 @@ from ._arrays import NARROW, dtype_name, place_of, tensor_of
 from ._core import Checked, check
 from ._culprit import Node
 from ._events import Event, Slot, suited, weights_of
-from ._judge import STAGES, Ensemble, NoTruthError, by_catalogue, narrowest, without_truth
+from ._judge import (
+    STAGES,
+    WIDELY_BOUNDED,
+    Ensemble,
+    NoTruthError,
+    by_catalogue,
+    narrowest,
+    without_truth,
+)
 from ._noise import Kind, kind_of
 from ._replay import Replay, name_of
 from ._report import Cell, Session
@@ -238,7 +246,8 @@ class Lockstep:
             and (call := replay.call() or ensemble.recognise(0))
         ):
             listed = by_catalogue(call, reference, candidate)
-            if listed and not listed.has("oracle_outside_bound"):
+            is_excused = listed and listed.agrees and call.domain in WIDELY_BOUNDED
+            if listed and not is_excused and not listed.has("oracle_outside_bound"):
                 cell.call, cell.checked = call, listed
 
     def _note_narrowed(self, replay: Replay, ensemble: Ensemble, real: Any, dtype: str) -> None:

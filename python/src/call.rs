@@ -56,6 +56,11 @@ impl Call {
     }
 
     #[getter]
+    fn domain(&self) -> &'static str {
+        self.0.op().domain()
+    }
+
+    #[getter]
     fn attributes(&self) -> PyResult<String> {
         serde_json::to_string(self.0.attributes()).map_err(refused)
     }

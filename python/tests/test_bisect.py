@@ -300,3 +300,13 @@ def test_pytorchs_own_encoder_with_a_padded_batch():
     ported.layers[1].norm1.eps = 0.05
     assert congruence.bisect(model, ported, inputs).first.module == "layers.1.norm1"
     assert ported.use_nested_tensor
+
+
+def test_a_wrong_module_of_one_call_is_held_to_that_calls_op():
+    torch.manual_seed(0)
+    reference = nn.Sequential(nn.Conv2d(4, 6, 3, groups=2), nn.AvgPool2d(3, 2, 1)).eval()
+    port = copy.deepcopy(reference)
+    port[1].count_include_pad = False
+    report = congruence.bisect(reference, port, [torch.randn(2, 4, 17, 19)])
+    assert [(it.module, it.cause) for it in report.faults] == [("1", "wrong_variant")]
+    assert "count_include_pad" in str(report)

@@ -53,7 +53,9 @@ fn the_default_run_covers_every_op_on_both_axes() {
         let (strict, native): (Vec<_>, Vec<_>) =
             cells.iter().partition(|cell| cell["variant"] == "strict");
         assert!(distinct(&strict, "op") == ops && floats(&strict) >= 9_000_000);
-        assert_eq!(floats(&strict), floats(&native));
+        let (special, others): (Vec<_>, Vec<_>) =
+            strict.iter().partition(|cell| cell["suite"] == "special");
+        assert_eq!((distinct(&special, "op"), floats(&others)), (ops, floats(&native)));
         for cell in strict {
             assert!(
                 cell["outcome"] == "identical" && cell["output_sha256"] == cell["oracle_sha256"],

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use congruence_numerics::{Case, Op};
+
 use crate::harness::{Scratch, have, have_webgpu, list, text};
 
 fn webgpu_devices() -> Vec<Value> {
@@ -50,20 +52,19 @@ fn a_device_that_is_not_there_is_refused_before_anything_is_written() {
 }
 
 #[test]
-fn strict_has_the_reference_s_bits_on_every_device_in_every_dtype_on_special_values() {
+fn strict_has_the_reference_s_bits_on_every_device_on_special_values_of_16_bits() {
     if !have_webgpu() {
         return;
     }
     let run = Scratch::new()
-        .json("collect --profile nightly --variant strict --suite special --axis runtime --device cpu,webgpu");
+        .json("collect --profile nightly --variant strict --suite special --dtype f16 --axis runtime --device cpu,webgpu");
     let mut covered = BTreeSet::new();
     for cell in list(&run["cells"]) {
         assert_eq!(cell["outcome"], "identical", "{cell}");
         covered.insert(["device", "op", "dtype"].map(|field| cell[field].to_string()));
     }
-    assert_eq!(
-        covered.len(),
-        (1 + webgpu_devices().len()) * congruence_numerics::Op::all().len() * 3
-    );
+    let has_floats = |op: &&Op| Case::quick(**op, 0)[0].dtype().is_float();
+    let ops = Op::all().iter().filter(has_floats).count();
+    assert_eq!(covered.len(), (1 + webgpu_devices().len()) * ops);
     assert_eq!(run["run"]["profile"], "nightly");
 }

@@ -8,16 +8,18 @@ use crate::planted::Planted;
 #[test]
 fn up_prints_a_url_first_then_fills_the_page_and_keeps_serving() {
     let scratch = Scratch::new();
-    let mut server = Server::start(&mut scratch.command("up --listen 127.0.0.1:0"));
+    let mut server = Server::start(
+        scratch.command("up --listen 127.0.0.1:0").envs([crate::harness::NO_ADAPTER]),
+    );
     wait_for("a run under way", || server.page("/").contains("collecting, ").then_some(()));
     let matrix = wait_for("the run to end", || {
         Some(server.json("/api/v1/matrix"))
             .filter(|matrix| matrix["runs"][0]["finished_at"].is_string())
     });
     assert_eq!(list(&matrix["ops"]).len(), congruence_numerics::Op::all().len());
-    for page in ["/", "/wall", "/dashboard"] {
+    for (page, row) in [("/", "vecmat"), ("/wall", "matrix product"), ("/dashboard", "Op")] {
         let page = server.page(page);
-        assert!(page.contains("fused_matmul_bias_relu") && page.contains(r#"data-refresh="10""#));
+        assert!(page.contains(row) && page.contains(r#"data-refresh="10""#));
     }
 
     server.process.signal("INT");

@@ -69,9 +69,7 @@ def transposed(rank: int) -> Function:
             wholes(dilation, rank),
         )
         return (
-            out
-            if before == after
-            else padded(out, *([-it for it in end] for end in (before, after)))
+            out if before == after else padded(out, [-it for it in before], [-it for it in after])
         )
 
     return convolve

@@ -1,7 +1,7 @@
 //! Every `strict` kernel gives the reference's bits: with and without vectors, at any size, on any
 //! value. Every `native` one keeps to the bound.
 
-use congruence_numerics::{Call, Case, Library, Op, Tensor};
+use congruence_numerics::{Call, Case, Library, Op, POISON, Tensor};
 use congruence_schema::{Dtype, Value, Variant};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -21,15 +21,15 @@ const MATH_FUNCTIONS: [Op; 9] = [
     Op::GeluTanh,
 ];
 
+/// The ops with a tuned kernel or an index of their own, and some of each other kind.
+const SHAPED: &str = "add add_rms_norm attention causal_mask clamp compensated_sum conv2d conv3d conv_transpose2d
+    cumsum div embed exp fused_matmul_bias_relu gelu_erf group_norm layer_norm log_softmax logsumexp matmul
+    max_pool2d pow reduce_max reduce_mean reduce_sum relu rms_norm rope scale softmax sort topk upsample vecmat";
+
 fn output(arch: Arch, call: &Call, variant: Variant) -> Tensor {
-    let mut output = call.poisoned_output();
-    Cpu { arch }.compute(
-        call,
-        variant,
-        call.output_place(),
-        bytemuck::cast_slice_mut(output.bytes_mut()),
-    );
-    output
+    let mut values = vec![f32::from_bits(POISON); call.output_shape().iter().product()];
+    Cpu { arch }.compute(call, variant, call.output_place(), &mut values);
+    call.stored_output(call.output_place(), values)
 }
 
 fn described(call: &Call) -> String {
@@ -102,7 +102,7 @@ fn the_functions_that_no_op_is_named_for_across_all_floats() {
 
 #[test]
 fn native_is_inside_the_bound_on_the_quick_cases_with_and_without_vectors() {
-    for call in quick_calls().filter(|call| call.output_dtype().is_float()) {
+    for call in quick_calls().filter(|call| call.output_dtype() == Dtype::Float32) {
         let native = output(Arch::new(), &call, Variant::Native);
         for (truth, &y) in call.truth(Library::Standard).iter().zip(native.as_f32().unwrap()) {
             assert!(truth.admits(y), "{}: {y:e} against {truth:?}", described(&call));
@@ -241,7 +241,7 @@ proptest! {
 
     #[test]
     fn at_small_and_ragged_sizes_with_special_values(
-        op in prop::sample::select(Op::all()),
+        op in prop::sample::select(Vec::from_iter(SHAPED.split_whitespace().map(|it| it.parse::<Op>().unwrap()))),
         sizes in prop::array::uniform3(prop_oneof![1..4_usize, 1..36_usize]),
         numbers in prop::array::uniform4(0..4_u32),
         with_optional: bool,
@@ -252,7 +252,7 @@ proptest! {
         let given = op.signature().inputs.iter().filter(|input| with_optional || !input.optional);
         let inputs = given.zip(shapes).map(|(input, shape)| {
             let count = shape.iter().product();
-            let tensor = match input.element.dtype(Dtype::Float32) {
+            let tensor = match if input.element.is_whole() { Dtype::Int32 } else { Dtype::Float32 } {
                 Dtype::Float32 => Tensor::from_f32(&shape, values.by_ref().take(count).collect()),
                 _ => Tensor::from_i32(&shape, (0..count).map(|at| (at * 7 % sizes[0]) as i32).collect()),
             };

@@ -48,12 +48,34 @@ fn an_open_wall_shows_a_new_run_in_place_and_says_when_its_server_is_gone() {
 }
 
 #[test]
-fn a_wall_with_too_many_rows_turns_its_pages_worst_first_and_does_not_grow() {
+fn a_wall_of_250_ops_fits_one_screen_by_domain_and_keeps_a_red_op_open() {
     let Some(browser) = Browser::start() else { return };
     let (scratch, [run]) = (Scratch::new(), sums([FORWARD]));
+    let names = congruence_numerics::Op::names();
+    let run = run.with_copies(0..250, |cell, nth| {
+        cell.op = Some(names.get(nth).map_or(format!("op_{nth}"), |&name| name.to_owned()));
+        if cell.op.as_deref() == Some("rope") {
+            cell.verdict = congruence_schema::Verdict::error("It crashed.");
+        }
+    });
+    run.into_ledger(&scratch);
+    let server = scratch.serve();
+    browser.open(&format!("{}/wall", server.url));
+    let rows = browser.texts(".matrix tbody th");
+    assert_eq!(rows[0], "rope");
+    assert!(rows.contains(&"attention 5 ops".to_owned()), "{rows:?}");
+    super::looks::assert_fits_the_screen(&browser, 20);
+    let page = server.page("/?domain=attention");
+    assert!(page.contains("paged_attention") && !page.contains(">conv2d</a>"));
+}
+
+#[test]
+fn a_wall_with_too_many_rows_turns_its_pages_worst_first_and_does_not_grow() {
+    let Some(browser) = Browser::start() else { return };
+    let (scratch, [run]) = (Scratch::new(), sums([crate::fleet::SHORT]));
     let run = run.with_copies(0..100, |cell, nth| {
         cell.op = Some(format!("op_{nth:02}"));
-        if nth == 99 {
+        if nth != 99 {
             cell.verdict = congruence_schema::Verdict::error("It crashed.");
         }
     });

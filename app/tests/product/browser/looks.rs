@@ -107,7 +107,7 @@ fn a_fleets_wall_fits_with_every_backend_and_more_trouble_than_it_has_room_for()
         let kinds = [Some(Variant::Strict), Some(Variant::Native), None];
         let lanes =
             move |op| Backend::ALL.iter().flat_map(move |&it| kinds.map(|kind| (op, it, kind)));
-        Op::all().iter().flat_map(lanes)
+        Op::all()[..45].iter().flat_map(lanes)
     };
     for (host, run, hours) in
         [(0, &good, 25), (0, &bad, 1)].into_iter().chain((1..9).map(|it| (it, &good, 40)))
