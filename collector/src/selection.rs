@@ -65,8 +65,11 @@ fn allows<T: PartialEq<V>, V>(filter: &[T], value: &V) -> bool {
 
 /// A kernel of an op with no formula may only ever run as another's oracle.
 pub(crate) fn took_part(finding: &Finding, kernel: &str) -> bool {
-    let is_foreign =
-        |cell: &RuntimeCell| cell.op.as_ref().is_some_and(|op| op.parse::<Op>().is_err());
+    // Such an op may hide a built-in one of its name, and its cells then show that they have no bound.
+    let is_foreign = |cell: &RuntimeCell| {
+        cell.op.as_ref().is_some_and(|op| op.parse::<Op>().is_err())
+            || cell.verdict.outside_bound_count.is_none()
+    };
     is_named(finding, kernel)
         || finding.runtime().is_some_and(|cell| cell.oracle == kernel && is_foreign(cell))
 }

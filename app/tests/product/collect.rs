@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use congruence_schema::Hash;
 use serde_json::Value;
 
-use crate::harness::{NO_ADAPTER, Scratch, have_webgpu, json_of, list, says, text};
+use crate::harness::{NO_ADAPTER, PATIENT, Scratch, have_webgpu, json_of, list, says, text};
 
 fn on<'a>(run: &'a Value, backend: &str) -> Vec<&'a Value> {
     list(&run["cells"]).iter().filter(|cell| cell["backend"] == backend).collect()
@@ -22,6 +22,7 @@ fn floats(cells: &[&Value]) -> u64 {
 #[test]
 fn the_default_run_covers_every_op_on_both_axes() {
     let scratch = Scratch::new();
+    scratch.config(PATIENT);
     let run = scratch.json("collect");
     let cells: Vec<&Value> = list(&run["cells"]).iter().collect();
     assert_eq!(run["run"]["planned_cells"], cells.len());
@@ -119,7 +120,7 @@ fn without_an_adapter_the_cpu_still_runs_and_everything_says_what_to_install() {
     let run =
         json_of(scratch.command("collect --json --op abs,neg --fail-on open").envs([NO_ADAPTER]));
     assert!(
-        on(&run, "cpu").len() == 20
+        on(&run, "cpu").len() == 22
             && on(&run, "cpu").iter().all(|cell| cell["status"] == "BIT_IDENTICAL")
     );
     let skipped = on(&run, "webgpu");

@@ -56,7 +56,9 @@ fn strict_has_the_reference_s_bits_on_every_device_on_special_values_of_16_bits(
     if !have_webgpu() {
         return;
     }
-    let run = Scratch::new()
+    let scratch = Scratch::new();
+    scratch.config(crate::harness::PATIENT);
+    let run = scratch
         .json("collect --profile nightly --variant strict --suite special --dtype f16 --axis runtime --device cpu,webgpu");
     let mut covered = BTreeSet::new();
     for cell in list(&run["cells"]) {

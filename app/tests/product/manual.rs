@@ -36,7 +36,7 @@ fn bash_completes_verbs_flags_and_names_and_no_hidden_verb() {
         ("collect --mark", "--markdown"),
         ("diff --led", "--ledger"),
         ("collect --backend w", "webgpu"),
-        ("sweep --op gelu_e", "gelu_erf"),
+        ("sweep --op softs", "softsign"),
         ("collect --fail-on r", "regression"),
         ("token rev", "revoke"),
         ("zoo split-", "split-k"),

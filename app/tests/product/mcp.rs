@@ -110,7 +110,7 @@ async fn it_runs_specimens_reads_the_ledger_and_outlives_a_refusal() {
 
     scratch.json("collect --op neg --backend cpu --variant strict");
     let found = agent.data("query_ledger", json!({"filters": {"op": "neg"}, "limit": 2})).await;
-    assert_eq!((&found["total"], list(&found["cells"]).len()), (&json!(5), 2));
+    assert_eq!((&found["total"], list(&found["cells"]).len()), (&json!(6), 2));
     let cell = agent
         .data("query_ledger", json!({"id": found["cells"][0]["id"].as_str().unwrap()[..8]}))
         .await;

@@ -173,7 +173,7 @@ fn an_ops_page_says_who_agrees_with_whom() {
     let other_inputs = collector("d", FORWARD).json("collect --seed 9");
     Planted::of(&other_inputs).into_ledger(&scratch);
     let page = scratch.serve().page("/op/reduce_sum");
-    assert!(words(&page).contains("The sum along the last axis. reduce_sum(x)"));
+    assert!(words(&page).contains("The sum along an axis. reduce_sum(x"));
     // The four hosts' references, and then their kernels. The wrong two agree with each other alone.
     let row = part(&page, "<b>6</b>", "</tr>");
     assert!(row.ends_with("0 of 50 of 50 of 5no shared case0 of 5≡ all 5no shared case"), "{row}");

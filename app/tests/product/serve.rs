@@ -47,7 +47,7 @@ fn the_matrix_joins_what_other_processes_collect() {
     );
     let summary = &matrix["summary"];
     assert!(
-        summary["bit_identical"] == 8
+        summary["bit_identical"] == 10
             && summary["under_exercised"] == 1
             && summary["migration_identical"] == 12
     );
@@ -69,10 +69,10 @@ fn cells_are_filtered_paged_and_traced_through_history() {
     });
     let server = scratch.serve();
     let page = server.json("/api/v1/cells?op=exp&op=neg&suite=ragged&dtype=f32&limit=1&offset=4");
-    assert!(page["total"] == 6 && list(&page["cells"]) == &list(&new["cells"])[13..14]);
+    assert!(page["total"] == 6 && list(&page["cells"]) == &list(&new["cells"])[15..16]);
     assert_eq!(server.json("/api/v1/cells?status=FAIL")["total"], 0);
 
-    let [old, new] = [&old, &new].map(|run| &run["cells"][13]);
+    let [old, new] = [&old, &new].map(|run| &run["cells"][15]);
     let [old_id, new_id] = [old, new].map(|cell| cell["id"].as_str().unwrap());
     let detail = server.json(&format!("/api/v1/cells/{old_id}"));
     assert!(
@@ -128,7 +128,7 @@ fn old_and_unfinished_data_looks_it() {
     for sign in [
         "Every cell is stale.",
         "days ago",
-        "unfinished at 1 of 2",
+        "unfinished at 1 of 3",
         "tile identical stale",
         "<i>stale</i>",
     ] {

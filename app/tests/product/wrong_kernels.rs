@@ -79,7 +79,7 @@ fn mistakes_that_plain_cases_would_hide_are_found_and_named() {
     for (kernel, right, wrong, cause) in [
         ("k_rms_norm", "f_sqrt(v19)", "sqrt(v17) + p.r_eps", "wrong_variant"),
         ("k_layer_norm", variance, one_pass_variance, "cancellation"),
-        ("k_max_pool2d", "* p.n_stride", "* 1", "index_error"),
+        ("k_max_pool2d", "* p.n_stride_width", "* 1", "index_error"),
         (
             "k_matmul",
             "0 < p.n_bias_len",

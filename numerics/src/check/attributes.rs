@@ -188,7 +188,7 @@ fn values(call: &Call, attribute: &Attribute, reference: &Tensor) -> Vec<Value> 
         (_, "window") => {
             let keys = call.find_number("seq_k").or(call.find_number("keys")).unwrap_or(0);
             let is_likely = |it: &usize| {
-                *it <= 64 || it % 100 == 0 || (it - 1..=it + 1).any(usize::is_power_of_two)
+                *it <= 64 || it.is_multiple_of(100) || (it - 1..=it + 1).any(usize::is_power_of_two)
             };
             wholes(&mut (1..keys).filter(is_likely))
         }

@@ -83,8 +83,8 @@ impl Call {
         let shapes = inputs.iter().map(|(name, x)| ((*name).to_owned(), x.shape().to_vec()));
         let geometry = sizes.geometry(&shapes.collect())?;
         let mut threads = Vec::new();
-        for kernel in entry.has_formula().then(|| entry.passes(Expansion::None)).unwrap_or_default()
-        {
+        let passes = if entry.has_formula() { entry.passes(Expansion::None) } else { &[] };
+        for kernel in passes {
             let sizes = geometry.parameters(kernel)?;
             threads.push(kernel.is_contiguous.then(|| kernel.threads(&sizes)));
         }

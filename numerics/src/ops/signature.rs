@@ -150,7 +150,9 @@ impl Kind {
         let given = crate::parse_shape(&value.to_string()).ok()?.into_iter();
         let mut all: Vec<u32> = given.map(u32::try_from).collect::<Result<_, _>>().ok()?;
         match default {
-            Implied::ZerosAfter if (2..=parts.len()).contains(&all.len()) && all.len() % 2 == 0 => {
+            Implied::ZerosAfter
+                if (2..=parts.len()).contains(&all.len()) && all.len().is_multiple_of(2) =>
+            {
                 all.resize(parts.len(), 0);
             }
             Implied::ZerosAfter => return None,

@@ -74,7 +74,7 @@ fn filters_live_in_the_url_and_outlast_a_refresh() {
     assert_eq!(browser.evaluate("location.search"), "?backend=cpu&outcome=failed");
     browser.evaluate("history.back()");
     browser.wait_until("document.querySelector('[name=outcome]').value == ''");
-    browser.wait_for_text("#cells h2", "25 of");
+    browser.wait_for_text("#cells h2", "27 of");
 
     for (order, first) in [("descending", "262,144"), ("ascending", "1")] {
         browser.click(".cells th:nth-child(5) a");

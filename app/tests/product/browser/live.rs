@@ -14,12 +14,13 @@ fn an_open_wall_shows_a_new_run_in_place_and_says_when_its_server_is_gone() {
     let server = scratch.serve();
     browser.open(&format!("{}/wall", server.url));
     browser.wait_for_text("main", "congruence collect");
-    scratch.json("collect --op abs");
+    scratch.json("collect --op abs --backend cpu");
     browser.wait_until("!!document.querySelector('a.tile') && !document.querySelector('progress')");
     assert_eq!(browser.texts(".matrix tbody th"), ["abs"]);
     browser.evaluate("(window.kept = document.querySelector('a.tile')).focus()");
 
-    let run = scratch.json("collect --suite ragged");
+    let ops = Vec::from_iter(super::looks::A_SCREENFUL.split_whitespace()).join(",");
+    let run = scratch.json(&format!("collect --suite ragged --backend cpu --op {ops}"));
     browser.wait_until("document.querySelectorAll('.matrix tbody tr').length == 45 && !document.querySelector('progress')");
     let in_new_run = |id: &Value| list(&run["cells"]).iter().any(|cell| cell["id"] == *id);
     assert!(

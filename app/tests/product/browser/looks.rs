@@ -1,6 +1,5 @@
 //! Every page, in both themes and at both widths.
 
-use congruence_numerics::Op;
 use congruence_schema::{Backend, Cause, Confidence, Variant, Verdict};
 use serde_json::{Value, json};
 
@@ -9,6 +8,13 @@ use super::explore::broken_lab;
 use crate::fleet::{FORWARD, SHORT, string};
 use crate::harness::{Scratch, Server, have, list};
 use crate::planted::sums;
+
+/// As many ops as have a row each, with those of the status file among them.
+pub(super) const A_SCREENFUL: &str = "abs neg exp relu sigmoid tanh silu mish gelu_erf gelu_tanh scale add mul
+    reduce_sum reduce_mean reduce_max softmax causal_mask layer_norm rms_norm matmul vecmat conv2d
+    fused_matmul_bias_relu max_pool2d upsample embed rope log sqrt softplus leaky_relu clamp div elu
+    compensated_sum log_softmax group_norm conv3d conv_transpose2d attention swiglu add_rms_norm topk
+    softmax_backward";
 
 /// At 1080p and at 4K, with every row whole and nothing to scroll.
 pub(super) fn assert_fits_the_screen(browser: &Browser, rows: usize) {
@@ -105,9 +111,10 @@ fn a_fleets_wall_fits_with_every_backend_and_more_trouble_than_it_has_room_for()
     let (scratch, [good, bad]) = (Scratch::new(), sums([FORWARD, SHORT]));
     let places = || {
         let kinds = [Some(Variant::Strict), Some(Variant::Native), None];
-        let lanes =
-            move |op| Backend::ALL.iter().flat_map(move |&it| kinds.map(|kind| (op, it, kind)));
-        Op::all()[..45].iter().flat_map(lanes)
+        let lanes = move |op: &'static str| {
+            Backend::ALL.iter().flat_map(move |&it| kinds.map(|kind| (op, it, kind)))
+        };
+        A_SCREENFUL.split_whitespace().flat_map(lanes)
     };
     for (host, run, hours) in
         [(0, &good, 25), (0, &bad, 1)].into_iter().chain((1..9).map(|it| (it, &good, 40)))
