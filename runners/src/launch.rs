@@ -4,7 +4,11 @@ use congruence_numerics::{Call, Signature};
 use congruence_schema::{UnknownName, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::render::{PASS, SCRATCH};
+/// What a launch calls the one buffer that holds every scratch tensor.
+pub(crate) const SCRATCH: &str = "scratch";
+
+/// The size that tells a kernel of several passes which one it is launched for.
+pub(crate) const PASS: &str = "pass";
 
 const SCALAR_TYPES: [&str; 6] = ["i32", "u32", "i64", "u64", "f32", "f64"];
 

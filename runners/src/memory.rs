@@ -7,7 +7,7 @@ use congruence_numerics::{Call, Tensor};
 use congruence_schema::{Dtype, Hash, grouped};
 use serde::{Deserialize, Serialize};
 
-use crate::render::SCRATCH;
+use crate::launch::SCRATCH;
 
 /// The bytes of canaries on either side. It is a multiple of every API's binding alignment, and as
 /// much as 1,024 threads write at once.

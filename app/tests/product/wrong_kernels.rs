@@ -88,7 +88,7 @@ fn mistakes_that_plain_cases_would_hide_are_found_and_named() {
         ),
         ("k_relu", "f_max(real(0.0f), r_x)", "clamp(r_x, 0.0, 6.0)", "wrong_variant"),
         ("k_scale", "p.r_factor", "0.3", "scale_or_offset"),
-        ("k_softmax", "_logit, v13);", "_logit, 0.0);", "overflow"),
+        ("k_softmax", "_logit, v18);", "_logit, 0.0);", "overflow"),
         ("k_softmax", "load(in_mask[", "7.0 * load(in_mask[", "unexplained"),
     ] {
         let cells = planted(kernel, right, wrong, "['ragged']");

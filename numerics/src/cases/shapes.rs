@@ -147,6 +147,9 @@ pub(super) fn of_optional(call: &Call, name: &str) -> Result<Vec<usize>, String>
     if call.op().domain() == "attention" && name == "mask" {
         return Ok(call.numbers(["seq_q", "seq_k"]).into());
     }
+    if call.op().domain() == "attention" && name == "positions" {
+        return Ok(call.numbers(["seq"]).into());
+    }
     let given = call.inputs().map(|(name, x)| (name.to_owned(), x.shape().to_vec())).collect();
     let mut all =
         Sizes::new(call.entry, call.attributes()).complete(given, |input| input.name == name)?;

@@ -3,6 +3,8 @@
 mod among;
 mod attributes;
 mod carried;
+#[cfg(test)]
+mod catalogue_tests;
 mod checked;
 mod distance;
 mod dump;

@@ -26,7 +26,7 @@ fn other_formats_are_refused_by_name_and_never_read_as_raw() {
     refused("a.bin", fixture("legacy.pt"), &bytes, "legacy");
     refused("a.bin", fixture("plain.pkl"), &bytes, "plain pickle");
     refused("a.bin", "", &bytes, "is empty");
-    refused("a.onnx", [0; 8], &bytes, "rename it");
+    refused("a.onnx", [0; 8], &bytes, "not an ONNX model");
     for name in ["a.npy", "a.npz", "a.pt", "a.safetensors"] {
         refused(name, [0; 8], &bytes, "damaged");
     }

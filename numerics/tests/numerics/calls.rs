@@ -33,7 +33,10 @@ fn a_refusal_names_the_cause() {
         (attention("mask", &[5, 3]), "mask must broadcast to [2, 3, 5]"),
         (attention("mask", &[1, 2, 3, 5]), "mask must broadcast"),
         (refusal(Op::GroupNorm, image, &[("groups", 2.into())]), "must divide the 1 channels"),
-        (refusal(Op::ConvTranspose2d, kernel, &[("padding", 1.into())]), "leaves no output"),
+        (
+            refusal(Op::ConvTranspose2d, kernel, &[("padding", 1.into())]),
+            "leaves the result no height",
+        ),
         (refusal(Op::ConvTranspose2d, kernel, &[("stride", u32::MAX.into())]), "over the limit"),
         (refusal(Op::Clamp, image, &[("max", f64::INFINITY.into())]), "a finite f32"),
         (refusal(Op::Add, &[("a", &[2])], &[]), "add: the input b is missing"),
@@ -48,8 +51,8 @@ fn a_refusal_names_the_cause() {
         ),
         (refusal(Op::Scale, image, &[]), "the attribute factor is missing"),
         (refusal(Op::LayerNorm, image, &[("esp", 0.1.into())]), "the nearest is `eps`"),
-        (refusal(Op::MaxPool2d, image, &[("stride", 0.into())]), "at least 1, not 0"),
-        (refusal(Op::MaxPool2d, image, &[("kernel", 3.into())]), "window does not fit"),
+        (refusal(Op::MaxPool2d, image, &[("stride", 0.into())]), "at least 1, or a list of them"),
+        (refusal(Op::MaxPool2d, image, &[("kernel", 3.into())]), "does not fit a height"),
         (refusal(Op::Upsample, image, &[("factor", u32::MAX.into())]), "over the limit"),
         (
             refusal(Op::Rope, &[("x", &[1, 1, 2])], &[("layout", "neox".into())]),

@@ -250,7 +250,7 @@ proptest! {
         let (shapes, attributes) = setting(op, sizes, numbers);
         let mut values = values.into_iter().cycle();
         let given = op.signature().inputs.iter().filter(|input| with_optional || !input.optional);
-        let inputs = given.zip(shapes).map(|(input, shape)| {
+        let inputs = given.zip(shapes).take(4).map(|(input, shape)| {
             let count = shape.iter().product();
             let tensor = match if input.element.is_whole() { Dtype::Int32 } else { Dtype::Float32 } {
                 Dtype::Float32 => Tensor::from_f32(&shape, values.by_ref().take(count).collect()),

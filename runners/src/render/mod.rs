@@ -13,15 +13,12 @@ use congruence_schema::{Dtype, Variant};
 
 use self::statements::{Statements, TILE, parameter_name};
 use self::tensors::Buffer;
-pub(crate) use self::tensors::SCRATCH;
 use crate::Launch;
+use crate::launch::PASS;
 use crate::program::storage_code;
 
 /// The invocations in one workgroup, and the threads in one CUDA block.
 pub(crate) const GROUP: usize = 256;
-
-/// The size that tells a kernel of several passes which one it is launched for.
-pub(crate) const PASS: &str = "pass";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Language {

@@ -4,9 +4,7 @@ use congruence_numerics::ir::{Element, TensorSpec, dtype_code};
 use congruence_schema::Dtype;
 
 use super::Language::{self, Cuda, Wgsl};
-
-/// What a launch calls the one buffer that holds every scratch tensor.
-pub(crate) const SCRATCH: &str = "scratch";
+use crate::launch::SCRATCH;
 
 /// One buffer of a kernel.
 #[derive(Clone)]

@@ -24,8 +24,6 @@ pub(crate) mod rope;
 pub(super) mod rows;
 mod scan;
 mod softmax;
-#[cfg(test)]
-mod tests;
 mod windows;
 
 use super::definition::{AXIS, Definition, Inputs, Measure, Rounds};
