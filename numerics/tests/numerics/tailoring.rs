@@ -40,7 +40,9 @@ fn an_input_that_is_needed_is_always_there_and_one_that_is_accepted_only_sometim
     for &op in Op::all().iter().filter(|&&op| !optional(op).is_empty()) {
         let has_all = |call: &Call| optional(op).iter().all(|name| call.input(name).is_some());
         assert!(calls(op, |it| it.needs = optional(op)).iter().all(has_all), "{op}");
-        let mixed = calls(op, |it| it.accepts = optional(op));
+        let reads = || op.signature().attributes.iter().map(|it| it.name.to_owned()).collect();
+        let mixed =
+            calls(op, |it| (it.accepts, it.reads, it.takes_all) = (optional(op), reads(), true));
         let has = |name: &String| mixed.iter().filter(|it| it.input(name).is_some()).count();
         assert!(optional(op).iter().any(|name| has(name) > 0), "{op}");
         let is_sometimes = optional(op).iter().any(|name| has(name) < mixed.len());

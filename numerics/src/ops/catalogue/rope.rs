@@ -142,7 +142,11 @@ Definition {
         sine = sines[place, pair]"
     ),
     look_alikes: &[("turns the other way", "sine = sines => sine = -sines")],
-    prepare: halve_tables,
+    // The zeros that stand in for a case's tables have equal halves, which its drawn values will not.
+    prepare: |inputs| match inputs.get("cosines").is_some_and(|x| x.values().any(|it| it != 0.0)) {
+        true => halve_tables(inputs),
+        false => Ok(()),
+    },
     check: |call| match call.numbers(["places", "seq"]) {
         [places, seq] if places < seq && call.input("positions").is_none() => {
             Err(format!("the tables have {places} rows, for {seq} positions"))
