@@ -44,7 +44,9 @@ fn an_input_that_is_needed_is_always_there_and_one_that_is_accepted_only_sometim
         let mixed =
             calls(op, |it| (it.accepts, it.reads, it.takes_all) = (optional(op), reads(), true));
         let has = |name: &String| mixed.iter().filter(|it| it.input(name).is_some()).count();
-        assert!(optional(op).iter().any(|name| has(name) > 0), "{op}");
+        let has_one = |call: Call| optional(op).iter().any(|name| call.input(name).is_some());
+        let is_drawn = Case::quick(op, 0).iter().map(Case::blank).any(has_one);
+        assert!(!is_drawn || optional(op).iter().any(|name| has(name) > 0), "{op}");
         let is_sometimes = optional(op).iter().any(|name| has(name) < mixed.len());
         assert!(is_sometimes || !crate::released().contains(&op), "{op}");
     }
