@@ -24,6 +24,9 @@ const MAX_WORK: usize = 1 << 32;
 /// The same for what must be computed to rule a call out.
 const MAX_WORK_AT_ONCE: usize = 1 << 24;
 
+/// The same for all the orders and settings of one op together.
+const MAX_WORK_OF_AN_OP: usize = 1 << 26;
+
 impl Call {
     /// The call of a built-in op on all of these inputs, in any order, whose first output has this true
     /// value. An attribute may have its default, or one of the `numbers` that the function was seen to use.
@@ -49,11 +52,12 @@ impl Call {
         let rank = inputs.iter().map(|x| x.shape().len()).max().unwrap_or(0);
         for &op in Op::all().iter().filter(|op| op.signature().outputs[0].element == Element::Float)
         {
-            let settings = LazyCell::new(|| settings(op.signature().attributes, numbers, rank));
+            let settings = LazyCell::new(|| settings(op, numbers, rank));
+            let mut budget = MAX_WORK_OF_AN_OP;
             for order in orders(op.signature().inputs, inputs, &Vec::from_iter(0..inputs.len())) {
                 for attributes in &*settings {
                     let call = bind(op, &order, &wide, attributes);
-                    let distance = call.and_then(|call| call.distance_of_a_row(truth));
+                    let distance = call.and_then(|call| call.distance_of_a_row(truth, &mut budget));
                     found.extend(distance.map(|it| (it, op, order.clone(), attributes.clone())));
                 }
             }
@@ -66,13 +70,14 @@ impl Call {
     }
 
     /// The distance on as little of the output as can be computed by itself, if that is the same.
-    fn distance_of_a_row(&self, truth: &Tensor) -> Option<f64> {
+    fn distance_of_a_row(&self, truth: &Tensor, budget: &mut usize) -> Option<f64> {
         let len = self.output_shape().iter().product::<usize>();
         (len == truth.len() && self.output_dtype().is_float() && self.work() <= MAX_WORK)
             .then_some(())?;
         let alone = self.row_alone().filter(|_| self.work() > 1 << 16);
         let (call, start) = alone.as_ref().map_or((self, 0), |(row, part)| (row, part.start));
         (call.work() <= MAX_WORK_AT_ONCE).then_some(())?;
+        *budget = budget.checked_sub(call.work())?;
         (relative_distance(call.reference().values(), truth, start) <= NEAR).then_some(())?;
         Some(call.distance(truth, start)).filter(|&distance| distance <= SAME)
     }
@@ -128,9 +133,14 @@ pub(super) fn orders(
 }
 
 /// The combinations of values that are worth a try, those with the fewest first.
-fn settings(attributes: &[Attribute], numbers: &[f64], rank: usize) -> Vec<Attributes> {
+fn settings(op: Op, numbers: &[f64], rank: usize) -> Vec<Attributes> {
     let mut all = vec![Attributes::new()];
-    for Attribute { name, kind } in attributes.iter().filter(|it| it.name != "activations") {
+    // Each rare number, such as a window or a soft cap, would multiply the settings.
+    let is_common = |it: &&Attribute| {
+        matches!(it.kind, Kind::Axis { .. } | Kind::Switch { .. })
+            || !op.entry().definition.quiet.contains(&it.name)
+    };
+    for Attribute { name, kind } in op.signature().attributes.iter().filter(is_common) {
         let numbers = numbers.iter().copied();
         let is_whole = |x: &f64| f64::from(*x as u32) == *x;
         let values: Vec<Value> = match *kind {
