@@ -22,7 +22,7 @@ fn floats(cells: &[&Value]) -> u64 {
 #[test]
 fn the_default_run_covers_every_op_on_both_axes() {
     let scratch = Scratch::new();
-    scratch.config(PATIENT);
+    scratch.write("congruence.toml", PATIENT);
     let run = scratch.json("collect");
     let cells: Vec<&Value> = list(&run["cells"]).iter().collect();
     assert_eq!(run["run"]["planned_cells"], cells.len());
