@@ -95,7 +95,7 @@ async fn collect(
     }
     remote.iter().zip(&pushed).for_each(|(remote, pushed)| report::pushed(remote, pushed));
     if has_generators && job.share.is_none() {
-        job.selection.met_by(&collected.cells)?;
+        job.selection.met_by(&collected.cells, &context.config)?;
     }
 
     let (cells, owed) = (&collected.cells, owed.as_ref());

@@ -1,9 +1,9 @@
 //! Which part of everything a run takes.
 
+use std::collections::BTreeSet;
+
 use congruence_numerics::Op;
-use congruence_schema::{
-    Axis, Backend, Dtype, Finding, MigrationCell, RuntimeCell, Suite, Variant,
-};
+use congruence_schema::{Axis, Backend, Dtype, Finding, MigrationCell, Suite, Variant};
 
 use crate::kernels::Sample;
 
@@ -63,15 +63,10 @@ fn allows<T: PartialEq<V>, V>(filter: &[T], value: &V) -> bool {
     filter.is_empty() || filter.iter().any(|it| it == value)
 }
 
-/// A kernel of an op with no formula may only ever run as another's oracle.
-pub(crate) fn took_part(finding: &Finding, kernel: &str) -> bool {
-    // Such an op may hide a built-in one of its name, and its cells then show that they have no bound.
-    let is_foreign = |cell: &RuntimeCell| {
-        cell.op.as_ref().is_some_and(|op| op.parse::<Op>().is_err())
-            || cell.verdict.outside_bound_count.is_none()
-    };
+/// The kernels in `foreign` have ops with no formula, and may only ever run as another's oracle.
+pub(crate) fn took_part(finding: &Finding, kernel: &str, foreign: &BTreeSet<String>) -> bool {
     is_named(finding, kernel)
-        || finding.runtime().is_some_and(|cell| cell.oracle == kernel && is_foreign(cell))
+        || (foreign.contains(kernel) && finding.runtime().is_some_and(|it| it.oracle == kernel))
 }
 
 /// Whether `--kernel NAME` picks this finding.

@@ -8,7 +8,7 @@ mod op;
 mod table;
 mod user_ops;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
@@ -210,6 +210,12 @@ impl Config {
     /// Whether any of its kernels names this one as its oracle.
     pub(crate) fn has_as_oracle(&self, name: &str) -> bool {
         self.kernels.iter().any(|it| it.oracle.as_deref() == Some(name))
+    }
+
+    /// The names of its kernels that have an op with no formula.
+    pub(crate) fn foreign_kernels(&self) -> BTreeSet<String> {
+        let foreign = self.kernels.iter().filter(|it| it.ops().any(|op| op.formula().is_none()));
+        foreign.map(|it| it.name.clone()).collect()
     }
 
     /// Whether a run has the built-in kernels too.

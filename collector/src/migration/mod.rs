@@ -108,11 +108,12 @@ pub enum Unmet {
 impl Selection {
     /// Checks the cells of a run that had generators. Their kernels were unknown when it was
     /// planned, and a misspelt name must not pass for a clean run.
-    pub fn met_by(&self, cells: &[RecordedCell]) -> Result<(), Unmet> {
+    pub fn met_by(&self, cells: &[RecordedCell], config: &Config) -> Result<(), Unmet> {
+        let foreign = config.foreign_kernels();
         let findings = || cells.iter().map(|recorded| &recorded.cell.finding);
         // A generator that failed may well be the one that has the kernel.
         let failed = findings().any(|finding| finding.kernel() == comparison::WHOLE);
-        let unmet = |name: &&String| !failed && !findings().any(|it| took_part(it, name));
+        let unmet = |name: &&String| !failed && !findings().any(|it| took_part(it, name, &foreign));
         match self.kernels.iter().find(unmet) {
             Some(name) => Err(Unmet::Kernel(name.clone())),
             None if cells.is_empty() => Err(Unmet::Empty),

@@ -5,7 +5,7 @@ mod job;
 mod share;
 mod sweep;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use congruence_runners::{StartError, WorkerCommand};
@@ -62,6 +62,8 @@ pub struct Plan {
     pub(crate) job: Job,
     pub(crate) groups: Vec<KernelGroup>,
     pub(crate) units: Vec<Unit>,
+    /// The config's kernels that have an op with no formula.
+    pub(crate) foreign_kernels: BTreeSet<String>,
     pub(crate) generators: Generators,
     /// The devices, unless they are the default ones.
     pub(crate) devices: Option<Vec<Adapters>>,
@@ -97,9 +99,9 @@ impl Plan {
         }
         let chosen = oracle.as_ref().map(|name| lookup.oracle(name, None, false)).transpose()?;
 
-        let mut groups = Vec::new();
+        let (mut groups, foreign_kernels) = (Vec::new(), config.foreign_kernels());
         for kernel in own.iter().filter(|_| selection.has(Axis::Runtime)) {
-            let is_foreign = kernel.ops().any(|op| op.formula().is_none());
+            let is_foreign = foreign_kernels.contains(&kernel.name);
             // The reference and PyTorch do not know such an op, so its kernel keeps its own oracle.
             let chosen = (chosen.as_ref())
                 .filter(|oracle| !is_foreign || kernel.ops().any(|op| oracle.computes(op)));
@@ -145,7 +147,17 @@ impl Plan {
             return Err(rival.map_or(PlanError::Empty, |oracle| PlanError::NoRival(oracle.label)));
         }
         let (devices, oracles, split, sweeping) = Default::default();
-        Ok(Self { job, groups, units, generators, devices, oracles, split, sweeping })
+        Ok(Self {
+            job,
+            groups,
+            units,
+            foreign_kernels,
+            generators,
+            devices,
+            oracles,
+            split,
+            sweeping,
+        })
     }
 
     /// Whether it runs any of the config's generators, whose cells [`Selection::met_by`] must check.

@@ -108,6 +108,7 @@ impl Plan {
         Some(Owed {
             selection: self.own_part(selection)?,
             own_kernels: own().map(|it| it.name.clone()).collect(),
+            foreign_kernels: self.foreign_kernels.clone(),
             on_default_suites: defaulted.map(|it| it.name.clone()).collect(),
         })
     }

@@ -24,6 +24,8 @@ pub struct Owed {
     pub(crate) own_kernels: BTreeSet<String>,
     /// Those of them that list no suites.
     pub(crate) on_default_suites: BTreeSet<String>,
+    /// The config's kernels that have an op with no formula.
+    pub(crate) foreign_kernels: BTreeSet<String>,
 }
 
 impl Owed {
@@ -42,7 +44,7 @@ impl Owed {
     /// everything that the selection names. A host need not have every backend of the built-in
     /// kernels, but whoever lists a kernel means it to run.
     pub(crate) fn unmet(&self, cells: &[RecordedCell], waived: &HashSet<Id>) -> Vec<String> {
-        let mut unmet = unchecked(cells, &self.selection);
+        let mut unmet = unchecked(cells, self);
         for name in &self.own_kernels {
             let is_its = |it: &RuntimeCell| it.variant.is_none() && it.kernel == *name;
             let own = || cells.iter().filter(|it| it.cell.finding.runtime().is_some_and(is_its));
@@ -72,7 +74,8 @@ pub(crate) fn described(RecordedCell { cell, .. }: &RecordedCell) -> String {
     format!("{}: {}", cell.finding.subject(), cell.finding.sentence())
 }
 
-fn unchecked(cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
+fn unchecked(cells: &[RecordedCell], owed: &Owed) -> Vec<String> {
+    let Owed { selection, foreign_kernels, .. } = owed;
     // Comparing a kernel's text is no stand-in for running it.
     let findings = || cells.iter().map(|recorded| &recorded.cell.finding);
     let generated = |finding: &Finding| matches!(finding, Finding::Migration(it) if it.is_users());
@@ -98,7 +101,11 @@ fn unchecked(cells: &[RecordedCell], selection: &Selection) -> Vec<String> {
     for name in &selection.kernels {
         let mut named = findings().filter(|finding| is_named(finding, name)).peekable();
         let only_emitted = named.peek().is_some() && named.all(generated);
-        require("kernel", name, only_emitted || checked.iter().any(|it| took_part(it, name)));
+        require(
+            "kernel",
+            name,
+            only_emitted || checked.iter().any(|it| took_part(it, name, foreign_kernels)),
+        );
     }
     // A migration cell has no backend, variant or case to ask about.
     let ran = |is: &dyn Fn(&RuntimeCell) -> bool| {
