@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use congruence_schema::Hash;
 use serde_json::Value;
 
-use crate::harness::{NO_ADAPTER, PATIENT, Scratch, have_webgpu, json_of, list, says, text};
+use crate::harness::{NO_ADAPTER, Scratch, have_webgpu, json_of, list, says, text};
 
 fn on<'a>(run: &'a Value, backend: &str) -> Vec<&'a Value> {
     list(&run["cells"]).iter().filter(|cell| cell["backend"] == backend).collect()
@@ -22,7 +22,6 @@ fn floats(cells: &[&Value]) -> u64 {
 #[test]
 fn the_default_run_covers_every_op_on_both_axes() {
     let scratch = Scratch::new();
-    scratch.write("congruence.toml", PATIENT);
     let run = scratch.json("collect");
     let cells: Vec<&Value> = list(&run["cells"]).iter().collect();
     assert_eq!(run["run"]["planned_cells"], cells.len());

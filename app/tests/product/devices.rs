@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use congruence_numerics::{Case, Op};
 
-use crate::harness::{PATIENT, Scratch, have, have_webgpu, list, text};
+use crate::harness::{Scratch, have, have_webgpu, list, text};
 
 fn webgpu_devices() -> Vec<Value> {
     let all = Scratch::new().json("backends");
@@ -57,7 +57,6 @@ fn strict_has_the_reference_s_bits_on_every_device_on_special_values_of_16_bits(
         return;
     }
     let scratch = Scratch::new();
-    scratch.write("congruence.toml", PATIENT);
     let run = scratch
         .json("collect --profile nightly --variant strict --suite special --dtype f16 --axis runtime --device cpu,webgpu");
     let mut covered = BTreeSet::new();

@@ -313,6 +313,3 @@ impl Scratch {
         })
     }
 }
-
-/// A config for a software driver that compiles the largest shaders while other tests take the cores.
-pub const PATIENT: &str = "[collector]\ntimeout_seconds = 300";

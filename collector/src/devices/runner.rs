@@ -14,6 +14,9 @@ use crate::kernels::{Given, Implementation, LoadedKernel};
 /// After so many time-outs in a row a kernel's other cases fail at once, instead of each waiting.
 const PATIENCE: u32 = 2;
 
+/// llvmpipe takes seconds to compile the largest `strict` shaders, and several times that on a busy host.
+const SOFTWARE_SLOWNESS: u32 = 4;
+
 #[derive(Debug)]
 pub(crate) struct DeviceRunner {
     pub backend: Backend,
@@ -62,6 +65,24 @@ impl DeviceRunner {
         let runner = runner.ok_or_else(|| broken(format!("{backend} has no device.")));
         let started = runner.and_then(|it| it.report().unavailable.map_or(Ok(it), Err));
         started.map_err(StartError::Unavailable)
+    }
+
+    /// Whether a driver emulates its device on the CPU.
+    pub(crate) fn is_emulated(&self) -> bool {
+        self.backend != Backend::Cpu && self.device.software
+    }
+
+    /// Gives an emulated device the time that it needs to compile the built-in kernels.
+    pub(crate) fn allow_for_compiling(&mut self) {
+        if self.is_emulated() {
+            self.worker.iter_mut().for_each(|it| it.allow_longer(SOFTWARE_SLOWNESS));
+        }
+    }
+
+    /// Another runner for the same device, with a worker of its own.
+    pub(crate) fn twin(&self) -> Self {
+        let worker = self.worker.as_ref().map(Worker::twin).map_err(String::clone);
+        Self::new(self.backend, self.device.clone(), worker)
     }
 
     pub(crate) fn report(&self) -> BackendReport {

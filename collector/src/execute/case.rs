@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use congruence_numerics::{Op, REFERENCE_VERSION, Tensor};
-use congruence_schema::{Hash, RuntimeCell, Verdict};
+use congruence_schema::{Backend, Hash, RuntimeCell, Verdict};
 use serde_json::{Value, json};
 
 use super::guards::{Baseline, GuardedRuns};
@@ -36,18 +36,39 @@ struct CaseRuns<'a> {
 
 impl<'a> GroupRun<'a> {
     /// A driver compiles on one thread, and a GPU leaves the host idle, so judging goes on beside.
+    /// With a twin, the two take the ops in turn. The cells come in the samples' order either way.
     pub(crate) fn overlapped(
         &mut self,
         samples: &'a [Sample],
         emit: impl FnMut(RuntimeCell) -> Option<()>,
     ) -> Option<()> {
-        let oracle = self.oracle;
+        let (oracle, mut twin) = (self.oracle, self.twin());
+        let lanes = Vec::from_iter([self].into_iter().chain(&mut twin));
+        let count = lanes.len();
+        let by_op = || samples.chunk_by(|a, b| a.op() == b.op());
         thread::scope(|scope| {
-            let (sender, ran) = mpsc::sync_channel(AHEAD);
-            let mut cases = samples.iter().filter_map(|sample| self.run(sample));
-            scope.spawn(move || cases.try_for_each(|case| sender.send(case).ok()));
-            ran.into_iter().flat_map(|case| case.cells(oracle)).try_for_each(emit)
+            let mut ran = Vec::new();
+            for (place, lane) in lanes.into_iter().enumerate() {
+                let (sender, cases) = mpsc::sync_channel(AHEAD);
+                let mut own = by_op().skip(place).step_by(count).flatten();
+                scope.spawn(move || own.try_for_each(|sample| sender.send(lane.run(sample)).ok()));
+                ran.push(cases);
+            }
+            let turns = by_op().zip(ran.iter().cycle());
+            let cases = turns.flat_map(|(samples, cases)| cases.iter().take(samples.len()));
+            cases.flatten().flat_map(|case| case.cells(oracle)).try_for_each(emit)
         })
+    }
+
+    /// A software driver spends half of a run compiling the built-in kernels, and two workers can share
+    /// that. Users' kernels may keep state, and a GPU may admit one process only.
+    fn twin(&self) -> Option<Self> {
+        let gains = self.oracle_runner.is_none()
+            && self.kernels.iter().all(|it| it.implementation.own().is_none())
+            && self.runners.iter().any(DeviceRunner::is_emulated)
+            && self.runners.iter().all(|it| it.is_emulated() || it.backend == Backend::Cpu);
+        let runners = || self.runners.iter().map(DeviceRunner::twin).collect();
+        gains.then(|| Self { runners: runners(), oracle_runner: None, ..*self })
     }
 
     /// The cells of a case, with their timings. Nothing else runs meanwhile.

@@ -69,6 +69,7 @@ impl<'a> Execution<'a> {
             let mut assignment = Assignment { group, runners, listings };
             if first.own().is_none() {
                 assignment.start(command);
+                assignment.runners.iter_mut().for_each(DeviceRunner::allow_for_compiling);
             }
             assignment
         };

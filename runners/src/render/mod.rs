@@ -177,7 +177,8 @@ fn exp_table(language: Language) -> String {
         EXP_TABLE.iter().map(|(entry, correction)| format!("    {entry:?}f, {correction:?}f,\n")),
     );
     match language {
-        Language::Wgsl => format!("\nconst EXP_TABLE = array(\n{rows});\n"),
+        // A `const` is copied at each lookup, and Mesa then takes three times as long to compile.
+        Language::Wgsl => format!("\nvar<private> EXP_TABLE = array(\n{rows});\n"),
         Language::Cuda => format!("\n__device__ const float EXP_TABLE[] = {{\n{rows}}};\n"),
     }
 }

@@ -163,6 +163,17 @@ impl Worker {
         Ok(Self { invocation, device, process: Some(process), failed_restarts: 0, hello })
     }
 
+    /// Another worker for the same device, whose process starts with its first run.
+    pub fn twin(&self) -> Self {
+        let (invocation, device) = (self.invocation.clone(), self.device.clone());
+        Self { invocation, device, process: None, failed_restarts: 0, hello: self.hello.clone() }
+    }
+
+    /// Multiplies its time limit.
+    pub fn allow_longer(&mut self, times: u32) {
+        self.invocation.timeout *= times;
+    }
+
     /// Ends its process, to free its memory. The next run starts another.
     pub fn rest(&mut self) {
         self.process = None;

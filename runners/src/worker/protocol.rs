@@ -16,7 +16,7 @@ pub(super) const VERSION: u32 = 1;
 const MAX_HEADER: u32 = 16 << 20;
 
 /// The worker speaks first.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Hello {
     pub protocol: u32,
     /// When it was asked for the list.
