@@ -1,7 +1,7 @@
 """Holds each op to results that were written elsewhere, and says which of some models' ATen ops have no op.
 
 It needs the package, PyTorch, expecttest, transformers, onnx and gguf, and downloads four models by name.
-Run it in `bench`, with any of the sources: `python -m conformance op_db onnx libraries models`.
+Run it in `bench`, with any of the sources: `python -m conformance op_db op_db_16 onnx libraries models`.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from .judging import outcome
 
 SOURCES = {
     "op_db": op_db.cases,
+    "op_db_16": op_db.narrow_cases,
     "onnx": onnx_nodes.cases,
     "libraries": libraries.cases,
     "models": traced_models.cases,

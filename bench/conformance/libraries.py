@@ -42,6 +42,10 @@ def of_gguf(rows: int) -> Iterator[Case]:
         yield Case(
             f"gguf {name}", form("matmul_ggml", {"a": a, "b": blocks}, format=name), [a @ values.T]
         )
+        inputs = {"a": a, "b": blocks, "bias": x[:, 0]}
+        yield Case(
+            f"gguf {name}", form("matmul_ggml", inputs, format=name), [a @ values.T + x[:, 0]]
+        )
 
 
 def of_quantisers(rows: int) -> Iterator[Case]:

@@ -152,7 +152,7 @@ def of_sample(name: str, entry: Any, sample: Any) -> Iterator[Case]:
         yield Case(
             name,
             case.form._replace(op="compensated_sum"),
-            [entry.op(sample.input.double(), *sample.args, **sample.kwargs).float()],
+            [entry.op(sample.input.double(), *sample.args, **sample.kwargs).to(results[0].dtype)],
         )
 
 
@@ -179,6 +179,9 @@ def fused() -> Iterator[Case]:
             ),
             found,
         )
+        # All of op_db's samples of softplus have another beta.
+        found = torch.autograd.grad(functional.softplus(leaves[0]), leaves[0], total)
+        yield Case("softplus backward", form("softplus_backward", {"grad": total, "x": x}), found)
         seen = torch.ones(x.shape[-2:], dtype=torch.bool).tril()
         yield Case("causal_mask", form("causal_mask", {"x": x}), [x.where(seen, -torch.inf)])
         rows, matrix = x.flatten(0, -2), torch.randn(x.shape[-1], x.shape[-1])
@@ -196,7 +199,7 @@ def fused() -> Iterator[Case]:
         yield Case("scale", form("scale", {"x": x}, factor=0.3), [x * 0.3])
 
 
-def cases() -> Iterator[Case]:
+def cases(real: torch.dtype = torch.float32) -> Iterator[Case]:
     from torch.testing._internal.common_methods_invocations import op_db
 
     warnings.simplefilter("ignore")
@@ -210,8 +213,16 @@ def cases() -> Iterator[Case]:
             and not entry.name.startswith(("masked.", "special."))
             and entry.variant_test_name != "decomposed"
         ):
-            dtype = torch.int32 if name.startswith("bitwise") else torch.float32
+            dtype = torch.int32 if name.startswith("bitwise") else real
+            if real != torch.float32 and real not in entry.supported_dtypes("cpu"):
+                continue
             has_gradient = dtype.is_floating_point and entry.supports_autograd
             for sample in entry.sample_inputs("cpu", dtype, requires_grad=has_gradient):
                 yield from of_sample(name, entry, sample)
-    yield from fused()
+    if real == torch.float32:
+        yield from fused()
+
+
+def narrow_cases() -> Iterator[Case]:
+    yield from cases(torch.float16)
+    yield from cases(torch.bfloat16)

@@ -13,7 +13,8 @@ use itertools::iproduct;
 pub use self::fit::{MAX_CASE_ELEMENTS, Tailoring};
 pub use self::shapes::Shapes;
 pub use self::strided::Strides;
-use crate::draw::{Fill, Template, draw};
+use crate::draw::{Fill, Template, draw, without_poison_of};
+use crate::ir::Element;
 use crate::ops::complete_attributes;
 use crate::{Call, Op, STORAGE_DTYPES, Tensor, View, shape_text};
 
@@ -136,7 +137,10 @@ impl Case {
         let mut views = BTreeMap::new();
         let call = self.call_on(*dtype, |name, dtype, shape, fill| {
             let stream = stream(op.as_str(), template.suite, name, shape, *seed);
-            let drawn = draw(&stream, dtype, shape, fill, &numbers);
+            let mut drawn = draw(&stream, dtype, shape, fill, &numbers);
+            if matches!(op.entry().outputs[self.output].element, Element::Chosen(_)) {
+                drawn = without_poison_of(blank.get_or_init(|| self.blank()).output_dtype(), drawn);
+            }
             let mut placed = template.layout.iter().flat_map(|it| &it.1);
             let Some((_, offset, strides)) = placed.find(|it| it.0 == name) else { return drawn };
             let view =

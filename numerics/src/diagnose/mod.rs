@@ -243,6 +243,12 @@ impl<'a> Comparison<'a> {
         if let Some(found) = at_the_ends.filter(|_| !is_proven) {
             return (found, Vec::new());
         }
+        // Any replay that loses the NaNs comes near to an output that is wrong nowhere else.
+        if matches!(&seen[..], [only] if only.cause == CauseName::NanDropped)
+            && mismatch.wrong.is_empty()
+        {
+            return (seen, Vec::new());
+        }
         // Many a fault comes near to an output of zeros, and none that misses them says why.
         let is_blank = self.output(side).values().all(|value| value == 0.0);
         if is_blank && !seen.is_empty() {

@@ -143,6 +143,19 @@ pub(crate) fn draw(
     Tensor::from_bits(dtype, shape, bits).expect("built-in cases are within the size limit")
 }
 
+/// The same tensor, less the NaNs whose payload is the poison's once they are converted to `output`.
+pub(crate) fn without_poison_of(output: Dtype, x: Tensor) -> Tensor {
+    let (Some(from), Some(to)) = (Format::of(x.dtype()), Format::of(output)) else { return x };
+    let safe = |bits| match from.decode(bits) {
+        nan if nan.is_nan() && poison(output).map(u64::from) == Some(to.encode(nan)) => {
+            from.encode(f64::NAN)
+        }
+        _ => bits,
+    };
+    let bits = (0..x.len()).map(|at| safe(x.bits(at)));
+    Tensor::from_bits(x.dtype(), x.shape(), bits).expect("it has the same size")
+}
+
 /// A NaN with its sign and payload, and still signalling if it was.
 fn nan_bits(nan: f64, dtype: Dtype, format: Format) -> u64 {
     // A kernel that passed the poison's payload on would seem not to have written its output.

@@ -36,7 +36,9 @@ impl Mark {
         // e4m3 has no infinity. Past its range some libraries store NaN, and others saturate.
         let saturated = format == Format::E4m3 && x.abs() == format.greatest() && value / x > 1.0;
         let rounded = (x == nearest) | (x.is_nan() & nearest.is_nan()) | saturated;
-        let finite = (x.abs() < f64::INFINITY) & (nearest.abs() < f64::INFINITY);
+        // A true value just past the range is within reach of a correct kernel's last finite one.
+        let may_be_finite = (nearest.abs() < f64::INFINITY) | ((x - value).abs() < allowance);
+        let finite = (x.abs() < f64::INFINITY) & may_be_finite;
         let otherwise = if rounded { 0.0 } else { f64::INFINITY };
         let error = if finite { (x - value).abs() } else { otherwise };
         let is_near = (error < f64::INFINITY) & (error <= allowance);

@@ -1,7 +1,9 @@
 //! What platforms' own functions do, at the ends of the range and in their last bits.
 
-use congruence_numerics::{Call, Case, Dtype, Expected, Library, Op, Tolerance};
-use congruence_schema::{Attributes, Profile, Status, Suite, Verdict};
+use congruence_numerics::{
+    Call, Case, Dtype, Expected, Format, Library, Op, Tensor, Tolerance, Truth,
+};
+use congruence_schema::{Attributes, Outcome, Profile, Status, Suite, Verdict};
 
 use crate::tensor;
 
@@ -64,4 +66,67 @@ fn a_logarithm_of_the_base_that_is_a_step_off_is_not_another_base() {
         verdict.causes.iter().any(|found| found.cause == "wrong_variant")
     };
     assert!(!blames_base(9_999.99) && blames_base(9_990.0));
+}
+
+fn of_pairs(op: &str, inputs: [&str; 2], kernel: impl Fn(f32, f32) -> f32) -> Verdict {
+    let call = case(op.parse().unwrap(), Suite::Special, Dtype::Float32);
+    let [a, b] = inputs.map(|name| call.floats(name));
+    let output = tensor(call.output_shape(), a.iter().zip(b).map(|(&a, &b)| kernel(a, b)));
+    Expected::of_reference(&call).diagnose(&output, Tolerance::Bound(Library::Standard))
+}
+
+#[test]
+fn a_power_may_pass_on_a_signalling_nan_and_not_a_quiet_one() {
+    let passing = |passes: fn(f32) -> bool| {
+        let power = |a: f32, b: f32| match passes(a) || passes(b) {
+            true => f32::NAN,
+            false => libm::pow(a.into(), b.into()) as f32,
+        };
+        of_pairs("pow", ["a", "b"], power).status
+    };
+    assert_eq!(passing(|x| x.is_nan() && x.to_bits() & 1 << 22 == 0), Status::PassErrorBound);
+    assert_eq!(passing(f32::is_nan), Status::Fail);
+}
+
+#[test]
+fn a_kernel_that_only_drops_nan_is_blamed_for_nothing_else() {
+    let verdict = of_pairs("reglu", ["gate", "up"], |gate, up| gate.max(0.0) * up);
+    assert_eq!((verdict.status, &*verdict.causes[0].cause), (Status::Fail, "nan_dropped"));
+    assert!(verdict.causes.iter().all(|it| it.cause != "index_error"), "{:?}", verdict.causes);
+}
+
+#[test]
+fn a_cast_that_keeps_the_payload_of_a_nan_has_written_its_output() {
+    let cases = Case::of_profile(Profile::Nightly, "cast".parse().unwrap(), 0);
+    let special = cases.iter().filter(|case| case.suite() == Suite::Special).map(Case::call);
+    let mut payloads = 0;
+    for call in special {
+        let (x, dtype) = (call.inputs().next().unwrap().1, call.output_dtype());
+        let Some(poison) = Tensor::poisoned(dtype, &[1]) else { continue };
+        let (from, to) = (Format::of(x.dtype()).unwrap(), Format::of(dtype).unwrap());
+        for nan in (0..x.len()).map(|at| from.decode(x.bits(at))).filter(|x| x.is_nan()) {
+            assert_ne!(to.encode(nan), poison.bits(0), "{} to {dtype}", x.dtype());
+            payloads += 1;
+        }
+    }
+    assert!(payloads > 1_000);
+}
+
+#[test]
+fn a_gradient_may_take_either_branch_at_nan_and_only_there() {
+    let status =
+        |kernel: fn(f32, f32) -> f32| of_pairs("relu_backward", ["grad", "x"], kernel).outcome();
+    assert!(status(|grad, x| if x > 0.0 { grad } else { 0.0 }) < Outcome::Error);
+    assert!(status(|grad, x| if x <= 0.0 { 0.0 } else { grad }) < Outcome::Error);
+    assert_eq!(status(|grad, x| if x >= 0.0 { grad } else { 0.0 }), Outcome::Failed);
+}
+
+#[test]
+fn a_true_value_just_past_the_range_admits_the_last_finite_one() {
+    let truth = |steps: f64, allowed: f64| {
+        let step = 2f64.powi(104);
+        Truth { value: f64::from(f32::MAX) + steps * step, allowance: allowed * step }
+    };
+    assert!(truth(0.75, 2.0).admits(f32::MAX) && truth(0.75, 2.0).admits(f32::INFINITY));
+    assert!(!truth(3.0, 2.0).admits(f32::MAX) && !truth(0.5, 0.5).admits(f32::MAX));
 }

@@ -32,11 +32,14 @@ pub(in crate::diagnose) fn undefined(comparison: &Comparison) -> Option<Finding>
     let (truth, pair) = (comparison.truth?, comparison.pair);
     let open = comparison.survey.apart.filter(|at| truth.at(at).truth.is_undefined());
     let skips = pair.stock.value(open.iter().next()?).is_nan();
-    let evidence = format!(
-        "In {}, a weight that is not finite meets the padding. The candidate {}, and the reference does not.",
-        counted(open.len(), "element"),
-        if skips { "skips the padding" } else { "multiplies it by zero" }
-    );
+    let (elements, held) = (counted(open.len(), "element"), if skips { "a number" } else { "NaN" });
+    let evidence = match comparison.call.map(|call| call.op().domain()) {
+        Some("convolution") => format!(
+            "In {elements}, a weight that is not finite meets the padding. The candidate {}, and the reference does not.",
+            if skips { "skips the padding" } else { "multiplies it by zero" }
+        ),
+        _ => format!("The op leaves {elements} open, and the candidate has {held} in the first."),
+    };
     let cause = if skips { NanDropped } else { NanIntroduced };
     Some(Finding::likely(cause, Side::Candidate, 0.0, evidence, "Correct kernels do either."))
 }

@@ -44,6 +44,12 @@ pub(super) const OPS: &[Definition] = &[
             ("takes exp(b · log a), which has no value for a negative a", "exp(b * log(a))"),
             ("drops the sign of a", "abs(a) ** b"),
         ],
+        // IEEE 754 gives 1 for pow(1, NaN) and pow(NaN, 0) only if the NaN is quiet, and glibc follows it.
+        truth: Some(|call, rules| {
+            let signals = |x: f32| x.is_nan() && x.to_bits() & 1 << 22 == 0;
+            let truths = call.carried(rules).into_iter().zip(pairs(call, |a, b| signals(a) || signals(b)));
+            truths.map(|(it, signals)| if signals && it.value == 1.0 { Truth::UNDEFINED } else { it }).collect()
+        }),
         quick: || {
             let wholes = Fill::Each(|stream, _| (2.0 * stream.sample()).round());
             let signed = Template::new(Ragged).input("a", &[1_027]).filled("b", &[1_027], wholes);
@@ -89,8 +95,9 @@ pub(super) const OPS: &[Definition] = &[
         name: "atan2",
         meaning: "The angle of the point (b, a), from −π to π.",
         formula: "is_diagonal = abs(a) == abs(b)
-            ratio = where(is_diagonal, where(a == 0, 0.0, 1.0), min(abs(a), abs(b)) / max(abs(a), abs(b)))
-            acute = where(abs(a) > abs(b), pi / 2 - atan(ratio), atan(ratio))
+            is_steep = abs(a) > abs(b)
+            ratio = where(is_diagonal, where(a == 0, 0.0, 1.0), where(is_steep, abs(b), abs(a)) / where(is_steep, abs(a), abs(b)))
+            acute = where(is_steep, pi / 2 - atan(ratio), atan(ratio))
             copysign(where(copysign(1.0, b) < 0, pi - acute, acute), a)",
         look_alikes: &[("swaps a and b", "atan2(b, a)"), ("ignores the quadrant", "atan(a / b)")],
         truth: Some(|call, rules| {

@@ -4,8 +4,9 @@ use congruence_schema::Suite::Special;
 
 use super::elementwise::{LIGHT, light_nightly, light_quick, refilled};
 use super::{Definition, Rounds};
-use crate::Attribute;
 use crate::draw::{Fill, Template, special, with_each};
+use crate::float::Rules;
+use crate::{Attribute, Call, Truth};
 
 const GRADIENT: Definition = Definition {
     domain: "backward",
@@ -22,6 +23,7 @@ pub(super) const OPS: &[Definition] = &[
         meaning: "0 where x ≤ 0, and otherwise grad.",
         formula: "where(x <= 0, 0, grad)",
         look_alikes: &[("lets the gradient through at zero", "<= => <"), ("masks by the gradient's own sign", "relu(grad)")],
+        truth: Some(open_at_nan),
         ..GRADIENT
     },
     Definition {
@@ -30,6 +32,7 @@ pub(super) const OPS: &[Definition] = &[
         attributes: &[Attribute::real("slope", 0.01)],
         formula: "where(x > 0, grad, grad * slope)",
         look_alikes: &[("takes a slope of 1 at zero", "x > 0 => x >= 0")],
+        truth: Some(open_at_nan),
         quick: || with_each(light_quick(&["grad", "x"]), "slope", &[0.01, 0.2]),
         ..GRADIENT
     },
@@ -40,6 +43,7 @@ pub(super) const OPS: &[Definition] = &[
         // Kernels take it from the result, as elu(x) + alpha.
         formula: "where(x <= 0, grad * (alpha * expm1(x) + alpha), grad)",
         look_alikes: &[("takes x for the result", "alpha * expm1(x) => x")],
+        truth: Some(open_at_nan),
         quick: || with_each(light_quick(&["grad", "x"]), "alpha", &[1.0, 0.3]),
         ..GRADIENT
     },
@@ -62,6 +66,8 @@ pub(super) const OPS: &[Definition] = &[
         meaning: "grad · sigmoid(x).",
         formula: "grad * sigmoid(x)",
         look_alikes: &[("takes the sigmoid of the result", "(x) => (softplus(x))")],
+        // PyTorch multiplies by exp(x) before it divides, and a subnormal product is rounded twice.
+        truth: Some(|call, rules| call.carried(rules).into_iter().map(|it| it.roundings(1.0)).collect()),
         ..GRADIENT
     },
     Definition {
@@ -172,4 +178,10 @@ fn moments(cases: Vec<Template>) -> Vec<Template> {
             case.in_suite(Special, "exp_avg_sq", sizes).in_suite(Special, "exp_avg", Fill::FINITE)
         })
         .collect()
+}
+
+/// A NaN is on neither side of zero, and correct kernels take either branch for it.
+fn open_at_nan(call: &Call, rules: Rules) -> Vec<Truth> {
+    let truths = call.carried(rules).into_iter().zip(call.floats("x"));
+    truths.map(|(truth, x)| if x.is_nan() { Truth::UNDEFINED } else { truth }).collect()
 }
