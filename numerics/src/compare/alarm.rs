@@ -162,7 +162,20 @@ impl Errors<'_> {
         let kinds = kinds.filter(|shared| shared.is_none() || !self.rows.is_empty());
         let mut alarms: Vec<Alarm> = kinds.flat_map(|shared| population(shared).alarms()).collect();
         alarms.sort_by(|a, b| b.strength.total_cmp(&a.strength));
-        alarms.into_iter().filter_map(move |alarm| population(alarm.shared).confirmed(alarm))
+        let factor =
+            std::iter::once_with(|| self.wrong_factor()).flatten().map(|(region, size)| Alarm {
+                test: Test::Lean,
+                shared: None,
+                place: Place::Many(region),
+                unit: 1,
+                strength: 1.0,
+                size,
+                count: self.output.len(),
+            });
+        alarms
+            .into_iter()
+            .filter_map(move |alarm| population(alarm.shared).confirmed(alarm))
+            .chain(factor)
     }
 
     /// Whether nothing but noise is left once each row has a factor and an offset of its own.

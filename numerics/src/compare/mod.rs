@@ -6,6 +6,7 @@ mod blur;
 mod difference;
 mod ensemble;
 mod errors;
+mod factor;
 mod map;
 mod output_truth;
 mod prefilter;

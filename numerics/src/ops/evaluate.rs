@@ -227,9 +227,14 @@ impl Call {
 
     /// Whether its bound allows for the worst order of a sum, and so is far wider than real errors are.
     pub(crate) fn has_noise(&self) -> bool {
+        self.entry.definition.noise.is_some() || self.has_derived_noise()
+    }
+
+    /// Whether it has sums, and its noise follows from its formula alone.
+    pub(crate) fn has_derived_noise(&self) -> bool {
         let Definition { truth, direct, noise, .. } = self.entry.definition;
         let sums = |pass: &Kernel| pass.has(|it| it == Operation::Reduce(Reduction::Sum));
-        noise.is_some() || (truth.is_none() && direct.is_none() && self.any_pass(sums))
+        noise.is_none() && truth.is_none() && direct.is_none() && self.any_pass(sums)
     }
 
     /// How far correct kernels land from each element's truth. Unless the op says, an element's own roundings

@@ -130,3 +130,15 @@ fn a_true_value_just_past_the_range_admits_the_last_finite_one() {
     assert!(truth(0.75, 2.0).admits(f32::MAX) && truth(0.75, 2.0).admits(f32::INFINITY));
     assert!(!truth(3.0, 2.0).admits(f32::MAX) && !truth(0.5, 0.5).admits(f32::MAX));
 }
+
+#[test]
+fn a_whole_quotient_may_be_taken_of_a_stored_one() {
+    let call = case("trunc_divide".parse().unwrap(), Suite::Normal, Dtype::Bfloat16);
+    let judged = |whole: fn(f64) -> f64| {
+        let pairs = call.floats("a").iter().zip(call.floats("b"));
+        let values = pairs.map(|(a, b)| whole(Format::Bf16.round((a / b).into())) as f32);
+        let output = tensor(call.output_shape(), values).cast(call.dtype());
+        Expected::of_reference(&call).diagnose(&output, Tolerance::Bound(Library::Standard)).status
+    };
+    assert_eq!([f64::trunc, f64::round].map(judged), [Status::PassErrorBound, Status::Fail]);
+}

@@ -10,6 +10,7 @@ mod checks;
 mod degenerate;
 mod ends;
 mod formats;
+mod gradients;
 mod nightly;
 mod peers;
 mod reference;

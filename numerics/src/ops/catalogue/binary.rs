@@ -82,6 +82,7 @@ pub(super) const OPS: &[Definition] = &[
         formula: "is_just_below_zero = isinf(b) and isfinite(a) and a != 0 and (a < 0) != (b < 0)
             where(isinf(a) and b != 0, nan, where(is_just_below_zero, -1.0, floor(a / b)))",
         look_alikes: &[("rounds toward zero", "trunc(a / b)")],
+        rounds: Rounds::InOutputDtype,
         ..DIVISION
     },
     Definition {
@@ -89,6 +90,8 @@ pub(super) const OPS: &[Definition] = &[
         meaning: "a / b, rounded toward zero.",
         formula: "trunc(a / b)",
         look_alikes: &[("rounds down", "floor(a / b)")],
+        // PyTorch rounds the quotient to 16 bits first.
+        rounds: Rounds::InOutputDtype,
         ..DIVISION
     },
     Definition {
