@@ -58,7 +58,10 @@ fn as_json(found: &Match) -> serde_json::Value {
 
 /// The arguments that `check` takes for it.
 fn line(found: &Match) -> String {
-    let inputs = found.inputs.iter().map(|(name, file)| format!(" --input {name}={file}"));
+    let inputs = found.inputs.iter().map(|(name, file)| {
+        // No argument can hold a NUL, so a tensor with one in its name cannot be given.
+        format!(" --input {name}={}", shlex::try_quote(file).unwrap_or_default())
+    });
     let attribute = |(name, value): (String, Value)| match value {
         Value::Real(real) if real.abs() >= f32::MAX.into() => String::new(),
         value => format!(" --attr {name}={value}"),

@@ -63,6 +63,18 @@ fn an_output_that_no_op_gives_is_not_identified() {
 }
 
 #[test]
+fn the_flags_of_a_match_can_be_pasted_whatever_a_file_is_called() {
+    let scratch = Scratch::new();
+    let x = samples(&[20, 30], 0);
+    scratch.save("my x;1.npy", &x);
+    let negated = x.values().map(|it| -it as f32).collect();
+    scratch.save("out.npy", &congruence_numerics::Tensor::from_f32(x.shape(), negated).unwrap());
+    let found = scratch.command("identify out.npy --input").arg("my x;1.npy").output().unwrap();
+    let said = crate::harness::text(&found.stdout);
+    assert!(said.contains("--op neg --input x='my x;1.npy' "), "{said}");
+}
+
+#[test]
 fn a_call_that_does_not_fit_is_told_what_does() {
     let scratch = Scratch::new();
     scratch.save("q.npy", &samples(&[6, 4, 8], 0));
