@@ -296,6 +296,19 @@ def _breach(tensor: Header, whole: bytes, fence: bytes) -> list[Header]:
 # A complex number is a last axis of two of these.
 _PARTS = {"complex32": "float16", "complex64": "float32", "complex128": "float64"}
 
+# The codes of the `array` module. A capital has no sign.
+_INTEGERS = {"int32": "i", "uint32": "I", "int64": "q", "uint64": "Q"}
+
+
+def _converted(data: bytes, given: str, wanted: str) -> bytes:
+    """Libraries give indices as int64, and hashes with a sign. What does not fit stays out of range."""
+    if given.lower() == wanted.lower():
+        return data
+    count = 256 ** array.array(wanted).itemsize
+    least = 0 if wanted.isupper() else -count // 2
+    wholes = (max(least, min(it, least + count - 1)) for it in array.array(given, data))
+    return array.array(wanted, wholes).tobytes()
+
 
 def _result_bytes(library: _NumPy | _Torch, result: Any, wanted: Header) -> bytes:
     if not hasattr(result, "dtype"):
@@ -308,10 +321,8 @@ def _result_bytes(library: _NumPy | _Torch, result: Any, wanted: Header) -> byte
         dtype, shape = _PARTS[dtype], [*shape, 2]
     # A kept axis of length one moves no element. A cast here would hide the kernel's own rounding.
     long, wanted_long = ([it for it in axes if it != 1] for axes in (shape, wanted["shape"]))
-    if (dtype, wanted["dtype"], long) == ("int64", "int32", wanted_long):
-        # Libraries give indices as int64. One that does not fit stays out of range.
-        wholes = memoryview(library.contents(result)).cast("q")
-        return array.array("i", (max(-(2**31), min(it, 2**31 - 1)) for it in wholes)).tobytes()
+    if {dtype, wanted["dtype"]} <= _INTEGERS.keys() and long == wanted_long:
+        return _converted(library.contents(result), _INTEGERS[dtype], _INTEGERS[wanted["dtype"]])
     if dtype != wanted["dtype"] or long != wanted_long:
         raise _RefusedError(
             f"The function returned {dtype} {shape} in place of {wanted['dtype']} {wanted['shape']}."

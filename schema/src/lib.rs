@@ -15,7 +15,7 @@ mod views;
 
 pub use alias::{ALIASES, Aliases};
 pub use cell::claim::{Claim, Refusal, assign_tracks};
-pub use cell::excerpt::{Across, Excerpt, Sketch, Spectra};
+pub use cell::excerpt::{Across, Excerpt, Plane, Sketch, Slices, Spectra};
 pub use cell::extent::Extent;
 pub use cell::migration::{MigrationCell, MigrationStatus, Texts};
 pub use cell::runtime::{Backend, Compilation, Dtype, RuntimeCell, Suite, Variant};

@@ -26,7 +26,7 @@ fn the_reference_follows_pytorch_on_every_op() {
     let cells = scratch.cells(" --kernel torch");
     assert_eq!(
         BTreeSet::from_iter(cells.iter().map(|it| it["op"].as_str().unwrap())).len(),
-        Op::all().len()
+        Op::all().iter().filter(|op| op.is_in_pytorch()).count()
     );
     for cell in &cells {
         assert!(cell["oracle"] == "reference" && agrees(cell), "{cell}");

@@ -72,16 +72,17 @@ impl<'a> KernelLookup<'a> {
         if let Some(kernel) = self.config.kernels.iter().find(|kernel| kernel.name == name) {
             return Some(kernel.clone());
         }
-        let stock = |name, backend, ops| {
+        let stock = |name, backend, ops: &[Op]| {
             let body = Body::Command { invocation: self.config.stock(name), file: None };
             Some(Arc::new(UserKernel::stock(name, backend, body, ops)))
         };
+        let in_pytorch = Vec::from_iter(Op::all().iter().copied().filter(|op| op.is_in_pytorch()));
         match name.split_once(':').unwrap_or((name, "cpu")) {
             ("numpy", "cpu") => {
                 stock("numpy", Backend::Cpu, &[Op::ReduceSum, Op::Matmul, Op::Vecmat])
             }
-            (TORCH, "cpu") => stock(TORCH, Backend::Cpu, Op::all()),
-            (TORCH, device) => stock(name, torch_backend(device).ok()?, Op::all()),
+            (TORCH, "cpu") => stock(TORCH, Backend::Cpu, &in_pytorch),
+            (TORCH, device) => stock(name, torch_backend(device).ok()?, &in_pytorch),
             (TENSOR_CORE, model) => {
                 let gpu = Gpu::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(model))?;
                 let (name, body) = (tensor_core_name(gpu), Body::TensorCore(gpu));

@@ -55,7 +55,9 @@ impl Table {
     fn ops(&self, config: &Config) -> Vec<String> {
         match value(&self.op) {
             Some(ops) => ops.all().to_vec(),
-            None if self.torch.is_some() => Op::all().iter().map(Op::to_string).collect(),
+            None if self.torch.is_some() => {
+                Op::all().iter().filter(|op| op.is_in_pytorch()).map(Op::to_string).collect()
+            }
             None => Vec::from_iter(config.aliases().op_of(&self.name.get_ref().0)),
         }
     }

@@ -113,7 +113,11 @@ impl DeviceRunner {
         let run = self.observe(kernel, call, |worker, program| {
             Ok(worker.observe(program, &typed, &initial))
         })?;
-        Ok(Observed { output: call.judged_output(run.output), ..run })
+        let output = match run.outputs.get(1) {
+            Some(count) => call.cut_to_count(run.output, count),
+            None => run.output,
+        };
+        Ok(Observed { output: call.judged_output(output), ..run })
     }
 
     /// Runs a kernel once, on bit patterns in the place of a call's one input.

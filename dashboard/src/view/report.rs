@@ -67,6 +67,7 @@ fn tensor(checked: &Checked) -> AnyView {
         {evidence::causes(verdict)}
         <div class="panels charts">
             {verdict.excerpt.as_ref().and_then(|it| charts::spectra(it.spectra.as_ref()?))}
+            {verdict.excerpt.as_ref().and_then(|it| charts::slices(it.slices.as_ref()?))}
             {checked.map.as_ref().map(|map| charts::error_map(map, false))}
             {charts::histogram(&verdict.ulp_histogram)}
         </div>

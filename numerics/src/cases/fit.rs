@@ -247,7 +247,7 @@ impl Tailoring {
         };
         let sizes = listed.map(|shapes| shapes.unseen_sizes(op)).unwrap_or_default();
         let call = shapes::blank_call(op, &wanted, &attributes, &sizes)?;
-        let work = call.formula_work();
+        let work = call.work();
         if work > MAX_WORK {
             let work = grouped(work as u64);
             return Err(format!("a case takes {work} operations, and the limit is 2^37"));
@@ -292,7 +292,10 @@ impl Tailoring {
                     None => fitted.filled(input.name, shape, usual_fill(op, template, input.name)),
                 };
             }
-            if listed.is_some() && fitted.inputs.iter().any(|it| matches!(it.2, Fill::Sized(_))) {
+            let is_sized =
+                |fill: Fill| matches!(fill, Fill::Sized(_) | Fill::Integers(_) | Fill::Images(..));
+            let is_changed = listed.is_some() || !self.attributes.is_empty();
+            if is_changed && fitted.inputs.iter().any(|it| is_sized(it.2)) {
                 Case::for_each_output(op, Dtype::Float32, fitted.clone(), 0)[0].drawn()?;
             }
             templates.push(fitted);
@@ -312,7 +315,10 @@ fn usual_fill(op: Op, template: &Template, name: &'static str) -> Fill {
     let cases =
         [Profile::Quick, Profile::Nightly].into_iter().flat_map(|it| op.entry().templates(it));
     let is_own = |fill: &Fill| {
-        matches!(fill, Fill::Below(_) | Fill::Uniform(..) | Fill::Bits | Fill::Sized(_))
+        matches!(
+            fill,
+            Fill::Below(_) | Fill::Uniform(..) | Fill::Bits | Fill::Sized(_) | Fill::Integers(_)
+        )
     };
     let usual =
         cases.flat_map(|it| it.inputs).find(|it| it.0 == name).map(|it| it.2).filter(is_own);

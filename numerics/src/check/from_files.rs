@@ -13,7 +13,7 @@ use super::pairing::Files;
 use super::{Check, CheckError, Checked, Dump, numbers, refuse};
 use crate::files::{Entry, Hints, Loaded, SavedAs, Stamp};
 use crate::ir::{Element, TensorSpec};
-use crate::{Call, MAX_ELEMENTS, Tensor, Tolerance};
+use crate::{MAX_ELEMENTS, Tensor, Tolerance};
 
 /// What `congruence check` is given. Any file may be written `FILE:TENSOR`, to take one of many.
 /// The reference and the candidate may both be folders.
@@ -166,7 +166,12 @@ impl FileCheck {
             .map(|name| self.output_named(name));
         let output = named[0].or(named[1]).or(self.op.map(|op| &op.signature().outputs[0]));
         let packed = output.is_some_and(|it| it.element == Element::Fixed(Dtype::Uint8));
-        let (mut reference, mut candidate) = self.outputs(files, [stock, ours], packed)?;
+        let integers = output.and_then(|it| match it.element {
+            Element::Fixed(dtype) if !dtype.is_float() => Some(dtype),
+            _ => None,
+        });
+        let (mut reference, mut candidate) =
+            self.outputs(files, [stock, ours], packed, integers)?;
         self.check_size(&reference.tensor, &candidate.tensor)?;
         let mut notes =
             [std::mem::take(&mut reference.notes), std::mem::take(&mut candidate.notes)].concat();
@@ -240,6 +245,18 @@ impl FileCheck {
             }
         }
 
+        if let Some(call) = call.as_ref().filter(|it| it.is_list()) {
+            let cut = |side: &mut Opened, list: &mut Tensor| {
+                if let Some(count) = self.other_output(side, "count", Dtype::Int32)? {
+                    *list = call.cut_to_count(list.clone(), &count);
+                }
+                Ok::<_, CheckError>(())
+            };
+            cut(&mut files.reference, &mut reference.tensor)?;
+            cut(&mut files.candidate, &mut candidate.tensor)?;
+            files.rerun.iter_mut().zip(&mut rerun).try_for_each(|(side, list)| cut(side, list))?;
+        }
+
         let printed = [reference.coarse, candidate.coarse];
         let check = Check::new(&reference.tensor, &candidate.tensor);
         let check = Check {
@@ -258,7 +275,11 @@ impl FileCheck {
         if let Some(call) =
             call.as_ref().filter(|it| is_exact && it.entry.definition.together.is_some())
         {
-            call.judge_together(&self.each_output(files, call)?, &mut checked.cell.verdict);
+            let each = call
+                .outputs()
+                .map(|(name, dtype, _)| self.other_output(&mut files.candidate, name, dtype));
+            let outputs: Vec<_> = each.filter_map(Result::transpose).collect::<Result<_, _>>()?;
+            call.judge_together(&outputs, &mut checked.cell.verdict);
         }
         // A tensor of zeros may never have been written, but a count of 0 or a `False` was.
         if plain == [true; 2] && candidate.tensor.shape().is_empty() {
@@ -279,19 +300,17 @@ impl FileCheck {
         Ok(checked)
     }
 
-    /// Those of a call's outputs that the candidate holds.
-    fn each_output(&self, files: &mut Files, call: &Call) -> Result<Vec<Tensor>, CheckError> {
-        let mut outputs = Vec::new();
-        for (name, dtype, _) in call.outputs() {
-            let is_it = |&at: &usize| {
-                self.output_named(files.candidate.name(at)).is_some_and(|it| it.name == name)
-            };
-            if let Some(at) = files.candidate.chosen.iter().copied().find(is_it) {
-                let hints = Hints { fallback_dtype: Some(dtype), ..Hints::default() };
-                outputs.push(files.candidate.read(at, &hints)?.tensor);
-            }
-        }
-        Ok(outputs)
+    /// One of the op's outputs, if a side holds it. `dtype` is for one that states none.
+    fn other_output(
+        &self,
+        side: &mut Opened,
+        name: &str,
+        dtype: Dtype,
+    ) -> Result<Option<Tensor>, CheckError> {
+        let is_it =
+            |&at: &usize| self.output_named(side.name(at)).is_some_and(|it| it.name == name);
+        let Some(at) = side.chosen.iter().copied().find(is_it) else { return Ok(None) };
+        Ok(Some(side.read(at, &Hints { fallback_dtype: Some(dtype), ..Hints::default() })?.tensor))
     }
 
     /// Which of the op's several outputs an archive means by a name, or a saved tuple by a place.
@@ -319,12 +338,13 @@ impl FileCheck {
         )
     }
 
-    /// The reference and the candidate. What one does not state, it takes from the other.
+    /// The reference and the candidate. What one does not state, it takes from the other, or else from the op.
     fn outputs(
         &self,
         files: &mut Files,
         [stock, ours]: [usize; 2],
         packed: bool,
+        integers: Option<Dtype>,
     ) -> Result<(Loaded, Loaded), CheckError> {
         let [stock_entry, our_entry] =
             [files.reference.entry(stock), files.candidate.entry(ours)].map(Clone::clone);
@@ -334,7 +354,7 @@ impl FileCheck {
         let read = |side: &mut Opened, at, other: &Entry| {
             let (dtype, fallback_dtype) = match side.is_plain(at) {
                 true => (self.dtype.filter(|_| lent(other).is_none()), lent(other)),
-                false => (self.dtype, other.dtype),
+                false => (self.dtype, other.dtype.or(integers)),
             };
             let mut loaded =
                 side.read(at, &Hints { dtype, fallback_dtype, shape: shape.clone(), packed })?;

@@ -235,7 +235,8 @@ fn shaping_values(attribute: &Attribute, input: &[usize], output: &[usize]) -> V
 fn distance(call: &Call, output: &Tensor) -> f64 {
     let result = call.reference();
     let result = if output.dtype().is_float() { result.cast(output.dtype()) } else { result };
-    let gaps = result.values().zip(output.values()).map(|(a, b)| crate::compare::gap(a, b));
+    let gaps =
+        (0..result.len()).map(|at| crate::compare::Pair { ours: output, stock: &result }.gap(at));
     if Format::of(output.dtype()).is_none() {
         return gaps.filter(|&gap| gap != 0.0).count() as f64 / output.len() as f64;
     }

@@ -6,6 +6,7 @@ mod carried;
 #[cfg(test)]
 mod catalogue_tests;
 mod checked;
+mod conform;
 mod distance;
 mod dump;
 mod error;
@@ -119,8 +120,7 @@ impl<'a> Check<'a> {
         Self { rerun: Some(output), ..self }
     }
 
-    /// Judges the candidate, and diagnoses any difference.
-    pub fn run(self) -> Result<Checked, CheckError> {
+    fn run_as_given(self) -> Result<Checked, CheckError> {
         self.check_shapes()?;
         let first = self.run_once()?;
         let Some(rerun) = self.rerun.filter(|&rerun| rerun != self.candidate) else {

@@ -58,7 +58,9 @@ impl Standing {
                 #[inline(always)]
                 || Self::measure(values, truth.truths(), Format::F32),
             ),
-            None => Self::measure(&Vec::from_iter(output.values()), truth.truths(), truth.format),
+            None => {
+                Self::measure(&Vec::from_iter(truth.values(output)), truth.truths(), truth.format)
+            }
         }
     }
 
@@ -121,7 +123,7 @@ pub(super) struct Excess {
 
 impl Excess {
     pub(super) fn of(pair: Pair, truth: &OutputTruth) -> Self {
-        let error = |output: &Tensor, at| truth.at(at).error(output.value(at));
+        let error = |output: &Tensor, at| truth.at(at).error(truth.value(output, at));
         let excess = |at: usize| match (error(pair.ours, at), error(pair.stock, at)) {
             // Two infinite errors are a tie too.
             (ours, stock) if ours == stock => 0.0,

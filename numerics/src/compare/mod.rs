@@ -14,6 +14,7 @@ mod prefilter;
 mod residual;
 mod scaled;
 mod shortcut;
+mod slices;
 mod spectra;
 mod survey;
 mod tally;
@@ -81,6 +82,7 @@ pub(crate) fn judged(
     verdict.first = difference.first.map(|at| worst::element(pair, truth, at));
     verdict.excerpt = (worst.first()).filter(|_| difference.diverged > 0).map(|&at| Excerpt {
         spectra: truth.and_then(|it| spectra::around(at, it.call?, pair)),
+        slices: truth.and_then(|it| slices::through(at, it.call?, pair)),
         ..Excerpt::around(at, ours.dtype(), [ours.bytes(), stock.bytes()])
     });
     survey.map.iter().for_each(|map| map.sketch_for(&mut verdict));

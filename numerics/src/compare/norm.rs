@@ -22,7 +22,10 @@ impl OutputTruth<'_> {
         values: impl Iterator<Item = f64>,
     ) -> Option<Miss> {
         let Some(signals) = self.call?.judged_by_norm() else {
-            return self.miss_in_residual(values);
+            return match self.call?.entry.definition.right_items {
+                Some(_) => self.miss_in_list(values),
+                None => self.miss_in_residual(values),
+            };
         };
         let mut all = vec![Squares::default(); self.truths().len() / signals.len()];
         for (at, x) in values.enumerate() {

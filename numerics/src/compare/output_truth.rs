@@ -22,6 +22,8 @@ pub(crate) struct OutputTruth<'a> {
     blur: Blur,
     /// Another reading of each element that is as right, if there is one.
     readings: Vec<Truth>,
+    /// An f64 cannot hold every integer of 64 bits, so of those it has only the distance from these right ones.
+    origins: Vec<i128>,
 }
 
 impl<'a> OutputTruth<'a> {
@@ -39,8 +41,8 @@ impl<'a> OutputTruth<'a> {
 
     /// For an output of no known op.
     pub(super) fn given(format: Format, standard: Vec<Truth>) -> Self {
-        let (call, order_blind, others, noise, blur, readings) = Default::default();
-        Self { call, format, order_blind, standard, others, noise, blur, readings }
+        let (call, order_blind, others, noise, blur, readings, origins) = Default::default();
+        Self { call, format, order_blind, standard, others, noise, blur, readings, origins }
     }
 
     /// How many neighbouring elements share the error of one sum.
@@ -56,18 +58,55 @@ impl<'a> OutputTruth<'a> {
             let open = |truth: Truth| if truth.value.is_nan() { Truth::UNDEFINED } else { truth };
             return Self::in_f64(call, truths.map(open).collect());
         }
-        let (is_right, reference) =
-            ([ours, stock].map(|side| call.right_answers(side)), call.reference());
-        let truth = |at: usize| match [is_right[0][at], is_right[1][at]] {
-            [true, true] => {
-                let (a, b) = (ours.value(at), stock.value(at));
-                Truth::exact(a.midpoint(b)).widened((a - b).abs() / 2.0)
-            }
-            [true, false] => Truth::exact(ours.value(at)),
-            [false, true] => Truth::exact(stock.value(at)),
-            [false, false] => Truth::exact(reference.value(at)),
+        let reference = call.reference();
+        let mut is_right = [ours, stock].map(|side| call.right_answers(side, &reference));
+        // An answer that is wrong as a whole may have each element of some right one. Then it is held to only one.
+        let shows = |side: usize, at: usize| {
+            let right = if is_right[1 - side][at] { [stock, ours][side] } else { &reference };
+            [ours, stock][side].whole(at) != right.whole(at)
         };
-        Self::in_f64(call, (0..reference.len()).map(truth).collect())
+        let is_hidden = |side: usize| {
+            let mut wrong = (0..reference.len()).filter(|&at| !is_right[side][at]).peekable();
+            wrong.peek().is_some() && !wrong.any(|at| shows(side, at))
+        };
+        if is_hidden(0) || is_hidden(1) {
+            is_right.iter_mut().filter(|it| it.contains(&false)).for_each(|it| it.fill(false));
+        }
+        let right = |at: usize| {
+            let sides = match [is_right[0][at], is_right[1][at]] {
+                [true, true] => [ours, stock],
+                [true, false] => [ours; 2],
+                [false, true] => [stock; 2],
+                [false, false] => [&reference; 2],
+            };
+            sides.map(|side| side.whole(at).unwrap_or_default())
+        };
+        let long = if reference.dtype().size() == 8 { reference.len() } else { 0 };
+        let origins = Vec::from_iter((0..long).map(|at| right(at)[1]));
+        let truth = |at: usize| {
+            let [a, b] = right(at).map(|it| (it - origins.get(at).unwrap_or(&0)) as f64);
+            Truth::exact(a.midpoint(b)).widened((a - b).abs() / 2.0)
+        };
+        let truths = (0..reference.len()).map(truth).collect();
+        Self { origins, ..Self::in_f64(call, truths) }
+    }
+
+    /// An output's element, as its marks take it.
+    #[inline]
+    pub(crate) fn value(&self, output: &Tensor, at: usize) -> f64 {
+        let exact = self.origins.get(at).and_then(|origin| Some(output.whole(at)? - origin));
+        exact.map_or_else(|| output.value(at), |distance| distance as f64)
+    }
+
+    pub(super) fn values(&self, output: &Tensor) -> impl Iterator<Item = f64> {
+        (0..output.len()).map(move |at| self.value(output, at))
+    }
+
+    /// An element's truth, unless no f64 holds it.
+    pub(super) fn stated(&self, at: usize) -> Option<Truth> {
+        let (truth, origin) = (self.standard[at], *self.origins.get(at).unwrap_or(&0));
+        let value = if origin == 0 { truth.value } else { truth.value + origin as f64 };
+        (origin.abs() < 1 << 53).then_some(Truth { value, ..truth })
     }
 
     /// The same for the call along the last axis.
@@ -88,7 +127,7 @@ impl<'a> OutputTruth<'a> {
         Self { standard: self.widened(standard), ..self }
     }
 
-    /// The same, admitting each matrix of two outputs that fits the input, if the op is judged so.
+    /// The same, admitting each matrix or item of two outputs that fits the input, if the op is judged so.
     pub(crate) fn for_pair(&self, pair: Pair) -> Option<Self> {
         let (readings, &Self { call, format, .. }) = (self.fitting(pair)?, self);
         Some(
@@ -125,7 +164,8 @@ impl<'a> OutputTruth<'a> {
             let store = self.format.spacing(truth.value);
             truth.value.abs() > store + noise.drift + 16.0 * random
         };
-        let zeros = || self.standard.iter().map(|_| 0.0);
+        let zero = |at| -*self.origins.get(at).unwrap_or(&0) as f64;
+        let zeros = || (0..self.standard.len()).map(zero);
         self.admits_all(library, zeros())
             && self.miss_as_a_whole(library, zeros()).is_none()
             && (self.call.and_then(|call| self.noise(call.rules(self.format, library))))
@@ -173,9 +213,9 @@ impl<'a> OutputTruth<'a> {
     /// The output that is nearest to truth, with the dtype and the shape of another.
     pub(crate) fn rounded(&self, like: &Tensor) -> Tensor {
         let dtype = like.dtype();
-        let bits = self.standard.iter().map(|truth| match dtype.is_float() {
+        let bits = self.standard.iter().enumerate().map(|(at, truth)| match dtype.is_float() {
             true => self.format.encode(truth.value),
-            false => (truth.value as i64).cast_unsigned(),
+            false => (truth.value as i128 + self.origins.get(at).unwrap_or(&0)) as u64,
         });
         Tensor::from_bits(dtype, like.shape(), bits).expect("truth fills the output")
     }

@@ -9,15 +9,33 @@ use super::{Miss, OutputTruth, Pair};
 use crate::{Call, Format, Tensor, Truth};
 
 impl OutputTruth<'_> {
+    /// Each value, with what storing it may have cost.
+    fn stored(&self, values: impl Iterator<Item = f64>) -> Vec<Truth> {
+        let allowance = |value: f64| self.format.spacing(value) / 2.0 + self.blur(value);
+        values.map(|value| Truth { value, allowance: allowance(value) }).collect()
+    }
+
+    /// Which elements are right, if the output is a list of reals in any order.
+    fn right_items(&self, values: impl Iterator<Item = f64>) -> Option<Vec<bool>> {
+        let call = self.call.filter(|it| it.is_list())?;
+        Some(call.entry.definition.right_items?(call, &self.stored(values)))
+    }
+
+    /// Why such a list is wrong, if it is.
+    pub(super) fn miss_in_list(&self, values: impl Iterator<Item = f64>) -> Option<Miss> {
+        let count = self.right_items(values)?.into_iter().filter(|is_right| !is_right).count();
+        let sentence = format!(
+            "In any order of the list, {} elements are of no item that is due, or of one that it has already.",
+            grouped(count as u64)
+        );
+        (count > 0).then_some(Miss { count, sentence, factor: None })
+    }
+
     /// Each matrix's residual over its limit, if the op has one. It is NaN for a matrix that is not finite.
     fn residuals(&self, values: impl Iterator<Item = f64>) -> Option<Vec<f64>> {
         let call = self.call?;
         let residual = call.entry.definition.residual.filter(|_| !call.gives_wholes())?;
-        let stored = |value: f64| Truth {
-            value,
-            allowance: self.format.spacing(value) / 2.0 + self.blur(value),
-        };
-        let values = Vec::from_iter(values.map(stored));
+        let values = self.stored(values);
         let of = |(number, matrix): (usize, &[Truth])| match matrix
             .iter()
             .all(|it| it.value.is_finite())
@@ -52,14 +70,18 @@ impl OutputTruth<'_> {
         })
     }
 
-    /// For each element, the value farthest from truth among the sides whose matrix fits the input.
+    /// For each element, the value farthest from truth among the sides whose matrix or item fits the input.
     pub(super) fn fitting(&self, Pair { ours, stock }: Pair) -> Option<Vec<Truth>> {
-        self.call?.entry.definition.residual?;
-        let mut readings = self.truths().to_vec();
-        for side in [ours, stock] {
-            let all = self.residuals(Tensor::values(side))?;
-            let len = readings.len() / all.len();
-            for (at, x) in side.values().enumerate().filter(|it| all[it.0 / len] <= 1.0) {
+        let fits = |side: &Tensor| {
+            self.right_items(side.values()).or_else(|| {
+                let all = self.residuals(side.values())?;
+                Some((0..side.len()).map(|at| all[at / (side.len() / all.len())] <= 1.0).collect())
+            })
+        };
+        let (sides, mut readings) =
+            ([(ours, fits(ours)?), (stock, fits(stock)?)], self.truths().to_vec());
+        for (side, fits) in sides {
+            for (at, x) in side.values().enumerate().filter(|it| fits[it.0]) {
                 let truth = self.at(at).truth.value;
                 if (x - truth).abs() > (readings[at].value - truth).abs() {
                     readings[at].value = x;
@@ -106,11 +128,12 @@ impl Call {
 
     /// Fails the verdict of its own output for that, unless that has failed already.
     pub fn judge_together(&self, outputs: &[Tensor], verdict: &mut Verdict) {
-        let is_open = verdict.outcome() < Outcome::Error && verdict.status != Status::BitIdentical;
+        let is_open = verdict.outcome() < Outcome::Error;
         let Some(evidence) = is_open.then(|| self.mismatch(outputs)).flatten() else { return };
-        verdict.status = Status::Fail;
+        if verdict.status != Status::BitIdentical {
+            (verdict.status, verdict.failed_count) = (Status::Fail, verdict.diverged_count);
+        }
         verdict.flags.insert(Flag::ExcessError);
-        verdict.failed_count = verdict.diverged_count;
         verdict.tightest.clear();
         verdict.notes.push(evidence.clone());
         verdict.causes = vec![Cause {

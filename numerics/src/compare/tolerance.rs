@@ -92,7 +92,7 @@ impl Tolerance {
             Self::Ulp(most) => found.widest_gap().is_finite() && found.max_ulp <= most,
             Self::Close { .. } | Self::Scaled => !found.crossed,
             Self::Rms(_) => found.widest_gap().is_finite(),
-            Self::Bound(library) => truth.is_some_and(|it| it.admits_all(library, ours.values())),
+            Self::Bound(library) => truth.is_some_and(|it| it.admits_all(library, it.values(ours))),
         }
     }
 
@@ -112,7 +112,7 @@ impl Tolerance {
             Self::Close { abs, rel } => {
                 count(&|at| !Line { abs, rel }.admits(pair.gap(at), pair.stock.value(at)))
             }
-            Self::Bound(library) => truth?.outside(library, pair.ours.values()).count(),
+            Self::Bound(library) => truth?.outside(library, truth?.values(pair.ours)).count(),
             Self::Rms(_) | Self::Scaled => return None,
         };
         Some(count as u64)

@@ -10,7 +10,7 @@ use crate::tensor::{element_hex, index_of};
 /// furthest apart. Then the one with the largest ULP distance, if it is not among them.
 pub(super) fn places(pair: Pair, truth: Option<&OutputTruth>, found: &Difference) -> Vec<usize> {
     let ranked = |truth: &OutputTruth, at: usize| {
-        let [ours, stock] = [pair.ours, pair.stock].map(|x| truth.at(at).ratio(x.value(at)));
+        let [ours, stock] = [pair.ours, pair.stock].map(|x| truth.at(at).ratio(truth.value(x, at)));
         // Where only the oracle leaves the bound, those elements are what there is to see.
         let ratio = if ours <= 1.0 && stock > 1.0 { stock } else { ours };
         let rank = (ours > 1.0, ratio > 1.0, pair.differs(at), ratio);
@@ -45,7 +45,7 @@ pub(crate) fn highest<R: PartialOrd>(
 
 pub(super) fn element(pair: Pair, truth: Option<&OutputTruth>, at: usize) -> Element {
     let dtype = pair.ours.dtype();
-    let truth = truth.map(|truth| truth.at(at).truth);
+    let truth = truth.and_then(|truth| truth.stated(at));
     Element {
         index: index_of(at, pair.ours.shape()),
         ours: element_hex(dtype, pair.ours.bits(at)),

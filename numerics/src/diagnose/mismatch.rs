@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{
     Comparison, ENOUGH_BITS, Finding, Side, View, counted, median, percent, same_bits, spread,
 };
-use crate::compare::{Errors, gap};
+use crate::compare::{Errors, Pair, gap};
 use crate::tensor::index_of;
 use crate::tensor::places::Places;
 use crate::{Format, Library, Tensor, element_text};
@@ -121,7 +121,7 @@ impl<'a> Mismatch<'a> {
             |at| mismatch.gap(at) > mismatch.noise(baseline.value(at)) || mismatch.is_flushed(at);
         mismatch.wrong = Arc::new(match (comparison.truth, mismatch.doubtful_words()) {
             (Some(bound), _) => Places::under(len, |at| {
-                !bound.under(library, at).admits(suspect.value(at))
+                !bound.under(library, at).admits(bound.value(suspect, at))
                     || errors.is_some_and(|it| it.stands_out(at))
             }),
             (None, None) => apart.filter(is_gross),
@@ -172,7 +172,7 @@ impl<'a> Mismatch<'a> {
 
     #[inline]
     pub(super) fn gap(&self, at: usize) -> f64 {
-        gap(self.suspect.value(at), self.baseline.value(at))
+        Pair { ours: self.suspect, stock: self.baseline }.gap(at)
     }
 
     pub(super) fn wrong(&self) -> impl Iterator<Item = usize> + Clone {

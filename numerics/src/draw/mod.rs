@@ -3,6 +3,7 @@
 //! ChaCha8 is value-stable, and the only arithmetic is IEEE operations and `libm`'s pure-Rust
 //! functions, so every host draws the same bytes.
 
+mod image;
 mod lines;
 mod matrix;
 mod signal;
@@ -12,6 +13,7 @@ pub(crate) mod template;
 
 use congruence_schema::{Dtype, Suite};
 
+pub(crate) use self::image::Pixels;
 pub(crate) use self::lines::Lines;
 pub(crate) use self::matrix::Structure;
 pub(crate) use self::signal::Samples;
@@ -46,6 +48,8 @@ pub(crate) enum Fill {
     Bits,
     /// Whatever a function gives for so many places, knowing the call's sizes.
     Sized(fn(&mut Stream, Numbers, usize) -> Vec<f64>),
+    /// The same for integers, whose bits it gives.
+    Integers(fn(&mut Stream, Numbers, usize) -> Vec<i64>),
     /// Whatever a function gives for each place.
     Each(fn(&mut Stream, usize) -> f64),
     /// Normal samples among zeros, ones and subnormals. A large input has an infinity of each sign
@@ -75,6 +79,8 @@ pub(crate) enum Fill {
     Signals { suite: Suite, axes: usize, samples: Samples },
     /// The last two axes are a matrix of a kind that belongs to the suite.
     Matrices(Suite, Structure),
+    /// The last three axes, or as many as there are, are a volume of such a kind.
+    Images(Suite, Pixels),
 }
 
 /// The value of each of a call's sizes and whole attributes.
@@ -119,8 +125,9 @@ pub(crate) fn draw(
         Fill::Uniform(low, high) => places.map(|_| low + (high - low) * stream.uniform()).collect(),
         Fill::Bits => {
             let most = if dtype == Dtype::Bool { 1 } else { u64::MAX };
+            let mut word = || (stream.below(1 << 16) << 16 | stream.below(1 << 16)) as u64 & most;
             let bits =
-                places.map(|_| (stream.below(1 << 16) << 16 | stream.below(1 << 16)) as u64 & most);
+                places.map(|_| if dtype.size() == 8 { word() << 32 | word() } else { word() });
             return Tensor::from_bits(dtype, shape, bits)
                 .expect("built-in cases are within the size limit");
         }
@@ -128,6 +135,11 @@ pub(crate) fn draw(
             let mut values = values(stream, numbers, count);
             values.resize(count, 0.0);
             values
+        }
+        Fill::Integers(values) => {
+            let bits = values(stream, numbers, count).into_iter().chain(std::iter::repeat(0));
+            return Tensor::from_bits(dtype, shape, bits.take(count).map(i64::cast_unsigned))
+                .expect("built-in cases are within the size limit");
         }
         Fill::Each(value) => places.map(|at| value(stream, at)).collect(),
         Fill::Sprinkled => special::sprinkled(stream, count),
@@ -145,6 +157,11 @@ pub(crate) fn draw(
             let sides @ [rows, cols] = *shape.last_chunk().expect("a matrix has two axes");
             Lines::of(rows * cols)
                 .fill(count, |number| matrix::draw(stream, (suite, structure), sides, number))
+        }
+        Fill::Images(suite, pixels) => {
+            let sides = *[&[1; 3], shape].concat().last_chunk().expect("it has three");
+            Lines::of(sides.iter().product())
+                .fill(count, |number| image::draw(stream, (suite, pixels), sides, number))
         }
         Fill::Signals { suite, axes, samples } => {
             let lines = Lines::of(shape.iter().rev().take(axes).product());

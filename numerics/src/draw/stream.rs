@@ -25,6 +25,11 @@ impl Stream {
         (self.bits.next_u64() % limit as u64) as usize
     }
 
+    /// Any 64 bits.
+    pub(crate) fn long(&mut self) -> i64 {
+        self.bits.next_u64().cast_signed()
+    }
+
     pub(crate) fn one_in(&mut self, odds: usize) -> bool {
         self.below(odds) == 0
     }

@@ -91,6 +91,7 @@ impl Array {
         let all = |is: fn(&str) -> bool| self.numbers.iter().all(|span| is(word(text, span)));
         match self.name.is_some() && self.element.is_none() {
             true if all(|word| word != "-0" && word.parse::<i64>().is_ok()) => Some(Dtype::Int64),
+            true if all(|word| word.parse::<u64>().is_ok()) => Some(Dtype::Uint64),
             true if all(|word| matches!(word, "true" | "false")) => Some(Dtype::Bool),
             _ => None,
         }

@@ -15,7 +15,7 @@ pub(crate) struct Reading {
     /// Whether it is the nearest stored value. Signs of zero and NaN payloads do not count.
     pub rounded: bool,
     pub admitted: bool,
-    /// How far it is from truth. A NaN or an infinity on one side only is infinitely far.
+    /// How far it is from truth. A NaN or an infinity on one side only is infinitely far, unless any value is right.
     pub error: f64,
     /// The same, in steps of the format at the true value.
     pub ulps: f64,
@@ -39,7 +39,7 @@ impl Mark {
         // A true value just past the range is within reach of a correct kernel's last finite one.
         let may_be_finite = (nearest.abs() < f64::INFINITY) | ((x - value).abs() < allowance);
         let finite = (x.abs() < f64::INFINITY) & may_be_finite;
-        let otherwise = if rounded { 0.0 } else { f64::INFINITY };
+        let otherwise = if rounded | self.truth.is_undefined() { 0.0 } else { f64::INFINITY };
         let error = if finite { (x - value).abs() } else { otherwise };
         let is_near = (error < f64::INFINITY) & (error <= allowance);
         let admitted = rounded | is_near | self.truth.is_undefined();

@@ -17,7 +17,7 @@ pub(crate) mod wide;
 
 pub(crate) use self::bound::{ROUNDOFF, UNDERFLOW};
 pub(crate) use self::noise::{
-    F32_VARIANCE, Noise, PartialSums, RELATIVE_VARIANCE, rounding_variance,
+    F32_VARIANCE, Noise, PartialSums, RELATIVE_VARIANCE, likely_sum, rounding_variance,
 };
 pub(crate) use self::rules::Rules;
 pub(crate) use self::sum::{Dots, WideSum, any_order_agrees, growth, in_order, total};

@@ -5,7 +5,8 @@
 //! the roundings that its least accurate mainstream kernel makes.
 
 use crate::Format;
-use crate::float::bound::{ROUNDOFF, UNDERFLOW};
+use crate::float::bound::{ROUNDOFF, Truth, UNDERFLOW};
+use crate::float::sum::{WideSum, in_order};
 
 /// The variance of one rounding, over the squares of the value and of the format's largest relative
 /// error. It is the mean over a binade: a third, times 3 / (8 ln 2).
@@ -103,4 +104,18 @@ impl PartialSums {
         let drift = ROUNDOFF * (cuts + 4.0 * self.sum.abs()) + (self.nonzero + 1.0) * UNDERFLOW;
         Noise::new(self.variance(), drift)
     }
+}
+
+/// A long sum in f32, where the worst order would allow too much. It has eight deviations of its noise. Equal terms
+/// round the same way again and again, so it also has twice what one accumulator really loses, forward or backward.
+pub(crate) fn likely_sum(terms: &[f64]) -> Truth {
+    let (worst, noise) = (
+        WideSum::of(terms.iter().copied()).as_dot(),
+        PartialSums::of(terms.iter().copied()).noise(false),
+    );
+    let rounded = terms.iter().map(|&it| it as f32);
+    let lost = [in_order(rounded.clone()), in_order(rounded.rev())]
+        .map(|it| (f64::from(it) - worst.value).abs());
+    let likely = 8.0 * noise.spread + noise.drift + 2.0 * lost[0].max(lost[1]);
+    Truth { allowance: worst.allowance.min(likely), ..worst }
 }

@@ -273,6 +273,10 @@ impl Arithmetic for Bounds<'_> {
         Bounded { is_shared: true, terms: (count, wide.magnitude), doubt, ..total }
     }
 
+    fn holding(whole: i32) -> Bounded {
+        Bounded::exact(whole.into())
+    }
+
     fn value(x: Bounded) -> f64 {
         x.truth.value
     }

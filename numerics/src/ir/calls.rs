@@ -16,6 +16,10 @@ const MAX_PRODUCT: f64 = 16.0;
 const REDUCTIONS: [&str; 5] = ["sum", "mean", "max", "min", "first"];
 const PRIMITIVES: [&str; 7] = ["abs", "sqrt", "pow", "where", "isnan", "exists", "whole"];
 
+/// Functions and reductions of integers. A user's op of such a name hides it.
+const OF_INTEGERS: [&str; 8] =
+    ["count", "least", "int32", "uint32", "int64", "uint64", "xor", "choose"];
+
 impl Lowering<'_> {
     pub(super) fn call(&mut self, at: usize, name: &str, arguments: &[Expression]) -> Parsed<Id> {
         let is_axis = |it: &Expression| matches!(it.term, Term::Name(name) if self.is_size(name));
@@ -36,6 +40,9 @@ impl Lowering<'_> {
         let is_it = |op: &&Callee| op.name == name && !(op.is_built_in && is_in_library);
         if let Some(op) = self.interface.ops.iter().filter(|_| may_be_op).find(is_it) {
             return self.op(at, op, arguments);
+        }
+        if ["count", "least"].contains(&name) && !arguments.is_empty() {
+            return self.reduction(at, name, arguments);
         }
         let values = self.all(arguments)?;
         self.function(at, name, &values)
@@ -69,13 +76,14 @@ impl Lowering<'_> {
     }
 
     fn unknown_function(&self, at: usize, name: &str, count: usize) -> Parsed<Id> {
-        if PRIMITIVES.contains(&name) || REDUCTIONS.contains(&name) {
+        let own = PRIMITIVES.into_iter().chain(REDUCTIONS).chain(OF_INTEGERS);
+        if own.clone().any(|it| it == name) {
             let plural = if count == 1 { "" } else { "s" };
             return mistake(at, format!("{name} does not take {count} argument{plural}"));
         }
         let functions = Function::all().iter().map(|it| it.name);
         let ops = self.interface.ops.iter().filter(|op| op.inputs.iter().skip(1).all(|it| it.1));
-        let names = functions.chain(PRIMITIVES).chain(REDUCTIONS).chain(library::public_names());
+        let names = functions.chain(own).chain(library::public_names());
         let names = BTreeSet::from_iter(names.chain(ops.map(|op| op.name)));
         mistake(at, UnknownName::new("function", name, names))
     }
@@ -99,7 +107,7 @@ impl Lowering<'_> {
             ("where", &[condition, a, b]) => self.select(at, condition, a, b)?,
             ("max" | "min", &[a, b]) => self.extreme(at, name == "max", a, b)?,
             ("pow", &[base, exponent]) => self.power(at, base, exponent)?,
-            ("exists", &[element]) => match &self.graph.nodes[element] {
+            ("exists", &[element]) => match &self.graph.nodes[self.graph.halves(element)[0]] {
                 node if node.operation == LEFT_OUT => self.graph.add(Whole(0), &[], Type::Bool),
                 node @ super::Node { operation: Load(_), .. } => match node.operands.get(1) {
                     Some(&guard) => guard,
@@ -108,7 +116,9 @@ impl Lowering<'_> {
                 _ => return mistake(at, "exists takes an element of an input"),
             },
             _ => {
-                let Some((operation, kind)) = on_bits else { return Ok(None) };
+                let Some((operation, kind)) = on_bits else {
+                    return self.of_integers(at, name, values);
+                };
                 let takes =
                     if matches!(operation, Bits | Encode(_)) { Type::Real } else { Type::Whole };
                 let values = self.all_as(at, values, takes)?;
@@ -120,8 +130,8 @@ impl Lowering<'_> {
 
     fn extreme(&mut self, at: usize, is_max: bool, a: Id, b: Id) -> Parsed<Id> {
         let (a, b, kind) = self.alike(at, a, b)?;
-        if kind == Type::Whole {
-            let rises = self.graph.add(Less, &if is_max { [a, b] } else { [b, a] }, Type::Bool);
+        if kind != Type::Real {
+            let rises = self.operator(at, "<", &if is_max { [a, b] } else { [b, a] })?;
             return self.select(at, rises, b, a);
         }
         let [a, b] = [self.negated_unless(is_max, at, a)?, self.negated_unless(is_max, at, b)?];
@@ -178,8 +188,12 @@ impl Lowering<'_> {
         if axes.is_empty() {
             axes.push(self.last_axis(at)?);
         }
-        let term =
-            self.typed(&arguments[0], if name == "first" { Type::Bool } else { Type::Real })?;
+        let kind = match name {
+            "first" | "count" => Type::Bool,
+            "least" => Type::Whole,
+            _ => Type::Real,
+        };
+        let term = self.typed(&arguments[0], kind)?;
         let is_idle = |&&axis: &&usize| self.graph.depends[term] >> axis & 1 == 0;
         if let Some(&axis) = axes.iter().find(is_idle) {
             let axis = &self.graph.dimensions[axis].name;
@@ -194,6 +208,11 @@ impl Lowering<'_> {
                 Ok(self.graph.reduce(Reduction::Least, found, axes))
             }
             ("first", _) => mistake(at, "first runs along one axis"),
+            ("least", _) => Ok(self.graph.reduce(Reduction::Least, term, axes)),
+            ("count", _) => {
+                let term = self.converted(at, term, Type::Whole)?;
+                Ok(self.graph.reduce(Reduction::Tally, term, axes))
+            }
             ("max" | "min", _) => {
                 let term = self.negated_unless(name == "max", at, term)?;
                 let largest = self.graph.reduce(Reduction::Max, term, axes);

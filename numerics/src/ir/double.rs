@@ -51,6 +51,10 @@ impl Arithmetic for Double<'_> {
         sum
     }
 
+    fn holding(whole: i32) -> f64 {
+        whole.into()
+    }
+
     fn value(x: f64) -> f64 {
         x
     }

@@ -117,11 +117,11 @@ impl Graph {
         self.add(operation, &[a, b], Type::Whole)
     }
 
-    /// The value of a constant.
+    /// The value of a constant that is no word.
     pub(super) fn constant(&self, id: Id) -> Option<f64> {
         match self.nodes[id].operation {
             Operation::Real(bits) => Some(f64::from_bits(bits)),
-            Operation::Whole(whole) => Some(whole.into()),
+            Operation::Whole(whole) if self.kind(id) != Type::Word => Some(whole.into()),
             _ => None,
         }
     }

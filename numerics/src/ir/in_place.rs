@@ -9,7 +9,7 @@
 use super::graph::{Effect, set_of};
 use super::lower::{Interface, Lowering};
 use super::syntax::{Expression, Parsed, Statement, Term, Word, mistake};
-use super::{Id, Operation, TensorSpec, Type};
+use super::{Id, Operation, TensorSpec};
 
 /// The statements that one pass takes, and whether it changes its tensor in place. From its `var` to its last
 /// change, the statements are that pass's alone.
@@ -64,7 +64,7 @@ impl Lowering<'_> {
                 ),
             );
         }
-        let value = self.typed(value, Type::Real)?;
+        let value = self.typed(value, self.interface.outputs[0].element.kind())?;
         let (input, offset, guards) = self.located(word, indices)?;
         let mut along = Vec::new();
         for (axis, index) in self.interface.inputs[input].each_axis().zip(indices) {

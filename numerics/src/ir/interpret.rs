@@ -21,7 +21,7 @@ const CARRYING_THREADS: usize = 64;
 
 /// What a kernel is run on.
 pub(crate) struct Arguments<'a> {
-    /// Floats are f32, and whole numbers i32.
+    /// Each is in the dtype that `Element::held_as` gives.
     pub inputs: Vec<Option<&'a Tensor>>,
     /// The value of each parameter that is whole.
     pub sizes: Vec<i32>,
@@ -69,6 +69,13 @@ pub(crate) trait Arithmetic {
     fn with_bits(&self, bits: i32) -> Self::Real {
         self.constant(f32::from_bits(bits.cast_unsigned()).into())
     }
+
+    /// An integer's 32 bits, as a tensor that is being written holds them.
+    fn holding(whole: i32) -> Self::Real;
+
+    fn held(x: Self::Real) -> i32 {
+        Self::value(x) as i32
+    }
 }
 
 /// A truth value has these two bits.
@@ -101,7 +108,7 @@ pub(crate) struct Interpreter<'a, A: Arithmetic> {
     /// What earlier passes wrote. These are the inputs that follow the op's own.
     scratch: &'a [Vec<A::Real>],
     output: usize,
-    /// The part of the output that is written, and its offset. Whole numbers are held as their bits.
+    /// The part of the output that is written, and its offset.
     out: (&'a mut [A::Real], usize),
     threads: Range<usize>,
     /// The lanes of each value, and then those of each variable at each place.
@@ -262,10 +269,14 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
                 let terms = repeated(&self.reals[term], width);
                 self.reals[value] = folded(&self.reals[value], &terms, threads, larger);
             }
-            _ => {
-                let least = |a: &[i32], b: &[i32]| each_pair(a, b, i32::min);
+            operation => {
+                let is_least = operation == Operation::Reduce(Reduction::Least);
+                let combined = |a: &[i32], b: &[i32]| match is_least {
+                    true => each_pair(a, b, i32::min),
+                    false => each_pair(a, b, i32::wrapping_add),
+                };
                 let terms = repeated(&self.wholes[term], width);
-                self.wholes[value] = folded(&self.wholes[value], &terms, threads, least);
+                self.wholes[value] = folded(&self.wholes[value], &terms, threads, combined);
             }
         }
     }
@@ -273,8 +284,7 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
     fn store(&mut self, offset: Id, value: Id, width: usize) {
         let values = match self.kernel.values[value].kind {
             Type::Real => repeated(&self.reals[value], width),
-            _ => each(&repeated(&self.wholes[value], width), |it| self.arithmetic.with_bits(it))
-                .into(),
+            _ => each(&repeated(&self.wholes[value], width), A::holding).into(),
         };
         let (offsets, (out, start)) = (repeated(&self.wholes[offset], width), &mut self.out);
         if self.taking.is_none() && is_run(&offsets) {
@@ -305,6 +315,20 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
         each_pair(&offsets, &guards, |offset, guard| offset | ((guard & TRUE) - 1)).into()
     }
 
+    /// Reads a scratch tensor, which may be the one that this pass changes.
+    fn written<T>(
+        &self,
+        input: usize,
+        offsets: &[i32],
+        take: impl Fn(Option<A::Real>) -> T,
+    ) -> Vec<T> {
+        let (values, start) = match self.kernel.changing == Some(input) {
+            true => (&*self.out.0, self.out.1),
+            false => (&self.scratch[input - self.arguments.inputs.len()][..], 0),
+        };
+        each(offsets, |at| take(values.get((at as usize).wrapping_sub(start)).copied()))
+    }
+
     fn real(&self, node: &Node, len: usize) -> Vec<A::Real> {
         use Operation::*;
         let (arithmetic, operands) = (self.arithmetic, &node.operands);
@@ -313,16 +337,9 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
         match node.operation {
             Real(bits) => vec![arithmetic.constant(f64::from_bits(bits))],
             Parameter(at) => vec![arithmetic.attribute(&self.kernel.parameters[at].text)],
-            Load(input) if self.kernel.changing == Some(input) => {
-                let ((out, start), zero) = (&self.out, arithmetic.constant(0.0));
-                each(&self.offsets(node, len), |at| {
-                    *out.get((at as usize).wrapping_sub(*start)).unwrap_or(&zero)
-                })
-            }
             Load(input) if input >= self.arguments.inputs.len() => {
-                let (written, zero) =
-                    (&self.scratch[input - self.arguments.inputs.len()], arithmetic.constant(0.0));
-                each(&self.offsets(node, len), |at| *written.get(at as usize).unwrap_or(&zero))
+                let zero = arithmetic.constant(0.0);
+                self.written(input, &self.offsets(node, len), |x| x.unwrap_or(zero))
             }
             Load(input) if self.arguments.inputs[input].is_none() => vec![arithmetic.constant(0.0)],
             Load(input) => arithmetic.load(input, &self.offsets(node, len)),
@@ -358,47 +375,32 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             return self.of_reals(node, len);
         }
         let whole = |at: usize| repeated(&self.wholes[operands[at]], len);
-        macro_rules! pairs {
-            ($function:expr) => {
-                each_pair(&whole(0), &whole(1), $function)
-            };
-        }
         match node.operation {
             Whole(value) => vec![value],
             Parameter(at) => vec![self.arguments.sizes[at]],
             Thread => self.threads.clone().map(|thread| thread as i32).collect(),
             // Here a tile is its whole axis.
             Tile => whole(0).into_owned(),
+            Load(input) if input >= self.arguments.inputs.len() => {
+                self.written(input, &self.offsets(node, len), |x| x.map_or(0, A::held))
+            }
             Load(input) => {
-                let given =
-                    self.arguments.inputs[input].and_then(Tensor::as_i32).unwrap_or_default();
+                let given = self.arguments.inputs[input];
+                let given: &[i32] = given.map_or(&[], |it| bytemuck::cast_slice(it.bytes()));
                 each(&self.offsets(node, len), |at| given.get(at as usize).copied().unwrap_or(0))
             }
             Read(variable, _) => {
                 self.wholes[self.slot(variable, operands.first().copied())].clone()
             }
-            Add => pairs!(i32::wrapping_add),
-            Sub => pairs!(i32::wrapping_sub),
-            Mul => pairs!(i32::wrapping_mul),
-            Div => pairs!(|a, b| if b > 0 { a / b } else { 0 }),
-            Rem => pairs!(|a, b| if b > 0 { a % b } else { 0 }),
-            Less => pairs!(|a, b| (a < b).into()),
-            AtMost => pairs!(|a, b| (a <= b).into()),
-            Equal => pairs!(|a, b| (a == b).into()),
-            Inside => pairs!(|a, b| (a.cast_unsigned() < b.cast_unsigned()).into()),
-            And => pairs!(|a, b| a & b | (a | b) & IN_DOUBT),
-            Or => pairs!(|a, b| a | b),
             Not => each(&whole(0), |a| a ^ TRUE),
-            BitAnd => pairs!(|a, b| a & b),
-            ShiftLeft => pairs!(|a, by| a << (by & 31)),
-            ShiftRight => pairs!(|a, by| a >> (by & 31)),
+            Cast => whole(0).into_owned(),
             Select => {
                 let choose = |((condition, &a), &b): ((&i32, _), _)| {
                     if condition & TRUE == TRUE { a } else { b }
                 };
                 whole(0).iter().zip(&*whole(1)).zip(&*whole(2)).map(choose).collect()
             }
-            other => unreachable!("{other:?} makes no whole number of whole numbers"),
+            other => of_wholes(other, self.kernel.values[operands[0]].kind, &whole(0), &whole(1)),
         }
     }
 
@@ -419,6 +421,43 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             }),
             _ => each(&a, A::bits),
         }
+    }
+}
+
+/// An operation on two truth values, whole numbers or words. `kind` is that of the first.
+pub(super) fn of_wholes(operation: Operation, kind: Type, a: &[i32], b: &[i32]) -> Vec<i32> {
+    use Operation::*;
+    macro_rules! pairs {
+        ($function:expr) => {
+            each_pair(a, b, $function)
+        };
+    }
+    macro_rules! unsigned {
+        ($function:expr) => {
+            pairs!(|a, b| u32::cast_signed($function(a.cast_unsigned(), b.cast_unsigned())))
+        };
+    }
+    match (operation, kind) {
+        (Div, Type::Word) => unsigned!(|a: u32, b| a.checked_div(b).unwrap_or(0)),
+        (Rem, Type::Word) => unsigned!(|a: u32, b| a.checked_rem(b).unwrap_or(0)),
+        (Less, Type::Word) | (Inside, _) => unsigned!(|a, b| u32::from(a < b)),
+        (AtMost, Type::Word) => unsigned!(|a, b| u32::from(a <= b)),
+        (ShiftRight, Type::Word) => unsigned!(u32::wrapping_shr),
+        (Add, _) => pairs!(i32::wrapping_add),
+        (Sub, _) => pairs!(i32::wrapping_sub),
+        (Mul, _) => pairs!(i32::wrapping_mul),
+        (Div, _) => pairs!(|a, b| if b > 0 { a / b } else { 0 }),
+        (Rem, _) => pairs!(|a, b| if b > 0 { a % b } else { 0 }),
+        (Less, _) => pairs!(|a, b| (a < b).into()),
+        (AtMost, _) => pairs!(|a, b| (a <= b).into()),
+        (Equal, _) => pairs!(|a, b| (a == b).into()),
+        (And, _) => pairs!(|a, b| a & b | (a | b) & IN_DOUBT),
+        (Or | BitOr, _) => pairs!(|a, b| a | b),
+        (BitAnd, _) => pairs!(|a, b| a & b),
+        (BitXor, _) => pairs!(|a, b| a ^ b),
+        (ShiftLeft, _) => pairs!(|a, by| a << (by & 31)),
+        (ShiftRight, _) => pairs!(|a, by| a >> (by & 31)),
+        _ => unreachable!("{operation:?} makes no whole number of whole numbers"),
     }
 }
 

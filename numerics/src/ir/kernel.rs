@@ -16,14 +16,30 @@ pub enum Type {
     Whole,
     /// True or false.
     Bool,
+    /// A u32, whose arithmetic wraps.
+    Word,
+    /// An i64. A kernel has two words in its place.
+    Int64,
+    /// A u64, likewise.
+    Uint64,
 }
 
-/// How a value follows from its operands. Arithmetic and comparisons take reals or whole numbers.
+impl Type {
+    pub(crate) fn is_long(self) -> bool {
+        matches!(self, Self::Int64 | Self::Uint64)
+    }
+
+    pub(super) fn wraps(self) -> bool {
+        self == Self::Word || self.is_long()
+    }
+}
+
+/// How a value follows from its operands. Arithmetic and comparisons take reals, whole numbers or words.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Operation {
     /// A real constant, as the bits of an f64.
     Real(u64),
-    /// A whole constant, or a truth value as 0 or 1.
+    /// A whole constant, the bits of a word, or a truth value as 0 or 1.
     Whole(i32),
     /// One of [`Kernel::parameters`].
     Parameter(usize),
@@ -85,12 +101,20 @@ pub enum Operation {
     Encode(Dtype),
     /// The real that these bits are in a dtype.
     Decode(Dtype),
-    /// A real's bits. Only the library uses this and the rest.
+    /// A real's bits.
     Bits,
     /// The real that has these bits.
     FromBits,
     /// The bits that a and b share.
     BitAnd,
+    /// The bits that either has.
+    BitOr,
+    /// The bits that only one has.
+    BitXor,
+    /// A whole number's bits as a word, or a word's as a whole number.
+    Cast,
+    /// A 64-bit integer, from its low word and its high one. No kernel has it.
+    Pair,
     /// a · 2^b, for the lowest five bits of b.
     ShiftLeft,
     /// a / 2^b, rounded down.
@@ -108,6 +132,8 @@ pub enum Reduction {
     Max,
     /// The least of whole numbers.
     Least,
+    /// The sum of whole numbers that are each 0 or 1.
+    Tally,
 }
 
 /// One value.
@@ -241,6 +267,7 @@ impl Kernel {
                 0
             }
             Step::Accumulate { .. } | Step::Store { .. } => 1,
+            Step::Assign { value, .. } => (self.values[*value].kind != Type::Real).into(),
             _ => 0,
         });
         each.sum()
@@ -255,12 +282,13 @@ pub(crate) struct Loop {
 }
 
 impl Node {
-    /// Roughly how many operations on floats it takes.
+    /// Roughly how many operations on floats or words it takes.
     pub(super) fn cost(&self) -> usize {
         use Operation::*;
         match (self.operation, self.kind) {
             (Call(function), _) if function.rounds() => 16,
             (Add | Sub | Mul | Div | Sqrt | Max | Select | Call(_) | Reduce(_), Type::Real) => 1,
+            (Add | Sub | Mul | Div | Rem | BitAnd | BitOr | BitXor, Type::Word) => 1,
             _ => 0,
         }
     }

@@ -1,5 +1,5 @@
-//! Formulas that other formulas call: a few for anyone, and the steps of the `strict` math functions.
-//! `float/math` gives the reason for each of those steps.
+//! Formulas that other formulas call: a few for anyone, the operators on 64-bit integers, and the steps of the
+//! `strict` math functions. `float/math` gives the reason for each of those steps.
 
 use std::f32::consts::{FRAC_2_PI, SQRT_2};
 
@@ -62,9 +62,37 @@ const PUBLIC: &[(&str, &str)] = &[
     // Dekker's, with each factor split by its bits, so that a fused step changes nothing.
     ("product_error(a, b)", "-remainder(a * b, a, b)"),
     ("exponent(x)", "field(bits(x), 23, 8) - 127"),
+    ("rotl(x, by)", "x << by | x >> -by"),
+    ("rotr(x, by)", "x >> by | x << -by"),
 ];
 
 const STEPS: &[(&str, &str)] = &[
+    ("long_sum(a, b)", "low = uint32(a) + uint32(b); joined(low, high(a) + high(b) + (low < uint32(a)))"),
+    ("long_difference(a, b)", "joined(uint32(a) - uint32(b), high(a) - high(b) - (uint32(a) < uint32(b)))"),
+    (
+        "high_product(a, b)",
+        "middle = (a >> 16) * (b & 0xffff) + ((a & 0xffff) * (b & 0xffff) >> 16)
+        (a >> 16) * (b >> 16) + (middle >> 16) + ((a & 0xffff) * (b >> 16) + (middle & 0xffff) >> 16)",
+    ),
+    (
+        "long_product(a, b)",
+        "x = uint32(a); y = uint32(b); joined(x * y, high_product(x, y) + x * high(b) + high(a) * y)",
+    ),
+    // The bits that cross take two shifts, since one by 32 would move none.
+    (
+        "long_left(a, by)",
+        "low = uint32(a) << by
+        where(uint32(by & 32) == 0, joined(low, high(a) << by | uint32(a) >> 1 >> xor(by, 31)), joined(0, low))",
+    ),
+    (
+        "moved_right(a, by, top, fill)",
+        "where(uint32(by & 32) == 0, joined(uint32(a) >> by | high(a) << 1 << xor(by, 31), top), joined(top, fill))",
+    ),
+    ("long_right(a, by)", "moved_right(a, by, high(a) >> by, 0)"),
+    ("long_signed_right(a, by)", "moved_right(a, by, int32(high(a)) >> by, int32(high(a)) >> 31)"),
+    ("long_equal(a, b)", "uint32(a) == uint32(b) and high(a) == high(b)"),
+    ("long_less(a, b)", "high(a) < high(b) or (high(a) == high(b) and uint32(a) < uint32(b))"),
+    ("long_signed_less(a, b)", "long_less(xor(a, 0x8000000000000000), xor(b, 0x8000000000000000))"),
     ("at_most(x, limit)", "where(x > limit, limit, x)"),
     ("with_sign(size, x)", "where(x < 0, -abs(size), abs(size))"),
     ("high_half(x)", "from_bits(bit_and(bits(x), -4096))"),

@@ -72,6 +72,8 @@ pub(crate) struct Callee {
 pub(super) enum Local {
     Value(Id),
     Variable(usize),
+    /// A variable of 64 bits, which is this one and the next.
+    Long(usize, Type),
 }
 
 #[derive(Default)]
@@ -227,11 +229,22 @@ impl<'a> Lowering<'a> {
                 self.check_unused(*word)?;
                 let (variable, kind) = (self.versions.len(), self.graph.kind(first));
                 let is_tiled = along.is_some();
-                self.graph.variables.push(Variable { name: (*name).to_owned(), kind, is_tiled });
-                self.versions.push(0);
-                self.locals.insert((*name).to_owned(), Local::Variable(variable));
-                self.effects.push(Effect::Declare(variable));
-                self.change(value.at, variable, first)
+                if is_tiled && kind.is_long() {
+                    return mistake(word.0, "a variable along an axis has at most 32 bits");
+                }
+                for half in self.graph.halves(first) {
+                    let (name, kind) = ((*name).to_owned(), self.graph.kind(half));
+                    self.effects.push(Effect::Declare(self.versions.len()));
+                    self.graph.variables.push(Variable { name, kind, is_tiled });
+                    self.versions.push(0);
+                }
+                let local = if kind.is_long() {
+                    Local::Long(variable, kind)
+                } else {
+                    Local::Variable(variable)
+                };
+                self.locals.insert((*name).to_owned(), local);
+                self.change(value.at, (variable, kind), first)
             }
             Statement::For(name, body) => {
                 let axis = self.plain_axis(*name)?;
@@ -267,8 +280,13 @@ impl<'a> Lowering<'a> {
             return Ok(());
         }
         let value = self.expression(expression)?;
-        if let Some(&Local::Variable(variable)) = self.locals.get(name) {
-            return self.change(expression.at, variable, value);
+        match self.locals.get(name) {
+            Some(&Local::Variable(variable)) => {
+                let kind = self.graph.variables[variable].kind;
+                return self.change(expression.at, (variable, kind), value);
+            }
+            Some(&Local::Long(low, kind)) => return self.change(expression.at, (low, kind), value),
+            _ => {}
         }
         let mut outputs = self.interface.outputs.iter();
         match outputs.position(|output| output.name == name).filter(|_| !self.is_called) {
@@ -321,13 +339,15 @@ impl<'a> Lowering<'a> {
         mistake(at, format!("the name {name} is taken\nhelp: only a `var` can change"))
     }
 
-    fn change(&mut self, at: usize, variable: usize, value: Id) -> Parsed<()> {
-        let Variable { kind, is_tiled, .. } = self.graph.variables[variable];
+    fn change(&mut self, at: usize, (first, kind): (usize, Type), value: Id) -> Parsed<()> {
+        let is_tiled = self.graph.variables[first].is_tiled;
         let value = self.converted(at, value, kind)?;
         let along = self.tile.filter(|_| is_tiled).map(|[_, places]| places);
         self.uses.push((at, value, self.looped | set_of(along.as_slice())));
-        self.versions[variable] += 1;
-        self.effects.push(Effect::Assign { variable, along, value });
+        for (variable, value) in (first..).zip(self.graph.halves(value)) {
+            self.versions[variable] += 1;
+            self.effects.push(Effect::Assign { variable, along, value });
+        }
         Ok(())
     }
 
@@ -355,8 +375,7 @@ impl<'a> Lowering<'a> {
         }
         let is_scratch = self.interface.pass.is_some_and(|pass| pass.writes_scratch);
         let offset = self.place_in(tensor, is_scratch, &sizes, &positions);
-        let kind = if element.is_whole() { Type::Whole } else { Type::Real };
-        let value = self.converted(at, value, kind)?;
+        let value = self.converted(at, value, element.kind())?;
         self.uses.push((at, value, self.looped | set_of(&along)));
         self.stored[output] = Some(along.clone());
         self.effects.push(Effect::Store { output, along, offset, value });

@@ -22,6 +22,7 @@ mod single;
 mod size;
 mod syntax;
 mod tensors;
+mod words;
 
 pub(crate) use self::bounded::{Bounded, Bounds, Estimate};
 pub(crate) use self::calls::is_built_in_function;

@@ -23,6 +23,10 @@ impl Lowering<'_> {
         match self.locals.get(name) {
             Some(&Local::Value(value)) => return Ok(value),
             Some(&Local::Variable(variable)) => return Ok(self.read(variable)),
+            Some(&Local::Long(low, kind)) => {
+                let words = [low, low + 1].map(|it| self.read(it));
+                return Ok(self.graph.pair(words, kind));
+            }
             None => {}
         }
         let input = self.interface.inputs.iter().position(|input| input.name == name);
@@ -129,7 +133,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// Where a tensor has the element at some indices, which go with its own axes.
+    /// Where a tensor has the first word of the element at some indices, which go with its own axes.
     pub(super) fn place_in(
         &mut self,
         tensor: &TensorSpec,
@@ -144,7 +148,10 @@ impl Lowering<'_> {
             let [outer, within] = [Div, Rem].map(|it| self.graph.on_wholes(it, indices[0], inner));
             return self.offset(&["", sizes[1], "inner"], &[outer, indices[1], within]);
         }
-        let offset = self.offset(sizes, indices);
+        let mut offset = self.offset(sizes, indices);
+        if tensor.element.kind().is_long() {
+            offset = self.graph.on_wholes(Add, offset, offset);
+        }
         if is_on_device && is_scratch {
             let (start, _) = self.graph.parameter(&format!("{}_start", tensor.name), Type::Whole);
             return self.graph.on_wholes(Add, start, offset);
@@ -222,13 +229,19 @@ impl Lowering<'_> {
         guards.extend(self.is_given(input));
         let guard =
             guards.into_iter().reduce(|a, b| self.graph.add(Operation::And, &[a, b], Type::Bool));
-        let holds_wholes = self.interface.inputs[input].element.is_whole();
-        let kind = if holds_wholes { Type::Whole } else { Type::Real };
-        let operands = &[&[offset], guard.as_slice()].concat();
-        match self.changing == Some(input) {
-            true => self.graph.add_anew(self.block, Operation::Load(input), operands, kind),
-            false => self.graph.add(Operation::Load(input), operands, kind),
+        let kind = self.interface.inputs[input].element.kind();
+        let load = |this: &mut Self, offset, kind| {
+            let operands = &[&[offset], guard.as_slice()].concat();
+            match this.changing == Some(input) {
+                true => this.graph.add_anew(this.block, Operation::Load(input), operands, kind),
+                false => this.graph.add(Operation::Load(input), operands, kind),
+            }
+        };
+        if !kind.is_long() {
+            return load(self, offset, kind);
         }
+        let words = [offset, self.graph.next(offset)].map(|it| load(self, it, Type::Word));
+        self.graph.pair(words, kind)
     }
 
     /// Whether an input was given, if it is optional.

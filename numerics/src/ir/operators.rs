@@ -31,11 +31,23 @@ impl Lowering<'_> {
         self.converted(expression.at, value, kind)
     }
 
-    /// A truth value may stand for 0 or 1, and a whole number for a real.
+    /// A truth value may stand for 0 or 1, a whole number for a real or a word, and either integer for a wider one.
     pub(super) fn converted(&mut self, at: usize, value: Id, kind: Type) -> Parsed<Id> {
         Ok(match (self.graph.kind(value), kind, self.graph.constant(value)) {
             _ if self.graph.nodes[value].operation == LEFT_OUT => self.graph.real(0.0),
             (from, to, _) if from == to => value,
+            (Type::Bool, _, Some(holds)) if kind.wraps() => {
+                let whole = self.graph.whole(holds as i32);
+                self.as_integer(at, whole, kind)?
+            }
+            (Type::Whole | Type::Bool, Type::Word, _) => self.as_integer(at, value, kind)?,
+            (from, to, _) if from != Type::Real && to.is_long() => {
+                self.as_integer(at, value, to)?
+            }
+            (from, to, _) if from.wraps() && to != Type::Bool => {
+                let help = "`int32(x)` and `uint32(x)` take its low bits. `^` is a power, and `xor(a, b)` is not";
+                return mistake(at, format!("this integer may not fit here\nhelp: {help}"));
+            }
             (_, Type::Real, Some(constant)) => self.graph.real(constant),
             (Type::Whole, Type::Real, _) => self.graph.add(ToReal, &[value], kind),
             (Type::Bool, ..) => {
@@ -58,6 +70,10 @@ impl Lowering<'_> {
         match *term {
             Term::Whole(whole) => self.number(at, whole as f64, true),
             Term::Real(real) => self.number(at, real, false),
+            Term::Hex(bits, is_long) => {
+                let words = [bits, bits >> 32].map(|it| self.graph.word(it as u32));
+                Ok(if is_long { self.graph.pair(words, Type::Uint64) } else { words[0] })
+            }
             Term::Name(name) => self.name((at, name)),
             Term::Index(name) => self.indexed((at, name), operands),
             Term::Position(name) => {
@@ -95,8 +111,9 @@ impl Lowering<'_> {
 
     /// Two values in the narrowest type of number that holds both.
     pub(super) fn alike(&mut self, at: usize, a: Id, b: Id) -> Parsed<(Id, Id, Type)> {
-        let is_real = [a, b].iter().any(|&it| self.graph.kind(it) == Type::Real);
-        let kind = if is_real { Type::Real } else { Type::Whole };
+        let kinds = [a, b].map(|it| self.graph.kind(it));
+        let widest_first = [Type::Real, Type::Uint64, Type::Int64, Type::Word];
+        let kind = widest_first.into_iter().find(|it| kinds.contains(it)).unwrap_or(Type::Whole);
         Ok((self.converted(at, a, kind)?, self.converted(at, b, kind)?, kind))
     }
 
@@ -124,23 +141,34 @@ impl Lowering<'_> {
                 })
             }
             ("+" | "-" | "*" | "/", _) => self.unless_left_out(at, operator, a, b),
+            ("&", _) => self.on_integers(at, BitAnd, a, b),
+            ("|", _) => self.on_integers(at, BitOr, a, b),
+            ("<<", _) => self.on_integers(at, ShiftLeft, a, b),
+            (">>", _) => self.on_integers(at, ShiftRight, a, b),
             ("//" | "%", _) => {
+                let operation = if operator == "%" { Rem } else { Div };
+                if values.iter().any(|&it| self.graph.kind(it).wraps()) {
+                    return self.on_integers(at, operation, a, b);
+                }
                 let values = self.all_as(at, values, Type::Whole)?;
-                Ok(self.graph.add(if operator == "%" { Rem } else { Div }, &values, Type::Whole))
+                Ok(self.graph.add(operation, &values, Type::Whole))
             }
             _ if self.graph.kind(a) == Type::Bool && self.graph.kind(b) != Type::Bool => {
                 mistake(at, "comparisons do not chain\nhelp: write `a < x and x < b`")
             }
             _ => {
-                let (a, b, _) = self.alike(at, a, b)?;
-                let (operation, operands) = match operator {
+                let (a, b, kind) = self.alike(at, a, b)?;
+                let (operation, [a, b]) = match operator {
                     "<" => (Less, [a, b]),
                     ">" => (Less, [b, a]),
                     "<=" => (AtMost, [a, b]),
                     ">=" => (AtMost, [b, a]),
                     _ => (Equal, [a, b]),
                 };
-                let holds = self.graph.add(operation, &operands, Type::Bool);
+                let holds = match kind.wraps() {
+                    true => self.on_integers(at, operation, a, b)?,
+                    false => self.graph.add(operation, &[a, b], Type::Bool),
+                };
                 Ok(if operator == "!=" { self.graph.add(Not, &[holds], Type::Bool) } else { holds })
             }
         }
@@ -150,7 +178,7 @@ impl Lowering<'_> {
     fn unless_left_out(&mut self, at: usize, operator: &str, a: Id, b: Id) -> Parsed<Id> {
         let sides = [(b, a), (a, b)].into_iter().take(if "+*".contains(operator) { 2 } else { 1 });
         for (optional, other) in sides {
-            let operation = self.graph.nodes[optional].operation;
+            let operation = self.graph.nodes[self.graph.halves(optional)[0]].operation;
             if operation == LEFT_OUT {
                 return Ok(other);
             }
@@ -175,6 +203,7 @@ impl Lowering<'_> {
         let b = if operation == Div { self.converted(at, b, Type::Real)? } else { b };
         let (a, b, kind) = self.alike(at, a, b)?;
         match self.graph.constant(a).zip(self.graph.constant(b)) {
+            _ if kind.wraps() => self.on_integers(at, operation, a, b),
             Some((a, b)) => self.number(at, fold(a, b), kind == Type::Whole),
             None => Ok(self.graph.add(operation, &[a, b], kind)),
         }
@@ -183,6 +212,9 @@ impl Lowering<'_> {
     pub(super) fn select(&mut self, at: usize, condition: Id, a: Id, b: Id) -> Parsed<Id> {
         let condition = self.converted(at, condition, Type::Bool)?;
         let (a, b, kind) = self.alike(at, a, b)?;
+        if kind.wraps() {
+            return Ok(self.select_words(condition, a, b));
+        }
         Ok(if a == b { a } else { self.graph.add(Select, &[condition, a, b], kind) })
     }
 }

@@ -83,7 +83,7 @@ impl<'a> Scheduler<'a> {
     fn effects(&mut self, effects: &[Effect]) {
         for effect in effects {
             match *effect {
-                Effect::Read(value) => drop(self.value(value)),
+                Effect::Read(value) => drop(self.halves(value)),
                 Effect::Declare(variable) => self.push(Step::Declare(variable)),
                 Effect::Assign { variable, along, value } => {
                     self.loops(along.as_slice(), 0, &mut |scheduler, counters| {
@@ -96,8 +96,12 @@ impl<'a> Scheduler<'a> {
                     let along =
                         Vec::from_iter(along.iter().copied().filter(|axis| open >> axis & 1 == 0));
                     self.loops(&along, 0, &mut |scheduler, _| {
-                        let (value, offset) = (scheduler.value(value), scheduler.value(offset));
-                        scheduler.push(Step::Store { output, offset, value });
+                        for (nth, value) in scheduler.halves(value).into_iter().enumerate() {
+                            let offset =
+                                if nth == 0 { offset } else { scheduler.graph.next(offset) };
+                            let offset = scheduler.value(offset);
+                            scheduler.push(Step::Store { output, offset, value });
+                        }
                     });
                 }
                 Effect::For { axis, block, ref body } => {
@@ -130,6 +134,11 @@ impl<'a> Scheduler<'a> {
             let body = self.close();
             self.push(Step::For { counter, length, size, body });
         }
+    }
+
+    /// The kernel's values for both words of a pair, or for any other value.
+    fn halves(&mut self, id: Id) -> Vec<Id> {
+        self.graph.halves(id).into_iter().map(|half| self.value(half)).collect()
     }
 
     /// The kernel's value for one of the graph's. It is computed now unless it is in reach.

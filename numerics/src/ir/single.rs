@@ -80,6 +80,14 @@ impl Arithmetic for Single<'_> {
     }
 
     fn with_bits(&self, bits: i32) -> f32 {
-        f32::from_bits(bits.cast_unsigned())
+        Self::holding(bits)
+    }
+
+    fn holding(whole: i32) -> f32 {
+        f32::from_bits(whole.cast_unsigned())
+    }
+
+    fn held(x: f32) -> i32 {
+        Self::bits(x)
     }
 }

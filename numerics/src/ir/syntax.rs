@@ -9,17 +9,20 @@ const MAX_LENGTH: usize = 8_192;
 const MAX_DEPTH: usize = 100;
 
 /// Longer ones first, so that `**` is not read as two products.
-const SYMBOLS: [&str; 25] = [
-    "**", "//", "<=", ">=", "==", "!=", "+", "-", "*", "/", "%", "^", "<", ">", "=", "(", ")", "[",
-    "]", "{", "}", ",", "@", ";", "\n",
+const SYMBOLS: [&str; 29] = [
+    "**", "//", "<<", ">>", "&", "|", "<=", ">=", "==", "!=", "+", "-", "*", "/", "%", "^", "<",
+    ">", "=", "(", ")", "[", "]", "{", "}", ",", "@", ";", "\n",
 ];
 
 /// The binary operators that group from the left, the loosest first. `not` has a level of its own.
-const LEVELS: [&[&str]; 6] = [
+const LEVELS: [&[&str]; 9] = [
     &["or"],
     &["and"],
     &["not"],
     &["<", "<=", ">", ">=", "==", "!="],
+    &["|"],
+    &["&"],
+    &["<<", ">>"],
     &["+", "-"],
     &["*", "/", "//", "%"],
 ];
@@ -52,6 +55,8 @@ pub(super) struct Expression<'a> {
 pub(super) enum Term<'a> {
     Whole(i64),
     Real(f64),
+    /// A number in hex, and whether it has over eight digits.
+    Hex(u64, bool),
     Name(&'a str),
     /// `@axis`.
     Position(&'a str),
@@ -145,7 +150,8 @@ fn tokens(text: &str) -> Parsed<Vec<Word<'_>>> {
 /// Letters that follow a number are taken too, so that `2x` is reported whole.
 fn number_length(text: &str) -> usize {
     let ends = |&(at, c): &(usize, char)| {
-        let is_sign = "+-".contains(c) && text[..at].ends_with(['e', 'E']);
+        let is_sign =
+            "+-".contains(c) && text[..at].ends_with(['e', 'E']) && !text.starts_with("0x");
         !(is_letter(c) || c == '.' || is_sign)
     };
     text.char_indices().find(ends).map_or(text.len(), |(at, _)| at)
@@ -302,9 +308,11 @@ impl<'a> Parser<'a> {
             self.next += 1;
             // C and CUDA end a float with an `f`.
             let real = || token.strip_suffix('f').unwrap_or(token).parse().map(Term::Real);
-            return match token.parse().map(Term::Whole).or_else(|_| real()) {
-                Ok(number) => node(at, number, Vec::new()),
-                Err(_) => mistake(at, format!("`{token}` is not a number")),
+            let hex = |it: &str| Some(Term::Hex(u64::from_str_radix(it, 16).ok()?, it.len() > 8));
+            let decimal = || token.parse().map(Term::Whole).or_else(|_| real()).ok();
+            return match token.strip_prefix("0x").map_or_else(decimal, hex) {
+                Some(number) => node(at, number, Vec::new()),
+                None => mistake(at, format!("`{token}` is not a number")),
             };
         }
         if !is_name(token) {

@@ -4,12 +4,15 @@ use std::fmt;
 
 use congruence_schema::{Attributes, Dtype};
 
-use super::is_name;
+use super::{Type, is_name};
 
 /// The dtypes that a generated kernel can load and store. It knows each by its place here.
-pub const KERNEL_DTYPES: [Dtype; 9] = {
+pub const KERNEL_DTYPES: [Dtype; 12] = {
     use Dtype::*;
-    [Float32, Float16, Bfloat16, Float8E4m3, Float8E5m2, Int8, Uint8, Bool, Int32]
+    [
+        Float32, Float16, Bfloat16, Float8E4m3, Float8E5m2, Int8, Uint8, Bool, Int32, Uint32,
+        Int64, Uint64,
+    ]
 };
 
 /// The place of one of the [`KERNEL_DTYPES`].
@@ -42,14 +45,34 @@ impl Element {
         }
     }
 
-    /// Whether a formula takes its elements as whole numbers.
+    /// Whether a formula takes its elements as integers.
     pub fn is_whole(self) -> bool {
         matches!(self, Self::Fixed(dtype) if !dtype.is_float())
     }
 
+    /// What a formula takes its elements as.
+    pub fn kind(self) -> Type {
+        match self {
+            Self::Fixed(Dtype::Uint32) => Type::Word,
+            Self::Fixed(Dtype::Int64) => Type::Int64,
+            Self::Fixed(Dtype::Uint64) => Type::Uint64,
+            _ if self.is_whole() => Type::Whole,
+            _ => Type::Real,
+        }
+    }
+
     /// The dtype that the interpreter holds it in.
-    pub(crate) fn held_as(self) -> Dtype {
-        if self.is_whole() { Dtype::Int32 } else { Dtype::Float32 }
+    pub fn held_as(self) -> Dtype {
+        match self {
+            Self::Fixed(dtype) if self.kind().wraps() => dtype,
+            _ if self.is_whole() => Dtype::Int32,
+            _ => Dtype::Float32,
+        }
+    }
+
+    /// How many words one element takes there.
+    pub(crate) fn words(self) -> usize {
+        self.held_as().size() / 4
     }
 }
 
@@ -116,7 +139,7 @@ impl TensorSpec {
 }
 
 pub(crate) const WRONG_DTYPE: &str = "the dtype after a colon is float32, int32, float16, bfloat16, \
-    float8_e4m3fn, float8_e5m2, int8, uint8 or bool";
+    float8_e4m3fn, float8_e5m2, int8, uint8, uint32, int64, uint64 or bool";
 
 const WRONG: &str = "a tensor is written like `a[m, k]`";
 

@@ -75,7 +75,8 @@ impl Call {
         known: &[(String, usize)],
     ) -> Result<Self, String> {
         let entry = op.entry();
-        let meant = (entry.definition.infer)(&inputs).into_iter().chain(given.clone()).collect();
+        let meant =
+            (entry.definition.infer)(&inputs, given).into_iter().chain(given.clone()).collect();
         let inputs = ordered_inputs(entry, inputs)?;
         let attributes = with_axes(entry, &meant, inputs[0].1.shape().len())?;
         let mut sizes = Sizes::new(entry, &attributes);
@@ -108,7 +109,8 @@ impl Call {
     }
 
     pub(crate) fn checked(self) -> Result<Self, String> {
-        (self.entry.definition.check)(&self).map(|()| self)
+        (self.entry.definition.check)(&self)?;
+        self.with_room(0)
     }
 
     /// The same op and output on other inputs, which are held as the interpreter holds them.

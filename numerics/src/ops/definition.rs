@@ -27,6 +27,9 @@ pub(crate) type Residual = fn(&Call, usize, &[Truth]) -> f64;
 /// The same for two outputs.
 pub(crate) type Together = fn(&Call, usize, [&[Truth]; 2]) -> f64;
 
+type RightAnswers = fn(&Call, &Tensor, &Tensor) -> Vec<bool>;
+type RightItems = fn(&Call, &[Truth]) -> Vec<bool>;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Definition {
     pub name: &'static str,
@@ -38,7 +41,7 @@ pub(crate) struct Definition {
     pub inputs: &'static [&'static str],
     /// An optional one is made when it is asked for, or for `grad_NAME` when `NAME` is given.
     pub outputs: &'static [&'static str],
-    /// Intermediate f32 tensors, which the formula assigns in this order. With any, each of these and each
+    /// Intermediate tensors, in f32 unless they name a dtype of 32 or 64 bits, which the formula assigns in this order. With any, each of these and each
     /// output is computed in a pass of its own. One that starts with `var` may change in place, as `ir/in_place.rs` says.
     pub scratch: &'static [&'static str],
     /// Whether it runs in passes though it has no scratch, since its outputs have different axes.
@@ -67,8 +70,8 @@ pub(crate) struct Definition {
     pub label: &'static [&'static str],
     /// Brings inputs as users hold them into the form that the op takes.
     pub prepare: fn(&mut Inputs) -> Result<(), String>,
-    /// Attributes that the inputs show, where those are not given.
-    pub infer: fn(&Inputs) -> Attributes,
+    /// Attributes that the inputs and the given ones show, where those are not given too.
+    pub infer: fn(&Inputs, &Attributes) -> Attributes,
     /// Sizes that no expression gives, from the inputs' shapes.
     pub measure: Option<Measure>,
     /// Checks the values of the inputs.
@@ -86,6 +89,10 @@ pub(crate) struct Definition {
     pub by_norm: bool,
     /// What a cell's picture of a signal runs across, if it has one.
     pub picture: Option<Across>,
+    /// How many of its output's last axes a cell draws as an image or a volume.
+    pub image_axes: usize,
+    /// Whether its first output is a list and its second a count, as `ops/lists.rs` says.
+    pub is_counted: bool,
     /// A truth and a bound for one scratch tensor, from which the formula carries on. Those before it serve only it.
     pub known: Option<(&'static str, ForEach<Truth>)>,
     /// What decides whether a factorisation or a solution is right. Its truth then only shows where one is wrong.
@@ -99,8 +106,11 @@ pub(crate) struct Definition {
     pub order_blind: fn(&Call) -> bool,
     /// The last row of a call's batch, if its axes do not show that.
     pub row: Option<fn(&Call) -> Row>,
-    /// Which elements of an output of whole numbers are right, where more than one answer is.
-    pub right_answers: Option<fn(&Call, &Tensor) -> Vec<bool>>,
+    /// Which elements of an output of whole numbers are right, where more than one answer is. It takes the
+    /// output and the reference.
+    pub right_answers: Option<RightAnswers>,
+    /// The same for a list of reals in any order. It takes each with what storing it may have cost.
+    pub right_items: Option<RightItems>,
     /// For an output of packed bits, edits of the formula that correct kernels have.
     pub also_right: &'static [&'static str],
 }
@@ -170,7 +180,7 @@ impl Definition {
         nightly: Vec::new,
         label: &[],
         prepare: |_| Ok(()),
-        infer: |_| Attributes::new(),
+        infer: |_, _| Attributes::new(),
         measure: None,
         check: |_| Ok(()),
         direct: None,
@@ -179,6 +189,8 @@ impl Definition {
         signals: None,
         by_norm: false,
         picture: None,
+        image_axes: 0,
+        is_counted: false,
         known: None,
         residual: None,
         together: None,
@@ -187,6 +199,7 @@ impl Definition {
         order_blind: |_| false,
         row: None,
         right_answers: None,
+        right_items: None,
         also_right: &[],
     };
 

@@ -59,7 +59,7 @@ impl Call {
         let mut scratch = vec![Vec::new(); self.entry.scratch.len()];
         for (at, pass) in self.needed(passes, output) {
             let Some(tensor) = self.entry.scratch.get(at) else { break };
-            let mut values = vec![arithmetic.constant(0.0); self.geometry.len(tensor.name)];
+            let mut values = vec![arithmetic.constant(0.0); self.geometry.words(tensor)];
             Interpreter::fill(pass, &self.arguments(pass), (arithmetic, &scratch), 0, &mut values);
             scratch[at] = values;
         }
@@ -101,8 +101,8 @@ impl Call {
         }
     }
 
-    /// Computes one of the op's outputs on the CPU, before it is stored in its dtype. A whole number is held
-    /// as its bits. With no variant this has the reference's math functions, which are other code than `strict`'s.
+    /// Computes one of the op's outputs on the CPU, before it is stored in its dtype. An integer is held
+    /// as its bits, in two places if it has 64. With no variant this has the reference's math functions, which are other code than `strict`'s.
     ///
     /// # Panics
     /// Unless the op has a formula, and `out` the length of that output.
@@ -119,6 +119,9 @@ impl Call {
     pub fn stored_output(&self, output: usize, values: Vec<f32>) -> Tensor {
         let (spec, shape) = (&self.entry.outputs[output], &self.geometry.outputs[output]);
         let stored = match self.dtype_of(spec) {
+            dtype if spec.element.is_whole() && dtype.size() >= 4 => {
+                Tensor::from_bytes(spec.element.held_as(), shape, bytemuck::cast_slice(&values))
+            }
             dtype if spec.element.is_whole() => {
                 Tensor::from_bits(dtype, shape, values.into_iter().map(|it| it.to_bits().into()))
             }
@@ -142,7 +145,7 @@ impl Call {
 
     /// What another formula over the op's tensors gives.
     pub(crate) fn result_of(&self, passes: &[Kernel]) -> Tensor {
-        let mut values = vec![0.0; self.output_len()];
+        let mut values = vec![0.0; self.geometry.words(&self.entry.outputs[self.output])];
         self.run_in_f32(passes, false, self.output, &mut values);
         self.canonical(values)
     }
@@ -154,7 +157,7 @@ impl Call {
                 .along_last()
                 .map_or_else(|| direct(self), |it| self.moved_back(&direct(&it)));
         }
-        let mut values = vec![0.0; self.output_len()];
+        let mut values = vec![0.0; self.geometry.words(&self.entry.outputs[self.output])];
         self.compute(None, self.output, &mut values);
         values
     }
@@ -239,7 +242,7 @@ impl Call {
                 !pass.has(|it| matches!(it, Operation::Load(of) if !tables.contains(&of)));
             tables.extend(is_table.then_some(self.entry.inputs.len() + at));
             let arithmetic = if is_table { &in_f32 } else { &bounds };
-            let mut values = vec![bounds.constant(0.0); self.geometry.len(specs[at].name)];
+            let mut values = vec![bounds.constant(0.0); self.geometry.words(&specs[at])];
             Interpreter::fill(pass, &self.arguments(pass), (arithmetic, &scratch), 0, &mut values);
             scratch[at] = values;
         }
@@ -312,17 +315,16 @@ impl Call {
     }
 
     /// Which elements of an output of whole numbers are right.
-    pub(crate) fn right_answers(&self, output: &Tensor) -> Vec<bool> {
+    pub(crate) fn right_answers(&self, output: &Tensor, reference: &Tensor) -> Vec<bool> {
         if let Some(call) = self.along_last() {
-            return self.moved_back(&call.right_answers(&self.output_along_last(output)));
+            let [output, reference] = [output, reference].map(|it| self.output_along_last(it));
+            return self.moved_back(&call.right_answers(&output, &reference));
         }
         let definition = &self.entry.definition;
         if let Some(right_answers) = definition.right_answers {
-            return right_answers(self, output);
+            return right_answers(self, output, reference);
         }
-        let reference = self.reference();
-        let mut is_right =
-            Vec::from_iter(reference.values().zip(output.values()).map(|(a, b)| a == b));
+        let mut is_right = same_wholes(output, reference);
         if is_right.contains(&false) && output.dtype().size() == 1 {
             // The values that share a byte are rounded one by one, so each bit may follow another formula.
             let mut wrong =
@@ -359,6 +361,11 @@ impl Call {
         let needed = passes.into_iter().flat_map(|passes| self.needed(passes, self.output));
         needed.map(|(_, pass)| self.geometry.work(pass)).fold(0, usize::saturating_add)
     }
+}
+
+/// Which elements of two tensors of integers are equal.
+pub(super) fn same_wholes(a: &Tensor, b: &Tensor) -> Vec<bool> {
+    (0..a.len()).map(|at| a.whole(at) == b.whole(at)).collect()
 }
 
 /// The noise whose drift is one allowance, and whose spread is what a wider one adds.

@@ -298,6 +298,11 @@ impl Geometry {
         self.lens.get(tensor).copied().unwrap_or(0)
     }
 
+    /// The number of words that the interpreter holds it in.
+    pub(super) fn words(&self, tensor: &TensorSpec) -> usize {
+        self.len(tensor.name) * tensor.element.words()
+    }
+
     /// An expression over those, each tensor's `NAME_len`, and any `others`. The error is a clause.
     pub(super) fn size(
         &self,

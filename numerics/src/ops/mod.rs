@@ -10,6 +10,7 @@ mod definition;
 mod evaluate;
 mod factors;
 pub(crate) mod geometry;
+mod lists;
 mod registry;
 mod retyped;
 pub(crate) mod row;

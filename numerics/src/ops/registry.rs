@@ -338,6 +338,11 @@ impl Op {
         self.entry().definition.domain
     }
 
+    /// Whether PyTorch's own calls compute it. They have nothing for bytes, graphs or most work on scans.
+    pub fn is_in_pytorch(self) -> bool {
+        !["image", "segmentation", "bytes", "integers"].contains(&self.domain())
+    }
+
     /// Its formula. With none it has no reference, truth or built-in kernels, and only another kernel can say
     /// what it should give.
     pub fn formula(self) -> Option<&'static str> {

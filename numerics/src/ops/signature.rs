@@ -104,6 +104,11 @@ impl Attribute {
         Self { name, kind: Kind::whole(least, default) }
     }
 
+    /// A count of at least 1, which has no default.
+    pub(crate) const fn required(name: &'static str) -> Self {
+        Self { name, kind: Kind::Whole { least: 1, default: None } }
+    }
+
     pub(crate) const fn choice(name: &'static str, words: &'static [&'static str]) -> Self {
         Self { name, kind: Kind::Choice(words) }
     }

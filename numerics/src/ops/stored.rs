@@ -160,7 +160,7 @@ fn converted(
             return Err(format!("{name} must hold {kind}, not {dtype}"));
         }
         _ => given.exactly_as(wanted).ok_or_else(|| match wanted {
-            Dtype::Int32 => format!("{name} holds an index past 2^31"),
+            Dtype::Int32 => format!("{name} holds a value past 2^31"),
             _ => format!("{name} holds a value that {wanted} does not have"),
         })?,
     }))

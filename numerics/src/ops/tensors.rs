@@ -71,9 +71,9 @@ impl Call {
         passes.map(|pass| Self { pass, ..self.clone() })
     }
 
-    /// The number of f32 elements in all its scratch tensors.
+    /// The number of 32-bit words in all its scratch tensors.
     pub fn scratch_len(&self) -> usize {
-        self.entry.scratch.iter().map(|it| self.geometry.len(it.name)).sum()
+        self.entry.scratch.iter().map(|it| self.geometry.words(it)).sum()
     }
 
     /// The value of an expression over the numbers of [`Call::find_number`], each tensor's `NAME_len`,
@@ -91,7 +91,7 @@ impl Call {
         match name.rsplit_once('_') {
             Some((name, "start")) => {
                 let before = &scratch[..scratch.iter().position(|it| it.name == name)?];
-                Some(before.iter().map(|it| self.geometry.len(it.name)).sum())
+                Some(before.iter().map(|it| self.geometry.words(it)).sum())
             }
             Some((name, "code")) => {
                 let tensor = tensors.find(|it| it.name == name && it.element != Element::Any)?;

@@ -12,6 +12,7 @@ mod degenerate;
 mod ends;
 mod formats;
 mod gradients;
+mod integers;
 mod nightly;
 mod peers;
 mod reference;
@@ -25,6 +26,8 @@ mod sweeps;
 mod tailoring;
 mod tensor_cores;
 mod tracking;
+mod volumes;
+mod words;
 
 use congruence_numerics::{Call, Case, Check, Checked, Expected, Library, Op, Tensor, Tolerance};
 use congruence_schema::{Attributes, Confidence, Dtype, Profile, Suite, Verdict};
@@ -43,6 +46,17 @@ fn seeded() -> Config {
 
 fn tensor(shape: &[usize], values: impl IntoIterator<Item = f32>) -> Tensor {
     Tensor::from_f32(shape, values.into_iter().collect()).unwrap()
+}
+
+fn integers(dtype: Dtype, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Tensor {
+    Tensor::from_bits(dtype, shape, values.into_iter().map(i64::cast_unsigned)).unwrap()
+}
+
+/// Attributes as a command line has them.
+fn given(text: &str) -> Attributes {
+    let each = text.split_whitespace().filter_map(|it| it.split_once('='));
+    let value = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.into());
+    each.map(|(name, text)| (name.to_owned(), value(text))).collect()
 }
 
 fn call<const N: usize>(op: Op, inputs: [(&str, Tensor); N]) -> Call {

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
+import pkgutil
 import sys
 
 from congruence._worker import Function, serve, tf32_settings
@@ -15,34 +17,9 @@ NUMPY: dict[str, Function] = {
 
 
 def torch_ops() -> dict[str, Function]:
-    from . import (
-        attention,
-        backward,
-        elementwise,
-        images,
-        layout,
-        products,
-        quantised,
-        rows,
-        science,
-        signals,
-        tracking,
-    )
-
-    families = (
-        attention,
-        backward,
-        elementwise,
-        images,
-        layout,
-        products,
-        quantised,
-        rows,
-        science,
-        signals,
-        tracking,
-    )
-    return {name: function for family in families for name, function in family.OPS.items()}
+    names = (it.name for it in pkgutil.iter_modules(__path__))
+    modules = (importlib.import_module(f"{__name__}.{name}") for name in names)
+    return {op: function for it in modules for op, function in getattr(it, "OPS", {}).items()}
 
 
 def main() -> None:

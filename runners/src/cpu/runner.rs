@@ -1,7 +1,6 @@
 //! The CPU as a device: what it is called, and how its kernels reach memory.
 
 use congruence_numerics::POISON;
-use congruence_numerics::ir::Element;
 use congruence_schema::{Device, Dtype, Variant};
 use half::{bf16, f16};
 use pulp::{Arch, Simd, WithSimd};
@@ -60,7 +59,7 @@ impl Runner for Cpu {
             let narrow: fn(f32) -> u16 = match dtype {
                 Dtype::Float16 => |x| f16::from_f32(x).to_bits(),
                 Dtype::Bfloat16 => |x| bf16::from_f32(x).to_bits(),
-                _ if dtype == Dtype::Float32 || spec.element == Element::Fixed(Dtype::Int32) => {
+                _ if dtype == Dtype::Float32 || (spec.element.is_whole() && dtype.size() >= 4) => {
                     self.compute(call, variant, at, bytemuck::cast_slice_mut(buffer.tensor_mut()));
                     continue;
                 }

@@ -37,7 +37,7 @@ impl Rendered {
         let (passes, signature) = (op.device_passes()?, op.signature());
         let inputs = Vec::from_iter(signature.inputs.iter().map(|it| Buffer::of("in", it)));
         let outputs = Vec::from_iter(signature.outputs.iter().map(|it| Buffer::of("out", it)));
-        let scratch = vec![Buffer::scratch(); op.scratch().len()];
+        let scratch = Vec::from_iter(op.scratch().iter().map(Buffer::scratch));
         let tensors = || inputs.iter().chain(&outputs).chain(scratch.first());
 
         let mut source = prelude(language, variant);
@@ -247,12 +247,15 @@ fn cuda_entry(
 }
 
 impl Language {
+    /// A 64-bit integer is two words.
     fn type_name(self, kind: Type) -> &'static str {
         match (kind, self) {
             (Type::Real, _) => "Real",
             (Type::Bool, _) => "bool",
             (Type::Whole, Self::Wgsl) => "i32",
             (Type::Whole, Self::Cuda) => "int",
+            (_, Self::Wgsl) => "u32",
+            (_, Self::Cuda) => "unsigned",
         }
     }
 }

@@ -31,6 +31,14 @@ pub(super) fn parameter_name(all: &[Parameter], parameter: &Parameter) -> String
     }
 }
 
+fn zero(kind: Type) -> &'static str {
+    match kind {
+        Type::Real => "real(0.0f)",
+        Type::Whole => "0",
+        _ => "0u",
+    }
+}
+
 fn is_letter(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
@@ -87,8 +95,9 @@ impl<'a> Statements<'a> {
                 }
             }
             Step::Reduce { value, ref body } => {
-                let kind = self.kernel.values[value].kind;
-                let start = if kind == Type::Real { "real(0.0f)" } else { "2147483647" };
+                let Node { operation, kind, .. } = self.kernel.values[value];
+                let is_least = operation == Operation::Reduce(Reduction::Least);
+                let start = if is_least { "2147483647" } else { zero(kind) };
                 self.line(&format!("{} = {start};", self.declaration(&self.value(value), kind)));
                 return body.iter().for_each(|step| self.step(step));
             }
@@ -103,6 +112,7 @@ impl<'a> Statements<'a> {
                         let is_first = format!("({}) == 0", counters.join(" | "));
                         self.select(&is_first, &term, &format!("f_max({total}, {term})"))
                     }
+                    Operation::Reduce(Reduction::Tally) => format!("{total} + {term}"),
                     _ => format!("min({total}, {term})"),
                 };
                 format!("{total} = {next};")
@@ -166,6 +176,9 @@ impl<'a> Statements<'a> {
                 x => format!("from_bits({:#010x}u)", x.to_bits()),
             },
             Operation::Whole(value) if kind == Type::Bool => (value != 0).to_string(),
+            Operation::Whole(value) if kind == Type::Word => format!("{value:#x}u"),
+            // Neither language has a literal for the least.
+            Operation::Whole(i32::MIN) => "(-2147483647 - 1)".to_owned(),
             Operation::Whole(value) if value < 0 => format!("({value})"),
             Operation::Whole(value) => value.to_string(),
             Operation::Parameter(at) => {
@@ -213,8 +226,7 @@ impl<'a> Statements<'a> {
             (Wgsl, Some(guard)) => tensor.load(Wgsl, &format!("select(0, {offset}, {guard})")),
             _ => tensor.load(self.language, offset),
         };
-        let zero = if tensor.element.is_whole() { "0" } else { "real(0.0f)" };
-        guard.map_or(element.clone(), |guard| self.select(guard, &element, zero))
+        guard.map_or(element.clone(), |guard| self.select(guard, &element, zero(tensor.kind)))
     }
 
     fn expression(&self, Node { operation, operands, .. }: &Node) -> String {
@@ -233,6 +245,10 @@ impl<'a> Statements<'a> {
             Sub => binary("sub", "-"),
             Mul => binary("mul", "*"),
             Div if kind == Type::Real => binary("div", "/"),
+            Div if kind == Type::Word => {
+                self.select(&format!("{b} > 0u"), &format!("{a} / max({b}, 1u)"), "0u")
+            }
+            Rem if kind == Type::Word => format!("{a} % max({b}, 1u)"),
             Div => format!("quotient({a}, {b})"),
             Rem => format!("rest({a}, {b})"),
             Less => binary("less", "<"),
@@ -247,7 +263,13 @@ impl<'a> Statements<'a> {
             IsNan => format!("is_nan({a})"),
             Inside => format!("({a} >= 0) & ({a} < {b})"),
             And | BitAnd => format!("{a} & {b}"),
-            Or => format!("{a} | {b}"),
+            Or | BitOr => format!("{a} | {b}"),
+            BitXor => format!("{a} ^ {b}"),
+            Cast => {
+                let to = if kind == Type::Word { Type::Whole } else { Type::Word };
+                let cast = if self.language == Wgsl { "bitcast" } else { "static_cast" };
+                format!("{cast}<{}>({a})", self.language.type_name(to))
+            }
             Not => format!("!{a}"),
             Select if self.language == Wgsl && operands[1..].iter().all(is_real_literal) => {
                 format!("f_choose({a}, {b}, {c})")
@@ -267,7 +289,7 @@ impl<'a> Statements<'a> {
             }
             Encode(dtype) => format!("encoded({}, {a})", dtype_code(dtype)),
             ExpTable => format!("real(EXP_TABLE[{a}])"),
-            Real(_) | Whole(_) | Parameter(_) | Thread | Tile | Position(_) | Reduce(_) => {
+            Real(_) | Whole(_) | Parameter(_) | Thread | Tile | Position(_) | Reduce(_) | Pair => {
                 unreachable!("{operation:?} has no expression")
             }
         }

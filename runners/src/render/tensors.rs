@@ -1,6 +1,6 @@
 //! How a kernel's text declares, loads and stores each tensor.
 
-use congruence_numerics::ir::{Element, TensorSpec, dtype_code};
+use congruence_numerics::ir::{Element, TensorSpec, Type, dtype_code};
 use congruence_schema::Dtype;
 
 use super::Language::{self, Cuda, Wgsl};
@@ -14,6 +14,8 @@ pub(super) struct Buffer {
     /// What the text calls it.
     pub name: String,
     pub element: Element,
+    /// What the formula takes its elements as. Scratch tensors of any kind lie in one buffer of floats.
+    pub kind: Type,
 }
 
 impl Buffer {
@@ -22,15 +24,27 @@ impl Buffer {
             argument: tensor.name,
             name: format!("{prefix}_{}", tensor.name),
             element: tensor.element,
+            kind: tensor.element.kind(),
         }
     }
 
-    pub(super) fn scratch() -> Self {
+    pub(super) fn scratch(tensor: &TensorSpec) -> Self {
         Self {
             argument: SCRATCH,
             name: SCRATCH.to_owned(),
             element: Element::Fixed(Dtype::Float32),
+            kind: tensor.element.kind(),
         }
+    }
+
+    /// Where it has an integer, if it is a scratch tensor of those.
+    fn integer_scratch(&self, language: Language, offset: &str) -> Option<String> {
+        (self.name == SCRATCH && self.kind != Type::Real).then(|| match language {
+            Wgsl => format!("{SCRATCH}[{offset}]"),
+            Cuda => {
+                format!("reinterpret_cast<{}*>({SCRATCH})[{offset}]", Cuda.type_name(self.kind))
+            }
+        })
     }
 
     /// The size that gives the code of its dtype, if an attribute chooses that.
@@ -49,7 +63,7 @@ impl Buffer {
     }
 
     fn wgsl_type(&self) -> &'static str {
-        if self.element.is_whole() { "i32" } else { "Real" }
+        Wgsl.type_name(self.element.kind())
     }
 
     /// The function that makes a value of an element's bits.
@@ -67,6 +81,7 @@ impl Buffer {
                 )
             }
             (_, Element::Fixed(Dtype::Int32)) => format!("bitcast<i32>({name}[at])"),
+            (_, element) if element.is_whole() => format!("{name}[at]"),
             (_, Element::Fixed(_)) => format!("from_bits({name}[at])"),
             _ => format!("load({name}[word(u32(at))], u32(at))"),
         };
@@ -85,7 +100,7 @@ impl Buffer {
                     .replace("BITS", bits)
                     .replace("CODE", &code)
             }
-            (_, Element::Fixed(Dtype::Int32)) => {
+            (_, element) if element.is_whole() => {
                 format!("atomicStore(&{name}[at], bitcast<u32>(value));")
             }
             (_, Element::Fixed(_)) => format!("atomicStore(&{name}[at], to_bits(value));"),
@@ -98,7 +113,7 @@ impl Buffer {
     pub(super) fn cuda_pointer(&self) -> String {
         let pointee = match (self.code(Cuda), self.element) {
             (Some(_), _) => "unsigned char",
-            (_, Element::Fixed(Dtype::Int32)) => "int",
+            (_, element) if element.is_whole() => Cuda.type_name(element.kind()),
             (_, Element::Fixed(_)) => "float",
             _ => "Element",
         };
@@ -107,12 +122,16 @@ impl Buffer {
 
     pub(super) fn load(&self, language: Language, offset: &str) -> String {
         let name = &self.name;
+        if let Some(place) = self.integer_scratch(language, offset) {
+            let is_cast = (language, self.kind) == (Wgsl, Type::Whole);
+            return if is_cast { format!("bitcast<i32>({place})") } else { place };
+        }
         match (language, self.code(language), self.element) {
             (Wgsl, ..) => format!("load_{name}({offset})"),
             (_, Some(code), _) => {
                 format!("{}({code}, element_of({code}, {name}, {offset}))", self.decoder())
             }
-            (.., Element::Fixed(Dtype::Int32)) => format!("{name}[{offset}]"),
+            (.., element) if element.is_whole() => format!("{name}[{offset}]"),
             (.., Element::Fixed(_)) => format!("real({name}[{offset}])"),
             _ => format!("load({name}, {offset})"),
         }
@@ -120,6 +139,13 @@ impl Buffer {
 
     pub(super) fn store(&self, language: Language, offset: &str, value: &str) -> String {
         let name = &self.name;
+        match self.integer_scratch(language, offset) {
+            Some(place) if (language, self.kind) == (Wgsl, Type::Whole) => {
+                return format!("{place} = bitcast<u32>(i32({value}));");
+            }
+            Some(place) => return format!("{place} = {value};"),
+            None => {}
+        }
         match (language, self.code(language), self.element) {
             (Wgsl, ..) => format!("store_{name}({offset}, {value});"),
             (_, Some(code), element) if element.is_whole() => {
@@ -128,7 +154,7 @@ impl Buffer {
             (_, Some(code), _) => {
                 format!("store_bits({code}, {name}, {offset}, encoded({code}, {value}));")
             }
-            (.., Element::Fixed(Dtype::Int32)) => format!("{name}[{offset}] = {value};"),
+            (.., element) if element.is_whole() => format!("{name}[{offset}] = {value};"),
             (.., Element::Fixed(_)) => {
                 format!("{name}[{offset}] = __uint_as_float(to_bits({value}));")
             }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Dtype;
+use crate::{Dtype, Real};
 
 /// The same run of elements from a kernel's output and from its oracle's.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,7 +22,63 @@ pub struct Excerpt {
     /// For an op on signals, the one that holds the worst element.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spectra: Option<Spectra>,
+    /// For an op on images or volumes, the planes through the worst element.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slices: Option<Slices>,
 }
+
+/// One image of an output, or three slices of one volume.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Slices {
+    /// The element that they pass through.
+    pub index: Vec<usize>,
+    /// The value of the lowest level.
+    pub low: Real,
+    /// That of the highest.
+    pub high: Real,
+    /// The difference of the highest level.
+    pub top: Real,
+    /// One for an image, and three for a volume.
+    pub planes: Vec<Plane>,
+}
+
+/// The pixels of one plane, row by row. Each is a level as a digit in base 32, or `!` if it is not finite.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Plane {
+    /// The output's axes that run down it and across it.
+    pub axes: [usize; 2],
+    /// Their lengths.
+    pub size: [usize; 2],
+    /// A pixel stands for a square of elements with this side, and shows the one that differs most.
+    pub step: usize,
+    /// The kernel's.
+    pub ours: String,
+    /// The oracle's.
+    pub stock: String,
+    /// The size of their difference, rounded up.
+    pub residual: String,
+}
+
+impl Plane {
+    /// How many levels there are.
+    pub const LEVELS: u32 = 32;
+    /// What a value that is not finite has in place of one.
+    pub const NOT_FINITE: char = '!';
+
+    /// Its rows and columns of pixels, and the levels of the kernel, the oracle and the residual, unless they
+    /// are malformed.
+    pub fn levels(&self) -> Option<([usize; 2], [Levels; 3])> {
+        let pixels @ [rows, cols] =
+            (self.step > 0).then(|| self.size.map(|it| it.div_ceil(self.step)))?;
+        let levels = [&self.ours, &self.stock, &self.residual]
+            .map(|it| Vec::from_iter(it.chars().map(|digit| digit.to_digit(Self::LEVELS))));
+        let count = rows.checked_mul(cols).filter(|&count| count > 0)?;
+        levels.iter().all(|it| it.len() == count).then_some((pixels, levels))
+    }
+}
+
+/// Nothing stands for a value that is not finite.
+type Levels = Vec<Option<u32>>;
 
 /// The levels of one signal in the kernel's output, in the oracle's, and in their difference.
 ///
@@ -109,6 +165,7 @@ impl Excerpt {
             stock: cut(stock),
             map: None,
             spectra: None,
+            slices: None,
         }
     }
 }

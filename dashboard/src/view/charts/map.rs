@@ -7,13 +7,13 @@ use plotters::prelude::*;
 
 use super::{FONT, RULE, SIZE, figure, styled};
 
-const NOT_FINITE: RGBColor = RGBColor(150, 80, 225);
+pub(super) const NOT_FINITE: RGBColor = RGBColor(150, 80, 225);
 
 /// The most powers of ten that the colours span.
 const DECADES: f64 = 8.0;
 
 /// From yellow for the least difference to dark red for the greatest.
-fn heat(share: f64) -> RGBColor {
+pub(super) fn heat(share: f64) -> RGBColor {
     let mix = |low: f64, high: f64| (low + (high - low) * share.clamp(0.0, 1.0)) as u8;
     RGBColor(mix(250.0, 178.0), mix(218.0, 24.0), mix(120.0, 43.0))
 }

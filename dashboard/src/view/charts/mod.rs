@@ -3,6 +3,7 @@
 mod histogram;
 mod history;
 mod map;
+mod slices;
 mod spectra;
 mod timing;
 mod truth;
@@ -15,6 +16,7 @@ use plotters::prelude::*;
 pub(crate) use self::histogram::histogram;
 pub(crate) use self::history::history;
 pub(crate) use self::map::error_map;
+pub(crate) use self::slices::slices;
 pub(crate) use self::spectra::spectra;
 pub(crate) use self::timing::timing;
 pub(crate) use self::truth::against_truth;
@@ -42,6 +44,10 @@ fn figure(
     let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
     draw(&area).and_then(|()| area.present()).ok()?;
     drop(area);
+    Some(panel(title, summary, caption, svg))
+}
+
+fn panel(title: &'static str, summary: String, caption: String, svg: String) -> AnyView {
     let panel = view! {
         <section class="panel">
             <h2>{title}</h2>
@@ -51,7 +57,7 @@ fn figure(
             </figure>
         </section>
     };
-    Some(panel.into_any())
+    panel.into_any()
 }
 
 /// The axes and level rules that every chart has.

@@ -1,6 +1,6 @@
 //! NaN on one side only: `nan_introduced` and `nan_dropped`.
 
-use congruence_schema::CauseName::{NanDropped, NanIntroduced};
+use congruence_schema::CauseName::{NanDropped, NanIntroduced, Tie};
 
 use crate::diagnose::{Claim, Comparison, Finding, Mismatch, Side, counted};
 
@@ -27,12 +27,24 @@ pub(super) fn dropped(mismatch: &mut Mismatch) -> Option<Finding> {
     Some(Finding::likely(NanDropped, side, size, evidence, DROPPED_REMEDY))
 }
 
-/// One side is NaN where correct kernels may be either.
+/// The sides differ where correct kernels may have any value, NaN too.
 pub(in crate::diagnose) fn undefined(comparison: &Comparison) -> Option<Finding> {
     let (truth, pair) = (comparison.truth?, comparison.pair);
     let open = comparison.survey.apart.filter(|at| truth.at(at).truth.is_undefined());
-    let skips = pair.stock.value(open.iter().next()?).is_nan();
-    let (elements, held) = (counted(open.len(), "element"), if skips { "a number" } else { "NaN" });
+    let with_nan = open.filter(|at| pair.ours.value(at).is_nan() || pair.stock.value(at).is_nan());
+    let Some(first) = with_nan.iter().next() else {
+        let evidence = format!(
+            "The sides differ only in {} that the op leaves open.",
+            counted(open.len(), "element")
+        );
+        let is_all = !open.is_empty() && open.len() == comparison.survey.apart.len();
+        return is_all.then(|| {
+            Finding::likely(Tie, Side::Candidate, 0.0, evidence, "Any value is right there.")
+        });
+    };
+    let skips = pair.stock.value(first).is_nan();
+    let (elements, held) =
+        (counted(with_nan.len(), "element"), if skips { "a number" } else { "NaN" });
     let evidence = match comparison.call.map(|call| call.op().domain()) {
         Some("convolution") => format!(
             "In {elements}, a weight that is not finite meets the padding. The candidate {}, and the reference does not.",

@@ -4,7 +4,7 @@
 use congruence_schema::{Cause, CauseName, Confidence, Dtype, Flag, Outcome, Value, Verdict};
 
 use super::wrong_variant::{REMEDY, listed};
-use crate::compare::{OutputTruth, gap};
+use crate::compare::{OutputTruth, Pair};
 use crate::diagnose::{Screen, percent};
 use crate::ops::catalogue::product::ACTIVATIONS;
 use crate::{Attribute, Call, Format, Kind, Library, Tensor};
@@ -55,7 +55,8 @@ fn nearest(call: &Call, output: &Tensor) -> Option<Cause> {
     let most =
         if dtype.is_float() { 4.0 * size / right.len() as f64 + f64::MIN_POSITIVE } else { 1.0 };
     let misfit = |other: &Tensor| {
-        let squares = other.values().zip(output.values()).map(|(a, b)| gap(a, b).powi(2));
+        let squares =
+            (0..output.len()).map(|at| Pair { ours: output, stock: other }.gap(at).powi(2));
         squares
             .map(
                 |square| {
@@ -76,8 +77,9 @@ fn nearest(call: &Call, output: &Tensor) -> Option<Cause> {
         right.len() as f64 / 100.0
     };
     (left <= ordinary && left < (1.0 - EXPLAINED) * whole).then_some(())?;
-    // A few equal elements could be chance.
-    let is_proven = left == 0.0 && output.len() >= 64;
+    // A few equal elements could be chance, unless they are hashes.
+    let has_bits = || !dtype.is_float() && output.values().any(|x| x.abs() > f64::from(1 << 24));
+    let is_proven = left == 0.0 && (output.len() >= 64 || has_bits());
     let effect = match left == 0.0 {
         true => "gives every element".to_owned(),
         false => format!(

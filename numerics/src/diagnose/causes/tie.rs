@@ -5,6 +5,7 @@ use congruence_schema::CauseName;
 use crate::compare::Pair;
 use crate::diagnose::{Comparison, Finding, Side, counted};
 use crate::tensor::index_of;
+use crate::{Library, element_text};
 
 const REMEDY: &str =
     "Either is right. To have the same indices, take the lowest of equal elements first.";
@@ -22,8 +23,17 @@ pub(in crate::diagnose) fn inspect(comparison: &Comparison) -> Option<Finding> {
     let (call, mut at) = (truth.and(comparison.call)?, survey.apart.iter().next()?);
     let definition = &call.entry.definition;
     let mut count = survey.apart.len();
-    if pair.ours.dtype().is_float() {
-        definition.residual?;
+    if pair.ours.dtype().is_float() && definition.right_items.is_some() {
+        let (format, truths) = (truth?.format, call.truth(Library::Standard));
+        let is_moved = |at: usize| {
+            pair.gap(at) > 2.0 * (truths[at].allowance + format.spacing(truths[at].value))
+        };
+        let moved = survey.apart.filter(is_moved);
+        (at, count) = (moved.iter().next()?, moved.len());
+    } else if pair.ours.dtype().is_float() && definition.residual.is_none() {
+        let far = definition.ties.map(|_| far_apart(pair, pair.len()))?;
+        (at, count) = (*far.first()?, far.len());
+    } else if pair.ours.dtype().is_float() {
         let far = far_apart(pair, pair.len() / call.numbers(["rows"])[0]);
         let Some(&first) = far.first().filter(|_| definition.ties.is_some()) else {
             let cause = CauseName::ReductionOrder;
@@ -48,8 +58,8 @@ pub(in crate::diagnose) fn inspect(comparison: &Comparison) -> Option<Finding> {
         "In {} the two sides {differ}. At {:?} the candidate has {} and the reference {}.",
         counted(count, "place"),
         index_of(at, pair.ours.shape()),
-        pair.ours.value(at),
-        pair.stock.value(at),
+        element_text(pair.ours.dtype(), pair.ours.bits(at)),
+        element_text(pair.stock.dtype(), pair.stock.bits(at)),
     );
     Some(Finding::likely(CauseName::Tie, Side::Candidate, 0.0, evidence, remedy).proven_if(true))
 }

@@ -7,8 +7,10 @@ mod binary;
 mod causal_mask;
 mod conv;
 pub(super) mod elementwise;
+mod exact;
 mod gradients;
 mod indexing;
+mod integers;
 mod layout;
 mod logic;
 mod loss;
@@ -16,6 +18,7 @@ mod math;
 mod matmul;
 mod norm;
 mod order;
+mod partition;
 mod pool;
 pub(crate) mod product;
 mod quantised;
@@ -28,8 +31,10 @@ mod science;
 mod signals;
 mod softmax;
 mod tracking;
+mod volumes;
 mod windows;
 
+use self::exact::{CAPACITY, held, right_rows, some_capacity};
 use super::definition::{AXIS, Definition, Inputs, Measure, Rounds};
 
 pub(super) const FAMILIES: &[&[Definition]] = &[
@@ -79,4 +84,19 @@ pub(super) const FAMILIES: &[&[Definition]] = &[
     tracking::kalman::OPS,
     tracking::smoother::OPS,
     tracking::mixtures::OPS,
+    volumes::filters::OPS,
+    volumes::sampling::OPS,
+    volumes::histogram::OPS,
+    volumes::cubes::OPS,
+    volumes::boxes::OPS,
+    volumes::distance::OPS,
+    volumes::surface::OPS,
+    volumes::regions::OPS,
+    integers::hashes::OPS,
+    integers::encodings::OPS,
+    integers::cbor::OPS,
+    integers::sorting::OPS,
+    integers::spans::OPS,
+    integers::graphs::OPS,
+    integers::assignment::OPS,
 ];

@@ -14,7 +14,7 @@ use crate::float::{ROUNDOFF, Rules};
 use crate::tensor::same_value;
 use crate::{Attribute, Call, Kind, Tensor, Truth};
 
-const K: Attribute = Attribute { name: "k", kind: Kind::Whole { least: 1, default: None } };
+const K: Attribute = Attribute::required("k");
 
 const K_FITS: (&str, &str) =
     ("k <= cols", "k must be at most the {cols} elements of a row, not {k}");
@@ -282,9 +282,8 @@ fn case(suite: Suite, rows: usize, cols: usize, k: usize) -> Template {
 }
 
 /// Any index of an equal value is right, once.
-fn right_indices(call: &Call, indices: &Tensor) -> Vec<bool> {
-    let ([rows, cols], x, reference) =
-        (call.numbers(["rows", "cols"]), call.floats("x"), call.reference());
+fn right_indices(call: &Call, indices: &Tensor, reference: &Tensor) -> Vec<bool> {
+    let ([rows, cols], x) = (call.numbers(["rows", "cols"]), call.floats("x"));
     let k = reference.len() / rows;
     let agreeing = indices.values().enumerate().filter(|&(at, index)| index == reference.value(at));
     let mut taken: HashSet<usize> =

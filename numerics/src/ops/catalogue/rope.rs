@@ -29,7 +29,7 @@ const ROTATION: Definition = Definition {
     domain: "attention",
     outputs: &["out[n...]"],
     // Models hold x as [batch, heads, seq, dim].
-    infer: |inputs| {
+    infer: |inputs, _| {
         let is_batched = inputs.get("x").is_some_and(|x| x.shape().len() > 3);
         [(HEADS_FIRST.name.to_owned(), is_batched.into())].into()
     },

@@ -180,7 +180,10 @@ pub(super) const OPS: &[Definition] = &[
                 "variance = squares => variance = (sum(x * x) - cols * centre * centre)",
             ),
         ],
-        truth: Some(moments),
+        truth: Some(|call, _| {
+            let [correction] = call.numbers(["correction"]);
+            rows::each(call, |_, row| vec![moments(row, correction)[call.output]])
+        }),
         quick: || with_each(few_quick(measured), "correction", &[1, 0]),
         nightly: || few_nightly(measured),
         ..SCIENCE
@@ -229,33 +232,30 @@ fn twice_as_precise(call: &Call, _: Rules) -> Vec<Truth> {
     })
 }
 
-/// An update's error is n·κ·u, where the textbook formula's is n·κ²·u (Chan, Golub and LeVeque, 1983). The
+/// The variance and the mean. An update's error is n·κ·u, where the textbook formula's is n·κ²·u (Chan, Golub and LeVeque, 1983). The
 /// roundings of the running mean are charged as a random walk, unless they are too small to move it.
-fn moments(call: &Call, _: Rules) -> Vec<Truth> {
-    let [cols, correction] = call.numbers(["cols", "correction"]);
-    rows::each(call, |_, row| {
-        let (n, values) = (cols as f64, || rows::widened(row));
-        let mean = WideSum::of(values()).value() / n;
-        let squares: f64 = values().map(|x| (x - mean).powi(2)).sum();
-        let [size, spread] =
-            [0.0, mean].map(|from| values().map(|x| (x - from).abs()).fold(0.0, f64::max));
-        let wandered = 4.0 * n.sqrt() * (ROUNDOFF * size + UNDERFLOW);
-        let drift = wandered
-            + 8.0 * ROUNDOFF * size
-            + if spread < 4.0 * n * ROUNDOFF * size { spread } else { 0.0 };
-        let summed = PartialSums::of(values().map(|x| (x - mean).powi(2))).noise(false);
-        let of_squares = 8.0 * (summed.spread + ROUNDOFF * squares)
-            + summed.drift
-            + n * (drift * (drift + (squares / n).sqrt()) + 4.0 * UNDERFLOW);
-        let count = cols.saturating_sub(correction) as f64;
-        vec![match call.output {
-            _ if !(4.0 * n * size * size <= f32::MAX.into() && mean.is_finite()) => {
-                Truth::UNDEFINED
-            }
-            0 => Truth::exact(squares / count).widened(of_squares / count + UNDERFLOW),
-            _ => Truth::exact(mean).widened(drift),
-        }]
-    })
+pub(super) fn moments(row: &[f32], correction: usize) -> [Truth; 2] {
+    let (n, values) = (row.len() as f64, || rows::widened(row));
+    let mean = WideSum::of(values()).value() / n;
+    let squares: f64 = values().map(|x| (x - mean).powi(2)).sum();
+    let [size, spread] =
+        [0.0, mean].map(|from| values().map(|x| (x - from).abs()).fold(0.0, f64::max));
+    let wandered = 4.0 * n.sqrt() * (ROUNDOFF * size + UNDERFLOW);
+    let drift = wandered
+        + 8.0 * ROUNDOFF * size
+        + if spread < 4.0 * n * ROUNDOFF * size { spread } else { 0.0 };
+    let summed = PartialSums::of(values().map(|x| (x - mean).powi(2))).noise(false);
+    let of_squares = 8.0 * (summed.spread + ROUNDOFF * squares)
+        + summed.drift
+        + n * (drift * (drift + (squares / n).sqrt()) + 4.0 * UNDERFLOW);
+    if !(4.0 * n * size * size <= f32::MAX.into() && mean.is_finite()) {
+        return [Truth::UNDEFINED; 2];
+    }
+    let count = row.len().saturating_sub(correction) as f64;
+    [
+        Truth::exact(squares / count).widened(of_squares / count + UNDERFLOW),
+        Truth::exact(mean).widened(drift),
+    ]
 }
 
 /// Where the suite cancels, the field is nearly flat and the weights sum to zero, as a Laplacian's do.

@@ -38,6 +38,7 @@ pub(super) fn evidence(cell: &RuntimeCell, sample: Option<&Excerpt>, past: &Past
         {worst_inputs(cell)}
         <div class="panels charts">
             {sample.and_then(|it| charts::spectra(it.spectra.as_ref()?))}
+            {sample.and_then(|it| charts::slices(it.slices.as_ref()?))}
             {charts::histogram(&verdict.ulp_histogram)}
             {map.map(|map| charts::error_map(&map, true))}
             {charts::against_truth(verdict)}

@@ -9,8 +9,8 @@ use crate::Call;
 use crate::diagnose::causes::{Fusion, Tail, tail};
 use crate::diagnose::replay::Operand;
 use crate::ir::{
-    Arguments, Arithmetic, Expansion, Function, Interpreter, Kernel, Operation, Reduction, each,
-    each_pair,
+    Arguments, Arithmetic, Expansion, Function, Interpreter, Kernel, Operation, Reduction, Single,
+    TensorSpec, each, each_pair,
 };
 
 /// What it costs to start the interpreter, in operations.
@@ -78,8 +78,11 @@ pub(super) fn of(call: &Call) -> Option<Modelled<'_>> {
         adjustable: adjustable(call, written),
         ..Traits::SINGLE
     };
-    let widened = |values: Vec<f32>| each(&values, |x| Value::from(f64::from(x)));
-    let scratch = call.scratch().into_iter().map(widened).collect();
+    let widened = |(values, spec): (Vec<f32>, &TensorSpec)| match spec.element.is_whole() {
+        true => each(&values, |x| Replay::holding(Single::held(x))),
+        false => each(&values, |x| Value::from(f64::from(x))),
+    };
+    let scratch = call.scratch().into_iter().zip(&entry.scratch).map(widened).collect();
     let output = if entry.is_in_passes() { 0 } else { call.output };
     Some((Box::new(Generic { formulas, scratch, output }), traits))
 }
@@ -257,6 +260,10 @@ impl Arithmetic for Replay<'_> {
         let (a, b): (Vec<f64>, Vec<f64>) =
             taken.map(|term| term.factors.unwrap_or((term.value, 1.0))).unzip();
         self.result(self.m.dot(&a, &b, None))
+    }
+
+    fn holding(whole: i32) -> Value {
+        f64::from(whole).into()
     }
 
     fn value(x: Value) -> f64 {

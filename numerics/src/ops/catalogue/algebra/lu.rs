@@ -89,7 +89,7 @@ fn residual(call: &Call, number: usize, found: &[Truth]) -> f64 {
 }
 
 /// Eliminates with the output's own pivots. Each is right if rounding could make it the largest.
-fn right_pivots(call: &Call, pivots: &Tensor) -> Vec<bool> {
+fn right_pivots(call: &Call, pivots: &Tensor, _: &Tensor) -> Vec<bool> {
     let [rows, n, base] = call.numbers(["rows", "n", "one_based"]);
     let of_matrix = |number: usize| {
         let mut work = given(call, number);

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::{Definition, Rounds};
 use crate::draw::{Fill, Lines, Template, VALUE_SUITES};
 use crate::float::{PartialSums, WideSum};
-use crate::{Attribute, Call, Kind};
+use crate::{Attribute, Call};
 
 pub(in crate::ops) const OPS: &[Definition] = &[Definition {
     name: "csr_matmul",
@@ -20,10 +20,10 @@ pub(in crate::ops) const OPS: &[Definition] = &[Definition {
         "x[k, width...]",
     ],
     outputs: &["out[n, width...]"],
-    attributes: &[Attribute { name: "longest", kind: Kind::Whole { least: 1, default: None } }],
+    attributes: &[Attribute::required("longest")],
     sizes: &[("n", "ends - 1")],
     label: &["n", "k", "width"],
-    infer: |inputs| {
+    infer: |inputs, _| {
         let starts = Vec::from_iter(inputs.get("starts").into_iter().flat_map(|it| it.values()));
         let longest = starts.windows(2).map(|it| it[1] - it[0]).fold(1.0, f64::max);
         Attributes::from([("longest".to_owned(), Value::from(longest as u32))])

@@ -171,7 +171,7 @@ pub(in super::super) const OPS: &[Definition] = &[
         formula: decoding!(fp4!("x")),
         look_alikes: FP4_MISTAKES,
         prepare: as_bytes,
-        infer: fp4_format,
+        infer: |inputs, _| fp4_format(inputs),
         quick: || in_both(|case| few_quick(case), from_fp4),
         nightly: || in_both(|case| few_nightly(case), from_fp4),
         ..QUANTISED
@@ -190,7 +190,7 @@ pub(in super::super) const OPS: &[Definition] = &[
         formula: product_of!(fp4!("b")),
         look_alikes: FP4_MISTAKES,
         prepare: as_bytes,
-        infer: fp4_format,
+        infer: |inputs, _| fp4_format(inputs),
         quick: || in_both(|case| few_quick(case), fp4_product),
         nightly: || in_both(|case| few_nightly(case), fp4_product),
         ..QUANTISED_PRODUCT

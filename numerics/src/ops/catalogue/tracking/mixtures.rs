@@ -97,7 +97,7 @@ fn check(call: &Call) -> Result<(), String> {
 
 /// An index is right if its tooth of the comb falls on its particle, to within the roundings of the running sum.
 /// One that has no weight is never right.
-fn right_indices(call: &Call, indices: &Tensor) -> Vec<bool> {
+fn right_indices(call: &Call, indices: &Tensor, _: &Tensor) -> Vec<bool> {
     let ([n], offsets) = (call.numbers(["n"]), call.floats("offset"));
     let of_row = |(row, weights): (usize, &[f32])| {
         let add = |sum: &mut f64, &weight: &f32| {

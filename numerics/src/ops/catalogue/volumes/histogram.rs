@@ -1,0 +1,186 @@
+//! The joint histogram of two images, and the mutual information that registration takes from it.
+
+use std::ops::RangeInclusive;
+
+use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Special, Wide};
+use itertools::iproduct;
+
+use super::super::held;
+use super::{Definition, IMAGE, check_finite};
+use crate::draw::{Fill, Template, VALUE_SUITES, with_each};
+use crate::float::ROUNDOFF;
+use crate::{Attribute, Call, Tensor};
+
+const RANGES: [[&str; 3]; 2] = [["a", "low_a", "high_a"], ["b", "low_b", "high_b"]];
+
+pub(in crate::ops) const OPS: &[Definition] = &[
+    Definition {
+        name: "joint_histogram",
+        meaning: "How many voxels have a in each row's bin and b in each column's, as NumPy's histogram2d counts them. A bin holds its lower edge, and the last both. What is outside a range, or NaN, is left out.",
+        inputs: &["a[voxels...]", "b[voxels...]"],
+        outputs: &["out[bins, columns]: int32"],
+        scratch: &["cells[voxels...]: int32"],
+        attributes: &[
+            Attribute::whole("bins", 1, 32),
+            Attribute::real("low_a", 0.0),
+            Attribute::real("high_a", 1.0),
+            Attribute::real("low_b", 0.0),
+            Attribute::real("high_b", 1.0),
+        ],
+        sizes: &[("columns", "bins")],
+        check: |call| match RANGES.iter().find(|[_, low, high]| !(1e-18..1e18).contains(&(call.real(high) - call.real(low)))) {
+            Some([_, low, high]) => Err(format!("{high} must be over {low}, by 1e-18 to 1e18")),
+            None => Ok(()),
+        },
+        formula: "row = min(whole((a - low_a) * (bins / (high_a - low_a))), bins - 1)
+            column = min(whole((b - low_b) * (bins / (high_b - low_b))), bins - 1)
+            is_in = not (isnan(a) or isnan(b)) and a >= low_a and a <= high_a and b >= low_b and b <= high_b
+            cells = where(is_in, row * bins + column, -1)
+            count(cells == @bins * bins + @columns, voxels)",
+        look_alikes: &[
+            ("layout: has b along the rows", "row * bins + column => column * bins + row"),
+            ("leaves out a value at the top of its range", "<= high_ => < high_"),
+            ("counts what is outside a range in the nearest bin", "is_in, row * bins + column => not (isnan(a) or isnan(b)), max(row, 0) * bins + max(column, 0)"),
+            ("scales by bins − 1", "(bins / => ((bins - 1) /"),
+            ("rounds to the nearest of bins − 1 steps", "(bins / => ((bins - 1) /
+                whole(( => whole(0.5 + ("),
+        ],
+        direct: Some(|call| held(call, tallies(call, in_f32).0)),
+        right_answers: Some(right_counts),
+        ties: Some(["put a value that is within rounding of an edge in different bins", "Either is right. To have the same counts, multiply by bins / (high − low) in f32."]),
+        image_axes: 2,
+        quick: || vec![paired(Normal, &[4, 16, 32]), paired(Ragged, &[37, 41]).attributes(&[("low_a", -0.3), ("high_b", 0.9)]).attribute("bins", 33)],
+        nightly: || [paired(Ragged, &[5, 7, 9]).attribute("bins", 3), paired(Special, &[7, 9, 23])].into(),
+        ..IMAGE
+    },
+    Definition {
+        name: "mutual_information",
+        meaning: "H(a) + H(b) − H(a, b) in nats, from a joint histogram of counts or weights. With `normalized` it is Studholme's (H(a) + H(b)) / H(a, b).",
+        inputs: &["counts[rows..., n, m]"],
+        outputs: &["out[rows...]"],
+        attributes: &[Attribute::switch("normalized", false)],
+        check: check_counts,
+        formula: "total = sum(counts, n, m)
+            in_row = sum(counts, m)
+            in_column = sum(counts, n)
+            apart = sum(where(in_row > 0, in_row / total * -log(in_row / total), 0), n) +
+                sum(where(in_column > 0, in_column / total * -log(in_column / total), 0), m)
+            joint = sum(where(counts > 0, counts / total * -log(counts / total), 0), n, m)
+            where(normalized, apart / joint, apart - joint)",
+        look_alikes: &[
+            ("scale_or_offset: measures in bits", "-log( => -log2("),
+            ("normalises by the mean of the two entropies", "where(normalized, apart / joint, apart - joint) => 2 * (apart - joint) / apart"),
+            ("nan_introduced: takes the logarithm of an empty bin", "counts > 0 => counts >= 0"),
+        ],
+        quick: || vec![counted(Normal, [1_024, 4, 4]), counted(Ragged, [1_003, 3, 5]).attribute("normalized", true), counted(Ragged, [5, 33, 31])],
+        nightly: || with_each(VALUE_SUITES.map(|suite| counted(suite, [1_001, 5, 3])).into(), "normalized", &[false, false, true]),
+        ..IMAGE
+    },
+];
+
+/// The bins that a value inside its range may go in, from that range and the count of bins.
+type Binning = fn(f32, [f32; 2], usize) -> RangeInclusive<usize>;
+
+fn in_f32(x: f32, [low, high]: [f32; 2], bins: usize) -> RangeInclusive<usize> {
+    let bin = ((x - low) * (bins as f32 / (high - low))) as usize;
+    bin..=bin
+}
+
+/// A kernel may scale the value, divide it or search among edges. On an edge of bins whose width is a power of two,
+/// every way is exact.
+fn in_any_way(x: f32, range: [f32; 2], bins: usize) -> RangeInclusive<usize> {
+    let [x, low, high] = [x, range[0], range[1]].map(f64::from);
+    let width = (high - low) / bins as f64;
+    let place = (x - low) / width;
+    let is_exact =
+        width.to_bits() << 12 == 0 && place.fract() == 0.0 && (low / width).fract() == 0.0;
+    let doubt = if is_exact { 0.0 } else { 6.0 * ROUNDOFF * (place + low.abs() / width) };
+    (place - doubt) as usize..=(place + doubt) as usize
+}
+
+/// For each cell, how many voxels must be in it, and how many may be.
+fn tallies(call: &Call, binning: Binning) -> (Vec<u64>, Vec<u64>) {
+    let ([bins], ranges) =
+        (call.numbers(["bins"]), RANGES.map(|[_, low, high]| [call.real(low), call.real(high)]));
+    let (mut least, mut most) = (vec![0; bins * bins], vec![0; bins * bins]);
+    let bins_of = |x: f32, range @ [low, high]: [f32; 2]| {
+        let (first, last) =
+            (low..=high).contains(&x).then(|| binning(x, range, bins))?.into_inner();
+        Some(first.min(bins - 1)..last.min(bins - 1) + 1)
+    };
+    for (&a, &b) in call.floats("a").iter().zip(call.floats("b")) {
+        let Some((rows, cols)) = bins_of(a, ranges[0]).zip(bins_of(b, ranges[1])) else { continue };
+        least[rows.start * bins + cols.start] += u64::from(rows.len() * cols.len() == 1);
+        iproduct!(rows, cols).for_each(|(row, col)| most[row * bins + col] += 1);
+    }
+    (least, most)
+}
+
+/// Each voxel is counted once, wherever it goes.
+fn right_counts(call: &Call, output: &Tensor, reference: &Tensor) -> Vec<bool> {
+    let (least, most) = tallies(call, in_any_way);
+    let has_all = output.values().sum::<f64>() == reference.values().sum::<f64>();
+    let is_right = |(at, count): (usize, f64)| {
+        count == reference.value(at)
+            || has_all && (least[at] as f64..=most[at] as f64).contains(&count)
+    };
+    output.values().enumerate().map(is_right).collect()
+}
+
+fn check_counts(call: &Call) -> Result<(), String> {
+    check_finite(call, "counts")?;
+    let is_fit =
+        |counts: &[f32]| counts.iter().all(|&it| it >= 0.0) && counts.iter().any(|&it| it > 0.0);
+    match call
+        .floats("counts")
+        .chunks(call.numbers(["n", "m"]).iter().product())
+        .position(|it| !is_fit(it))
+    {
+        Some(row) => Err(format!("histogram {row} is empty, or has a count under zero")),
+        None => Ok(()),
+    }
+}
+
+/// Both images follow one ramp, and some of each is out of range. Special values are on edges, or not finite.
+fn paired(suite: Suite, shape: &[usize]) -> Template {
+    let fill = match suite {
+        Special => Fill::Each(|stream, _| {
+            let edge = stream.below(33) as f64 / 32.0;
+            stream.pick(&[edge, edge, edge, edge, edge, edge, -0.0, 1.0, f64::NAN, f64::INFINITY])
+        }),
+        _ => Fill::Each(|stream, at| (at % 97) as f64 / 96.0 + stream.sample() / 8.0),
+    };
+    Template::new(suite).filled("a", shape, fill).filled("b", shape, fill)
+}
+
+/// Most of the weight is near the diagonal. Where the suite cancels, the images are nearly independent.
+fn counted(suite: Suite, shape: [usize; 3]) -> Template {
+    let counts =
+        match suite {
+            Wide => Fill::Each(|stream, _| stream.power_of_two(-10..=14)),
+            Cancelling => Fill::Each(|stream, _| (100.0 + 10.0 * stream.sample()).round()),
+            Special => Fill::Sized(|stream, numbers, count| {
+                let len = numbers("n") * numbers("m");
+                (0..count)
+                    .map(|at| {
+                        if at % len == 0 {
+                            1.0
+                        } else {
+                            stream.pick(&[0.0, 0.0, 0.0, 1.0, 1_000.0])
+                        }
+                    })
+                    .collect()
+            }),
+            _ => Fill::Sized(|stream, numbers, count| {
+                let [n, m] = ["n", "m"].map(numbers);
+                let apart = |at: usize| (at / m % n) as f64 / n as f64 - (at % m) as f64 / m as f64;
+                (0..count)
+                    .map(|at| {
+                        ((1.0 + 200.0 * stream.uniform()) * libm::exp(-24.0 * apart(at).powi(2)))
+                            .floor()
+                    })
+                    .collect()
+            }),
+        };
+    Template::new(suite).filled("counts", &shape, counts)
+}
