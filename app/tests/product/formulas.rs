@@ -33,7 +33,7 @@ fn first_cause(cell: &Value) -> (&str, &str) {
 #[test]
 fn a_formula_gets_bit_exact_kernels_and_correct_plain_ones() {
     let backends = if have_webgpu() { "cpu,webgpu" } else { "cpu" };
-    let ops = "quick_gelu,l2_normalize,running_sum";
+    let ops = "quick_gelu,l2_normalize,running_sum,splitmix64";
     let cells = with_the_manual_s_ops().cells(&format!(" --op {ops} --backend {backends}"));
     for op in ops.split(',') {
         assert!(cells.iter().filter(|cell| cell["op"] == op).count() >= 8, "{op}");

@@ -31,6 +31,7 @@ mod harness;
 mod history;
 mod import;
 mod launches;
+mod lists;
 mod manual;
 mod markdown;
 mod mcp;

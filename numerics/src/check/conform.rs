@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use congruence_schema::Dtype;
 
 use super::{Check, CheckError, Checked};
+use crate::ir::{Element, Kernel};
 use crate::{Call, Tensor};
 
 impl Check<'_> {
@@ -17,13 +18,21 @@ impl Check<'_> {
         let roomy = call.with_room_for(&given);
         let call = roomy.as_ref().unwrap_or(call);
         let dtype = self.candidate.dtype();
-        // An index that both sides have in one dtype stays in it.
-        let is_settled = !call.gives_wholes()
-            || dtype == self.reference.dtype()
-                && !dtype.is_float()
-                && call.entry.outputs[call.output].element.held_as() == Dtype::Int32;
-        let each = given.iter().map(|output| as_integers(call, output).map(Cow::Owned));
-        let converted: Option<Vec<_>> = if is_settled { None } else { each.collect() };
+        let element = call.entry.outputs[call.output].element;
+        let converts = match call.gives_wholes() {
+            // An index that both sides have in one dtype stays in it.
+            true => {
+                dtype != self.reference.dtype()
+                    || dtype.is_float()
+                    || element.held_as() != Dtype::Int32
+            }
+            // A median of integers is an integer.
+            false => {
+                !dtype.is_float() && element == Element::Float && !call.any_pass(Kernel::rounds)
+            }
+        };
+        let each = given.iter().map(|output| as_declared(call, output).map(Cow::Owned));
+        let converted: Option<Vec<_>> = if converts { each.collect() } else { None };
         let all = converted.unwrap_or_else(|| given.into_iter().map(Cow::Borrowed).collect());
         let all = Vec::from_iter(all.into_iter().map(|it| call.padded(&it).map_or(it, Cow::Owned)));
         let rerun = all.get(2).map(|it| &**it);
@@ -33,9 +42,9 @@ impl Check<'_> {
 }
 
 /// Counts are often saved as floats, indices in 64 bits, and hashes with a sign where a library has no other type.
-fn as_integers(call: &Call, output: &Tensor) -> Option<Tensor> {
+fn as_declared(call: &Call, output: &Tensor) -> Option<Tensor> {
     let (from, to) = (output.dtype(), call.output_dtype());
-    if !from.is_float() && from.size() == to.size() && to != Dtype::Bool {
+    if !from.is_float() && !to.is_float() && from.size() == to.size() && to != Dtype::Bool {
         return Some(output.reread_as(to));
     }
     // A float cannot show that a large integer is right.

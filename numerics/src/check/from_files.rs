@@ -179,6 +179,7 @@ impl FileCheck {
         let mut rerun = self.second_run(files, ours, &candidate.tensor, &mut notes)?;
         let floats = candidate.tensor.dtype().is_float();
         let is_its_kind = floats
+            || self.op.is_some_and(|op| op.domain() == "image")
             || output.is_some_and(|it| {
                 it.element.is_whole() || matches!(it.element, Element::Chosen(_))
             });

@@ -248,7 +248,7 @@ impl Kernel {
     pub(crate) fn loops(&self, sizes: &[i32]) -> Vec<Loop> {
         let mut loops = Vec::new();
         let cost = self.cost(&self.steps, sizes, 1, &mut loops);
-        loops.push(Loop { turns: 1, length: 1, cost });
+        loops.push(Loop { turns: 1, length: 1, cost, is_serial: false });
         loops
     }
 
@@ -263,7 +263,9 @@ impl Kernel {
                 let length = sizes[*size] as usize;
                 let turns = turns.saturating_mul(length);
                 let cost = self.cost(body, sizes, turns, loops);
-                loops.extend((cost > 0).then_some(Loop { turns, length, cost }));
+                let is_serial =
+                    body.iter().any(|it| matches!(it, Step::Assign { .. } | Step::If { .. }));
+                loops.extend((cost > 0).then_some(Loop { turns, length, cost, is_serial }));
                 0
             }
             Step::Accumulate { .. } | Step::Store { .. } => 1,
@@ -279,6 +281,8 @@ pub(crate) struct Loop {
     pub turns: usize,
     pub length: usize,
     pub cost: usize,
+    /// Whether the interpreter takes one turn of it at a time.
+    pub is_serial: bool,
 }
 
 impl Node {

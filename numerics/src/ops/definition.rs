@@ -28,6 +28,7 @@ pub(crate) type Residual = fn(&Call, usize, &[Truth]) -> f64;
 pub(crate) type Together = fn(&Call, usize, [&[Truth]; 2]) -> f64;
 
 type RightAnswers = fn(&Call, &Tensor, &Tensor) -> Vec<bool>;
+type Flaw = fn(&Call, &Tensor, &Tensor) -> Option<String>;
 type RightItems = fn(&Call, &[Truth]) -> Vec<bool>;
 
 #[derive(Clone, Copy)]
@@ -109,7 +110,9 @@ pub(crate) struct Definition {
     /// Which elements of an output of whole numbers are right, where more than one answer is. It takes the
     /// output and the reference.
     pub right_answers: Option<RightAnswers>,
-    /// The same for a list of reals in any order. It takes each with what storing it may have cost.
+    /// Why such an output is wrong, in words that follow "The candidate".
+    pub flaw: Option<Flaw>,
+    /// As `right_answers`, for a list of reals in any order. It takes each with what storing it may have cost.
     pub right_items: Option<RightItems>,
     /// For an output of packed bits, edits of the formula that correct kernels have.
     pub also_right: &'static [&'static str],
@@ -199,6 +202,7 @@ impl Definition {
         order_blind: |_| false,
         row: None,
         right_answers: None,
+        flaw: None,
         right_items: None,
         also_right: &[],
     };

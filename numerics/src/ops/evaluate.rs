@@ -357,9 +357,18 @@ impl Call {
 
     /// The same for its formula, which is what its kernels run.
     pub fn formula_work(&self) -> usize {
+        self.work_in(1)
+    }
+
+    /// The same as the interpreter's time goes. Each step has a cost of its own, which few threads do not share out.
+    pub(crate) fn interpreted_work(&self) -> usize {
+        self.work_in(128)
+    }
+
+    fn work_in(&self, lanes: usize) -> usize {
         let passes = self.entry.has_formula().then(|| self.entry.passes(Expansion::None));
         let needed = passes.into_iter().flat_map(|passes| self.needed(passes, self.output));
-        needed.map(|(_, pass)| self.geometry.work(pass)).fold(0, usize::saturating_add)
+        needed.map(|(_, pass)| self.geometry.work_in(pass, lanes)).fold(0, usize::saturating_add)
     }
 }
 

@@ -334,10 +334,19 @@ impl Geometry {
 
     /// Roughly how many operations it takes. A product with its addition, and their loads, count as one.
     pub(super) fn work(&self, kernel: &Kernel) -> usize {
+        self.work_in(kernel, 1)
+    }
+
+    /// The same, where a loop that takes one turn at a time costs as much as for so many threads.
+    pub(super) fn work_in(&self, kernel: &Kernel, lanes: usize) -> usize {
         let Ok(sizes) = self.parameters(kernel) else { return usize::MAX };
         let loops = kernel.loops(&sizes).into_iter().filter(|it| it.cost > 0);
-        let work = loops.map(|it| it.turns.saturating_mul(it.cost.div_ceil(4)));
-        kernel.threads(&sizes).saturating_mul(work.fold(0, usize::saturating_add))
+        let threads = kernel.threads(&sizes);
+        let work = loops.map(|it| {
+            let threads = if it.is_serial { threads.max(lanes) } else { threads };
+            threads.saturating_mul(it.turns).saturating_mul(it.cost.div_ceil(4))
+        });
+        work.fold(0, usize::saturating_add)
     }
 }
 

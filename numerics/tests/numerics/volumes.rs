@@ -5,7 +5,9 @@ use congruence_schema::Confidence::Proven;
 use congruence_schema::Suite::Normal;
 use itertools::{Itertools, iproduct};
 
-use crate::{check, drawn, first, given, integers, normal, op, passes, reference, refusal, stored, tensor};
+use crate::{
+    check, drawn, first, given, integers, normal, op, passes, reference, refusal, stored, tensor,
+};
 
 fn of<const N: usize>(name: &str, inputs: [Tensor; N], attributes: &str) -> Call {
     let mut names = op(name).signature().inputs.iter().map(|it| it.name);
@@ -14,7 +16,8 @@ fn of<const N: usize>(name: &str, inputs: [Tensor; N], attributes: &str) -> Call
 
 /// Rows of digits.
 fn drawing(rows: &str) -> Tensor {
-    let digits = rows.bytes().filter(u8::is_ascii_digit).map(|it| i64::from(it - b'0')).collect_vec();
+    let digits =
+        rows.bytes().filter(u8::is_ascii_digit).map(|it| i64::from(it - b'0')).collect_vec();
     let height = rows.split(' ').count();
     integers(Dtype::Uint8, &[height, digits.len() / height], digits)
 }
@@ -32,30 +35,53 @@ fn each_edge_rule_reads_what_scipy_reads() {
         let inputs = [drawing("1234"), weights[0].clone(), weights[1].clone()];
         result(&of("separable2d", inputs, &format!("mode={mode}")))[0] / 10.0
     };
-    assert_eq!(["reflect", "constant", "nearest", "wrap", "mirror"].map(two_before), [21., 0., 11., 34., 32.]);
+    assert_eq!(
+        ["reflect", "constant", "nearest", "wrap", "mirror"].map(two_before),
+        [21., 0., 11., 34., 32.]
+    );
 }
 
 #[test]
 fn a_dilation_turns_its_footprint_about_and_an_even_median_is_the_higher() {
     let (point, hook) = (drawing("000 010 000"), drawing("110 010 000"));
     for name in ["grey_dilation", "binary_dilation"] {
-        assert_eq!(result(&of(name, [point.clone(), hook.clone()], "")), Vec::from_iter(hook.values().map(|it| it as f32)));
+        assert_eq!(
+            result(&of(name, [point.clone(), hook.clone()], "")),
+            Vec::from_iter(hook.values().map(|it| it as f32))
+        );
     }
     for name in ["grey_erosion", "binary_erosion"] {
-        assert_eq!(result(&of(name, [hook.clone(), hook.clone()], if name == "grey_erosion" { "mode=constant" } else { "" })), [0., 0., 0., 0., 1., 0., 0., 0., 0.]);
+        assert_eq!(
+            result(&of(
+                name,
+                [hook.clone(), hook.clone()],
+                if name == "grey_erosion" { "mode=constant" } else { "" }
+            )),
+            [0., 0., 0., 0., 1., 0., 0., 0., 0.]
+        );
     }
-    assert_eq!(result(&of("median_filter", [drawing("19 35")], "size=2"))[3], 5.0);
+    let median = of("median_filter", [drawing("19 35")], "size=2");
+    assert_eq!(result(&median), [1., 9., 3., 5.]);
+    // Two images of integers that agree are still held to truth.
+    assert!(!check(&median, &drawing("11 13"), &drawing("11 13")).agrees());
 }
 
 #[test]
 fn the_distance_transform_is_the_least_over_every_zero() {
     let sides = [5, 13, 17];
-    let x = integers(Dtype::Uint8, &sides, normal(&sides, 3).values().map(|it| i64::from(it < 2.3)));
-    let places = iproduct!(0..5, 0..13, 0..17).map(|(z, y, x)| [2.5 * f64::from(z), f64::from(y), 0.75 * f64::from(x)]).collect_vec();
+    let x =
+        integers(Dtype::Uint8, &sides, normal(&sides, 3).values().map(|it| i64::from(it < 2.3)));
+    let places = iproduct!(0..5, 0..13, 0..17)
+        .map(|(z, y, x)| [2.5 * f64::from(z), f64::from(y), 0.75 * f64::from(x)])
+        .collect_vec();
     let call = of("distance_transform", [x.clone()], "spacing_depth=2.5 spacing_width=0.75");
-    for ((place, truth), found) in places.iter().zip(call.truth(Library::Standard)).zip(reference(&call)) {
+    for ((place, truth), found) in
+        places.iter().zip(call.truth(Library::Standard)).zip(reference(&call))
+    {
         let zeros = places.iter().zip(x.values()).filter(|it| it.1 == 0.0);
-        let least = zeros.map(|(other, _)| (0..3).map(|axis| (other[axis] - place[axis]).powi(2)).sum::<f64>()).fold(1e9, f64::min);
+        let least = zeros
+            .map(|(other, _)| (0..3).map(|axis| (other[axis] - place[axis]).powi(2)).sum::<f64>())
+            .fold(1e9, f64::min);
         assert_eq!([truth.value as f32, found], [least.sqrt() as f32; 2]);
     }
     let far = call.reference().values().position_max_by(f64::total_cmp).unwrap();
@@ -63,12 +89,24 @@ fn the_distance_transform_is_the_least_over_every_zero() {
     wrong.as_f32_mut().unwrap()[far] *= 1.0001;
     let checked = check(&call, &call.reference(), &wrong);
     assert!(!checked.agrees());
+    let in_voxels = of("distance_transform", [x], "").reference();
+    assert!(
+        check(&call, &call.reference(), &in_voxels)
+            .to_string()
+            .contains("spacing_depth, spacing_width at their defaults")
+    );
 
     let slices = checked.verdict().excerpt.as_ref().unwrap().slices.as_ref().unwrap();
-    assert_eq!((&slices.index, slices.planes.iter().map(|it| it.size).collect_vec()), (&checked.verdict().worst[0].index, vec![[13, 17], [5, 17], [5, 13]]));
+    assert_eq!(
+        (&slices.index, slices.planes.iter().map(|it| it.size).collect_vec()),
+        (&checked.verdict().worst[0].index, vec![[13, 17], [5, 17], [5, 13]])
+    );
     for plane in &slices.planes {
         let at = slices.index[plane.axes[0]] * plane.size[1] + slices.index[plane.axes[1]];
-        assert_eq!((plane.residual.trim_matches('0'), plane.residual.find('v'), &plane.stock[at..=at]), ("v", Some(at), "v"));
+        assert_eq!(
+            (plane.residual.trim_matches('0'), plane.residual.find('v'), &plane.stock[at..=at]),
+            ("v", Some(at), "v")
+        );
     }
 }
 
@@ -77,14 +115,21 @@ fn surface_distances_have_both_libraries_conventions() {
     // From a they are 0, 1, 2, 3 and 4, and from b only 0.
     let masks = || [drawing("11111 00000"), drawing("10000 00000")];
     let measured = |name, attributes| result(&of(name, masks(), attributes))[0];
-    let hausdorff = ["", "percentile=50", "percentile=50 pooled=true", "percentile=87.5 spacing_width=2"];
+    let hausdorff =
+        ["", "percentile=50", "percentile=50 pooled=true", "percentile=87.5 spacing_width=2"];
     assert_eq!(hausdorff.map(|it| measured("hausdorff_distance", it)), [4.0, 2.0, 1.5, 7.0]);
-    assert_eq!(["", "pooled=false"].map(|it| measured("mean_surface_distance", it)), [10.0 / 6.0, 1.0]);
+    assert_eq!(
+        ["", "pooled=false"].map(|it| measured("mean_surface_distance", it)),
+        [10.0 / 6.0, 1.0]
+    );
     let call = of("hausdorff_distance", masks(), "percentile=50");
     let checked = check(&call, &call.reference(), &tensor(&[], [1.5]));
     assert!(!checked.agrees() && checked.to_string().contains("pooled = true"), "{checked}");
     // The middle of a square is no part of its surface.
-    assert_eq!(result(&of("hausdorff_distance", [drawing("111 111 111"), drawing("111 101 111")], "")), [0.0]);
+    assert_eq!(
+        result(&of("hausdorff_distance", [drawing("111 111 111"), drawing("111 101 111")], "")),
+        [0.0]
+    );
 }
 
 #[test]
@@ -92,28 +137,54 @@ fn each_label_has_its_overlap_statistics_and_box() {
     let (labels, other) = (drawing("1103 0133"), drawing("1000 0033"));
     let dice = of("dice", [labels.clone(), other.cast(Dtype::Float64)], "");
     assert_eq!(result(&dice), [0.5, 1.0, 0.8]);
-    assert!(passes(&dice, &tensor(&[3], [0.5, f32::NAN, 0.8])) && !passes(&dice, &tensor(&[3], [0.5001, 1.0, 0.8])));
-    assert_eq!(result(&of("label_boxes", [labels.clone()], "")), [0., 0., 2., 2., 0., 0., 0., 0., 0., 2., 2., 4.]);
+    assert!(
+        passes(&dice, &tensor(&[3], [0.5, f32::NAN, 0.8]))
+            && !passes(&dice, &tensor(&[3], [0.5001, 1.0, 0.8]))
+    );
+    assert_eq!(
+        result(&of("label_boxes", [labels.clone()], "")),
+        [0., 0., 2., 2., 0., 0., 0., 0., 0., 2., 2., 4.]
+    );
     let statistics = of("label_statistics", [drawing("2598 9888"), labels], "");
     let of_first = |output| result(&statistics.clone().for_output(output).unwrap())[0];
-    assert_eq!(["mean", "variance", "minimum", "maximum", "count"].map(of_first), [5., 6., 2., 8., 3.]);
+    assert_eq!(
+        ["mean", "variance", "minimum", "maximum", "count"].map(of_first),
+        [5., 6., 2., 8., 3.]
+    );
 }
 
 #[test]
 fn components_may_have_any_labels_but_that_of_the_background() {
     let call = of("label_components", [drawing("101 101 010")], "");
     assert_eq!(result(&call), [1., 0., 2., 1., 0., 2., 0., 3., 0.]);
-    assert_eq!(first(&check(&call, &call.reference().reshaped(&[3, 3]).unwrap(), &drawing("709 709 010"))), ("tie", Proven));
+    assert_eq!(
+        first(&check(&call, &call.reference().reshaped(&[3, 3]).unwrap(), &drawing("709 709 010"))),
+        ("tie", Proven)
+    );
     let is_right = |rows| passes(&call, &drawing(rows).reshaped(&[1, 3, 3]).unwrap());
-    assert_eq!(["201 201 030", "101 101 030", "102 102 000", "213 213 141"].map(is_right), [true, false, false, false]);
-    assert_eq!(result(&of("label_components", [drawing("101 101 010")], "connectivity=2")), [1., 0., 1., 1., 0., 1., 0., 1., 0.]);
+    assert_eq!(
+        ["201 201 030", "101 101 030", "102 102 000", "213 213 141"].map(is_right),
+        [true, false, false, false]
+    );
+    let merged = check(&call, &drawing("102 102 030"), &drawing("101 101 030")).to_string();
+    assert!(
+        merged.contains("the label 1 to both [0, 0] and [0, 2], which are not connected"),
+        "{merged}"
+    );
+    assert_eq!(
+        result(&of("label_components", [drawing("101 101 010")], "connectivity=2")),
+        [1., 0., 1., 1., 0., 1., 0., 1., 0.]
+    );
 }
 
 #[test]
 fn an_affine_map_leads_from_the_output_to_the_input() {
     let (x, shift) = (drawing("048"), || tensor(&[3, 3], [1., 0., 0., 0., 1., 0.25, 0., 0., 1.]));
     let moved = |attributes| result(&of("affine_transform", [x.clone(), shift()], attributes));
-    assert_eq!(["cval=-4", "mode=nearest", "mode=grid-constant", "order=0 mode=nearest"].map(moved), [[1., 5., -4.], [1., 5., 8.], [1., 5., 6.], [0., 4., 8.]]);
+    assert_eq!(
+        ["cval=-4", "mode=nearest", "mode=grid-constant", "order=0 mode=nearest"].map(moved),
+        [[1., 5., -4.], [1., 5., 8.], [1., 5., 6.], [0., 4., 8.]]
+    );
     // No rounding puts the last voxel of an identity outside.
     let same = of("affine_transform", [x, tensor(&[2, 3], [1., 0., 0., 0., 1., 0.])], "");
     assert!(!passes(&same, &tensor(&[1, 3], [0., 4., 0.])));
@@ -122,38 +193,65 @@ fn an_affine_map_leads_from_the_output_to_the_input() {
 #[test]
 fn a_region_of_a_ramp_has_the_value_at_each_bins_centre() {
     let ramp = tensor(&[1, 1, 8, 8], (0..64).map(|at| at as f32));
-    let pooled = |attributes| result(&of("roi_align", [ramp.clone(), tensor(&[1, 5], [0., 2., 4., 10., 8.])], attributes));
+    let pooled = |attributes| {
+        result(&of("roi_align", [ramp.clone(), tensor(&[1, 5], [0., 2., 4., 10., 8.])], attributes))
+    };
     assert_eq!(pooled("output_size=1,2 spatial_scale=0.5"), [26., 28.]);
     assert_eq!(pooled("output_size=1,2 spatial_scale=0.5 aligned=true"), [21.5, 23.5]);
 }
 
 #[test]
 fn a_histogram_holds_its_top_edge_and_gives_the_information_in_nats() {
-    let call = of("joint_histogram", [tensor(&[5], [0., 0.5, 1., 1.5, f32::NAN]), tensor(&[5], [0., 1., 0.75, 0., 0.])], "bins=2");
+    let call = of(
+        "joint_histogram",
+        [tensor(&[5], [0., 0.5, 1., 1.5, f32::NAN]), tensor(&[5], [0., 1., 0.75, 0., 0.])],
+        "bins=2",
+    );
     assert_eq!(result(&call), [1., 0., 0., 2.]);
     // NumPy gives its counts as floats.
-    assert!(passes(&call, &call.reference().cast(Dtype::Float64)) && !passes(&call, &drawing("11 01")));
-    let information = |counts, attributes| of("mutual_information", [drawing(counts)], attributes).truth(Library::Standard)[0].value;
-    let found = [information("30 03", ""), information("12 24", ""), information("30 03", "normalized=true")];
-    assert!(found.iter().zip([2_f64.ln(), 0.0, 2.0]).all(|(a, b)| (a - b).abs() < 1e-12), "{found:?}");
+    assert!(
+        passes(&call, &call.reference().cast(Dtype::Float64)) && !passes(&call, &drawing("11 01"))
+    );
+    let information = |counts, attributes| {
+        of("mutual_information", [drawing(counts)], attributes).truth(Library::Standard)[0].value
+    };
+    let found = [
+        information("30 03", ""),
+        information("12 24", ""),
+        information("30 03", "normalized=true"),
+    ];
+    assert!(
+        found.iter().zip([2_f64.ln(), 0.0, 2.0]).all(|(a, b)| (a - b).abs() < 1e-12),
+        "{found:?}"
+    );
 }
 
 #[test]
 fn a_cell_with_one_corner_set_has_its_bit_and_three_vertices() {
     // Bourke's corner 2 is the one across the first slice.
     let x = || [tensor(&[2, 2, 2], [3., 3., 3., -1., 3., 3., 3., 1.])];
-    assert_eq!(["", "above=true"].map(|it| result(&of("marching_cubes_cases", x(), it))), [[4.0], [251.0]]);
-    assert_eq!(result(&of("marching_cubes_vertices", x(), "spacing_width=2")), [0., 0.75, 2., 0., 1., 1.5, 0.5, 1., 2.]);
+    assert_eq!(
+        ["", "above=true"].map(|it| result(&of("marching_cubes_cases", x(), it))),
+        [[4.0], [251.0]]
+    );
+    assert_eq!(
+        result(&of("marching_cubes_vertices", x(), "spacing_width=2")),
+        [0., 0.75, 2., 0., 1., 1.5, 0.5, 1., 2.]
+    );
 }
 
 #[test]
 fn vertices_may_come_in_any_order_but_each_once() {
     let call = drawn("marching_cubes_vertices", Normal);
-    let all = reference(&call).chunks(3).filter(|it| it[0] >= 0.0).map(<[f32]>::to_vec).collect_vec();
+    let all =
+        reference(&call).chunks(3).filter(|it| it[0] >= 0.0).map(<[f32]>::to_vec).collect_vec();
     let list = |all: &[Vec<f32>]| tensor(&[all.len(), 3], all.concat());
     let mut backward = all.iter().rev().cloned().collect_vec();
     for dtype in [Dtype::Float32, Dtype::Bfloat16] {
-        assert_eq!(first(&check(&call, &list(&all), &list(&backward).cast(dtype))), ("tie", Proven));
+        assert_eq!(
+            first(&check(&call, &list(&all), &list(&backward).cast(dtype))),
+            ("tie", Proven)
+        );
     }
     assert!(!passes(&call, &list(&backward[1..])));
     let oracle = list(&backward);
@@ -170,10 +268,22 @@ fn suppression_is_greedy_and_equal_scores_are_a_tie() {
     let kept = |all: &[i64]| integers(Dtype::Int64, &[all.len()], all.to_vec());
     let call = of("nms", [boxes(), tensor(&[3], [0.9, 0.8, 0.7])], "iou_threshold=0.3");
     assert_eq!(result(&call), [0., 2., -1.]);
-    assert_eq!([&[0, 2][..], &[0], &[2, 0], &[0, 2, 1], &[1]].map(|it| passes(&call, &kept(it))), [true, false, false, false, false]);
+    assert_eq!(
+        [&[0, 2][..], &[0], &[2, 0], &[0, 2, 1], &[1]].map(|it| passes(&call, &kept(it))),
+        [true, false, false, false, false]
+    );
+    assert!(
+        check(&call, &kept(&[0, 2]), &kept(&[0, 1]))
+            .to_string()
+            .contains("keeps box 1 after box 0, and their IoU is 0.333")
+    );
     let tied = of("nms", [boxes(), tensor(&[3], [0.9, 0.9, 0.7])], "iou_threshold=0.3");
     assert_eq!(first(&check(&tied, &kept(&[0, 2]), &kept(&[1]))), ("tie", Proven));
-    let counts = |call: Call| [0, 1, 2, 3].map(|it| passes(&call.clone().for_output("count").unwrap(), &integers(Dtype::Int32, &[], [it])));
+    let counts = |call: Call| {
+        [0, 1, 2, 3].map(|it| {
+            passes(&call.clone().for_output("count").unwrap(), &integers(Dtype::Int32, &[], [it]))
+        })
+    };
     assert_eq!(counts(call), [false, false, true, false]);
     assert_eq!(counts(tied)[1..3], [true; 2]);
     let cube = |corner| tensor(&[1, 6], [corner, corner, corner, 2., 2., 2.]);
@@ -187,12 +297,20 @@ fn data_that_an_op_cannot_take_is_refused_with_its_cause() {
         ("distance_transform", vec![drawing("11 11")], "x has no zero"),
         ("distance_transform", vec![tensor(&[1, 2, 2, 2], [0.0; 8])], "one image or one volume"),
         ("hausdorff_distance", vec![drawing("10 00"), drawing("00 00")], "mask 0 of b is empty"),
-        ("median_filter", vec![drawing("12 34"), drawing("00 00")], "footprint has no element that is true"),
+        (
+            "median_filter",
+            vec![drawing("12 34"), drawing("00 00")],
+            "footprint has no element that is true",
+        ),
         ("affine_transform", vec![cube(1.0), drawing("100 010")], "matrix must be [3, 4]"),
         ("dice", vec![cube(0.5), cube(1.0)], "a must hold labels"),
         ("marching_cubes_vertices", vec![cube(f32::NAN)], "x must be finite"),
         ("mutual_information", vec![drawing("00 00")], "histogram 0 is empty"),
-        ("box_iou3d", vec![drawing("000111"), drawing("555111")], "box 0 of b must be its least corner"),
+        (
+            "box_iou3d",
+            vec![drawing("000111"), drawing("555111")],
+            "box 0 of b must be its least corner",
+        ),
     ] {
         let found = refusal(name, inputs);
         assert!(found.contains(why), "{found}");

@@ -49,11 +49,11 @@ fn an_open_wall_shows_a_new_run_in_place_and_says_when_its_server_is_gone() {
 }
 
 #[test]
-fn a_wall_of_250_ops_fits_one_screen_by_domain_and_keeps_a_red_op_open() {
+fn a_wall_of_280_ops_fits_one_screen_by_domain_and_keeps_a_red_op_open() {
     let Some(browser) = Browser::start() else { return };
     let (scratch, [run]) = (Scratch::new(), sums([FORWARD]));
     let names = congruence_numerics::Op::names();
-    let run = run.with_copies(0..250, |cell, nth| {
+    let run = run.with_copies(0..280, |cell, nth| {
         cell.op = Some(names.get(nth).map_or(format!("op_{nth}"), |&name| name.to_owned()));
         if cell.op.as_deref() == Some("rope") {
             cell.verdict = congruence_schema::Verdict::error("It crashed.");
@@ -65,7 +65,7 @@ fn a_wall_of_250_ops_fits_one_screen_by_domain_and_keeps_a_red_op_open() {
     let rows = browser.texts(".matrix tbody th");
     assert_eq!(rows[0], "rope");
     assert!(rows.contains(&"attention 5 ops".to_owned()), "{rows:?}");
-    super::looks::assert_fits_the_screen(&browser, 26);
+    super::looks::assert_fits_the_screen(&browser, 30);
     let page = server.page("/?domain=attention");
     assert!(page.contains("paged_attention") && !page.contains(">conv2d</a>"));
 }

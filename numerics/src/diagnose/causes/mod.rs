@@ -189,6 +189,13 @@ pub(super) fn presume(comparison: &Comparison, replayed: Option<&Replayed>) -> V
     {
         findings.push(approximate_function::presumed(comparison));
     }
+    let adds = |pass: &Kernel| pass.has_real(|it| it == Operation::Add);
+    if findings.is_empty()
+        && !traits.sums
+        && comparison.call.is_some_and(|it| it.entry.is_in_passes() && it.any_pass(adds))
+    {
+        findings.push(reduction_order::presumed(comparison));
+    }
     if findings.is_empty() {
         findings.push(unexplained::faint(comparison, true));
     }

@@ -41,7 +41,13 @@ pub(in crate::diagnose) fn inspect(call: &Call, output: &Tensor, verdict: &mut V
     } else {
         on_part().map(|it| Cause { confidence: Confidence::Likely, ..it })
     };
-    if let Some(found) = found.or_else(|| undeclared(call, output)) {
+    // A scan has no rows to take one of.
+    let is_scan = call.entry.definition.image_axes > 0
+        && (MAX_WORK + 1..=8 * MAX_WORK).contains(&call.work());
+    let found = found.or_else(|| is_scan.then(|| nearest(call, output))?);
+    if let Some(found) =
+        found.or_else(|| undeclared(call, output)).or_else(|| flawed(call, output, verdict))
+    {
         verdict.causes.retain(|it| it.cause == CauseName::Nondeterminism.as_str());
         verdict.causes.insert(0, found);
     }
@@ -65,10 +71,12 @@ fn nearest(call: &Call, output: &Tensor) -> Option<Cause> {
             )
             .sum::<f64>()
     };
-    let rivals = look_alikes(call).chain(neighbours(call)).map(|(cause, does, result)| {
-        let result = if dtype.is_float() { result.cast(dtype) } else { result };
-        (misfit(&result), cause, does)
-    });
+    let rivals = look_alikes(call).chain(neighbours(call)).chain(byte_swapped(&right)).map(
+        |(cause, does, result)| {
+            let result = if dtype.is_float() { result.cast(dtype) } else { result };
+            (misfit(&result), cause, does)
+        },
+    );
     let (left, cause, does) = rivals.min_by(|a, b| a.0.total_cmp(&b.0))?;
     let whole = misfit(&if dtype.is_float() { right.cast(dtype) } else { right.clone() });
     let ordinary = if dtype.is_float() {
@@ -112,7 +120,7 @@ fn look_alikes(call: &Call) -> impl Iterator<Item = Rival> {
     let calls = [call]
         .into_iter()
         .chain(call.encoded.as_deref())
-        .filter(|it| it.formula_work() <= 4 * MAX_WORK);
+        .filter(|it| it.interpreted_work() <= 4 * MAX_WORK);
     calls.flat_map(|call| {
         // A function of one element has dozens of others beside those that it lists.
         let (all, is_small) = (call.entry.look_alikes(), call.work() <= MAX_WORK / 64);
@@ -125,6 +133,26 @@ fn look_alikes(call: &Call) -> impl Iterator<Item = Rival> {
             let (cause, does) = listed(does);
             (cause, does.to_owned(), call.result_of(passes))
         })
+    })
+}
+
+fn byte_swapped(right: &Tensor) -> Option<Rival> {
+    let size = Some(right.dtype()).filter(|it| !it.is_float())?.size();
+    let mut swapped = right.clone();
+    swapped.bytes_mut().chunks_mut(size).for_each(<[u8]>::reverse);
+    Some((CauseName::Layout, "has each element's bytes in reverse".to_owned(), swapped))
+}
+
+/// Where many answers are right, no pattern against one of them says why another is wrong.
+fn flawed(call: &Call, output: &Tensor, verdict: &Verdict) -> Option<Cause> {
+    let is_unwritten =
+        verdict.causes.iter().any(|it| it.cause == CauseName::UnwrittenOutput.as_str());
+    let flaw = call.entry.definition.flaw.filter(|_| !is_unwritten)?;
+    Some(Cause {
+        cause: CauseName::Unexplained.to_string(),
+        confidence: Confidence::Likely,
+        evidence: format!("The candidate {}.", flaw(call, output, &call.reference())?),
+        remedy: "Shrink the case to that part, and follow the kernel through it.".to_owned(),
     })
 }
 
@@ -147,7 +175,22 @@ fn neighbours(call: &Call) -> impl Iterator<Item = Rival> {
             call.changed(others, call.attributes()).ok()?,
         ))
     });
-    let alike = changed.chain(without).filter(|(_, other)| other.output_len() == call.output_len());
+    let is_given_real = |it: &&Attribute| {
+        matches!(it.kind, Kind::Real { default: Some(_), .. }) && !call.is_default(it)
+    };
+    let reals = Vec::from_iter(
+        call.entry.definition.attributes.iter().filter(is_given_real).map(|it| it.name),
+    );
+    let mut others = call.attributes().clone();
+    others.retain(|name, _| !reals.contains(&name.as_str()));
+    let plain =
+        (reals.len() > 1).then(|| call.changed(call.inputs.clone(), &others).ok()).flatten();
+    let plain =
+        plain.map(|other| (format!("leaves {} at their defaults", reals.join(", ")), other));
+    let alike = changed
+        .chain(without)
+        .chain(plain)
+        .filter(|(_, other)| other.output_len() == call.output_len());
     alike.map(|(does, other)| (CauseName::WrongVariant, does, other.reference()))
 }
 

@@ -19,18 +19,27 @@ pub(super) fn held(call: &Call, elements: impl IntoIterator<Item = u64>) -> Vec<
     elements.into_iter().flat_map(|bits| halves(bits).into_iter().take(words)).collect()
 }
 
-/// Which elements of an output are right, where each row is right or wrong as a whole. `is_valid` takes a row's
-/// number, and that row of the output and of the reference. In a wrong row, only the reference's elements are right.
-pub(super) fn right_rows(
-    sides: [&Tensor; 2],
-    len: usize,
-    is_valid: impl Fn(usize, [&[i128]; 2]) -> bool,
-) -> Vec<bool> {
-    let of_row = |row: usize| {
+/// Why one row of an output is wrong, from the row's number and that row of the output and of the reference.
+pub(super) type RowFlaw<'a> = &'a dyn Fn(usize, [&[i128]; 2]) -> Option<String>;
+
+/// The flaw of each row, where a row is right or wrong as a whole.
+fn flaws(sides: [&Tensor; 2], len: usize, flaw: RowFlaw) -> impl Iterator<Item = Option<String>> {
+    (0..sides[0].len() / len).map(move |row| {
         let [ours, due] = sides
             .map(|side| Vec::from_iter((row * len..).take(len).filter_map(|at| side.whole(at))));
-        let is_right = ours == due || is_valid(row, [&ours, &due]);
-        (0..len).map(move |at| is_right || ours[at] == due[at])
-    };
-    (0..sides[0].len() / len).flat_map(of_row).collect()
+        (ours != due).then(|| flaw(row, [&ours, &due]))?
+    })
+}
+
+/// Which of its elements are right. In a wrong row, only those that the reference has are.
+pub(super) fn right_rows(sides: [&Tensor; 2], len: usize, flaw: RowFlaw) -> Vec<bool> {
+    let is_right = Vec::from_iter(flaws(sides, len, flaw).map(|it| it.is_none()));
+    (0..sides[0].len())
+        .map(|at| is_right[at / len] || sides[0].whole(at) == sides[1].whole(at))
+        .collect()
+}
+
+pub(super) fn first_flaw(sides: [&Tensor; 2], len: usize, flaw: RowFlaw) -> Option<String> {
+    let (row, flaw) = flaws(sides, len, flaw).enumerate().find_map(|(row, it)| Some((row, it?)))?;
+    Some(if len == sides[0].len() { flaw } else { format!("{flaw}, in row {row}") })
 }

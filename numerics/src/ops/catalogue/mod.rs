@@ -34,7 +34,7 @@ mod tracking;
 mod volumes;
 mod windows;
 
-use self::exact::{CAPACITY, held, right_rows, some_capacity};
+use self::exact::{CAPACITY, first_flaw, held, right_rows, some_capacity};
 use super::definition::{AXIS, Definition, Inputs, Measure, Rounds};
 
 pub(super) const FAMILIES: &[&[Definition]] = &[

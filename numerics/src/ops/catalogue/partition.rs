@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::Tensor;
+use crate::tensor::index_of;
 
 /// For each node, the least one that it is joined to.
 pub(super) fn least_nodes(nodes: usize, edges: impl Iterator<Item = [usize; 2]>) -> Vec<usize> {
@@ -38,6 +39,31 @@ pub(super) fn right_labels(
         })
     };
     (0..output.len()).step_by(len).flat_map(of_row).collect()
+}
+
+/// The first wrong label, beside an earlier place that it is at odds with.
+pub(super) fn label_flaw(
+    sides @ [output, reference]: [&Tensor; 2],
+    len: usize,
+    has_background: bool,
+) -> Option<String> {
+    let at = right_labels(sides, len, has_background).iter().position(|is_right| !is_right)?;
+    let is_alike = |side: &Tensor, other: usize| side.bits(other) == side.bits(at);
+    let (place, label) = (|at| index_of(at, output.shape()), output.whole(at)?);
+    if has_background && (label == 0 || reference.bits(at) == 0) {
+        return Some(format!(
+            "has {label} at {:?}, and 0 is the background's label and no other's",
+            place(at)
+        ));
+    }
+    let other = (at / len * len..at).find(|&it| is_alike(output, it) != is_alike(reference, it))?;
+    let (first, second) = (place(other), place(at));
+    Some(match is_alike(output, other) {
+        true => format!(
+            "gives the label {label} to both {first:?} and {second:?}, which are not connected"
+        ),
+        false => format!("gives two labels to {first:?} and {second:?}, which are connected"),
+    })
 }
 
 pub(super) const OTHER_LABELS: [&str; 2] = [

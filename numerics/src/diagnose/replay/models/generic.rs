@@ -44,7 +44,7 @@ pub(super) fn of(call: &Call) -> Option<Modelled<'_>> {
     let units = call.output_len() / call.coupled();
     // Such a formula searches, or sums where kernels take an FFT, at a cost that grows faster than the tensors.
     let is_slow = entry.definition.direct.is_some() || call.judged_by_norm().is_some();
-    (!is_slow || call.formula_work() <= MOST_SEARCHED).then_some(())?;
+    (!is_slow || call.interpreted_work() <= MOST_SEARCHED).then_some(())?;
     let runnable = |kernel: &'static Kernel| {
         let arguments = call.arguments(kernel);
         let threads = kernel.threads(&arguments.sizes);

@@ -6,12 +6,12 @@ use congruence_schema::Attributes;
 use congruence_schema::Suite::{self, Normal, Ragged, Special};
 use itertools::Itertools;
 
-use super::super::right_rows;
+use super::super::{first_flaw, right_rows};
 use super::graphs::{check_nodes, each_graph, past_last};
 use super::{Definition, INTEGERS, held};
 use crate::draw::{Fill, Template};
 use crate::ops::row::Row;
-use crate::{Attribute, Call, Tensor};
+use crate::{Attribute, Call};
 
 pub(in crate::ops) const OPS: &[Definition] = &[Definition {
     name: "sparse_assignment",
@@ -66,7 +66,8 @@ pub(in crate::ops) const OPS: &[Definition] = &[Definition {
         ("takes an edge that costs zero to be missing", "and reach < => and costs != 0 and reach <"),
     ],
     direct: Some(|call| held(call, problems(call).flat_map(|(edges, costs)| assigned(call, &edges, costs)))),
-    right_answers: Some(right_targets),
+    right_answers: Some(|call, output, reference| right_rows([output, reference], call.numbers(["sources"])[0], &flaw(call))),
+    flaw: Some(|call, output, reference| first_flaw([output, reference], call.numbers(["sources"])[0], &flaw(call))),
     ties: Some(["have other assignments of the same size and cost", "Either is right. Only costs that make the best one unique give the same targets."]),
     row: Some(|call| Row::last(call, &["edges"], 2).and(Row::last(call, &["costs"], 1))),
     quick: || vec![gated(Normal, [128, 8, 8, 32]), gated(Ragged, [113, 9, 11, 23])],
@@ -110,22 +111,34 @@ fn assigned(call: &Call, edges: &[[usize; 2]], costs: &[i32]) -> Vec<u64> {
 }
 
 /// An assignment is right if it has the reference's size and cost.
-fn right_targets(call: &Call, output: &Tensor, reference: &Tensor) -> Vec<bool> {
-    let (all, [sources]) = (Vec::from_iter(problems(call)), call.numbers(["sources"]));
-    right_rows([output, reference], sources, |row, both| {
+fn flaw(call: &Call) -> impl Fn(usize, [&[i128]; 2]) -> Option<String> {
+    let all = Vec::from_iter(problems(call));
+    move |row, both| {
         let (edges, costs) = &all[row];
         let cheapest: HashMap<_, i32> =
             edges.iter().copied().zip(costs.iter().copied()).into_grouping_map().min();
         let [ours, due] = both.map(|targets| {
-            let pairs = targets.iter().enumerate().filter(|it| *it.1 != -1);
-            let cost = |(source, &target)| {
-                Some(i64::from(*cheapest.get(&[source, usize::try_from(target).ok()?])?))
+            let pairs = targets.iter().copied().enumerate().filter(|it| it.1 != -1);
+            if let Some(target) = pairs.clone().map(|it| it.1).duplicates().next() {
+                return Err(format!("gives target {target} to two sources"));
+            }
+            let cost = |(source, target): (usize, i128)| {
+                let cost =
+                    usize::try_from(target).ok().and_then(|target| cheapest.get(&[source, target]));
+                cost.map(|&it| i64::from(it)).ok_or_else(|| {
+                    format!("gives source {source} the target {target}, which no edge leads to")
+                })
             };
-            pairs.clone().map(|it| it.1).all_unique().then_some(())?;
-            Some((pairs.clone().count(), pairs.map(cost).sum::<Option<i64>>()?))
+            Ok((pairs.clone().count(), pairs.map(cost).sum::<Result<i64, _>>()?))
         });
-        ours == due
-    })
+        match (ours, due.ok()?) {
+            (Ok(ours), due) if ours == due => None,
+            (Ok((size, cost)), (most, least)) => Some(format!(
+                "assigns {size} sources at a cost of {cost}, where {most} can be at {least}"
+            )),
+            (Err(flaw), _) => Some(flaw),
+        }
+    }
 }
 
 /// Special costs are few, so that many assignments tie, and so large that their sums need 64 bits.

@@ -3,7 +3,7 @@
 use congruence_schema::Suite::{self, Normal, Ragged, Special};
 use congruence_schema::{Attributes, Value};
 
-use super::super::partition::{OTHER_LABELS, least_nodes, right_labels};
+use super::super::partition::{OTHER_LABELS, label_flaw, least_nodes, right_labels};
 use super::{Definition, INTEGERS, Inputs, held};
 use crate::draw::{Fill, Stream, Template};
 use crate::ops::row::Row;
@@ -60,6 +60,9 @@ pub(in crate::ops) const OPS: &[Definition] = &[
         }),
         right_answers: Some(|call, output, reference| {
             right_labels([output, reference], call.numbers(["nodes"])[0], false)
+        }),
+        flaw: Some(|call, output, reference| {
+            label_flaw([output, reference], call.numbers(["nodes"])[0], false)
         }),
         ties: Some(OTHER_LABELS),
         ..GRAPH

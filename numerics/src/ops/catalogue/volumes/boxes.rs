@@ -3,12 +3,12 @@
 use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Special, Wide};
 use itertools::iproduct;
 
-use super::super::right_rows;
+use super::super::{first_flaw, right_rows};
 use super::{Definition, IMAGE, check_finite};
 use crate::draw::{Fill, Stream, Template, VALUE_SUITES};
 use crate::float::{ROUNDOFF, Rules};
 use crate::ops::row::Row;
-use crate::{Attribute, Call, Kind, Tensor, Truth};
+use crate::{Attribute, Call, Kind, Truth};
 
 /// An IoU in f32 is within this share of its own size: each side, volume and sum rounds, and then the quotient.
 const DOUBT: f64 = 32.0 * ROUNDOFF;
@@ -90,7 +90,8 @@ pub(in crate::ops) const OPS: &[Definition] = &[
                 @others < found => @others < @n"),
             ("gives places in the sorted list, and not indices", "keep = work[@rows, @capacity] => keep = where(work[@rows, @capacity] < 0, -1, ranks[@rows, work[@rows, @capacity]])"),
         ],
-        right_answers: Some(right_boxes),
+        right_answers: Some(|call, output, reference| right_rows([output, reference], output.len() / call.numbers(["rows"])[0], &flaw(call))),
+        flaw: Some(|call, output, reference| first_flaw([output, reference], output.len() / call.numbers(["rows"])[0], &flaw(call))),
         ties: Some(["take equal scores in another order, or an IoU within rounding of the threshold to either side", "Either is right. To have the same boxes, take the lowest index of equal scores first."]),
         row: Some(|call| Row::last(call, &["boxes"], 2).and(Row::last(call, &["scores"], 1))),
         quick: || vec![detections(Normal, [16, 64, 4], 0.5), detections(Ragged, [15, 67, 6], 0.25)],
@@ -159,24 +160,40 @@ impl Detections<'_> {
     }
 
     /// Follows a list. Each box in it must be one that is not surely dropped, with no higher one that is surely not.
-    fn may_keep(&self, keep: &[i128]) -> bool {
-        let mut dropped = vec![[false; 2]; self.scores.len()];
+    fn flaw_in(&self, keep: &[i128]) -> Option<String> {
+        // For each box, a kept one that surely drops it, and whether any may.
+        let mut dropped = vec![(None, false); self.scores.len()];
         let (kept, rest) = keep.split_at(keep.iter().take_while(|&&it| it != -1).count());
+        let lacks = |at| {
+            Some(format!(
+                "does not keep box {at} in its turn, though no kept box overlaps it by over the threshold"
+            ))
+        };
         for &index in kept {
-            let Some(index) =
-                usize::try_from(index).ok().filter(|&it| dropped.get(it).is_some_and(|it| !it[0]))
-            else {
-                return false;
+            let Some(index) = usize::try_from(index).ok().filter(|&it| it < dropped.len()) else {
+                return Some(format!("keeps {index}, which is no box"));
             };
-            for (other, [surely, maybe]) in dropped.iter_mut().enumerate().filter(|it| !it.1[0]) {
-                if !*maybe && self.scores[other] > self.scores[index] {
-                    return false;
+            if let Some(by) = dropped[index].0 {
+                let [shared, union] = volumes(self.boxes[by], self.boxes[index]);
+                return Some(format!(
+                    "keeps box {index} after box {by}, and their IoU is {}",
+                    (shared / union) as f32
+                ));
+            }
+            for (other, (by, may_go)) in
+                dropped.iter_mut().enumerate().filter(|it| it.1.0.is_none())
+            {
+                if !*may_go && self.scores[other] > self.scores[index] {
+                    return lacks(other);
                 }
-                let drops = if other == index { [true; 2] } else { self.drops(index, other) };
-                (*surely, *maybe) = (drops[0], *maybe || drops[1]);
+                let [surely, maybe] =
+                    if other == index { [true; 2] } else { self.drops(index, other) };
+                (*by, *may_go) = (surely.then_some(index), *may_go || maybe);
             }
         }
-        rest.iter().all(|&it| it == -1) && dropped.iter().all(|it| it[1])
+        let has_more =
+            rest.iter().any(|&it| it != -1).then(|| "has an index after a −1".to_owned());
+        dropped.iter().position(|it| !it.1).and_then(lacks).or(has_more)
     }
 
     /// Whether a count lies between that of the boxes which every right list has, and that of those which any may.
@@ -198,17 +215,21 @@ impl Detections<'_> {
     }
 }
 
-fn right_boxes(call: &Call, output: &Tensor, reference: &Tensor) -> Vec<bool> {
+fn flaw(call: &Call) -> impl Fn(usize, [&[i128]; 2]) -> Option<String> {
     let [n, corners] = call.numbers(["n", "corners"]);
-    right_rows([output, reference], if call.output == 0 { n } else { 1 }, |row, [found, _]| {
+    move |row, [found, due]| {
         let boxes = call.floats("boxes").chunks(corners).skip(row * n).take(n).collect();
         let all = Detections {
             boxes,
             scores: &call.floats("scores")[row * n..][..n],
             threshold: call.real("iou_threshold").into(),
         };
-        if call.output == 0 { all.may_keep(found) } else { all.may_count(found[0]) }
-    })
+        match call.output {
+            0 => all.flaw_in(found),
+            _ => (!all.may_count(found[0]))
+                .then(|| format!("keeps {} boxes in place of {}", found[0], due[0])),
+        }
+    }
 }
 
 /// Boxes from their centre and half their side along each axis, which `side` gives for the object of a number.

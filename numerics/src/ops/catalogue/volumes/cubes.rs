@@ -102,7 +102,7 @@ pub(in crate::ops) const OPS: &[Definition] = &[
         direct: Some(in_f32),
         truth: Some(|call, _| {
             let pads = std::iter::repeat(Truth::exact(-1.0));
-            crossings(call).flat_map(|it| it.truth(call)).chain(pads).take(call.output_len()).collect()
+            truths(call).flatten().chain(pads).take(call.output_len()).collect()
         }),
         right_items: Some(right_vertices),
         ties: Some(["list the same vertices in another order", "Either is right. To have the same list, go by voxel in row-major order, and then along depth, height and width."]),
@@ -129,21 +129,18 @@ fn crossings(call: &Call) -> impl Iterator<Item = Crossing> {
     })
 }
 
-impl Crossing {
-    /// A kernel may blend from either end, in voxels or in the spacing's units. That takes eight roundings at
-    /// the size of the further end.
-    fn truth(&self, call: &Call) -> [Truth; 3] {
-        let (Self(place, axis, ends), spacings) = (self, spacings(call));
-        let [level, own, next] = [call.real("level"), ends[0], ends[1]].map(f64::from);
+/// Each vertex. A kernel may blend from either end, in voxels or in the spacing's units. That takes eight roundings
+/// at the size of the further end.
+fn truths(call: &Call) -> impl Iterator<Item = [Truth; 3]> {
+    let (level, spacings) = (f64::from(call.real("level")), spacings(call).map(f64::from));
+    crossings(call).map(move |Crossing(place, axis, ends)| {
+        let [own, next] = ends.map(f64::from);
         [0, 1, 2].map(|part| {
-            let (start, along, spacing) =
-                (place[part] as f64, f64::from(part == *axis), f64::from(spacings[part]));
-            Truth {
-                value: (start + along * (level - own) / (next - own)) * spacing,
-                allowance: 8.0 * ROUNDOFF * (start + along) * spacing,
-            }
+            let (start, along) = (place[part] as f64, f64::from(part == axis));
+            let value = (start + along * (level - own) / (next - own)) * spacings[part];
+            Truth { value, allowance: 8.0 * ROUNDOFF * (start + along) * spacings[part] }
         })
-    }
+    })
 }
 
 fn in_f32(call: &Call) -> Vec<f32> {
@@ -166,8 +163,7 @@ fn in_f32(call: &Call) -> Vec<f32> {
 
 /// Each vertex must be that of an edge which no other has taken. Those that are in their own place go first.
 fn right_vertices(call: &Call, found: &[Truth]) -> Vec<bool> {
-    let (due, found) =
-        (Vec::from_iter(crossings(call).map(|it| it.truth(call))), found.as_chunks::<3>().0);
+    let (due, found) = (Vec::from_iter(truths(call)), found.as_chunks::<3>().0);
     let shares = |found: &[Truth; 3], due: &[Truth; 3]| {
         let share = |part: usize| {
             (found[part].value - due[part].value).abs()

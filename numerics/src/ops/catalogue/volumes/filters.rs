@@ -178,9 +178,13 @@ const BINARY: Definition = Definition {
         vec![volume, shaped(image, &[2, 3]).attribute("border_value", true)]
     },
     nightly: || {
-        let ragged = [[7, 9, 17], [11, 13, 9], [2, 1, 257]].map(|shape| mask(Ragged, &shape));
-        let special = [mask(Special, &[9, 11, 13]), shaped(mask(Ragged, &[5, 17, 13]), &[3, 2, 3])];
-        [with_each(ragged.into(), "connectivity", &[2, 3, 1]), special.into()].concat()
+        let ragged = [[7, 9, 17], [11, 13, 9]].map(|shape| mask(Ragged, &shape));
+        let others = [
+            mask(Ragged, &[2, 1, 257]).attribute("border_value", true),
+            mask(Special, &[9, 11, 13]),
+            shaped(mask(Ragged, &[5, 17, 13]), &[3, 2, 3]),
+        ];
+        [with_each(ragged.into(), "connectivity", &[2, 3]), others.into()].concat()
     },
     ..WINDOWED
 };

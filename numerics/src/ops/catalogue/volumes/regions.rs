@@ -6,7 +6,7 @@ use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
 
 use super::super::held;
-use super::super::partition::{OTHER_LABELS, least_nodes, right_labels};
+use super::super::partition::{OTHER_LABELS, label_flaw, least_nodes, right_labels};
 use super::super::science::moments;
 use super::{
     Definition, Inputs, RANK, SEGMENTATION, SIDES, deepened, intensities, offset_of, place_of, scan,
@@ -66,6 +66,7 @@ pub(in crate::ops) const OPS: &[Definition] = &[
         ],
         direct: Some(components),
         right_answers: Some(|call, output, reference| right_labels([output, reference], call.numbers(["voxels"])[0], true)),
+        flaw: Some(|call, output, reference| label_flaw([output, reference], call.numbers(["voxels"])[0], true)),
         ties: Some(OTHER_LABELS),
         image_axes: 3,
         row: Some(|call| Row::last(call, &["x"], 3)),

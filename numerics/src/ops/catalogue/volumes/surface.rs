@@ -90,7 +90,7 @@ pub(in crate::ops) const OPS: &[Definition] = &[
         direct: Some(|call| each_pair(call, |seeds| distance::in_f32(call, seeds), |sides| percentiles(call, sides, percentile_in_f32).fold(0.0, f32::max))),
         truth: Some(hausdorff),
         quick: || with_each(quick(), "percentile", &[100.0, 95.0, 95.0]),
-        nightly: || with_each(with_each(nightly(), "percentile", &[95.0, 50.0, 100.0]), "pooled", &[true, false]),
+        nightly: || with_each(with_each(nightly(), "percentile", &[50.0, 95.0, 100.0]), "pooled", &[true, false]),
         ..SURFACES
     },
     Definition {
