@@ -12,7 +12,9 @@ use crate::harness::{Running, Scratch, list, signal, wait_for};
 /// Starts a CPU run in a process group of its own, as a shell would, and returns once its worker
 /// has greeted it.
 fn collecting(scratch: &Scratch) -> (Running, Pid) {
-    let mut command = scratch.command("collect --json --backend cpu --variant strict");
+    let ops = "matmul,softmax,layer_norm,attention,conv2d";
+    let mut command =
+        scratch.command(&format!("collect --json --backend cpu --variant strict --op {ops}"));
     let mut run = Running(
         command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(),
     );

@@ -2,7 +2,7 @@
 
 use congruence_numerics::{Case, Dtype, Tensor};
 
-use crate::harness::{Scratch, agrees, changed, list, of, says, text};
+use crate::harness::{Scratch, agrees, changed, list, of, text};
 
 /// It goes from the last query to the first, and leaves the rest of `pairs` as it was.
 const OVERLAP: &str = "
@@ -31,7 +31,7 @@ fn a_list_in_another_order_is_a_tie_and_positions_held_as_doubles_fail() {
     scratch.config(&["exact", "doubles"].map(kernel).concat());
     let cells = scratch.cells("");
     for cell in of(&cells, "exact") {
-        let is_count = says(&cell["attributes"], "output=count");
+        let is_count = cell["attributes"]["output"] == "count";
         assert!(agrees(cell) && is_count != (cell["causes"][0]["cause"] == "tie"), "{cell}");
     }
     assert!(of(&cells, "doubles").iter().all(|cell| cell["status"] == "FAIL"));
@@ -78,9 +78,9 @@ fn a_volume_is_drawn_in_three_slices_on_its_page_and_in_its_report() {
         "check ref.npy out.npy --op distance_transform --input x.npy --record --report report.html",
     );
     assert_eq!(ran.status.code(), Some(1), "{}", text(&ran.stderr));
-    let key = list(&scratch.json("cells")["cells"])[0]["key"].as_str().unwrap().to_owned();
+    let id = list(&scratch.json("cells")["cells"])[0]["id"].as_str().unwrap().to_owned();
     for page in [
-        scratch.serve().page(&format!("/cell/{key}")),
+        scratch.serve().page(&format!("/cell/{id}")),
         std::fs::read_to_string(scratch.path("report.html")).unwrap(),
     ] {
         for words in [

@@ -50,8 +50,8 @@ impl Call {
         };
         let mut found = Vec::new();
         let rank = inputs.iter().map(|x| x.shape().len()).max().unwrap_or(0);
-        for &op in Op::all().iter().filter(|op| op.signature().outputs[0].element == Element::Float)
-        {
+        let gives_floats = |op: &&Op| op.signature().outputs[0].element == Element::Float;
+        for &op in Op::all().iter().filter(|op| op.is_in_pytorch()).filter(gives_floats) {
             let settings = LazyCell::new(|| settings(op, numbers, rank));
             let mut budget = MAX_WORK_OF_AN_OP;
             for order in orders(op.signature().inputs, inputs, &Vec::from_iter(0..inputs.len())) {

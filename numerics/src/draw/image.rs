@@ -58,7 +58,7 @@ pub(super) fn draw(
             // Few levels, so that there are plateaus and equal neighbours.
             Suite::Special => (2.0 * plain).round() / 2.0,
             // Metal beside soft tissue.
-            Suite::Wide => plain * stream.power_of_two(-6..=10),
+            Suite::Wide => plain * stream.power_of_two(-10..=6),
             Suite::Cancelling => 8.0 + plain / 4.0,
             _ => plain,
         }

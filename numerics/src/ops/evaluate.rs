@@ -362,7 +362,7 @@ impl Call {
 
     /// The same as the interpreter's time goes. Each step has a cost of its own, which few threads do not share out.
     pub(crate) fn interpreted_work(&self) -> usize {
-        self.work_in(128)
+        self.work_in(512)
     }
 
     fn work_in(&self, lanes: usize) -> usize {

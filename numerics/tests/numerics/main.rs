@@ -101,10 +101,10 @@ fn op(name: &str) -> Op {
     name.parse().unwrap()
 }
 
-/// The first f32 case of a suite.
+/// The first case of a suite, which is in f32 if it has floats.
 fn drawn(name: &str, suite: Suite) -> Call {
     let cases = Case::of_profile(Profile::Nightly, op(name), 0);
-    cases.iter().find(|it| it.dtype() == Dtype::Float32 && it.suite() == suite).unwrap().call()
+    cases.iter().find(|it| it.suite() == suite).unwrap().call()
 }
 
 /// Why an op does not take some inputs, which are in its order.

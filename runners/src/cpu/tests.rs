@@ -27,7 +27,9 @@ const SHAPED: &str = "add add_rms_norm attention causal_mask clamp compensated_s
     max_pool2d pow reduce_max reduce_mean reduce_sum relu rms_norm rope scale softmax sort topk upsample vecmat";
 
 fn output(arch: Arch, call: &Call, variant: Variant) -> Tensor {
-    let mut values = vec![f32::from_bits(POISON); call.output_shape().iter().product()];
+    let words =
+        call.output_shape().iter().product::<usize>() * call.output_dtype().size().div_ceil(4);
+    let mut values = vec![f32::from_bits(POISON); words];
     Cpu { arch }.compute(call, variant, call.output_place(), &mut values);
     call.stored_output(call.output_place(), values)
 }

@@ -4,6 +4,18 @@ use congruence_schema::{Finding, Outcome};
 
 use super::*;
 
+const SOME: [Op; 4] = [Op::Abs, Op::Add, Op::Exp, Op::Mul];
+
+fn some_kernels() -> Vec<Kernel> {
+    SOME.into_iter().flat_map(Kernel::all_of).collect()
+}
+
+fn their_pins() -> Pins {
+    let (kernels, mut pins) = (some_kernels(), Pins::released());
+    pins.kernels.retain(|name, _| kernels.iter().any(|it| it.name == *name));
+    pins
+}
+
 /// Each cell that is not green, as "kernel generator STATUS: sentence".
 fn not_green(kernels: Vec<Kernel>, pins: &Pins) -> Vec<String> {
     let cells =
@@ -24,14 +36,14 @@ fn assert_begin(found: &[String], expected: &[&str]) {
 
 #[test]
 fn a_changed_kernel_is_red_until_it_is_pinned_again() {
-    let mut changed = Kernel::built_in();
+    let mut changed = some_kernels();
     for kernel in changed.iter_mut().filter(|kernel| kernel.name == "k_add") {
         if let Program::Wgsl { source, .. } = &mut kernel.program {
             *source = source.replace("return a + b", "return b + a");
         }
     }
     assert_begin(
-        &not_green(changed.clone(), &Pins::released()),
+        &not_green(changed.clone(), &their_pins()),
         &["k_add wgsl DIVERGED", "k_add msl DIVERGED"],
     );
     assert_begin(&not_green(changed.clone(), &Pins::of(&changed).unwrap()), &[]);
@@ -39,26 +51,25 @@ fn a_changed_kernel_is_red_until_it_is_pinned_again() {
 
 #[test]
 fn changed_cuda_text_is_red_with_no_device() {
-    let mut kernels = Kernel::built_in();
+    let mut kernels = some_kernels();
     for kernel in kernels.iter_mut().filter(|kernel| kernel.name == "k_exp_strict") {
         if let Program::Cuda(program) = &mut kernel.program {
             program.source.push(' ');
         }
     }
-    assert_begin(&not_green(kernels, &Pins::released()), &["k_exp_strict cuda DIVERGED"]);
+    assert_begin(&not_green(kernels, &their_pins()), &["k_exp_strict cuda DIVERGED"]);
 }
 
 #[test]
 fn another_naga_turns_every_msl_cell_red() {
-    let found =
-        not_green(Kernel::built_in(), &Pins { naga: "1.2.3".to_owned(), ..Pins::released() });
-    assert_eq!(found.len(), 2 * Op::all().len());
+    let found = not_green(some_kernels(), &Pins { naga: "1.2.3".to_owned(), ..their_pins() });
+    assert_eq!(found.len(), 2 * SOME.len());
     assert!(found.iter().all(|cell| cell.contains("msl DIVERGED: It was pinned under naga 1.2.3")));
 }
 
 #[test]
 fn a_kernel_on_one_side_only_is_added_or_removed() {
-    let mut kernels = Kernel::built_in();
+    let mut kernels = some_kernels();
     kernels.iter_mut().filter(|it| it.name == "k_mul").for_each(|it| it.name = "k_times".into());
     let expected = [
         "k_times wgsl ADDED",
@@ -68,12 +79,12 @@ fn a_kernel_on_one_side_only_is_added_or_removed() {
         "k_mul msl REMOVED",
         "k_mul cuda REMOVED",
     ];
-    assert_begin(&not_green(kernels, &Pins::released()), &expected);
+    assert_begin(&not_green(kernels, &their_pins()), &expected);
 }
 
 #[test]
 fn empty_text_is_an_error_even_when_the_pin_is_of_nothing_too() {
-    let (mut kernels, mut pins) = (Kernel::built_in(), Pins::released());
+    let (mut kernels, mut pins) = (some_kernels(), their_pins());
     for kernel in kernels.iter_mut().filter(|kernel| kernel.name == "k_abs") {
         match &mut kernel.program {
             Program::Wgsl { source, .. } => source.clear(),

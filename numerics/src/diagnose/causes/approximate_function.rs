@@ -68,7 +68,7 @@ pub(in crate::diagnose) fn inspect(mismatch: &Mismatch, traits: &Traits) -> Opti
         let ratio = |at| truth.under(library, at).ratio(mismatch.suspect.value(at));
         mismatch.wrong().all(|at| ratio(at) <= slack)
     };
-    let is_of_x = traits.unit == 1 && call.inputs().count() == 1;
+    let is_of_x = traits.unit == 1 && call.inputs().map(|(_, x)| x.len()).eq([mismatch.len()]);
     // Attention's bound is so wide that any faint fault is within a few times it.
     let is_telling = !(traits.sums && traits.fuses || within(Library::Standard, 1.0));
     let sign = if is_telling && within(Library::Standard, 16.0) && mismatch.format?.digits() > 20 {

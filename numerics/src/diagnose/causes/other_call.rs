@@ -79,7 +79,11 @@ fn nearest(call: &Call, output: &Tensor) -> Option<Cause> {
     );
     let (left, cause, does) = rivals.min_by(|a, b| a.0.total_cmp(&b.0))?;
     let whole = misfit(&if dtype.is_float() { right.cast(dtype) } else { right.clone() });
-    let ordinary = if dtype.is_float() {
+    let definition = &call.entry.definition;
+    let ordinary = if dtype.is_float() && definition.image_axes > 0 && definition.ties.is_some() {
+        // The rounding of a coordinate moves a few samples to another voxel.
+        whole / 100.0
+    } else if dtype.is_float() {
         size * rounding(call, dtype).powi(2)
     } else {
         right.len() as f64 / 100.0

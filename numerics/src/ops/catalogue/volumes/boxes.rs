@@ -95,7 +95,10 @@ pub(in crate::ops) const OPS: &[Definition] = &[
         ties: Some(["take equal scores in another order, or an IoU within rounding of the threshold to either side", "Either is right. To have the same boxes, take the lowest index of equal scores first."]),
         row: Some(|call| Row::last(call, &["boxes"], 2).and(Row::last(call, &["scores"], 1))),
         quick: || vec![detections(Normal, [16, 64, 4], 0.5), detections(Ragged, [15, 67, 6], 0.25)],
-        nightly: || vec![detections(Ragged, [335, 3, 4], 0.1), detections(Ragged, [2, 131, 4], 0.7), detections(Special, [29, 35, 4], 0.5)],
+        nightly: || {
+            let ragged = [detections(Ragged, [335, 3, 4], 0.1), detections(Ragged, [2, 131, 4], 0.7)];
+            ragged.into_iter().chain(VALUE_SUITES.map(|suite| detections(suite, [29, 35, 4], 0.5))).collect()
+        },
         ..IMAGE
     },
 ];

@@ -60,7 +60,10 @@ pub(in crate::ops) const OPS: &[Definition] = &[
         ],
         image_axes: 3,
         quick: || vec![field(Normal, [9, 9, 17]), field(Ragged, [8, 12, 14]).attribute("level", 0.3).attribute("above", true)],
-        nightly: || vec![field(Ragged, [2, 5, 258]), field(Special, [10, 12, 14]), field(Special, [12, 10, 14]).in_suite(Special, "x", Fill::Sprinkled)],
+        nightly: || {
+            let not_finite = field(Special, [12, 10, 14]).in_suite(Special, "x", Fill::Sprinkled);
+            VALUE_SUITES.map(|suite| field(suite, [10, 12, 14])).into_iter().chain([field(Ragged, [2, 5, 258]), not_finite]).collect()
+        },
         ..IMAGE
     },
     Definition {

@@ -50,7 +50,11 @@ pub(in crate::ops) const OPS: &[Definition] = &[
         ties: Some(["put a value that is within rounding of an edge in different bins", "Either is right. To have the same counts, multiply by bins / (high − low) in f32."]),
         image_axes: 2,
         quick: || vec![paired(Normal, &[4, 16, 32]), paired(Ragged, &[37, 41]).attributes(&[("low_a", -0.3), ("high_b", 0.9)]).attribute("bins", 33)],
-        nightly: || [paired(Ragged, &[5, 7, 9]).attribute("bins", 3), paired(Special, &[7, 9, 23])].into(),
+        nightly: || {
+            let [wide, special, near] = VALUE_SUITES.map(|suite| paired(suite, &[7, 9, 23]));
+            let few = paired(Ragged, &[5, 7, 9]).attribute("bins", 3);
+            vec![few, wide, special, near.attributes(&[("low_a", 1e-7), ("high_b", 1.000_000_1)])]
+        },
         ..IMAGE
     },
     Definition {
@@ -141,13 +145,16 @@ fn check_counts(call: &Call) -> Result<(), String> {
     }
 }
 
-/// Both images follow one ramp, and some of each is out of range. Special values are on edges, or not finite.
+/// Both images follow one ramp, and some of each is out of range. Special values are on edges, or not finite, and
+/// those that cancel are near edges.
 fn paired(suite: Suite, shape: &[usize]) -> Template {
     let fill = match suite {
         Special => Fill::Each(|stream, _| {
             let edge = stream.below(33) as f64 / 32.0;
             stream.pick(&[edge, edge, edge, edge, edge, edge, -0.0, 1.0, f64::NAN, f64::INFINITY])
         }),
+        Wide => Fill::Each(|stream, _| stream.power_of_two(-12..=1) * stream.sample().abs()),
+        Cancelling => Fill::Each(|stream, _| stream.below(33) as f64 / 32.0 * stream.near_one()),
         _ => Fill::Each(|stream, at| (at % 97) as f64 / 96.0 + stream.sample() / 8.0),
     };
     Template::new(suite).filled("a", shape, fill).filled("b", shape, fill)

@@ -69,16 +69,15 @@ fn rank(sizes: &Sizes) -> Result<usize, String> {
     }
 }
 
-/// Scanners store intensities as integers.
+/// Scanners store intensities as integers, and boxes and weights often are too.
 fn intensities(inputs: &mut Inputs) -> Result<(), String> {
+    let is_real = |name: &str| !["footprint", "labels"].contains(&name);
     for (name, input) in
-        inputs.iter_mut().filter(|(name, _)| ["x", "a", "b", "counts"].contains(&name.as_str()))
+        inputs.iter_mut().filter(|(name, it)| is_real(name) && !it.dtype().is_float())
     {
-        if !input.dtype().is_float() {
-            *input = input
-                .exactly_as(Dtype::Float32)
-                .ok_or(format!("{name} holds an integer that float32 does not have"))?;
-        }
+        *input = input
+            .exactly_as(Dtype::Float32)
+            .ok_or(format!("{name} holds an integer that float32 does not have"))?;
     }
     Ok(())
 }
