@@ -53,7 +53,7 @@ def philox(counter: Any, key: Any) -> Any:
 
 def varint_encode(x: Any, zigzag: bool) -> Any:
     values = np.vectorize(wire_format.ZigZagEncode, "O")(x.view(np.int64).astype("O"))
-    rows = [b"".join(map(encoder._VarintBytes, it)) for it in (values if zigzag else x).tolist()]  # noqa: SLF001
+    rows = [b"".join(map(encoder._VarintBytes, it)) for it in (values if zigzag else x).tolist()]
     padded = [list(it.ljust(10 * x.shape[-1], b"\xff")) for it in rows]
     return np.array(padded, np.uint8), np.array([len(it) for it in rows])
 
@@ -64,7 +64,7 @@ def varint_decode(data: Any, zigzag: bool, lengths: Any = None) -> Any:
     for row, text in enumerate(messages(data, lengths)):
         with contextlib.suppress(IndexError, message.DecodeError):
             while True:
-                value, end = decoder._DecodeVarint(text, int(sizes[row]))  # noqa: SLF001
+                value, end = decoder._DecodeVarint(text, int(sizes[row]))
                 # Protocol Buffers drops the bits past the 64th. The op stops there, as Go does.
                 if end - sizes[row] == 10 and text[end - 1] > 1:
                     break
@@ -96,7 +96,7 @@ def queried(query: str, **tables: Any) -> Any:
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
         for name, rows in tables.items():
             database.execute(f"create table {name} (a, b)")
-            database.executemany(f"insert into {name} values (?, ?)", rows.tolist())  # noqa: S608
+            database.executemany(f"insert into {name} values (?, ?)", rows.tolist())
         return np.array(database.execute(query).fetchall(), np.int64)
 
 
@@ -104,7 +104,7 @@ def segmented_rank(keys: Any, segments: Any, method: str, descending: bool) -> A
     order = "a desc" if descending else "a"
     rank = {"min": "rank()", "max": "count()", "dense": "dense_rank()", "ordinal": "row_number()"}
     window = f"partition by b order by {order}{', rowid' * (method == 'ordinal')}"
-    query = f"select {rank[method]} over ({window}) from t order by rowid"  # noqa: S608
+    query = f"select {rank[method]} over ({window}) from t order by rowid"
     return queried(query, t=np.stack([keys, segments], -1))
 
 

@@ -104,8 +104,8 @@ def case_of(corners: tuple[bool, ...]) -> int:
     cell = np.array(corners, np.float32).reshape(2, 2, 2)
     places, faces, _, _ = skimage.measure.marching_cubes(cell, 0.5, method="lorensen")
     edges = [MIDDLES.index(tuple(it[::-1].round(2))) for it in places[faces[:, ::-1].ravel()]]
-    module = skimage.measure._marching_cubes_lewiner  # noqa: SLF001
-    table = module._to_array(module.mcluts.CASESCLASSIC)  # noqa: SLF001
+    module = skimage.measure._marching_cubes_lewiner
+    table = module._to_array(module.mcluts.CASESCLASSIC)
     return [[it for it in row if it >= 0] for row in table.tolist()].index(edges)
 
 

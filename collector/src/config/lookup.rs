@@ -36,8 +36,15 @@ pub(crate) fn torch_backend(device: &str) -> Result<Backend, UnknownName> {
 
 pub(crate) struct KernelLookup<'a> {
     config: &'a Config,
-    /// Each built-in kernel's name, op, backend and variant.
-    built_in: OnceCell<Vec<(String, Op, Backend, Variant)>>,
+    built_in: OnceCell<Vec<Listed>>,
+}
+
+/// A built-in kernel that has not been rendered.
+struct Listed {
+    name: String,
+    op: Op,
+    backend: Backend,
+    variant: Variant,
 }
 
 impl<'a> KernelLookup<'a> {
@@ -45,12 +52,15 @@ impl<'a> KernelLookup<'a> {
         Self { config, built_in: OnceCell::new() }
     }
 
-    fn listed(&self) -> &[(String, Op, Backend, Variant)] {
+    fn listed(&self) -> &[Listed] {
         self.built_in.get_or_init(|| {
             let ops = self.config.registry.all().filter(|op| op.formula().is_some());
             let of_op = |op| {
-                let named = move |(backend, variant)| {
-                    (Kernel::built_in_name(op, backend, Some(variant)), op, backend, variant)
+                let named = move |(backend, variant)| Listed {
+                    name: Kernel::built_in_name(op, backend, Some(variant)),
+                    op,
+                    backend,
+                    variant,
                 };
                 Kernel::kinds().map(named)
             };
@@ -61,9 +71,11 @@ impl<'a> KernelLookup<'a> {
     /// The kernels that follow from a formula and are selected, those that a user's kernel hides included.
     /// Only these are rendered.
     pub(crate) fn built_in(&self, selection: &Selection) -> Vec<Kernel> {
-        let selected =
-            self.listed().iter().filter(|it| selection.admits(&it.0, Some(it.1), it.2, Some(it.3)));
-        let ops = BTreeSet::from_iter(selected.map(|it| it.1));
+        let selected = self
+            .listed()
+            .iter()
+            .filter(|it| selection.admits(&it.name, Some(it.op), it.backend, Some(it.variant)));
+        let ops = BTreeSet::from_iter(selected.map(|it| it.op));
         ops.into_iter().flat_map(Kernel::all_of).collect()
     }
 
@@ -101,7 +113,7 @@ impl<'a> KernelLookup<'a> {
     }
 
     pub(crate) fn names(&self) -> Vec<&str> {
-        let mut built_in: Vec<&str> = self.listed().iter().map(|it| it.0.as_str()).collect();
+        let mut built_in: Vec<&str> = self.listed().iter().map(|it| it.name.as_str()).collect();
         built_in.sort_unstable();
         built_in.dedup();
         [self.own_names(), built_in].concat()
@@ -121,8 +133,8 @@ impl<'a> KernelLookup<'a> {
             Some((name, backend)) => (name, vec![backend.parse().ok()?]),
             None => (name, preferred.into_iter().chain([Backend::Cpu, Backend::Webgpu]).collect()),
         };
-        let on = |backend| self.listed().iter().find(|it| it.0 == name && it.2 == backend);
-        let &(_, op, backend, variant) = backends.into_iter().find_map(on)?;
+        let on = |backend| self.listed().iter().find(|it| it.name == name && it.backend == backend);
+        let &Listed { op, backend, variant, .. } = backends.into_iter().find_map(on)?;
         let kernel = Kernel::of(op, backend, variant)?;
         let label = match kernel.backend {
             Backend::Cpu => name.to_owned(),

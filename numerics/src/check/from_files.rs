@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use crate::Op;
 use congruence_schema::{Attributes, Backend, Dtype, Flag, Outcome, RuntimeCell, Verdict, grouped};
 
+use super::conform::as_declared;
 use super::distance::Distance;
 use super::loading::{Opened, open_input, shaped};
 use super::pairing::Files;
@@ -249,7 +250,8 @@ impl FileCheck {
         if let Some(call) = call.as_ref().filter(|it| it.is_list()) {
             let cut = |side: &mut Opened, list: &mut Tensor| {
                 if let Some(count) = self.other_output(side, "count", Dtype::Int32)? {
-                    *list = call.cut_to_count(list.clone(), &count);
+                    *list = call
+                        .shortened(as_declared(call, list).unwrap_or_else(|| list.clone()), &count);
                 }
                 Ok::<_, CheckError>(())
             };
@@ -273,13 +275,18 @@ impl FileCheck {
             false => check.run_on_printed_inputs(&printed_inputs)?,
         };
         let is_exact = printed_inputs.is_empty() && printed[1] == Default::default();
-        if let Some(call) =
-            call.as_ref().filter(|it| is_exact && it.entry.definition.together.is_some())
+        if let Some(call) = call
+            .as_ref()
+            .filter(|it| is_exact && it.entry.definition.together.is_some() || it.is_list())
         {
             let each = call
                 .outputs()
                 .map(|(name, dtype, _)| self.other_output(&mut files.candidate, name, dtype));
-            let outputs: Vec<_> = each.filter_map(Result::transpose).collect::<Result<_, _>>()?;
+            let mut outputs: Vec<_> =
+                each.map_while(Result::transpose).collect::<Result<_, _>>()?;
+            if let Some(list) = outputs.first_mut().filter(|_| call.is_list()) {
+                list.clone_from(&candidate.tensor);
+            }
             call.judge_together(&outputs, &mut checked.cell.verdict);
         }
         // A tensor of zeros may never have been written, but a count of 0 or a `False` was.

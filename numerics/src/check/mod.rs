@@ -153,8 +153,10 @@ impl<'a> Check<'a> {
                 );
             }
             (Some(stated), _) => stated,
-            (None, Some(_)) => Tolerance::Bound(Library::Standard),
-            (None, None) => Tolerance::without_truth(dtype),
+            (None, Some(_)) if !self.has_only_a_coarse_bound() => {
+                Tolerance::Bound(Library::Standard)
+            }
+            (None, _) => Tolerance::without_truth(dtype),
         };
         let (mut verdict, mut survey) =
             compare::judged(pair, truth.as_ref(), tolerance, self.blur());
@@ -201,6 +203,12 @@ impl<'a> Check<'a> {
             checked.cell.attributes = call.cell_attributes();
         }
         Ok(Checked { map, relative_error, missed: survey.miss.map(|it| it.sentence), ..checked })
+    }
+
+    /// Such a bound shows a mistake that both sides share, and is too wide to judge how far apart they are.
+    fn has_only_a_coarse_bound(&self) -> bool {
+        let is_coarse = |call: &Call| has_bound_of_f32(call) && !call.is_list();
+        self.candidate.dtype() == Dtype::Float64 && self.call.is_some_and(is_coarse)
     }
 
     fn check_shapes(&self) -> Result<(), CheckError> {
@@ -342,6 +350,14 @@ impl<'a> Check<'a> {
         let has_two_readings = matches!(call.op(), Op::Scale | Op::LeakyRelu | Op::Clamp);
         let readings = has_two_readings.then(|| diagnose::f64_truth(call, format == Format::F64));
         let truth = match format {
+            Format::F64 if has_bound_of_f32(call) => {
+                notes.push(format!("In float64, {} has only the bound of float32.", call.op()));
+                let truths = call.truth(Library::Standard).into_iter();
+                // An attribute may not have been rounded.
+                let truths =
+                    truths.map(|it| if it.is_undefined() { it } else { it.roundings(1.0) });
+                Some(OutputTruth::in_f64(call, truths.collect()))
+            }
             Format::F64 => {
                 diagnose::f64_truth(call, false).map(|truths| OutputTruth::in_f64(call, truths))
             }
@@ -354,6 +370,14 @@ impl<'a> Check<'a> {
         }
         Ok(truth.as_ref().and_then(|it| it.for_pair(pair)).or(truth))
     }
+}
+
+/// Whether an output in f64 is held to the bound of f32. Imaging libraries give f64 whatever they are given.
+fn has_bound_of_f32(call: &Call) -> bool {
+    let is_held = |(_, x): (_, &Tensor)| {
+        x.dtype() != Dtype::Float64 || x.exactly_as(Dtype::Float32).is_some()
+    };
+    !call.op().is_in_pytorch() && call.stored_inputs().all(is_held)
 }
 
 /// Whether a shape is the wanted one, but for axes of length one and for leading axes that the op takes as one.

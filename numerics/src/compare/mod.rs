@@ -32,6 +32,7 @@ pub(crate) use self::ensemble::Spread;
 pub(crate) use self::errors::{Errors, RowFit, Sample};
 pub use self::map::ErrorMap;
 pub(crate) use self::output_truth::OutputTruth;
+pub(crate) use self::residual::fail_for;
 pub(crate) use self::scaled::Miss;
 pub use self::shortcut::plainly_agree;
 pub(crate) use self::survey::{Survey, control};

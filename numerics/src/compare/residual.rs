@@ -95,6 +95,9 @@ impl OutputTruth<'_> {
 impl Call {
     /// Why a kernel's outputs do not go together, as a q and an r with unlike signs do not. Each may be right alone.
     pub fn mismatch(&self, outputs: &[Tensor]) -> Option<String> {
+        if let (true, [list, counts, ..]) = (self.entry.definition.is_counted, outputs) {
+            return self.miscount(list, counts);
+        }
         let (together, [first, second]) = (self.entry.definition.together?, outputs) else {
             return None;
         };
@@ -128,20 +131,29 @@ impl Call {
 
     /// Fails the verdict of its own output for that, unless that has failed already.
     pub fn judge_together(&self, outputs: &[Tensor], verdict: &mut Verdict) {
-        let is_open = verdict.outcome() < Outcome::Error;
-        let Some(evidence) = is_open.then(|| self.mismatch(outputs)).flatten() else { return };
-        if verdict.status != Status::BitIdentical {
-            (verdict.status, verdict.failed_count) = (Status::Fail, verdict.diverged_count);
-        }
-        verdict.flags.insert(Flag::ExcessError);
-        verdict.tightest.clear();
-        verdict.notes.push(evidence.clone());
-        verdict.causes = vec![Cause {
-            cause: CauseName::WrongVariant.to_string(),
-            confidence: Confidence::Likely,
-            evidence,
-            remedy: "Where one output takes another sign or pivot, change the other to match."
-                .to_owned(),
-        }];
+        let remedy = match self.entry.definition.is_counted {
+            true => "Count each item as it is written.",
+            false => "Where one output takes another sign or pivot, change the other to match.",
+        };
+        fail_for(verdict, || self.mismatch(outputs), remedy);
     }
+}
+
+/// Fails a verdict that has not failed yet, if there is a reason that no one element shows.
+pub(crate) fn fail_for(
+    verdict: &mut Verdict,
+    reason: impl FnOnce() -> Option<String>,
+    remedy: &str,
+) {
+    let Some(evidence) = (verdict.outcome() < Outcome::Error).then(reason).flatten() else {
+        return;
+    };
+    if verdict.status != Status::BitIdentical {
+        (verdict.status, verdict.failed_count) = (Status::Fail, verdict.diverged_count);
+    }
+    verdict.flags.insert(Flag::ExcessError);
+    verdict.tightest.clear();
+    verdict.notes.push(evidence.clone());
+    let (cause, remedy) = (CauseName::WrongVariant.to_string(), remedy.to_owned());
+    verdict.causes = vec![Cause { cause, confidence: Confidence::Likely, evidence, remedy }];
 }

@@ -96,7 +96,10 @@ impl<'a> Value<'a> {
                 Ok(items.is_empty())
             }
             Self::Object(_) => Ok(false),
-            Self::Scalar(word) => Ok(*word == "null" || Number::parse(word).is_some()),
+            Self::Scalar(word) => {
+                // Such a string is more often an address or a name.
+                Ok(*word == "null" || Number::parse(word).is_some_and(|it| !it.is_hex_integer()))
+            }
         }
     }
 }

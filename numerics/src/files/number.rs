@@ -17,6 +17,8 @@ pub(super) enum Magnitude<'a> {
     Decimal(Decimal<'a>),
     /// A hex float, an infinity or a NaN, which an f64 holds without rounding.
     Exact(f64),
+    /// Digits in hex with no exponent. They are an integer, and for a float could be its bits.
+    Hex(u64),
     Bool(bool),
 }
 
@@ -41,10 +43,18 @@ impl<'a> Number<'a> {
             (None, "false" | "False" | "FALSE") => Magnitude::Bool(false),
             (None, _) => {
                 let lower = unsigned.to_ascii_lowercase();
-                Magnitude::Exact(special(&lower).or_else(|| hex(&lower))?)
+                let digits = lower.strip_prefix("0x").filter(|it| !it.starts_with('+'));
+                match digits.and_then(|it| u64::from_str_radix(it, 16).ok()) {
+                    Some(whole) => Magnitude::Hex(whole),
+                    None => Magnitude::Exact(special(&lower).or_else(|| hex(&lower))?),
+                }
             }
         };
         Some(Self { negative, magnitude })
+    }
+
+    pub fn is_hex_integer(self) -> bool {
+        matches!(self.magnitude, Magnitude::Hex(_))
     }
 
     /// Its bits, unless the dtype has no such value. A float is rounded once, ties to even.
@@ -53,7 +63,7 @@ impl<'a> Number<'a> {
         let (value, finite) = match self.magnitude {
             Magnitude::Decimal(decimal) => (decimal.rounded(format)?, true),
             Magnitude::Exact(value) => (value, value.is_finite()),
-            Magnitude::Bool(_) => return None,
+            Magnitude::Hex(_) | Magnitude::Bool(_) => return None,
         };
         // Left to overflow, a large number would agree with an infinity or a NaN.
         let rounded = format.round(value);
@@ -68,6 +78,7 @@ impl<'a> Number<'a> {
                 i128::from(digits.checked_mul(10_u64.checked_pow(power.try_into().ok()?)?)?)
             }
             Magnitude::Exact(value) if value.fract() == 0.0 => value as i128,
+            Magnitude::Hex(whole) => whole.into(),
             Magnitude::Bool(value) if dtype == Dtype::Bool => value.into(),
             _ => return None,
         };

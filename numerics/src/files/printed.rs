@@ -117,7 +117,7 @@ impl Array {
 }
 
 fn unfit(word: &str, dtype: Dtype, place: &str) -> Refusal {
-    match Number::parse(word) {
+    match Number::parse(word).filter(|it| !(it.is_hex_integer() && dtype.is_float())) {
         Some(_) => Refusal::new(
             format!("has {} {place}, which {dtype} cannot hold", quoted(word)),
             "give the dtype that it was printed from with --dtype",

@@ -44,8 +44,12 @@ impl Lowering<'_> {
             (from, to, _) if from != Type::Real && to.is_long() => {
                 self.as_integer(at, value, to)?
             }
+            (from, Type::Real, _) if from.wraps() => {
+                let help = "`/`, `^`, `abs` and `sum` take reals, and a decimal past 2^31 is one. Write it in hex, and exclusive or as `xor(a, b)`";
+                return mistake(at, format!("a real cannot hold every such integer\nhelp: {help}"));
+            }
             (from, to, _) if from.wraps() && to != Type::Bool => {
-                let help = "`int32(x)` and `uint32(x)` take its low bits. `^` is a power, and `xor(a, b)` is not";
+                let help = "`int32(x)` and `uint32(x)` take its low bits";
                 return mistake(at, format!("this integer may not fit here\nhelp: {help}"));
             }
             (_, Type::Real, Some(constant)) => self.graph.real(constant),

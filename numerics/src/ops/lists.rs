@@ -16,7 +16,11 @@ impl Call {
 
     /// What the reference has past the count: −1, or 0 in a dtype with no sign.
     fn padding(&self) -> f64 {
-        if matches!(self.output_dtype(), Dtype::Uint8 | Dtype::Uint64) { 0.0 } else { -1.0 }
+        if matches!(self.dtype_of(&self.entry.outputs[0]), Dtype::Uint8 | Dtype::Uint64) {
+            0.0
+        } else {
+            -1.0
+        }
     }
 
     /// How many lists its output holds, their capacity, and the elements in one item.
@@ -55,6 +59,43 @@ impl Call {
             }
         }
         list
+    }
+
+    /// One list that was saved beside its count, as if it had been cut to that length.
+    pub(crate) fn shortened(&self, list: Tensor, counts: &Tensor) -> Tensor {
+        let [lists, _, item] = self.list_sizes();
+        let count = counts.values().next().filter(|_| (lists, counts.len()) == (1, 1));
+        match count.map(|it| it as usize).filter(|&count| count < list.len() / item) {
+            Some(count) => {
+                let shape = &[count, item][..1 + usize::from(item > 1)];
+                list.part(0..count * item).reshaped(shape).expect("it has those items")
+            }
+            None => self.cut_to_count(list, counts),
+        }
+    }
+
+    /// Why a list that was cut has the wrong length, where its padding would pass for items.
+    pub(crate) fn wrong_length(&self, list: &Tensor) -> Option<String> {
+        let [lists, capacity, item] =
+            (self.is_list() && self.padding() == 0.0).then(|| self.list_sizes())?;
+        let len = Some(list.len() / lists / item).filter(|&len| len < capacity)?;
+        let due =
+            Self { output: 1, ..self.clone() }.reference().values().fold(0.0, f64::max) as usize;
+        (len < due || (len > due && lists == 1))
+            .then(|| format!("The list has {len} items, and {due} are due."))
+    }
+
+    /// Why a kernel's count is not that of its own list, though each may be right alone.
+    pub(crate) fn miscount(&self, list: &Tensor, counts: &Tensor) -> Option<String> {
+        let [lists, capacity, item] = self.list_sizes();
+        let len = (counts.len() == lists).then_some(list.len() / lists / item)?;
+        let is_padding = |at: usize| list.value(at * item) == -1.0 && self.padding() < 0.0;
+        let lacks = |&(row, count): &(usize, f64)| match (count as usize).min(capacity) {
+            0 => false,
+            count => count > len || is_padding(row * len + count - 1),
+        };
+        let (row, count) = counts.values().enumerate().find(lacks)?;
+        Some(format!("The count of list {row} is {count}, and the list has fewer items."))
     }
 
     /// A list that was saved without its spare room, with that filled in.

@@ -126,6 +126,7 @@ fn integers_are_exact_or_refused() {
     assert_eq!(bits("9007199254740993", Dtype::Int64), (1 << 53) + 1);
     assert_eq!(bits("1.8446744073709551615e19", Dtype::Uint64), u64::MAX);
     assert_eq!(bits("3.000000000000000000e+00", Dtype::Int32), 3);
+    assert_eq!(bits("0xEF46DB3751D8E999", Dtype::Uint64), 0xef46_db37_51d8_e999);
     assert_eq!(bits("-128.0", Dtype::Int8), 0x80);
     assert_eq!(read("a.txt", "True false 1 0", &dtype(Dtype::Bool)).tensor.bytes(), [1, 0, 1, 0]);
     for word in ["128", "-129", "1.5", "1.00000000000000000000001", "1e99", "nan", "inf", "true"] {

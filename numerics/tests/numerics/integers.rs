@@ -307,3 +307,14 @@ fn data_that_an_op_cannot_take_is_refused_with_its_place() {
         assert!(found.contains(why), "{found}");
     }
 }
+
+#[test]
+fn a_list_that_lacks_or_adds_a_zero_has_the_wrong_length() {
+    let call =
+        stored(op("varint_encode"), [("x", integers(Dtype::Int32, &[3], [5, 300, 0]))], &given(""));
+    let bytes =
+        |len: usize| integers(Dtype::Uint8, &[len], [5, 172, 2, 0, 0].into_iter().take(len));
+    assert_eq!([3, 4, 5].map(|len| passes(&call, &bytes(len))), [false, true, false]);
+    let decoded = message("varint_decode", &[1, 2, 3], &given("zigzag=true"));
+    assert!(passes(&decoded, &integers(Dtype::Int32, &[3], [-1, 1, -2])));
+}

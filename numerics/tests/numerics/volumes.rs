@@ -1,6 +1,6 @@
 //! Ops on images and volumes, against results that are worked out by hand or by brute force.
 
-use congruence_numerics::{Call, Dtype, Library, Tensor};
+use congruence_numerics::{Call, Check, Dtype, Library, Tensor};
 use congruence_schema::Confidence::Proven;
 use congruence_schema::Suite::Normal;
 use itertools::{Itertools, iproduct};
@@ -315,4 +315,86 @@ fn data_that_an_op_cannot_take_is_refused_with_its_cause() {
         let found = refusal(name, inputs);
         assert!(found.contains(why), "{found}");
     }
+}
+
+#[test]
+fn a_separable_filter_may_take_its_axes_in_either_order() {
+    let x =
+        tensor(&[32, 32], normal(&[32, 32], 5).values().map(|it| (1_000.0 + it).round() as f32));
+    let [edge, blur] = [[-1.0, 0.0, 1.0], [0.27, 0.45, 0.28]].map(|it| tensor(&[3], it));
+    for dtype in [Dtype::Float32, Dtype::Float16] {
+        let filter = |x: &Tensor, down: &Tensor, across: &Tensor| {
+            of("separable2d", [x.clone(), down.clone(), across.clone()], "")
+                .stored_as(dtype)
+                .unwrap()
+        };
+        let (call, same) = (filter(&x, &edge, &blur), tensor(&[1], [1.0]));
+        let blurred = filter(&x, &same, &blur).reference();
+        let checked = check(&call, &call.reference(), &filter(&blurred, &edge, &same).reference());
+        assert!(checked.agrees() && checked.verdict().diverged_count > Some(0), "{checked}");
+    }
+}
+
+#[test]
+fn a_mistake_that_both_sides_share_fails_in_any_dtype() {
+    let is_passed = |call: &Call, output: Tensor| check(call, &output, &output).agrees();
+    let wide = |value| Tensor::from_f64(&[1], vec![value]).unwrap();
+    let dice = of("dice", [drawing("110"), drawing("100")], "");
+    assert_eq!([2.0 / 3.0, 0.9].map(|it| is_passed(&dice, wide(it))), [true, false]);
+    // The bound of f32 does not excuse two f64 results that are as far apart as f32 would leave them.
+    assert!(!check(&dice, &wide(2.0 / 3.0), &wide((2.0_f32 / 3.0).into())).agrees());
+    let nearest = of("affine_transform", [drawing("12 34"), drawing("100 010")], "order=0");
+    assert_eq!(["12 34", "99 99"].map(|it| is_passed(&nearest, drawing(it))), [true, false]);
+    let (labels, odd) =
+        (of("label_components", [drawing("10")], ""), tensor(&[1, 2], [f32::NAN, 0.0]));
+    assert!(Check::new(&odd, &odd).of(&labels).run().is_err());
+}
+
+#[test]
+fn no_bound_is_wide_enough_for_a_plain_mistake() {
+    let edges = of(
+        "joint_histogram",
+        [tensor(&[4], [0.1, 0.1, 0.7, 0.7]), tensor(&[4], [0.05; 4])],
+        "bins=10",
+    );
+    let counts = |rows: [usize; 2]| {
+        integers(
+            Dtype::Int32,
+            &[10, 10],
+            (0..100).map(|at| 2 * i64::from(rows.map(|it| 10 * it).contains(&at))),
+        )
+    };
+    assert_eq!([[0, 7], [1, 6], [0, 1]].map(|it| passes(&edges, &counts(it))), [true, true, false]);
+
+    let at_the_threshold = tensor(&[2, 4], [0., 0., 200., 200., 0., 0., 200., 100.]);
+    let call = of("nms", [at_the_threshold, tensor(&[2], [0.9, 0.8])], "iou_threshold=0.5");
+    assert!(!passes(&call, &integers(Dtype::Int32, &[1], [0])));
+
+    let sparse = integers(
+        Dtype::Uint8,
+        &[512, 512],
+        normal(&[512, 512], 1).values().map(|it| i64::from(it < 2.0)),
+    );
+    let call = of("distance_transform", [sparse], "spacing_height=0.7 spacing_width=0.7");
+    assert!(!passes(&call, &call.reference().cast(Dtype::Float16).cast(Dtype::Float32)));
+
+    let counts =
+        tensor(&[64, 64], normal(&[64, 64], 2).values().map(|it| (60.0 + 8.0 * it).round() as f32));
+    let call = of("mutual_information", [counts], "");
+    assert!(!passes(&call, &tensor(&[], [1.1 * result(&call)[0]])));
+}
+
+#[test]
+fn kept_boxes_may_be_unsigned_and_must_be_as_many_as_their_count() {
+    let boxes = tensor(&[3, 4], [0., 0., 10., 10., 0., 0., 10., 6., 0., 4., 10., 10.]);
+    let call = of("nms", [boxes, tensor(&[3], [0.9; 3])], "iou_threshold=0.5");
+    let kept = integers(Dtype::Uint16, &[2], [1, 2]);
+    assert!(check(&call, &kept, &kept).agrees());
+    let with_count = |count| {
+        call.mismatch(&[
+            integers(Dtype::Int32, &[3], [0, -1, -1]),
+            integers(Dtype::Int32, &[], [count]),
+        ])
+    };
+    assert_eq!([1, 2].map(|it| with_count(it).is_none()), [true, false]);
 }

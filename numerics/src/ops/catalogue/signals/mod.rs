@@ -80,7 +80,7 @@ fn in_frames(call: &Call, axis: &str, parts: usize) -> Signals {
 }
 
 fn widened(values: &[f32]) -> Vec<f64> {
-    values.iter().map(|&x| x.into()).collect()
+    super::rows::widened(values).collect()
 }
 
 fn magnitude(values: &[f64]) -> f64 {

@@ -154,11 +154,21 @@ impl Detections<'_> {
     /// Whether one box surely drops another, and whether it may. On a grid, exactly the threshold is in no doubt.
     fn drops(&self, a: usize, b: usize) -> [bool; 2] {
         let [shared, union] = volumes(self.boxes[a], self.boxes[b]);
-        let (limit, is_on_grid) = (self.threshold * union, || {
-            [a, b].iter().flat_map(|&it| self.boxes[it]).all(|it| (8.0 * it).fract() == 0.0)
-        });
-        let doubt =
-            if shared == limit && union < 16_384.0 && is_on_grid() { 0.0 } else { DOUBT * limit };
+        let is_on_grid = |steps: f32| {
+            let has_room = 2.0 * union * f64::from(steps).powi(self.boxes[a].len() as i32 / 2)
+                < 1.0 / ROUNDOFF;
+            has_room
+                && [a, b]
+                    .iter()
+                    .flat_map(|&it| self.boxes[it])
+                    .all(|it| (steps * it).fract() == 0.0)
+        };
+        let limit = self.threshold * union;
+        let doubt = if shared == limit && [1.0, 2.0, 8.0].into_iter().any(is_on_grid) {
+            0.0
+        } else {
+            DOUBT * limit
+        };
         [shared > limit + doubt, shared > limit - doubt]
     }
 

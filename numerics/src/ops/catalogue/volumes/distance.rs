@@ -1,6 +1,7 @@
 //! The exact Euclidean distance transform, one axis after another (Saito and Toriwaki, 1994).
 
 use congruence_schema::Suite;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
@@ -13,6 +14,9 @@ use crate::{Call, Truth};
 
 /// Past any squared distance. It is finite because WGSL leaves arithmetic on infinities undefined.
 const FAR: f32 = 1e30;
+
+/// Up to so many steps along each axis, the distances that a grid has are listed.
+const SHORT: usize = 48;
 
 /// Lines that give the distance `apart` to the nearest place where a condition on `@columns` holds. The scratch
 /// tensors `across` and `down` have some axes before the volume's.
@@ -140,19 +144,39 @@ fn envelope(given: &[f64], spacing: f32) -> Vec<f64> {
 }
 
 /// A square takes six roundings. Unless every spacing is a power of two, a kernel that meets parabolas in f32 may also
-/// take one that is lowest only to within a rounding of the volume's own squared size.
+/// take a seed that is nearest only to within two roundings of the volume's own squared size. Its distance is
+/// still one that the grid has, and the short ones among those lie far apart.
 pub(super) fn truths(call: &Call, seeds: &[bool], rules: Rules) -> Vec<Truth> {
-    let extents = call
-        .numbers(SIDES)
-        .into_iter()
-        .zip(spacings(call))
-        .map(|(side, it)| ((side - 1) as f64 * f64::from(it)).powi(2));
-    let is_exact = spacings(call).iter().all(|it| it.to_bits() << 9 == 0);
-    let misjudged = if is_exact { 0.0 } else { 2.0 * ROUNDOFF * extents.sum::<f64>() };
+    let axes = Vec::from_iter(call.numbers(SIDES).into_iter().zip(spacings(call)));
+    let square = |steps: usize, spacing: f32| (steps as f64 * f64::from(spacing)).powi(2);
+    let is_exact = axes.iter().all(|it| it.1.to_bits() << 9 == 0);
+    let doubt = if is_exact {
+        0.0
+    } else {
+        2.0 * ROUNDOFF * axes.iter().map(|&(side, it)| square(side - 1, it)).sum::<f64>()
+    };
+    let along = |&(side, spacing): &(usize, f32)| {
+        (0..side.min(SHORT)).map(move |steps| square(steps, spacing))
+    };
+    let mut short = Vec::from_iter(
+        axes.iter().map(along).multi_cartesian_product().map(|it| it.iter().sum::<f64>()),
+    );
+    short.sort_unstable_by(f64::total_cmp);
+    let listed = axes
+        .iter()
+        .filter(|it| it.0 > SHORT)
+        .map(|it| square(SHORT, it.1))
+        .fold(f64::INFINITY, f64::min);
+    let misjudged = |own: f64| match own + doubt {
+        most if most < listed && doubt > 0.0 => {
+            (short[short.partition_point(|&it| it <= most) - 1] - own).max(0.0)
+        }
+        _ => doubt,
+    };
     let squares = seeds.iter().map(|&is_seed| if is_seed { 0.0 } else { f64::INFINITY }).collect();
     let truth = |square: f64| match square {
         0.0 => Truth::exact(0.0),
-        _ => rules.sqrt(Truth::exact(square).roundings(6.0).widened(misjudged)),
+        _ => rules.sqrt(Truth::exact(square).roundings(6.0).widened(misjudged(square))),
     };
     swept(call, squares, envelope).into_par_iter().map(truth).collect()
 }

@@ -7,9 +7,10 @@ use super::{
     Definition, IMAGE, Measure, Rounds, SIDES, nightly, offset_of, place_of, quick, rank, scan,
 };
 use crate::draw::{Fill, Pixels, Template, VALUE_SUITES, with_each};
+use crate::float::{Rules, UNDERFLOW, growth};
 use crate::ops::geometry::Sizes;
 use crate::ops::row::Row;
-use crate::{Attribute, Call, Truth};
+use crate::{Attribute, Call, Tensor, Truth};
 
 const MODES: [&str; 5] = ["reflect", "constant", "nearest", "wrap", "mirror"];
 const MODE: Attribute = Attribute::choice("mode", &MODES);
@@ -113,6 +114,7 @@ const SEPARABLE: Definition = Definition {
     attributes: &[MODE],
     // A kernel stores the image between its passes.
     rounds: Rounds::InOutputDtype,
+    truth: Some(in_any_order),
     look_alikes: &[
         (
             "turns the weights about, as a convolution does",
@@ -278,6 +280,28 @@ pub(in crate::ops) const OPS: &[Definition] = &[
         ..BINARY
     },
 ];
+
+/// Which axis goes first decides what cancels before it is rounded. So each rounding is charged at the size that the
+/// result has with no sign in any input.
+fn in_any_order(call: &Call, rules: Rules) -> Vec<Truth> {
+    let unsigned =
+        |x: &Tensor| Tensor::from_f32(x.shape(), x.values().map(|it| it.abs() as f32).collect());
+    let inputs = call.inputs().map(|(name, x)| (name, unsigned(x).expect("it has that shape")));
+    let sizes =
+        call.changed(inputs.collect(), call.attributes()).expect("it has the same shapes").in_f64();
+    let filters = || call.inputs().skip(1).map(|it| it.1);
+    let (taps, stores) =
+        (filters().map(Tensor::len).sum::<usize>(), filters().count() as f64 - 1.0);
+    let gain: f64 = filters().map(|it| it.values().map(f64::abs).sum::<f64>().max(1.0)).product();
+    let relative = growth(taps as u32) + stores * rules.step();
+    let least =
+        gain * (stores * rules.stored(Truth::exact(0.0)).allowance + taps as f64 * UNDERFLOW);
+    let truth = |(value, size): (f64, f64)| match size.is_finite() && size > f32::MAX.into() {
+        true => Truth::UNDEFINED,
+        false => Truth::exact(value).widened(relative * size + least),
+    };
+    call.in_f64().into_iter().zip(sizes).map(truth).collect()
+}
 
 /// The place that a mode reads for one that may be past an edge.
 fn within(place: i64, side: i64, mode: usize) -> i64 {

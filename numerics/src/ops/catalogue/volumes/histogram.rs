@@ -1,6 +1,6 @@
 //! The joint histogram of two images, and the mutual information that registration takes from it.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Special, Wide};
 use itertools::iproduct;
@@ -8,8 +8,8 @@ use itertools::iproduct;
 use super::super::held;
 use super::{Definition, IMAGE, check_finite};
 use crate::draw::{Fill, Template, VALUE_SUITES, with_each};
-use crate::float::ROUNDOFF;
-use crate::{Attribute, Call, Tensor};
+use crate::float::{ROUNDOFF, Rules, likely_sum};
+use crate::{Attribute, Call, Tensor, Truth};
 
 const RANGES: [[&str; 3]; 2] = [["a", "low_a", "high_a"], ["b", "low_b", "high_b"]];
 
@@ -45,7 +45,7 @@ pub(in crate::ops) const OPS: &[Definition] = &[
             ("rounds to the nearest of bins − 1 steps", "(bins / => ((bins - 1) /
                 whole(( => whole(0.5 + ("),
         ],
-        direct: Some(|call| held(call, tallies(call, in_f32).0)),
+        direct: Some(tallies),
         right_answers: Some(right_counts),
         ties: Some(["put a value that is within rounding of an edge in different bins", "Either is right. To have the same counts, multiply by bins / (high − low) in f32."]),
         image_axes: 2,
@@ -76,6 +76,7 @@ pub(in crate::ops) const OPS: &[Definition] = &[
             ("normalises by the mean of the two entropies", "where(normalized, apart / joint, apart - joint) => 2 * (apart - joint) / apart"),
             ("nan_introduced: takes the logarithm of an empty bin", "counts > 0 => counts >= 0"),
         ],
+        truth: Some(information),
         quick: || vec![counted(Normal, [1_024, 4, 4]), counted(Ragged, [1_003, 3, 5]).attribute("normalized", true), counted(Ragged, [5, 33, 31])],
         nightly: || with_each(VALUE_SUITES.map(|suite| counted(suite, [1_001, 5, 3])).into(), "normalized", &[false, false, true]),
         ..IMAGE
@@ -102,33 +103,77 @@ fn in_any_way(x: f32, range: [f32; 2], bins: usize) -> RangeInclusive<usize> {
     (place - doubt) as usize..=(place + doubt) as usize
 }
 
-/// For each cell, how many voxels must be in it, and how many may be.
-fn tallies(call: &Call, binning: Binning) -> (Vec<u64>, Vec<u64>) {
+/// The rows and the columns that each voxel may go in, unless it is out of range.
+fn cells(call: &Call, binning: Binning) -> impl Iterator<Item = [Range<usize>; 2]> {
     let ([bins], ranges) =
         (call.numbers(["bins"]), RANGES.map(|[_, low, high]| [call.real(low), call.real(high)]));
-    let (mut least, mut most) = (vec![0; bins * bins], vec![0; bins * bins]);
-    let bins_of = |x: f32, range @ [low, high]: [f32; 2]| {
+    let bins_of = move |x: f32, range @ [low, high]: [f32; 2]| {
         let (first, last) =
             (low..=high).contains(&x).then(|| binning(x, range, bins))?.into_inner();
         Some(first.min(bins - 1)..last.min(bins - 1) + 1)
     };
-    for (&a, &b) in call.floats("a").iter().zip(call.floats("b")) {
-        let Some((rows, cols)) = bins_of(a, ranges[0]).zip(bins_of(b, ranges[1])) else { continue };
-        least[rows.start * bins + cols.start] += u64::from(rows.len() * cols.len() == 1);
-        iproduct!(rows, cols).for_each(|(row, col)| most[row * bins + col] += 1);
-    }
-    (least, most)
+    let voxels = call.floats("a").iter().zip(call.floats("b"));
+    voxels.filter_map(move |(&a, &b)| Some([bins_of(a, ranges[0])?, bins_of(b, ranges[1])?]))
 }
 
-/// Each voxel is counted once, wherever it goes.
+fn tallies(call: &Call) -> Vec<f32> {
+    let ([bins], mut counts) = (call.numbers(["bins"]), vec![0; call.output_len()]);
+    cells(call, in_f32).for_each(|[row, col]| counts[row.start * bins + col.start] += 1);
+    held(call, counts)
+}
+
+/// Each cell has what must be in it and no more than may be. So that each voxel is counted once, the same holds of
+/// the first so many rows together, and of the columns.
 fn right_counts(call: &Call, output: &Tensor, reference: &Tensor) -> Vec<bool> {
-    let (least, most) = tallies(call, in_any_way);
-    let has_all = output.values().sum::<f64>() == reference.values().sum::<f64>();
+    let [bins] = call.numbers(["bins"]);
+    let mut limits = vec![[0.0; 2]; bins * bins];
+    // For each row and each column: the voxels whose last bin it is, the output's, and those whose first it is.
+    let mut lines = [(); 2].map(|()| vec![[0.0; 3]; bins]);
+    for [rows, cols] in cells(call, in_any_way) {
+        limits[rows.start * bins + cols.start][0] += f64::from(rows.len() * cols.len() == 1);
+        for (line, own) in lines.iter_mut().zip([&rows, &cols]) {
+            line[own.end - 1][0] += 1.0;
+            line[own.start][2] += 1.0;
+        }
+        iproduct!(rows, cols).for_each(|(row, col)| limits[row * bins + col][1] += 1.0);
+    }
+    for (at, count) in output.values().enumerate() {
+        lines[0][at / bins][1] += count;
+        lines[1][at % bins][1] += count;
+    }
+    let add = |sums: [f64; 3], line: &[f64; 3]| {
+        Some([0, 1, 2].map(|at| sums[at] + line[at])).filter(|it| it.is_sorted())
+    };
+    let adds_up = lines.iter().all(|line| line.iter().try_fold([0.0; 3], add).is_some());
     let is_right = |(at, count): (usize, f64)| {
-        count == reference.value(at)
-            || has_all && (least[at] as f64..=most[at] as f64).contains(&count)
+        count == reference.value(at) || adds_up && (limits[at][0]..=limits[at][1]).contains(&count)
     };
     output.values().enumerate().map(is_right).collect()
+}
+
+/// The three entropies, each with the likely error of its sums. Σ p · log(p / (pa · pb)) errs by less.
+fn information(call: &Call, rules: Rules) -> Vec<Truth> {
+    let [n, m, normalized] = call.numbers(["n", "m", "normalized"]);
+    let of_histogram = |counts: &[f32]| {
+        let sum = |places: &mut dyn Iterator<Item = usize>| {
+            likely_sum(&Vec::from_iter(places.map(|at| counts[at].into())))
+        };
+        let total = sum(&mut (0..n * m));
+        let entropy = |weights: &mut dyn Iterator<Item = Truth>| {
+            let shares = weights.filter(|it| it.value > 0.0).map(|it| rules.quotient(it, total));
+            let (terms, errors): (Vec<_>, Vec<_>) =
+                shares.map(|p| p * -rules.log(p)).map(|it| (it.value, it.allowance)).unzip();
+            likely_sum(&terms).widened(errors.iter().sum())
+        };
+        let apart = entropy(&mut (0..n).map(|row| sum(&mut (row * m..(row + 1) * m))))
+            + entropy(&mut (0..m).map(|col| sum(&mut (col..n * m).step_by(m))));
+        match entropy(&mut counts.iter().map(|&it| Truth::exact(it))) {
+            joint if normalized == 0 && (apart - joint).allowance.is_finite() => apart - joint,
+            joint if joint.value > joint.allowance => rules.quotient(apart, joint),
+            _ => Truth::UNDEFINED,
+        }
+    };
+    call.floats("counts").chunks(n * m).map(of_histogram).collect()
 }
 
 fn check_counts(call: &Call) -> Result<(), String> {
