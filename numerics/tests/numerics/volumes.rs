@@ -398,3 +398,13 @@ fn kept_boxes_may_be_unsigned_and_must_be_as_many_as_their_count() {
     };
     assert_eq!([1, 2].map(|it| with_count(it).is_none()), [true, false]);
 }
+
+#[test]
+fn a_distance_may_be_the_difference_of_two_places_in_millimetres() {
+    let line = integers(Dtype::Uint8, &[1, 400], (0..400).map(|at| i64::from(at != 390)));
+    let call = of("distance_transform", [line], "spacing_width=0.977");
+    assert!(passes(
+        &call,
+        &tensor(&[1, 400], (0..400).map(|at| (at as f32 * 0.977 - 390.0 * 0.977).abs()))
+    ));
+}

@@ -167,6 +167,8 @@ pub(super) fn truths(call: &Call, seeds: &[bool], rules: Rules) -> Vec<Truth> {
         .filter(|it| it.0 > SHORT)
         .map(|it| square(SHORT, it.1))
         .fold(f64::INFINITY, f64::min);
+    // One that subtracts places in the spacing's units rounds both of them.
+    let moved = (2.0 * ROUNDOFF * doubt).sqrt();
     let misjudged = |own: f64| match own + doubt {
         most if most < listed && doubt > 0.0 => {
             (short[short.partition_point(|&it| it <= most) - 1] - own).max(0.0)
@@ -176,7 +178,9 @@ pub(super) fn truths(call: &Call, seeds: &[bool], rules: Rules) -> Vec<Truth> {
     let squares = seeds.iter().map(|&is_seed| if is_seed { 0.0 } else { f64::INFINITY }).collect();
     let truth = |square: f64| match square {
         0.0 => Truth::exact(0.0),
-        _ => rules.sqrt(Truth::exact(square).roundings(6.0).widened(misjudged(square))),
+        _ => rules
+            .sqrt(Truth::exact(square).roundings(6.0).widened(misjudged(square)))
+            .widened(moved),
     };
     swept(call, squares, envelope).into_par_iter().map(truth).collect()
 }
