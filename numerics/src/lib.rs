@@ -52,6 +52,7 @@ pub use float::bound::Truth;
 pub use float::format::{Format, Rounding};
 pub use float::math;
 pub use float::rules::Library;
+pub use float::simd::instruction_set;
 pub use float::tensor_core::Gpu;
 pub use ops::{
     Attribute, Call, CallError, Declaration, DeclarationError, DeclaredPart, Dtypes, Implied, Kind,

@@ -95,11 +95,15 @@ impl Buffer {
         let (bytes, dtype) =
             tensor.map_or((&[0; 4][..], Dtype::Float32), |x| (x.bytes(), x.dtype()));
         let count = (bytes.len() + 2 * MARGIN).div_ceil(4);
-        let words = vec![canary; count + ALIGNMENT / 4];
+        let mut words: Vec<u32> = Vec::with_capacity(count + ALIGNMENT / 4);
         let start = words.as_ptr().addr().wrapping_neg() % ALIGNMENT / 4;
+        let (whole, rest) = bytes.as_chunks();
+        words.resize(start + MARGIN / 4, canary);
+        words.extend(whole.iter().map(|&word| u32::from_le_bytes(word)));
+        words.resize(start + count, canary);
         let (given, used, length) = (tensor.is_some(), start..start + count, bytes.len());
         let mut buffer = Self { name: name.to_owned(), given, words, used, length, dtype, canary };
-        buffer.tensor_mut().copy_from_slice(bytes);
+        buffer.tensor_mut()[length - rest.len()..].copy_from_slice(rest);
         buffer
     }
 
@@ -123,9 +127,19 @@ impl Buffer {
 
     fn breach(&self) -> Option<Breach> {
         let (bytes, canary) = (self.whole(), self.canary.to_le_bytes());
+        let (words, after) = (&self.words[self.used.clone()], (MARGIN + self.length).div_ceil(4));
+        let stray =
+            |words: &[u32]| words.iter().fold(0, |stray, word| stray | (word ^ self.canary));
+        // Whole words are compared quickly, and the tensor may end inside one.
+        let is_kept = |at: usize| bytes[at] == canary[at % 4];
+        if stray(&words[..MARGIN / 4]) | stray(&words[after..]) == 0
+            && (MARGIN + self.length..4 * after).all(is_kept)
+        {
+            return None;
+        }
         let beside = (0..MARGIN).chain(MARGIN + self.length..bytes.len());
         let mut changed: Vec<i64> = beside
-            .filter(|&at| bytes[at] != canary[at % 4])
+            .filter(|&at| !is_kept(at))
             .map(|at| (at as i64 - MARGIN as i64).div_euclid(self.dtype.size() as i64))
             .collect();
         changed.dedup();

@@ -87,6 +87,29 @@ fn the_default_run_covers_every_op_on_both_axes() {
 }
 
 #[test]
+fn every_figure_is_the_same_on_any_instruction_set() {
+    let figures = |simd: &str, threads: &str| {
+        let args = "collect --json --backend cpu --axis runtime --op exp,matmul,attention,layer_norm --suite ragged";
+        let scratch = Scratch::new();
+        let run = json_of(
+            scratch.command(args).env("CONGRUENCE_SIMD", simd).env("RAYON_NUM_THREADS", threads),
+        );
+        let mut cells = list(&run["cells"]).to_vec();
+        let driver = cells[0]["driver"].clone();
+        for cell in cells.iter_mut().filter_map(|cell| cell.as_object_mut()) {
+            cell.retain(|field, _| {
+                !["id", "run", "measured_at", "driver"].contains(&field.as_str())
+            });
+        }
+        (driver, cells)
+    };
+    let (driver, plain) = figures("none", "1");
+    assert!(says(&driver, "lanes: 1,") && plain.len() >= 16);
+    assert_eq!(figures("avx2", "3").1, plain);
+    assert_eq!(figures("", "2").1, plain);
+}
+
+#[test]
 fn the_same_seed_gives_the_same_hashes_on_any_number_of_threads() {
     let hashes = |seed: u32, threads: &str| {
         let args = format!("collect --json --op exp,softmax,conv2d --axis runtime --seed {seed}");

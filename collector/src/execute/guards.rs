@@ -196,6 +196,8 @@ struct Row {
 
 /// How many of the elements of `part` differ from those of `whole` from `start` on, if any do.
 fn differing(whole: &Tensor, start: usize, part: &Tensor) -> Option<String> {
+    let (size, all) = (part.dtype().size(), whole.bytes());
+    (!all[start * size..].starts_with(part.bytes())).then_some(())?;
     let count = (0..part.len()).filter(|&at| part.bits(at) != whole.bits(start + at)).count();
     (count > 0)
         .then(|| format!("{} of {} elements", grouped(count as u64), grouped(part.len() as u64)))

@@ -299,15 +299,18 @@ impl<'a> Check<'a> {
     /// e4m3 has no infinity, and libraries either saturate or store NaN. This does as the candidate.
     fn rounded_reference(&self, format: Format) -> Tensor {
         let most = format.greatest();
-        let bits = self.reference.values().zip(self.candidate.values()).map(|(wide, ours)| {
-            format.encode(if format == Format::E4m3 && !ours.is_nan() {
-                wide.clamp(-most, most)
-            } else {
-                wide
-            })
-        });
-        Tensor::from_bits(self.candidate.dtype(), self.candidate.shape(), bits)
-            .expect("the shapes are equal")
+        let rounded =
+            Tensor::rounded(self.candidate.dtype(), self.candidate.shape(), &|from, out| {
+                self.reference.decode(from, out);
+                for (wide, at) in out.iter_mut().zip(from..).filter(|_| format == Format::E4m3) {
+                    *wide = if self.candidate.value(at).is_nan() {
+                        *wide
+                    } else {
+                        wide.clamp(-most, most)
+                    };
+                }
+            });
+        rounded.expect("the shapes are equal")
     }
 
     fn truth(

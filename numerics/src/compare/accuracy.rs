@@ -1,18 +1,19 @@
 //! Outputs against truth.
 
+use std::ops::Range;
+
 use congruence_schema::{ErrorSummary, MeasuredClass};
 
 use super::{OutputTruth, Pair};
+use crate::float::format::with_format;
 use crate::float::mark::Mark;
-use crate::float::simd::{LANES, add_to, widest};
+use crate::float::simd::{LANES, add_to, greatest, widest};
+use crate::tensor::decode::{RUN, in_parts};
 use crate::{Format, Tensor, Truth};
 
 /// How many standard deviations make a difference significant. Chance gets there about three times
 /// in a thousand, and never with fewer than ten differing samples.
 const SIGNIFICANT: f64 = 3.0;
-
-/// The elements whose errors are held at once.
-const BLOCK: usize = 32 * LANES;
 
 /// One output's distance from truth. Those of stretches in a row add up to the whole's.
 #[derive(Debug, Clone, Copy, Default)]
@@ -41,62 +42,74 @@ impl Peak {
         }
     }
 
-    /// Takes in the bits of some figures, which are in the order of their values.
+    /// Takes in the figures from a position on.
     #[inline(always)]
-    fn climb(&mut self, figures: &[u64], greatest: u64, start: usize) {
-        if greatest > self.height.to_bits() {
-            let at = figures.iter().position(|&bits| bits == greatest).unwrap_or(0);
-            *self = Self { height: f64::from_bits(greatest), at: start + at };
+    fn climb(&mut self, figures: &[f64], start: usize) {
+        let height = greatest(figures);
+        if height > self.height {
+            *self = Self {
+                height,
+                at: start + figures.iter().position(|&it| it == height).unwrap_or(0),
+            };
         }
     }
 }
 
 impl Standing {
     pub(super) fn of(output: &Tensor, truth: &OutputTruth) -> Self {
-        match output.as_f32().filter(|_| truth.format == Format::F32) {
-            Some(values) => widest(
-                #[inline(always)]
-                || Self::measure(values, truth.truths(), Format::F32),
-            ),
-            None => {
-                Self::measure(&Vec::from_iter(truth.values(output)), truth.truths(), truth.format)
-            }
-        }
+        let parts = in_parts(output.len(), 1, |places| Self::of_part(output, truth, places));
+        let mut whole = Self::default();
+        parts.iter().for_each(|part| whole.append(part, 0));
+        whole
     }
 
-    #[inline(always)]
-    fn measure<T: Copy + Into<f64>>(values: &[T], truths: &[Truth], format: Format) -> Self {
-        let (mut found, mut sums) = (Self::default(), [0.0; LANES]);
-        let (mut errors, mut ratios, mut ulps) = ([0.0; BLOCK], [0; BLOCK], [0; BLOCK]);
-        for (block, (values, truths)) in values.chunks(BLOCK).zip(truths.chunks(BLOCK)).enumerate()
-        {
-            let count = values.len().min(truths.len()).min(BLOCK);
-            // Where a function has saturated, or only moves values, there is nothing to divide.
-            let mut exact = true;
-            for at in 0..count {
-                exact &= values[at].into() == truths[at].value;
-            }
-            if exact {
-                found.correctly_rounded += count as u64;
-                continue;
-            }
-            let (mut rounded, mut outside, mut top_ratio, mut top_ulps) = (0, 0, 0, 0);
-            for at in 0..count {
-                let read = Mark { truth: truths[at], format }.read(values[at].into());
-                (errors[at], ratios[at], ulps[at]) =
-                    (read.error, read.ratio.to_bits(), read.ulps.to_bits());
-                rounded += u64::from(read.rounded);
-                outside += u64::from(!read.admitted);
-                (top_ratio, top_ulps) = (ratios[at].max(top_ratio), ulps[at].max(top_ulps));
-            }
-            errors[count..].fill(0.0);
-            add_to(&mut sums, &errors, |error| error);
-            found.correctly_rounded += rounded;
-            found.outside += outside;
-            found.max_ratio.climb(&ratios, top_ratio, block * BLOCK);
-            found.max_ulps.climb(&ulps, top_ulps, block * BLOCK);
+    fn of_part(output: &Tensor, truth: &OutputTruth, places: Range<usize>) -> Self {
+        let (mut found, mut sums, mut values) = (Self::default(), [0.0; LANES], [0.0; RUN]);
+        let mut figures = [[0.0; RUN]; 3];
+        for from in places.clone().step_by(RUN) {
+            let count = RUN.min(places.end - from);
+            let (values, truths) = (&mut values[..count], &truth.truths()[from..][..count]);
+            truth.decode(output, from, values);
+            widest(
+                #[inline(always)]
+                || with_format!(truth.format, format => found.take(from, (values, truths, format), &mut figures, &mut sums)),
+            );
         }
         Self { total_error: sums.iter().sum(), ..found }
+    }
+
+    /// Takes in one run.
+    #[inline(always)]
+    fn take(
+        &mut self,
+        from: usize,
+        (values, truths, format): (&[f64], &[Truth], Format),
+        [errors, ratios, ulps]: &mut [[f64; RUN]; 3],
+        sums: &mut [f64; LANES],
+    ) {
+        let count = values.len().min(truths.len()).min(RUN);
+        // Where a function has saturated, or only moves values, there is nothing to divide.
+        let mut exact = true;
+        for at in 0..count {
+            exact &= values[at] == truths[at].value;
+        }
+        if exact {
+            self.correctly_rounded += count as u64;
+            return;
+        }
+        let (mut rounded, mut outside) = (0, 0);
+        for at in 0..count {
+            let read = Mark { truth: truths[at], format }.read(values[at]);
+            (errors[at], ratios[at], ulps[at]) = (read.error, read.ratio, read.ulps);
+            rounded += u64::from(read.rounded);
+            outside += u64::from(!read.admitted);
+        }
+        errors[count..].fill(0.0);
+        add_to(sums, errors, |error| error);
+        self.correctly_rounded += rounded;
+        self.outside += outside;
+        self.max_ratio.climb(&ratios[..count], from);
+        self.max_ulps.climb(&ulps[..count], from);
     }
 
     /// Takes in the stretch that follows, whose positions count from `start`.
@@ -123,21 +136,30 @@ pub(super) struct Excess {
 
 impl Excess {
     pub(super) fn of(pair: Pair, truth: &OutputTruth) -> Self {
-        let error = |output: &Tensor, at| truth.at(at).error(truth.value(output, at));
-        let excess = |at: usize| match (error(pair.ours, at), error(pair.stock, at)) {
-            // Two infinite errors are a tie too.
-            (ours, stock) if ours == stock => 0.0,
-            (ours, stock) => ours - stock,
-        };
         // A softmax row is one sample, or one lucky denominator would count a thousand times.
-        let (coupled, mut differing) = (truth.coupled(), pair.differing().peekable());
-        let mut all = Self::default();
-        while let Some(first) = differing.next() {
-            let end = (first / coupled + 1) * coupled;
-            let others = std::iter::from_fn(|| differing.next_if(|&at| at < end));
-            let sum: f64 = [first].into_iter().chain(others).map(excess).sum();
+        let coupled = truth.coupled();
+        let part = |places: Range<usize>| {
+            let (mut all, mut errors, mut sum, mut left) =
+                (Self::default(), [[0.0; RUN]; 2], 0.0, coupled);
+            for from in places.clone().step_by(RUN) {
+                let [ours, stock] =
+                    errors.each_mut().map(|it| &mut it[..RUN.min(places.end - from)]);
+                truth.read(pair.ours, from, ours, false);
+                truth.read(pair.stock, from, stock, false);
+                for (ours, stock) in ours.iter().zip(&*stock) {
+                    // Two infinite errors are a tie too.
+                    (sum, left) = (sum + if ours == stock { 0.0 } else { ours - stock }, left - 1);
+                    if left == 0 {
+                        all.append(Self { sum, squares: sum * sum });
+                        (sum, left) = (0.0, coupled);
+                    }
+                }
+            }
             all.append(Self { sum, squares: sum * sum });
-        }
+            all
+        };
+        let mut all = Self::default();
+        in_parts(pair.len(), coupled, part).into_iter().for_each(|part| all.append(part));
         all
     }
 

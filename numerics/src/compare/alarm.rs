@@ -4,6 +4,7 @@
 //! and regions of one output they add up to less than [`FALSE_ALARMS`].
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use congruence_schema::{Real, grouped};
 use rayon::prelude::*;
@@ -24,6 +25,9 @@ pub(super) const MARGIN: f64 = 1.4;
 
 /// The share of their deviation by which correct errors may lean one way.
 pub(super) const LEAN: f64 = 0.25;
+
+/// Enough errors to stand for a larger region.
+const PLENTY: usize = 1 << 17;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Test {
@@ -185,24 +189,22 @@ impl Errors<'_> {
 }
 
 impl Population<'_> {
+    /// One error's sums, and its size in deviations less all that is not random.
     #[inline]
-    fn sums(&self, at: usize) -> Sums {
-        match self.shared {
-            None => self.errors.own(at).map(Sums::of).unwrap_or_default(),
-            Some(which) => Sums::of_row(self.errors.rows[at][which]),
+    fn measured(&self, at: usize) -> (Sums, f64) {
+        if let Some(which) = self.shared {
+            let sums = Sums::of_row(self.errors.rows[at][which]);
+            return (sums, sums.squares.sqrt());
         }
-    }
-
-    /// One error in deviations, less all that is not random.
-    #[inline]
-    fn deviations(&self, at: usize) -> f64 {
-        if self.shared.is_some() {
-            return self.sums(at).squares.sqrt();
-        }
-        self.errors.own(at).map_or(0.0, |Sample { error, store, noise, .. }| {
-            // `max` passes over the NaN of an exact element that has no noise.
-            ((error.abs() - store - noise.drift) / noise.spread.max(noise.drift / 8.0)).max(0.0)
-        })
+        self.errors.own(at).map_or_else(
+            Default::default,
+            |sample @ Sample { error, store, noise, .. }| {
+                let deviations =
+                    (error.abs() - store - noise.drift) / noise.spread.max(noise.drift / 8.0);
+                // `max` passes over the NaN of an exact element that has no noise.
+                (Sums::of(sample), deviations.max(0.0))
+            },
+        )
     }
 
     fn alarms(&self) -> Vec<Alarm> {
@@ -216,7 +218,14 @@ impl Population<'_> {
             size: 0.0,
             count: 0,
         };
-        let sums = regions::sums(&self.shape, |at| self.sums(at));
+        let (limit, has_outlier) = (MARGIN * (2.0 * surprise).sqrt(), AtomicBool::new(false));
+        let sums = regions::sums(&self.shape, |at| {
+            let (sums, deviations) = self.measured(at);
+            if deviations > limit {
+                has_outlier.store(true, Relaxed);
+            }
+            sums
+        });
         let mut alarms = Vec::new();
         for test in [Test::Spread, Test::Lean] {
             let worst = regions::highest_scoring(&sums, |sums| sums.strength(test, surprise));
@@ -226,9 +235,9 @@ impl Population<'_> {
                 alarms.push(alarm(test, Place::Many(region), libm::pow(score, root)));
             }
         }
-        let limit = MARGIN * (2.0 * surprise).sqrt();
-        let all = (0..self.shape.iter().product()).into_par_iter();
-        let outliers = all.map(|at| (self.deviations(at), at)).filter(|it| it.0 > limit);
+        let doubtful = if has_outlier.into_inner() { self.shape.iter().product() } else { 0 };
+        let all = (0..doubtful).into_par_iter();
+        let outliers = all.map(|at| (self.measured(at).1, at)).filter(|it| it.0 > limit);
         let worst = outliers.clone().max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
         alarms.extend(worst.map(|(size, at)| Alarm {
             size,
@@ -247,10 +256,18 @@ impl Population<'_> {
             let elements = at * self.unit..(at + 1) * self.unit;
             let truths = elements.map(|at| self.errors.truth.at(at).truth.value.abs().to_bits());
             if seen.insert(truths.fold(0, |hash: u64, bits| hash.rotate_left(7) ^ bits)) {
-                sums += self.sums(at);
+                sums += self.measured(at).0;
             }
-            count += self.unit;
+            count += 1;
+            // So many have shown that repeats are rare.
+            if count % PLENTY == 0
+                && 10 * seen.len() > 9 * count
+                && sums.strength(alarm.test, self.surprise) > 1.0
+            {
+                return Some(self.sized(region, alarm.clone()));
+            }
         }
+        let count = count * self.unit;
         (sums.strength(alarm.test, self.surprise) > 1.0).then_some(())?;
         if (alarm.test, self.shared) == (Test::Lean, None) {
             // The test leaves out what the store could explain, and the slope must not.
@@ -260,6 +277,18 @@ impl Population<'_> {
             }
         }
         Some(Alarm { size: sums.size(alarm.test), count, ..alarm })
+    }
+
+    /// An alarm in a large region, with its size from a sample.
+    fn sized(&self, region: &Region, alarm: Alarm) -> Alarm {
+        let (count, mut sums) = (region.members().count(), Sums::default());
+        for at in region.members().step_by((count / PLENTY) | 1) {
+            sums += match (alarm.test, self.shared) {
+                (Test::Lean, None) => self.errors.raw(at).map(Sums::of).unwrap_or_default(),
+                _ => self.measured(at).0,
+            };
+        }
+        Alarm { size: sums.size(alarm.test), count: count * self.unit, ..alarm }
     }
 }
 

@@ -12,12 +12,20 @@ pub(crate) struct Blur {
 }
 
 impl Blur {
+    pub(super) fn is_any(self) -> bool {
+        self.printed.iter().any(Option::is_some)
+    }
+
     /// How far printing, and reading back, may have moved the two sides apart around a value.
     #[inline]
     pub(crate) fn at(self, value: f64) -> f64 {
         let moved = |coarse: &Coarse| {
             coarse.resolution(value) + self.format.map_or(0.0, |format| format.spacing(value))
         };
-        if value.is_finite() { self.printed.iter().flatten().map(moved).sum() } else { 0.0 }
+        if self.is_any() && value.is_finite() {
+            self.printed.iter().flatten().map(moved).sum()
+        } else {
+            0.0
+        }
     }
 }

@@ -10,7 +10,7 @@ pub fn ulp_distance(a: f32, b: f32) -> Option<u64> {
 }
 
 /// How far apart two values are. A NaN or an infinity on one side only is infinitely far.
-#[inline]
+#[inline(always)]
 pub(crate) fn gap(a: f64, b: f64) -> f64 {
     // `min` passes over a NaN.
     if same_value(a, b) { 0.0 } else { (a - b).abs().min(f64::INFINITY) }
@@ -115,6 +115,7 @@ pub(super) struct Terms {
     /// The declared tolerance, if it is such a line.
     pub line: Option<Line>,
     pub usual_rel: f64,
+    pub least_normal: f64,
     pub poison: Option<u64>,
 }
 
@@ -188,7 +189,7 @@ impl Difference {
     }
 
     #[inline]
-    fn keep(&mut self, gap: f64, at: usize) {
+    pub(super) fn keep(&mut self, gap: f64, at: usize) {
         if gap > self.least_kept() {
             self.widest.insert(self.widest.partition_point(|&(wider, _)| wider >= gap), (gap, at));
             self.widest.truncate(KEPT);

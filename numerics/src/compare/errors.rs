@@ -15,7 +15,7 @@ pub(crate) struct Errors<'a> {
     pub truth: &'a OutputTruth<'a>,
     pub output: &'a Tensor,
     pub rules: Rules,
-    noise: Arc<[Noise]>,
+    noise: Arc<Vec<Noise>>,
     /// Whether only the part of each error counts that the store's rounding cannot explain.
     beyond_store: bool,
     /// What each row's elements show of the errors that they share. Empty if they share none.
@@ -88,7 +88,7 @@ impl<'a> Errors<'a> {
     }
 
     /// An element as it is, unless a figure of it is not finite. The bound judges those.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn raw(&self, at: usize) -> Option<Sample> {
         let (mark, x, mut noise) = (self.truth.at(at), self.output.value(at), self.noise[at]);
         let truth = mark.truth.value;

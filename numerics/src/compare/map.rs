@@ -2,6 +2,8 @@
 
 use congruence_schema::{Sketch, Verdict};
 
+use crate::float::simd::{greatest, widest};
+
 /// The most tiles down, and across.
 const TILES: [usize; 2] = [48, 96];
 
@@ -51,20 +53,20 @@ impl ErrorMap {
         }
     }
 
-    /// A difference that would raise no tile under so many elements in a row. It is negative if
-    /// they leave that row.
+    /// Takes in the differences from a row-major position on. A zero stands for the same bits.
     #[inline(always)]
-    pub(super) fn floor(&self, row: usize, col: usize, count: usize) -> f64 {
-        if col + count > self.size[1] {
-            return -1.0;
+    fn raise_along(&mut self, at: usize, mut gaps: &[f64]) {
+        let ([down, across], cols) = (self.tile.map(usize::trailing_zeros), self.size[1]);
+        let (mut row, mut col) = (at / cols, at % cols);
+        while !gaps.is_empty() {
+            let end = cols.min(((col >> across) + 1) << across);
+            let (within, rest) = gaps.split_at(gaps.len().min(end - col));
+            let gap = greatest(within);
+            if gap > 0.0 {
+                self.raise([row >> down, col >> across], gap);
+            }
+            (gaps, row, col) = if end == cols { (rest, row + 1, 0) } else { (rest, row, end) };
         }
-        let (down, across) = (self.tile[0].trailing_zeros(), self.tile[1].trailing_zeros());
-        let mut least = f64::INFINITY;
-        for tile in &self.tiles[row >> down][col >> across..((col + count - 1) >> across) + 1] {
-            let largest = tile.unwrap_or(-1.0);
-            least = if largest < least { largest } else { least };
-        }
-        least
     }
 
     /// What a ledger keeps of a map, with each difference to within a factor of two. Nothing, if the
@@ -117,9 +119,66 @@ impl ErrorMap {
         Self { size, tile, wrapped, tiles }
     }
 
+    #[inline]
     fn raise(&mut self, [row, col]: [usize; 2], gap: f64) {
         let largest = &mut self.tiles[row][col];
         *largest = Some(gap.max(largest.unwrap_or(0.0)));
+    }
+}
+
+/// A map that takes in differences in the order of their positions.
+pub(super) struct Mapping {
+    pub map: ErrorMap,
+    /// Where tiles are narrower than a few vectors: the largest difference so far in each column of a few
+    /// rows, on which the other rows of their tiles are laid.
+    columns: Vec<f64>,
+    /// The position at which those tiles begin.
+    band: Option<usize>,
+}
+
+impl Mapping {
+    pub(super) fn new(map: ErrorMap) -> Self {
+        let (cols, [height, width]) = (map.size[1], map.tile);
+        let rows = if width < 64 { 256_usize.div_ceil(cols).min(height) } else { 0 };
+        Self { map, columns: vec![0.0; rows * cols], band: None }
+    }
+
+    /// Takes in the differences from a position on. A zero stands for the same bits.
+    pub(super) fn take(&mut self, mut at: usize, mut gaps: &[f64]) {
+        let (period, band_len) = (self.columns.len(), self.map.tile[0] * self.map.size[1]);
+        widest(
+            #[inline(always)]
+            || {
+                if period == 0 {
+                    return self.map.raise_along(at, gaps);
+                }
+                while !gaps.is_empty() {
+                    let band = at - at % band_len;
+                    if self.band != Some(band) {
+                        self.settle();
+                        self.band = Some(band);
+                    }
+                    let first = (at - band) % period;
+                    let count = gaps.len().min(period - first).min(band + band_len - at);
+                    for (most, &gap) in self.columns[first..].iter_mut().zip(&gaps[..count]) {
+                        *most = if gap > *most { gap } else { *most };
+                    }
+                    (at, gaps) = (at + count, &gaps[count..]);
+                }
+            },
+        );
+    }
+
+    pub(super) fn finish(mut self) -> ErrorMap {
+        self.settle();
+        self.map
+    }
+
+    fn settle(&mut self) {
+        if let Some(band) = self.band.take() {
+            self.map.raise_along(band, &self.columns);
+            self.columns.fill(0.0);
+        }
     }
 }
 

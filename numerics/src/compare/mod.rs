@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod alarm;
+mod block;
 mod blur;
 mod difference;
 mod ensemble;
@@ -10,7 +11,6 @@ mod factor;
 mod map;
 mod norm;
 mod output_truth;
-mod prefilter;
 mod residual;
 mod scaled;
 mod shortcut;

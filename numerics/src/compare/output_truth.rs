@@ -1,10 +1,14 @@
 //! Truth as it judges an output that is stored in some format.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::{Blur, Pair};
+use crate::float::format::with_format;
 use crate::float::mark::Mark;
+use crate::float::simd::{total, widest};
 use crate::float::{Noise, Rules};
+use crate::tensor::decode::{RUN, in_parts};
 use crate::{Call, Format, Library, Tensor, Truth};
 
 /// The truth of one call's output.
@@ -18,7 +22,7 @@ pub(crate) struct OutputTruth<'a> {
     /// The same values with the allowances of each other library, which most cells never need.
     others: [OnceLock<Vec<Truth>>; 3],
     /// For each library, without roundings between steps and with them.
-    noise: [[OnceLock<Arc<[Noise]>>; 2]; 3],
+    noise: [[OnceLock<Arc<Vec<Noise>>>; 2]; 3],
     blur: Blur,
     /// Another reading of each element that is as right, if there is one.
     readings: Vec<Truth>,
@@ -96,6 +100,28 @@ impl<'a> OutputTruth<'a> {
     pub(crate) fn value(&self, output: &Tensor, at: usize) -> f64 {
         let exact = self.origins.get(at).and_then(|origin| Some(output.whole(at)? - origin));
         exact.map_or_else(|| output.value(at), |distance| distance as f64)
+    }
+
+    /// As many of those as `out` has, from a position on.
+    pub(super) fn decode(&self, output: &Tensor, from: usize, out: &mut [f64]) {
+        match self.origins.is_empty() {
+            true => output.decode(from, out),
+            false => out.iter_mut().zip(from..).for_each(|(out, at)| *out = self.value(output, at)),
+        }
+    }
+
+    /// Each of up to [`RUN`] elements' error, or else the share of its allowance that that is.
+    pub(super) fn read(&self, output: &Tensor, from: usize, out: &mut [f64], as_ratio: bool) {
+        self.decode(output, from, out);
+        widest(
+            #[inline(always)]
+            || {
+                with_format!(self.format, format => for (out, &truth) in out.iter_mut().zip(&self.standard[from..]) {
+                    let read = Mark { truth, format }.read(*out);
+                    *out = if as_ratio { read.ratio } else { read.error };
+                })
+            },
+        );
     }
 
     pub(super) fn values(&self, output: &Tensor) -> impl Iterator<Item = f64> {
@@ -190,7 +216,7 @@ impl<'a> OutputTruth<'a> {
     }
 
     /// Each element's noise, unless the bound is as tight as that would be.
-    pub(super) fn noise(&self, rules: Rules) -> Option<Arc<[Noise]>> {
+    pub(super) fn noise(&self, rules: Rules) -> Option<Arc<Vec<Noise>>> {
         let call = self.call?;
         let has_steps = call.rules(self.format, rules.library).steps.is_some();
         (self.format != Format::F64 && (call.has_noise() || has_steps)).then_some(())?;
@@ -201,23 +227,36 @@ impl<'a> OutputTruth<'a> {
 
     /// An output's RMS error over that of the correctly rounded result, if both are finite and not zero.
     pub(crate) fn cost(&self, output: &Tensor) -> Option<f64> {
-        let (mut ours, mut least) = (0.0, 0.0);
-        for (at, x) in output.values().enumerate() {
-            let mark = self.at(at);
-            ours += mark.error(x).powi(2);
-            least += mark.error(mark.rounded()).powi(2);
-        }
+        let squares = |output: &Tensor| {
+            let part = |places: Range<usize>| {
+                let (mut errors, mut sum) = ([0.0; RUN], 0.0);
+                for from in places.clone().step_by(RUN) {
+                    let errors = &mut errors[..RUN.min(places.end - from)];
+                    self.read(output, from, errors, false);
+                    errors.iter_mut().for_each(|error| *error *= *error);
+                    sum += total(errors);
+                }
+                sum
+            };
+            in_parts(output.len(), 1, part).iter().sum::<f64>()
+        };
+        let (ours, least) = (squares(output), squares(&self.rounded(output)));
         Some((ours / least).sqrt()).filter(|cost| cost.is_normal())
     }
 
     /// The output that is nearest to truth, with the dtype and the shape of another.
     pub(crate) fn rounded(&self, like: &Tensor) -> Tensor {
         let dtype = like.dtype();
-        let bits = self.standard.iter().enumerate().map(|(at, truth)| match dtype.is_float() {
-            true => self.format.encode(truth.value),
-            false => (truth.value as i128 + self.origins.get(at).unwrap_or(&0)) as u64,
-        });
-        Tensor::from_bits(dtype, like.shape(), bits).expect("truth fills the output")
+        let whole = |(at, truth): (usize, &Truth)| {
+            (truth.value as i128 + self.origins.get(at).unwrap_or(&0)) as u64
+        };
+        let rounded = match dtype.is_float() {
+            true => Tensor::rounded_from(dtype, like.shape(), &self.standard, |truth| truth.value),
+            false => {
+                Tensor::from_bits(dtype, like.shape(), self.standard.iter().enumerate().map(whole))
+            }
+        };
+        rounded.expect("truth fills the output")
     }
 
     fn widened(&self, mut truths: Vec<Truth>) -> Vec<Truth> {
@@ -227,8 +266,10 @@ impl<'a> OutputTruth<'a> {
                 truth.allowance = truth.allowance.max(reach);
             }
         }
-        for truth in truths.iter_mut().filter(|truth| truth.value.is_finite()) {
-            *truth = truth.widened(self.blur(truth.value));
+        if self.blur.is_any() {
+            for truth in truths.iter_mut().filter(|truth| truth.value.is_finite()) {
+                *truth = truth.widened(self.blur(truth.value));
+            }
         }
         truths
     }
@@ -247,17 +288,26 @@ fn cached<T>(cache: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
 fn stored(call: &Call, library: Library, format: Format) -> Vec<Truth> {
     let mut truths = call.truth_under(call.rules(format, library));
     if format != Format::F32 {
-        for Truth { value, allowance } in truths.iter_mut().filter(|truth| truth.value.is_finite())
-        {
-            // Rounding is monotone, so every correct result lies between the two rounded ends.
-            let reach = |side: f64| {
-                let end = (*value + side * *allowance).clamp(-format.greatest(), format.greatest());
-                (format.round(end) - *value).abs()
-            };
-            // Below a power of two the neighbour is only half as far, and must stay outside.
-            let half_step = format.spacing(value.abs().next_down()) / 2.0;
-            *allowance = reach(1.0).max(reach(-1.0)).max(half_step);
-        }
+        widest(
+            #[inline(always)]
+            || {
+                with_format!(format, format => for truth in &mut truths {
+                    *truth = after_store(*truth, format);
+                })
+            },
+        );
     }
     truths
+}
+
+#[inline(always)]
+fn after_store(Truth { value, allowance }: Truth, format: Format) -> Truth {
+    let most = format.greatest();
+    // Rounding is monotone, so every correct result lies between the two rounded ends.
+    let [low, high] = [value - allowance, value + allowance];
+    let [low, high] = [low.clamp(-most, most), high.clamp(-most, most)];
+    let reach = (format.round(high) - value).abs().max((format.round(low) - value).abs());
+    // Below a power of two the neighbour is only half as far, and must stay outside.
+    let half_step = format.spacing(f64::from_bits(value.abs().to_bits().saturating_sub(1))) / 2.0;
+    Truth { value, allowance: if value.is_finite() { reach.max(half_step) } else { allowance } }
 }

@@ -6,8 +6,11 @@ use std::collections::HashSet;
 use congruence_schema::Real;
 use rayon::prelude::*;
 
-use super::{Blur, Pair, Survey, Tolerance};
-use crate::tensor::places::{Places, spread};
+use super::survey::Shares;
+use super::{Blur, Pair, Survey, Tolerance, gap};
+use crate::float::simd::widest;
+use crate::tensor::decode::RUN;
+use crate::tensor::places::spread;
 use crate::tensor::regions::{self, summable};
 use crate::{Format, Tensor};
 
@@ -19,6 +22,9 @@ const FEWEST: usize = 16;
 
 /// About so many values give the scales, and as many show a lean, however large the output is.
 const SAMPLE: usize = 1 << 19;
+
+/// The most rows that give the overall size.
+const SAMPLED_ROWS: usize = 1 << 14;
 
 /// What two correct kernels of one dtype stay within, as shares of an element's size.
 #[derive(Debug, Clone, Copy)]
@@ -70,20 +76,28 @@ pub(crate) struct Miss {
 }
 
 /// The size of the reference's values around each element. A sum that cancels has the error of those.
-struct Scales {
+struct Scales<'a> {
+    stock: &'a Tensor,
+    /// Each row's. Of very many rows it is empty until they are measured.
     rows: Vec<f64>,
     /// How many times the usual size each column is. It is empty if the rows are too few to tell.
     columns: Vec<f64>,
     cols: usize,
-    format: Format,
+    /// How many runs of each row are looked at.
+    runs: usize,
+    /// The mean of a row that has too few values for one of its own.
+    overall: f64,
+    /// What each mean is multiplied by.
+    usual: f64,
+    least_normal: f64,
 }
 
 /// The values of a sample lie in runs of this many, which share a cache line.
-const RUN: usize = 16;
+const LINE: usize = 16;
 
 /// So many runs from all over a row.
 fn sampled(cols: usize, runs: usize) -> impl Iterator<Item = usize> {
-    spread(cols.div_ceil(RUN), runs).flat_map(move |run| run * RUN..cols.min((run + 1) * RUN))
+    spread(cols.div_ceil(LINE), runs).flat_map(move |run| run * LINE..cols.min((run + 1) * LINE))
 }
 
 summable! {
@@ -110,57 +124,118 @@ impl Sizes {
     }
 }
 
-impl Scales {
+impl<'a> Scales<'a> {
     /// With every column as large as the others.
-    fn of(stock: &Tensor, format: Format) -> Self {
+    fn of(stock: &'a Tensor, format: Format) -> Self {
         let (len, cols) = (stock.len(), stock.shape().last().copied().unwrap_or(1));
-        let runs = (SAMPLE / (len / cols) / RUN).max(2 * FEWEST / RUN);
-        let row =
-            |row: usize| Sizes::over(sampled(cols, runs).map(|col| stock.value(row * cols + col)));
+        let runs = (SAMPLE / (len / cols) / LINE).max(2 * FEWEST / LINE);
+        let (rows, columns, least_normal) = (Vec::new(), Vec::new(), format.least_normal());
+        let mut scales =
+            Self { stock, rows, columns, cols, runs, overall: 0.0, usual: 1.0, least_normal };
+        let rows = Vec::from_iter(spread(len / cols, SAMPLED_ROWS));
         let sizes: Vec<Sizes> =
-            (0..len / cols).into_par_iter().with_min_len(256).map(row).collect();
+            rows.par_iter().with_min_len(256).map(|&row| scales.sizes(row)).collect();
         let mut all = Sizes::default();
         sizes.iter().for_each(|&row| all += row);
-        let overall = all.sum / all.count.max(1.0);
-        let mut rows: Vec<f64> =
-            sizes.into_iter().map(|row| row.mean().unwrap_or(overall)).collect();
+        scales.overall = all.sum / all.count.max(1.0);
+        if rows.len() == len / cols {
+            scales.rows =
+                sizes.into_iter().map(|row| row.mean().unwrap_or(scales.overall)).collect();
+        }
 
         // A few huge values must not set the scale of the rest.
-        let relative = |at: usize| stock.value(at).abs() / rows[at / cols];
+        let relative = |at: usize| stock.value(at).abs() / scales.row(at / cols);
         let mut sample = Vec::from_iter(spread(len, 4096).map(relative).filter(|x| x.is_normal()));
         let high = sample.len() * 9 / 10;
         // It is seldom under 1, and then need not be found.
-        let usual = match sample.iter().filter(|&&x| x < 1.0).count() > high {
-            true => *sample.select_nth_unstable_by(high, f64::total_cmp).1,
-            false => 1.0,
-        };
-        rows.iter_mut().for_each(|row| *row *= usual);
-        Self { rows, columns: Vec::new(), cols, format }
+        if sample.iter().filter(|&&x| x < 1.0).count() > high {
+            scales.usual = *sample.select_nth_unstable_by(high, f64::total_cmp).1;
+            scales.rows.iter_mut().for_each(|row| *row *= scales.usual);
+        }
+        scales
     }
 
-    fn least(&self) -> f64 {
-        self.rows.iter().fold(f64::INFINITY, |least, &row| row.min(least))
-    }
-
-    /// Finds the columns that are larger than the others, if the rows are enough to tell.
-    fn measure_columns(&mut self, stock: &Tensor) {
-        let (rows, cols) = (&self.rows, self.cols);
-        let column = |col: usize| {
-            let values =
-                spread(rows.len(), 64).map(|row| stock.value(row * cols + col) / rows[row]);
-            Sizes::over(values).mean().map_or(1.0, |size| size.max(1.0))
-        };
-        if rows.len() >= FEWEST {
-            self.columns = (0..cols).into_par_iter().map(column).collect();
+    fn sizes(&self, row: usize) -> Sizes {
+        let value = |col| self.stock.value(row * self.cols + col);
+        match self.cols <= self.runs * LINE {
+            true => Sizes::over((0..self.cols).map(value)),
+            false => Sizes::over(sampled(self.cols, self.runs).map(value)),
         }
     }
 
-    /// What a gap at this element, whose reference value is given, is measured against.
-    #[inline]
-    fn size(&self, at: usize, value: f64) -> f64 {
-        let around = self.rows[at / self.cols] * self.columns.get(at % self.cols).unwrap_or(&1.0);
+    fn row(&self, row: usize) -> f64 {
+        let mean = || if self.cols < FEWEST { None } else { self.sizes(row).mean() };
+        self.rows.get(row).copied().unwrap_or_else(|| self.usual * mean().unwrap_or(self.overall))
+    }
+
+    /// Measures every row, and returns the least scale.
+    fn measure_rows(&mut self) -> f64 {
+        if self.rows.is_empty() && self.cols >= FEWEST {
+            let rows = (0..self.stock.len() / self.cols).into_par_iter();
+            self.rows = rows.map(|row| self.row(row)).collect();
+        }
+        self.rows.iter().fold(self.row(0), |least, &row| row.min(least))
+    }
+
+    /// Finds the columns that are larger than the others, if the rows are enough to tell.
+    fn measure_columns(&mut self) {
+        let (stock, cols) = (self.stock, self.cols);
+        let rows = Vec::from_iter(spread(stock.len() / cols, 64).map(|row| (row, self.row(row))));
+        let column = |col: usize| {
+            let values = rows.iter().map(|(row, scale)| stock.value(row * cols + col) / scale);
+            Sizes::over(values).mean().map_or(1.0, |size| size.max(1.0))
+        };
+        if rows.len() >= FEWEST {
+            self.columns = (0..cols).into_par_iter().with_min_len(256).map(column).collect();
+        }
+    }
+
+    /// What a gap is measured against, given the reference's value and the size of those around it.
+    #[inline(always)]
+    fn size(&self, value: f64, around: f64) -> f64 {
         // Subnormals round as the least normal value does.
-        value.abs().max(around).max(self.format.least_normal())
+        let size = value.abs().max(around).max(self.least_normal);
+        if value.is_finite() { size } else { 1.0 }
+    }
+
+    #[inline(always)]
+    fn column(&self, col: usize) -> f64 {
+        self.columns.get(col).copied().unwrap_or(1.0)
+    }
+
+    /// The gaps of up to [`RUN`] elements from a position on.
+    fn gaps(&self, pair: Pair, blur: Blur, from: usize, out: &mut [Gaps]) {
+        let (count, mut values) = (out.len(), [[0.0; RUN]; 4]);
+        let [ours, stock, around, blurred] = values.each_mut().map(|it| &mut it[..count]);
+        pair.ours.decode(from, ours);
+        pair.stock.decode(from, stock);
+        if blur.is_any() {
+            blurred.iter_mut().zip(&*stock).for_each(|(by, &value)| *by = blur.at(value));
+        }
+        widest(
+            #[inline(always)]
+            || {
+                let (mut row, mut col, mut done) = (from / self.cols, from % self.cols, 0);
+                while done < count {
+                    let (scale, end) = (self.row(row), count.min(done + self.cols - col));
+                    around[done..end].fill(scale);
+                    for (size, column) in
+                        around[done..end].iter_mut().zip(self.columns.get(col..).unwrap_or(&[]))
+                    {
+                        *size *= column;
+                    }
+                    (row, col, done) = (row + 1, 0, end);
+                }
+                for at in 0..count {
+                    let (gap, stock) = (gap(ours[at], stock[at]), stock[at]);
+                    let share = (gap - blurred[at]).max(0.0) / self.size(stock, around[at]);
+                    // Exact zeros, as a mask or a relu leaves, would thin the errors out.
+                    let counts = (gap > 0.0) | ((stock != 0.0) & stock.is_finite());
+                    out[at] =
+                        Gaps { count: if counts { 1.0 } else { 0.0 }, squares: share * share };
+                }
+            },
+        );
     }
 }
 
@@ -183,60 +258,51 @@ summable! {
 
 /// No element of this reference is measured against less.
 pub(super) fn least_scale(stock: &Tensor, format: Format) -> f64 {
-    Scales::of(stock, format).least()
+    Scales::of(stock, format).measure_rows()
 }
 
 /// The first limit that two outputs of a float format miss.
 pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> Option<Miss> {
-    let limits = Limits::of(format);
-    if !survey.difference.crossed {
+    let (limits, Shares { largest, squares, count }) = (Limits::of(format), survey.shares);
+    if !survey.difference.crossed || largest <= limits.lean {
         return None;
     }
-    let mut scales = Scales::of(pair.stock, format);
+    // Few elements can all be unlucky.
+    let over = |gaps: &Gaps| gaps.squares / (limits.rms * limits.rms * (gaps.count + 16.0));
     // The survey's figures bound every gap, which spares two outputs that nearly agree any further pass.
-    let usual =
-        Tolerance::usual(pair.ours.dtype()).line(pair.ours.dtype()).map_or(0.0, |line| line.rel);
-    let rest_max = survey.difference.rest_max;
-    let widest = if survey.difference.widest_gap().is_finite() {
-        usual + rest_max / scales.least()
-    } else {
-        f64::INFINITY
+    let is_even =
+        largest <= 2.0 * limits.rms && over(&Gaps { count: count as f64, squares }) <= 1.0;
+    let (mut scales, dtype) = (Scales::of(pair.stock, format), pair.ours.dtype());
+    let usual = Tolerance::usual(dtype).line(dtype).map_or(0.0, |line| line.rel);
+    let least = if is_even { 0.0 } else { scales.measure_rows() };
+    let widest = match survey.difference.widest_gap().is_finite() {
+        true => largest.min(usual + survey.difference.rest_max / least),
+        false => f64::INFINITY,
     };
     if widest <= limits.lean {
         return None;
     }
     let is_near = widest <= limits.rms;
     if !is_near {
-        scales.measure_columns(pair.stock);
+        scales.measure_columns();
     }
-    let gap = |at: usize| {
-        let value = pair.stock.value(at);
-        (pair.gap(at) - blur.at(value)).max(0.0)
-            / if value.is_finite() { scales.size(at, value) } else { 1.0 }
+    let far_in = |run: &mut [Gaps; RUN], from: usize| {
+        let run = &mut run[..RUN.min(pair.len() - from)];
+        scales.gaps(pair, blur, from, run);
+        run.iter().filter(|it| it.squares > limits.element * limits.element).count()
     };
-    let far = if is_near {
-        Places::default()
-    } else {
-        survey.apart.filter(|at| gap(at) > limits.element)
-    };
-    if !far.is_empty() {
+    let doubtful = if widest > limits.element { pair.len() } else { 0 };
+    let runs = (0..doubtful).into_par_iter().step_by(RUN).with_min_len(64);
+    let far: usize = runs.map_init(|| [Gaps::default(); RUN], far_in).sum();
+    if far > 0 {
         let sentence = format!(
             "A difference may be {} of the size of the values around it.",
             Real(limits.element)
         );
-        return Some(Miss { count: far.len(), sentence, factor: None });
+        return Some(Miss { count: far, sentence, factor: None });
     }
 
-    let products = |at: usize| {
-        let (ours, stock) = (pair.ours.value(at), pair.stock.value(at));
-        if !stock.is_finite() {
-            return Products::default();
-        }
-        let value = stock / scales.size(at, stock);
-        let along = gap(at).copysign(ours - stock) * value;
-        Products { along, along_squares: along * along, information: value * value }
-    };
-    if let Some(factor) = lean(pair, limits, products) {
+    if let Some(factor) = lean(pair, limits, &scales, blur) {
         let sentence = format!(
             "The candidate is too {} by {} of its size, throughout. Rounding has no such direction.",
             if factor > 1.0 { "large" } else { "small" },
@@ -244,21 +310,14 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
         );
         return Some(Miss { count: pair.len(), sentence, factor: Some(factor) });
     }
-    (!is_near).then_some(())?;
-    let gaps = |at: usize| match survey.apart.contains(at) {
-        true => Gaps { count: 1.0, squares: gap(at).powi(2) },
-        // Exact zeros, as a mask or a relu leaves, would thin the errors out.
-        false => Gaps { count: Sizes::of(pair.stock.value(at)).count, squares: 0.0 },
-    };
-    let sums = regions::sums(pair.ours.shape(), gaps);
-    // Few elements can all be unlucky.
-    let over = |gaps: &Gaps| gaps.squares / (limits.rms * limits.rms * (gaps.count + 16.0));
+    (!is_near && !is_even).then_some(())?;
+    let sums =
+        regions::sums_of_runs(pair.ours.shape(), &|from, run| scales.gaps(pair, blur, from, run));
     let whole = regions::highest_scoring(&sums[..1], over);
     let local = regions::highest_scoring(&sums[1..], |gaps| over(gaps) / 4.0)
         .max_by(|a, b| a.1.total_cmp(&b.1));
     let (region, _) = whole.chain(local).next()?;
-    let mut total = Gaps::default();
-    region.members().for_each(|at| total += gaps(at));
+    let total = sums.iter().find(|it| it.0 == region.partition)?.1[region.number];
     let sentence = format!(
         "In {region}, the RMS difference is {} of the size of the values, and two correct kernels stay within {}.",
         Real((total.squares / total.count).sqrt()),
@@ -268,19 +327,31 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
 }
 
 /// The factor between the two sides, if it is certain to be further from 1 than rounding leaves it.
-fn lean(pair: Pair, limits: Limits, products: impl Fn(usize) -> Products + Sync) -> Option<f64> {
+fn lean(pair: Pair, limits: Limits, scales: &Scales, blur: Blur) -> Option<f64> {
     let (len, cols) = (pair.len(), pair.stock.shape().last().copied().unwrap_or(1));
     let rows = Vec::from_iter(spread(len / cols, (SAMPLE / cols).max(256)));
-    let runs = (SAMPLE / rows.len()).div_ceil(RUN);
+    let runs = (SAMPLE / rows.len()).div_ceil(LINE);
     let row = |&row: &usize| {
-        let mut sums = Products::default();
-        sampled(cols, runs).for_each(|col| sums += products(row * cols + col));
+        let (mut sums, scale) = (Products::default(), scales.row(row));
+        sampled(cols, runs).for_each(|col| {
+            let (ours, stock) =
+                (pair.ours.value(row * cols + col), pair.stock.value(row * cols + col));
+            if stock.is_finite() {
+                let size = scales.size(stock, scale * scales.column(col));
+                let (value, gap) =
+                    (stock / size, (gap(ours, stock) - blur.at(stock)).max(0.0) / size);
+                let along = gap.copysign(ours - stock) * value;
+                sums +=
+                    Products { along, along_squares: along * along, information: value * value };
+            }
+        });
         sums
     };
     let rows: Vec<Products> = rows.par_iter().map(row).collect();
     let mut all = Products::default();
     rows.iter().for_each(|&row| all += row);
     let slope = all.along / all.information;
+    (slope.abs() > limits.lean).then_some(())?;
 
     // Equal values round alike, and are one piece of evidence.
     let sample = spread(len, 4096).map(|at| [pair.ours.bits(at), pair.stock.bits(at)]);

@@ -5,7 +5,6 @@ use congruence_schema::{Dtype, Outcome};
 use rayon::prelude::*;
 
 use super::difference::Line;
-use super::prefilter::at_most;
 use super::scaled::{Limits, least_scale};
 use super::{Pair, Tolerance};
 use crate::float::simd::widest;
@@ -156,4 +155,10 @@ pub fn plainly_agree(
         && spread(pair.len() - 1, 16).filter(is_rough).count() >= 8
         && (counts.rest == 0.0 || f64::from(counts.rest) <= room * least_scale(reference, format));
     is_plain.then_some(Outcome::Close)
+}
+
+/// The greatest finite f32 that is no greater.
+fn at_most(x: f64) -> f32 {
+    let near = (x as f32).min(f32::MAX);
+    if f64::from(near) > x { near.next_down() } else { near }
 }

@@ -1,17 +1,19 @@
 //! The one pass over two outputs, on every thread. Its figures do not depend on how many there are.
 
+use std::array::from_fn;
 use std::sync::Arc;
 
-use congruence_schema::{Control, Dtype};
+use congruence_schema::Control;
 use rayon::prelude::*;
 
+use super::block::{Steps, Sums, Values, Word};
 use super::difference::{Difference, Line, Terms};
-use super::prefilter::{self, Limits, Prefilter, STEP_BITS, at_most};
+use super::map::Mapping;
 use super::{ErrorMap, Miss, Pair, Tolerance};
-use crate::Tensor;
-use crate::float::simd::{LANES, add_squares_to, add_to, prefetch_beyond, widest};
+use crate::tensor::decode::RUN;
 use crate::tensor::places::{BLOCK, Block, Places, WORD, ones};
 use crate::tensor::poison;
+use crate::{Format, Tensor};
 
 /// The words that one thread takes at a time.
 const CHUNK: usize = BLOCK;
@@ -29,8 +31,19 @@ pub(crate) struct Survey {
     pub apart: Arc<Places>,
     /// Why the two miss the tolerance `scaled`, once they have been held to it.
     pub miss: Option<Miss>,
-    /// For f32, the words that hold a gap which is subnormal or infinite, in order.
+    /// For floats, some words in order. They include every one in which the two differ at a NaN or an
+    /// infinity, or where the oracle's value is zero or subnormal.
     pub extreme: Option<Vec<usize>>,
+    pub(super) shares: Shares,
+}
+
+/// The gaps of floats, each over the oracle's value or the least normal one.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Shares {
+    pub largest: f64,
+    pub squares: f64,
+    /// No more than the number of elements that have a gap, or a finite value that is not zero.
+    pub count: u64,
 }
 
 /// One chunk, part of the way through.
@@ -38,10 +51,9 @@ struct Scan<'a> {
     pair: Pair<'a>,
     terms: Terms,
     difference: Difference,
-    map: Option<ErrorMap>,
+    mapping: Option<Mapping>,
     extreme: Vec<usize>,
-    /// The sum of the squares of the oracle's finite values, for f32.
-    sizes: f64,
+    shares: Shares,
 }
 
 impl Survey {
@@ -50,39 +62,52 @@ impl Survey {
     }
 
     fn mapping(pair: Pair, declared: Tolerance, mut map: Option<ErrorMap>) -> Self {
-        let dtype = pair.ours.dtype();
+        let (dtype, format) = (pair.ours.dtype(), Format::of(pair.ours.dtype()));
         let terms = Terms {
             line: declared.line(dtype),
             usual_rel: Tolerance::usual(dtype).line(dtype).map_or(0.0, |Line { rel, .. }| rel),
+            least_normal: format.map_or(1.0, Format::least_normal),
             poison: poison(dtype).map(u64::from),
         };
         let words = pair.len().div_ceil(WORD);
         let scan = |first: usize| {
-            let (difference, extreme) = Default::default();
-            let mut scan = Scan { pair, terms, difference, map: map.clone(), extreme, sizes: 0.0 };
+            let ((difference, extreme, shares), mapping) =
+                (Default::default(), map.clone().map(Mapping::new));
+            let mut scan = Scan { pair, terms, difference, mapping, extreme, shares };
             let mut apart = vec![0; CHUNK.min(words - first)];
-            scan.run(first, &mut apart);
+            match (format, dtype.size()) {
+                (None, _) => scan.examine_all(first, &mut apart),
+                (Some(format), 1) => scan.floats::<u8>(format, first, &mut apart),
+                (Some(format), 2) => scan.floats::<u16>(format, first, &mut apart),
+                (Some(format), 4) => scan.floats::<u32>(format, first, &mut apart),
+                (Some(format), _) => scan.floats::<u64>(format, first, &mut apart),
+            }
             (scan, Block::new(apart))
         };
         let (scans, apart): (Vec<Scan>, _) =
-            (0..words).into_par_iter().step_by(CHUNK).map(scan).unzip();
+            (0..words).into_par_iter().step_by(CHUNK).with_max_len(1).map(scan).unzip();
 
-        let (mut difference, mut extreme, mut sizes) = (Difference::default(), Vec::new(), 0.0);
+        let (mut difference, mut extreme, mut shares) =
+            (Difference::default(), Vec::new(), Shares::default());
         for mut scan in scans {
             difference.append(&scan.difference, 0);
-            map.iter_mut().zip(&scan.map).for_each(|(map, part)| map.absorb(part));
+            map.iter_mut().zip(scan.mapping).for_each(|(map, part)| map.absorb(&part.finish()));
             extreme.append(&mut scan.extreme);
-            sizes += scan.sizes;
+            shares.largest = shares.largest.max(scan.shares.largest);
+            shares.squares += scan.shares.squares;
+            shares.count += scan.shares.count;
         }
-        let is_f32 = dtype == Dtype::Float32;
-        let is_needed = difference.squares != 0.0 || matches!(declared, Tolerance::Rms(_));
-        difference.sizes = if is_f32 || !is_needed { sizes } else { squares_of(pair.stock) };
+        if format.is_none() && (difference.squares != 0.0 || matches!(declared, Tolerance::Rms(_)))
+        {
+            difference.sizes = squares_of(pair.stock);
+        }
         Self {
             map: map.filter(|_| difference.diverged > 0),
             apart: Arc::new(Places::new(apart)),
-            extreme: is_f32.then_some(extreme),
+            extreme: format.map(|_| extreme),
             difference,
             miss: None,
+            shares,
         }
     }
 }
@@ -110,115 +135,93 @@ pub(crate) fn control(stock: &Tensor) -> Control {
 
 impl Scan<'_> {
     /// Goes through as many words as `apart` has, from the word `first` on.
-    fn run(&mut self, first: usize, apart: &mut [u64]) {
-        let Pair { ours, stock } = self.pair;
-        let (start, end) = (first * WORD, ours.len().min((first + apart.len()) * WORD));
-        let mut done = 0;
-        if let Some((ours, stock)) = ours.as_f32().zip(stock.as_f32()) {
-            let [(ours, _), (stock, tail)] = [ours, stock].map(|it| it[start..end].as_chunks());
-            widest(
-                #[inline(always)]
-                || self.glance_through(first, [ours, stock], &mut apart[..ours.len()]),
-            );
-            if !self.sizes.is_finite() {
-                self.sizes = finite_squares(stock.as_flattened());
+    fn floats<W: Word>(&mut self, format: Format, first: usize, apart: &mut [u64]) {
+        let (tensors, marks) = ([self.pair.ours, self.pair.stock], Steps::<W>::marks(format));
+        let sides = tensors.map(|it| bytemuck::cast_slice::<u8, W>(it.bytes()));
+        let (mut steps, mut values, mut sums) =
+            (Steps::new(), Values([[0.0; RUN]; 2]), Sums::default());
+        for (apart, from) in apart.chunks_mut(RUN / WORD).zip((first * WORD..).step_by(RUN)) {
+            let (following, count) = (sides.map(|it| &it[from..]), RUN.min(self.pair.len() - from));
+            match following.map(<[W]>::first_chunk) {
+                [Some(ours), Some(stock)] => steps.measure([ours, stock], marks),
+                _ => {
+                    let padded =
+                        |it: &[W]| from_fn(|at| it.get(at).copied().unwrap_or(W::zeroed()));
+                    steps.measure(following.map(padded).each_ref(), marks);
+                    values = Values([[0.0; RUN]; 2]);
+                }
             }
-            self.sizes += tail.iter().map(|&x| square(x)).sum::<f64>();
-            done = ours.len();
+            // An odd run is taken one element at a time, and gives only its sizes here.
+            let read = if steps.is_odd { [self.pair.stock; 2] } else { tensors };
+            read.iter().zip(&mut values.0).for_each(|(it, out)| it.decode(from, &mut out[..count]));
+            let (peaks, Values([gaps, stock])) =
+                (values.measure(&mut sums, self.terms, following), &values);
+            if steps.is_odd {
+                self.examine_all(from / WORD, apart);
+                self.extreme.extend((from / WORD..).take(apart.len()));
+                continue;
+            }
+            let found = &mut self.difference;
+            found.len += count as u64;
+            self.shares.count += steps.content;
+            if peaks.gap == 0.0 {
+                continue;
+            }
+            apart.copy_from_slice(&steps.masks[..apart.len()]);
+            steps.count(|bucket, count| {
+                found.diverged += count;
+                found.count(bucket, count);
+            });
+            let first_with = |is_it: &dyn Fn(W) -> bool| {
+                Some(from + steps.each.iter().position(|&it| is_it(it))?)
+            };
+            found.first = found.first.or_else(|| first_with(&|it| it != W::zeroed()));
+            if steps.furthest.into() > found.max_ulp {
+                found.max_ulp = steps.furthest.into();
+                found.max_ulp_at = first_with(&|it| it == steps.furthest);
+            }
+            if peaks.gap > found.least_kept() {
+                let each = gaps.iter().zip(from..).filter(|(gap, _)| **gap > 0.0);
+                each.for_each(|(&gap, at)| found.keep(gap, at));
+            }
+            found.abs_max = found.abs_max.max(peaks.gap);
+            found.rest_max = found.rest_max.max(peaks.rest);
+            found.rel_max = found.rel_max.max(peaks.share);
+            found.crossed |=
+                peaks.over > 0.0 || (peaks.gap.is_infinite() && self.terms.line.is_some());
+            self.shares.largest = self.shares.largest.max(peaks.share);
+            if peaks.among_subnormals > 0.0 {
+                self.extreme.extend((from / WORD..).take(apart.len()));
+                if found.rel_max.is_finite() {
+                    // `max` passes over the NaN of two zeros.
+                    let each = gaps.iter().zip(stock).map(|(gap, stock)| gap / stock.abs());
+                    found.rel_max = each.fold(found.rel_max, f64::max);
+                }
+            }
+            self.mapping.iter_mut().for_each(|mapping| mapping.take(from, &gaps[..count]));
         }
-        for (at, apart) in apart.iter_mut().enumerate().skip(done) {
-            *apart = self.examine(first + at);
-        }
+        self.difference.squares += sums.squares.iter().sum::<f64>();
+        self.difference.sizes += sums.sizes.iter().sum::<f64>();
+        self.shares.squares += sums.shares.iter().sum::<f64>();
     }
 
-    #[inline(always)]
-    fn glance_through(&mut self, first: usize, sides: [&[[f32; WORD]]; 2], apart: &mut [u64]) {
-        let mut done = 0;
-        while done < apart.len() {
-            let [ours, stock] = sides.map(|side| &side[done..]);
-            done += self.while_quiet(first + done, [ours, stock], &mut apart[done..]);
-            if let Some(apart) = apart.get_mut(done) {
-                *apart = self.examine(first + done);
-                done += 1;
-            }
-        }
-    }
-
-    /// Takes in words up to the first loud one, and returns how many. Its sums stay in registers,
-    /// since it calls nothing.
-    #[inline(always)]
-    fn while_quiet(
-        &mut self,
-        first: usize,
-        sides: [&[[f32; WORD]]; 2],
-        apart: &mut [u64],
-    ) -> usize {
-        let (limits, map) = (Limits::new(&self.difference, self.terms), self.map.as_ref());
-        let (mut sizes, mut squares, mut counts) = ([0.0; LANES], [0.0; LANES], [0; STEP_BITS]);
-        let cols = map.map_or(usize::MAX, |map| map.size[1]);
-        let (mut row, mut col) = (first * WORD / cols, first * WORD % cols);
-        let (mut done, mut adjacent) = (0, 0);
-        for ((ours, stock), apart) in sides[0].iter().zip(sides[1]).zip(apart) {
-            let floor = map.map_or(f64::INFINITY, |map| map.floor(row, col, WORD));
-            prefetch_beyond(ours);
-            prefetch_beyond(stock);
-            add_squares_to(&mut sizes, stock);
-            let Prefilter { loud, far, mask, gaps } =
-                limits.prefilter([ours, stock], at_most(floor));
-            if loud {
-                break;
-            }
-            add_squares_to(&mut squares, &gaps);
-            match far {
-                true => prefilter::count([ours, stock], mask.count_ones(), &mut counts),
-                false => adjacent += u64::from(mask.count_ones()),
-            }
-            (*apart, done, col) = (mask, done + 1, col + WORD);
-            if col >= cols {
-                (row, col) = (row + col / cols, col % cols);
-            }
-        }
-        counts[1] += adjacent;
-        for (bucket, &count) in counts.iter().enumerate().filter(|(_, count)| **count > 0) {
-            self.difference.diverged += count;
-            self.difference.count(bucket, count);
-        }
-        self.difference.len += (done * WORD) as u64;
-        self.difference.squares += squares.iter().sum::<f64>();
-        self.sizes += sizes.iter().sum::<f64>();
-        done
-    }
-
-    /// Takes in a word one element at a time. Returns which of its values differ.
+    /// Takes in some words one element at a time, and notes which of their values differ.
     #[inline(never)]
-    fn examine(&mut self, word: usize) -> u64 {
-        let (Pair { ours, stock }, from, mut apart) = (self.pair, word * WORD, 0);
-        let mut is_extreme = false;
-        for bit in ones(ours.differences(stock, from)) {
-            let gap = self.difference.note(self.pair, from + bit, self.terms);
-            self.map.iter_mut().for_each(|map| map.raise_at(from + bit, gap));
-            apart |= u64::from(gap > 0.0) << bit;
-            is_extreme |= gap > 0.0 && !(gap as f32).is_normal();
+    fn examine_all(&mut self, first: usize, apart: &mut [u64]) {
+        let Pair { ours, stock } = self.pair;
+        for (apart, from) in apart.iter_mut().zip((first * WORD..).step_by(WORD)) {
+            for bit in ones(ours.differences(stock, from)) {
+                let gap = self.difference.note(self.pair, from + bit, self.terms);
+                self.mapping.iter_mut().for_each(|it| it.map.raise_at(from + bit, gap));
+                *apart |= u64::from(gap > 0.0) << bit;
+                let size = stock.value(from + bit).abs().max(self.terms.least_normal);
+                let share = gap / size.min(f64::MAX);
+                self.shares.largest = self.shares.largest.max(share);
+                self.shares.squares += share * share;
+            }
+            self.difference.len += WORD.min(ours.len() - from) as u64;
         }
-        self.difference.len += WORD.min(ours.len() - from) as u64;
-        self.extreme.extend((is_extreme && ours.dtype() == Dtype::Float32).then_some(word));
-        apart
     }
-}
-
-#[inline(always)]
-fn square(x: f32) -> f64 {
-    let finite = f64::from(if x.abs() <= f32::MAX { x } else { 0.0 });
-    finite * finite
-}
-
-fn finite_squares(values: &[f32]) -> f64 {
-    let mut sums = [0.0; LANES];
-    widest(
-        #[inline(always)]
-        || add_to(&mut sums, values, square),
-    );
-    sums.iter().sum()
 }
 
 fn squares_of(tensor: &Tensor) -> f64 {
@@ -236,12 +239,16 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
+    use congruence_schema::Dtype;
+
     use super::*;
 
-    /// The same survey with no prefilter and no chunks.
+    /// The same survey, one element at a time and with no chunks.
     fn plain(pair: Pair, declared: Tolerance) -> (Difference, Option<ErrorMap>, Vec<usize>) {
-        let poison = Some(crate::POISON.into());
-        let terms = Terms { line: declared.line(Dtype::Float32), usual_rel: 1.3e-6, poison };
+        let dtype = pair.ours.dtype();
+        let usual_rel = Tolerance::usual(dtype).line(dtype).map_or(0.0, |line| line.rel);
+        let poison = poison(dtype).map(u64::from);
+        let terms = Terms { line: declared.line(dtype), usual_rel, least_normal: 0.0, poison };
         let mut difference = Difference { len: pair.len() as u64, ..Difference::default() };
         let mut map = ErrorMap::covering(pair.ours.shape()).unwrap();
         for at in (0..pair.len()).filter(|&at| pair.differs(at)) {
@@ -251,37 +258,48 @@ mod tests {
         (difference.clone(), (difference.diverged > 0).then_some(map), apart)
     }
 
-    fn assert_plain([ours, stock]: [Vec<u32>; 2], shape: &[usize], declared: Tolerance) {
-        let [ours, stock] = [ours, stock].map(|bits| {
-            Tensor::from_bits(Dtype::Float32, shape, bits.into_iter().map(u64::from)).unwrap()
-        });
-        let pair = Pair { ours: &ours, stock: &stock };
+    fn assert_near(found: f64, due: f64) {
+        assert!(found == due || (found / due - 1.0).abs() < 1e-9, "{found} {due}");
+    }
+
+    fn assert_plain([ours, stock]: &[Tensor; 2], declared: Tolerance) {
+        let pair = Pair { ours, stock };
         let (survey, (due, map, apart)) = (Survey::of(pair, declared), plain(pair, declared));
-        let (found, squares) = (survey.difference.squares, due.squares);
-        assert!(found == squares || (found / squares - 1.0).abs() < 1e-9, "{found} {squares}");
-        assert_eq!(Difference { squares, sizes: 0.0, ..survey.difference.clone() }, due);
+        let Difference { squares, sizes, .. } = survey.difference;
+        assert_near(squares, due.squares);
+        assert_near(sizes, squares_of(stock));
+        assert_eq!(survey.difference, Difference { squares, sizes, ..due });
         assert_eq!(survey.map, map);
         assert!(survey.apart.iter().eq(apart.iter().copied()));
 
-        let (found, due) =
-            (survey.difference.relative_error(), (squares / squares_of(&stock)).sqrt());
-        assert!(found == due || (found / due - 1.0).abs() < 1e-9, "{found} {due}");
-        let extreme = apart.iter().filter(|&&at| !(pair.gap(at) as f32).is_normal());
-        let mut words: Vec<usize> = extreme.map(|at| at / WORD).collect();
-        words.dedup();
-        assert_eq!(survey.extreme, Some(words));
+        let least = Format::of(ours.dtype()).unwrap().least_normal();
+        let (mut largest, mut squares, extreme) = (0.0_f64, 0.0, survey.extreme.unwrap());
+        for &at in &apart {
+            let (gap, size) = (pair.gap(at), stock.value(at).abs());
+            let share = if size.is_finite() { gap / size.max(least) } else { gap };
+            (largest, squares) = (largest.max(share), squares + share * share);
+            let is_extreme = size < least || !size.is_finite() || !ours.value(at).is_finite();
+            assert!(!is_extreme || extreme.binary_search(&(at / WORD)).is_ok());
+        }
+        assert_eq!(survey.shares.largest, largest);
+        assert_near(survey.shares.squares, squares);
+        let has_content = |&at: &usize| {
+            pair.gap(at) > 0.0 || (stock.value(at) != 0.0 && stock.value(at).is_finite())
+        };
+        assert!(survey.shares.count <= (0..pair.len()).filter(has_content).count() as u64);
     }
 
-    fn mixed(at: usize, seed: u32) -> u32 {
+    fn mixed(at: usize, seed: u32) -> u64 {
         let bits = (at as u64 + u64::from(seed)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        ((bits ^ bits >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
+        let bits = (bits ^ bits >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits ^ bits >> 32
     }
 
-    /// Values in a few binades, of which a third are moved by up to `reach` steps.
-    fn noisy(len: usize, seed: u32, binade: u32, reach: u32) -> [Vec<u32>; 2] {
-        let stock = (0..len).map(|at| (mixed(at, seed) & 0x80ff_ffff) + (binade << 23));
-        let stock: Vec<u32> = stock.collect();
-        let moved = |(at, &bits): (usize, &u32)| match mixed(at + len, seed) {
+    /// Values under `top`, of which a third are moved by up to `reach` steps.
+    fn noisy(format: Format, len: usize, seed: u32, top: f64, reach: u64) -> [Vec<u64>; 2] {
+        let value = |at| top * (mixed(at, seed) as i64 as f64 / i64::MAX as f64);
+        let stock = Vec::from_iter((0..len).map(|at| format.encode(value(at))));
+        let moved = |(at, &bits): (usize, &u64)| match mixed(at + len, seed) {
             dice if dice % 3 == 0 => {
                 bits.wrapping_add(dice / 3 % (2 * reach + 1)).wrapping_sub(reach)
             }
@@ -292,42 +310,52 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig {
-            cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+            cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
         })]
 
         #[test]
-        fn a_glance_changes_no_figure(
+        fn vectors_change_no_figure(
             seed: u32,
-            binade in prop_oneof![0..30_u32, 120..130_u32, 250..255_u32],
-            reach in prop_oneof![Just(1_u32), 2..40_u32, 1_u32 << 21..1 << 24],
-            shape in prop::sample::select(vec![vec![40_001], vec![600, 64], vec![3, 13_001]]),
-            odd in prop::collection::vec((0..38_400_usize, 0..2_usize, prop_oneof![
-                any::<u32>(),
-                prop::sample::select(vec![0, 1, 1 << 31, 0x7f80_0000, 0x7f7f_ffff, crate::POISON]),
-            ]), 0..3),
+            dtype in prop::sample::select(vec![
+                Dtype::Float64, Dtype::Float32, Dtype::Float16, Dtype::Bfloat16,
+                Dtype::Float8E4m3, Dtype::Float8E5m2,
+            ]),
+            range in 0..3_usize,
+            reach in prop_oneof![Just(1_u64), 2..40_u64, 1_u64 << 21..1 << 24, Just(1 << 62)],
+            shape in prop::sample::select(vec![
+                vec![20_001], vec![300, 64], vec![3, 6_501], vec![6_400, 3], vec![19, 1_031],
+            ]),
+            odd in prop::collection::vec((0..19_200_usize, 1..4_usize, 0..7_usize), 0..4),
             share in 0.5..1.5_f64,
         ) {
-            let mut sides = noisy(shape.iter().product(), seed, binade, reach);
-            odd.into_iter().for_each(|(at, side, bits)| sides[side][at] = bits);
-            let rel = share * f64::from(reach) * f64::from(f32::EPSILON);
-            assert_plain(sides, &shape, Tolerance::Close { abs: 0.0, rel });
+            let format = Format::of(dtype).unwrap();
+            let top = [8.0 * format.least_normal(), 4.0, format.greatest()][range];
+            let mut sides = noisy(format, shape.iter().product(), seed, top, reach);
+            let values = [0.0, -0.0, f64::INFINITY, f64::NAN, format.greatest(), -format.greatest()];
+            for (at, where_, which) in odd {
+                let bits = values.get(which).map(|&x| format.encode(x));
+                let bits = bits.unwrap_or(poison(dtype).unwrap_or(1).into());
+                (0..2).filter(|side| where_ >> side & 1 == 1).for_each(|side| sides[side][at] = bits);
+            }
+            let rel = share * reach as f64 * format.epsilon();
+            let sides = sides.map(|bits| Tensor::from_bits(dtype, &shape, bits).unwrap());
+            assert_plain(&sides, Tolerance::Close { abs: 0.0, rel });
         }
     }
 
     #[test]
     fn chunks_add_up_to_the_same_figures_on_any_number_of_threads() {
         let (shape, declared) = ([4_211, 1_000], Tolerance::usual(Dtype::Float32));
-        let mut sides = noisy(4_211_000, 7, 126, 3);
-        sides[0][2 * CHUNK * WORD + 5] += 400;
-        assert_plain(sides.clone(), &shape, declared);
+        let mut sides = noisy(Format::F32, 4_211_000, 7, 1.0, 3);
+        sides[0][2 * CHUNK * WORD + 5] += 4_000_000;
+        let sides = sides.map(|bits| Tensor::from_bits(Dtype::Float32, &shape, bits).unwrap());
+        assert_plain(&sides, declared);
 
-        let [ours, stock] =
-            sides.map(|it| Tensor::from_f32(&shape, bytemuck::cast_vec(it)).unwrap());
         let [one, five] = [1, 5].map(|threads| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-            pool.install(|| Survey::of(Pair { ours: &ours, stock: &stock }, declared))
+            pool.install(|| Survey::of(Pair { ours: &sides[0], stock: &sides[1] }, declared))
         });
         assert!(one.difference.crossed);
-        assert_eq!(one.difference, five.difference);
+        assert_eq!((one.difference, one.shares), (five.difference, five.shares));
     }
 }

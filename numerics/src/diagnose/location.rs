@@ -10,6 +10,9 @@ use crate::tensor::regions::{self, summable};
 /// The share of the wrong elements that a place must hold.
 const MOST: f64 = 0.95;
 
+/// A place that is more of the output than this says nothing.
+const WIDEST: f64 = 0.7;
+
 summable! {
     Counts {
         wrong,
@@ -21,7 +24,7 @@ summable! {
 pub(super) fn of(mismatch: &Mismatch) -> Option<String> {
     let places = [in_regions(mismatch), in_a_range(mismatch)].into_iter().flatten();
     let (share, place) = places.min_by(|a, b| a.0.total_cmp(&b.0))?;
-    (share <= 0.7).then_some(place)
+    (share <= WIDEST).then_some(place)
 }
 
 /// The same, if they lie in some regions and not in a range of values.
@@ -32,6 +35,7 @@ pub(super) fn in_part(mismatch: &Mismatch) -> Option<String> {
 /// The regions of one partition that hold them, and what that description costs as a share of the output.
 fn in_regions(mismatch: &Mismatch) -> Option<(f64, String)> {
     let (wrong, len) = (mismatch.wrong.len() as f64, mismatch.len() as f64);
+    (MOST * wrong <= WIDEST * len).then_some(())?;
     let counts = |at| Counts { wrong: f64::from(mismatch.wrong.contains(at)), all: 1.0 };
     let sums = regions::sums(mismatch.shape(), counts);
     let cover = |(partition, counts): &(regions::Partition, Vec<Counts>)| {
@@ -67,11 +71,19 @@ fn in_a_range(mismatch: &Mismatch) -> Option<(f64, String)> {
     let (name, values) = x.unwrap_or(("the right value", mismatch.baseline));
     (mismatch.wrong.len() >= 8).then_some(())?;
     let range = |size: fn(f64) -> f64, subject: String| {
-        let wrong = || mismatch.wrong().map(|at| size(values.value(at))).filter(|x| x.is_finite());
-        let (least, most) = (wrong().reduce(f64::min)?, wrong().reduce(f64::max)?);
-        let sample = spread(mismatch.len(), 4096).map(|at| size(values.value(at)));
-        let share = sample.clone().filter(|x| (least..=most).contains(x)).count() as f64
-            / sample.count() as f64;
+        let ends = |places: &mut dyn Iterator<Item = usize>| {
+            let sizes = places.map(|at| size(values.value(at))).filter(|x| x.is_finite());
+            sizes.minmax_by(f64::total_cmp).into_option()
+        };
+        let share = |(least, most): (f64, f64)| {
+            let sample = spread(mismatch.len(), 4096).map(|at| size(values.value(at)));
+            sample.clone().filter(|x| (least..=most).contains(x)).count() as f64
+                / sample.count() as f64
+        };
+        // More elements can only widen the range.
+        ends(&mut mismatch.some_wrong(256)).is_none_or(|it| share(it) <= WIDEST).then_some(())?;
+        let (least, most) = ends(&mut mismatch.wrong())?;
+        let share = share((least, most));
         Some((share, format!("where {subject} is from {} to {}", Real(least), Real(most))))
     };
     let ranges = [range(|x| x, name.to_owned()), range(f64::abs, format!("the size of {name}"))];

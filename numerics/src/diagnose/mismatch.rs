@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use congruence_schema::CauseName;
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::{
     Comparison, ENOUGH_BITS, Finding, Side, View, counted, median, percent, same_bits, spread,
 };
-use crate::compare::{Errors, Pair, gap};
+use crate::compare::{Errors, Pair, Survey, gap};
+use crate::tensor::decode::in_parts;
 use crate::tensor::index_of;
 use crate::tensor::places::Places;
 use crate::{Format, Library, Tensor, element_text};
@@ -72,7 +74,42 @@ pub(super) struct Match {
     pub proves: bool,
 }
 
+/// A share of a value's own size, and a part that every value has.
+#[derive(Clone, Copy)]
+struct NoiseLine {
+    own: f64,
+    floor: f64,
+}
+
+impl NoiseLine {
+    #[inline(always)]
+    fn at(self, x: f64) -> f64 {
+        if x.is_finite() { self.own * x.abs() + self.floor } else { 0.0 }
+    }
+}
+
+/// Whether the suspect has zero in place of a subnormal.
+#[inline(always)]
+pub(super) fn is_flushed(suspect: f64, baseline: f64, least_normal: f64) -> bool {
+    (suspect == 0.0) & (baseline != 0.0) & (baseline.abs() < least_normal)
+}
+
+/// What a cause says of the suspect at each position, if anything.
+type Prediction<'a> = dyn Fn(usize) -> Option<f64> + Sync + 'a;
+
 impl Match {
+    fn and(self, other: Self) -> Self {
+        Self {
+            explained: self.explained + other.explained,
+            missed: self.missed + other.missed,
+            unknown: self.unknown + other.unknown,
+            spoiled: self.spoiled + other.spoiled,
+            inexact: self.inexact + other.inexact,
+            size: self.size.max(other.size),
+            proves: false,
+        }
+    }
+
     pub(super) fn outranks(self, other: Self) -> bool {
         (self.proves, self.explained, other.inexact) > (other.proves, other.explained, self.inexact)
     }
@@ -124,7 +161,17 @@ impl<'a> Mismatch<'a> {
                 !bound.under(library, at).admits(bound.value(suspect, at))
                     || errors.is_some_and(|it| it.stands_out(at))
             }),
-            (None, None) => apart.filter(is_gross),
+            (None, None) => match mismatch.format {
+                None => apart.filter(is_gross),
+                Some(format) => {
+                    let (noise, least) = (mismatch.noise_line(), format.least_normal());
+                    apart.filter_values(
+                        [suspect, baseline],
+                        #[inline(always)]
+                        |x, right| (gap(x, right) > noise.at(right)) | is_flushed(x, right, least),
+                    )
+                }
+            },
             (None, Some(words)) => apart.filter_in(words, is_gross),
         });
         if mismatch.wrong.is_empty() {
@@ -146,9 +193,13 @@ impl<'a> Mismatch<'a> {
 
     /// The only words in which the two sides can be further apart than noise, if the survey tells.
     fn doubtful_words(&self) -> Option<&'a [usize]> {
+        let Survey { difference, extreme, .. } = self.comparison.survey;
         // No finite gap is over this and f32's usual relative tolerance, which is under half of the noise's.
-        let survey = self.comparison.survey;
-        survey.extreme.as_deref().filter(|_| 2.0 * survey.difference.rest_max <= self.noise(0.0))
+        let is_usual =
+            self.format == Some(Format::F32) && 2.0 * difference.rest_max <= self.noise(0.0);
+        // One step from a normal value is never more than noise.
+        let is_rounding = difference.max_ulp <= 1 || is_usual;
+        extreme.as_deref().filter(|_| is_rounding && difference.widest_gap().is_finite())
     }
 
     pub(super) fn len(&self) -> usize {
@@ -190,13 +241,18 @@ impl<'a> Mismatch<'a> {
 
     pub(super) fn is_flushed(&self, at: usize) -> bool {
         let (suspect, baseline) = self.values(at);
-        suspect == 0.0 && self.format.is_some_and(|format| format.is_subnormal(baseline))
+        self.format.is_some_and(|format| is_flushed(suspect, baseline, format.least_normal()))
     }
 
     /// How far two correct results near `x` may well lie apart. Sums cancel, so the tensor's
     /// typical size counts as well as the value's own.
     #[inline]
     pub(super) fn noise(&self, x: f64) -> f64 {
+        self.noise_line().at(x)
+    }
+
+    #[inline]
+    fn noise_line(&self) -> NoiseLine {
         let (own, typical) = match self.format {
             None => (0.0, 0.0),
             Some(format @ (Format::F64 | Format::F32)) => {
@@ -204,7 +260,7 @@ impl<'a> Mismatch<'a> {
             }
             Some(format) => (format.epsilon(), 64.0 * Format::F32.epsilon()),
         };
-        if x.is_finite() { own * x.abs() + typical * self.typical + self.background } else { 0.0 }
+        NoiseLine { own, floor: typical * self.typical + self.background }
     }
 
     /// The nearest value that the outputs' dtype holds.
@@ -229,12 +285,29 @@ impl<'a> Mismatch<'a> {
 
     /// Holds a prediction of the suspect against a few elements, and then against all. It may say
     /// nothing of some.
-    pub(super) fn test(&self, predict: impl Fn(usize) -> Option<f64>) -> Option<Match> {
-        let few = self.tally(self.some_wrong(24).chain(spread(self.len(), 24)), &predict);
+    pub(super) fn test(&self, predict: impl Fn(usize) -> Option<f64> + Sync) -> Option<Match> {
+        self.tested(&predict, false)
+    }
+
+    fn tested(&self, predict: &Prediction, needs_bits: bool) -> Option<Match> {
+        let few = self.tally(self.some_wrong(24).chain(spread(self.len(), 24)), predict);
         if few.explained <= few.missed + few.spoiled || (self.faint && few.inexact > 0) {
             return None;
         }
-        let mut all = self.tally(0..self.len(), &predict);
+        let is_right = |at| predict(at).is_some_and(|x| same_bits(x, self.suspect.value(at)));
+        let gives_bits = || (0..self.len()).into_par_iter().with_min_len(1 << 16).all(is_right);
+        let mut all = match (few.inexact == 0 || needs_bits) && gives_bits() {
+            true if self.format.is_some() => Match {
+                explained: self.wrong.len(),
+                size: self.largest_error(),
+                ..Match::default()
+            },
+            false if needs_bits => return None,
+            _ => {
+                let parts = in_parts(self.len(), 1, |places| self.tally(places, predict));
+                parts.into_iter().fold(Match::default(), Match::and)
+            }
+        };
         let exact = all.inexact == 0;
         let bits = all.explained as f64 * self.bits_each(exact, 1);
         // Equal values round alike, and are one piece of evidence against rounding.
@@ -251,17 +324,12 @@ impl<'a> Mismatch<'a> {
     }
 
     /// The same, for a prediction that is of use only if it gives every bit.
-    pub(super) fn gives_exactly(&self, predict: impl Fn(usize) -> f64) -> Option<Match> {
+    pub(super) fn gives_exactly(&self, predict: impl Fn(usize) -> f64 + Sync) -> Option<Match> {
         let right = |at: usize| same_bits(predict(at), self.suspect.value(at));
-        (self.some_wrong(64).all(right) && (0..self.len()).all(right))
-            .then(|| self.test(|at| Some(predict(at))))?
+        self.some_wrong(64).all(right).then(|| self.tested(&|at| Some(predict(at)), true))?
     }
 
-    fn tally(
-        &self,
-        places: impl Iterator<Item = usize>,
-        predict: impl Fn(usize) -> Option<f64>,
-    ) -> Match {
+    fn tally(&self, places: impl Iterator<Item = usize>, predict: &Prediction) -> Match {
         let mut tally = Match::default();
         for at in places {
             let (predicted, suspect) = (predict(at), self.suspect.value(at));
@@ -292,20 +360,41 @@ impl<'a> Mismatch<'a> {
 
     /// Takes the wrong elements that a cause claims, if there are any.
     pub(super) fn excuse(&mut self, claims: impl Fn(&Self, usize) -> bool + Sync) -> Option<Claim> {
-        let taken = self.wrong.filter(|at| claims(self, at));
+        self.take(self.wrong.filter(|at| claims(self, at)))
+    }
+
+    /// The wrong elements whose two values pass a test, which [`Places::filter_values`] describes.
+    pub(super) fn wrong_where(&self, test: impl Fn(f64, f64) -> bool + Sync) -> Places {
+        self.wrong.filter_values([self.suspect, self.baseline], test)
+    }
+
+    /// Whether a wrong element may hold a NaN or an infinity on either side.
+    pub(super) fn may_be_infinitely_wrong(&self) -> bool {
+        self.comparison.truth.is_some()
+            || self.comparison.survey.difference.widest_gap().is_infinite()
+    }
+
+    /// Takes some wrong elements for a cause, unless they are none.
+    pub(super) fn take(&mut self, taken: Places) -> Option<Claim> {
         let first = taken.iter().next()?;
         self.wrong = Arc::new(self.wrong.toggled(&taken));
         self.excused = self.excused.toggled(&taken);
-        let size = taken.iter().map(|at| self.gap(at)).fold(0.0, f64::max);
+        let size = self.largest_error_among(&taken);
         let elements = counted(taken.len(), "element");
         Some(Claim { side: self.side, elements, first, place: self.place(first), size })
     }
 
     pub(super) fn largest_error(&self) -> f64 {
-        if Arc::ptr_eq(&self.wrong, &self.comparison.survey.apart) {
-            return self.comparison.survey.difference.widest_gap();
+        self.largest_error_among(&self.wrong)
+    }
+
+    fn largest_error_among(&self, places: &Places) -> f64 {
+        let (Comparison { survey, .. }, side) = (self.comparison, self.side);
+        let is_between_sides = std::ptr::eq(self.baseline, self.comparison.output(side.other()));
+        match survey.difference.widest.first() {
+            Some(&(gap, at)) if is_between_sides && places.contains(at) => gap,
+            _ => places.iter().map(|at| self.gap(at)).fold(0.0, f64::max),
         }
-        self.wrong().map(|at| self.gap(at)).fold(0.0, f64::max)
     }
 
     /// An element's coordinates.

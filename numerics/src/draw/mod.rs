@@ -168,6 +168,10 @@ pub(crate) fn draw(
             lines.fill(count, |line| signal::line(stream, (suite, samples), lines, line, numbers))
         }
     };
+    if dtype.is_float() && !values.iter().any(|x| x.is_nan()) {
+        return Tensor::rounded_from(dtype, shape, &values, |x| x)
+            .expect("built-in cases are within the size limit");
+    }
     let bits = values.into_iter().map(|x| match format {
         _ if !dtype.is_float() || dtype.size() == 1 => saturating_bits(dtype, x),
         _ if x.is_nan() => nan_bits(x, dtype, format),
@@ -180,6 +184,9 @@ pub(crate) fn draw(
 /// The same tensor, less the NaNs whose payload is the poison's once they are converted to `output`.
 pub(crate) fn without_poison_of(output: Dtype, x: Tensor) -> Tensor {
     let (Some(from), Some(to)) = (Format::of(x.dtype()), Format::of(output)) else { return x };
+    if !x.values().any(f64::is_nan) {
+        return x;
+    }
     let safe = |bits| match from.decode(bits) {
         nan if nan.is_nan() && poison(output).map(u64::from) == Some(to.encode(nan)) => {
             from.encode(f64::NAN)

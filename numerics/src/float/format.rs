@@ -47,7 +47,7 @@ pub enum Rounding {
 
 impl Format {
     /// The format of a float dtype.
-    #[inline]
+    #[inline(always)]
     pub fn of(dtype: Dtype) -> Option<Self> {
         Some(match dtype {
             Dtype::Float64 => Self::F64,
@@ -61,7 +61,7 @@ impl Format {
     }
 
     /// The bits of its exponent and of its fraction.
-    #[inline]
+    #[inline(always)]
     fn fields(self) -> (i32, i32) {
         match self {
             Self::F64 => (11, 52),
@@ -74,7 +74,7 @@ impl Format {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn bias(self) -> i32 {
         (1 << (self.fields().0 - 1)) - 1
     }
@@ -85,19 +85,19 @@ impl Format {
     }
 
     /// The distance from 1 to the next value.
-    #[inline]
+    #[inline(always)]
     pub fn epsilon(self) -> f64 {
         two_to(-self.fields().1)
     }
 
     /// Its least positive value that is not subnormal.
-    #[inline]
+    #[inline(always)]
     pub fn least_normal(self) -> f64 {
         two_to(1 - self.bias())
     }
 
     /// Its greatest finite value.
-    #[inline]
+    #[inline(always)]
     pub fn greatest(self) -> f64 {
         if self == Self::E4m3 { 448.0 } else { (2.0 - self.epsilon()) * two_to(self.bias()) }
     }
@@ -113,7 +113,7 @@ impl Format {
     }
 
     /// The distance between its values around a finite `x`: one ULP.
-    #[inline]
+    #[inline(always)]
     pub fn spacing(self, x: f64) -> f64 {
         let binade = f64::from_bits(x.to_bits() & f64::INFINITY.to_bits());
         // It is never a NaN, which `max` would spend time on.
@@ -121,7 +121,7 @@ impl Format {
     }
 
     /// Its nearest value, ties to even.
-    #[inline]
+    #[inline(always)]
     pub fn round(self, x: f64) -> f64 {
         match self {
             Self::F64 => x,
@@ -129,10 +129,9 @@ impl Format {
             _ => {
                 let rounder = ROUNDER * self.spacing(x);
                 let nearest = (x + rounder) - rounder;
-                match nearest.abs() <= self.greatest() {
-                    true => nearest.copysign(x),
-                    false => self.round_by(x, Rounding::NearestEven),
-                }
+                let past = if self == Self::E4m3 { f64::NAN } else { f64::INFINITY };
+                let rounded = if nearest.abs() <= self.greatest() { nearest } else { past };
+                if x.is_nan() { x } else { rounded.copysign(x) }
             }
         }
     }
@@ -174,6 +173,12 @@ impl Format {
 
     /// The bits of its value nearest to `x`. A NaN keeps its sign and the top of its payload.
     pub fn encode(self, x: f64) -> u64 {
+        self.encoded(x)
+    }
+
+    /// The same with no branch, for a loop that is vectorised.
+    #[inline(always)]
+    pub(crate) fn encoded(self, x: f64) -> u64 {
         if self == Self::F64 {
             return x.to_bits();
         }
@@ -181,25 +186,22 @@ impl Format {
         let sign = u64::from(x.is_sign_negative()) << (exponent_bits + fraction_bits);
         let special = ((1 << exponent_bits) - 1) << fraction_bits;
         let fraction_mask = (1 << fraction_bits) - 1;
-        let magnitude = self.round(x).abs();
-        let kept = magnitude.to_bits() >> (52 - fraction_bits);
-        sign | if magnitude.is_nan() && self == Self::E4m3 {
-            special | fraction_mask
-        } else if magnitude.is_nan() {
-            special
-                | 1 << (fraction_bits - 1)
-                | (x.to_bits() >> (52 - fraction_bits) & fraction_mask)
-        } else if magnitude.is_infinite() {
-            special
-        } else if magnitude < self.least_normal() {
-            (magnitude / self.spacing(0.0)) as u64
-        } else {
-            kept - (((1023 - self.bias()) as u64) << fraction_bits)
-        }
+        let (magnitude, dropped) = (self.round(x).abs(), 52 - fraction_bits);
+        let payload = match self {
+            Self::E4m3 => fraction_mask,
+            _ => 1 << (fraction_bits - 1) | (x.to_bits() >> dropped & fraction_mask),
+        };
+        // Above the least normal value, a subnormal has its own fraction.
+        let subnormal = (magnitude + self.least_normal()).to_bits() >> dropped & fraction_mask;
+        let normal = (magnitude.to_bits() >> dropped)
+            .wrapping_sub(((1023 - self.bias()) as u64) << fraction_bits);
+        let finite = if magnitude < self.least_normal() { subnormal } else { normal };
+        let other = special | if magnitude.is_nan() { payload } else { 0 };
+        sign | if magnitude < f64::INFINITY { finite } else { other }
     }
 
     /// The value of these bits.
-    #[inline]
+    #[inline(always)]
     pub fn decode(self, bits: u64) -> f64 {
         if self == Self::F64 {
             return f64::from_bits(bits);
@@ -220,7 +222,7 @@ impl Format {
     }
 
     /// Steps from one element to another through zero, given their bits; `None` if either is NaN.
-    #[inline]
+    #[inline(always)]
     pub fn ulp_distance(self, a: u64, b: u64) -> Option<u64> {
         let (exponent_bits, fraction_bits) = self.fields();
         let sign = 1 << (exponent_bits + fraction_bits);
@@ -231,6 +233,29 @@ impl Format {
             .then(|| if across_zero { from + to } else { from.abs_diff(to) })
     }
 }
+
+/// Evaluates an expression with a name for a format, so that each of the commonest gets code of its own
+/// with its constants folded in.
+macro_rules! with_format {
+    ($format:expr, $name:ident => $body:expr) => {
+        match $format {
+            Format::F32 => {
+                let $name = Format::F32;
+                $body
+            }
+            Format::F16 => {
+                let $name = Format::F16;
+                $body
+            }
+            Format::Bf16 => {
+                let $name = Format::Bf16;
+                $body
+            }
+            $name => $body,
+        }
+    };
+}
+pub(crate) use with_format;
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -259,7 +284,7 @@ impl fmt::Display for Rounding {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn two_to(power: i32) -> f64 {
     f64::from_bits(((power + 1023) as u64) << 52)
 }

@@ -24,6 +24,7 @@ pub(crate) struct Reading {
 }
 
 impl Mark {
+    #[inline(always)]
     pub(crate) fn rounded(self) -> f64 {
         self.format.round(self.truth.value)
     }
@@ -34,7 +35,8 @@ impl Mark {
         let (Truth { value, allowance }, format) = (self.truth, self.format);
         let nearest = format.round(value);
         // e4m3 has no infinity. Past its range some libraries store NaN, and others saturate.
-        let saturated = format == Format::E4m3 && x.abs() == format.greatest() && value / x > 1.0;
+        let saturated =
+            (format == Format::E4m3) & (x.abs() == format.greatest()) & (value * x > x * x);
         let rounded = (x == nearest) | (x.is_nan() & nearest.is_nan()) | saturated;
         // A true value just past the range is within reach of a correct kernel's last finite one.
         let may_be_finite = (nearest.abs() < f64::INFINITY) | ((x - value).abs() < allowance);
@@ -52,7 +54,7 @@ impl Mark {
         Reading { rounded, admitted, error, ulps, ratio }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn error(self, x: f64) -> f64 {
         self.read(x).error
     }

@@ -1,6 +1,7 @@
 //! Floating-point formats, the reference's math functions, and the analysis of rounding errors.
 
 pub(crate) mod activations;
+pub(crate) mod blocked;
 pub(crate) mod bound;
 pub(crate) mod format;
 pub(crate) mod fourier;

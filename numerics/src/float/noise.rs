@@ -5,6 +5,7 @@
 //! the roundings that its least accurate mainstream kernel makes.
 
 use crate::Format;
+use crate::float::blocked::Moments;
 use crate::float::bound::{ROUNDOFF, Truth, UNDERFLOW};
 use crate::float::sum::{WideSum, in_order};
 
@@ -44,7 +45,7 @@ impl Noise {
 }
 
 /// The variance of rounding this value to a format, or zero with none.
-#[inline]
+#[inline(always)]
 pub(crate) fn rounding_variance(format: Option<Format>, x: f64) -> f64 {
     format.map_or(0.0, |format| format.spacing(x).powi(2) / 12.0)
 }
@@ -66,6 +67,13 @@ impl PartialSums {
         terms.into_iter().fold(Self::default(), Self::with)
     }
 
+    #[inline(always)]
+    pub(crate) fn of_moments(
+        Moments { sum, squares, magnitude, nonzero, forward, .. }: Moments,
+    ) -> Self {
+        Self { sum, squares, magnitude, nonzero, forward }
+    }
+
     /// With one more term.
     #[inline(always)]
     pub(crate) fn with(mut self, term: f64) -> Self {
@@ -81,6 +89,7 @@ impl PartialSums {
 
     /// The variance of one f32 accumulator that takes the terms forward, backward or shuffled,
     /// whichever is the largest. Lanes, blocks and trees have less.
+    #[inline(always)]
     pub(crate) fn variance(self) -> f64 {
         let Self { sum, squares, nonzero, forward: [partials, forward], .. } = self;
         let backward = nonzero * sum * sum - 2.0 * sum * partials + forward;

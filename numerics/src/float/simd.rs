@@ -2,16 +2,33 @@
 //!
 //! The compiler neither fuses nor reorders float operations, so the bits do not depend on which it is.
 
+use std::sync::LazyLock;
+
+use pulp::Arch;
+
 /// How many partial sums a float sum is split into, whatever the width of a vector.
 pub(crate) const LANES: usize = 16;
 
 const BLOCK: usize = 256;
 
+/// The widest instruction set at hand, or a narrower one that `CONGRUENCE_SIMD` names: `avx2` or `none`.
+#[inline]
+pub fn instruction_set() -> Arch {
+    static CHOSEN: LazyLock<Arch> =
+        LazyLock::new(|| match (std::env::var("CONGRUENCE_SIMD").as_deref(), Arch::new()) {
+            (Ok("none"), _) => Arch::Scalar,
+            #[cfg(target_arch = "x86_64")]
+            (Ok("avx2"), Arch::V4(widest)) => Arch::V3(*widest),
+            (_, widest) => widest,
+        });
+    *CHOSEN
+}
+
 /// Runs a closure. It and all that it calls must be `#[inline(always)]`: only inlined code is compiled
 /// for the instruction set that was chosen.
 #[inline(always)]
 pub(crate) fn widest<R>(work: impl FnOnce() -> R) -> R {
-    pulp::Arch::new().dispatch(work)
+    instruction_set().dispatch(work)
 }
 
 /// A function of each input.
@@ -32,6 +49,45 @@ pub(crate) fn map<R: Copy>(inputs: &[f32], function: impl Fn(f32) -> R) -> Vec<R
             results
         },
     )
+}
+
+/// A function of the figures at each place of some lists, which are as long as the first.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "plain loops are the ones that are vectorised")]
+pub(crate) fn tabulated<T: Copy, R: Copy + Default, const N: usize>(
+    lists: [&[T]; N],
+    function: impl Fn([T; N]) -> R,
+) -> Vec<R> {
+    widest(
+        #[inline(always)]
+        || {
+            // As in `map`, a block on the stack overlaps nothing.
+            let (len, mut block) = (lists[0].len(), [R::default(); BLOCK]);
+            let mut results = Vec::with_capacity(len);
+            for from in (0..len).step_by(BLOCK) {
+                let (count, mut parts) = (BLOCK.min(len - from), lists);
+                for part in &mut parts {
+                    *part = &part[from..][..count];
+                }
+                for at in 0..count {
+                    let mut figures = [parts[0][at]; N];
+                    for which in 1..N {
+                        figures[which] = parts[which][at];
+                    }
+                    block[at] = function(figures);
+                }
+                results.extend_from_slice(&block[..count]);
+            }
+            results
+        },
+    )
+}
+
+/// The sum of some figures, in [`LANES`] partial sums.
+pub(crate) fn total(figures: &[f64]) -> f64 {
+    let mut sums = [0.0; LANES];
+    add_to(&mut sums, figures, |figure| figure);
+    sums.iter().chain(figures.as_chunks::<LANES>().1).sum()
 }
 
 /// Whether every input passes a test. It goes on past one that fails, to the end of a block.
@@ -64,28 +120,24 @@ pub(crate) fn add_to<T: Copy>(sums: &mut [f64; LANES], terms: &[T], value: impl 
     }
 }
 
-/// The same for their squares. Those are exact in f64, so fusing changes no bit.
+/// The greatest of some figures that are not negative, or zero of none.
 #[inline(always)]
-pub(crate) fn add_squares_to(sums: &mut [f64; LANES], terms: &[f32]) {
-    for terms in terms.as_chunks::<LANES>().0 {
-        for lane in 0..LANES {
-            let term = f64::from(terms[lane]);
-            sums[lane] = term.mul_add(term, sums[lane]);
-        }
+pub(crate) fn greatest(figures: &[f64]) -> f64 {
+    // As integers they keep their order, and the compiler may then take them in any.
+    let mut most = 0;
+    for figure in figures {
+        most = most.max(figure.to_bits() as i64);
     }
+    f64::from_bits(most as u64)
 }
 
-/// Asks for what lies a little beyond some values, since the processor's own prefetcher stops at each page.
+/// Asks for a line of memory that will soon be read.
 #[inline(always)]
-pub(crate) fn prefetch_beyond(values: &[f32]) {
-    const AHEAD: usize = 512;
-    for line in values.as_chunks::<LANES>().0 {
-        let _address = line.as_ptr().wrapping_add(AHEAD);
-        // SAFETY: every x86-64 has SSE, and a prefetch of any address reads nothing and cannot fault.
-        #[cfg(target_arch = "x86_64")]
-        #[allow(unsafe_code)]
-        unsafe {
-            std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
-        }
+pub(crate) fn prefetch(_address: *const u8) {
+    // SAFETY: every x86-64 has SSE, and a prefetch of any address reads nothing and cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
     }
 }

@@ -2,9 +2,14 @@
 
 use rayon::prelude::*;
 
-use super::truncation::with_fp8_cuts;
+use super::blocked::Moments;
+use super::truncation::fp8_cuts;
 use super::{Factors, Noise, PartialSums, ROUNDOFF, Rules, UNDERFLOW, rounding_variance};
 use crate::{Library, Truth};
+
+/// ln(1 + u), and how many of those a short series raises to the last bit.
+const LOG_OF_ROUNDING: f64 = ROUNDOFF * (1.0 - ROUNDOFF / 2.0 + ROUNDOFF * ROUNDOFF / 3.0);
+pub(crate) const FEW_ROUNDINGS: u32 = 1 << 19;
 
 /// The reference's order for every sum: from +0, first term to last.
 pub(crate) fn in_order(terms: impl IntoIterator<Item = f32>) -> f32 {
@@ -24,6 +29,14 @@ pub(crate) struct WideSum {
 impl WideSum {
     pub(crate) fn of(terms: impl IntoIterator<Item = f64>) -> Self {
         terms.into_iter().fold(Self::default(), Self::with)
+    }
+
+    /// A plain sum in f64. Its magnitude is raised by enough to take its own error into any bound.
+    #[inline]
+    pub(crate) fn of_moments(Moments { sum, nonzero, magnitude, .. }: Moments) -> Self {
+        // A bound charges each term a rounding of the magnitude in f32, and this sum made one in f64.
+        let magnitude = magnitude * (1.0 + f64::EPSILON * (1.0 / ROUNDOFF + nonzero));
+        Self { high: sum, low: 0.0, magnitude, nonzero: nonzero as u32 }
     }
 
     /// With one more term.
@@ -80,8 +93,22 @@ pub(crate) fn total(terms: &[Truth]) -> Truth {
 }
 
 /// (1 + u)^n − 1: the relative error that n roundings can build up.
+#[inline]
 pub(crate) fn growth(roundings: u32) -> f64 {
-    libm::expm1(f64::from(roundings) * libm::log1p(ROUNDOFF))
+    match roundings <= FEW_ROUNDINGS {
+        true => short_growth(roundings.into()),
+        false => libm::expm1(f64::from(roundings) * LOG_OF_ROUNDING),
+    }
+}
+
+/// The same with no branch, for at most [`FEW_ROUNDINGS`].
+#[inline(always)]
+pub(crate) fn short_growth(roundings: f64) -> f64 {
+    let (x, mut series) = (roundings * LOG_OF_ROUNDING, 1.0);
+    for term in (2..9).rev() {
+        series = 1.0 + series * x * (1.0 / f64::from(term));
+    }
+    x * series
 }
 
 /// Whether f32 addition of these terms provably gives the same bits in every order: there are at
@@ -117,41 +144,73 @@ pub(crate) trait Dots: Sync {
         self.bias(at).map(|bias| truth - f64::from(bias))
     }
 
+    /// Something for each output, from its position, the sum of its terms, and what subnormal factors add to a tensor core's cuts.
+    fn each_sum<T: Copy + Send + Sync>(
+        &self,
+        factors: Option<Factors>,
+        finish: impl Fn(usize, WideSum, f64) -> T + Sync,
+    ) -> Vec<T> {
+        let cuts = |at| factors.map_or(0.0, |it| it.subnormal_cuts(self.factors(at)));
+        (0..self.count())
+            .into_par_iter()
+            .map(|at| finish(at, WideSum::of(self.terms(at)), cuts(at)))
+            .collect()
+    }
+
+    /// The same, from how its partial sums move. Only with `factors` do those need their magnitude.
+    fn each_walk<T: Copy + Send + Sync>(
+        &self,
+        factors: Option<Factors>,
+        finish: impl Fn(usize, PartialSums, f64) -> T + Sync,
+    ) -> Vec<T> {
+        let cuts = |at| factors.map_or(0.0, |it| it.subnormal_cuts(self.factors(at)));
+        (0..self.count())
+            .into_par_iter()
+            .map(|at| finish(at, PartialSums::of(self.terms(at)), cuts(at)))
+            .collect()
+    }
+
+    /// For each output, the lean and the variance that an fp8 unit adds.
+    fn fp8_cuts(&self) -> Vec<[f64; 2]> {
+        let cuts = |at| {
+            let terms = Vec::from_iter(self.terms(at));
+            fp8_cuts(terms.len(), |place| [terms[place]]).map(|[it]| it)
+        };
+        (0..self.count()).into_par_iter().map(cuts).collect()
+    }
+
     /// With `factors`, a tensor core may have computed it.
     fn truth(&self, rules: Rules, factors: Option<Factors>) -> Vec<Truth> {
         let factors = factors.filter(|_| rules.library != Library::Precise);
-        let truth = |at| {
-            let terms = self.terms(at);
-            let (len, exact) = (terms.size_hint().0, WideSum::of(terms));
+        self.each_sum(factors, |at, exact, subnormal_cuts| {
             let cuts =
-                |it: Factors| it.worst_cuts(exact, len) + it.subnormal_cuts(self.factors(at));
+                |it: Factors| it.worst_cuts(exact, self.terms(at).size_hint().0) + subnormal_cuts;
             let sum = exact.as_dot().widened(factors.map_or(0.0, cuts));
             let Some(format) = rules.steps else { return sum };
             self.stored_steps(at, sum.value).into_iter().fold(sum, |sum, stored| {
                 sum.widened(format.spacing(stored.abs() + sum.allowance) / 2.0)
             })
-        };
-        (0..self.count()).into_par_iter().map(truth).collect()
+        })
     }
 
     fn noise(&self, rules: Rules, factors: Option<Factors>) -> Vec<Noise> {
-        let noise = |at| {
-            let sums = PartialSums::of(self.terms(at));
+        let cutting = factors.filter(|_| rules.library != Library::Precise);
+        let in_fp8 = cutting.filter(|it| it.are_fp8()).map(|_| self.fp8_cuts());
+        self.each_walk(factors, |at, sums, subnormal_cuts| {
             // A kernel may start from the bias.
             let bias = self.bias(at).map_or(0.0, f64::from);
             let mut noise = sums.noise(factors.is_some()).plus(sums.variance_from(bias));
-            match factors.filter(|_| rules.library != Library::Precise) {
-                Some(factors) if factors.are_fp8() => noise = with_fp8_cuts(noise, self.terms(at)),
-                Some(factors) => noise.drift += factors.subnormal_cuts(self.factors(at)),
-                None => {}
+            if let Some([lean, variance]) = in_fp8.as_ref().map(|cuts| cuts[at]) {
+                noise = Noise { drift: noise.drift + lean.abs(), ..noise.plus(variance) };
+            } else if cutting.is_some() {
+                noise.drift += subnormal_cuts;
             }
             if rules.steps.is_none() {
                 return noise;
             }
             let stored = self.stored_steps(at, sums.sum).into_iter();
             noise.plus(stored.map(|x| rounding_variance(rules.steps, x)).sum())
-        };
-        (0..self.count()).into_par_iter().map(noise).collect()
+        })
     }
 
     fn order_blind(&self) -> bool {

@@ -1,9 +1,7 @@
 //! What a tensor core's cuts add to the bound and to the noise of a dot product.
 
-use itertools::Itertools;
-
 use super::tensor_core::{FP8_BITS, Factors, PROMOTED_TERMS};
-use super::{Noise, ROUNDOFF, WideSum};
+use super::{ROUNDOFF, WideSum};
 
 /// The last place of an fp8 unit's accumulator, over the largest thing in it.
 const FP8_PLACE: f64 = 1.0 / (1 << FP8_BITS) as f64;
@@ -35,30 +33,63 @@ impl Factors {
             let is_coarser = (a < least_a || b < least_b) && (a * b).is_normal();
             if is_coarser { a.max(least_a) * b.max(least_b) - a * b } else { 0.0 }
         };
+        if self.are_fp8() { 0.0 } else { Self::cuts_of_excess(pairs.map(excess).sum()) }
+    }
+
+    /// The same, from how much larger the terms are with each such factor made the least normal one.
+    pub(crate) fn cuts_of_excess(excess: f64) -> f64 {
         // V100 cuts five addends at 2 roundings each, and H100 seventeen at a half.
-        if self.are_fp8() { 0.0 } else { 10.0 * ROUNDOFF * pairs.map(excess).sum::<f64>() }
+        10.0 * ROUNDOFF * excess
     }
 }
 
-/// The noise of an f32 sum, with that of an fp8 unit which is promoted as seldom as is correct.
-pub(crate) fn with_fp8_cuts(noise: Noise, terms: impl Iterator<Item = f64>) -> Noise {
-    let (mut lean, mut variance) = (0.0, 0.0);
-    for run in &terms.chunks(PROMOTED_TERMS) {
-        let (run, mut sum, mut lost) = (Vec::from_iter(run), 0.0_f64, 0.0);
-        for step in run.chunks(FEWEST_FP8_TERMS) {
-            let largest = step.iter().fold(sum.abs(), |most, term| most.max(term.abs()));
-            sum += step.iter().sum::<f64>();
-            let place = FP8_PLACE * largest.max(sum.abs());
-            // A product has eight bits, so one that is large enough loses none.
-            for term in step.iter().filter(|term| term.abs() < 256.0 * place) {
-                let most = term.abs().min(place);
-                (lost, variance) =
-                    (lost + most.copysign(*term) / 2.0, variance + most * most / 3.0);
+/// What an fp8 unit that is promoted as seldom as is correct adds to the noise of some sums: each one's lean, and its
+/// variance. `terms` gives each sum's term at one place. It has no branch, so that the sums share a vector.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "plain loops are the ones that are vectorised")]
+pub(crate) fn fp8_cuts<const SUMS: usize>(
+    len: usize,
+    terms: impl Fn(usize) -> [f64; SUMS],
+) -> [[f64; SUMS]; 2] {
+    let larger = |a: f64, b: f64| if b > a { b } else { a };
+    let (mut leans, mut variances, mut held) =
+        ([0.0; SUMS], [0.0; SUMS], [[0.0; SUMS]; FEWEST_FP8_TERMS]);
+    for run in (0..len).step_by(PROMOTED_TERMS) {
+        // Twice what is lost, and three times its variance.
+        let (mut sums, mut lost, mut squares) = ([0.0_f64; SUMS], [0.0; SUMS], [0.0; SUMS]);
+        for first in (run..len.min(run + PROMOTED_TERMS)).step_by(FEWEST_FP8_TERMS) {
+            let (step, mut places) = (&mut held[..FEWEST_FP8_TERMS.min(len - first)], sums);
+            for at in 0..SUMS {
+                places[at] = sums[at].abs();
             }
-            (lost, variance) = (lost + place.copysign(sum) / 2.0, variance + place * place / 3.0);
+            for (held, place) in step.iter_mut().zip(first..) {
+                *held = terms(place);
+                for at in 0..SUMS {
+                    (sums[at], places[at]) =
+                        (sums[at] + held[at], larger(places[at], held[at].abs()));
+                }
+            }
+            for at in 0..SUMS {
+                places[at] = FP8_PLACE * larger(places[at], sums[at].abs());
+                lost[at] += places[at].copysign(sums[at]);
+                squares[at] += places[at] * places[at];
+            }
+            for terms in &*step {
+                for at in 0..SUMS {
+                    // A product has eight bits, so one that is large enough loses none.
+                    let (size, place) = (terms[at].abs(), places[at]);
+                    let most = if size < place { size } else { place };
+                    let most = if size < 256.0 * place { most } else { 0.0 };
+                    (lost[at], squares[at]) =
+                        (lost[at] + most.copysign(terms[at]), squares[at] + most * most);
+                }
+            }
         }
         // Runs that start elsewhere lean otherwise.
-        (lean, variance) = (lean + lost, variance + lost * lost / 2.0);
+        for at in 0..SUMS {
+            leans[at] += lost[at] / 2.0;
+            variances[at] += squares[at] / 3.0 + lost[at] * lost[at] / 8.0;
+        }
     }
-    Noise { drift: noise.drift + f64::abs(lean), ..noise.plus(variance) }
+    [leans, variances]
 }

@@ -41,7 +41,7 @@ const EXP: Function = Function {
     name: "exp",
     strict: "exp_of(x, 0.0)",
     textbook: None,
-    reference: vectorised!(math::exp),
+    reference: |x, _| math::exp_of_each(x),
     platform: Some(|x, _| x.exp()),
     bound: |x, _, rules| rules.exp(x),
     lowest: None,

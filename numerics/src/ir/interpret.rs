@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::{Function, Id, Kernel, Node, Operation, Reduction, Step, Type};
 use crate::Tensor;
 use crate::float::math::constants::EXP_TABLE;
+use crate::float::simd::tabulated;
 use crate::tensor::{saturating_bits, value_of};
 
 /// About how many lanes a step takes. They fit a core's first cache.
@@ -445,9 +446,17 @@ pub(super) fn of_wholes(operation: Operation, kind: Type, a: &[i32], b: &[i32]) 
         (ShiftRight, Type::Word) => unsigned!(u32::wrapping_shr),
         (Add, _) => pairs!(i32::wrapping_add),
         (Sub, _) => pairs!(i32::wrapping_sub),
-        (Mul, _) => pairs!(i32::wrapping_mul),
-        (Div, _) => pairs!(|a, b| if b > 0 { a / b } else { 0 }),
-        (Rem, _) => pairs!(|a, b| if b > 0 { a % b } else { 0 }),
+        (Mul, _) => tabulated([a, b], |[a, b]| a.wrapping_mul(b)),
+        (Div, _) => tabulated(
+            [a, b],
+            #[inline(always)]
+            |[a, b]| divided(a, b).0,
+        ),
+        (Rem, _) => tabulated(
+            [a, b],
+            #[inline(always)]
+            |[a, b]| divided(a, b).1,
+        ),
         (Less, _) => pairs!(|a, b| (a < b).into()),
         (AtMost, _) => pairs!(|a, b| (a <= b).into()),
         (Equal, _) => pairs!(|a, b| (a == b).into()),
@@ -458,6 +467,20 @@ pub(super) fn of_wholes(operation: Operation, kind: Type, a: &[i32], b: &[i32]) 
         (ShiftLeft, _) => pairs!(|a, by| a << (by & 31)),
         (ShiftRight, _) => pairs!(|a, by| a >> (by & 31)),
         _ => unreachable!("{operation:?} makes no whole number of whole numbers"),
+    }
+}
+
+/// The quotient toward zero and the remainder, or zeros unless `b` is positive. Vectors cannot divide
+/// integers, but the whole number nearest to the quotient in f64 is at most one too far.
+#[inline(always)]
+fn divided(a: i32, b: i32) -> (i32, i32) {
+    let nearest = (f64::from(a) / f64::from(b) + (3_u64 << 51) as f64).to_bits() as i32;
+    let left = a.wrapping_sub(nearest.wrapping_mul(b));
+    let back = i32::from((a > 0) & (left < 0)) - i32::from((a < 0) & (left > 0));
+    if b > 0 {
+        (nearest.wrapping_sub(back), left.wrapping_add(back.wrapping_mul(b)))
+    } else {
+        (0, 0)
     }
 }
 
@@ -495,4 +518,21 @@ fn folded<T: Copy>(
         turns = [&combine(&half(0), &half(threads)), pairs.remainder()].concat();
     }
     turns
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn division_in_f64_gives_the_integers_own_results() {
+        let near = |x: i32| (-3..=3).filter_map(move |by| x.checked_add(by));
+        let sizes = [0, 7, 1_000, 46_341, 1 << 24, 715_827_883, 1 << 30, i32::MAX];
+        let all = || sizes.into_iter().flat_map(|x| near(x).chain(near(-x)));
+        for (a, b) in itertools::iproduct!(all(), all()) {
+            assert_eq!(
+                super::divided(a, b),
+                if b > 0 { (a / b, a % b) } else { (0, 0) },
+                "{a} {b}"
+            );
+        }
+    }
 }

@@ -126,6 +126,7 @@ impl Call {
                 Tensor::from_bits(dtype, shape, values.into_iter().map(|it| it.to_bits().into()))
             }
             Dtype::Float32 => Tensor::from_f32(shape, values),
+            dtype if dtype.is_float() => Tensor::rounded_from(dtype, shape, &values, f64::from),
             dtype => Tensor::from_bits(
                 dtype,
                 shape,

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Call, Op};
 use crate::float::Factors;
+use crate::float::simd::all;
 use crate::{Format, Tensor};
 
 /// An f32 tensor with this many values that all fit fp8 has been widened from it. No run of integers is that long.
@@ -40,8 +41,17 @@ impl Call {
     pub(crate) fn narrow_factors(&self) -> Option<Factors> {
         let (formats, inputs) =
             (self.factor_formats()?, self.inputs().map(|it| it.1).next_array::<2>()?);
-        let fits =
-            |x: &Tensor, format: Format| x.values().all(|x| !x.is_finite() || format.round(x) == x);
+        let fits = |x: &Tensor, format: Format| {
+            let fits = |x: f64| !x.is_finite() | (format.round(x) == x);
+            match x.as_f32() {
+                Some(values) => all(
+                    values,
+                    #[inline(always)]
+                    |x| fits(x.into()),
+                ),
+                None => x.values().all(fits),
+            }
+        };
         let as_fp8 = |at: usize| match formats[at] {
             own @ (Format::E4m3 | Format::E5m2) => Some(own),
             Format::F32 | Format::F64 => {

@@ -1,5 +1,6 @@
 //! Dense row-major tensors.
 
+pub(crate) mod decode;
 pub(crate) mod places;
 pub(crate) mod regions;
 mod store;
@@ -8,6 +9,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use congruence_schema::{Dtype, Hash};
+use itertools::Itertools;
 
 use crate::Format;
 use crate::tensor::store::Store;
@@ -208,10 +210,12 @@ impl Tensor {
     /// Each value rounded once to a float dtype, to nearest with ties to even. For an integer dtype
     /// each value is cut to a whole number, and wraps.
     pub fn cast(&self, dtype: Dtype) -> Self {
-        let bits = (0..self.len()).map(|at| match (Format::of(dtype), self.whole(at)) {
-            (Some(format), _) => format.encode(self.value(at)),
-            (None, whole) => whole.unwrap_or_else(|| self.value(at) as i128) as u64,
-        });
+        if dtype.is_float() {
+            let rounded = Self::rounded(dtype, &self.shape, &|from, out| self.decode(from, out));
+            return rounded.expect("the shape is unchanged");
+        }
+        let whole = |at| self.whole(at).unwrap_or_else(|| self.value(at) as i128);
+        let bits = (0..self.len()).map(|at| whole(at) as u64);
         Self::from_bits(dtype, &self.shape, bits).expect("the shape is unchanged")
     }
 
@@ -279,13 +283,13 @@ impl Tensor {
         }
     }
 
-    /// That element's value. It is exact, but for integers past 2^53.
-    #[inline(always)]
-    pub fn value(&self, at: usize) -> f64 {
-        match (&self.words, self.dtype) {
-            (Words::Four(words), Dtype::Float32) => f32::from_bits(words[at]).into(),
-            _ => value_of(self.dtype, self.bits(at)),
+    /// The bits of those elements in a range whose lowest 16 are marked, less repeats in a row.
+    pub(crate) fn bits_where(&self, range: Range<usize>, marked: &[bool; 1 << 16]) -> Vec<u64> {
+        fn kept<W: Copy + Into<u64>>(words: &[W], marked: &[bool; 1 << 16]) -> Vec<u64> {
+            let all = words.iter().map(|&word| word.into());
+            all.filter(|&bits| marked[usize::from(bits as u16)]).dedup().collect()
         }
+        of_any_size!(&self.words, words => kept(&words[range], marked))
     }
 
     /// For each of up to 64 elements from a position on, a bit that says whether another tensor of
@@ -459,9 +463,9 @@ pub(crate) fn strided_places(
 }
 
 /// Equal, or both NaN.
-#[inline]
+#[inline(always)]
 pub(crate) fn same_value(a: f64, b: f64) -> bool {
-    a == b || (a.is_nan() && b.is_nan())
+    (a == b) | (a.is_nan() & b.is_nan())
 }
 
 /// The bits of the value that a store in this dtype keeps. An integer dtype cuts it toward zero, saturates,

@@ -2,6 +2,10 @@
 
 use rayon::prelude::*;
 
+use super::Tensor;
+use super::decode::RUN;
+use crate::float::simd::widest;
+
 /// The positions in one word.
 pub(crate) const WORD: usize = 64;
 
@@ -10,6 +14,9 @@ pub(crate) const BLOCK: usize = 1 << 15;
 
 /// How many words share one running count.
 const SPAN: usize = 64;
+
+/// Fewer positions than this in a run are tested one by one.
+const SPARSE: u32 = 32;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Places {
@@ -29,7 +36,18 @@ pub(crate) struct Block {
 impl Block {
     /// Bit b of word w stands for position 64w + b. Words that are missing at the end are zero.
     pub(crate) fn new(words: Vec<u64>) -> Self {
-        let ones = |span: &[u64]| span.iter().map(|word| word.count_ones() as usize).sum();
+        let ones = |span: &[u64]| {
+            widest(
+                #[inline(always)]
+                || {
+                    let mut count = 0;
+                    for word in span {
+                        count += word.count_ones() as usize;
+                    }
+                    count
+                },
+            )
+        };
         let counts = running(words.chunks(SPAN).map(ones));
         if total(&counts) == 0 { Self::default() } else { Self { words, counts } }
     }
@@ -62,7 +80,46 @@ impl Places {
         Self::new(self.blocks.iter().enumerate().map(block).collect())
     }
 
-    /// The same, within some words in ascending order.
+    /// The same, for a test of the values of two tensors. It is vectorised if the test is inlined and has no branch.
+    pub(crate) fn filter_values(
+        &self,
+        [a, b]: [&Tensor; 2],
+        test: impl Fn(f64, f64) -> bool + Sync,
+    ) -> Self {
+        let run = |values: &mut [[f64; RUN]; 2], from: usize, words: &mut [u64]| {
+            if words.iter().map(|word| word.count_ones()).sum::<u32>() < SPARSE {
+                let test = |at| test(a.value(at), b.value(at));
+                let numbered = words.iter_mut().zip(from / WORD..);
+                return numbered.for_each(|(mask, word)| *mask = self.kept(word, test));
+            }
+            let (count, [x, y]) = (RUN.min(a.len() - from), values);
+            a.decode(from, &mut x[..count]);
+            b.decode(from, &mut y[..count]);
+            let masks = widest(
+                #[inline(always)]
+                || {
+                    let mut flags = [0; RUN];
+                    for at in 0..RUN {
+                        flags[at] = u8::from(test(x[at], y[at]));
+                    }
+                    packed(&flags)
+                },
+            );
+            words.iter_mut().zip(masks).for_each(|(word, mask)| *word &= mask);
+        };
+        let block = |(nth, block): (usize, &Block)| {
+            let (mut words, mut values) = (block.words.clone(), [[0.0; RUN]; 2]);
+            for (words, from) in
+                words.chunks_mut(RUN / WORD).zip((nth * BLOCK * WORD..).step_by(RUN))
+            {
+                run(&mut values, from, words);
+            }
+            Block::new(words)
+        };
+        Self::new(self.blocks.par_iter().enumerate().map(block).collect())
+    }
+
+    /// The same as [`Places::filter`], within some words in ascending order.
     pub(crate) fn filter_in(&self, words: &[usize], test: impl Fn(usize) -> bool) -> Self {
         let mut blocks = vec![Vec::new(); self.blocks.len()];
         for &word in words {
@@ -161,6 +218,17 @@ fn locate(running: &[usize], rank: usize) -> (usize, usize) {
     (part, rank - total(&running[..part]))
 }
 
+/// The words of a run, from a byte of 0 or 1 for each position.
+#[inline(always)]
+pub(crate) fn packed(flags: &[u8; RUN]) -> [u64; RUN / WORD] {
+    let mut bytes = [0_u8; RUN / 8];
+    for (byte, eight) in bytes.iter_mut().zip(flags.as_chunks().0) {
+        // The product has the eight flags side by side in its top byte.
+        *byte = (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    }
+    bytemuck::cast(bytes)
+}
+
 /// The bits that are set, lowest first.
 #[inline]
 pub(crate) fn ones(mut mask: u64) -> impl Iterator<Item = usize> + Clone {
@@ -183,8 +251,11 @@ mod tests {
         let list: Vec<usize> = (0..len).filter(|&at| test(at)).collect();
         let words = Vec::from_iter(0..len.div_ceil(WORD));
         let wider = Places::under(len, |at| at % 7 == 3);
-        for places in [Places::under(len, test), wider.filter(test), wider.filter_in(&words, test)]
-        {
+        let values = (0..len).map(|at| f32::from(test(at))).collect();
+        let values = &Tensor::from_f32(&[len], values).unwrap();
+        let by_values = wider.filter_values([values; 2], |x, _| x > 0.0);
+        let filtered = [wider.filter(test), wider.filter_in(&words, test), by_values];
+        for places in filtered.into_iter().chain([Places::under(len, test)]) {
             assert_eq!(Vec::from_iter(places.iter()), list);
             assert_eq!(Vec::from_iter((0..places.len()).map(|rank| places.nth(rank))), list);
             assert!((0..len + 9_000).all(|at| places.contains(at) == (at < len && test(at))));

@@ -3,12 +3,18 @@
 use std::fmt;
 use std::ops::AddAssign;
 
+use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
 
+use crate::tensor::decode::RUN;
 use crate::tensor::{index_of, strides};
 
 /// The neighbours in a row that are summed first. Every partition but the columns keeps them together.
 const CELL: usize = 16;
+
+/// About how many elements one thread sums at a time, and how many are summed before they are shared out.
+const PATCH: usize = 1 << 15;
+const WAVE: usize = 1 << 20;
 
 /// A partition whose regions have fewer elements is left to the tests of single elements.
 const FEWEST: usize = 16;
@@ -88,6 +94,15 @@ impl Partition {
         }
     }
 
+    /// How many neighbours in a row share a region.
+    fn width(&self) -> usize {
+        match self.cut {
+            Cut::Bands { width } | Cut::Tiles { width, .. } => width,
+            _ if self.is_columns() => 1,
+            _ => self.cols(),
+        }
+    }
+
     fn is_columns(&self) -> bool {
         matches!(self.cut, Cut::Axis { axis, .. } if axis + 1 == self.shape.len())
     }
@@ -136,7 +151,13 @@ impl Region {
     }
 
     pub(crate) fn members(&self) -> impl Iterator<Item = usize> + '_ {
-        (0..self.partition.len()).filter(|&at| self.contains(at))
+        let (cols, width) = (self.partition.cols(), self.partition.width());
+        // The regions of one row have consecutive numbers.
+        (0..self.partition.len()).step_by(cols).flat_map(move |row| {
+            let nth = self.number.checked_sub(self.partition.region_of(row));
+            let first = nth.map_or(cols, |nth| nth.saturating_mul(width).min(cols));
+            row + first..row + cols.min(first + width)
+        })
     }
 
     pub(crate) fn is_whole(&self) -> bool {
@@ -155,31 +176,86 @@ pub(crate) fn sums<T>(shape: &[usize], each: impl Fn(usize) -> T + Sync) -> Vec<
 where
     T: Default + AddAssign + Copy + Send + Sync,
 {
+    sums_of_runs(shape, &|from, run| run.iter_mut().zip(from..).for_each(|(it, at)| *it = each(at)))
+}
+
+/// The same, where `fill` gives the figures of up to [`RUN`] elements from a position on.
+pub(crate) fn sums_of_runs<T>(
+    shape: &[usize],
+    fill: &(dyn Fn(usize, &mut [T]) + Sync),
+) -> Vec<(Partition, Vec<T>)>
+where
+    T: Default + AddAssign + Copy + Send + Sync,
+{
     let (len, cols) = (shape.iter().product::<usize>(), shape.last().copied().unwrap_or(1));
-    let across = cols.div_ceil(CELL);
-    let start = |cell: usize| cell / across * cols + cell % across * CELL;
-    let cell = |cell: usize| {
-        let mut sum = T::default();
-        (0..CELL.min(cols - cell % across * CELL)).for_each(|col| sum += each(start(cell) + col));
-        sum
-    };
-    let cells: Vec<T> = (0..len / cols * across).into_par_iter().map(cell).collect();
-    let summed = |partition: Partition| {
-        let mut sums = vec![T::default(); partition.count()];
-        if partition.is_columns() {
-            sums.par_chunks_mut(4 * CELL).enumerate().for_each(|(band, sums)| {
-                for first in (band * 4 * CELL..len).step_by(cols) {
-                    sums.iter_mut().zip(first..).for_each(|(sum, at)| *sum += each(at));
-                }
-            });
-        } else {
-            for (at, &cell) in cells.iter().enumerate() {
-                sums[partition.region_of(start(at))] += cell;
+    let blank = |it: Partition| (it.clone(), vec![T::default(); it.count()]);
+    let mut all = Vec::from_iter(Partition::all(shape).into_iter().map(blank));
+    let has_columns = all.iter().any(|(partition, _)| partition.is_columns());
+    let (rows, width) = (len / cols, cols.min(RUN));
+    let height = (PATCH / width).min(rows);
+    let patch = |run: &mut Vec<T>, &(top, left): &(usize, usize)| {
+        let (rows, width) = (top..rows.min(top + height), width.min(cols - left));
+        let mut cells = Vec::with_capacity(rows.len() * width.div_ceil(CELL));
+        let mut columns = vec![T::default(); if has_columns { width } else { 0 }];
+        let together = if width == cols { RUN / cols } else { 1 };
+        for row in rows.clone().step_by(together) {
+            let run = &mut run[..width * together.min(rows.end - row)];
+            fill(row * cols + left, run);
+            for line in run.chunks(width) {
+                columns.iter_mut().zip(line).for_each(|(sum, &it)| *sum += it);
+                cells.extend(line.chunks(CELL).map(total));
             }
         }
-        (partition, sums)
+        Patch { top, left, across: width.div_ceil(CELL), cells, columns }
     };
-    Partition::all(shape).into_par_iter().map(summed).collect()
+    let corners = iproduct!((0..rows).step_by(height), (0..cols).step_by(width));
+    for wave in &corners.chunks(WAVE / (height * width)) {
+        let (wave, run) = (Vec::from_iter(wave), || vec![T::default(); RUN]);
+        let patches: Vec<Patch<T>> = wave.par_iter().map_init(run, patch).collect();
+        let least = if len < PATCH { usize::MAX } else { 1 };
+        all.par_iter_mut().with_min_len(least).for_each(|(partition, sums)| {
+            patches.iter().for_each(|patch| patch.add_to(partition, sums));
+        });
+    }
+    all
+}
+
+/// The sums of a few rows of one band of columns.
+struct Patch<T> {
+    top: usize,
+    left: usize,
+    /// The cells in each row.
+    across: usize,
+    cells: Vec<T>,
+    columns: Vec<T>,
+}
+
+impl<T: Default + AddAssign + Copy> Patch<T> {
+    fn add_to(&self, partition: &Partition, sums: &mut [T]) {
+        if partition.is_columns() {
+            return sums[self.left..]
+                .iter_mut()
+                .zip(&self.columns)
+                .for_each(|(sum, &it)| *sum += it);
+        }
+        if partition.cut == Cut::Whole {
+            return sums[0] += total(&self.cells);
+        }
+        let (cols, together) = (partition.cols(), partition.width().div_ceil(CELL));
+        for (cells, row) in self.cells.chunks(self.across).zip(self.top..) {
+            let sums = &mut sums[partition.region_of(row * cols + self.left)..];
+            sums.iter_mut()
+                .zip(cells.chunks(together))
+                .for_each(|(sum, cells)| *sum += total(cells));
+        }
+    }
+}
+
+#[inline]
+fn total<T: Default + AddAssign + Copy>(figures: &[T]) -> T {
+    let mut sum = T::default();
+    figures.iter().for_each(|&figure| sum += figure);
+    sum
 }
 
 /// The region of each partition whose sums score highest, if that is over 1.
@@ -223,3 +299,24 @@ macro_rules! summable {
     };
 }
 pub(crate) use summable;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_region_has_the_sum_of_its_members() {
+        let shapes: [&[usize]; 7] =
+            [&[], &[9_001], &[3_000, 13], &[3, 5_000], &[2, 3, 70, 600], &[40, 1], &[17, 1, 300]];
+        for shape in shapes {
+            let (len, figure) = (shape.iter().product(), |at: usize| (at * at % 1_009) as f64);
+            for (partition, found) in sums(shape, figure) {
+                let mut due = vec![0.0; found.len()];
+                (0..len).for_each(|at| due[partition.region_of(at)] += figure(at));
+                assert_eq!(found, due, "{partition:?}");
+                let region = Region { number: found.len() * 2 / 3, partition };
+                assert!(region.members().eq((0..len).filter(|&at| region.contains(at))));
+            }
+        }
+    }
+}

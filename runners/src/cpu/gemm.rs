@@ -54,19 +54,31 @@ pub(super) fn convolve(arch: Arch, call: &Call, out: &mut [f32]) {
     let (n, k) = (out_depth * area, channels * deep * taps);
     let images = call.floats("x").chunks(channels * depth * height * width);
     for (image, out) in images.zip(out.chunks_mut(filters * n)) {
-        let patch = |tap: usize, place: usize| {
-            // Before the image's start wraps around, and so is past its end too.
-            let z = (place / area * stride + tap / taps % deep).wrapping_sub(front);
-            let y = (place % area / out_width * stride + tap % taps / wide).wrapping_sub(padding);
-            let x = (place % out_width * stride + tap % wide).wrapping_sub(padding);
-            if z < depth && y < height && x < width {
-                image[((tap / (deep * taps) * depth + z) * height + y) * width + x]
-            } else {
-                0.0
-            }
-        };
         let patches = |tap: usize, first: usize, out: &mut [f32]| {
-            out.iter_mut().zip(first..).for_each(|(slot, place)| *slot = patch(tap, place));
+            let (channel, within) =
+                (tap / (deep * taps), [tap / taps % deep, tap % taps / wide, tap % wide]);
+            let mut place = [first / area, first % area / out_width, first % out_width];
+            for slot in out {
+                // Before the image's start wraps around, and so is past its end too.
+                let [z, y, x] = [0, 1, 2].map(|axis| {
+                    (place[axis] * stride + within[axis]).wrapping_sub(if axis == 0 {
+                        front
+                    } else {
+                        padding
+                    })
+                });
+                let is_inside = z < depth && y < height && x < width;
+                *slot = if is_inside {
+                    image[((channel * depth + z) * height + y) * width + x]
+                } else {
+                    0.0
+                };
+                place = match place {
+                    [z, y, x] if x + 1 < out_width => [z, y, x + 1],
+                    [z, y, _] if y + 1 < out_height => [z, y + 1, 0],
+                    [z, ..] => [z + 1, 0, 0],
+                };
+            }
         };
         let bias = call.optional_floats("bias").map(Bias::PerRow);
         Product { a: call.floats("weight"), b: patches, n, k }.multiply(arch, bias, None, out);

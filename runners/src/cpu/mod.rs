@@ -34,7 +34,8 @@ impl Cpu {
             _ => call.compute(Some(variant), output, out),
         }
         if variant == Variant::Strict && !call.op().signature().outputs[output].element.is_whole() {
-            out.par_chunks_mut(GRAIN).for_each(make_nans_canonical);
+            // This is so quick that waking a thread for less would cost more.
+            out.par_chunks_mut(16 * GRAIN).for_each(make_nans_canonical);
         }
     }
 }

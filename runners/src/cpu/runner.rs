@@ -1,9 +1,9 @@
 //! The CPU as a device: what it is called, and how its kernels reach memory.
 
-use congruence_numerics::POISON;
+use congruence_numerics::{POISON, instruction_set};
 use congruence_schema::{Device, Dtype, Variant};
 use half::{bf16, f16};
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 use super::Cpu;
@@ -19,7 +19,7 @@ pub(crate) fn find() -> Found {
             S::F32_LANES
         }
     }
-    let cpu = Cpu { arch: Arch::new() };
+    let cpu = Cpu { arch: instruction_set() };
     let (lanes, threads) = (cpu.arch.dispatch(Width), rayon::current_num_threads());
     let device = Device {
         model: model(),

@@ -3,6 +3,7 @@
 use congruence_schema::CauseName::DenormalFlush;
 use itertools::iproduct;
 
+use crate::diagnose::mismatch::is_flushed;
 use crate::diagnose::{Account, Choice, Claim, Finding, Mismatch};
 use crate::{Format, Tensor};
 
@@ -63,11 +64,13 @@ pub(super) fn inspect_whole(mismatch: &Mismatch) -> Option<Finding> {
 pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
     let format = mismatch.format?;
     let holds_one = || mismatch.suspect.values().any(|x| format.is_subnormal(x));
+    let zeros = mismatch.wrong_where(|suspect, _| suspect == 0.0);
     // In a narrow type a region of zeros covers some subnormals by chance.
-    let zeros = mismatch.wrong().filter(|&at| mismatch.suspect.value(at) == 0.0);
-    if 2 * zeros.clone().filter(|&at| mismatch.is_flushed(at)).count() <= zeros.count()
-        || holds_one()
-    {
+    let sides = [mismatch.suspect, mismatch.baseline];
+    let least = format.least_normal();
+    let flushed =
+        zeros.filter_values(sides, |suspect, baseline| is_flushed(suspect, baseline, least));
+    if 2 * flushed.len() <= zeros.len() || holds_one() {
         return None;
     }
     inspect_zeros(mismatch)

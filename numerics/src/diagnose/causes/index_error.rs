@@ -1,12 +1,15 @@
 //! Right values, taken from a shifted or neighbouring place.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 
 use congruence_schema::CauseName::IndexError;
 use itertools::{Itertools, iproduct};
+use rayon::prelude::*;
 
 use crate::compare::gap;
 use crate::diagnose::{ENOUGH_BITS, Finding, Match, Mismatch, View, counted};
+use crate::tensor::decode::in_parts;
 use crate::tensor::strides;
 
 pub(super) const REMEDY: &str = "Check the index arithmetic for an off-by-one, a missing offset, or an index that is computed in floating point.";
@@ -141,14 +144,22 @@ pub(super) fn inspect_elsewhere(mismatch: &Mismatch) -> Option<Finding> {
             wanted.iter().flat_map(|&bits| [(bits, false), (bits ^ 1, false)]).collect();
         (home.dtype() == mismatch.suspect.dtype()).then_some(())?;
         // The low bits rule out nearly every element without a look-up.
-        let mut possible = vec![false; 1 << 16];
+        let mut possible = Box::new([false; 1 << 16]);
         occurs.keys().for_each(|&bits| possible[bits as u16 as usize] = true);
-        let all = (0..home.len()).map(|at| home.bits(at));
-        for bits in all.filter(|&bits| possible[bits as u16 as usize]) {
-            occurs.entry(bits).and_modify(|seen| *seen = true);
+        let (mut found, mut by_chance, mut from) = (0, 0, 0);
+        // In ever longer stretches, since the control ends the search early in a narrow type.
+        while from < home.len() && 2 * by_chance < wanted.len() {
+            let count = (home.len() - from).min(from.max(1 << 16));
+            let part = |places: Range<usize>| {
+                home.bits_where(from + places.start..from + places.end, &possible)
+            };
+            for bits in in_parts(count, 1, part).into_iter().flatten() {
+                occurs.entry(bits).and_modify(|seen| *seen = true);
+            }
+            [found, by_chance] =
+                [0, 1].map(|flip| wanted.iter().filter(|&bits| occurs[&(bits ^ flip)]).count());
+            from += count;
         }
-        let [found, by_chance] =
-            [0, 1].map(|flip| wanted.iter().filter(|&bits| occurs[&(bits ^ flip)]).count());
         let bits = found as f64 * ((wanted.len() + 2) as f64 / (by_chance + 1) as f64).log2();
         let is_telling = 10 * found >= 9 * wanted.len() && 2 * by_chance < wanted.len();
         (is_telling && bits >= ENOUGH_BITS / 2.0).then_some((name, found))
@@ -180,5 +191,5 @@ fn sources(mismatch: &Mismatch) -> Vec<(usize, usize)> {
         })?;
         mismatch.explains(at, home.value(source)).then_some((at, source))
     };
-    mismatch.some_wrong(4).filter_map(source).collect()
+    Vec::from_iter(mismatch.some_wrong(4)).into_par_iter().filter_map(source).collect()
 }

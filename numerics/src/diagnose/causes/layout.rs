@@ -1,11 +1,15 @@
 //! An input or the output was read with other strides.
 
+use std::ops::Range;
+
 use congruence_schema::CauseName::{self, IndexError, Layout};
 use itertools::{Itertools, iproduct};
 
 use super::index_error;
 use crate::Call;
 use crate::diagnose::{Account, Choice, ENOUGH_BITS, Finding, Mismatch, View, counted};
+use crate::float::simd::widest;
+use crate::tensor::decode::{RUN, in_parts};
 
 const REMEDY: &str = "Check the strides and leading dimensions that the kernel assumes, and make each tensor contiguous before it is passed or saved.";
 
@@ -91,7 +95,23 @@ pub(super) fn inspect_permutation(mismatch: &Mismatch) -> Option<Finding> {
     let key =
         |bits: u64| bits.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29).wrapping_mul(bits | 1);
     let digest = |side: &crate::Tensor| {
-        side.values().fold(0_u64, |sum, x| sum.wrapping_add(key(x.to_bits())))
+        let part = |places: Range<usize>| {
+            let (mut values, mut sum) = ([0.0; RUN], 0_u64);
+            for from in places.clone().step_by(RUN) {
+                let values = &mut values[..RUN.min(places.end - from)];
+                side.decode(from, values);
+                widest(
+                    #[inline(always)]
+                    || {
+                        for x in &*values {
+                            sum = sum.wrapping_add(key(x.to_bits()));
+                        }
+                    },
+                );
+            }
+            sum
+        };
+        in_parts(side.len(), 1, part).into_iter().fold(0, u64::wrapping_add)
     };
     let bits = mismatch.bits_each(true, 1);
     let telling = mismatch.wrong.len() as f64 * bits >= ENOUGH_BITS && bits > 2.0;

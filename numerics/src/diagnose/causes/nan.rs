@@ -8,8 +8,9 @@ const INTRODUCED_REMEDY: &str = "Look at what that element is computed from, for
 pub(super) const DROPPED_REMEDY: &str = "fmin, fmax and a select on a comparison pass over NaN, and fast math assumes that there is none. Test for it, or order the comparison so that it is kept.";
 
 pub(super) fn introduced(mismatch: &mut Mismatch) -> Option<Finding> {
+    mismatch.may_be_infinitely_wrong().then_some(())?;
     let Claim { side, elements, first, place, size } =
-        mismatch.excuse(|it, at| it.suspect.value(at).is_nan())?;
+        mismatch.take(mismatch.wrong_where(|suspect, _| suspect.is_nan()))?;
     let (against, [_, right]) = (mismatch.against, mismatch.texts(first));
     let evidence = format!(
         "The {side} holds NaN in {elements} where {against} does not, first at {place} in place of {right}."
@@ -18,8 +19,9 @@ pub(super) fn introduced(mismatch: &mut Mismatch) -> Option<Finding> {
 }
 
 pub(super) fn dropped(mismatch: &mut Mismatch) -> Option<Finding> {
+    mismatch.may_be_infinitely_wrong().then_some(())?;
     let Claim { side, elements, first, place, size } =
-        mismatch.excuse(|it, at| it.baseline.value(at).is_nan())?;
+        mismatch.take(mismatch.wrong_where(|_, baseline| baseline.is_nan()))?;
     let (against, [held, _]) = (mismatch.against, mismatch.texts(first));
     let evidence = format!(
         "The {side} holds a number in {elements} where {against} has NaN, first {held} at {place}."

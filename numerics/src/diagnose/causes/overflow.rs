@@ -13,11 +13,12 @@ const SATURATION_REMEDY: &str =
 pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
     // With truth, a finite value in place of an infinity is some other mistake, as in a mask.
     let either_side = mismatch.comparison.truth.is_none();
-    let is_infinite = |mismatch: &Mismatch, at| match mismatch.values(at) {
-        (suspect, baseline) if suspect.is_infinite() => baseline.is_finite(),
-        (suspect, baseline) => either_side && suspect.is_finite() && baseline == f64::INFINITY,
-    };
-    let Claim { side, elements, first, place, size } = mismatch.excuse(is_infinite)?;
+    mismatch.may_be_infinitely_wrong().then_some(())?;
+    let infinite = mismatch.wrong_where(|suspect, baseline| {
+        (suspect.is_infinite() & baseline.is_finite())
+            | (either_side & suspect.is_finite() & (baseline == f64::INFINITY))
+    });
+    let Claim { side, elements, first, place, size } = mismatch.take(infinite)?;
     let (against, [suspect, baseline]) = (mismatch.against, mismatch.texts(first));
     let evidence = format!(
         "One side is infinite in {elements}. At {place} the {side} has {suspect} where {against} has {baseline}."

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::diagnose::{Finding, Mismatch, Side, counted, location, same_bits};
 use crate::element_text;
 use crate::tensor::regions::listed;
-use crate::tensor::{index_of, poison, position_of, strides};
+use crate::tensor::{index_of, poison, position_of, same_value, strides, value_of};
 
 const REMEDY: &str = "Round the grid up, not down; check the loop bounds and the guard on the store; and wait for the kernel before the output is read.";
 
@@ -20,10 +20,10 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
     let counts =
         mismatch.some_wrong(256).filter(is_number).counts_by(|at| mismatch.suspect.bits(at));
     let (fill, _) = counts.into_iter().max_by_key(|&(bits, count)| (count, bits == 0, bits))?;
-    let filled: Vec<usize> =
-        mismatch.wrong().filter(|&at| mismatch.suspect.bits(at) == fill).collect();
-    let (first, last, value) =
-        (filled[0], filled[filled.len() - 1], mismatch.suspect.value(filled[0]));
+    let value = value_of(mismatch.suspect.dtype(), fill);
+    let alike = mismatch.wrong_where(|suspect, _| same_value(suspect, value));
+    let filled: Vec<usize> = alike.iter().filter(|&at| mismatch.suspect.bits(at) == fill).collect();
+    let (first, last) = (filled[0], filled[filled.len() - 1]);
     let is_poison = poison(mismatch.suspect.dtype()).map(u64::from) == Some(fill);
 
     // Sorted inputs make a region of whatever a function saturates or overflows to.
@@ -37,6 +37,7 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
     if mismatch.meets_default && (filled.len() < RUN / 2 || monotone(1.0) || monotone(-1.0)) {
         return None;
     }
+    (is_poison || fill == 0 || !computed).then_some(())?;
     let region = Region { mismatch, fill, filled: &filled };
     let place = match region.describe() {
         None if is_poison || (fill == 0 && region.is_indiscriminate()) => {
@@ -44,8 +45,7 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
         }
         // Whole rows of NaN are what a bad sum gives too.
         Some(_) if value.is_nan() && !is_poison && last + 1 < mismatch.len() => return None,
-        Some(place) if is_poison || fill == 0 || !computed => place,
-        _ => return None,
+        place => place?,
     };
     let held = if is_poison {
         "the poison that it was filled with".to_owned()
@@ -53,11 +53,12 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
         element_text(mismatch.suspect.dtype(), fill)
     };
     let evidence = format!("The {} holds {held} in {place}.", mismatch.side);
-    let (count, size) = (filled.len(), mismatch.excuse(|it, at| it.suspect.bits(at) == fill)?.size);
+    let taken = alike.filter(|at| mismatch.suspect.bits(at) == fill);
+    let (count, size) = (filled.len() as u64, mismatch.take(taken)?.size);
     // Zeros can come from arithmetic. Poison cannot.
     let proven = is_poison
         && mismatch.side == Side::Candidate
-        && mismatch.comparison.pair.differing().count() == count;
+        && mismatch.comparison.survey.difference.diverged == count;
     Some(Finding::likely(UnwrittenOutput, mismatch.side, size, evidence, REMEDY).proven_if(proven))
 }
 

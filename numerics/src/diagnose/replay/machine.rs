@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::{Recipe, Settings, Traits};
 use crate::diagnose::View;
 use crate::diagnose::causes::{Fusion, Narrowing, Variant};
+use crate::float::format::with_format;
+use crate::float::simd::widest;
 use crate::{Call, Dtype, Format, Rounding, Tensor};
 
 pub(super) struct Machine<'a> {
@@ -48,23 +50,75 @@ impl Operand<'_> {
     /// Appends consecutive elements to a buffer.
     #[inline]
     pub(super) fn append(&self, places: Range<usize>, buffer: &mut Vec<f64>) {
+        let start = buffer.len();
         match self.plain.and_then(|plain| plain.get(places.clone())) {
             Some(plain) => buffer.extend(plain.iter().map(|&x| f64::from(x))),
+            None if self.loaded.is_none()
+                && self.view.is_none()
+                && places.end <= self.tensor.len() =>
+            {
+                buffer.resize(start + places.len(), 0.0);
+                self.tensor.decode(places.start, &mut buffer[start..]);
+                self.convert(&mut buffer[start..]);
+            }
             None => buffer.extend(places.map(|at| self.at(at))),
         }
     }
 
+    /// Appends some of its elements that were gathered beforehand, unless it does not read them as they lie.
+    pub(super) fn append_gathered(&self, elements: &[f32], buffer: &mut Vec<f64>) -> Option<()> {
+        (self.view.is_none() && self.tensor.dtype() == Dtype::Float32).then_some(())?;
+        let start = buffer.len();
+        buffer.extend(elements.iter().map(|&x| f64::from(x)));
+        self.convert(&mut buffer[start..]);
+        Some(())
+    }
+
     fn load(&self, at: usize) -> f64 {
-        let (machine, len) = (self.machine, self.tensor.len());
+        let len = self.tensor.len();
         let source = self.view.map_or(Some(at), |view| view.source(at, len));
-        let Some(source) = source.filter(|_| at < len) else { return 0.0 };
-        let x = self.tensor.value(source);
+        source.filter(|_| at < len).map_or(0.0, |source| self.converted(self.tensor.value(source)))
+    }
+
+    fn converted(&self, x: f64) -> f64 {
+        let machine = self.machine;
         if !self.tensor.dtype().is_float() {
             return x;
         }
         let x = self.narrowing.map_or(x, |to| machine.round_to(to.format, x, to.rounding));
         let x = machine.settings.flush.map_or(x, |flush| flush.input(machine.flushed_format(), x));
         machine.round_to(machine.settings.work, x, Rounding::NearestEven)
+    }
+
+    /// The same for many, in vectors where it is one rounding to nearest or none.
+    fn convert(&self, values: &mut [f64]) {
+        let Settings { work, flush, .. } = self.machine.settings;
+        let is_plain = flush.is_none() && self.tensor.dtype() == Dtype::Float32;
+        let format = match self.narrowing {
+            None if is_plain && work.holds(Format::F32) => return,
+            None if is_plain => work,
+            Some(to)
+                if is_plain && to.rounding == Rounding::NearestEven && work.holds(to.format) =>
+            {
+                to.format
+            }
+            _ => return values.iter_mut().for_each(|x| *x = self.converted(*x)),
+        };
+        let has_left_range = widest(
+            #[inline(always)]
+            move || {
+                let mut has_left_range = false;
+                for x in values {
+                    let rounded = format.round(*x);
+                    has_left_range |= x.is_finite() & !rounded.is_finite();
+                    *x = rounded;
+                }
+                has_left_range
+            },
+        );
+        if has_left_range {
+            self.machine.note_left_range();
+        }
     }
 }
 
@@ -90,6 +144,10 @@ impl<'a> Machine<'a> {
         {
             self.columns = (0..n * k).map(|at| b[at % k * n + at / k]).collect();
         }
+    }
+
+    pub(super) fn is_preloaded(&self) -> bool {
+        !self.loaded.is_empty()
     }
 
     /// `len` consecutive elements of a row, or of a column of b, if they are loaded and all taken.
@@ -157,7 +215,10 @@ impl<'a> Machine<'a> {
     #[inline]
     pub(super) fn round_to(&self, format: Format, x: f64, rounding: Rounding) -> f64 {
         let nearest = rounding == Rounding::NearestEven;
-        let rounded = if nearest { format.round(x) } else { format.round_by(x, rounding) };
+        let rounded = match format {
+            Format::F32 if nearest => (x as f32).into(),
+            _ => rounded(format, x, rounding),
+        };
         if !rounded.is_finite() && x.is_finite() {
             self.note_left_range();
         }
@@ -228,5 +289,14 @@ impl<'a> Machine<'a> {
 
     pub(super) fn sqrt(&self, x: f64) -> f64 {
         self.fit(x.sqrt())
+    }
+}
+
+/// Apart from its callers, so that the commonest rounding stays small enough to be inlined.
+#[inline(never)]
+fn rounded(format: Format, x: f64, rounding: Rounding) -> f64 {
+    match rounding {
+        Rounding::NearestEven => with_format!(format, format => format.round(x)),
+        _ => format.round_by(x, rounding),
     }
 }

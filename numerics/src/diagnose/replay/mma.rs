@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use super::Machine;
-use super::order::{Cut, Fold, Order, Terms};
+use super::order::{Cut, Fold, Numbers, Order, Terms};
 use crate::Format;
 use crate::diagnose::causes::Held;
 use crate::float::Factors;
@@ -127,7 +127,9 @@ impl Terms for OnUnit<'_> {
     fn join(&self, a: f64, b: f64) -> f64 {
         self.machine.joined(a, b)
     }
+}
 
+impl Numbers for OnUnit<'_> {
     fn gulp(&self, sum: f64, terms: Range<usize>) -> f64 {
         self.on_unit(sum, terms)
     }

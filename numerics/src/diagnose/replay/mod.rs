@@ -16,6 +16,7 @@ mod search;
 mod steps;
 mod sums;
 mod tensor_cores;
+mod tiles;
 mod wide_truth;
 
 use congruence_schema::CauseName;
@@ -223,6 +224,8 @@ impl Replayer<'_> {
 /// gains each place where one of them then fails.
 fn fit_both(replayer: &mut Replayer, suspects: &[Suspect; 2]) -> (Fitted, Fitted) {
     let (mut rounds, [candidate, reference]) = (0..2, suspects.each_ref().map(|it| it.target));
+    // The candidate's recipe, once it has given every element.
+    let mut whole: Option<Recipe> = None;
     loop {
         let fit = |suspect: &Suspect| {
             let mut fitted = search::fit(replayer, suspect);
@@ -249,9 +252,20 @@ fn fit_both(replayer: &mut Replayer, suspects: &[Suspect; 2]) -> (Fitted, Fitted
         if is_sampled {
             replayer.widen_sample();
         }
-        let mismatch = replayer
-            .widest_mismatch(recipe, candidate)
-            .or_else(|| replayer.widest_mismatch(telling?, reference));
+        let is_known = whole.as_ref() == Some(recipe);
+        let mut mismatch =
+            (!is_known).then(|| replayer.widest_mismatch(recipe, candidate)).flatten();
+        if let Some(theirs) = telling.filter(|_| mismatch.is_none()) {
+            whole = Some(recipe.clone());
+            let is_wide = theirs.0.contains(&Choice::Arithmetic(Format::F64));
+            let near_ties =
+                is_wide.then(|| replayer.mismatch_off_truth(theirs, reference)).flatten();
+            mismatch = near_ties.or_else(|| replayer.widest_mismatch(theirs, reference));
+            // The order of a sum in f64 shows in one stored element of millions, which is too few to find it by.
+            if near_ties.is_some() {
+                (stock.exact, mismatch) = (None, None);
+            }
+        }
         replayer.confirmed = mismatch.is_none() && !is_sampled;
         let Some(at) = mismatch.filter(|_| rounds.next().is_some()) else {
             // Its sample is said to give every bit, which it may no longer do.

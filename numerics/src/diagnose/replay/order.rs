@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// The terms of one sum, and the arithmetic that adds them.
 pub(super) trait Terms {
-    type Sum: Copy + Into<f64> + std::ops::Neg<Output = Self::Sum>;
+    type Sum: Copy;
 
     const ZERO: Self::Sum;
 
@@ -27,7 +27,12 @@ pub(super) trait Terms {
 
     /// Adds two partial sums.
     fn join(&self, a: Self::Sum, b: Self::Sum) -> Self::Sum;
+}
 
+/// Terms whose sums are single numbers.
+pub(super) trait Numbers:
+    Terms<Sum: Into<f64> + std::ops::Neg<Output = <Self as Terms>::Sum>>
+{
     /// Takes several terms into an accumulator with one rounding.
     fn gulp(&self, sum: Self::Sum, terms: Range<usize>) -> Self::Sum;
 }
@@ -117,9 +122,16 @@ impl Order {
         Self::Blocks { cut, within: None, fold }
     }
 
-    pub(super) fn sum<T: Terms>(self, terms: &T) -> T::Sum {
+    /// Whether it needs more of its terms than to add them.
+    pub(super) fn looks_at_values(self) -> bool {
+        use Order::*;
+        matches!(self, Gulps { .. } | Sorted { .. } | Kahan | Neumaier | Exact)
+    }
+
+    /// The sum, unless it [looks at values](Order::looks_at_values).
+    pub(super) fn blind_sum<T: Terms>(self, terms: &T) -> Option<T::Sum> {
         let all = 0..terms.len();
-        match self {
+        Some(match self {
             Self::Forward => run(terms, all),
             Self::Reversed => all.rev().fold(terms.start(), |sum, at| terms.step(sum, at)),
             Self::Halves { leaf, up } => halves(terms, all, leaf, up),
@@ -135,6 +147,17 @@ impl Order {
                 sums[0] = terms.join(terms.carry(), sums[0]);
                 fold.of(terms, &mut sums)
             }
+            Self::Gulps { .. }
+            | Self::Sorted { .. }
+            | Self::Kahan
+            | Self::Neumaier
+            | Self::Exact => return None,
+        })
+    }
+
+    pub(super) fn sum<T: Numbers>(self, terms: &T) -> T::Sum {
+        let all = 0..terms.len();
+        self.blind_sum(terms).unwrap_or_else(|| match self {
             Self::Gulps { size } => Cut::Every(size)
                 .of(terms.len())
                 .fold(terms.start(), |sum, part| terms.gulp(sum, part)),
@@ -147,8 +170,8 @@ impl Order {
             }
             Self::Kahan => kahan(terms),
             Self::Neumaier => neumaier(terms),
-            Self::Exact => terms.gulp(terms.start(), all),
-        }
+            _ => terms.gulp(terms.start(), all),
+        })
     }
 }
 
@@ -275,7 +298,7 @@ fn cascade<T: Terms>(terms: &T, width: usize) -> T::Sum {
     (0..width).fold(scalars, |sum, at| terms.join(sum, lane(at)))
 }
 
-fn kahan<T: Terms>(terms: &T) -> T::Sum {
+fn kahan<T: Numbers>(terms: &T) -> T::Sum {
     let step = |(sum, excess): (T::Sum, T::Sum), at| {
         let term = terms.step(-excess, at);
         let next = terms.join(sum, term);
@@ -284,7 +307,7 @@ fn kahan<T: Terms>(terms: &T) -> T::Sum {
     (0..terms.len()).fold((terms.start(), T::ZERO), step).0
 }
 
-fn neumaier<T: Terms>(terms: &T) -> T::Sum {
+fn neumaier<T: Numbers>(terms: &T) -> T::Sum {
     let outweighs = |a: T::Sum, b: T::Sum| f64::abs(a.into()) >= f64::abs(b.into());
     let (sum, lost) = (0..terms.len()).fold((terms.start(), T::ZERO), |(sum, lost), at| {
         let term = terms.step(T::ZERO, at);

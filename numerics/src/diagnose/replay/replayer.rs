@@ -6,9 +6,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Machine, Model, Recipe, Staged, Traits, models};
-use crate::compare::{OutputTruth, gap, highest};
+use crate::compare::{OutputTruth, Pair, gap, highest};
 use crate::diagnose::{Comparison, same_bits, spread};
 use crate::float::Factors;
+use crate::tensor::decode::in_parts;
+use crate::tensor::places::Places;
 use crate::{Call, Format, Library, Tensor};
 
 /// The operations that the probes may take together, and the sample.
@@ -25,6 +27,12 @@ const WHOLE_WORK: usize = 1 << 26;
 /// of the second number.
 const WHOLE_MMA_WORK: usize = 1 << 30;
 const WIDE_SAMPLE_WORK: usize = 1 << 25;
+
+/// The same for any other recipe that is replayed one unit at a time.
+const WHOLE_UNIT_WORK: usize = 1 << 32;
+
+/// The most elements of a result in f64 that near ties may round otherwise than truth.
+const FEW_OFF: usize = 256;
 
 /// Consecutive outputs of one unit.
 pub(super) type Window = Range<usize>;
@@ -72,17 +80,20 @@ impl<'a> Replayer<'a> {
         // Two sides can share a mistake, and then only truth shows where it is.
         let outside =
             |at| replayer.truth.is_some_and(|truth| !truth.at(at).admits(pair.ours.value(at)));
-        let telling = (0..pair.len()).filter(|&at| pair.differs(at) || outside(at));
-        let telling: Vec<u32> = telling.map(|at| at as u32).collect();
+        let telling = Places::under(pair.len(), |at| pair.differs(at) || outside(at));
         let apart = |at: usize| {
             let from_truth =
                 replayer.truth.map_or(0.0, |truth| truth.at(at).error(pair.ours.value(at)));
             (pair.gap(at).max(from_truth) / replayer.noise(at), at)
         };
         let count = (PROBE_WORK / work).clamp(4, 64);
-        let worst = highest(count / 4, telling.iter().map(|&at| apart(at as usize)));
+        let part = |places: Range<usize>| {
+            highest(count / 4, places.filter(|&at| telling.contains(at)).map(apart))
+        };
+        let worst =
+            highest(count / 4, in_parts(pair.len(), 1, part).into_iter().flatten().map(apart));
         let places = |count: usize| {
-            let differing = spread(telling.len(), count / 2).map(|at| telling[at] as usize);
+            let differing = spread(telling.len(), count / 2).map(|rank| telling.nth(rank));
             worst.iter().copied().chain(differing).chain(spread(pair.len(), count / 4))
         };
         let windows = |places: &mut dyn Iterator<Item = usize>, width| {
@@ -197,7 +208,9 @@ impl<'a> Replayer<'a> {
 
     /// Whether a recipe is too much work to replay on every element.
     pub(super) fn keeps_to_sample(&self, recipe: &Recipe) -> bool {
-        recipe.mma().is_some() && self.units() > WHOLE_MMA_WORK / self.traits.work
+        let most = if recipe.mma().is_some() { WHOLE_MMA_WORK } else { WHOLE_UNIT_WORK };
+        self.units() > most / self.traits.work
+            && self.model.in_bulk(&self.machine(recipe)).is_none()
     }
 
     pub(super) fn widen_sample(&mut self) {
@@ -219,6 +232,17 @@ impl<'a> Replayer<'a> {
             .find_map(|(at, x)| (!same_bits(x, target.value(at))).then_some(at))
     }
 
+    /// The same among the elements that are not truth rounded, if those are very few.
+    pub(super) fn mismatch_off_truth(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
+        let (rounded, m) = (self.truth?.rounded(target), self.machine(recipe));
+        let off =
+            Pair { ours: &rounded, stock: target }.differing().take(FEW_OFF + 1).collect_vec();
+        let is_few = off.len() <= FEW_OFF && off.len() << 16 <= self.len();
+        off.into_iter()
+            .filter(|_| is_few)
+            .find(|&at| !same_bits(self.run_one(&m, at), target.value(at)))
+    }
+
     /// A place where the recipe does not give the target's bits.
     pub(super) fn mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
         let sampled = self.sample_mismatch(recipe, target);
@@ -230,6 +254,9 @@ impl<'a> Replayer<'a> {
 
     pub(super) fn whole_mismatch(&self, recipe: &Recipe, target: &Tensor) -> Option<usize> {
         let (mut m, Traits { unit, work, .. }) = (self.machine(recipe), &self.traits);
+        if let Some(mismatch) = self.model.in_bulk(&m) {
+            return mismatch(target);
+        }
         let inputs: usize = self.call.inputs().map(|(_, input)| input.len()).sum();
         if self.len() / unit * work > 32 * inputs {
             m.preload();

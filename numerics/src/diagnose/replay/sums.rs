@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use super::mma::OnUnit;
-use super::order::{Order, Terms};
+use super::order::{Numbers, Order, Terms};
 use super::steps::Step;
 use super::{Machine, Settings};
 use crate::compare::gap;
 use crate::diagnose::causes::{Bias, Fusion, Held};
 use crate::float::WideSum;
+use crate::float::simd::widest;
 use crate::{Format, Rounding};
 
 impl Machine<'_> {
@@ -17,16 +18,25 @@ impl Machine<'_> {
     }
 
     pub(super) fn dot(&self, a: &[f64], b: &[f64], bias: Option<f64>) -> f64 {
-        let mut factors = Factors::new(a, Some(b));
-        let Some(bias) = bias else { return self.add_up(factors) };
+        let [start, carry] = self.starts(bias);
+        self.biased(self.add_up(Factors { a, b: Some(b), start, carry }), bias)
+    }
+
+    /// What a dot product's accumulator starts from, and what the sum of its blocks does.
+    pub(super) fn starts(&self, bias: Option<f64>) -> [f64; 2] {
         let is_split = self.settings.mma.is_some_and(|it| it.schedule.split.is_some());
-        match (self.settings.bias, is_split || matches!(self.settings.order, Order::Blocks { .. }))
-        {
-            (None, _) => return self.add(self.stored(Step::Main, self.add_up(factors)), bias),
-            (Some(Bias::BeforeBlocks), true) => factors.carry = bias,
-            _ => factors.start = bias,
+        let has_blocks = is_split || matches!(self.settings.order, Order::Blocks { .. });
+        match (bias, self.settings.bias) {
+            (Some(bias), Some(Bias::BeforeBlocks)) if has_blocks => [0.0, bias],
+            (Some(bias), Some(_)) => [bias, 0.0],
+            _ => [0.0; 2],
         }
-        self.add_up(factors)
+    }
+
+    /// A dot product with its bias, unless it started from that.
+    pub(super) fn biased(&self, sum: f64, bias: Option<f64>) -> f64 {
+        let last = bias.filter(|_| self.settings.bias.is_none());
+        last.map_or(sum, |bias| self.add(self.stored(Step::Main, sum), bias))
     }
 
     /// One step of a streaming sum: sum · rescale + a, or sum · rescale + a · b.
@@ -117,7 +127,7 @@ impl Machine<'_> {
     }
 
     /// The format of its sums, if they round to that and do nothing else.
-    fn plain_format(&self) -> Option<Format> {
+    pub(super) fn plain_format(&self) -> Option<Format> {
         let Settings { work, rounding, held, flush, .. } = self.settings;
         (rounding == Rounding::NearestEven && held.is_none() && flush.is_none()).then_some(work)
     }
@@ -222,7 +232,7 @@ impl<const FUSED: bool> Terms for Single<'_, FUSED> {
         };
         let factors = self.0.a[terms.clone()].iter().zip(&b[terms]);
         // Outside such a call, each fused step is a call into the math library.
-        pulp::Arch::new().dispatch(
+        widest(
             #[inline(always)]
             || {
                 let mut sum = sum;
@@ -237,7 +247,9 @@ impl<const FUSED: bool> Terms for Single<'_, FUSED> {
     fn join(&self, a: f32, b: f32) -> f32 {
         a + b
     }
+}
 
+impl<const FUSED: bool> Numbers for Single<'_, FUSED> {
     fn gulp(&self, sum: f32, terms: Range<usize>) -> f32 {
         self.0.exact(sum.into(), terms) as f32
     }
@@ -280,7 +292,9 @@ impl Terms for General<'_> {
     fn join(&self, a: f64, b: f64) -> f64 {
         self.machine.joined(a, b)
     }
+}
 
+impl Numbers for General<'_> {
     fn gulp(&self, sum: f64, terms: Range<usize>) -> f64 {
         self.machine.accumulated(self.machine.fit(self.factors.exact(sum, terms)))
     }

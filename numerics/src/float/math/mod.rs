@@ -11,10 +11,29 @@ use std::f32::consts::{FRAC_2_PI, SQRT_2};
 
 use constants::*;
 
+use super::simd;
+
 /// e to the power `x`.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
     Scaled::exp(x, 0.0).value()
+}
+
+/// [`exp`] of each. Most of the range takes one row of the table, or is clamped, and a sweep has long runs of that.
+pub(crate) fn exp_of_each(x: &[f32]) -> Vec<f32> {
+    for (end, side) in [(EXP_LEAST, -1.0), (EXP_MOST, 1.0)] {
+        if simd::all(x, |x| side * x >= side * end) {
+            return vec![exp(end); x.len()];
+        }
+    }
+    if !simd::all(x, |x| x.abs() * STEPS_PER_UNIT < 0.5) {
+        return simd::map(x, exp);
+    }
+    simd::map(
+        x,
+        #[inline(always)]
+        |x| Scaled::of(Reduced::after((0.0, 0), x, 0.0)).value(),
+    )
 }
 
 /// The natural logarithm.
@@ -259,7 +278,12 @@ impl Reduced {
     /// exp(high + low), for a `high` from `EXP_LEAST` to `EXP_MOST` and a small `low`.
     #[inline(always)]
     fn of(high: f32, low: f32) -> Self {
-        let (steps, whole) = nearest_whole((high + low) * STEPS_PER_UNIT);
+        Self::after(nearest_whole((high + low) * STEPS_PER_UNIT), high, low)
+    }
+
+    /// The same, given its number of steps.
+    #[inline(always)]
+    fn after((steps, whole): (f32, i32), high: f32, low: f32) -> Self {
         let (entry, correction) = EXP_TABLE[(whole & 31) as usize];
         let (high, low) = (high - steps * STEP_HIGH, (low + correction) - steps * STEP_LOW);
         let r = high + low;
@@ -288,7 +312,11 @@ impl Scaled {
     fn exp(high: f32, low: f32) -> Self {
         let high = at_most(if high < EXP_LEAST { EXP_LEAST } else { high }, EXP_MOST);
         let low = if high == EXP_LEAST { 0.0 } else { low };
-        let Reduced { power, entry, high, low } = Reduced::of(high, low);
+        Self::of(Reduced::of(high, low))
+    }
+
+    #[inline(always)]
+    fn of(Reduced { power, entry, high, low }: Reduced) -> Self {
         Self { fraction: entry + entry * (high + low), power }
     }
 

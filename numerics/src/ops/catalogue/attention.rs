@@ -58,6 +58,8 @@ mod mask;
 mod noise;
 pub(super) mod packed;
 mod query;
+mod tables;
+mod weights;
 
 use congruence_schema::Suite::{self, Normal, Ragged, Sparse, Special};
 
@@ -148,9 +150,9 @@ pub(super) const OPS: &[Definition] = &[Definition {
         None => Row::last(call, &["q", "k", "v", "mask"], 2),
         Some(_) => Row::last(call, &["q", "k", "v", "mask"], 3),
     }),
-    truth: Some(|call, rules| each_query(call, query, |it| if call.output == 0 { it.truth(rules) } else { vec![it.log_sum(rules)] })),
-    noise: Some(|call, rules| each_query(call, query, |it| if call.output == 0 { it.noise(rules) } else { vec![it.log_sum_noise(rules)] })),
-    order_blind: |call| (0..call.numbers(["heads", "seq_q"]).iter().product()).all(|at| query(call, at).order_blind()),
+    truth: Some(|call, rules| each_query(call, query, |it, tables| if call.output == 0 { it.truth(tables, rules) } else { vec![it.log_sum(tables, rules)] })),
+    noise: Some(|call, rules| each_query(call, query, |it, tables| if call.output == 0 { it.noise(tables, rules) } else { vec![it.log_sum_noise(tables, rules)] })),
+    order_blind: |call| (0..call.numbers(["heads", "seq_q"]).iter().product()).all(|at| query(call, at).order_blind(call)),
     quick,
     nightly,
     ..ATTENTION
@@ -181,7 +183,6 @@ fn query(call: &Call, at: usize) -> Query<'_> {
     query.biases = (mask.is_some() || alibi.is_some()).then(|| seen.map(bias).collect());
     query.steepest = alibi.as_ref().map_or(0.0, |alibi| alibi(0).abs() + alibi(seq_k).abs());
     query.sink = call.optional_floats("sinks").map(|sinks| sinks[at / seq_q % own_heads]);
-    query.values.extend(query.sink.map(|_| &[][..]));
     query
 }
 

@@ -1,10 +1,18 @@
 //! The truth and the noise of matrix products, plain or quantised.
 
+use std::array::from_fn;
 use std::borrow::Cow;
 
+use itertools::iproduct;
 use rayon::prelude::*;
 
-use crate::float::{Dots, Factors, Noise, RELATIVE_VARIANCE, ROUNDOFF, Rules};
+use crate::float::blocked::{Blocked, Moments, PANEL, Panels, Wanted};
+use crate::float::simd::{all, widest};
+use crate::float::truncation::fp8_cuts;
+use crate::float::{
+    Dots, Factors, Noise, PartialSums, RELATIVE_VARIANCE, ROUNDOFF, Rules, WideSum,
+};
+use crate::ir::each;
 use crate::{Attribute, Call, Format, Truth};
 
 /// What a kernel says that it quantises `a` to. The ggml formats have a scale for each block, and the
@@ -29,11 +37,22 @@ pub(super) struct Product<'a> {
 }
 
 /// Each [rows, cols] matrix of a tensor as [cols, rows].
-pub(super) fn transposed(x: &[f32], rows: usize, cols: usize) -> Vec<f32> {
-    let one = |matrix: &[f32]| {
-        Vec::from_iter((0..rows * cols).map(|at| matrix[at % rows * cols + at / rows]))
-    };
-    x.chunks(rows * cols).flat_map(one).collect()
+pub(crate) fn transposed(x: &[f32], rows: usize, cols: usize) -> Vec<f32> {
+    /// The columns that are read together, which share a line of the cache.
+    const TOGETHER: usize = 16;
+    let mut out = vec![0.0; x.len()];
+    for (x, out) in x.chunks(rows * cols).zip(out.chunks_mut(rows * cols)) {
+        let bands = out.par_chunks_mut(TOGETHER * rows).with_min_len(1 + 4096 / rows);
+        bands.enumerate().for_each(|(band, out)| {
+            // A few rows at a time, since lines that lie a power of two apart evict one another.
+            for top in (0..rows).step_by(8) {
+                for (out, col) in out.chunks_mut(rows).zip(band * TOGETHER..) {
+                    (top..rows.min(top + 8)).for_each(|row| out[row] = x[row * cols + col]);
+                }
+            }
+        });
+    }
+    out
 }
 
 impl<'a> Product<'a> {
@@ -95,31 +114,45 @@ impl<'a> Product<'a> {
         if format.is_none() && !self.is_decoded {
             return Vec::new();
         }
-        let halves = format.map_or(vec![0.0; self.a.len()], |it| self.half_steps(it));
-        let step = if self.is_decoded { 4.0 * ROUNDOFF + 2.0 * rules.step() } else { 0.0 };
-        let of_output = |at: usize| {
-            let (row, column) = self.lines(at);
-            let halves = &halves[at / self.n * self.k..][..self.k];
-            let (mut worst, mut of_a, mut of_b) = (0.0, 0.0, 0.0);
-            for ((a, b), halves) in row.chunks(32).zip(column.chunks(32)).zip(halves.chunks(32)) {
-                // With q8_1, a block's offset meets a sum of a that was taken before the rounding.
-                let largest = b.iter().fold(0.0, |most: f32, it| most.max(it.abs()));
-                let offset = if format == Some("q8_1") { f64::from(largest) } else { 0.0 };
-                for ((&a, &b), half) in a.iter().zip(b).zip(halves) {
-                    let (moved, rounded) = (
-                        half * (f64::from(b).abs() + offset),
-                        step * (f64::from(a) * f64::from(b)).abs(),
-                    );
-                    (worst, of_a, of_b) = (
-                        worst + moved + rounded,
-                        of_a + moved * moved / 2.0,
-                        of_b + rounded * rounded,
-                    );
-                }
-            }
-            [worst, of_a, RELATIVE_VARIANCE * of_b / 2.0]
+        let (step, wanted) = (
+            4.0 * ROUNDOFF + 2.0 * rules.step(),
+            Wanted { magnitude: true, squares: true, ..Wanted::default() },
+        );
+        let mut all = match self.is_decoded {
+            true => self.blocked(wanted, None, |_, it, _| {
+                [step * it.magnitude, 0.0, RELATIVE_VARIANCE * step * step * it.squares / 2.0]
+            }),
+            false => vec![[0.0; 3]; self.count()],
         };
-        (0..self.count()).into_par_iter().map(of_output).collect()
+        if let Some(format) = format {
+            // Both are rounded up, so that the worst case stays one.
+            let at_least =
+                |x: f64| if f64::from(x as f32) < x { (x as f32).next_up() } else { x as f32 };
+            let sizes = |block: &[f32]| {
+                // With q8_1, a block's offset meets a sum of a that was taken before the rounding.
+                let largest = block.iter().fold(0.0, |most: f32, it| most.max(it.abs()));
+                let offset = if format == "q8_1" { f64::from(largest) } else { 0.0 };
+                each(block, |b| at_least(f64::from(b).abs() + offset))
+            };
+            let moves = Product {
+                a: each(&self.half_steps(format), at_least).into(),
+                columns: self
+                    .columns
+                    .chunks(self.k)
+                    .flat_map(|it| it.chunks(32))
+                    .flat_map(sizes)
+                    .collect(),
+                matrices: self.matrices.clone(),
+                ..*self
+            };
+            let moved = moves.blocked(Wanted { magnitude: false, ..wanted }, None, |_, it, _| {
+                [it.sum, it.squares / 2.0]
+            });
+            for ([worst, of_a, _], [most, variance]) in all.iter_mut().zip(moved) {
+                (*worst, *of_a) = (*worst + most, variance);
+            }
+        }
+        all
     }
 
     /// How far quantising to a format may move each element of `a`.
@@ -144,6 +177,43 @@ impl<'a> Product<'a> {
         self.a.chunks(self.k).flat_map(|row| row.chunks(block)).flat_map(of_block).collect()
     }
 
+    /// Something for each output, from its sums without the bias and what subnormal factors add to a tensor core's cuts.
+    fn blocked<T: Copy + Send + Sync>(
+        &self,
+        wanted: Wanted,
+        factors: Option<Factors>,
+        finish: impl Fn(usize, Moments, f64) -> T + Sync,
+    ) -> Vec<T> {
+        let sides = [&self.a[..], &self.columns[..]];
+        let has_subnormals = |least: &[f64; 2]| {
+            (0..2)
+                .any(|side| !all(sides[side], |x| (x == 0.0) | (f64::from(x.abs()) >= least[side])))
+        };
+        let least = factors.filter(|it| !it.are_fp8()).map(|it| it.0.map(Format::least_normal));
+        let raised = least.filter(has_subnormals);
+        let blocked = Blocked {
+            a: &self.a,
+            b: self.panels(),
+            matrices: &self.matrices,
+            has_zeros: !sides.iter().all(|side| all(side, |x| x != 0.0)),
+        };
+        blocked.each(Wanted { raised, ..wanted }, |at, moments| {
+            // `max` passes over the NaN of a sum that is not finite.
+            finish(
+                at,
+                moments,
+                Factors::cuts_of_excess((moments.raised - moments.magnitude).max(0.0)),
+            )
+        })
+    }
+
+    fn panels(&self) -> Panels<f32> {
+        let (&Self { n, k, .. }, columns) = (self, &self.columns[..]);
+        Panels::new([columns.len() / (n * k), k, n], |matrix, term, col| {
+            columns[(matrix * n + col) * k + term]
+        })
+    }
+
     /// The row and the column that meet in one output.
     fn lines(&self, at: usize) -> (&[f32], &[f32]) {
         let (row, col) = (at / self.n, at % self.n);
@@ -166,5 +236,69 @@ impl Dots for Product<'_> {
 
     fn bias(&self, at: usize) -> Option<f32> {
         self.bias.map(|bias| bias[at % self.n])
+    }
+
+    fn fp8_cuts(&self) -> Vec<[f64; 2]> {
+        /// The rows that take one panel while it is in the cache.
+        const BAND: usize = 16;
+        let (&Self { n, k, .. }, panels) = (self, self.panels());
+        let mut all = vec![[0.0; 2]; self.count()];
+        all.par_chunks_mut(BAND * n).enumerate().for_each(|(band, out)| {
+            for (left, row) in iproduct!((0..n).step_by(PANEL), 0..out.len() / n) {
+                let (a, _) = self.lines((band * BAND + row) * n);
+                let b = panels.panel(self.matrices[band * BAND + row], left);
+                let biases = from_fn(|lane| self.bias(left + lane).map_or(0.0, f64::from));
+                let [leans, variances] = widest(
+                    #[inline(always)]
+                    || {
+                        fp8_cuts(
+                            k + usize::from(self.bias.is_some()),
+                            #[inline(always)]
+                            |place| {
+                                let Some((&a, b)) = a.get(place).zip(b.get(place)) else {
+                                    return biases;
+                                };
+                                let mut terms = [0.0; PANEL];
+                                for (term, &b) in terms.iter_mut().zip(b) {
+                                    *term = f64::from(a) * f64::from(b);
+                                }
+                                terms
+                            },
+                        )
+                    },
+                );
+                let out = out[row * n..][left..n.min(left + PANEL)].iter_mut();
+                out.enumerate().for_each(|(lane, out)| *out = [leans[lane], variances[lane]]);
+            }
+        });
+        all
+    }
+
+    fn each_sum<T: Copy + Send + Sync>(
+        &self,
+        factors: Option<Factors>,
+        finish: impl Fn(usize, WideSum, f64) -> T + Sync,
+    ) -> Vec<T> {
+        self.blocked(
+            Wanted { magnitude: true, ..Wanted::default() },
+            factors,
+            |at, moments, cuts| {
+                let sum = WideSum::of_moments(moments);
+                finish(at, self.bias(at).map_or(sum, |bias| sum.with(bias.into())), cuts)
+            },
+        )
+    }
+
+    fn each_walk<T: Copy + Send + Sync>(
+        &self,
+        factors: Option<Factors>,
+        finish: impl Fn(usize, PartialSums, f64) -> T + Sync,
+    ) -> Vec<T> {
+        let wanted =
+            Wanted { magnitude: factors.is_some(), squares: true, walk: true, raised: None };
+        self.blocked(wanted, factors, |at, moments, cuts| {
+            let sums = PartialSums::of_moments(moments);
+            finish(at, self.bias(at).map_or(sums, |bias| sums.with(bias.into())), cuts)
+        })
     }
 }

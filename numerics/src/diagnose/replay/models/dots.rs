@@ -2,16 +2,22 @@
 
 use std::ops::Range;
 
+use super::super::tiles::Product;
 use super::Variant::*;
-use super::{Machine, Model, Modelled, Order, Staged, Step, Traits, fill};
+use super::{Bulk, Machine, Model, Modelled, Order, Staged, Step, Traits, fill};
 use crate::diagnose::causes::tail;
+use crate::ops::catalogue::product::transposed as turned;
 use crate::ops::window::Window;
-use crate::{Call, Op};
+use crate::{Call, Op, Tensor};
+
+/// A matrix of this many elements does not stay in the cache while its columns are read.
+const GATHERED: usize = 1 << 16;
 
 /// Where an output's terms lie.
 enum Walk {
     Row,
-    Product { m: usize, n: usize, transposed: bool },
+    /// With b column by column, unless it lies so or is too small for that to pay.
+    Product(Product, Vec<f32>),
     Patch(Window),
 }
 
@@ -24,7 +30,9 @@ pub(super) fn of(call: &Call) -> Modelled<'_> {
             variants.extend(bias.then_some(BiasByRow));
             let (m, transposed) =
                 (call.find_number("m").unwrap_or(1), call.find_number("transpose_b") == Some(1));
-            (Walk::Product { m, n, transposed }, k, 0)
+            let gathers = !transposed && m > 1 && k * n >= GATHERED;
+            let columns = if gathers { turned(call.floats("b"), k, n) } else { Vec::new() };
+            (Walk::Product(Product { m, n, transposed }, columns), k, 0)
         }
         _ if op.domain() == "convolution" => {
             let window = Window::new(call, &call.shape("weight")[2..]);
@@ -123,11 +131,17 @@ impl Model for Walk {
                 }
                 return;
             }
-            Walk::Product { m: rows, n, transposed } => {
+            Walk::Product(Product { m: rows, n, transposed }, ref columns) => {
                 let (row, col) = (unit / n, unit % n);
                 line(&mut staged.a, "a", row * k, 1);
                 let (first, step) = if transposed { (col * k, 1) } else { (col, n) };
-                line(&mut staged.b, "b", row / rows * k * n + first, step);
+                let matrix = row / rows * k * n;
+                let column = columns.get(matrix + col * k..).and_then(|it| it.get(..k));
+                let column = column.filter(|_| m.settings.tail.is_none() && !m.is_preloaded());
+                staged.b.clear();
+                if column.and_then(|it| m.input("b").append_gathered(it, &mut staged.b)).is_none() {
+                    line(&mut staged.b, "b", matrix + first, step);
+                }
                 if m.is(BiasByRow) { row } else { col }
             }
             Walk::Patch(ref window) => patch(m, window, staged),
@@ -137,20 +151,43 @@ impl Model for Walk {
 
     fn finish(&self, m: &Machine, staged: &Staged, _: Range<usize>, out: &mut Vec<f64>) {
         let Staged { a, b, extra: bias, .. } = staged;
-        let op = if let Some(OtherOp(op)) = m.settings.variant { op } else { m.call.op() };
-        let relu = |x: f64| if x < 0.0 || (x.is_nan() && m.is(DropsNan)) { 0.0 } else { x };
-        let count = tail::count(m.settings.tail, m.traits.terms) - f64::from(m.is(Unbiased));
-        if m.is(ReluBeforeBias) {
-            return out.push(m.add(relu(m.dot(a, b, None)), bias.unwrap_or(0.0)));
+        out.push(result(
+            m,
+            *bias,
+            |bias| if m.traits.fuses { m.dot(a, b, bias) } else { m.sum(a) },
+        ));
+    }
+
+    fn in_bulk<'m>(&'m self, m: &'m Machine) -> Option<Bulk<'m>> {
+        let (Walk::Product(product, _), true) = (self, m.sums_in_tiles()) else { return None };
+        Some(Box::new(move |target: &Tensor| {
+            let (biases, is_by_row) =
+                (m.optional("bias").filter(|_| !m.is(NoBias)), m.is(BiasByRow));
+            let bias =
+                |row, col| biases.as_ref().map(|it| it.at(if is_by_row { row } else { col }));
+            let starts = |row, col| m.starts(bias(row, col).filter(|_| !m.is(ReluBeforeBias)));
+            let stored =
+                |row, col, sum| m.store(result(m, bias(row, col), |bias| m.biased(sum, bias)));
+            m.product_mismatch(*product, (&starts, &stored), target)
+        }))
+    }
+}
+
+/// One output before its store. `sum` adds up its terms, with a bias if it is given one.
+fn result(m: &Machine, bias: Option<f64>, sum: impl FnOnce(Option<f64>) -> f64) -> f64 {
+    let op = if let Some(OtherOp(op)) = m.settings.variant { op } else { m.call.op() };
+    let relu = |x: f64| if x < 0.0 || (x.is_nan() && m.is(DropsNan)) { 0.0 } else { x };
+    if m.is(ReluBeforeBias) {
+        return m.add(relu(sum(None)), bias.unwrap_or(0.0));
+    }
+    let sum = sum(bias);
+    let sum = bias.filter(|_| m.is(BiasTwice)).map_or(sum, |bias| m.add(sum, bias));
+    match op {
+        Op::ReduceMean if m.settings.grouping.is_none() => {
+            let count = tail::count(m.settings.tail, m.traits.terms) - f64::from(m.is(Unbiased));
+            m.div(m.stored(Step::Main, sum), count)
         }
-        let sum = if m.traits.fuses { m.dot(a, b, *bias) } else { m.sum(a) };
-        let sum = bias.filter(|_| m.is(BiasTwice)).map_or(sum, |bias| m.add(sum, bias));
-        out.push(match op {
-            Op::ReduceMean if m.settings.grouping.is_none() => {
-                m.div(m.stored(Step::Main, sum), count)
-            }
-            Op::FusedMatmulBiasRelu => relu(sum),
-            _ => sum,
-        });
+        Op::FusedMatmulBiasRelu => relu(sum),
+        _ => sum,
     }
 }

@@ -17,7 +17,7 @@ use super::Machine;
 use super::order::Order;
 use super::steps::Step;
 use crate::diagnose::causes::{Formula, Variant, tail};
-use crate::{Call, Op};
+use crate::{Call, Op, Tensor};
 
 /// An op's outputs are computed in units, such as rows, and each unit in two steps. The search
 /// tries thousands of orders on one staged unit.
@@ -28,6 +28,11 @@ pub(super) trait Model: Sync {
     /// Appends the unit's results at those offsets, before the store's rounding.
     fn finish(&self, m: &Machine, staged: &Staged, span: Range<usize>, out: &mut Vec<f64>);
 
+    /// A far quicker way than unit by unit to hold all of a machine's results against an output, if it has one.
+    fn in_bulk<'m>(&'m self, _: &'m Machine) -> Option<Bulk<'m>> {
+        None
+    }
+
     /// Appends all the results of some units.
     fn run(&self, m: &Machine, units: Range<usize>, staged: &mut Staged, out: &mut Vec<f64>) {
         for unit in units {
@@ -37,6 +42,9 @@ pub(super) trait Model: Sync {
         }
     }
 }
+
+/// It gives a position at which they are not that output's.
+type Bulk<'m> = Box<dyn Fn(&Tensor) -> Option<usize> + 'm>;
 
 pub(super) type Modelled<'a> = (Box<dyn Model + 'a>, Traits);
 

@@ -1,12 +1,14 @@
 //! The rounding noise of attention: that of each score, of each weight, and of their sums.
 
-use std::iter::repeat;
-
-use super::query::{Query, products};
+use super::query::Query;
+use super::tables::Tables;
+use super::weights::highest;
 use crate::Truth;
+use crate::float::blocked::{Moments, PANEL};
+use crate::float::simd::{tabulated, total};
 use crate::float::{
     F32_VARIANCE, Noise, PartialSums, RELATIVE_VARIANCE, ROUNDOFF, Rules, UNDERFLOW,
-    rounding_variance,
+    rounding_variance, wide,
 };
 
 /// A score that is stored in 16 bits is charged as if it were at most this large. Past it, that
@@ -14,113 +16,169 @@ use crate::float::{
 /// such scores is recognised by replay.
 const MOST_STORED_SCORE: f64 = 16.0;
 
-/// One key's score.
-struct Score {
-    value: f64,
+/// Each key's score.
+struct Scores {
+    values: Vec<f64>,
     /// Without the mask.
-    scaled: f64,
-    variance: f64,
+    scaled: Vec<f64>,
+    variances: Vec<f64>,
 }
 
-/// What one column of the result gathers over the keys.
-#[derive(Clone, Copy, Default)]
-struct Column {
-    /// The variance that the weights' errors give it.
+/// What one key that has any weight gives each column.
+struct Key {
+    share: f64,
+    /// That of its share.
     variance: f64,
-    /// Its derivative by the logarithm of the scale.
+    /// Its share times its scaled score.
     by_scale: f64,
-    /// The running sum of weighted values, its largest square, and the sum of the terms' squares.
-    partial: f64,
-    highest: f64,
-    squares: f64,
-    /// The size of the terms whose weights the steps' format cannot hold.
+    /// Its share, if the steps' format cannot hold that.
     lost: f64,
-    magnitude: f64,
 }
 
 impl Query<'_> {
-    pub(super) fn noise(&self, rules: Rules) -> Vec<Noise> {
-        let mut scores = self.each_score(|key, mask| self.score(key, mask, rules));
-        scores.extend(self.sink.map(|sink| Score {
-            value: sink.into(),
-            scaled: 0.0,
-            variance: 0.0,
-        }));
-        let peak = scores.iter().map(|score| score.value).fold(f64::NEG_INFINITY, f64::max);
-        let weights: Vec<f64> = scores.iter().map(|score| libm::exp(score.value - peak)).collect();
+    pub(super) fn noise(&self, tables: &Tables, rules: Rules) -> Vec<Noise> {
+        let Scores { values, scaled, variances } = self.scores(tables, rules);
+        let peak = highest(&values);
+        let weights = tabulated(
+            [&values],
+            #[inline(always)]
+            |[score]| wide::exp(score - peak),
+        );
         let sums = PartialSums::of(weights.iter().copied());
-        let keys = scores.iter().zip(&weights).zip(&self.values);
-        let keys = keys.filter(|((_, weight), _)| **weight > 0.0);
-        let keys = keys.map(|((score, weight), value)| (score, weight / sums.sum, value));
-
-        let mut result = vec![0.0; self.dim_v];
-        for (_, share, value) in keys.clone() {
-            result.iter_mut().zip(*value).for_each(|(sum, &v)| *sum += share * f64::from(v));
-        }
-        let (mut columns, mut total, mut total_squares) =
-            (vec![Column::default(); self.dim_v], 0.0, 0.0);
+        let shares = tabulated(
+            [&weights],
+            #[inline(always)]
+            |[weight]| weight / sums.sum,
+        );
+        let variances = tabulated(
+            [&values, &variances, &shares, &weights],
+            #[inline(always)]
+            |[score, variance, share, weight]| {
+                // A function's worst error counts as two deviations. A peak may be rounded by itself.
+                let exp = ROUNDOFF * (rules.exp_ulps(score - peak) + score.abs() + peak.abs());
+                let variance =
+                    share * share * (variance + exp * exp) + rounding_variance(rules.steps, share);
+                if weight > 0.0 { variance } else { 0.0 }
+            },
+        );
         let least_weight = rules.steps.map_or(0.0, |format| format.spacing(0.0));
-        for (score, share, value) in keys.clone() {
-            // A function's worst error counts as two deviations. A peak may be rounded by itself.
-            let exp =
-                ROUNDOFF * (rules.exp_ulps(score.value - peak) + score.value.abs() + peak.abs());
-            let variance = share * share * (score.variance + exp * exp)
-                + rounding_variance(rules.steps, share);
-            (total, total_squares) = (total + variance, total_squares + variance * variance);
+        let key = |(at, row): (usize, usize)| {
+            let (share, variance) = (shares[at], variances[at]);
             let lost = if share < least_weight { share } else { 0.0 };
-            for ((column, &v), result) in
-                columns.iter_mut().zip(value.iter().chain(repeat(&0.0))).zip(&result)
-            {
-                let (v, apart) = (f64::from(v), f64::from(v) - result);
-                column.variance += variance * apart * apart;
-                column.by_scale += share * score.scaled * apart;
-                column.partial += share * v;
-                column.highest = column.highest.max(column.partial * column.partial);
-                column.squares += share * share * v * v;
-                column.lost += lost * v.abs();
-                column.magnitude += v.abs();
-            }
-        }
+            (row, Key { share, variance, by_scale: share * scaled[at], lost })
+        };
+        let mut keys = Vec::with_capacity(weights.len());
+        keys.extend(self.value_rows().enumerate().filter(|&(at, _)| weights[at] > 0.0).map(key));
 
         // Where a few keys have all the weight, their few roundings move the whole row.
-        let crowd = 1.0 + self.dim_v as f64 * (total_squares / (total * total)).min(1.0);
-        let (count, step) = (keys.count() as f64, RELATIVE_VARIANCE * rules.step().powi(2));
+        let (sum, squares) = (
+            total(&variances),
+            total(&tabulated(
+                [&variances],
+                #[inline(always)]
+                |[it]| it * it,
+            )),
+        );
+        let crowd = 1.0 + self.dim_v as f64 * (squares / (sum * sum)).min(1.0);
+        let (count, step) = (keys.len() as f64, RELATIVE_VARIANCE * rules.step().powi(2));
         // A weight that is rounded after it has joined the sum scales the result, as the sum's error does.
         let of_sum = 2.0 * sums.variance() / (sums.sum * sums.sum) + (2.0 * ROUNDOFF).powi(2);
         let shared = (of_sum + 2.0 * step).sqrt();
         let (scale_error, floor) = (self.scale_error(rules), rules.weight_underflow());
         let truncating = if rules.steps.is_some() { count / 8.0 } else { 0.0 };
-        let noise = |(column, result): (&Column, &f64)| {
-            let partials = column.highest.max(column.squares);
-            // Each block rescales the accumulator, and a share of the keys may be stored before a merge.
-            let own = column.variance + (F32_VARIANCE * (2.0 * count + 16.0) + step) * partials;
-            let drift = scale_error * column.by_scale.abs()
-                + ROUNDOFF * (truncating + 4.0) * partials.sqrt()
-                + column.lost
-                + (floor + 16.0 * UNDERFLOW) * (column.magnitude + count);
-            Noise { shared: [result * shared, 0.0], crowd, ..Noise::new(own, drift) }
+        let columns = |first: usize| {
+            // The running sum of weighted values, its largest square, and the sum of the terms' squares.
+            let [results, highest, squares] =
+                tables.columns(first, &keys, |[sum, highest, squares], key, _, v| {
+                    let (term, sum) = (key.share * v, sum + key.share * v);
+                    [
+                        sum,
+                        if sum * sum > highest { sum * sum } else { highest },
+                        squares + term * term,
+                    ]
+                });
+            // The variance that the weights' errors give, the derivative by the logarithm of the scale, and
+            // the size of the terms whose weights are lost or may underflow.
+            let [variances, by_scale, lost] =
+                tables.columns(first, &keys, |[variance, by_scale, lost], key, lane, v| {
+                    let (apart, small) = (v - results[lane], key.lost + floor + 16.0 * UNDERFLOW);
+                    [
+                        variance + key.variance * apart * apart,
+                        by_scale + key.by_scale * apart,
+                        lost + small * v.abs(),
+                    ]
+                });
+            (0..PANEL.min(self.dim_v - first)).map(move |at| {
+                let partials = highest[at].max(squares[at]);
+                // Each block rescales the accumulator, and a share of the keys may be stored before a merge.
+                let own = variances[at] + (F32_VARIANCE * (2.0 * count + 16.0) + step) * partials;
+                let drift = scale_error * by_scale[at].abs()
+                    + ROUNDOFF * (truncating + 4.0) * partials.sqrt()
+                    + lost[at]
+                    + (floor + 16.0 * UNDERFLOW) * count;
+                Noise { shared: [results[at] * shared, 0.0], crowd, ..Noise::new(own, drift) }
+            })
         };
-        columns.iter().zip(&result).map(noise).collect()
+        (0..self.dim_v).step_by(PANEL).flat_map(columns).collect()
     }
 
-    fn score(&self, key: &[f32], mask: Option<f64>, rules: Rules) -> Score {
-        let (scale, dot) =
-            (f64::from(self.scale), PartialSums::of(products(self.q, key.iter().copied())));
-        let (scaled, mask) = (dot.sum * scale, mask.unwrap_or(0.0));
-        let step = RELATIVE_VARIANCE * rules.step().powi(2);
-        let stored = |square: f64| step * square.min(MOST_STORED_SCORE * MOST_STORED_SCORE);
-        // Model code stores the product and then the scaled score, or first scales q and k.
-        let scaled_first = 2.0 * stored(dot.squares * scale * scale);
-        let masked = if mask == 0.0 { 0.0 } else { stored((scaled + mask).powi(2)) };
-        let steps = stored(scaled * scaled) + stored(scaled * scaled).max(scaled_first) + masked;
-        let Truth { value: capped, allowance } = self.capped(Truth::exact(scaled), rules);
-        // The worst error of a cap, or of ALiBi's product, counts as two deviations.
-        let others = (allowance / 2.0 + ROUNDOFF * self.steepest).powi(2);
-        Score {
-            value: capped + mask,
-            scaled,
-            variance: dot.variance() * scale * scale + steps + others,
+    fn scores(&self, tables: &Tables, rules: Rules) -> Scores {
+        let [sums, squares, counts, partials, forward] =
+            tables.dots(self.q, &self.rows, |[sum, squares, count, partials, forward], term| {
+                let (sum, counts) = (sum + term, term != 0.0);
+                let counted = if counts { sum } else { 0.0 };
+                [
+                    sum,
+                    squares + term * term,
+                    count + if counts { 1.0 } else { 0.0 },
+                    partials + counted,
+                    forward + counted * counted,
+                ]
+            });
+        let (scale, step, masks) =
+            (f64::from(self.scale), RELATIVE_VARIANCE * rules.step().powi(2), self.added());
+        let mut scaled = tabulated(
+            [&sums],
+            #[inline(always)]
+            |[sum]| sum * scale,
+        );
+        let variances = tabulated(
+            [&sums, &squares, &counts, &partials, &forward, &masks],
+            #[inline(always)]
+            |[sum, squares, nonzero, partials, forward, mask]| {
+                let dot = PartialSums::of_moments(Moments {
+                    sum,
+                    squares,
+                    nonzero,
+                    forward: [partials, forward],
+                    ..Moments::default()
+                });
+                let (scaled, stored) = (sum * scale, |square: f64| {
+                    step * square.min(MOST_STORED_SCORE * MOST_STORED_SCORE)
+                });
+                // Model code stores the product and then the scaled score, or first scales q and k.
+                let scaled_first = 2.0 * stored(squares * scale * scale);
+                let masked = if mask == 0.0 { 0.0 } else { stored((scaled + mask).powi(2)) };
+                let steps =
+                    stored(scaled * scaled) + stored(scaled * scaled).max(scaled_first) + masked;
+                dot.variance() * scale * scale + steps
+            },
+        );
+        let (mut values, mut variances) = (scaled.clone(), variances);
+        if self.softcap != 0.0 || self.biases.is_some() {
+            for ((value, variance), mask) in values.iter_mut().zip(&mut variances).zip(&*masks) {
+                let Truth { value: capped, allowance } = self.capped(Truth::exact(*value), rules);
+                // The worst error of a cap, or of ALiBi's product, counts as two deviations.
+                *variance += (allowance / 2.0 + ROUNDOFF * self.steepest).powi(2);
+                *value = capped + mask;
+            }
         }
+        if let Some(sink) = self.sink {
+            values.push(sink.into());
+            scaled.push(0.0);
+            variances.push(0.0);
+        }
+        Scores { values, scaled, variances }
     }
 
     /// The relative error of the scale, where a kernel holds it or its reciprocal in the steps' format.

@@ -43,8 +43,8 @@ pub(in super::super) const OPS: &[Definition] = &[
             ("starts the diagonal at each sequence's first key", "cu_seqlens_k[after] - cu_seqlens_q[after] => cu_seqlens_k[after - 1] - cu_seqlens_q[after - 1]"),
         ],
         check: |call| check_bounds(call, "cu_seqlens_q", "tokens").and_then(|()| check_bounds(call, "cu_seqlens_k", "keys")),
-        truth: Some(|call, rules| each_query(call, in_sequence, |it| it.truth(rules))),
-        noise: Some(|call, rules| each_query(call, in_sequence, |it| it.noise(rules))),
+        truth: Some(|call, rules| each_query(call, in_sequence, |it, tables| it.truth(tables, rules))),
+        noise: Some(|call, rules| each_query(call, in_sequence, |it, tables| it.noise(tables, rules))),
         quick: || {
             let [round, ragged] = few_quick(sequences).try_into().expect("there are two");
             vec![round, ragged.attribute("causal", true), sequences(Ragged, 35, 47).attribute("window", 5).attribute("softcap", 1.5)]
@@ -85,8 +85,8 @@ pub(in super::super) const OPS: &[Definition] = &[
             ("index_error: takes a sequence's pages to follow one another", "block_table[@batch, @keys // page_size] => block_table[@batch, 0] + @keys // page_size"),
         ],
         check: check_pages,
-        truth: Some(|call, rules| each_query(call, in_pages, |it| it.truth(rules))),
-        noise: Some(|call, rules| each_query(call, in_pages, |it| it.noise(rules))),
+        truth: Some(|call, rules| each_query(call, in_pages, |it, tables| it.truth(tables, rules))),
+        noise: Some(|call, rules| each_query(call, in_pages, |it, tables| it.noise(tables, rules))),
         quick: || [few_quick(paged), vec![paged(Ragged, 35, 47).attribute("window", 5).attribute("softcap", 1.5)]].concat(),
         nightly: || few_nightly(paged),
         ..PACKED
