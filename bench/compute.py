@@ -1,8 +1,18 @@
 """Comparing, sweeping and multiplying, each in turns with its peer."""
 
+import math
+import os
+from collections.abc import Callable
 from statistics import median
 
-from shared import CONGRUENCE, PEER, SCRATCH, fresh, report, timed
+from shared import CONGRUENCE, PEER, Took, fresh, report, timed
+
+FILES = ("reference.npy", "candidate.npy")
+DTYPES = ("float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
+SHAPES = ("8192x8192", "67108864", "4194304x16", "16x4194304", "16x32x1024x128")
+
+# NumPy's own switch. Without it, both sides use the widest instructions that there are.
+AVX2 = {"CONGRUENCE_SIMD": "avx2", "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR"}
 
 UNARY = (
     "abs neg relu clamp scale leaky_relu sqrt exp log tanh"
@@ -10,38 +20,72 @@ UNARY = (
 )
 
 
+# The ops of the first release of format 5.
+FIRST_OPS = (
+    f"{UNARY} add mul div reduce_sum reduce_mean reduce_max compensated_sum softmax log_softmax"
+    " layer_norm rms_norm group_norm matmul vecmat fused_matmul_bias_relu conv2d conv3d"
+    " conv_transpose2d max_pool2d upsample embed causal_mask rope attention"
+)
+
+
 def check() -> None:
-    files = ("reference.npy", "candidate.npy")
-    for rows in (8192, 81920):
-        timed(*PEER, "make", *files, rows)
-        mapped = sum((SCRATCH / name).stat().st_size for name in files) / 2**20
-        ours, theirs = [], []
-        for _ in range(9):
-            ours.append(timed(CONGRUENCE, "check", *files))
-            # NumPy would need 19 GiB for the larger pair.
-            if rows == 8192:
-                theirs.append(timed(*PEER, "allclose", *files))
-        seconds, beyond = median(it.seconds for it in ours), max(it.mib for it in ours) - mapped
-        text = f"2 x {mapped / 2:.0f} MiB: {seconds:.3f} s, {beyond:.0f} MiB beyond the files"
-        if theirs:
-            peer = median(it.seconds for it in theirs)
-            text += (
-                f"; assert_allclose {peer:.2f} s, {theirs[0].mib:.0f} MiB: {peer / seconds:.1f}x"
-            )
-        report("check", text)
-    for name in files:
-        (SCRATCH / name).unlink()
+    """Every dtype as a square, and every shape in 32 and in 16 bits."""
+    pairs = [(dtype, SHAPES[0]) for dtype in DTYPES]
+    pairs += [(dtype, shape) for dtype in ("float32", "bfloat16") for shape in SHAPES[1:]]
+    for dtype, shape in pairs:
+        _check(dtype, shape, "near")
+    for dtype in DTYPES[:4]:
+        _check(dtype, SHAPES[0], "far")
+
+
+def growth() -> None:
+    """The same work at about a tenth of its size, and `check` at ten times."""
+    for kind in ("near", "far"):
+        for rows in (819, 8192, 81920):
+            timed(*PEER, "make", *FILES, "float32", f"{rows}x8192", kind)
+            took = [timed(CONGRUENCE, "check", *FILES, code=kind == "far") for _ in range(3)]
+            beyond = max(it.mib for it in took) - rows * 8192 * 8 / 2**20
+            seconds = median(it.seconds for it in took)
+            report("growth", f"check {kind} {rows}x8192: {seconds:.3f} s, {beyond:.0f} MiB more")
+    _with_truth("product", 950, "right")
+    _with_truth("attention", 2590, "right")
+
+
+def truth() -> None:
+    for name, size in (("product", 2048), ("attention", 8192)):
+        for kind in ("right", "wrong"):
+            _with_truth(name, size, kind)
+
+
+def tensor_core() -> None:
+    """A product with an H100's bits. Emulating all of one would take an hour, so its rows repeat."""
+    timed(*PEER, "make_tensor_core", 4096)
+    took = timed(CONGRUENCE, "check", *FILES, *_op("product"), "--json")
+    cell, cause = took.json(), took.json()["causes"][0]
+    verdict = f"{cell['status']}, {cause['cause']} ({cause['confidence']})"
+    report("truth", f"4096 cubed in bf16: {took.seconds:.1f} s, {took.mib:.0f} MiB, {verdict}")
 
 
 def sweep() -> None:
-    ours = timed(*_sweep("exp_cpu"), "--dtype", "f32")
-    [cell] = ours.json()["cells"]
-    text = f"exp on {cell['total_floats']:,} inputs: {ours.seconds:.1f} s, {ours.mib:.0f} MiB"
-    # The loop as it is usually written, and one that is tuned to stay in the cache.
-    for bits in (24, 14):
-        peer = timed(*PEER, "sweep", bits).seconds
-        text += f"; NumPy in blocks of 2^{bits} {peer:.1f} s: {peer / ours.seconds:.2f}x"
-    report("sweep", text)
+    for name, env in (("widest", {}), ("AVX2", AVX2)):
+        ours = timed(*_sweep("exp_cpu"), "--dtype", "f32", env=env)
+        [cell] = ours.json()["cells"]
+        # In blocks that stay in the cache.
+        peer = timed(*PEER, "sweep", 14, env=env).seconds
+        text = f"{name}: {ours.seconds:.1f} s, {ours.mib:.0f} MiB, {cell['output_sha256'][:12]}"
+        report("sweep", f"{text}; NumPy {peer:.1f} s: {peer / ours.seconds:.2f}x")
+
+
+def nightly() -> None:
+    """Beside the binary that CONGRUENCE_EARLIER names, if it names one."""
+    ops = ",".join(FIRST_OPS.split())
+    collect = ("collect", "--profile", "nightly", "--backend", "cpu", "--axis", "runtime")
+    ours = timed(CONGRUENCE, *collect, "--op", ops, "--ledger", fresh("nightly.db")).seconds
+    text = f"40 ops on the CPU: {ours:.1f} s"
+    if earlier := os.environ.get("CONGRUENCE_EARLIER"):
+        peer = timed(earlier, *collect, "--ledger", fresh("nightly.db")).seconds
+        text += f"; earlier {peer:.1f} s: {peer / ours:.2f}x"
+    report("nightly", text)
 
 
 def matmul() -> None:
@@ -69,6 +113,43 @@ def exhaustive() -> None:
                 f" at {worst}, {cell['correctly_rounded_ours']:,} of {cell['total_floats']:,}"
                 f" correctly rounded, output {cell['output_sha256'][:12]}, {took.seconds:.0f} s",
             )
+
+
+def _check(dtype: str, shape: str, kind: str) -> None:
+    timed(*PEER, "make", *FILES, dtype, shape, kind)
+    ours, peer = _in_turns(
+        lambda: timed(CONGRUENCE, "check", *FILES, "--dtype", dtype, code=kind == "far"),
+        lambda: timed(*PEER, "allclose", *FILES, dtype),
+    )
+    report("check", f"{kind} {dtype} {shape}: {ours:.3f} s; NumPy {peer:.2f} s: {peer / ours:.1f}x")
+
+
+def _with_truth(name: str, size: int, kind: str) -> None:
+    timed(*PEER, f"make_{name}", size, kind)
+    peak = 0.0
+
+    def run() -> Took:
+        nonlocal peak
+        took = timed(CONGRUENCE, "check", *FILES, *_op(name), code=kind == "wrong")
+        peak = max(peak, took.mib)
+        return took
+
+    ours, peer = _in_turns(run, lambda: timed(*PEER, name))
+    text = f"{kind} {name} {size}: {ours:.2f} s, {peak:.0f} MiB"
+    report("truth", f"{text}; in f64 {peer:.2f} s: {peer / ours:.2f}x")
+
+
+def _op(name: str) -> list[str]:
+    op, inputs = ("matmul", "ab") if name == "product" else (name, "qkv")
+    return ["--op", op, *(f"--input={it}.npy" for it in inputs)]
+
+
+def _in_turns(ours: Callable[[], Took], peer: Callable[[], Took]) -> tuple[float, float]:
+    """The least seconds of each. Whatever else a machine does can only add to them."""
+    best = (math.inf, math.inf)
+    for _ in range(3):
+        best = (min(best[0], ours().seconds, ours().seconds), min(best[1], peer().seconds))
+    return best
 
 
 def _sweep(kernel: str) -> tuple[object, ...]:

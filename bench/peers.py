@@ -3,26 +3,63 @@
 import statistics
 import sys
 import time
+from typing import Any
 
 import numpy as np
 
+# `torch.testing.assert_close`'s relative tolerances. NumPy has no bf16 or fp8, so ml_dtypes gives them.
+RTOL = {
+    "float64": 1e-7,
+    "float32": 1.3e-6,
+    "float16": 1e-3,
+    "bfloat16": 1.6e-2,
+    "float8_e4m3fn": 0.13,
+    "float8_e5m2": 0.26,
+}
 
-def make(reference: str, candidate: str, rows: str) -> None:
-    """Save rows of 8,192 normal samples, and a copy in which a third are one step up or down."""
-    random, shape = np.random.default_rng(0), (int(rows), 8192)
+
+def _dtype(name: str) -> Any:
+    if hasattr(np, name):
+        return np.dtype(name)
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, name))
+
+
+def _words(dtype: Any) -> Any:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def make(reference: str, candidate: str, name: str, shape: str, kind: str) -> None:
+    """Save normal samples, and either unrelated ones or a copy with some a step up or down."""
+    random, dtype = np.random.default_rng(0), _dtype(name)
+    saved = dtype if hasattr(np, name) else _words(dtype)
+    lengths = tuple(map(int, shape.split("x")))
     sides = [
-        np.lib.format.open_memmap(it, "w+", np.float32, shape) for it in (reference, candidate)
+        np.lib.format.open_memmap(it, "w+", saved, lengths).reshape(-1).view(_words(dtype))
+        for it in (reference, candidate)
     ]
-    for first in range(0, shape[0], 512):
-        values = random.standard_normal((512, shape[1]), np.float32)
-        dice = random.integers(0, 6, values.shape, np.uint8)
-        toward = np.where(dice == 0, np.float32(np.inf), np.float32(-np.inf))
-        sides[0][first : first + 512] = values
-        sides[1][first : first + 512] = np.where(dice < 2, np.nextafter(values, toward), values)
+
+    def drawn(count: int) -> Any:
+        values = random.standard_normal(count, np.float64 if dtype.itemsize == 8 else np.float32)
+        return values.astype(dtype).view(_words(dtype))
+
+    # A step is a whole rounding in fp8, where two correct kernels differ in few elements.
+    one_in = 3 if dtype.itemsize > 2 else 10 if dtype.itemsize == 2 else 100
+    for first in range(0, len(sides[0]), 1 << 22):
+        words = sides[0][first : first + (1 << 22)]
+        words[:] = drawn(len(words))
+        dice = random.integers(0, 2 * one_in, len(words), np.uint8)
+        moved = words + (dice == 0) - ((dice == 1) & (words << 1 != 0))
+        sides[1][first : first + len(words)] = moved if kind == "near" else drawn(len(words))
 
 
-def allclose(reference: str, candidate: str) -> None:
-    np.testing.assert_allclose(np.load(candidate), np.load(reference), rtol=1.3e-6, atol=1e-5)
+def allclose(reference: str, candidate: str, name: str) -> None:
+    stock, ours = (np.load(it).view(_dtype(name)) for it in (reference, candidate))
+    try:
+        np.testing.assert_allclose(ours, stock, rtol=RTOL[name], atol=max(1e-5, RTOL[name] / 32))
+    except AssertionError as error:
+        print(error)
 
 
 def sweep(bits: str) -> None:
@@ -47,6 +84,79 @@ def matmul() -> None:
         a @ b
         times.append(time.perf_counter() - began)
     print(statistics.median(times[20:]))
+
+
+def make_product(size: str, kind: str) -> None:
+    """Save two factors, NumPy's product of them, and PyTorch's or one of factors cut to f16."""
+    import torch
+
+    a, b = np.random.default_rng(0).standard_normal((2, int(size), int(size)), np.float32)
+    x, y = (torch.from_numpy(it) for it in (a, b))
+    ours = x.half().float() @ y.half().float() if kind == "wrong" else x @ y
+    exact = (a.astype(np.float64) @ b.astype(np.float64)).astype(np.float32)
+    for name, array in {"a": a, "b": b, "reference": exact, "candidate": ours.numpy()}.items():
+        np.save(f"{name}.npy", array)
+
+
+def product() -> None:
+    """Multiply in f64, and compare both outputs with that."""
+    a, b = (np.load(f"{name}.npy").astype(np.float64) for name in "ab")
+    _compare(a @ b)
+
+
+def make_tensor_core(size: str) -> None:
+    """Save factors that fit bf16, and their product as an H100 sums it.
+
+    Only 128 rows and columns are emulated. The rest are those times a power of two, which is exact.
+    """
+    random, count = np.random.default_rng(0), int(size)
+    a, b = random.standard_normal((2, 128, count), np.float32)
+    a, b = ((it.view(np.uint32) & 0xFFFF0000).view(np.float32).astype(float) for it in (a, b))
+
+    def cut(x: Any, place: Any) -> Any:
+        return np.trunc(x / place) * place
+
+    def binade(x: Any) -> Any:
+        return np.ldexp(np.abs(np.sign(x)), np.frexp(x)[1] - 1)
+
+    sums = np.zeros((128, 128))
+    for first in range(0, count, 16):
+        x, y = a[:, None, first : first + 16], b[None, :, first : first + 16]
+        place = np.maximum((binade(x) * binade(y)).max(-1), binade(sums)) * 2.0**-25
+        sums = cut(sums, place) + cut(x * y, place[..., None]).sum(-1)
+        sums = cut(sums, np.maximum(binade(sums), 2.0**-126) * 2.0**-23)
+    scales = np.exp2(random.integers(-2, 3, (count, 1))) * random.choice([-1, 1], (count, 1))
+    a, b = (np.tile(it, (count // 128, 1)) * scales for it in (a, b))
+    ours = np.tile(sums, (count // 128, count // 128)) * scales * scales.T
+    for name, array in {"a": a, "b": b.T, "reference": a @ b.T, "candidate": ours}.items():
+        np.save(f"{name}.npy", np.ascontiguousarray(array, np.float32))
+
+
+def make_attention(keys: str, kind: str) -> None:
+    """Save two heads of 64, their attention in f64, and the fused one or one of another scale."""
+    import torch
+
+    torch.manual_seed(0)
+    q, k, v = torch.randn(3, 1, 2, int(keys), 64)
+    attention = torch.nn.functional.scaled_dot_product_attention
+    exact = attention(q.double(), k.double(), v.double()).float()
+    ours = attention(q, k, v, scale=1 / 64 if kind == "wrong" else None)
+    for name, array in {"q": q, "k": k, "v": v, "reference": exact, "candidate": ours}.items():
+        np.save(f"{name}.npy", array.numpy())
+
+
+def attention() -> None:
+    """Attend in f64, and compare both outputs with that."""
+    import torch
+
+    q, k, v = (torch.from_numpy(np.load(f"{name}.npy")).double() for name in "qkv")
+    _compare(torch.nn.functional.scaled_dot_product_attention(q, k, v).numpy())
+
+
+def _compare(truth: Any) -> None:
+    for name in ("reference", "candidate"):
+        output = np.load(f"{name}.npy")
+        print(np.abs(output - truth).max(), np.allclose(output, truth, rtol=1e-4, atol=1e-3))
 
 
 if __name__ == "__main__":

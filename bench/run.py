@@ -14,6 +14,10 @@ from shared import ROOT, SCRATCH
 
 BENCHMARKS = {
     "check": compute.check,
+    "growth": compute.growth,
+    "truth": compute.truth,
+    "tensor_core": compute.tensor_core,
+    "nightly": compute.nightly,
     "sweep": compute.sweep,
     "matmul": compute.matmul,
     "profiles": ledgers.profiles,

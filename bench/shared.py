@@ -28,8 +28,8 @@ class Took:
         return json.loads(self.output)
 
 
-def timed(*command: object, env: dict[str, str] | None = None) -> Took:
-    """Run a whole process, which must succeed."""
+def timed(*command: object, env: dict[str, str] | None = None, code: int = 0) -> Took:
+    """Run a whole process, which must exit with that code."""
     words = [str(word) for word in command]
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
@@ -41,7 +41,7 @@ def timed(*command: object, env: dict[str, str] | None = None) -> Took:
         child.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
         log.seek(0)
-        if child.returncode:
+        if child.returncode != code:
             sys.exit(f"{' '.join(words)} failed:\n{log.read()}{out.read(2000)}")
         return Took(seconds, usage.ru_maxrss / 1024, out.read())
 
