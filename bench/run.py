@@ -18,6 +18,7 @@ BENCHMARKS = {
     "matmul": compute.matmul,
     "profiles": ledgers.profiles,
     "serve": ledgers.serve,
+    "ingest": ledgers.ingest,
     "audit": ledgers.audit,
 }
 

@@ -68,7 +68,7 @@ async fn collect(
     let ledger = if remote.is_some() { ledger.queueing() } else { ledger };
     let (collected, review, pushed) = closing(ledger, async |ledger| {
         let mut stop = std::pin::pin!(stop);
-        let (before, meter) = (ledger.snapshot().await?.cells, Meter::default());
+        let (before, meter) = (ledger.current_of(&collector.name).await?, Meter::default());
         let collected = tokio::select! {
             collected = collector.collect(plan, ledger, |it| if sweeps.is_none() { meter.show(it) }) => collected?,
             never = meter.follow(sweeps.as_deref()) => match never {},

@@ -188,7 +188,7 @@ impl Collector {
         let (file, collector) = (&import.file, import.collector());
         let profile = format!("{}{}", RunOpening::IMPORT, file.digest);
         let seen = ledger.recent_runs(&collector, &profile).await?;
-        let before = ledger.snapshot().await?.cells;
+        let before = ledger.current_of(&collector).await?;
         // Claims with no time are ordered by this one, so a clock that was set back must not show.
         let previous = seen.since.first().or(seen.found.as_ref());
         let next = previous.map(|run| run.opening.started_at + SignedDuration::from_micros(1));
@@ -212,12 +212,15 @@ impl Collector {
         if !foreign.is_empty() && (run.is_none() || import.has_returned(&rows, &seen, &before)) {
             let opening = self.opening(&profile, foreign.len() as u64);
             let body = |run| foreign.into_iter().map(move |cell| Entry::Cell(Cell { run, ..cell }));
-            let whole = LooseRun::new(RunOpening { collector, started_at, ..opening }, body);
+            let whole = LooseRun::new(
+                RunOpening { collector: collector.clone(), started_at, ..opening },
+                body,
+            );
             if !ledger.append_after(&seen, &whole.entries).await? {
                 return Ok(None);
             }
             (run, cells) = (ledger.run(whole.entries[0].id()).await?, whole.cells);
-            after = Some(ledger.snapshot().await?.cells);
+            after = Some(ledger.current_of(&collector).await?);
         }
 
         let after = after.as_ref().unwrap_or(&before);

@@ -61,11 +61,12 @@ pub(crate) fn host() -> Host {
 
 /// Describes the running program, given what only its own build script can know.
 pub fn describe_build(commit: Option<&str>, rustc: &str) -> Build {
-    let executable = std::env::current_exe().and_then(std::fs::read);
+    let executable =
+        std::env::current_exe().and_then(std::fs::File::open).and_then(Hash::of_reader);
     Build {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         commit: commit.map(str::to_owned),
         rustc: rustc.to_owned(),
-        executable_sha256: executable.ok().map(|bytes| Hash::of(bytes).to_string()),
+        executable_sha256: executable.ok().map(|hash| hash.to_string()),
     }
 }

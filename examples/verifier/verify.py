@@ -19,7 +19,7 @@ import headlines
 from headlines import Cell, Json, Real
 from signed_log import Untrue, fingerprint, leaf_hash, require, root_by_proof, root_of, signed_lines
 
-FORMATS = (5, 6)
+FORMATS = (5, 6, 7)
 
 
 def main() -> int:

@@ -15,13 +15,19 @@ pub use export::{ExportFilter, ExportFormat, LeftOut, export_schema};
 pub use log::loose_run::{LooseRun, now};
 pub use log::proofs::{Inclusion, Receipt};
 pub use log::recent::RecentRuns;
-pub use query::breaks::Tracker;
-pub use query::standing::{BreakFlags, Standing};
+pub use log::rollup::RunCounts;
+pub use query::cells::Snapshot;
+pub use query::rollups::{Rollups, SectionGroups};
+#[cfg(feature = "tables")]
+pub use query::spread::{Pattern, Spread};
+pub use query::standing::Standing;
+pub use query::states::States;
+#[cfg(feature = "tables")]
+pub use query::trend::Day;
 pub use store::Ledger;
 pub use store::draft::Draft;
 pub use store::error::Error;
 pub use store::head::{Checkpoint, InvalidCheckpoint};
 pub use store::key::{InvalidKey, PublicKey};
-pub use store::snapshot::Snapshot;
 pub use sync::{Acknowledgement, Parcel, Push};
 pub use verify::{Trust, Verified, VerifyError, verify_file};

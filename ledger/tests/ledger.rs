@@ -6,7 +6,9 @@
 use std::path::Path;
 
 use congruence_ledger::{ExportFilter, ExportFormat, Ledger, Trust, verify_file};
-use congruence_schema::{Cell, Entry, Finding, Hash, Id, RunClosing, RuntimeCell, Status, Verdict};
+use congruence_schema::{
+    Cell, Entry, Finding, Hash, Id, RunClosing, RuntimeCell, Status, Summary, Verdict,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use sqlx::sqlite::SqliteConnectOptions;
@@ -19,6 +21,7 @@ const FORMAT_3: &[u8] = include_bytes!("fixtures/format-3.db");
 const FORMAT_4: &[u8] = include_bytes!("fixtures/format-4.db");
 const FORMAT_5: &[u8] = include_bytes!("fixtures/format-5.db");
 const FORMAT_6: &[u8] = include_bytes!("fixtures/format-6.db");
+const FORMAT_7: &[u8] = include_bytes!("fixtures/format-7.db");
 
 /// A copy of the released ledger, with one more run open in it.
 struct Scratch {
@@ -31,8 +34,8 @@ struct Scratch {
 impl Scratch {
     async fn new() -> Self {
         let (ledger, folder) = released().await;
-        let mut snapshot = ledger.snapshot().await.unwrap();
-        let mut opening = snapshot.runs.remove(0).opening;
+        let snapshot = ledger.snapshot().await.unwrap();
+        let mut opening = ledger.runs(None, 1).await.unwrap().remove(0).opening;
         (opening.collector, opening.started_at) = ("new".to_owned(), Timestamp::UNIX_EPOCH);
         let run = ledger.append(&[Entry::RunOpened(Box::new(opening))]).await.unwrap()[0];
         let measured =
@@ -99,6 +102,7 @@ async fn a_released_ledger_opens_whole_and_is_left_as_it_is_by_a_reader() {
         (FORMAT_4, [3, 7, 19, 5]),
         (FORMAT_5, [5, 11, 42, 6]),
         (FORMAT_6, [5, 5, 20, 4]),
+        (FORMAT_7, [2, 8, 23, 2]),
     ] {
         let (ledger, _folder) = copy_of(fixture).await;
         assert_whole(&ledger, counts).await;
@@ -116,9 +120,29 @@ async fn a_writer_upgrades_each_older_format_and_keeps_every_entry() {
 }
 
 #[tokio::test]
+async fn an_upgrade_gives_each_cell_the_state_that_a_reader_of_the_older_file_finds() {
+    for fixture in [FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_4, FORMAT_5, FORMAT_6] {
+        let states = async |ledger: &Ledger| {
+            let (cells, standing) =
+                (ledger.snapshot().await.unwrap().cells, ledger.standing(None).await.unwrap());
+            let states = ledger.states(&standing, &Vec::from_iter(&cells)).await.unwrap();
+            assert!(cells.iter().all(|it| states.is_current(it)));
+            (states.members(&cells), Summary::of(&cells))
+        };
+        let (old, _folder) = copy_of(fixture).await;
+        let before = states(&old).await;
+        old.close().await;
+        let ledger = Ledger::open_or_create(old.path()).await.unwrap();
+        assert_eq!(states(&ledger).await, before);
+        assert_eq!(ledger.rollups(None).await.unwrap().overview.summary(), before.1);
+        ledger.verify(&Trust::default()).await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_released_export_verifies_and_gives_what_its_ledger_gives() {
     for (format, fixture, is_signed) in
-        [(4, FORMAT_4, false), (5, FORMAT_5, true), (6, FORMAT_6, true)]
+        [(4, FORMAT_4, false), (5, FORMAT_5, true), (6, FORMAT_6, true), (7, FORMAT_7, true)]
     {
         let path = format!("{}/tests/fixtures/format-{format}.json", env!("CARGO_MANIFEST_DIR"));
         let exported = verify_file(&std::fs::File::open(path).unwrap(), &Trust::default()).unwrap();
@@ -136,14 +160,14 @@ async fn a_format_5_waiver_takes_its_extent_from_its_cell_and_any_write_upgrades
     assert_eq!(waiver.extent.unwrap().diverged_count, Some(1));
     ledger.change_key("lost").await.unwrap();
     ledger.close().await;
-    assert_eq!(std::fs::read(ledger.path()).unwrap()[60..64], [0, 0, 0, 6]);
+    assert_eq!(std::fs::read(ledger.path()).unwrap()[60..64], [0, 0, 0, 7]);
 }
 
 #[tokio::test]
 async fn a_signed_ledger_takes_no_entry_without_its_key_until_the_key_is_changed() {
     let (ledger, _folder) = copy_of(FORMAT_5).await;
     let (before, _) = ledger.checkpoint().await.unwrap().unwrap();
-    let mut opening = ledger.snapshot().await.unwrap().runs.remove(0).opening;
+    let mut opening = ledger.runs(None, 1).await.unwrap().remove(0).opening;
     opening.seed += 1;
     let entries = [Entry::RunOpened(Box::new(opening))];
     assert!(ledger.append(&entries).await.unwrap_err().to_string().contains(".key is missing"));
@@ -182,7 +206,7 @@ async fn assert_upgraded(fixture: &[u8], counts @ [runs, cells, entries, current
     };
     assert_eq!(bytes(&export(&ledger).await.unwrap()), bytes(&before));
 
-    let mut opening = ledger.snapshot().await.unwrap().runs.remove(0).opening;
+    let mut opening = ledger.runs(None, 1).await.unwrap().remove(0).opening;
     opening.seed += 1;
     ledger.append(&[Entry::RunOpened(Box::new(opening))]).await.unwrap();
     assert_whole(&ledger, [runs + 1, cells, entries + 1, current]).await;
@@ -190,7 +214,7 @@ async fn assert_upgraded(fixture: &[u8], counts @ [runs, cells, entries, current
     assert_eq!((verified.root.is_some(), verified.signed_later), (true, entries as u64));
     ledger.close().await;
     // The header's user_version.
-    assert_eq!(std::fs::read(ledger.path()).unwrap()[60..64], [0, 0, 0, 6]);
+    assert_eq!(std::fs::read(ledger.path()).unwrap()[60..64], [0, 0, 0, 7]);
 }
 
 /// Given its numbers of runs, cells, entries and current cells.

@@ -26,7 +26,7 @@ pub use cell::verdict::{
     Accuracy, Agreement, Control, Element, ErrorSummary, MeasuredClass, UNDER_EXERCISED_BELOW,
     Verdict,
 };
-pub use cell::{Axis, Cell, Finding, RecordedCell};
+pub use cell::{Axis, Cell, Finding, RecordedCell, Severity};
 pub use ids::{Hash, Id, InvalidId};
 pub use log::access::{Delivery, SignerChange, Token, TokenGrant, TokenRevocation};
 pub use log::baseline::{Pin, PinnedFile, Retirement};
@@ -38,13 +38,17 @@ pub use log::run::{
 };
 pub use log::waiver::{Waiver, WaiverLift, WaiverStanding, WaiverState};
 
-pub use status_file::{Disagreement, StatusFile, StatusFileError, status_file};
-pub use views::breaks::{Breaks, Turn};
+pub use status_file::{Disagreement, StatusFile, StatusFileError, StatusWriter, status_file};
+pub use views::breaks::{Baselines, Breaks, Turn};
 pub use views::change::{Change, ChangeKind, Side, changes};
 pub use views::current::{Scope, left_behind, on_the_matrix};
 pub use views::environment::{Difference, cell_environment_changes, environment_changes};
-pub use views::filter::Filter;
+pub use views::filter::{Fields, Filter};
+pub use views::group::{
+    Apart, CaseFacts, Counts, Group, Kind, Lead, Member, Merger, Overview, Place,
+};
 pub use views::matrix::{JoinState, Matrix, Row, Tile, by_op, grouped_by, unmapped};
+pub use views::state::{Age, CellState};
 pub use views::summary::Summary;
 pub use views::timeline::{Stretch, Timeline, Trend};
 pub use vocabulary::attribute::{Attributes, FILES, Value};

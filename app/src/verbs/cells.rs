@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use congruence_collector::Choice;
-use congruence_ledger::{Ledger, Standing};
-use congruence_schema::{Id, Outcome, RecordedCell};
+use congruence_ledger::{Ledger, States};
+use congruence_schema::{Outcome, RecordedCell};
 use serde_json::json;
 
 use crate::args::Shared;
@@ -32,39 +32,27 @@ pub struct Args {
 }
 
 /// The words that follow a cell's verdict.
-pub struct Remarks {
-    standing: Standing,
-    current: HashSet<Id>,
-}
-
-impl Remarks {
-    /// With the current cells.
-    pub async fn read(ledger: &Ledger) -> anyhow::Result<(Self, Vec<RecordedCell>)> {
-        let snapshot = ledger.snapshot().await?;
-        let (standing, cells) = (ledger.standing(&snapshot).await?, snapshot.cells);
-        Ok((Self { standing, current: cells.iter().map(|it| it.id).collect() }, cells))
-    }
-
-    pub fn words(&self, it: &RecordedCell) -> Vec<&'static str> {
-        let (standing, is_current) = (&self.standing, self.current.contains(&it.id));
-        let all = [
-            ("broken", standing.is_broken(it)),
-            ("waived", standing.is_waived(it)),
-            ("platform finding", standing.is_platform_finding(it)),
-            ("stale", is_current && standing.is_stale(it)),
-            ("not current", !is_current),
-        ];
-        all.into_iter().filter_map(|(word, holds)| holds.then_some(word)).collect()
-    }
+pub fn remarks(recorded: &RecordedCell, states: &States) -> Vec<&'static str> {
+    let (state, is_current) = (states.of(recorded), states.is_current(recorded));
+    let all = [
+        ("broken", state.is_broken()),
+        ("waived", state.waived),
+        ("platform finding", state.is_platform_finding()),
+        ("stale", is_current && state.is_stale()),
+        ("not current", !is_current),
+    ];
+    all.into_iter().filter_map(|(word, holds)| holds.then_some(word)).collect()
 }
 
 pub async fn run(shared: &Shared, ledger: &Ledger, args: Args) -> anyhow::Result<()> {
-    let (remarks, mut cells) = Remarks::read(ledger).await?;
-    if let Some(typed) = &args.run {
-        cells = ledger.cells_of(&ledger.run_named(typed).await?).await?;
-    }
+    let cells = match &args.run {
+        Some(typed) => ledger.cells_of(&ledger.run_named(typed).await?).await?,
+        None => ledger.snapshot().await?.cells,
+    };
     let mut cells = Choice::from(args.choice).admitted(cells, ledger).await?;
-    cells.sort_by_cached_key(|it| Reverse(remarks.standing.urgency(it)));
+    let standing = ledger.standing(None).await?;
+    let states = ledger.states(&standing, &Vec::from_iter(&cells)).await?;
+    cells.sort_by_cached_key(|it| Reverse((states.of(it).urgency(), it.severity())));
     let (total, offset) = (cells.len(), args.offset);
     let limit = args.limit.unwrap_or(if shared.json { total } else { LISTED });
     let shown: Vec<_> = cells.iter().skip(offset).take(limit).collect();
@@ -72,7 +60,7 @@ pub async fn run(shared: &Shared, ledger: &Ledger, args: Args) -> anyhow::Result
     Ok(output::result(shared.json, &result, || {
         let collectors: HashSet<_> = cells.iter().map(|it| &it.cell.collector).collect();
         let mut lines =
-            Vec::from_iter(shown.iter().map(|it| row(it, &remarks, collectors.len() > 1)));
+            Vec::from_iter(shown.iter().map(|it| row(it, &states, collectors.len() > 1)));
         let all = output::count(total, "cell");
         lines.push(match shown.len() {
             count if count == total => format!("{all}."),
@@ -82,7 +70,7 @@ pub async fn run(shared: &Shared, ledger: &Ledger, args: Args) -> anyhow::Result
     })?)
 }
 
-fn row(recorded: &RecordedCell, remarks: &Remarks, names_collector: bool) -> String {
+fn row(recorded: &RecordedCell, states: &States, names_collector: bool) -> String {
     let RecordedCell { id, outcome, cell, .. } = recorded;
     let collector = if names_collector { format!("{}: ", cell.collector) } else { String::new() };
     let why = match cell.finding.runtime().and_then(|it| it.verdict.causes.first()) {
@@ -90,7 +78,7 @@ fn row(recorded: &RecordedCell, remarks: &Remarks, names_collector: bool) -> Str
         None if *outcome == Outcome::Identical => String::new(),
         None => format!("  {}", cell.finding.sentence()),
     };
-    let words: String = remarks.words(recorded).iter().map(|it| format!("  [{it}]")).collect();
+    let words: String = remarks(recorded, states).iter().map(|it| format!("  [{it}]")).collect();
     let title = format!("{:.8}  {:<12}", id.to_string(), outcome.as_str());
     output::line(&title, &format!("{collector}{}{why}{words}", cell.finding.subject()))
 }

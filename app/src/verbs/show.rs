@@ -5,7 +5,7 @@ use congruence_ledger::Ledger;
 use congruence_numerics::Checked;
 use congruence_schema::{Finding, MigrationCell, Outcome, RecordedCell};
 
-use super::cells::Remarks;
+use super::cells::remarks;
 use crate::args::Shared;
 use crate::output;
 
@@ -33,7 +33,8 @@ async fn report(recorded: &RecordedCell, ledger: &Ledger) -> anyhow::Result<Stri
         _ => format!("{}  {}\n", finding.status(), finding.sentence()),
     };
     let when = cell.time().map_or("at an unknown time".to_owned(), |at| format!("at {at:.0}"));
-    let words = Remarks::read(ledger).await?.0.words(recorded).join(", ");
+    let standing = ledger.standing(None).await?;
+    let words = remarks(recorded, &ledger.states(&standing, &[recorded]).await?).join(", ");
     let facts = [
         ("case", Some(finding.subject())),
         ("device", finding.runtime().and_then(|it| it.device.clone())),

@@ -46,7 +46,8 @@ pub async fn run(shared: &Shared, ledger: &Ledger, args: Args) -> anyhow::Result
         }
         _ => ledger.waivers().await?,
     };
-    let waivers = WaiverStanding::of(&waivers, &ledger.snapshot().await?.cells, Timestamp::now());
+    let cells = ledger.current_with_keys(&Vec::from_iter(waivers.iter().map(|it| it.key))).await?;
+    let waivers = WaiverStanding::of(&waivers, &cells, Timestamp::now());
     Ok(output::result(shared.json, &json!({ "waivers": waivers }), || match &waivers[..] {
         [] => "No waivers.".to_owned(),
         all => Vec::from_iter(all.iter().map(report::waiver)).join("\n"),

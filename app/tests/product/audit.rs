@@ -168,7 +168,7 @@ fn what_cannot_be_verified_is_neither_passed_nor_failed() {
     let export = scratch.run("export").stdout;
     scratch.write("half.json", &export[..export.len() / 2]);
     scratch.write("status.json", scratch.run("export --format status").stdout);
-    scratch.write("newer.json", text(&export).replacen(r#"version": 6"#, r#"version": 99"#, 1));
+    scratch.write("newer.json", text(&export).replacen(r#"version": 7"#, r#"version": 99"#, 1));
     for (args, cause) in [
         ("half.json", "cut short"),
         ("status.json", "neither an audit export nor a receipt"),
@@ -206,12 +206,11 @@ pub fn assert_both_verifiers_pass(scratch: &Scratch) {
 fn rebuild_brings_back_cells_that_the_query_tables_have_lost() {
     let lab = collector("lab", SHORT);
     let cells = lab.cells("").len();
-    let damage =
-        "sqlite3.connect('congruence.db').executescript('DELETE FROM current'); result = 0";
+    let damage = "sqlite3.connect('congruence.db').executescript('DELETE FROM keys; DELETE FROM sections'); result = 0";
     if lab.read_with("sqlite3", damage).is_none() {
         return;
     }
-    assert_ends(&lab.run("verify"), 1, "`current`");
+    assert_ends(&lab.run("verify"), 1, "`history`");
     assert_eq!(lab.json("rebuild")["rebuilt"], true);
     assert_eq!(lab.json("cells")["total"], cells);
     assert_refused(&Scratch::new(), "rebuild", "does not exist");

@@ -48,6 +48,7 @@ mod receipts;
 mod receiver;
 mod secrets;
 mod serve;
+mod spread;
 mod sweep;
 mod tables;
 mod tensor_cores;

@@ -64,8 +64,7 @@ impl Collector {
         let (started_at, sweeps) = (Timestamp::now(), Abandon(plan.sweep_progress()));
         let profile = if sweeps.0.is_some() { SWEEP } else { profile.as_str() };
         if fresh {
-            let current = ledger.snapshot().await?.cells;
-            plan.keep_failing_seeds(current.iter().filter(|it| it.cell.collector == self.name));
+            plan.keep_failing_seeds(ledger.current_of(&self.name).await?.iter());
         }
         let share = plan.split.as_ref().map(|it| (it.share.clone(), it.digest));
         let generated = plan.generators.run(&self.name, ledger).await?;

@@ -281,7 +281,7 @@ impl Running<'_> {
             Err(PlanError::Empty | PlanError::NoRival(_)) if is_part => return Ok(()),
             plan => plan?,
         };
-        let before = self.ledger.snapshot().await?.cells;
+        let before = self.ledger.current_of(&collector.name).await?;
         let progress = |progress: Progress| (self.tell)(Event::Progress(progress));
         let collected = collector.collect(plan, &self.ledger, progress).await?;
         let review = Review::of(&collected, before, &self.ledger).await?;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use congruence_ledger::{Acknowledgement, Error, Ledger, Parcel};
+use congruence_ledger::{Acknowledgement, Error, Ledger, Parcel, Push};
 use congruence_runners::keep_password_secret;
 use congruence_schema::{CLOCK_SKEW, Heartbeat, Id, without_bom};
 use serde::Serialize;
@@ -12,6 +12,9 @@ use super::http::{ALLOW_HTTP, Answer, Endpoint, InvalidUrl, backoff};
 
 /// How long one request is tried for.
 const PATIENCE: Duration = Duration::from_secs(15);
+
+/// The same while the server answers that other pushes are ahead of this one.
+const PATIENCE_IN_A_QUEUE: Duration = Duration::from_secs(3600);
 
 /// A Congruence server, and the token for it.
 #[derive(Clone, derive_more::Display)]
@@ -150,13 +153,18 @@ impl Remote {
         if let Some(why) = self.exposure() {
             return Err(Failure::Closed(why));
         }
-        let (path, began) = (format!("{}/api/v1/{route}", self.base_path()), Instant::now());
+        let (path, first) = (format!("{}/api/v1/{route}", self.base_path()), Instant::now());
+        let mut began = first;
         let mut waits = backoff(Duration::from_millis(100), Duration::from_secs(2));
         loop {
             let left = PATIENCE.saturating_sub(began.elapsed()).max(Duration::from_secs(1));
             let why = match self.endpoint.post(&path, Some(token), body.clone(), left).await {
                 Ok(answer @ Answer { status: 200..=299, .. }) => return Ok(answer),
                 Ok(answer) => match answer.status {
+                    429 if is_queue(&answer) && first.elapsed() < PATIENCE_IN_A_QUEUE => {
+                        began = Instant::now();
+                        said(&answer)
+                    }
                     408 | 429 | 500.. => said(&answer),
                     400 | 409 | 413 | 422 => return Err(Failure::Refused(said(&answer))),
                     401 => return Err(Failure::Closed(format!("{self}: {}", said(&answer)))),
@@ -172,7 +180,7 @@ impl Remote {
                 Err(it) => return Err(Failure::Closed(format!("{self}: {}", it.why))),
             };
             let Some(left) = PATIENCE.checked_sub(began.elapsed()) else {
-                let seconds = began.elapsed().as_secs();
+                let seconds = first.elapsed().as_secs();
                 return Err(Failure::Closed(format!("{self} took nothing in {seconds} s: {why}")));
             };
             tokio::time::sleep(waits.next().unwrap_or(left).min(left)).await;
@@ -182,6 +190,11 @@ impl Remote {
     fn base_path(&self) -> &str {
         self.endpoint.uri.path().trim_end_matches('/')
     }
+}
+
+/// Whether it is the server's own word that it is busy, and not a proxy's rate limit.
+fn is_queue(Answer { body, .. }: &Answer) -> bool {
+    serde_json::from_str::<Value>(body).is_ok_and(|json| json["error"] == Push::BUSY)
 }
 
 fn said(Answer { status, body, .. }: &Answer) -> String {

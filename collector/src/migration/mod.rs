@@ -66,7 +66,7 @@ impl Generators {
             comparisons.push(self.compare(migration, ledger).await?);
         }
         if !comparisons.is_empty() {
-            let current = ledger.snapshot().await?.cells;
+            let current = ledger.current_of(collector).await?;
             for comparison in &mut comparisons {
                 comparison.succeed(collector, &current, |cell| self.admits(cell));
             }

@@ -22,13 +22,12 @@ pub struct Review {
 }
 
 impl Review {
-    /// `before` is the ledger's current cells from before the run.
+    /// `before` is its collector's current cells from before the run.
     pub async fn of(
-        Collected { run, cells }: &Collected,
-        mut before: Vec<RecordedCell>,
+        Collected { cells, .. }: &Collected,
+        before: Vec<RecordedCell>,
         ledger: &Ledger,
     ) -> Result<Self, Error> {
-        before.retain(|it| it.cell.collector == run.opening.collector);
         let mut changes =
             changes(&before, cells, &ledger.runs_of(before.iter().chain(cells)).await?);
         let new_keys = changes.iter().filter(|it| it.kind == ChangeKind::Added).count();
@@ -37,11 +36,10 @@ impl Review {
         let mut waivers = WaiverStanding::of(&ledger.waivers().await?, cells, Timestamp::now());
         waivers.retain(|it| it.cell.is_some());
 
-        let mut tracker = ledger.tracker_at(ledger.size().await?).await?;
-        ledger.keep(&mut tracker).await;
         let waived = WaiverStanding::covered(&waivers);
         let open = cells.iter().filter(|it| !waived.contains(&it.id));
-        let turns = open.filter_map(|it| tracker.breaks.of(it.key)).filter(|turn| turn.broke);
+        let turns = ledger.turns_of(&Vec::from_iter(open)).await?;
+        let turns = turns.into_iter().filter(|turn| turn.broke);
         let broken = ledger.changes_of(&Vec::from_iter(turns)).await?;
         let broken = broken.into_iter().map(|(change, _)| change).collect();
         Ok(Self { new_keys, changes, broken, waivers })

@@ -1,6 +1,9 @@
-//! What the pages show: the current cells, how they stand, and which of them a URL chooses.
+//! What the pages show: the roll-ups, which cells a URL chooses, and one page of those.
 
-pub(crate) mod current;
+pub(crate) mod chosen;
 pub(crate) mod live_snapshot;
+pub(crate) mod rows;
 pub(crate) mod selection;
 pub(crate) mod sort;
+pub(crate) mod texts;
+pub(crate) mod window;

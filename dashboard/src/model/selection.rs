@@ -4,9 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use congruence_numerics::Op;
-use congruence_schema::{Filter, Finding, Outcome, RecordedCell, UnknownName};
+use congruence_schema::{Fields, Filter, Group, Member, Outcome, UnknownName};
 
-use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::sort::Sort;
 
 /// The most characters of a search, and the most parameters of a URL.
@@ -41,8 +40,12 @@ impl From<UnknownName> for BadQuery {
 #[derive(Default)]
 pub(crate) struct Selection {
     filters: Vec<Filter>,
+    /// Those that tell the cells of one group apart.
+    case_filters: Vec<Filter>,
     domains: Vec<&'static str>,
     pub search: String,
+    /// Its words, in lower case.
+    words: Vec<String>,
     /// Only cells that ran and are not green, or that have just been lost.
     pub open: bool,
     /// Only cells that are broken, or differ from last night's.
@@ -60,7 +63,10 @@ pub(crate) struct Selection {
 
 impl Selection {
     /// A name is checked against those that `cells` have.
-    pub fn parse(query: &[(String, String)], cells: &[RecordedCell]) -> Result<Self, BadQuery> {
+    pub fn parse<'a, T: Fields + 'a>(
+        query: &[(String, String)],
+        cells: impl IntoIterator<Item = &'a T> + Clone,
+    ) -> Result<Self, BadQuery> {
         if query.len() > MAX_PARAMETERS {
             return Err(BadQuery(format!("a URL may have {MAX_PARAMETERS} parameters")));
         }
@@ -73,7 +79,10 @@ impl Selection {
                     let why = format!("a search may have {MAX_SEARCH} characters");
                     return Err(BadQuery(why));
                 }
-                "q" => chosen.search = value.clone(),
+                "q" => {
+                    chosen.words = value.split_whitespace().map(str::to_lowercase).collect();
+                    chosen.search = value.clone();
+                }
                 "domain" => {
                     let known = BTreeSet::from_iter(DOMAINS.values().copied().chain([OWN]));
                     let unknown = || UnknownName::new("domain", &value, known.iter().copied());
@@ -87,9 +96,9 @@ impl Selection {
                 "theme" => {}
                 _ if is_chooser(name) => {
                     name = if name == "verdict" { "outcome" } else { name };
-                    let filter = Filter::parse(name, &value, cells, Op::names())?;
+                    let filter = Filter::parse(name, &value, cells.clone(), Op::names())?;
                     value = filter.value().to_owned();
-                    chosen.filters.push(filter);
+                    chosen.add(filter);
                 }
                 _ => {
                     let known = choosers().chain(ARRANGERS);
@@ -102,40 +111,43 @@ impl Selection {
         Ok(chosen)
     }
 
+    /// Narrows it by one more filter.
+    pub(crate) fn add(&mut self, filter: Filter) {
+        if filter.splits_groups() { &mut self.case_filters } else { &mut self.filters }
+            .push(filter);
+    }
+
     /// Whether it leaves any cell out.
     pub(crate) fn narrows(&self) -> bool {
         !self.filters.is_empty()
             || !self.domains.is_empty()
-            || !self.search.trim().is_empty()
+            || self.splits_groups()
             || self.open
             || self.changed
     }
 
-    /// Those of the cells that it admits.
-    pub(crate) fn among<'a>(
-        &self,
-        cells: impl IntoIterator<Item = &'a RecordedCell>,
-        live: &LiveSnapshot,
-    ) -> Vec<&'a RecordedCell> {
-        let search = self.search.to_lowercase();
-        let words: Vec<&str> = search.split_whitespace().collect();
-        let is_found = |recorded: &RecordedCell| {
-            let text = searched(recorded);
-            words.iter().all(|word| text.contains(word) || is_id(recorded, word))
+    /// Whether it may admit only some cells of a group.
+    pub(crate) fn splits_groups(&self) -> bool {
+        !self.case_filters.is_empty() || !self.words.is_empty()
+    }
+
+    /// Whether it admits all of a group's cells, or if it splits groups, whether it may admit any.
+    pub(crate) fn may_admit(&self, group: &Group) -> bool {
+        let (state, has_domain) = (group.state, |op| self.domains.contains(&domain_of(op)));
+        Filter::all_admit(&self.filters, group)
+            && (self.domains.is_empty() || group.kind.op.as_deref().is_some_and(has_domain))
+            && (!self.open || state.outcome > Outcome::Identical || state.is_broken())
+            && (!self.changed || state.change().is_some())
+    }
+
+    pub(crate) fn admits(&self, member: &Member) -> bool {
+        let is_found = || {
+            let text = searched(member);
+            self.words.iter().all(|word| text.contains(word) || is_id(member, word))
         };
-        let admits = |recorded: &&RecordedCell| {
-            Filter::all_admit(&self.filters, recorded)
-                && (self.domains.is_empty()
-                    || recorded
-                        .cell
-                        .finding
-                        .op()
-                        .is_some_and(|op| self.domains.contains(&domain_of(op))))
-                && (!self.open || recorded.outcome > Outcome::Identical || live.is_broken(recorded))
-                && (!self.changed || live.change(recorded).is_some())
-                && (words.is_empty() || is_found(recorded))
-        };
-        cells.into_iter().filter(admits).collect()
+        self.may_admit(&member.group)
+            && Filter::all_admit(&self.case_filters, member)
+            && (self.words.is_empty() || is_found())
     }
 
     /// Every parameter that was given, in order.
@@ -206,33 +218,23 @@ fn switch(value: &str) -> Result<bool, BadQuery> {
 }
 
 /// Six digits are enough for an id on the command line too.
-fn is_id(recorded: &RecordedCell, word: &str) -> bool {
+fn is_id(member: &Member, word: &str) -> bool {
     word.len() >= 6
         && word.bytes().all(|it| it.is_ascii_hexdigit())
-        && [recorded.id, recorded.key].iter().any(|id| id.to_string().starts_with(word))
+        && [member.group.lead.id, member.case.key].iter().any(|id| id.to_string().starts_with(word))
 }
 
 /// What a search looks through, in lower case.
-fn searched(RecordedCell { outcome, cell, .. }: &RecordedCell) -> String {
-    let finding = &cell.finding;
-    let mut words = vec![finding.kernel(), finding.status(), outcome.as_str(), &cell.collector];
-    words.extend(finding.op());
-    match finding {
-        Finding::Migration(it) => words.extend([&*it.generator, "migration"]),
-        Finding::Runtime(it) => {
-            words.extend([it.backend.as_str(), &it.oracle]);
-            let named = [&it.device, &it.shape, &it.verdict.owner];
-            words.extend(named.into_iter().filter_map(Option::as_deref));
-            words.extend(it.variant.map(|it| it.as_str()));
-            words.extend(it.dtype.map(|it| it.as_str()));
-            words.extend(it.suite.map(|it| it.as_str()));
-            words.extend(it.verdict.causes.iter().map(|it| it.cause.as_str()));
-            words.extend(it.verdict.flags.iter().map(|it| it.as_str()));
-        }
-    }
-    if let Some(claim) = finding.claim() {
-        words.push(&claim.source);
-        words.extend([&claim.diagnosis, &claim.note].into_iter().filter_map(Option::as_deref));
-    }
+fn searched(Member { group, case }: &Member) -> String {
+    let Group { kind, place, state, .. } = group;
+    let mut words =
+        vec![&*kind.kernel, &kind.status, state.outcome.as_str(), &place.collector, &case.words];
+    words.push(kind.backend.map_or("migration", |it| it.as_str()));
+    let named =
+        [&kind.op, &kind.generator, &kind.oracle, &kind.claim_source, &place.device, &case.shape];
+    words.extend(named.into_iter().filter_map(Option::as_deref));
+    words.extend(kind.variant.map(|it| it.as_str()));
+    words.extend(case.dtype.map(|it| it.as_str()));
+    words.extend(case.suite.map(|it| it.as_str()));
     words.join(" ").to_lowercase()
 }

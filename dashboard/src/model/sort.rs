@@ -1,10 +1,12 @@
 //! The order of a table of cells.
 
+use std::cmp::Reverse;
 use std::str::FromStr;
 
-use congruence_schema::{AccuracyClass, Outcome, RecordedCell, UnknownName};
+use congruence_schema::{AccuracyClass, Backend, Group, Member, Severity, UnknownName};
+use jiff::Timestamp;
 
-use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::texts::Texts;
 
 /// A column, and whether it runs the other way. It is written `ulp` or `-ulp`.
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -26,6 +28,26 @@ pub(crate) enum By {
     Accuracy,
     Migration,
     Age,
+}
+
+/// Least for the row that comes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    Ascending(Value),
+    Descending(Reverse<Value>),
+    /// A cell with nothing in the column comes last either way.
+    Blank,
+}
+
+/// What a cell has in a column.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Value {
+    Name(String),
+    Device(Backend, Option<String>),
+    Lengths(Vec<u64>),
+    Count(u64),
+    Urgency([bool; 4], Severity),
+    Time(Timestamp),
 }
 
 /// Each column's name in a URL and its heading, in the table's order.
@@ -59,41 +81,59 @@ impl Sort {
         matches!(self.by, By::Kernel | By::Shape | By::Oracle | By::Device) != self.reversed
     }
 
-    /// A cell with nothing in the column comes last either way. `migration` gives that column.
-    pub(crate) fn arrange(
-        self,
-        cells: &mut [&RecordedCell],
-        live: &LiveSnapshot,
-        migration: impl Fn(&RecordedCell) -> Option<Outcome>,
-    ) {
+    /// A cell's place in the table. `texts` gives the column of migration cells.
+    pub(crate) fn rank(self, Member { group, case }: &Member, texts: &Texts) -> Rank {
+        use AccuracyClass::{Comparable, Improved, Inaccurate, Matched};
+        self.ranked(match self.by {
+            By::Shape => case.shape.as_deref().map(|it| Value::Lengths(lengths(it))),
+            By::Floats => case.floats.map(Value::Count),
+            By::Accuracy => {
+                let classes = [Improved, Matched, Comparable, Inaccurate];
+                classes
+                    .iter()
+                    .position(|&it| Some(it) == case.accuracy)
+                    .map(|it| Value::Count(it as u64))
+            }
+            By::Migration => texts.outcome_for(group).map(|it| Value::Count(it as u64)),
+            _ => self.first_value(group),
+        })
+    }
+
+    /// Whether a group alone shows how early its cells can come.
+    pub(crate) fn has_bounds(self) -> bool {
         match self.by {
-            By::Kernel => self.by_key(cells, |it| Some(it.cell.finding.kernel())),
-            By::Shape => self.by_key(cells, |it| it.runtime()?.shape.as_deref().map(lengths)),
-            By::Verdict => self.by_key(cells, |it| Some(live.urgency(it))),
-            By::Ulp => self.by_key(cells, |it| it.verdict()?.max_ulp),
-            By::Floats => self.by_key(cells, |it| it.verdict()?.total_floats),
-            By::Oracle => self.by_key(cells, |it| Some(&it.runtime()?.oracle)),
-            By::Device => self.by_key(cells, |it| it.runtime().map(|it| (it.backend, &it.device))),
-            By::Accuracy => self.by_key(cells, |it| {
-                use AccuracyClass::{Comparable, Improved, Inaccurate, Matched};
-                let class = it.verdict()?.accuracy_class;
-                [Improved, Matched, Comparable, Inaccurate].iter().position(|&it| it == class)
-            }),
-            By::Migration => self.by_key(cells, migration),
-            By::Age => self.by_key(cells, |it| it.cell.time()),
+            By::Kernel | By::Oracle | By::Device | By::Age => true,
+            By::Verdict | By::Ulp => !self.reversed,
+            By::Shape | By::Floats | By::Accuracy | By::Migration => false,
         }
     }
 
-    fn by_key<'a, K: Ord>(
-        self,
-        cells: &mut [&'a RecordedCell],
-        key: impl Fn(&'a RecordedCell) -> Option<K>,
-    ) {
-        let mut keyed: Vec<_> = cells.iter().map(|&it| (key(it), it)).collect();
-        let order =
-            |a: &Option<K>, b: &Option<K>| if self.is_ascending() { a.cmp(b) } else { b.cmp(a) };
-        keyed.sort_by(|(a, _), (b, _)| a.is_none().cmp(&b.is_none()).then_with(|| order(a, b)));
-        cells.iter_mut().zip(keyed).for_each(|(place, (_, cell))| *place = cell);
+    /// The rank of the first of a group's cells, if that is known.
+    pub(crate) fn bound(self, group: &Group) -> Option<Rank> {
+        self.has_bounds().then(|| self.ranked(self.first_value(group)))
+    }
+
+    /// In the columns that a group knows, the value of its first cell.
+    fn first_value(self, group: &Group) -> Option<Value> {
+        let Group { kind, place, state, counts, lead, .. } = group;
+        match self.by {
+            By::Kernel => Some(Value::Name(kind.kernel.clone())),
+            By::Verdict => Some(Value::Urgency(state.urgency(), lead.severity)),
+            By::Ulp => counts.max_ulp.map(Value::Count),
+            By::Oracle => kind.oracle.clone().map(Value::Name),
+            By::Device => kind.backend.map(|it| Value::Device(it, place.device.clone())),
+            By::Age if kind.age_unknown => None,
+            By::Age => Some(Value::Time(if self.reversed { group.oldest } else { group.newest })),
+            By::Shape | By::Floats | By::Accuracy | By::Migration => None,
+        }
+    }
+
+    fn ranked(self, value: Option<Value>) -> Rank {
+        match value {
+            None => Rank::Blank,
+            Some(value) if self.is_ascending() => Rank::Ascending(value),
+            Some(value) => Rank::Descending(Reverse(value)),
+        }
     }
 }
 

@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use congruence_ledger::Error;
-use congruence_schema::Id;
+use congruence_schema::Heartbeat;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::model::live_snapshot::LiveSnapshot;
-use crate::routes::pages::wall::Walls;
+use crate::routes::drawn::Drawn;
 use crate::routes::state::{State, on_own_thread};
 
 /// At this age a reading is taken again in the background, if anyone is looking.
@@ -34,12 +34,12 @@ pub(crate) struct Latest {
     pushes: AtomicUsize,
 }
 
-/// A snapshot, and the wall pages that have been drawn from it.
+/// A snapshot, and the pages that have been drawn from it.
 #[derive(derive_more::Deref)]
 pub(crate) struct Reading {
     #[deref]
     snapshot: LiveSnapshot,
-    pub walls: Walls,
+    pub drawn: Drawn,
 }
 
 #[derive(Clone)]
@@ -59,7 +59,7 @@ impl State {
     pub(crate) async fn live(&self) -> Result<Arc<Reading>, Error> {
         let size = self.ledger.size().await?;
         let Some(held) = self.shown() else { return self.renewed(size).await };
-        let is_behind = held.live.current.snapshot.size < size;
+        let is_behind = held.live.size < size;
         let is_pushed_to = self.latest.pushes.load(Ordering::SeqCst) > 0;
         if is_behind && !is_pushed_to && !self.ledger.is_in_mid_run().await? {
             return self.renewed(size).await;
@@ -74,26 +74,21 @@ impl State {
         Ok(held.live)
     }
 
-    /// A reading that has seen this cell. An earlier one would show the cell before it as its successor.
-    pub(crate) async fn live_since(&self, cell: Id) -> Result<Arc<Reading>, Error> {
-        let live = self.live().await?;
-        if live.is_current(cell) {
-            return Ok(live);
-        }
-        match self.ledger.position(cell).await? {
-            Some(at) if at >= live.current.snapshot.size => self.renewed(at + 1).await,
-            _ => Ok(live),
-        }
-    }
-
     pub(crate) fn pushing(&self) -> Pushing<'_> {
         self.latest.pushes.fetch_add(1, Ordering::SeqCst);
         self.latest.held.lock().iter_mut().for_each(|held| held.pushed_to = true);
         Pushing(self)
     }
 
-    /// Says that something has changed beside the ledger's entries.
-    pub(crate) async fn outdate(&self) {
+    /// Has the next viewer wait for a new reading, if a heartbeat has changed what the pages say. Most
+    /// of a fleet's do not.
+    pub(crate) async fn hear(&self, beat: &Heartbeat) {
+        let is_known = |held: Held| {
+            held.live.collectors.iter().any(|it| !it.silent && it.heartbeat.as_ref() == Some(beat))
+        };
+        if self.shown().is_some_and(is_known) {
+            return;
+        }
         // A reading that is under way may have missed it too.
         let _turn = self.latest.turn.lock().await;
         self.latest.held.lock().iter_mut().for_each(|held| held.outdated = true);
@@ -112,7 +107,7 @@ impl State {
         // On a ledger that takes long to read, those who waited together share the next reading.
         let since =
             self.latest.held.lock().clone().filter(|held| held.begun > asked && !held.outdated);
-        match since.or_else(|| self.shown().filter(|it| it.live.current.snapshot.size >= size)) {
+        match since.or_else(|| self.shown().filter(|it| it.live.size >= size)) {
             Some(held) => Ok(held.live),
             None => self.read(turn).await,
         }
@@ -128,8 +123,10 @@ impl State {
                 (Instant::now(), state.latest.held.lock().clone().map(|held| held.live));
             let earlier = last.as_ref().map(|it| &it.snapshot);
             let snapshot = LiveSnapshot::read(&state.ledger, state.refused(), earlier).await?;
-            let live = Arc::new(Reading { snapshot, walls: Walls::default() });
-            last.iter().for_each(|last| live.walls.prepare_like(&last.walls, &live));
+            let live = Arc::new(Reading { snapshot, drawn: Drawn::default() });
+            if let Some(last) = &last {
+                live.drawn.prepare_like(&last.drawn, &live).await;
+            }
             let held = Held { live: live.clone(), begun, outdated: false, pushed_to: false };
             *state.latest.held.lock() = Some(held);
             drop(turn);

@@ -1,6 +1,7 @@
 //! The handler of each URL, and the state that handlers share.
 
 pub(crate) mod api;
+pub(crate) mod drawn;
 pub(crate) mod failure;
 pub(crate) mod latest;
 pub(crate) mod pages;

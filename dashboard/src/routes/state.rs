@@ -1,24 +1,18 @@
 //! What the routes read.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
-use congruence_ledger::{Error, Ledger};
-use congruence_schema::{Build, Id, Refusal, Run};
+use congruence_ledger::Ledger;
+use congruence_schema::{Build, Refusal};
 use tokio::runtime::Handle;
-use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::sync::{Semaphore, watch};
 
-use crate::model::current::Current;
 use crate::routes::latest::Latest;
 use crate::routes::pages::cell::Pasts;
-use crate::view::components::mark::{Tally, outcomes};
-
-/// How many runs' counts are remembered.
-const TALLIES: usize = 10_000;
 
 /// A URL's query, in order and with its repeats.
 pub(crate) type Parameters = Query<Vec<(String, String)>>;
@@ -28,8 +22,6 @@ pub(crate) struct State {
     pub ledger: Ledger,
     pub latest: Arc<Latest>,
     pub pasts: Arc<Pasts>,
-    /// The verdicts of each run that has been counted, and how many cells it had then.
-    tallies: Arc<Mutex<HashMap<Id, (u64, Tally)>>>,
     pub host: Arc<HostFacts>,
     /// Limits on how many exports and checks run at once.
     pub exports: Arc<Semaphore>,
@@ -38,6 +30,8 @@ pub(crate) struct State {
     /// needs one too.
     pub pushes: Arc<Semaphore>,
     pub cell_pages: Arc<Semaphore>,
+    /// The same for answers that look at every cell of the fleet, of an op or of a run.
+    pub scans: Arc<Semaphore>,
 }
 
 impl FromRequestParts<Self> for State {
@@ -61,12 +55,12 @@ impl State {
             ledger,
             latest: Arc::default(),
             pasts: Arc::default(),
-            tallies: Arc::default(),
             host: Arc::new(host),
             exports: Arc::new(Semaphore::new(4)),
             checks: Arc::new(Semaphore::new(1)),
             pushes: Arc::new(Semaphore::new(4)),
             cell_pages: Arc::new(Semaphore::new(8)),
+            scans: Arc::new(Semaphore::new(2)),
         }
     }
 
@@ -75,23 +69,17 @@ impl State {
         self.host.refusals.as_ref().map(|latest| latest.borrow().clone()).unwrap_or_default()
     }
 
-    pub(crate) async fn current(&self) -> Result<Arc<Current>, Error> {
-        Ok(self.live().await?.current.clone())
-    }
-
-    /// A run's verdicts. Counting them reads every cell, so it is done once, and only if `may_count`.
-    pub(crate) async fn tally(&self, run: &Run, may_count: bool) -> Result<Option<Tally>, Error> {
-        let mut tallies = self.tallies.lock().await;
-        let known = tallies.get(&run.id).filter(|(cells, _)| *cells == run.recorded_cells);
-        if known.is_some() || !may_count {
-            return Ok(known.map(|(_, tally)| tally.clone()));
-        }
-        let tally = outcomes(&self.ledger.cells_of(run).await?);
-        if tallies.len() >= TALLIES {
-            tallies.clear();
-        }
-        tallies.insert(run.id, (run.recorded_cells, tally.clone()));
-        Ok(Some(tally))
+    /// Does work that looks at many cells, on a thread of its own and in its turn.
+    pub(crate) async fn scan<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        let place = self.scans.clone().acquire_owned().await;
+        on_own_thread(async move {
+            let _place = place;
+            work.await
+        })
+        .await
     }
 }
 

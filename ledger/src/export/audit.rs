@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use congruence_schema::{Entry, FORMAT_VERSION, Id, RecordedCell, Summary};
+use congruence_schema::{Entry, FORMAT_VERSION, RecordedCell, Summary};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ use crate::store::{Problem, tree};
 
 pub(super) async fn write(extract: &Extract<'_>, output: impl Write) -> Result<(), Problem> {
     let (head, selection) = (extract.head.as_ref(), selection(extract)?);
-    let (cells, pool) = (extract.replay.cells(), &extract.ledger.pool);
+    let (current, pool) = (&extract.current, &extract.ledger.pool);
     let mut json = Lines { output, separator: "{" };
     json.field("format", &AUDIT)?;
     json.field("format_version", &FORMAT_VERSION)?;
@@ -23,8 +23,8 @@ pub(super) async fn write(extract: &Extract<'_>, output: impl Write) -> Result<(
     json.field("filter", &selection.as_ref().map(|_| extract.filter))?;
     json.field("left_out", &selection.as_ref().map(|_| &extract.left_out))?;
     json.field("selection", &selection)?;
-    json.field("summary", &Summary::of(&cells))?;
-    json.field("current", &cells.into_iter().map(|cell| cell.id).collect::<Vec<Id>>())?;
+    json.field("summary", &Summary::of_groups(&current.groups))?;
+    json.field("current", &Vec::from_iter(current.cells.iter().map(|(_, id, _)| id)))?;
     json.field("waivers", &extract.replay.waivers)?;
 
     json.open_list("runs")?;

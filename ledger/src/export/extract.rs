@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use congruence_schema::{Entry, Id, Outcome, Waiver, WaiverLift};
 
+use super::current::Current;
 use super::{ExportFilter, LeftOut};
 use crate::Ledger;
 use crate::log::replay::Replay;
@@ -14,8 +15,9 @@ pub(super) struct Extract<'a> {
     pub filter: &'a ExportFilter,
     pub head: Option<Head>,
     pub size: u64,
-    /// What follows from the admitted entries.
+    /// The runs and the waivers that follow from the admitted entries.
     pub replay: Replay,
+    pub current: Current,
     /// The tree of those alone, if there is a filter.
     pub admitted: Frontier,
     pub left_out: LeftOut,
@@ -34,16 +36,26 @@ impl<'a> Extract<'a> {
     pub(super) async fn of(ledger: &'a Ledger, filter: &'a ExportFilter) -> Result<Self, Problem> {
         let mut db = ledger.pool.begin().await?;
         let (head, size) = (Head::read(&mut db).await?, rows::size(&mut db).await? as u64);
+        let stored = match ledger.trusts_tables && filter.is_empty() {
+            true => Some(Current::stored(&mut db).await?),
+            false => None,
+        };
         db.rollback().await?;
         if let Some(head) = head.as_ref().filter(|head| head.checkpoint.size != size) {
             return Err(head::miscounted(size, head.checkpoint.size));
         }
-        let (replay, admitted, left_out, needed) = Default::default();
-        let mut extract = Self { ledger, filter, head, size, replay, admitted, left_out, needed };
+        let (replay, current, admitted, left_out, needed) = Default::default();
+        let mut extract =
+            Self { ledger, filter, head, size, replay, current, admitted, left_out, needed };
         if !filter.is_empty() {
             extract.needed = extract.find_needed().await?;
         }
-        extract.replay_admitted().await?;
+        extract.replay_admitted(stored.is_none()).await?;
+        let replay = &mut extract.replay;
+        extract.current = stored.unwrap_or_else(|| {
+            Current::of(replay.cells().iter().map(|it| (replay.place_of(it.key), it)))
+        });
+        replay.forget_cells();
         Ok(extract)
     }
 
@@ -71,9 +83,12 @@ impl<'a> Extract<'a> {
         }
     }
 
-    async fn replay_admitted(&mut self) -> Result<(), Problem> {
+    async fn replay_admitted(&mut self, keeps_cells: bool) -> Result<(), Problem> {
         let (mut pages, mut whole) = (self.pages(), Frontier::default());
         while let Some(page) = self.read(&mut pages).await? {
+            if !keeps_cells {
+                self.replay.forget_cells();
+            }
             for (leaf, entry) in page {
                 whole.push(leaf.hash);
                 if self.admits(&leaf, &entry) {

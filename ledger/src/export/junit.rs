@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 use congruence_schema::{Outcome, RecordedCell, WaiverStanding, WaiverState};
-use jiff::Timestamp;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::extract::Extract;
-use crate::Standing;
+use crate::{ExportFilter, Standing, States};
 
 struct Case<'a> {
     recorded: &'a RecordedCell,
@@ -17,26 +15,30 @@ struct Case<'a> {
     remark: Option<(&'static str, String)>,
 }
 
-pub(super) fn write(extract: &Extract, standing: &Standing, output: impl Write) -> io::Result<()> {
-    let (cells, now) = (extract.replay.cells(), Timestamp::now());
+pub(super) fn write(
+    filter: &ExportFilter,
+    cells: &[RecordedCell],
+    (standing, states): (&Standing, &States),
+    output: impl Write,
+) -> io::Result<()> {
     // A filtered export may have other cells than the current ones.
     let waivers = Vec::from_iter(standing.waivers.iter().map(|it| it.waiver.clone()));
-    let standings = WaiverStanding::of(&waivers, &cells, now);
+    let standings = WaiverStanding::of(&waivers, cells, standing.now);
     let active = standings.iter().filter(|it| it.state == WaiverState::Active);
     let waived: HashMap<_, _> = active.map(|it| (it.waiver.key, it)).collect();
     let mut suites = BTreeMap::<String, Vec<Case>>::new();
-    for recorded in &cells {
+    for recorded in cells {
         let place = recorded.runtime().map_or("migration", |it| it.backend.as_str());
-        let is_stale = standing.is_stale(recorded);
+        let is_stale = states.of(recorded).is_stale();
         let case = Case::of(recorded, waived.get(&recorded.key).copied(), is_stale);
         suites.entry(format!("{}.{place}", recorded.cell.collector)).or_default().push(case);
     }
 
     let mut xml = Writer::new_with_indent(output, ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    let name = match extract.filter.is_empty() {
+    let name = match filter.is_empty() {
         true => "congruence".to_owned(),
-        false => format!("congruence, only {}", extract.filter),
+        false => format!("congruence, only {filter}"),
     };
     let all = counted(&mut xml, "testsuites", &name, suites.values().flatten());
     all.write_inner_content(|xml| {

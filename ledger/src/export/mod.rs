@@ -1,6 +1,7 @@
 //! A ledger as files for others: the audit document, tables, and a JUnit report.
 
 mod audit;
+mod current;
 mod document;
 mod extract;
 mod filter;
@@ -15,7 +16,7 @@ pub use self::filter::ExportFilter;
 use std::io::Write;
 use std::str::FromStr;
 
-use congruence_schema::{UnknownName, status_file};
+use congruence_schema::UnknownName;
 
 use self::extract::Extract;
 use crate::store::Problem;
@@ -82,18 +83,19 @@ impl Ledger {
             let extract = Extract::of(self, filter).await?;
             match format {
                 ExportFormat::Audit => audit::write(&extract, &mut output).await?,
-                ExportFormat::Status => {
-                    let text = status_file(&extract.replay.cells());
-                    output.write_all(text.as_bytes()).map_err(Problem::Output)?;
-                }
+                ExportFormat::Status => extract.current.write_status(self, &mut output).await?,
                 #[cfg(feature = "tables")]
                 ExportFormat::Parquet => tables::write_parquet(&extract, &mut output).await?,
                 #[cfg(feature = "tables")]
                 ExportFormat::Csv => tables::write_csv(&extract, &mut output).await?,
                 ExportFormat::Junit => {
-                    let standing = async { self.standing(&self.snapshot().await?).await };
-                    let standing = standing.await.map_err(|error| error.problem)?;
-                    junit::write(&extract, &standing, &mut output).map_err(Problem::Output)?
+                    let places = Vec::from_iter(extract.current.cells.iter().map(|it| it.0));
+                    let cells = self.cells_at(&places).await.map_err(|error| error.problem)?;
+                    let standing = self.standing(None).await.map_err(|error| error.problem)?;
+                    let states = self.states(&standing, &Vec::from_iter(&cells)).await;
+                    let states = states.map_err(|error| error.problem)?;
+                    junit::write(filter, &cells, (&standing, &states), &mut output)
+                        .map_err(Problem::Output)?
                 }
             }
             output.flush().map_err(Problem::Output)?;

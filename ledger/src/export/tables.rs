@@ -51,7 +51,7 @@ struct Table<'a> {
 
 impl<'a> Table<'a> {
     fn new(extract: &'a Extract<'a>, text: fn(&str) -> String) -> Self {
-        let current = extract.replay.cells().iter().map(|it| it.id).collect();
+        let current = extract.current.cells.iter().map(|(_, id, _)| *id).collect();
         Self { extract, pages: extract.pages(), current, text }
     }
 

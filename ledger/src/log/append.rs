@@ -8,9 +8,10 @@ use rayon::prelude::*;
 use sqlx::{Sqlite, Transaction};
 use tokio::sync::MutexGuard;
 
-use crate::log::Index;
+use crate::log::rollup::Rollup;
+use crate::log::{Index, rebuild};
 use crate::store::key::Key;
-use crate::store::{Frontier, Head, Incoming, Pages, Problem, head, rows, tree};
+use crate::store::{Frontier, Head, Incoming, Problem, head, rows, tree};
 use crate::{Error, Ledger, RecentRuns};
 
 /// How often a reader is waited for, 20 ms at a time, before a run is left in the write-ahead log.
@@ -97,28 +98,8 @@ impl Ledger {
         }
         let head = Head::read(&mut db).await?.ok_or(Problem::Unsigned)?;
         let frontier = head.frontier(&mut db).await?;
+        rebuild::roll_up(&mut db, &self.codec).await?;
         Ok(Writer { db, ledger: self, key: key(&head)?, head, frontier, _turn })
-    }
-
-    /// Makes every query table again from the entries alone.
-    pub async fn rebuild(&self) -> Result<(), Error> {
-        self.guarded(async {
-            let mut db = self.pool.begin_with("BEGIN IMMEDIATE").await?;
-            sqlx::raw_sql("DELETE FROM runs; DELETE FROM history; DELETE FROM current")
-                .execute(&mut *db)
-                .await?;
-            let mut index = Index::default();
-            let mut pages = Pages::new(&self.codec, rows::size(&mut db).await?);
-            while let Some(page) = pages.next(&mut db).await? {
-                for leaf in page {
-                    index.add(leaf.seq, leaf.hash.id(), &leaf.entry()?)?;
-                }
-                index.store_history(&mut db).await?;
-            }
-            index.store(&mut db).await?;
-            Ok(db.commit().await?)
-        })
-        .await
     }
 }
 
@@ -145,13 +126,16 @@ impl Writer<'_> {
         let db = &mut *self.db;
         let mut index = Index::touched_by(db, &new).await?;
         let codec = &self.ledger.codec;
-        let packed = new.par_iter().with_min_len(SHARED).map(|it| codec.pack(&it.bytes));
+        let packed = new
+            .par_iter()
+            .with_min_len(SHARED)
+            .map(|it| it.packed.clone().map_or_else(|| codec.pack(&it.bytes), Ok));
         let packed: Vec<_> = packed.collect::<Result<_, _>>()?;
-        let (mut rows, mut hashes) = (Vec::new(), Vec::new());
-        for (Incoming { entry, hash, .. }, packed) in new.into_iter().zip(packed) {
+        let (mut rows, mut hashes, mut indexed) = (Vec::new(), Vec::new(), Vec::new());
+        for (Incoming { entry, hash, key, .. }, packed) in new.into_iter().zip(packed) {
             let seq = self.frontier.size as i64;
             rows.push((seq, *hash, packed));
-            index.add(seq, hash.id(), entry)?;
+            indexed.push((index.add(seq, hash.id(), *key, entry)?, *entry));
             hashes.extend(self.frontier.push(*hash));
         }
 
@@ -163,7 +147,10 @@ impl Writer<'_> {
         })
         .await?;
         tree::store(db, &hashes).await?;
-        index.store(db).await
+        index.store(db).await?;
+        let mut rollup = Rollup::stored(db).await?;
+        rollup.add(db, codec, &indexed).await?;
+        rollup.store(db, codec).await
     }
 
     pub(crate) async fn commit(self) -> Result<(), Problem> {

@@ -7,8 +7,10 @@ pub(crate) mod loose_run;
 pub(crate) mod manifest;
 pub(crate) mod owners;
 pub(crate) mod proofs;
+pub(crate) mod rebuild;
 pub(crate) mod recent;
 pub(crate) mod replay;
+pub(crate) mod rollup;
 pub(crate) mod tokens;
 
 pub(crate) use self::append::{SHARED, Writer};

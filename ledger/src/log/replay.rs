@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use crate::log::Index;
 use crate::log::index::dated;
+use crate::store::codec::key_of;
 use crate::store::{Leaf, Problem};
 
 /// It holds a cell for each key and a record for each run, and nothing for each entry.
@@ -25,12 +26,15 @@ impl Replay {
     pub(crate) fn add(&mut self, leaf: &Leaf, entry: &Entry) -> Result<(), Problem> {
         let (seq, id) = (leaf.seq, leaf.hash.id());
         self.index.history.clear();
-        let key = self.index.add(seq, id, entry).map_err(|problem| match problem {
-            Problem::NoOpenRun(run) => Problem::bad_entry(seq, format!("has no open run {run}")),
-            other => other,
-        })?;
+        let indexed =
+            self.index.add(seq, id, key_of(entry), entry).map_err(|problem| match problem {
+                Problem::NoOpenRun(run) => {
+                    Problem::bad_entry(seq, format!("has no open run {run}"))
+                }
+                other => other,
+            })?;
         note_waiver(&mut self.waivers, entry);
-        match (entry, key) {
+        match (entry, indexed.key.filter(|_| indexed.is_current)) {
             (Entry::Cell(cell), Some(key)) => {
                 let cell = dated(RecordedCell::new(id, cell.clone()), &self.index.current[&key]);
                 self.latest.insert(key, (seq, cell));
@@ -50,6 +54,17 @@ impl Replay {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Forgets the cells so far, for a reader that wants only the runs and the waivers.
+    pub(crate) fn forget_cells(&mut self) {
+        self.latest.clear();
+        self.index.current.clear();
+    }
+
+    /// The place of a key's current cell.
+    pub(crate) fn place_of(&self, key: Id) -> i64 {
+        self.latest[&key].0
     }
 
     /// The current cells, in the order in which they were appended.

@@ -1,99 +1,28 @@
-//! Following a ledger's entries to know what broke, and remembering how far that has come.
+//! What broke: the alerts that entries have raised, and each key's standing change.
 
 use std::collections::HashMap;
 
-use congruence_schema::{Breaks, Change, Entry, Id, RecordedCell, Turn};
-use jiff::{SignedDuration, Timestamp};
-use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use congruence_schema::{Change, Id, RecordedCell, Turn};
 use serde_json::json;
+use sqlx::Row;
 
-use crate::log::SHARED;
-use crate::log::index::LastPush;
-use crate::store::{Leaf, Pages, Problem};
+use crate::log::rollup::pack::decode;
 use crate::{Error, Ledger};
 
-/// Raise the number when the rule for what broke changes, so that older memos are not used.
-const MEMO: &str = "breaks/2";
-
-/// Below this many new entries, reading them again is quicker than saving the tracker.
-const WORTH_KEEPING: u64 = 20_000;
-
-/// What broke, as of some of a ledger's first entries.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Tracker {
-    /// What it has found.
-    pub breaks: Breaks,
-    size: u64,
-    /// Empty unless its collector's clock was slow.
-    #[serde(default)]
-    last_push: LastPush,
-    /// How many entries it has read since it was last remembered.
-    #[serde(skip)]
-    unsaved: u64,
-}
-
-impl Tracker {
-    /// How many entries it has read.
-    pub fn size(&self) -> u64 {
-        self.size
-    }
-
-    /// The entry, dated by this ledger's clock if a host with a slow one pushed it.
-    fn redated(&mut self, leaf: &Leaf, mut entry: Entry) -> Result<Entry, Problem> {
-        let lag = SignedDuration::from_micros(self.last_push.lag_of(leaf.hash.id(), &entry));
-        let shift = |at: &mut Timestamp| *at = at.checked_add(lag).unwrap_or(*at);
-        match &mut entry {
-            Entry::Received(it) if it.clock_lag_micros.is_none() => {
-                self.last_push = LastPush::default()
-            }
-            Entry::Received(it) => self.last_push = LastPush::of(leaf.seq, it)?,
-            Entry::Cell(cell) => shift(&mut cell.measured_at),
-            Entry::Retired(retired) => shift(&mut retired.retired_at),
-            _ => {}
-        }
-        Ok(entry)
-    }
-}
-
 impl Ledger {
-    /// A tracker that has read so many entries.
-    pub async fn tracker_at(&self, size: u64) -> Result<Tracker, Error> {
-        let kept = self.memo::<Tracker>(MEMO).await?;
-        let mut tracker = kept.filter(|it| it.size <= size).unwrap_or_default();
-        self.follow(&mut tracker, size, |_, _| {}).await?;
-        Ok(tracker)
+    /// Each cell among these entries that broke its key, came in red or mended it, with its run.
+    pub async fn alerts(&self, places: std::ops::Range<u64>) -> Result<Vec<(Id, Turn)>, Error> {
+        let query = sqlx::query("SELECT turn FROM alerts WHERE seq >= ? AND seq < ? ORDER BY seq");
+        let query = query.bind(places.start as i64).bind(places.end as i64);
+        self.select(query, |_, row| decode(row.try_get(0)?)).await
     }
 
-    /// Reads on until the tracker has seen so many entries, and tells of each change among them.
-    pub async fn follow(
-        &self,
-        tracker: &mut Tracker,
-        size: u64,
-        mut tell: impl FnMut(Turn, &RecordedCell),
-    ) -> Result<(), Error> {
-        self.guarded(async {
-            let mut pages = Pages::new(&self.codec, size as i64).starting_at(tracker.size as i64);
-            loop {
-                let page = pages.next(&mut *self.pool.acquire().await?).await?;
-                let Some(page) = page else { return Ok(()) };
-                let entries = page.par_iter().with_min_len(SHARED).map(|leaf| leaf.entry());
-                for (leaf, entry) in page.iter().zip(entries.collect::<Vec<_>>()) {
-                    let entry = tracker.redated(leaf, entry?)?;
-                    tracker.breaks.add(leaf.hash.id(), entry, &mut tell);
-                    (tracker.size, tracker.unsaved) = (tracker.size + 1, tracker.unsaved + 1);
-                }
-            }
-        })
-        .await
-    }
-
-    /// Remembers a tracker, if that would spare the next reader much. Failing to loses only time.
-    pub async fn keep(&self, tracker: &mut Tracker) {
-        if tracker.unsaved >= WORTH_KEEPING {
-            tracker.unsaved = 0;
-            let _ = self.remember(MEMO, tracker).await;
-        }
+    /// How the key of each of these cells is broken, or else how it has changed since last night.
+    pub async fn turns_of(&self, cells: &[&RecordedCell]) -> Result<Vec<Turn>, Error> {
+        let mut turns = vec![None; cells.len()];
+        self.in_sections(cells, |at, section| turns[at] = section.baselines.of(cells[at].key))
+            .await?;
+        Ok(turns.into_iter().flatten().collect())
     }
 
     /// Each turn in full, with its later cell.

@@ -1,17 +1,22 @@
 //! Reading cells and runs.
 
-use congruence_schema::{
-    CLOCK_SKEW, Entry, Id, RecordedCell, Run, Stretch, Timeline, on_the_matrix,
-};
-use jiff::Timestamp;
+use congruence_schema::{Entry, Id, RecordedCell, Run, Stretch, Timeline, on_the_matrix};
 use sqlx::{FromRow, SqliteConnection};
 
 use crate::log::index::{Latest, dated};
 use crate::store::{Codec, Problem, rows};
-use crate::{Error, Ledger, Snapshot};
+use crate::{Error, Ledger};
+
+/// Every current cell in full, as of one moment. A fleet's take gigabytes, so a server reads
+/// [`Rollups`](crate::Rollups) instead.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Snapshot {
+    /// The latest cell of each key, in the order in which they were appended.
+    pub cells: Vec<RecordedCell>,
+}
 
 impl Ledger {
-    /// The number of entries. It grows with every change, so it tells when a snapshot is out of date.
+    /// The number of entries. It grows with every change, so it tells when a reading is out of date.
     pub async fn size(&self) -> Result<u64, Error> {
         self.guarded(async { Ok(rows::size(&mut *self.pool.acquire().await?).await? as u64) }).await
     }
@@ -23,28 +28,9 @@ impl Ledger {
         Ok(matches!(newest[..], [Entry::RunOpened(_) | Entry::Cell(_)]))
     }
 
-    /// The current cells, and each collector's latest run.
+    /// The current cells.
     pub async fn snapshot(&self) -> Result<Snapshot, Error> {
-        self.guarded(async {
-            let (db, codec) = (&mut *self.pool.begin().await?, &self.codec);
-            let cells = on_the_matrix(latest(db, codec).await?);
-            // With max(), SQLite takes the other columns from the row that holds the maximum. A run that
-            // is dated ahead of this clock comes before all the others.
-            let latest = sqlx::query(
-                "SELECT * FROM (SELECT *, max(iif(started_at > ?, seq - (1 << 62), started_at))
-                 FROM runs GROUP BY collector)
-                 JOIN entries USING (seq) ORDER BY collector",
-            );
-            let horizon = (Timestamp::now() + CLOCK_SKEW).as_microsecond();
-            let latest = latest.bind(horizon).fetch_all(&mut *db).await?;
-            Ok(Snapshot {
-                size: rows::size(db).await? as u64,
-                places: cells.iter().enumerate().map(|(at, cell)| (cell.id, at)).collect(),
-                cells,
-                runs: latest.iter().map(|row| rows::run(codec, row)).collect::<Result<_, _>>()?,
-            })
-        })
-        .await
+        Ok(Snapshot { cells: on_the_matrix(self.latest_cells().await?) })
     }
 
     /// The latest cell of each key, including those that a cell of another key has replaced.
@@ -57,7 +43,7 @@ impl Ledger {
         Ok(self.select(rows::with_id(id), |codec, row| codec.leaf(row)?.entry()).await?.pop())
     }
 
-    /// How many entries came before the one with this id. A snapshot of a greater size has seen it.
+    /// How many entries came before the one with this id. A reading of a greater size has seen it.
     pub async fn position(&self, id: Id) -> Result<Option<u64>, Error> {
         let query =
             sqlx::query_scalar("SELECT seq FROM entries WHERE substr(leaf_hash, 1, 16) = ?");

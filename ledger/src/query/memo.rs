@@ -1,18 +1,13 @@
 //! What a process remembers across a restart. None of it is signed or exported.
 
-use std::collections::HashSet;
-
-use congruence_schema::CollectorState;
-use jiff::{SignedDuration, Timestamp};
+use congruence_schema::Heartbeat;
+use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::Row;
 
 use crate::store::Problem;
-use crate::{Error, Ledger, Snapshot};
-
-/// How long a silent daemon that never had a cell on the matrix is still listed.
-const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
+use crate::{Error, Ledger};
 
 impl Ledger {
     /// What was last remembered under this name.
@@ -32,27 +27,10 @@ impl Ledger {
         .await
     }
 
-    /// Every collector that is expected to report again. One whose cells have all been retired is not.
-    pub async fn collectors(&self, snapshot: &Snapshot) -> Result<Vec<CollectorState>, Error> {
+    /// Each collector's last heartbeat, and when it came.
+    pub(crate) async fn heartbeats(&self) -> Result<Vec<(Heartbeat, Timestamp)>, Error> {
         // Every name that begins with `heartbeat/`, since `0` follows `/` in ASCII.
-        let (beats, now) = (self.memos("heartbeat/", "heartbeat0").await?, Timestamp::now());
-        let shown: HashSet<&str> = snapshot.cells.iter().map(|it| &*it.cell.collector).collect();
-        let mut runs = snapshot.runs.clone();
-        // A saved check may be a collector's latest run, and says nothing of its schedule.
-        for run in runs.iter_mut().filter(|run| !run.opening.is_import()) {
-            if let Some(collection) =
-                self.last_collection(&run.opening.collector, &snapshot.cells).await?
-            {
-                *run = collection;
-            }
-        }
-        let mut all = CollectorState::of(&runs, &beats, now);
-        all.retain(|it| {
-            let is_new =
-                it.last_run.is_none() && now.duration_since(it.last_seen) < FORGOTTEN_AFTER;
-            shown.contains(&*it.name) || is_new || (it.heartbeat.is_some() && !it.silent)
-        });
-        Ok(all)
+        self.memos("heartbeat/", "heartbeat0").await
     }
 
     async fn memos<T: DeserializeOwned>(&self, first: &str, last: &str) -> Result<Vec<T>, Error> {

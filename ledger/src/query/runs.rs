@@ -2,21 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use congruence_schema::{
-    CLOCK_SKEW, Entry, Id, Profile, RecordedCell, Run, RunRecord, RuntimeCell, SWEEP, ShardGroup,
-};
+use congruence_schema::{Entry, Id, RecordedCell, Run, RunRecord, ShardGroup};
 use jiff::{SignedDuration, Timestamp};
+use sqlx::Row;
+use sqlx::sqlite::SqliteRow;
 
 use crate::log::Topic;
 use crate::log::replay::note_origin;
+use crate::log::rollup::pack::decode;
 use crate::store::{Pages, Problem, rows};
-use crate::{Error, Ledger};
+use crate::{Error, Ledger, RunCounts};
 
 /// How long a plan that has not run again is reported for its missing shards.
 const MISSED_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
-
-/// How many runs a look back for a collection passes over.
-const LOOK_BACK: u32 = 50;
 
 impl Ledger {
     /// The latest runs, of one collector or of all, newest first.
@@ -48,25 +46,14 @@ impl Ledger {
         Ok(records)
     }
 
-    /// A sweep counts only if the collector runs nothing else, so that it cannot hide a missed night.
-    pub(crate) async fn last_collection(
-        &self,
-        collector: &str,
-        current: &[RecordedCell],
-    ) -> Result<Option<Run>, Error> {
-        let mut runs = self.runs(Some(collector), LOOK_BACK).await?;
-        let horizon = Timestamp::now() + CLOCK_SKEW;
-        runs.sort_by_key(|run| run.opening.started_at > horizon);
-        if let Some(run) = runs.iter().find(|run| run.opening.profile.parse::<Profile>().is_ok()) {
-            return Ok(Some(run.clone()));
-        }
-        // The shards of one sweep can fill the look back.
-        let is_drawn = |cell: &RuntimeCell| cell.suite.is_some() && cell.verdict.claim.is_none();
-        let mut own = current.iter().map(|it| &it.cell).filter(|it| it.collector == collector);
-        match own.rfind(|it| it.finding.runtime().is_some_and(is_drawn)) {
-            Some(collected) => self.run(collected.run).await,
-            None => Ok(runs.into_iter().find(|run| run.opening.profile == SWEEP)),
-        }
+    /// A run's verdicts, and the place of its last entry. The ledger must have been opened for writing.
+    pub async fn run_counts(&self, run: Id) -> Result<Option<(RunCounts, u64)>, Error> {
+        let query = sqlx::query(
+            "SELECT counts, changed FROM run_counts JOIN entries USING (seq)
+             WHERE substr(leaf_hash, 1, 16) = ?",
+        );
+        let read = |_: &_, row: &SqliteRow| Ok((decode(row.try_get(0)?)?, row.try_get(1)?));
+        Ok(self.select(query.bind(&run.0[..]), read).await?.pop())
     }
 
     /// The run that has this id, or the first digits of it.

@@ -4,12 +4,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use congruence_schema::{Entry, Hash, RecordedCell};
+use congruence_schema::{Entry, Hash, Id, RecordedCell};
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
 
-use crate::Snapshot;
 use crate::store::Problem;
 
 /// The most bytes in one entry. A cell has about 1,500.
@@ -19,8 +18,6 @@ pub(crate) const MAX_ENTRY: usize = 1 << 20;
 pub(crate) struct Codec {
     /// The ledger's preset dictionaries, by id. New entries use the last.
     dictionaries: Arc<BTreeMap<i64, Vec<u8>>>,
-    /// Cells that were read before, and need not be unpacked again.
-    pub known: Option<Arc<Snapshot>>,
 }
 
 /// An entry, read back and checked.
@@ -33,17 +30,12 @@ pub(crate) struct Leaf {
 impl Codec {
     pub(crate) async fn load(db: &mut SqliteConnection) -> Result<Self, Problem> {
         let rows = sqlx::query_as("SELECT id, bytes FROM dictionaries").fetch_all(db).await?;
-        Ok(Self { dictionaries: Arc::new(rows.into_iter().collect()), known: None })
+        Ok(Self { dictionaries: Arc::new(rows.into_iter().collect()) })
     }
 
     /// The cell in a row that has the columns of `entries`, if it holds one.
     pub(crate) fn cell(&self, row: &SqliteRow) -> Result<Option<RecordedCell>, Problem> {
-        let hash: Option<&[u8]> = row.try_get("leaf_hash")?;
-        let id = hash.and_then(|it| Some(Hash(it.try_into().ok()?).id()));
-        match self.known.as_ref().zip(id).and_then(|(known, id)| known.cell(id)) {
-            Some(known) => Ok(Some(known.clone())),
-            None => self.leaf(row)?.cell(),
-        }
+        self.leaf(row)?.cell()
     }
 
     /// The dictionary's id, and the body.
@@ -125,6 +117,10 @@ pub(crate) struct Incoming<'a> {
     pub entry: &'a Entry,
     pub hash: Hash,
     pub bytes: Vec<u8>,
+    /// As [`key_of`].
+    pub key: Option<Id>,
+    /// As [`Codec::pack`], if that was done before the ledger was locked.
+    pub packed: Option<(i64, Vec<u8>)>,
 }
 
 impl<'a> Incoming<'a> {
@@ -133,6 +129,15 @@ impl<'a> Incoming<'a> {
     }
 
     pub(crate) fn with_bytes(entry: &'a Entry, bytes: Vec<u8>) -> Self {
-        Self { entry, hash: Hash::of_leaf(&bytes), bytes }
+        Self { entry, hash: Hash::of_leaf(&bytes), bytes, key: key_of(entry), packed: None }
+    }
+}
+
+/// The key that an entry is a cell or the end of.
+pub(crate) fn key_of(entry: &Entry) -> Option<Id> {
+    match entry {
+        Entry::Cell(cell) => Some(cell.key()),
+        Entry::Retired(retired) => Some(retired.key),
+        _ => None,
     }
 }

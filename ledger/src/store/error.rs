@@ -72,6 +72,8 @@ pub(crate) enum Problem {
     Damaged(String),
     #[error("is damaged: entry {0} {1}\nhelp: restore it from a copy")]
     BadEntry(i64, String),
+    #[error("has a roll-up that cannot be read: {0}\nhelp: `congruence rebuild` makes it again")]
+    BadRollup(String),
     #[error("cannot be signed: {0}")]
     Key(String),
     #[error(

@@ -9,7 +9,6 @@ pub(crate) mod key;
 pub(crate) mod open;
 pub(crate) mod pages;
 pub(crate) mod rows;
-pub(crate) mod snapshot;
 pub(crate) mod tree;
 
 use std::path::{Path, PathBuf};
@@ -36,6 +35,8 @@ pub struct Ledger {
     pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
     /// Whether the runs that it appends are also queued for a push.
     pub(crate) queues: bool,
+    /// Whether its exports believe the roll-ups about which cells are current.
+    pub(crate) trusts_tables: bool,
 }
 
 impl Ledger {

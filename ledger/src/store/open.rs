@@ -88,7 +88,19 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
     // A connection is a thread of this process, so a ping would only cost each query a round trip.
     let pool = pool.test_before_acquire(false).connect_with(options).await?;
     let (identity, turn) = (identity(path), Default::default());
-    Ok(Ledger { codec, pool, path: path.to_owned(), identity, turn, queues: false })
+    let ledger = Ledger {
+        codec,
+        pool,
+        path: path.to_owned(),
+        identity,
+        turn,
+        queues: false,
+        trusts_tables: false,
+    };
+    if writing {
+        ledger.roll_up().await?;
+    }
+    Ok(ledger)
 }
 
 /// Asks without opening the file: closing any descriptor of it would drop SQLite's locks.

@@ -1,7 +1,10 @@
 //! Writing SQLite's rows, and reading entries, cells and runs out of them.
 
+use std::collections::BTreeSet;
+
 use congruence_schema::{Entry, Id, RecordedCell, Run};
 use jiff::Timestamp;
+use rayon::prelude::*;
 use sqlx::query_builder::Separated;
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
 use sqlx::{QueryBuilder, Row, Sqlite, SqliteConnection};
@@ -38,12 +41,65 @@ pub(crate) async fn insert<T>(
     rows: &[T],
     bind: fn(Separated<'_, Sqlite, &'static str>, &T),
 ) -> Result<(), Problem> {
+    with_values(db, [statement, ""], rows, bind).await
+}
+
+/// The same, for a statement that goes on after its values.
+pub(crate) async fn with_values<T>(
+    db: &mut SqliteConnection,
+    [statement, rest]: [&'static str; 2],
+    rows: &[T],
+    bind: fn(Separated<'_, Sqlite, &'static str>, &T),
+) -> Result<(), Problem> {
     for rows in rows.chunks(ROWS) {
         let mut insert = QueryBuilder::new(statement);
-        insert.push(" ").push_values(rows, bind);
+        insert.push(" ").push_values(rows, bind).push(rest);
         insert.build().persistent(false).execute(&mut *db).await?;
     }
     Ok(())
+}
+
+/// The rows of a query that has a column `id`, for these ids.
+pub(crate) async fn with_ids(
+    db: &mut SqliteConnection,
+    select: &'static str,
+    ids: BTreeSet<Id>,
+) -> Result<Vec<SqliteRow>, Problem> {
+    let mut rows = Vec::new();
+    for ids in Vec::from_iter(ids).chunks(ROWS) {
+        let mut query = QueryBuilder::new(format!("SELECT * FROM ({select}) WHERE id IN ("));
+        let mut list = query.separated(", ");
+        for id in ids {
+            list.push_bind(&id.0[..]);
+        }
+        rows.extend(query.push(")").build().persistent(false).fetch_all(&mut *db).await?);
+    }
+    Ok(rows)
+}
+
+/// The cells at these places, in the same order.
+pub(crate) async fn cells_at(
+    db: &mut SqliteConnection,
+    codec: &Codec,
+    places: &[i64],
+) -> Result<Vec<RecordedCell>, Problem> {
+    let mut cells = Vec::with_capacity(places.len());
+    for places in places.chunks(ROWS) {
+        // An outer join, so that a cell whose entry has gone is an error and does not just vanish.
+        let query = sqlx::query(
+            "SELECT value AS seq, leaf_hash, dictionary, body
+             FROM json_each(?) LEFT JOIN entries ON entries.seq = value",
+        );
+        let rows = query.bind(serde_json::json!(places).to_string()).fetch_all(&mut *db).await?;
+        let read = |row: &SqliteRow| {
+            codec
+                .cell(row)?
+                .ok_or_else(|| Problem::BadRollup("it names an entry that is no cell".to_owned()))
+        };
+        let read: Vec<_> = rows.par_iter().with_min_len(ROWS / 4).map(read).collect();
+        cells.extend(read.into_iter().collect::<Result<Vec<_>, _>>()?);
+    }
+    Ok(cells)
 }
 
 pub(crate) async fn size(db: &mut SqliteConnection) -> Result<i64, Problem> {

@@ -32,6 +32,9 @@ impl Push {
     /// The most entries in a request. A longer run comes in several.
     pub const MAX_ENTRIES: usize = 4096;
 
+    /// The error of an answer with status 429, which asks for the push again.
+    pub const BUSY: &str = "other pushes are ahead of this one; send it again";
+
     /// What an acknowledgement must repeat.
     pub fn digest(&self) -> Hash {
         Hash::of(&self.note)

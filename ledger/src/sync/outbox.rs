@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 
 use congruence_schema::{Cell, Entry, Finding, Id};
 use jiff::Timestamp;
+use rayon::prelude::*;
 
 use super::Push;
 use crate::log::manifest::KIND;
-use crate::log::{Manifest, Writer};
+use crate::log::{Manifest, SHARED, Writer};
 use crate::store::{Head, Incoming, Pages, Problem, rows};
 use crate::{Error, Ledger};
 
@@ -84,14 +85,18 @@ impl Ledger {
         self.guarded(async {
             let db = &mut *self.pool.acquire().await?;
             let (mut places, mut leaves, mut entries, mut bytes) = (vec![], vec![], vec![], 0);
-            for row in queued.fetch_all(&mut *db).await? {
-                let leaf = self.codec.leaf(&row)?;
-                bytes += leaf.bytes.len();
-                places.push(leaf.seq);
-                leaves.push(leaf.hash);
-                entries.push(String::from_utf8_lossy(&leaf.bytes).into_owned());
-                if bytes >= PARCEL_BYTES {
-                    break;
+            let rows = queued.fetch_all(&mut *db).await?;
+            'rows: for rows in rows.chunks(2 * SHARED) {
+                let unpacked = rows.par_iter().with_min_len(SHARED).map(|row| self.codec.leaf(row));
+                for leaf in unpacked.collect::<Vec<_>>() {
+                    let leaf = leaf?;
+                    bytes += leaf.bytes.len();
+                    places.push(leaf.seq);
+                    leaves.push(leaf.hash);
+                    entries.push(String::from_utf8_lossy(&leaf.bytes).into_owned());
+                    if bytes >= PARCEL_BYTES {
+                        break 'rows;
+                    }
                 }
             }
             if places.is_empty() {

@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet, hash_map};
 
 use congruence_schema::{Cell, Delivery, Entry, Id, Retirement, Token};
 use jiff::Timestamp;
+use rayon::prelude::*;
 
 use super::{Acknowledgement, Push, rules};
 use crate::log::owners::Sender;
-use crate::log::{Index, Topic, Writer, owners};
+use crate::log::{Index, SHARED, Topic, Writer, owners};
 use crate::store::{Head, Incoming, Problem, rows};
 use crate::{Error, Ledger};
 
@@ -21,8 +22,13 @@ impl Ledger {
         self.guarded(async {
             let received_at = Timestamp::now();
             let (run, entries) = rules::read(push, received_at).map_err(Problem::Refused)?;
-            let sent = entries.iter().zip(push.entries.iter().map(|text| text.clone().into()));
-            let mut new = Vec::from_iter(sent.map(|(it, bytes)| Incoming::with_bytes(it, bytes)));
+            // Whatever needs no lock is done first, so that one push is packed while another is written.
+            let incoming = |(entry, text): (_, &String)| {
+                let packed = Some(self.codec.pack(text.as_bytes())?);
+                Ok(Incoming { packed, ..Incoming::with_bytes(entry, text.clone().into()) })
+            };
+            let sent = entries.par_iter().zip(&push.entries).with_min_len(SHARED);
+            let mut new = sent.map(incoming).collect::<Result<Vec<_>, Problem>>()?;
             let mut delivery = Delivery {
                 run,
                 token: token.grant.name.clone(),
@@ -112,8 +118,8 @@ impl Writer<'_> {
         new: &[Incoming<'_>],
     ) -> Result<Option<String>, Problem> {
         let refuse = |why: String| Err(Problem::Refused(format!("run {run} {why}")));
-        let mut index = Index::touched_by(&mut self.db, &Vec::from_iter(new)).await?;
-        for Incoming { entry, hash, .. } in new {
+        let mut index = Index::runs_of(&mut self.db, &Vec::from_iter(new)).await?;
+        for Incoming { entry, hash, key, .. } in new {
             match (entry, index.runs.get(&run)) {
                 (Entry::Cell(cell), Some(row)) if cell.collector != row.collector => {
                     let (theirs, ours) = (&cell.collector, &row.collector);
@@ -131,7 +137,7 @@ impl Writer<'_> {
                 }
                 _ => {}
             }
-            if index.add(0, hash.id(), entry).is_err() {
+            if index.add(0, hash.id(), *key, entry).is_err() {
                 return refuse(match index.runs.contains_key(&run) {
                     true => "has an entry after its closing".to_owned(),
                     false => {

@@ -6,7 +6,7 @@ use congruence_schema::Id;
 use sqlx::{QueryBuilder, SqliteConnection};
 
 use super::log::Audit;
-use super::{Trust, Verified, VerifyError};
+use super::{Trust, Verified, VerifyError, rollups};
 use crate::Ledger;
 use crate::log::Index;
 use crate::store::{Codec, Head, Pages, Problem, ROWS, rows, tree};
@@ -43,6 +43,7 @@ impl Ledger {
                 return Err(VerifyError::failed(why));
             }
         }
+        rollups::check(&mut db, &self.codec).await?;
         // Queries go through SQLite's own indexes, which could disagree with their tables.
         let answer = sqlx::query_scalar::<_, String>("PRAGMA integrity_check(1)");
         match answer.fetch_one(&mut *db).await.map_err(Problem::from)?.as_str() {

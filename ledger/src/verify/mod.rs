@@ -3,6 +3,7 @@
 mod database;
 mod file;
 mod log;
+mod rollups;
 mod stream;
 
 use congruence_schema::{Hash, RecordedCell, SignerChange, Summary, without_bom};

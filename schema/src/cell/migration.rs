@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Claim, Id, Outcome, RuntimeCell};
+use crate::{Backend, Claim, Id, Outcome, RuntimeCell, Variant};
 
 /// One emitted kernel under the old generator against the same kernel under the new one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,17 +75,29 @@ impl MigrationCell {
 
     /// Whether a kernel that ran is known to be this text: by its name, or by its source's hash.
     pub fn is_text_of(&self, cell: &RuntimeCell) -> bool {
+        let RuntimeCell { kernel, backend, variant, verdict, .. } = cell;
+        verdict.claim.is_none()
+            && self.is_text_for(kernel, *backend, *variant, &verdict.source_sha256)
+    }
+
+    /// The same for a kernel that was measured here, given the hash of its source if that is known.
+    pub fn is_text_for(
+        &self,
+        kernel: &str,
+        backend: Backend,
+        variant: Option<Variant>,
+        source: &Option<String>,
+    ) -> bool {
         let runs_on = match self.generator.as_str() {
-            _ if self.claim.is_some() || cell.verdict.claim.is_some() => return false,
+            _ if self.claim.is_some() => return false,
             "wgsl" => Backend::Webgpu,
             "msl" => Backend::Metal,
             "cuda" => Backend::Cuda,
             // A user's kernel may share a built-in one's name, and not its text.
-            _ if cell.variant.is_some() => return false,
-            _ => cell.backend,
+            _ if variant.is_some() => return false,
+            _ => backend,
         };
-        let source = &cell.verdict.source_sha256;
-        (self.kernel == cell.kernel && runs_on == cell.backend)
+        (self.kernel == kernel && runs_on == backend)
             || (source.is_some() && *source == self.after_sha256)
     }
 

@@ -37,6 +37,9 @@ pub struct RecordedCell {
     pub clock_lag: SignedDuration,
 }
 
+/// What [`RecordedCell::severity`] gives.
+pub type Severity = (Outcome, bool, bool, bool, Option<u64>);
+
 impl RecordedCell {
     /// Derives the key and the outcome of the cell whose entry has this id.
     pub fn new(id: Id, cell: Cell) -> Self {
@@ -84,7 +87,7 @@ impl RecordedCell {
 
     /// Greatest for the cell to look at first: the worst verdict, and of those one that was measured
     /// here, whose cause is proven, and that is furthest outside its bound.
-    pub fn severity(&self) -> impl Ord + use<> {
+    pub fn severity(&self) -> Severity {
         let verdict = self.verdict();
         let cause = verdict.and_then(|it| it.causes.first()).filter(|_| self.is_failing());
         let is_proven = cause.is_some_and(|it| it.confidence == Confidence::Proven);

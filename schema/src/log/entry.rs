@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The version of the ledger and export formats that this release writes.
-pub const FORMAT_VERSION: u32 = 6;
+pub const FORMAT_VERSION: u32 = 7;
 
 /// One leaf of the ledger. Each cell is a separate leaf, so that it can be proved on its own.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

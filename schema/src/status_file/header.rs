@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::json::canonical;
-use crate::{Axis, Outcome, RecordedCell, STALE_AFTER, Summary, UNDER_EXERCISED_BELOW};
+use crate::{Axis, Group, Outcome, STALE_AFTER, Summary, UNDER_EXERCISED_BELOW};
 
 /// The fields of a header that its rows can bear out.
 const DERIVED: [&str; 12] = [
@@ -43,37 +43,37 @@ pub(super) struct Header<'a> {
     generated: Option<Timestamp>,
     #[serde(flatten)]
     summary: Summary,
-    fully_bit_perfect: usize,
+    fully_bit_perfect: u64,
     open_cells: BTreeSet<&'a str>,
     under_exercised_threshold: u64,
     staleness_threshold_seconds: i64,
 }
 
 impl<'a> Header<'a> {
-    pub(super) fn of(cells: &'a [RecordedCell]) -> Self {
-        let on = |axis| cells.iter().filter(move |it| it.cell.finding.axis() == axis);
+    pub(super) fn of(groups: &'a [Group]) -> Self {
+        let on = |axis| groups.iter().filter(move |it| it.axis() == axis);
         // The axes join on the op, and an unmapped kernel joins only itself.
-        let joint = |it: &'a RecordedCell| it.cell.finding.op().ok_or(it.cell.finding.kernel());
+        let joint = |it: &'a Group| it.kind.op.as_deref().ok_or(&it.kind.kernel);
         let mut same_text = HashMap::new();
         for it in on(Axis::Migration) {
-            *same_text.entry(joint(it)).or_insert(true) &= it.outcome == Outcome::Identical;
+            *same_text.entry(joint(it)).or_insert(true) &= it.state.outcome == Outcome::Identical;
         }
         let perfect = on(Axis::Runtime).filter(|it| {
-            it.outcome == Outcome::Identical && same_text.get(&joint(it)) == Some(&true)
+            it.state.outcome == Outcome::Identical && same_text.get(&joint(it)) == Some(&true)
         });
-        let ran = on(Axis::Runtime).filter(|it| it.outcome != Outcome::Skipped);
-        let ran: HashSet<_> = ran.map(|it| it.cell.finding.kernel()).collect();
-        let open = cells.iter().filter(|it| match it.outcome {
+        let ran = on(Axis::Runtime).filter(|it| it.state.outcome != Outcome::Skipped);
+        let ran: HashSet<_> = ran.map(|it| &it.kind.kernel).collect();
+        let open = groups.iter().filter(|it| match it.state.outcome {
             Outcome::Identical => false,
-            Outcome::Skipped => !ran.contains(it.cell.finding.kernel()),
+            Outcome::Skipped => !ran.contains(&it.kind.kernel),
             _ => true,
         });
-        let summary = Summary::of(cells);
+        let summary = Summary::of_groups(groups);
         Self {
             generated: summary.newest,
             summary,
-            fully_bit_perfect: perfect.count(),
-            open_cells: open.map(|it| it.cell.finding.kernel()).collect(),
+            fully_bit_perfect: perfect.map(Group::cells).sum(),
+            open_cells: open.map(|it| &*it.kind.kernel).collect(),
             under_exercised_threshold: UNDER_EXERCISED_BELOW,
             staleness_threshold_seconds: STALE_AFTER.as_secs(),
         }

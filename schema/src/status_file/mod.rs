@@ -14,8 +14,8 @@ use serde_json::{Map, Value};
 
 use self::fields::Fields;
 pub use self::header::Disagreement;
-pub use self::write::status_file;
-use crate::{Aliases, Cell, Finding, Hash, Id, RecordedCell};
+pub use self::write::{StatusWriter, status_file};
+use crate::{Aliases, Cell, Finding, Group, Hash, Id, RecordedCell};
 
 /// The most rows and units in one file.
 const MAX_ROWS: usize = 100_000;
@@ -176,7 +176,7 @@ impl StatusFile {
 
     /// Where its header says otherwise than its own cells do.
     pub fn disagreements(&self, cells: &[RecordedCell]) -> Vec<Disagreement> {
-        header::Header::of(cells).disagreements(&self.header)
+        header::Header::of(&Group::each(cells)).disagreements(&self.header)
     }
 }
 

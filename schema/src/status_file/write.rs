@@ -5,18 +5,48 @@ use serde_json::{Map, Value, json};
 use super::fields::LEDGER_ONLY;
 use super::header::Header;
 use super::unit::{AFTER, BEFORE, IDENTICAL};
-use crate::{Axis, Finding, MigrationStatus, Outcome, RecordedCell, Status, Verdict};
+use crate::{Axis, Finding, Group, MigrationStatus, Outcome, RecordedCell, Status, Verdict};
 
 /// The status file of these cells, with a row or a unit to a line.
 pub fn status_file(cells: &[RecordedCell]) -> String {
-    let list = |axis| {
+    let (mut writer, mut text) = StatusWriter::new(&Group::each(cells));
+    for axis in [Axis::Runtime, Axis::Migration] {
         let rows = cells.iter().filter(|it| it.cell.finding.axis() == axis);
-        rows.map(|it| format!("\n{}", Value::from(row(it)))).collect::<Vec<_>>().join(",")
-    };
-    let header = serde_json::to_string(&Header::of(cells)).expect("a header has string keys");
-    let header = header.strip_suffix('}').expect("a header is an object");
-    let (kernels, units) = (list(Axis::Runtime), list(Axis::Migration));
-    format!("{header},\n\"kernels\":[{kernels}\n],\n\"migration\":{{\"units\":[{units}\n]}}}}\n")
+        text.extend(rows.map(|it| writer.next(it)));
+    }
+    text + &writer.end()
+}
+
+/// Gives a status file piece by piece, for more cells than memory holds.
+#[derive(Debug)]
+pub struct StatusWriter {
+    axis: Axis,
+    separator: &'static str,
+}
+
+impl StatusWriter {
+    const BETWEEN_AXES: &str = "\n],\n\"migration\":{\"units\":[";
+
+    /// With the file's beginning, which counts the cells of these groups.
+    pub fn new(groups: &[Group]) -> (Self, String) {
+        let header = serde_json::to_string(&Header::of(groups)).expect("a header has string keys");
+        let header = header.strip_suffix('}').expect("a header is an object");
+        (Self { axis: Axis::Runtime, separator: "" }, format!("{header},\n\"kernels\":["))
+    }
+
+    /// The text for one more cell. All the runtime cells must come first.
+    pub fn next(&mut self, recorded: &RecordedCell) -> String {
+        let (axis, separator) = (recorded.cell.finding.axis(), self.separator);
+        let before = if axis == self.axis { separator } else { Self::BETWEEN_AXES };
+        (self.axis, self.separator) = (axis, ",");
+        format!("{before}\n{}", Value::from(row(recorded)))
+    }
+
+    /// The rest of the file.
+    pub fn end(self) -> String {
+        let before = if self.axis == Axis::Runtime { Self::BETWEEN_AXES } else { "" };
+        format!("{before}\n]}}}}\n")
+    }
 }
 
 /// The status that gives a reader who knows no flags the colour that the verdict has earned.

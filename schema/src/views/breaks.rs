@@ -4,13 +4,13 @@
 //! gets worse stays broken, however often it is run, until it is as good as it was. A key with no baseline is
 //! broken if it fails, unless it comes from the ledger's first run.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::views::grade::Grade;
-use crate::{ChangeKind, Entry, Id, Outcome, RecordedCell, Retirement, RunOpening, Shard};
+use crate::{CellState, ChangeKind, Entry, Id, Outcome, RecordedCell, RunOpening, Shard};
 
 /// A change is recent until its key is measured this long after it. That is longer than a day's reruns,
 /// and shorter than the time to the next nightly run, even one that starts early.
@@ -31,18 +31,24 @@ pub struct Turn {
     at: Timestamp,
 }
 
-/// Follows a ledger's entries, in the order in which they were appended.
+/// The baselines of the keys that share a collector and a [`section_name`](crate::Cell::section_name).
+/// The maps are ordered so that equal baselines are stored as equal bytes.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Baselines {
+    keys: BTreeMap<Id, KeyState>,
+    /// A cell that was measured before its key's retirement does not bring the key back.
+    retired: BTreeMap<Id, Timestamp>,
+    scopes: BTreeMap<Id, ScopeState>,
+}
+
+/// Follows a ledger's runs, in the order in which they were appended, and moves the baselines on.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Breaks {
-    keys: HashMap<Id, KeyState>,
-    /// A cell that was measured before its key's retirement does not bring the key back.
-    retired: HashMap<Id, Timestamp>,
-    scopes: HashMap<Id, ScopeState>,
-    open_runs: HashMap<Id, OpenRun>,
+    open_runs: BTreeMap<Id, OpenRun>,
     /// The shards so far of the first run's group. They all count as the first run.
     first_shards: Vec<Shard>,
     /// The time of each collector's newest claim.
-    newest_claims: HashMap<String, Timestamp>,
+    newest_claims: BTreeMap<String, Timestamp>,
     began_at: Option<Timestamp>,
     has_repeats: bool,
 }
@@ -81,41 +87,47 @@ enum Origin {
     Later,
 }
 
-impl Breaks {
-    /// Takes in the next entry, and tells of each change that it makes.
-    pub fn add(&mut self, id: Id, entry: Entry, tell: impl FnMut(Turn, &RecordedCell)) {
-        match entry {
-            Entry::RunOpened(opening) => self.open(id, &opening),
-            Entry::Shard(shard) => self.join(shard),
-            Entry::Cell(cell) => self.measure(&RecordedCell::new(id, cell), tell),
-            Entry::RunClosed(closing) => drop(self.open_runs.remove(&closing.run)),
-            Entry::Retired(retirement) => self.retire(&retirement),
-            _ => {}
-        }
-    }
-
+impl Baselines {
     /// How a key is broken, or else how it has changed since last night.
     pub fn of(&self, key: Id) -> Option<Turn> {
-        let state = self.keys.get(&key)?;
-        let turn = Turn { after: state.last.id, ..**state.turn.as_ref()? };
-        (turn.broke || self.is_recent(key)).then_some(turn)
+        self.keys.get(&key)?.shown_turn()
     }
 
-    /// Whether a key's last change was since last night.
-    pub fn is_recent(&self, key: Id) -> bool {
-        self.keys.get(&key).is_some_and(|KeyState { last, turn, .. }| {
-            turn.as_ref().is_some_and(|turn| last.at.duration_since(turn.at) < RECENT)
-        })
+    /// Sets what its history says of a key's current cell, and returns the same as [`Self::of`].
+    pub fn mark(&self, key: Id, state: &mut CellState) -> Option<Turn> {
+        let known = self.keys.get(&key);
+        let turn = known.and_then(KeyState::shown_turn);
+        let was_skipped = known.is_some_and(|it| it.last.outcome == Outcome::Skipped);
+        state.turn = turn.map(|it| it.kind);
+        state.unmended = turn.is_some_and(|it| it.broke);
+        state.recent = known.is_some_and(KeyState::is_recent);
+        state.left_behind = was_skipped && state.outcome != Outcome::Skipped;
+        turn
     }
 
-    /// Whether a key's last run gave no verdict.
-    pub fn was_skipped(&self, key: Id) -> bool {
-        self.keys.get(&key).is_some_and(|it| it.last.outcome == Outcome::Skipped)
+    /// Whether a key has a baseline, or has been retired.
+    pub fn knows(&self, key: Id) -> bool {
+        self.keys.contains_key(&key) || self.retired.contains_key(&key)
     }
 
-    /// Whether a run has opened, and not closed.
-    pub fn is_under_way(&self, run: Id) -> bool {
-        self.open_runs.contains_key(&run)
+    /// Takes in a retirement.
+    pub fn retire(&mut self, key: Id, retired_at: Timestamp) {
+        if self.keys.get(&key).is_none_or(|it| it.last.at <= retired_at) {
+            self.keys.remove(&key);
+            self.retired.insert(key, retired_at);
+        }
+    }
+}
+
+impl Breaks {
+    /// Takes in the next entry, if it opens, splits or closes a run.
+    pub fn follow(&mut self, id: Id, entry: &Entry) {
+        match entry {
+            Entry::RunOpened(opening) => self.open(id, opening),
+            Entry::Shard(shard) => self.join(shard.clone()),
+            Entry::RunClosed(closing) => drop(self.open_runs.remove(&closing.run)),
+            _ => {}
+        }
     }
 
     /// Whether any key has been measured twice.
@@ -123,10 +135,9 @@ impl Breaks {
         self.has_repeats
     }
 
-    /// Whether the ledger reaches back to the night before some moment.
-    pub fn has_night_before(&self, at: Timestamp) -> bool {
-        let began_at = self.began_at.or_else(|| self.keys.values().map(|it| it.last.at).min());
-        began_at.is_some_and(|began_at| at.duration_since(began_at) >= RECENT)
+    /// Whether the ledger reaches back to the night before the newest of its current cells.
+    pub fn has_night_before(&self, [oldest, newest]: [Timestamp; 2]) -> bool {
+        newest.duration_since(self.began_at.unwrap_or(oldest)) >= RECENT
     }
 
     fn open(&mut self, id: Id, opening: &RunOpening) {
@@ -144,36 +155,30 @@ impl Breaks {
         self.first_shards.extend(run.is_first.then_some(shard));
     }
 
-    fn retire(&mut self, &Retirement { key, retired_at, .. }: &Retirement) {
-        if self.keys.get(&key).is_none_or(|it| it.last.at <= retired_at) {
-            self.keys.remove(&key);
-            self.retired.insert(key, retired_at);
-        }
-    }
-
-    fn measure(&mut self, recorded: &RecordedCell, mut tell: impl FnMut(Turn, &RecordedCell)) {
+    /// Takes in the next cell, and returns the change that it makes.
+    pub fn measure(&mut self, recorded: &RecordedCell, known: &mut Baselines) -> Option<Turn> {
         let (key, cell) = (recorded.key, &recorded.cell);
         let is_absence = cell.is_absence();
         let scope = cell.scope().map(|scope| scope.id());
         let ScopeState { ran, absence } =
-            scope.and_then(|scope| self.scopes.remove(&scope)).unwrap_or_default();
-        let stand_in = absence.filter(|it| self.keys.contains_key(it)).or(ran.map(|(_, key)| key));
+            scope.and_then(|scope| known.scopes.remove(&scope)).unwrap_or_default();
+        let stand_in = absence.filter(|it| known.keys.contains_key(it)).or(ran.map(|(_, key)| key));
         let past_key = stand_in.filter(|_| is_absence).unwrap_or(key);
 
         // A cell that arrives after a later one changes nothing.
-        let latest = self.keys.get(&past_key).map(|it| it.last.at);
-        let is_late = latest.max(self.retired.get(&key).copied()) > Some(cell.order());
-        let mut next = ScopeState { ran, absence };
+        let latest = known.keys.get(&past_key).map(|it| it.last.at);
+        let is_late = latest.max(known.retired.get(&key).copied()) > Some(cell.order());
+        let (mut next, mut told) = (ScopeState { ran, absence }, None);
         if !is_late {
-            self.retired.remove(&key);
+            known.retired.remove(&key);
             let origin = self.origin(recorded);
-            let past = self.keys.get(&past_key);
+            let past = known.keys.get(&past_key);
             self.has_repeats |= past.is_some();
             let (state, turn) =
                 past.map_or_else(|| KeyState::first(recorded, origin), |it| it.after(recorded));
             let is_best = |(run, best): (Id, Id)| {
                 run != cell.run
-                    || self.keys.get(&best).is_none_or(|it| {
+                    || known.keys.get(&best).is_none_or(|it| {
                         recorded.outcome.loss_order() <= it.last.outcome.loss_order()
                     })
             };
@@ -181,17 +186,18 @@ impl Breaks {
                 next.ran = Some((cell.run, key));
             }
             next.absence = is_absence.then_some(key);
-            let ended = absence.and_then(|absence| self.keys.remove(&absence));
-            let state = self.keys.entry(key).insert_entry(state).into_mut();
+            let ended = absence.and_then(|absence| known.keys.remove(&absence));
+            let state = known.keys.entry(key).insert_entry(state).into_mut();
             let is_back = |it: &KeyState| !is_absence && (it.is_broken() || it.last.fails);
             let back = ended.filter(|it| is_back(it) && !state.last.fails && !state.is_broken());
             let back = back.map(|it| Turn::new(ChangeKind::Recovery, Some(&it.last), &state.last));
             if let Some(back) = back {
                 state.turn = Some(Box::new(back));
             }
-            back.or(turn).into_iter().for_each(|turn| tell(turn, recorded));
+            told = back.or(turn);
         }
-        self.scopes.extend(scope.map(|scope| (scope, next)));
+        known.scopes.extend(scope.map(|scope| (scope, next)));
+        told
     }
 
     fn origin(&mut self, RecordedCell { cell, .. }: &RecordedCell) -> Origin {
@@ -214,6 +220,16 @@ impl Breaks {
 }
 
 impl KeyState {
+    /// Whether its last change was since last night.
+    fn is_recent(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| self.last.at.duration_since(turn.at) < RECENT)
+    }
+
+    fn shown_turn(&self) -> Option<Turn> {
+        let turn = Turn { after: self.last.id, ..**self.turn.as_ref()? };
+        (turn.broke || self.is_recent()).then_some(turn)
+    }
+
     fn is_broken(&self) -> bool {
         self.turn.as_ref().is_some_and(|turn| turn.broke)
     }
@@ -274,6 +290,15 @@ impl KeyState {
 }
 
 impl Turn {
+    /// Whether it is worth an alert: the key got worse, came in red or recovered with this cell.
+    pub fn is_alert(&self, after: &RecordedCell) -> bool {
+        match self.kind {
+            ChangeKind::Added => after.is_alarming(),
+            ChangeKind::Recovery => true,
+            _ => self.broke,
+        }
+    }
+
     fn new(kind: ChangeKind, before: Option<&Grade>, after: &Grade) -> Self {
         Self { kind, before: before.map(|it| it.id), after: after.id, broke: false, at: after.at }
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::cell::claim::without_replaced_claims;
-use crate::{Backend, Breaks, Cell, Hash, Id, Outcome, RecordedCell};
+use crate::{Backend, Cell, Hash, Id, RecordedCell};
 
 /// Takes the latest cell of each key, in the order in which they were appended, and leaves out those
 /// that a later cell has replaced under another key.
@@ -32,6 +32,16 @@ impl Cell {
         let family = cell.variant.and_then(|it| cell.kernel.strip_suffix(&format!("_{it}")));
         let kernel = family.unwrap_or(&cell.kernel).to_owned();
         Some(Scope(self.collector.clone(), cell.backend, cell.op.clone(), kernel))
+    }
+
+    /// Cells of one collector can replace or break each other only if they share this name. All claims
+    /// share one, since an alias can move a claim to another op.
+    pub fn section_name(&self) -> String {
+        match self.scope() {
+            Some(Scope(_, _, op, kernel)) => op.unwrap_or(kernel),
+            None if self.finding.claim().is_some() => String::new(),
+            None => self.finding.name().to_owned(),
+        }
     }
 
     /// Whether it says that its kernel reached no device.
@@ -60,9 +70,9 @@ fn without_answered_absences(mut cells: Vec<RecordedCell>) -> Vec<RecordedCell> 
     cells
 }
 
-/// The current cells whose kernel has been tried since and gave no verdict. They stay on the matrix as
+/// The current cells whose kernel has since reached no device. They stay on the matrix as
 /// the last that is known.
-pub fn left_behind(current: &[RecordedCell], breaks: &Breaks) -> HashSet<Id> {
+pub fn left_behind(current: &[RecordedCell]) -> HashSet<Id> {
     let absences = current.iter().filter(|it| it.cell.is_absence());
     let absences: HashMap<Scope, _> =
         absences.filter_map(|it| Some((it.cell.scope()?, it))).collect();
@@ -73,9 +83,5 @@ pub fn left_behind(current: &[RecordedCell], breaks: &Breaks) -> HashSet<Id> {
         let absence = absences.get(&cell.scope()?)?;
         (absence.cell.run != cell.run && absence.order() > recorded.date()).then_some(())
     };
-    let is_left = |it: &&RecordedCell| {
-        absence_after(it).is_some()
-            || (it.outcome != Outcome::Skipped && breaks.was_skipped(it.key))
-    };
-    current.iter().filter(is_left).map(|it| it.id).collect()
+    current.iter().filter(|it| absence_after(it).is_some()).map(|it| it.id).collect()
 }

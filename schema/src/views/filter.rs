@@ -28,13 +28,24 @@ const FIELDS: [(&str, Read); 14] = [
     ("oracle", |it| Some(&it.runtime()?.oracle)),
 ];
 
+/// A cell, or cells that share the fields that can be filtered on.
+pub trait Fields {
+    /// The value of one of [`Filter::fields`].
+    fn field(&self, name: &str) -> Option<&str>;
+}
+
+impl Fields for RecordedCell {
+    fn field(&self, name: &str) -> Option<&str> {
+        FIELDS.iter().find(|(known, _)| *known == name).and_then(|(_, read)| read(self))
+    }
+}
+
 /// A field of a cell, and a value that it may have. A misspelt one is refused, because an empty
 /// answer would read as "nothing is wrong".
 #[derive(Debug)]
 pub struct Filter {
     field: &'static str,
     value: String,
-    read: Read,
 }
 
 impl Filter {
@@ -43,21 +54,15 @@ impl Filter {
         FIELDS.into_iter().map(|(name, _)| name)
     }
 
-    /// The values that these cells have in a field.
-    pub fn values<'a>(field: &str, cells: &'a [RecordedCell]) -> BTreeSet<&'a str> {
-        let named = FIELDS.iter().filter(|(name, _)| *name == field);
-        named.flat_map(|(_, read)| cells.iter().filter_map(read)).collect()
-    }
-
     /// Checks the value against the field's vocabulary, or against the names that `cells` have. An
     /// op may also be one of the `catalogue`.
-    pub fn parse(
+    pub fn parse<'a, T: Fields + 'a>(
         field: &str,
         value: &str,
-        cells: &[RecordedCell],
+        cells: impl IntoIterator<Item = &'a T>,
         catalogue: &[&str],
     ) -> Result<Self, UnknownName> {
-        let Some((field, read)) = FIELDS.into_iter().find(|(name, _)| *name == field) else {
+        let Some(field) = Self::fields().find(|name| *name == field) else {
             let known = Self::fields().chain(["limit", "offset"]);
             return Err(UnknownName::new("parameter", field, known));
         };
@@ -65,7 +70,7 @@ impl Filter {
             true => Ok(value),
             false => Err(UnknownName::new(kind, value, names)),
         };
-        let found = || cells.iter().filter_map(read);
+        let found = cells.into_iter().filter_map(|it| it.field(field));
         let value = match field {
             "axis" => value.parse().map(Axis::as_str),
             "backend" => value.parse().map(Backend::as_str),
@@ -79,10 +84,12 @@ impl Filter {
                 among(field, Status::ALL.iter().map(|it| it.as_str()).chain(migration).collect())
             }
             "claimed" => among("value", ["true", "false"].into()),
-            "op" => among(field, found().chain(catalogue.iter().copied()).collect()),
-            _ => among(field, found().collect()),
+            "op" => {
+                among(field, found.map(|it| it as &str).chain(catalogue.iter().copied()).collect())
+            }
+            _ => among(field, found.collect()),
         };
-        Ok(Self { field, value: value?.to_owned(), read })
+        Ok(Self { field, value: value?.to_owned() })
     }
 
     /// Its value, as cells spell it.
@@ -90,9 +97,14 @@ impl Filter {
         &self.value
     }
 
+    /// Whether the cells of one [`Group`](crate::Group) may differ in its field.
+    pub fn splits_groups(&self) -> bool {
+        matches!(self.field, "dtype" | "suite")
+    }
+
     /// Whether a cell has one of the values given for each field.
-    pub fn all_admit(filters: &[Self], cell: &RecordedCell) -> bool {
-        let matches = |filter: &Self| (filter.read)(cell) == Some(&filter.value);
+    pub fn all_admit(filters: &[Self], cell: &impl Fields) -> bool {
+        let matches = |filter: &Self| cell.field(filter.field) == Some(&filter.value);
         filters
             .iter()
             .all(|filter| filters.iter().any(|other| other.field == filter.field && matches(other)))

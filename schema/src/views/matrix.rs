@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Flag, Id, Outcome, RecordedCell, Summary, Variant};
+use crate::{Backend, Group, Id, Outcome, RecordedCell, Summary, Variant};
 
 /// Ops by backends and migration.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -81,12 +81,17 @@ vocabulary! {
 impl Matrix {
     /// Joins the current cells. The ops of the `catalogue` come first, in its order.
     pub fn of(cells: &[RecordedCell], catalogue: &[&str]) -> Self {
-        let all = Vec::from_iter(cells);
+        Self::of_groups(&Group::each(cells), catalogue)
+    }
+
+    /// The same, from groups that each have one kind.
+    pub fn of_groups(groups: &[Group], catalogue: &[&str]) -> Self {
+        let all = Vec::from_iter(groups);
         let ops: Vec<Row> =
-            by_op(&all, catalogue).into_iter().map(|(op, cells)| Row::of(op, cells)).collect();
-        let unmapped = unmapped(&all).into_iter().map(|(name, cells)| (name.to_owned(), cells));
+            by_op(&all, catalogue).into_iter().map(|(op, groups)| Row::of(op, groups)).collect();
+        let unmapped = unmapped(&all).into_iter().map(|(name, groups)| (name.to_owned(), groups));
         Self {
-            summary: Summary::of(cells),
+            summary: Summary::of_groups(groups),
             backends: ops.iter().flat_map(|row| row.runtime.keys().copied()).collect(),
             ops,
             unmapped: tiles(unmapped),
@@ -102,18 +107,18 @@ impl Matrix {
 impl JoinState {
     /// Of each op that `shown` has. It is decided over `all`, since a filter that hides an op's emitted
     /// text does not make the op runtime-only.
-    pub fn of_ops<'a>(shown: &[&RecordedCell], all: &'a [RecordedCell]) -> BTreeMap<&'a str, Self> {
-        let shown: BTreeSet<&str> = shown.iter().filter_map(|it| it.cell.finding.op()).collect();
+    pub fn of_ops<'a>(shown: &[Group], all: &'a [Group]) -> BTreeMap<&'a str, Self> {
+        let shown: BTreeSet<&str> = shown.iter().filter_map(|it| it.kind.op.as_deref()).collect();
         let ops = grouped_by(&Vec::from_iter(all), |it| {
-            it.cell.finding.op().filter(|op| shown.contains(op))
+            it.kind.op.as_deref().filter(|op| shown.contains(op))
         });
-        ops.into_iter().map(|(op, cells)| (op, Self::of(&cells))).collect()
+        ops.into_iter().map(|(op, groups)| (op, Self::of(&groups))).collect()
     }
 
-    fn of(cells: &[&RecordedCell]) -> Self {
-        let is_runtime = |recorded: &RecordedCell| recorded.runtime().is_some();
-        let ran = cells.iter().any(|it| is_runtime(it) && it.outcome != Outcome::Skipped);
-        match (cells.iter().any(|it| !is_runtime(it)), ran) {
+    fn of(groups: &[&Group]) -> Self {
+        let is_runtime = |group: &Group| group.kind.backend.is_some();
+        let ran = groups.iter().any(|it| is_runtime(it) && it.state.outcome != Outcome::Skipped);
+        match (groups.iter().any(|it| !is_runtime(it)), ran) {
             (true, true) => Self::Both,
             (true, false) => Self::EmittedOnly,
             (false, _) => Self::RuntimeOnly,
@@ -122,76 +127,66 @@ impl JoinState {
 }
 
 impl Row {
-    fn of(op: &str, cells: Vec<&RecordedCell>) -> Self {
-        let state = JoinState::of(&cells);
-        let (runtime, migration): (Vec<_>, Vec<_>) =
-            cells.into_iter().partition(|recorded| recorded.runtime().is_some());
+    fn of(op: &str, groups: Vec<&Group>) -> Self {
+        let migration = groups.iter().copied().filter(|it| it.kind.backend.is_none());
         Self {
             op: op.to_owned(),
-            state,
-            runtime: tiles(grouped_by(&runtime, |it| Some(it.runtime()?.backend))),
-            migration: Tile::of(&migration),
+            state: JoinState::of(&groups),
+            runtime: tiles(grouped_by(&groups, |it| it.kind.backend)),
+            migration: Tile::of(&Vec::from_iter(migration)),
         }
     }
 }
 
 impl Tile {
-    /// These cells as one tile, if there are any.
-    pub fn of(cells: &[&RecordedCell]) -> Option<Self> {
-        let worst = cells.iter().max_by_key(|recorded| recorded.severity())?;
-        let sharing = || cells.iter().filter(|recorded| recorded.outcome == worst.outcome);
-        let runtime = || cells.iter().filter_map(|recorded| recorded.runtime());
-        let all_flagged =
-            |flag| sharing().all(|it| it.verdict().is_some_and(|it| it.flags.contains(&flag)));
+    /// The cells of these groups as one tile, if there are any.
+    pub fn of(groups: &[&Group]) -> Option<Self> {
+        let worst = groups.iter().max_by_key(|it| it.lead)?;
+        let sharing = || groups.iter().filter(|it| it.state.outcome == worst.state.outcome);
         Some(Self {
-            outcome: worst.outcome,
-            count: sharing().count() as u64,
-            total: cells.len() as u64,
-            cell: worst.id,
-            status: worst.cell.finding.status().to_owned(),
-            tolerance: worst.verdict().and_then(|it| it.tolerance.clone()),
-            under_exercised: all_flagged(Flag::UnderExercised),
-            population_unknown: all_flagged(Flag::PopulationUnknown),
-            claimed: cells.iter().filter_map(|it| it.cell.finding.claim()).count() as u64,
-            age_unknown: cells.iter().any(|recorded| recorded.cell.time().is_none()),
-            software_device: runtime().any(|cell| cell.software_device),
-            variants: runtime().filter_map(|cell| cell.variant).collect(),
-            oldest: cells.iter().map(|recorded| recorded.cell.measured_at).min()?,
+            outcome: worst.state.outcome,
+            count: sharing().map(|it| it.cells()).sum(),
+            total: groups.iter().map(|it| it.cells()).sum(),
+            cell: worst.lead.id,
+            status: worst.kind.status.clone(),
+            tolerance: worst.kind.tolerance.clone(),
+            under_exercised: sharing().all(|it| it.counts.few == it.cells()),
+            population_unknown: sharing().all(|it| it.counts.uncounted == it.cells()),
+            claimed: groups.iter().filter(|it| it.is_claimed()).map(|it| it.cells()).sum(),
+            age_unknown: groups.iter().any(|it| it.kind.age_unknown),
+            software_device: groups.iter().any(|it| it.kind.software_device),
+            variants: groups.iter().filter_map(|it| it.kind.variant).collect(),
+            oldest: groups.iter().map(|it| it.oldest).min()?,
         })
     }
 }
 
-fn tiles<'a, K: Ord>(
-    groups: impl IntoIterator<Item = (K, Vec<&'a RecordedCell>)>,
-) -> BTreeMap<K, Tile> {
-    groups.into_iter().filter_map(|(key, cells)| Some((key, Tile::of(&cells)?))).collect()
+fn tiles<'a, K: Ord>(all: impl IntoIterator<Item = (K, Vec<&'a Group>)>) -> BTreeMap<K, Tile> {
+    all.into_iter().filter_map(|(key, groups)| Some((key, Tile::of(&groups)?))).collect()
 }
 
-/// The join: the cells of each op, on both axes, in catalogue order.
-pub fn by_op<'a>(
-    cells: &[&'a RecordedCell],
-    catalogue: &[&str],
-) -> Vec<(&'a str, Vec<&'a RecordedCell>)> {
-    let mut ops = Vec::from_iter(grouped_by(cells, |it| it.cell.finding.op()));
+/// The join: the groups of each op, on both axes, in catalogue order.
+pub fn by_op<'a>(groups: &[&'a Group], catalogue: &[&str]) -> Vec<(&'a str, Vec<&'a Group>)> {
+    let mut ops = Vec::from_iter(grouped_by(groups, |it| it.kind.op.as_deref()));
     ops.sort_by_cached_key(|(op, _)| {
         catalogue.iter().position(|known| known == op).unwrap_or(usize::MAX)
     });
     ops
 }
 
-/// What the join leaves out: the cells of each kernel whose name maps to no op.
-pub fn unmapped<'a>(cells: &[&'a RecordedCell]) -> BTreeMap<&'a str, Vec<&'a RecordedCell>> {
-    grouped_by(cells, |it| it.cell.finding.op().is_none().then(|| it.cell.finding.kernel()))
+/// What the join leaves out: the groups of each kernel whose name maps to no op.
+pub fn unmapped<'a>(groups: &[&'a Group]) -> BTreeMap<&'a str, Vec<&'a Group>> {
+    grouped_by(groups, |it| it.kind.op.is_none().then_some(&*it.kind.kernel))
 }
 
-/// Groups cells by a key. Those with no key are left out.
-pub fn grouped_by<'a, K: Ord>(
-    cells: &[&'a RecordedCell],
-    key: impl Fn(&'a RecordedCell) -> Option<K>,
-) -> BTreeMap<K, Vec<&'a RecordedCell>> {
-    let mut groups = BTreeMap::<K, Vec<_>>::new();
-    for (key, cell) in cells.iter().filter_map(|&it| Some((key(it)?, it))) {
-        groups.entry(key).or_default().push(cell);
+/// Lists cells or groups by a key. Those with no key are left out.
+pub fn grouped_by<'a, T, K: Ord>(
+    all: &[&'a T],
+    key: impl Fn(&'a T) -> Option<K>,
+) -> BTreeMap<K, Vec<&'a T>> {
+    let mut lists = BTreeMap::<K, Vec<_>>::new();
+    for (key, item) in all.iter().filter_map(|&it| Some((key(it)?, it))) {
+        lists.entry(key).or_default().push(item);
     }
-    groups
+    lists
 }

@@ -6,6 +6,8 @@ pub(crate) mod current;
 pub(crate) mod environment;
 pub(crate) mod filter;
 pub(crate) mod grade;
+pub(crate) mod group;
 pub(crate) mod matrix;
+pub(crate) mod state;
 pub(crate) mod summary;
 pub(crate) mod timeline;

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AccuracyClass, Finding, Flag, Outcome, RecordedCell, RuntimeCell};
+use crate::{AccuracyClass, Finding, Flag, Group, Outcome, RecordedCell, RuntimeCell};
 
 /// Counts over a set of cells. No count merges close results with identical ones.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     /// Runtime cells. Each is counted under exactly one outcome.
     pub total: u64,
@@ -77,6 +77,32 @@ impl Summary {
         let mut summary = Self::default();
         cells.into_iter().for_each(|cell| summary.add(cell));
         summary
+    }
+
+    /// Counts the cells of these groups.
+    pub fn of_groups<'a>(groups: impl IntoIterator<Item = &'a Group>) -> Self {
+        let mut summary = Self::default();
+        groups.into_iter().for_each(|group| summary.absorb(&group.summary()));
+        summary
+    }
+
+    /// Adds the counts of other cells.
+    pub fn absorb(&mut self, other: &Self) {
+        // The pattern has no `..`, so a new field cannot be forgotten.
+        macro_rules! add {
+            ($($count:ident)*) => {
+                let &Self { newest, oldest, $($count),* } = other;
+                $(self.$count = self.$count.saturating_add($count);)*
+                self.newest = self.newest.max(newest);
+                self.oldest = self.oldest.into_iter().chain(oldest).min();
+            };
+        }
+        add!(
+            total bit_identical within_tolerance vendor_tolerance inconclusive failed errors skipped
+            floats_compared under_exercised matched improved comparable inaccurate unmeasured
+            outside_bound migration_total migration_identical migration_equivalent migration_changed
+            migration_errors population_unknown claimed broken age_unknown
+        );
     }
 
     fn add(&mut self, recorded: &RecordedCell) {

@@ -158,7 +158,7 @@ async fn look_up(ledger: &Ledger, query: Query) -> anyhow::Result<Value> {
         query.filters.iter().map(|(field, value)| Filter::parse(field, value, &cells, Op::names()));
     let filters = filters.collect::<Result<Vec<_>, _>>()?;
     let mut matching: Vec<&RecordedCell> =
-        cells.iter().filter(|cell| Filter::all_admit(&filters, cell)).collect();
+        cells.iter().filter(|cell| Filter::all_admit(&filters, *cell)).collect();
     matching.sort_by_key(|recorded| Reverse(recorded.outcome));
     let brief = |recorded: &&RecordedCell| {
         let finding = &recorded.cell.finding;

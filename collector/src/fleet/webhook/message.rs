@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use congruence_schema::{Change, ChangeKind, CollectorState, Hash, RecordedCell, Turn};
+use congruence_schema::{Change, ChangeKind, CollectorState, Hash, Turn};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -24,11 +24,12 @@ pub(super) enum Alert {
 impl Alert {
     pub(super) const ALL: [Self; 3] = [Self::Regression, Self::NewFailure, Self::Recovery];
 
-    pub(super) fn of(turn: Turn, after: &RecordedCell) -> Option<Self> {
+    /// Of a turn that [is one](Turn::is_alert).
+    pub(super) fn of(turn: Turn) -> Self {
         match turn.kind {
-            ChangeKind::Added => after.is_alarming().then_some(Self::NewFailure),
-            ChangeKind::Recovery => Some(Self::Recovery),
-            _ => turn.broke.then_some(Self::Regression),
+            ChangeKind::Added => Self::NewFailure,
+            ChangeKind::Recovery => Self::Recovery,
+            _ => Self::Regression,
         }
     }
 

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
-use congruence_ledger::{Error, Ledger, Snapshot, Tracker};
+use congruence_ledger::{Error, Ledger, Standing};
 use congruence_schema::{Hash, Id, Turn, WaiverStanding, WaiverState};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -43,7 +43,7 @@ struct Outbox {
     size: Option<u64>,
     /// The changes of runs that are under way. A run is one message of each event.
     waiting: BTreeMap<Id, Vec<(Alert, Turn)>>,
-    /// The broken keys that a waiver covered at the last look.
+    /// The keys that a waiver covered at the last look.
     excused: BTreeSet<Id>,
     messages: Vec<Value>,
     silent: BTreeSet<String>,
@@ -54,8 +54,7 @@ struct Listening<'a> {
     hook: &'a Webhook,
     ledger: &'a Ledger,
     outbox: Outbox,
-    tracker: Tracker,
-    snapshot: Snapshot,
+    standing: Standing,
     since: Instant,
 }
 
@@ -79,11 +78,11 @@ impl Webhook {
         &'a self,
         ledger: &'a Ledger,
     ) -> Result<impl Future<Output = Infallible> + 'a, Error> {
-        let snapshot = ledger.snapshot().await?;
+        let standing = ledger.standing(None).await?;
         let mut outbox: Outbox = ledger.memo(&self.memo()).await?.unwrap_or_default();
-        let tracker = ledger.tracker_at(*outbox.size.get_or_insert(snapshot.size)).await?;
+        outbox.size.get_or_insert(standing.size);
         let since = Instant::now();
-        let mut listening = Listening { hook: self, ledger, outbox, tracker, snapshot, since };
+        let mut listening = Listening { hook: self, ledger, outbox, standing, since };
         listening.remember().await?;
         let is_withheld = self.endpoint.is_exposed();
         if is_withheld {
@@ -156,27 +155,22 @@ impl From<String> for Refused {
 
 impl Listening<'_> {
     async fn remember(&mut self) -> Result<(), Error> {
-        self.outbox.size = Some(self.tracker.size());
         self.ledger.remember(&self.hook.memo(), &self.outbox).await
     }
 
     /// Queues a message for whatever has happened since the last look.
     async fn look(&mut self) -> Result<(), Error> {
-        if self.ledger.size().await? != self.snapshot.size {
-            self.snapshot = self.ledger.snapshot().await?;
+        self.standing = self.ledger.standing(Some(&self.standing)).await?;
+        let (size, queued) = (self.standing.size, self.outbox.messages.len());
+        let seen = self.outbox.size.unwrap_or(size);
+        for (run, turn) in self.ledger.alerts(seen..size).await? {
+            self.outbox.waiting.entry(run).or_default().push((Alert::of(turn), turn));
         }
-        let (waiting, queued) = (&mut self.outbox.waiting, self.outbox.messages.len());
-        let followed = self.ledger.follow(&mut self.tracker, self.snapshot.size, |turn, after| {
-            if let Some(alert) = Alert::of(turn, after) {
-                waiting.entry(after.cell.run).or_default().push((alert, turn));
-            }
-        });
-        followed.await?;
+        self.outbox.size = Some(size);
         self.queue_runs().await?;
         self.queue_excused().await?;
         self.queue_silences().await?;
-        let is_changed =
-            self.outbox.messages.len() != queued || self.outbox.size != Some(self.tracker.size());
+        let is_changed = self.outbox.messages.len() != queued || seen != size;
         if let excess @ 1.. = self.outbox.messages.len().saturating_sub(MAX_QUEUED) {
             self.outbox.messages.drain(..excess);
             self.hook.warn(format!("has {MAX_QUEUED} messages waiting, so the oldest are dropped"));
@@ -189,8 +183,10 @@ impl Listening<'_> {
         let (now, mut ended) = (Timestamp::now(), BTreeMap::new());
         for &id in self.outbox.waiting.keys() {
             let run = self.ledger.run(id).await?;
-            let is_silent = run.is_none_or(|it| it.finished_at.is_none() && !it.is_collecting(now));
-            if is_silent || !self.tracker.breaks.is_under_way(id) {
+            // It may have gone on, and ended, since its alerts were read.
+            let counts = self.ledger.run_counts(id).await?;
+            let is_read = counts.is_none_or(|(_, last)| last < self.standing.size);
+            if is_read && run.is_none_or(|it| !it.is_collecting(now)) {
                 ended.insert(self.ledger.position(id).await?, id);
             }
         }
@@ -203,20 +199,21 @@ impl Listening<'_> {
 
     /// A break is told once its waiver has expired, was lifted, or no longer covers it.
     async fn queue_excused(&mut self) -> Result<(), Error> {
-        let (breaks, waivers) = (&self.tracker.breaks, self.ledger.waivers().await?);
-        let waivers = WaiverStanding::of(&waivers, &self.snapshot.cells, Timestamp::now());
-        let active = waivers.iter().filter(|it| it.state == WaiverState::Active);
-        self.outbox.excused.extend(active.map(|it| it.waiver.key));
-        self.outbox.excused.retain(|&key| breaks.of(key).is_some_and(|turn| turn.broke));
-        if self.outbox.excused.is_empty() || !self.outbox.waiting.is_empty() {
+        let active = self.standing.waivers.iter().filter(|it| it.state == WaiverState::Active);
+        let covered = BTreeSet::from_iter(active.map(|it| it.waiver.key));
+        self.outbox.excused.extend(&covered);
+        let uncovered = Vec::from_iter(self.outbox.excused.difference(&covered).copied());
+        if uncovered.is_empty() || !self.outbox.waiting.is_empty() {
             return Ok(());
         }
+        let cells = self.ledger.current_with_keys(&uncovered).await?;
+        let turns = self.ledger.turns_of(&Vec::from_iter(&cells)).await?;
         let alert = |turn: Turn| {
             (if turn.before.is_some() { Alert::Regression } else { Alert::NewFailure }, turn)
         };
-        let turns =
-            Vec::from_iter(self.outbox.excused.iter().filter_map(|&key| breaks.of(key)).map(alert));
-        self.queue(&turns).await
+        self.queue(&Vec::from_iter(turns.into_iter().filter(|it| it.broke).map(alert))).await?;
+        self.outbox.excused.retain(|key| covered.contains(key));
+        Ok(())
     }
 
     /// One message for each kind of alert among some turns.
@@ -246,7 +243,7 @@ impl Listening<'_> {
     }
 
     async fn queue_silences(&mut self) -> Result<(), Error> {
-        for state in self.ledger.collectors(&self.snapshot).await? {
+        for state in &self.standing.collectors {
             // No heartbeat can have come while this server was down.
             let patience = state.heartbeat.as_ref().and_then(|it| it.patience());
             let had_time = patience.is_none_or(|it| self.since.elapsed() > it.unsigned_abs());
@@ -254,7 +251,7 @@ impl Listening<'_> {
                 true => had_time && self.outbox.silent.insert(state.name.clone()),
                 false => self.outbox.silent.remove(&state.name),
             };
-            self.outbox.messages.extend(is_news.then(|| message::of_collector(&state)));
+            self.outbox.messages.extend(is_news.then(|| message::of_collector(state)));
         }
         Ok(())
     }

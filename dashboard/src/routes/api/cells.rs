@@ -1,5 +1,8 @@
 //! The current cells, as JSON.
 
+use std::fs::File;
+use std::io::BufWriter;
+
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::header::CONTENT_TYPE;
@@ -10,7 +13,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::model::selection::count;
+use super::download::download;
+use crate::model::chosen::Chosen;
+use crate::model::selection::{Selection, count};
 use crate::routes::failure::{Failure, JsonFailure};
 use crate::routes::state::{Parameters, State};
 
@@ -27,16 +32,16 @@ pub(super) struct MatrixAnswer<'a> {
     stale_after_seconds: i64,
     #[serde(flatten)]
     matrix: &'a Matrix,
-    runs: &'a [Run],
+    runs: Vec<&'a Run>,
     refused: Vec<Refusal>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct CellPage<'a> {
+pub(super) struct CellPage {
     total: usize,
     offset: usize,
     limit: usize,
-    cells: Vec<&'a RecordedCell>,
+    cells: Vec<RecordedCell>,
 }
 
 /// One cell with what surrounds it.
@@ -58,16 +63,18 @@ pub(crate) async fn health(state: State) -> Result<impl IntoResponse, JsonFailur
 }
 
 pub(crate) async fn status(state: State) -> Result<impl IntoResponse, JsonFailure> {
-    Ok(([(CONTENT_TYPE, "application/json")], state.current().await?.status_file()))
+    let ledger = state.ledger.clone();
+    let write = async move |file: &File| Ok(ledger.write_status(BufWriter::new(file)).await?);
+    Ok(([(CONTENT_TYPE, "application/json")], download(&state, write).await?.1))
 }
 
 pub(crate) async fn matrix(state: State) -> Result<Response, JsonFailure> {
-    let current = state.current().await?;
+    let live = state.live().await?;
     let answer = MatrixAnswer {
         generated: Timestamp::now(),
         stale_after_seconds: STALE_AFTER.as_secs(),
-        matrix: &current.matrix,
-        runs: &current.snapshot.runs,
+        matrix: live.matrix(),
+        runs: live.latest_runs().collect(),
         refused: state.refused(),
     };
     Ok(Json(answer).into_response())
@@ -79,7 +86,12 @@ pub async fn cell(state: State, Path(id): Path<String>) -> Result<Json<Detail>, 
     let recorded = state.ledger.cell(id).await?;
     let recorded = recorded.ok_or_else(|| missing("it may be in another ledger"))?;
     Ok(Json(Detail {
-        current: state.live_since(id).await?.is_current(id),
+        current: state
+            .ledger
+            .current_with_keys(&[recorded.key])
+            .await?
+            .iter()
+            .any(|it| it.id == id),
         environment: state.ledger.run(recorded.cell.run).await?,
         history: state.ledger.history(recorded.key, HISTORY).await?,
         recorded,
@@ -87,17 +99,23 @@ pub async fn cell(state: State, Path(id): Path<String>) -> Result<Json<Detail>, 
 }
 
 pub(crate) async fn cells(state: State, Query(query): Parameters) -> Result<Response, JsonFailure> {
-    let current = state.current().await?;
-    let (mut offset, mut limit, mut filters) = (0, DEFAULT_LIMIT, Vec::new());
+    let live = state.live().await?;
+    let (mut offset, mut limit, mut selection) = (0, DEFAULT_LIMIT, Selection::default());
     for (name, value) in &query {
         match name.as_str() {
             "offset" => offset = count(name, value, usize::MAX)?,
             "limit" => limit = count(name, value, MAX_LIMIT)?,
-            _ => filters.push(Filter::parse(name, value, &current.snapshot.cells, Op::names())?),
+            _ => selection.add(Filter::parse(name, value, live.overview.both(), Op::names())?),
         }
     }
-    let matching = current.snapshot.cells.iter().filter(|cell| Filter::all_admit(&filters, cell));
-    let total = matching.clone().count();
-    let cells = matching.skip(offset).take(limit).collect();
-    Ok(Json(CellPage { total, offset, limit, cells }).into_response())
+    let read = async move {
+        let chosen = Chosen { selection: &selection, live: &live };
+        let overview = chosen.overview().await?;
+        let total = overview.cells() as usize;
+        let wanted = if offset < total { offset..offset + limit } else { 0..0 };
+        let places = chosen.ranked(&overview, wanted, |_| Some(()), |_| ()).await?;
+        let cells = live.ledger.cells_at(&places).await?;
+        Ok(Json(CellPage { total, offset, limit, cells }).into_response())
+    };
+    state.scan(read).await
 }

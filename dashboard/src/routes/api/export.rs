@@ -3,50 +3,36 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek};
-use std::time::Duration;
+use std::io::BufWriter;
 
-use axum::body::Body;
 use axum::extract::Query;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
-use axum::http::{HeaderName, StatusCode};
+use axum::http::HeaderName;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use congruence_ledger::{ExportFilter, ExportFormat};
 use congruence_numerics::Op;
-use congruence_schema::{Id, RecordedCell, TypedTime, UnknownName};
-use tokio::runtime::Handle;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
-use tokio_stream::wrappers::ReceiverStream;
+use congruence_schema::{Id, Member, TypedTime, UnknownName};
 
+use super::download::download;
+use crate::model::chosen::Chosen;
 use crate::model::selection::{Selection, choosers, is_chooser};
 use crate::routes::failure::{Failure, JsonFailure};
 use crate::routes::state::{Parameters, State};
-
-/// How long a download may stall before its place goes to another.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) async fn checkpoint(state: State) -> Result<String, JsonFailure> {
     let unsigned = || Failure::not_found("The ledger is of an older format, and not signed.");
     Ok(state.ledger.checkpoint().await?.ok_or_else(unsigned)?.0.note)
 }
 
-/// It is written to a temporary file first, so that a failure has a status and never passes for a
-/// short table.
 pub async fn export(state: State, Query(query): Parameters) -> Result<Response, JsonFailure> {
     let (format, filter) = choices(&query, &state).await?;
-    let (place, ledger) = (state.exports.clone().acquire_owned().await.ok(), state.ledger.clone());
-    let written = tokio::task::spawn_blocking(move || {
-        let mut file = tempfile::tempfile().map_err(no_room)?;
-        let left_out =
-            Handle::current().block_on(ledger.export(format, &filter, BufWriter::new(&file)))?;
-        let length = file.stream_position().and_then(|end| file.rewind().map(|()| end));
-        Ok::<_, Failure>((length.map_err(no_room)?, left_out, stream(file, place)))
-    });
-    let (length, left_out, body) = written.await.map_err(|error| no_room(error.into()))??;
+    let ledger = state.ledger.trusting_tables();
+    let write =
+        async move |file: &File| Ok(ledger.export(format, &filter, BufWriter::new(file)).await?);
+    let (left_out, body) = download(&state, write).await?;
     let (media_type, name) = format.download();
     let headers = [
         (CONTENT_TYPE, media_type.to_owned()),
-        (CONTENT_LENGTH, length.to_string()),
         (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
         (HeaderName::from_static("congruence-left-out"), serde_json::json!(left_out).to_string()),
     ];
@@ -66,7 +52,7 @@ async fn choices(
         match name.as_str() {
             "format" => format = value.parse()?,
             "run" => runs.extend(value.split(',').map(str::to_owned)),
-            "op" if value.contains(',') && state.current().await?.check_op(value).is_ok() => {
+            "op" if value.contains(',') && state.live().await?.check_op(value).is_ok() => {
                 ops.push(value.clone())
             }
             "op" => ops.extend(value.split(',').map(str::to_owned)),
@@ -78,8 +64,11 @@ async fn choices(
         }
     }
     let mut filter = state.ledger.export_filter(&runs, &ops, Op::names(), span).await?;
-    filter.keys =
-        if chosen.is_empty() { keys } else { keys_of(&chosen, &keys, &filter, state).await? };
+    filter.keys = keys;
+    if !chosen.is_empty() {
+        let (asked, own) = (filter.clone(), state.clone());
+        filter.keys = state.scan(async move { keys_of(&chosen, &asked, &own).await }).await?;
+    }
     Ok((format, filter))
 }
 
@@ -91,7 +80,6 @@ pub(super) fn parameters() -> impl Iterator<Item = &'static str> {
 /// among the current cells. An empty list would admit every key, so it is refused.
 async fn keys_of(
     chosen: &[(String, String)],
-    among: &BTreeSet<Id>,
     filter: &ExportFilter,
     state: &State,
 ) -> Result<BTreeSet<Id>, Failure> {
@@ -101,14 +89,22 @@ async fn keys_of(
             of_runs.extend(state.ledger.cells_of(&run).await?);
         }
     }
-    let cells = if filter.runs.is_empty() { live.cells() } else { &of_runs };
-    let is_wanted = |it: &&RecordedCell| {
-        let has_op = |op: &String| it.cell.finding.op() == Some(op);
-        (filter.ops.is_empty() || filter.ops.iter().any(has_op))
-            && (among.is_empty() || among.contains(&it.key))
+    let mut keys = BTreeSet::new();
+    let mut add = |it: Member| {
+        let has_op = |op: &String| it.group.kind.op.as_ref() == Some(op);
+        let is_wanted = (filter.ops.is_empty() || filter.ops.iter().any(has_op))
+            && (filter.keys.is_empty() || filter.keys.contains(&it.case.key));
+        keys.extend(is_wanted.then_some(it.case.key));
     };
-    let admitted = Selection::parse(chosen, cells)?.among(cells.iter().filter(is_wanted), &live);
-    let keys: BTreeSet<Id> = admitted.iter().map(|it| it.key).collect();
+    if filter.runs.is_empty() {
+        let selection = &Selection::parse(chosen, live.overview.both())?;
+        Chosen { selection, live: &live }.each(add).await?;
+    } else {
+        let selection = Selection::parse(chosen, &of_runs)?;
+        let members =
+            state.ledger.states(&live, &Vec::from_iter(&of_runs)).await?.members(&of_runs);
+        members.into_iter().filter(|it| selection.admits(it)).for_each(&mut add);
+    }
     match keys.len() {
         0 => Err(Failure::bad_request("no cell matches, so there is nothing to export")),
         1..=ExportFilter::MAX_KEYS => Ok(keys),
@@ -117,27 +113,4 @@ async fn keys_of(
             ExportFilter::MAX_KEYS
         ))),
     }
-}
-
-fn stream(file: File, place: Option<OwnedSemaphorePermit>) -> Body {
-    let (sender, chunks) = mpsc::channel(4);
-    tokio::task::spawn_blocking(move || {
-        let _place = place;
-        loop {
-            let mut chunk = Vec::new();
-            let read = (&file).take(1 << 18).read_to_end(&mut chunk);
-            let is_last = !matches!(read, Ok(1..));
-            let sent =
-                Handle::current().block_on(sender.send_timeout(read.map(|_| chunk), PATIENCE));
-            if is_last || sent.is_err() {
-                return;
-            }
-        }
-    });
-    Body::from_stream(ReceiverStream::new(chunks))
-}
-
-fn no_room(error: io::Error) -> Failure {
-    let why = format!("The export could not be prepared: {error}");
-    Failure::new(StatusCode::SERVICE_UNAVAILABLE, why)
 }

@@ -1,5 +1,7 @@
 //! What collectors send, and what is known of them.
 
+use std::time::Duration;
+
 use axum::extract::{Query, Request};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -9,11 +11,15 @@ use congruence_schema::{
 };
 use schemars::JsonSchema;
 use serde::Serialize;
+use tokio::time::timeout;
 
 use super::upload;
 use crate::model::selection::count;
 use crate::routes::failure::{Failure, JsonFailure};
 use crate::routes::state::{Parameters, State, on_own_thread};
+
+/// How long a push waits for its turn. Its collector waits 15 s for an answer, and this leaves time for one.
+const QUEUED_FOR: Duration = Duration::from_secs(10);
 
 const DEFAULT_RUNS: usize = 100;
 const MAX_RUNS: usize = 10_000;
@@ -43,14 +49,14 @@ pub(crate) async fn push(
     Extension(token): Extension<Token>,
     request: Request,
 ) -> Result<Json<Acknowledgement>, JsonFailure> {
-    let body = upload::read(request, Push::MAX_BYTES).await?;
-    let place = state.pushes.clone().acquire_owned().await;
+    let body = upload::spool(request, Push::MAX_BYTES).await?;
+    let place = timeout(QUEUED_FOR, state.pushes.clone().acquire_owned()).await;
+    let place = place.map_err(|_| Failure::new(StatusCode::TOO_MANY_REQUESTS, Push::BUSY))?;
     let take_in = async move {
-        let _place = place;
-        let push: Push = upload::parse(&body, "a push")?;
-        drop(body);
+        let push: Push = upload::parse(&upload::unspool(body)?, "a push")?;
         let pushing = state.pushing();
         let acknowledgement = state.ledger.receive(&push, &token).await?;
+        drop((push, place));
         // The run is safe, whether or not the pages can be read.
         let _ = pushing.settle().await;
         Ok(Json(acknowledgement))
@@ -71,7 +77,7 @@ pub(crate) async fn heartbeat(
         return Err(Failure::bad_request(why).into());
     }
     state.ledger.beat(&beat, Some(&token)).await?;
-    state.outdate().await;
+    state.hear(&beat).await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -88,11 +94,12 @@ pub async fn runs(state: State, Query(query): Parameters) -> Result<Json<Runs>, 
 }
 
 pub(crate) async fn collectors(state: State) -> Result<Json<Collectors>, JsonFailure> {
-    let current = state.current().await?;
-    let collectors = state.ledger.collectors(&current.snapshot).await?;
-    Ok(Json(Collectors { collectors, incomplete_groups: current.incomplete_groups.clone() }))
+    let live = state.live().await?;
+    let collectors = state.ledger.standing(Some(&live)).await?.collectors;
+    Ok(Json(Collectors { collectors, incomplete_groups: live.incomplete_groups.clone() }))
 }
 
 pub(crate) async fn waivers(state: State) -> Result<Json<Waivers>, JsonFailure> {
-    Ok(Json(Waivers { waivers: state.current().await?.waivers() }))
+    let live = state.live().await?;
+    Ok(Json(Waivers { waivers: state.ledger.standing(Some(&live)).await?.waivers }))
 }

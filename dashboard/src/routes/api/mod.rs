@@ -2,6 +2,7 @@
 
 mod cells;
 mod check;
+mod download;
 mod export;
 mod fleet;
 mod metrics;

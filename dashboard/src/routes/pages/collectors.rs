@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use axum::extract::Query;
-use congruence_schema::{
-    CollectorState, RecordedCell, Run, WaiverStanding, WaiverState, grouped_by,
-};
+use congruence_ledger::Day;
+use congruence_schema::{CollectorState, Group, Run, WaiverStanding, WaiverState, grouped_by};
 use leptos::prelude::*;
 
 use super::Answer;
@@ -15,28 +14,32 @@ use crate::routes::state::{Parameters, State};
 use crate::view::components::age::{Age, exactly, span};
 use crate::view::components::notices::{ignored, notice};
 use crate::view::components::shell::{Page, lead, next_step};
-use crate::view::components::table::{em, list, table, two_lines};
+use crate::view::components::table::{em, figure, list, table, two_lines};
 use crate::view::components::{links, mark, run};
+
+/// How many days the trend reaches back.
+const DAYS: u32 = 14;
 
 pub(crate) async fn page(state: State, Query(query): Parameters) -> Answer {
     let live = state.live().await?;
-    let runs = &live.current.snapshot.runs;
-    let cells = grouped_by(&Vec::from_iter(live.cells()), |it| Some(&*it.cell.collector));
+    let days = state.ledger.trend(DAYS).await?;
+    let cells =
+        grouped_by(&Vec::from_iter(&live.overview.by_host), |it| Some(&*it.place.collector));
     let standing = |name: &str| live.collectors.iter().find(|it| it.name == name);
     let names: BTreeSet<&str> =
         cells.keys().copied().chain(live.collectors.iter().map(|it| &*it.name)).collect();
     let mut names = Vec::from_iter(names);
     names.sort_by_key(|name| standing(name).is_none_or(|it| !it.silent));
-    Ok(Page::new("Collectors", run::refresh(runs)).render(|| {
+    Ok(Page::new("Collectors", run::refresh(live.latest_runs())).render(|| {
         if names.is_empty() {
             return next_step();
         }
         let row = |name: &&str| {
-            let last = runs.iter().find(|it| it.opening.collector == *name);
+            let last = live.latest_runs().find(|it| it.opening.collector == *name);
             row(name, standing(name), last, cells.get(name).map_or(&[], Vec::as_slice), &live)
         };
         let headings = ["Collector", "State", "Schedule", "Last run", "Current cells", "Devices"];
-        let groups = live.current.incomplete_groups.iter();
+        let groups = live.incomplete_groups.iter();
         let about = "A cell is stale once its collector’s next run is two hours overdue, or with no schedule after 26 hours.";
         let waivers = live.waivers.iter().map(waiver).collect();
         view! {
@@ -44,6 +47,7 @@ pub(crate) async fn page(state: State, Query(query): Parameters) -> Answer {
             {ignored(&unknown_among(&query, &[]))}
             <div class="notices">{groups.map(|it| notice("A split run is incomplete.", it.sentence())).collect_view()}</div>
             <section class="panel">{list("Collectors", &headings, names.iter().map(row).collect())}</section>
+            <div id="trend">{table("Day by day", &["Day, in UTC", "#Hosts that ran", "#Hosts with a failure", "#Failing cells", "Verdicts"], days.iter().map(day).collect())}</div>
             <div id="waivers">{table("Waivers", &["Cell", "State", "Owner", "Reason", "Expires"], waivers)}</div>
         }
         .into_any()
@@ -54,7 +58,7 @@ fn row(
     name: &str,
     standing: Option<&CollectorState>,
     last: Option<&Run>,
-    cells: &[&RecordedCell],
+    cells: &[&Group],
     live: &LiveSnapshot,
 ) -> Vec<AnyView> {
     let title =
@@ -75,9 +79,10 @@ fn row(
         let all = view! { {it.opening.profile_name().to_owned()}" · "<a href=link("/runs", [("collector", name)])>"all runs"</a> };
         two_lines(view! { {links::run(it.id)}" "{run::state(it)} }, all)
     });
-    let runtime = cells.iter().filter_map(|it| it.runtime());
-    let devices: BTreeSet<_> = runtime
-        .filter_map(|it| Some((it.backend, it.device.as_ref()?, it.software_device)))
+    let devices: BTreeSet<_> = (cells.iter())
+        .filter_map(|it| {
+            Some((it.kind.backend?, it.place.device.as_ref()?, it.kind.software_device))
+        })
         .collect();
     let device = |(backend, model, software): (congruence_schema::Backend, &String, bool)| {
         view! { <li>{format!("{}: {model} ", backend.meaning())}{software.then(|| view! { <i>"software"</i> })}</li> }
@@ -87,10 +92,17 @@ fn row(
         state,
         two_lines(schedule.map_or("none announced".into_any(), IntoAny::into_any), next),
         last,
-        mark::tally(cells, live),
+        mark::tally(cells),
         view! { <ul class="devices">{devices.into_iter().map(device).collect_view()}</ul> }
             .into_any(),
     ]
+}
+
+/// A failure here is no finding about the platform, and may be waived.
+fn day(Day { start, hosts, failing_hosts, counts }: &Day) -> Vec<AnyView> {
+    let figures = [*hosts, *failing_hosts, counts.alarming].map(|it| figure(Some(it)));
+    let date = start.strftime("%Y-%m-%d").to_string().into_any();
+    [date].into_iter().chain(figures).chain([mark::counts(&counts.outcomes)]).collect()
 }
 
 fn waiver(WaiverStanding { waiver, state, cell }: &WaiverStanding) -> Vec<AnyView> {

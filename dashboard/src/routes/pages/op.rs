@@ -2,17 +2,18 @@
 
 use axum::extract::{Path, Query};
 use congruence_numerics::{Op, Signature};
-use congruence_schema::{Outcome, RecordedCell, Retirement, grouped_by};
+use congruence_schema::{Group, Outcome, Overview, RecordedCell, Retirement, grouped_by};
 use leptos::prelude::*;
 
 use super::Answer;
-use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::rows::Rows;
 use crate::model::selection::Selection;
+use crate::model::texts::Texts;
 use crate::routes::failure::Failure;
 use crate::routes::state::{Parameters, State};
 use crate::view::components::age::exactly;
 use crate::view::components::agreement::agreement;
-use crate::view::components::cells::{Texts, cell_table, device};
+use crate::view::components::cells::{cell_table, device, text_entry};
 use crate::view::components::filters::filters;
 use crate::view::components::join::{figures, names};
 use crate::view::components::links::{self, downloads};
@@ -25,15 +26,23 @@ use crate::view::components::table::{counted, listed, note, or_dash, panel, tabl
 const RETIRED: usize = 200;
 
 pub(crate) async fn page(state: State, Path(op): Path<String>, Query(query): Parameters) -> Answer {
+    state.scan(drawn(state.clone(), op, query)).await
+}
+
+async fn drawn(state: State, op: String, query: Vec<(String, String)>) -> Answer {
     let live = state.live().await?;
-    let selection = Selection::parse(&query, live.cells())?;
-    let all: Vec<RecordedCell> =
-        live.cells().iter().filter(|it| it.cell.finding.op() == Some(&op)).cloned().collect();
-    let cells = selection.among(&all, &live);
+    let selection = Selection::parse(&query, live.overview.both())?;
+    let all = live.cells_where(|it| it.kind.op.as_ref() == Some(&op)).await?;
+    let states = state.ledger.states(&live, &Vec::from_iter(&all)).await?;
+    let members = states.members(&all);
+    let admitted = Vec::from_iter(members.iter().filter(|it| selection.admits(it)));
+    let groups = Vec::from_iter(admitted.iter().map(|it| &it.group));
+    let cells = Vec::from_iter(groups.iter().map(|it| &all[it.first as usize]));
+    let rows = Rows::among(&all, &admitted, &selection, &live).await?;
     let mut retired = if all.is_empty() { state.ledger.retired().await? } else { Vec::new() };
     retired.retain(|(_, last)| last.cell.finding.op() == Some(&op));
     if retired.is_empty() {
-        live.current.check_op(&op).map_err(Failure::not_found)?;
+        live.check_op(&op).map_err(Failure::not_found)?;
     }
     Ok(Page::new(&op, Refresh::Steady).render(|| {
         let chosen = selection.choices().filter(|(name, _)| *name != "op").chain([("op", &*op)]);
@@ -44,10 +53,10 @@ pub(crate) async fn page(state: State, Path(op): Path<String>, Query(query): Par
         }
         view! {
             {lead}
-            {filters(&all, true, &selection)}
-            {kernels(&cells, &all, &live)}
-            {agreement(&cells, &live)}
-            {panel(&counted(cells.len(), "cell"), cell_table(cells, &all, &selection, &live))}
+            {filters(&Overview::of(members.iter().map(|it| &it.group)), true, &selection)}
+            {kernels(&groups, &all, &rows.texts)}
+            {agreement(&cells, &states)}
+            {panel(&counted(cells.len(), "cell"), cell_table(&rows, &selection))}
         }
         .into_any()
     }))
@@ -85,16 +94,21 @@ fn definition(name: &str) -> AnyView {
     view! { {op.meaning()}" "<code class="signature">{signature}</code> }.into_any()
 }
 
-fn kernels(cells: &[&RecordedCell], all: &[RecordedCell], live: &LiveSnapshot) -> Option<AnyView> {
-    let kernels = grouped_by(cells, |recorded| {
-        let cell = recorded.runtime()?;
-        Some((cell.backend, cell.verdict.claim.is_some(), &cell.device, cell.variant, &cell.kernel))
+/// `groups` has a cell each, by its place in `all`.
+fn kernels(groups: &[&Group], all: &[RecordedCell], texts: &Texts) -> Option<AnyView> {
+    let kernels = grouped_by(groups, |it| {
+        Some((
+            it.kind.backend?,
+            it.is_claimed(),
+            &it.place.device,
+            it.kind.variant,
+            &it.kind.kernel,
+        ))
     });
-    let texts = Texts::new(all);
-    let row = |cells: Vec<&RecordedCell>| {
-        let worst = *cells.iter().max_by_key(|it| it.severity())?;
+    let row = |cells: Vec<&Group>| {
+        let worst = &all[cells.iter().max_by_key(|it| it.lead)?.first as usize];
         let cell = worst.runtime()?;
-        let causes = names(&cells, |it| Some(&it.verdict()?.causes.first()?.cause));
+        let causes = names(&cells, |it| it.kind.cause.as_deref());
         let why = match worst.outcome {
             Outcome::Skipped | Outcome::Error => worst.cell.finding.sentence(),
             _ => or_dash(Some(causes).filter(|it| !it.is_empty())),
@@ -105,10 +119,10 @@ fn kernels(cells: &[&RecordedCell], all: &[RecordedCell], live: &LiveSnapshot) -
             two_lines(name, cell.variant.map(|it| it.as_str())),
             device(cell),
             mark::link(worst),
-            mark::tally(&cells, live),
+            mark::tally(&cells),
             ulp,
             floats,
-            texts.entry(worst),
+            text_entry(worst, texts),
             note(why),
         ])
     };

@@ -1,10 +1,11 @@
 //! `/runs/{id}`: one run, its environment and its cells.
 
 use axum::extract::{Path, Query};
-use congruence_schema::{BackendReport, RunRecord, Summary};
+use congruence_schema::{BackendReport, Overview, RunRecord};
 use leptos::prelude::*;
 
 use super::{Answer, run_named};
+use crate::model::rows::Rows;
 use crate::model::selection::Selection;
 use crate::routes::state::{Parameters, State};
 use crate::view::components::cells::cell_table;
@@ -17,13 +18,22 @@ use crate::view::components::shell::{Page, lead};
 use crate::view::components::table::{counted, definitions, facts, panel};
 
 pub async fn page(state: State, Path(typed): Path<String>, Query(query): Parameters) -> Answer {
+    state.scan(drawn(state.clone(), typed, query)).await
+}
+
+async fn drawn(state: State, typed: String, query: Vec<(String, String)>) -> Answer {
     let record = state.ledger.record_of(run_named(&state.ledger, &typed).await?).await?;
     let (live, all) = (state.live().await?, state.ledger.cells_of(&record.run).await?);
     let selection = Selection::parse(&query, &all)?;
-    let (run, cells) = (&record.run, selection.among(&all, &live));
+    let members = state.ledger.states(&live, &Vec::from_iter(&all)).await?.members(&all);
+    let (run, cells) =
+        (&record.run, Vec::from_iter(members.iter().filter(|it| selection.admits(it))));
+    let rows = Rows::among(&all, &cells, &selection, &live).await?;
+    let whole = Overview::of(members.iter().map(|it| &it.group));
+    let chosen = Overview::of(cells.iter().map(|it| &it.group));
     let id = run.id.to_string();
     let title = format!("Run {id:.8}");
-    Ok(Page::new(&title, run::refresh(std::slice::from_ref(run))).render(|| {
+    Ok(Page::new(&title, run::refresh([run])).render(|| {
         let about = view! { {format!("{} on {}, ", run.opening.profile_name(), run.opening.collector)}{run::state(run)}"." };
         let actions = view! {
             <a class="button" href=format!("/diff?after={id}")>"Compare with the run before"</a>
@@ -33,14 +43,14 @@ pub async fn page(state: State, Path(typed): Path<String>, Query(query): Paramet
         view! {
             {lead(&title, about, actions)}
             {ignored(&selection.ignored)}
-            <div class="banner alone">{headline(&cells, &all, &Summary::of(cells.iter().copied()), &live)}</div>
+            <div class="banner alone">{headline(&chosen, &whole, &chosen.summary())}</div>
             <div class="panels">
                 {run::environment(run)}
                 {(!run.opening.backends.is_empty()).then(|| panel("Backends", definitions(backends)))}
                 {origin(&record)}
             </div>
-            {filters(&all, false, &selection)}
-            {panel(&counted(cells.len(), "cell"), cell_table(cells, &all, &selection, &live))}
+            {filters(&whole, false, &selection)}
+            {panel(&counted(cells.len(), "cell"), cell_table(&rows, &selection))}
         }
     }))
 }

@@ -1,19 +1,18 @@
 //! `/runs`: the latest runs.
 
-use std::time::{Duration, Instant};
-
 use axum::extract::Query;
-use congruence_schema::{Run, RunRecord};
+use congruence_schema::{Group, Run, RunRecord};
 use leptos::prelude::*;
 
 use super::Answer;
 use crate::model::selection::{Selection, link, unknown_among};
+use crate::model::window::Window;
 use crate::routes::state::{Parameters, State};
 use crate::view::components::age::{exactly, span};
 use crate::view::components::mark::{self, Tally};
 use crate::view::components::notices::ignored;
-use crate::view::components::shell::{Page, Refresh, lead, next_step};
-use crate::view::components::table::{Window, figure, hash, list, two_lines};
+use crate::view::components::shell::{Page, lead, next_step};
+use crate::view::components::table::{figure, hash, list, two_lines};
 use crate::view::components::{links, run};
 
 const ROWS: usize = 30;
@@ -21,23 +20,18 @@ const ROWS: usize = 30;
 /// How far back the list reaches. The API and `congruence runs` go further.
 const MOST: usize = 3_000;
 
-/// How long one request spends on counting verdicts. The page's next refresh goes on from there.
-const PATIENCE: Duration = Duration::from_millis(700);
-
 pub(crate) async fn page(state: State, Query(query): Parameters) -> Answer {
     // A collector that has departed still has its runs.
-    let selection = Selection::parse(&query, &[])?;
+    let selection = Selection::parse::<Group>(&query, [])?;
     let collector = selection.first("collector");
     let runs = state.ledger.runs(collector, MOST as u32).await?;
     let window = Window::new(runs.len(), ROWS, selection.page);
-    let (began, mut shown) = (Instant::now(), Vec::new());
+    let mut shown = Vec::new();
     for run in &runs[window.rows.clone()] {
-        let tally = state.tally(run, began.elapsed() < PATIENCE).await?;
+        let tally = state.ledger.run_counts(run.id).await?.unwrap_or_default().0.outcomes;
         shown.push((state.ledger.record_of(run.clone()).await?, tally));
     }
-    let is_counted = shown.iter().all(|(_, tally)| tally.is_some());
-    let refresh = if is_counted { run::refresh(&runs) } else { Refresh::Eager };
-    Ok(Page::new("Runs", refresh).render(|| {
+    Ok(Page::new("Runs", run::refresh(&runs)).render(|| {
         let about = match collector {
             None if runs.is_empty() => return next_step(),
             None => "Every collection, import and saved check, newest first.".into_any(),
@@ -58,7 +52,7 @@ pub(crate) async fn page(state: State, Query(query): Parameters) -> Answer {
     }))
 }
 
-fn row((record, tally): &(RunRecord, Option<Tally>)) -> Vec<AnyView> {
+fn row((record, tally): &(RunRecord, Tally)) -> Vec<AnyView> {
     let run @ Run { id, opening, .. } = &record.run;
     let collector = view! { <a href=link("/runs", [("collector", &*opening.collector)])>{opening.collector.clone()}</a> };
     let shard = record.shard.as_ref().map(|it| format!(" · shard {}/{}", it.index, it.count));
@@ -75,7 +69,7 @@ fn row((record, tally): &(RunRecord, Option<Tally>)) -> Vec<AnyView> {
         two_lines(opening.profile_name().to_owned(), seed),
         two_lines(run::state(run), took),
         figure(Some(run.recorded_cells)),
-        tally.as_ref().map_or("counting…".into_any(), mark::counts),
+        mark::counts(tally),
         two_lines(opening.build.version.clone(), commit),
         view! { <a href=format!("/diff?after={id}")>"diff"</a> }.into_any(),
     ]

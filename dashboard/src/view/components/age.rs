@@ -1,10 +1,9 @@
 //! How old something is. Old is not current, so every time is shown as an age.
 
+use congruence_ledger::States;
 use congruence_schema::RecordedCell;
 use jiff::Timestamp;
 use leptos::prelude::*;
-
-use crate::model::live_snapshot::LiveSnapshot;
 
 #[component]
 pub(crate) fn Age(at: Timestamp, #[prop(optional)] stale: bool) -> impl IntoView {
@@ -13,8 +12,8 @@ pub(crate) fn Age(at: Timestamp, #[prop(optional)] stale: bool) -> impl IntoView
 }
 
 /// A claim may have no time, and the time of its import must not pass for one.
-pub(crate) fn age_of(recorded: &RecordedCell, live: &LiveSnapshot) -> AnyView {
-    let stale = live.is_stale(recorded) && live.is_current(recorded.id);
+pub(crate) fn age_of(recorded: &RecordedCell, states: &States) -> AnyView {
+    let stale = states.of(recorded).is_stale() && states.is_current(recorded);
     match recorded.cell.time() {
         Some(at) => {
             view! { <Age at stale />{stale.then(|| view! { " "<i>"stale"</i> })} }.into_any()

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use congruence_ledger::States;
 use congruence_schema::{Backend, Outcome, RecordedCell, SWEEP, grouped};
 use leptos::prelude::*;
 
 use super::table::{panel, scrolling};
-use crate::model::live_snapshot::LiveSnapshot;
 
 /// The most rows, and columns.
 const MOST: usize = 24;
@@ -22,7 +22,7 @@ enum Source<'a> {
 type Outputs<'a> = HashMap<String, Option<&'a str>>;
 
 /// Only what was measured here takes part, and only on the very same inputs.
-pub(crate) fn agreement(cells: &[&RecordedCell], live: &LiveSnapshot) -> Option<AnyView> {
+pub(crate) fn agreement(cells: &[&RecordedCell], states: &States) -> Option<AnyView> {
     let (mut sources, mut stale) = (BTreeMap::<Source, Outputs>::new(), BTreeSet::new());
     for recorded in cells.iter().filter(|it| it.outcome != Outcome::Error) {
         let Some(cell) = recorded.runtime().filter(|it| it.verdict.claim.is_none()) else {
@@ -38,7 +38,7 @@ pub(crate) fn agreement(cells: &[&RecordedCell], live: &LiveSnapshot) -> Option<
             serde_json::json!([inputs, cell.inputs, cell.dtype, cell.attributes]).to_string();
         let kernel =
             Source::Kernel { backend: cell.backend, name: &cell.kernel, device, collector };
-        stale.extend(live.is_stale(recorded).then_some(kernel));
+        stale.extend(states.of(recorded).is_stale().then_some(kernel));
         let oracle = Source::Oracle { name: &cell.oracle, collector };
         let varies = verdict.flags.contains(&congruence_schema::Flag::Nondeterminism);
         for (source, hash, varies) in

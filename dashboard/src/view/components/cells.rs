@@ -1,32 +1,20 @@
 //! The table of cells, a kernel and a case to a row.
 
-use std::collections::BTreeMap;
-
 use congruence_schema::{
-    AccuracyClass, Finding, Outcome, RecordedCell, RuntimeCell, Verdict, grouped, grouped_by,
+    AccuracyClass, Finding, Outcome, RecordedCell, RuntimeCell, Verdict, grouped,
 };
 use leptos::prelude::*;
 
 use super::age::age_of;
 use super::join::max_ulp;
-use super::table::{Window, figure, note, or_dash, row, scrolling, two_lines};
+use super::table::{figure, note, or_dash, row, scrolling, two_lines};
 use super::{claims, links, mark};
-use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::rows::Rows;
 use crate::model::selection::Selection;
 use crate::model::sort::{By, COLUMNS};
+use crate::model::texts::Texts;
 
-const ROWS: usize = 50;
-
-/// One page of the cells, in the selection's order. `beside` has the migration cells to set by them.
-pub(crate) fn cell_table(
-    mut cells: Vec<&RecordedCell>,
-    beside: &[RecordedCell],
-    selection: &Selection,
-    live: &LiveSnapshot,
-) -> AnyView {
-    let texts = Texts::new(beside);
-    selection.sort.arrange(&mut cells, live, |it| Some(texts.of(it)?.0.outcome));
-    let window = Window::new(cells.len(), ROWS, selection.page);
+pub(crate) fn cell_table(page: &Rows, selection: &Selection) -> AnyView {
     let heading = |(by, name, title): (By, &'static str, &'static str)| {
         let sort = Some(selection.sort).filter(|it| it.by == by);
         let turned = if sort.is_some_and(|it| !it.reversed) { "-" } else { "" };
@@ -35,44 +23,24 @@ pub(crate) fn cell_table(
         let class = matches!(by, By::Ulp | By::Floats).then_some("figures");
         view! { <th scope="col" class=class aria-sort=order><a data-in-place href=href>{title}</a></th> }
     };
-    let rows = cells[window.rows.clone()]
-        .iter()
-        .map(|it| row(Some(it.key.to_string()), entries(it, &texts, live)));
+    let rows = page.cells.iter().map(|it| row(Some(it.key.to_string()), entries(it, page)));
     let table = view! {
         <table class="list cells">
             <thead><tr>{COLUMNS.map(heading).collect_view()}<th scope="col">"Notes"</th></tr></thead>
             <tbody>{rows.collect_view()}</tbody>
         </table>
     };
-    view! { {scrolling("Cells", table)}{window.pager(selection)} }.into_any()
+    view! { {scrolling("Cells", table)}{page.window.pager(selection)} }.into_any()
 }
 
-/// The migration cells of each op.
-pub(crate) struct Texts<'a>(BTreeMap<&'a str, Vec<&'a RecordedCell>>);
-
-impl<'a> Texts<'a> {
-    pub(crate) fn new(cells: &'a [RecordedCell]) -> Self {
-        let emitted = Vec::from_iter(cells.iter().filter(|it| it.runtime().is_none()));
-        Self(grouped_by(&emitted, |it| Some(it.cell.finding.name())))
-    }
-
-    /// The worst migration cell of a runtime cell's own text, or else of its op; and which it is.
-    fn of(&self, recorded: &RecordedCell) -> Option<(&'a RecordedCell, bool)> {
-        let cell = recorded.runtime()?;
-        let is_own =
-            |it: &RecordedCell| it.cell.finding.migration().is_some_and(|it| it.is_text_of(cell));
-        let all = self.0.get(recorded.cell.finding.name())?.iter().map(|&it| (it, is_own(it)));
-        all.max_by_key(|(it, is_own)| (*is_own, it.outcome))
-    }
-
-    pub(crate) fn entry(&self, recorded: &RecordedCell) -> AnyView {
-        let Some((text, is_own)) = self.of(recorded) else { return "–".into_any() };
-        let generator = text.cell.finding.migration().map(|it| it.generator.clone());
-        two_lines(mark::link(text), generator.filter(|_| is_own).unwrap_or("of the op".to_owned()))
-    }
+/// The migration cell that goes beside a runtime cell.
+pub(crate) fn text_entry(recorded: &RecordedCell, texts: &Texts) -> AnyView {
+    let Some((text, is_own)) = texts.of(recorded) else { return "–".into_any() };
+    let generator = text.cell.finding.migration().map(|it| it.generator.clone());
+    two_lines(mark::link(text), generator.filter(|_| is_own).unwrap_or("of the op".to_owned()))
 }
 
-fn entries(recorded: &RecordedCell, texts: &Texts, live: &LiveSnapshot) -> Vec<AnyView> {
+fn entries(recorded: &RecordedCell, page: &Rows) -> Vec<AnyView> {
     let finding = &recorded.cell.finding;
     let (runtime, verdict) = (recorded.runtime(), recorded.verdict());
     let op = finding.op().map_or("unmapped".into_any(), links::op);
@@ -82,18 +50,21 @@ fn entries(recorded: &RecordedCell, texts: &Texts, live: &LiveSnapshot) -> Vec<A
         Finding::Migration(cell) => (two_lines("emitted text", cell.generator.clone()), dash()),
         Finding::Runtime(cell) => (shape(cell), device(cell)),
     };
-    let collector = (live.current.snapshot.runs.len() > 1).then(|| recorded.cell.collector.clone());
+    let collector = page.names_collector.then(|| recorded.cell.collector.clone());
     vec![
         two_lines(links::kernel(recorded), view! { {op}{variant} }),
         shape,
-        two_lines(mark::link(recorded), standing(recorded, live)),
-        max_ulp(verdict.into_iter()),
+        two_lines(mark::link(recorded), standing(recorded, page)),
+        max_ulp(
+            verdict.and_then(|it| it.max_ulp),
+            verdict.is_some_and(|it| it.nan_count() > Some(0)),
+        ),
         figure(verdict.and_then(|it| it.total_floats)),
         or_dash(runtime.map(|it| &it.oracle)).into_any(),
         device,
         verdict.filter(|_| recorded.outcome != Outcome::Skipped).map_or_else(dash, accuracy),
-        texts.entry(recorded),
-        two_lines(age_of(recorded, live), collector),
+        text_entry(recorded, &page.texts),
+        two_lines(age_of(recorded, &page.states), collector),
         notes(recorded),
     ]
 }
@@ -115,15 +86,18 @@ pub(crate) fn device(cell: &RuntimeCell) -> AnyView {
 }
 
 /// What has become of a current cell.
-fn standing(recorded: &RecordedCell, live: &LiveSnapshot) -> AnyView {
-    let words = if live.broke(recorded) { "▼ broke" } else { "▼ still broken" };
-    let change = live.change(recorded).map(|it| match live.is_broken(recorded) {
-        true => view! { <em title=it.sentence()>{words}</em>" " }.into_any(),
-        false => view! { <span title=it.sentence()>{it.kind.as_str()}</span>" " }.into_any(),
-    });
-    let platform = live.is_platform_finding(recorded).then(|| view! { <i>"platform"</i>" " });
-    view! { {change}{platform}{live.is_waived(recorded).then(|| view! { <i>"waived"</i> })} }
-        .into_any()
+fn standing(recorded: &RecordedCell, page: &Rows) -> AnyView {
+    let state = page.states.of(recorded);
+    let words = if state.broke() { "▼ broke" } else { "▼ still broken" };
+    let change =
+        page.changes.get(&recorded.key).filter(|_| state.change().is_some()).map(|it| match state
+            .is_broken()
+        {
+            true => view! { <em title=it.sentence()>{words}</em>" " }.into_any(),
+            false => view! { <span title=it.sentence()>{it.kind.as_str()}</span>" " }.into_any(),
+        });
+    let platform = state.is_platform_finding().then(|| view! { <i>"platform"</i>" " });
+    view! { {change}{platform}{state.waived.then(|| view! { <i>"waived"</i> })} }.into_any()
 }
 
 /// The class, with the four numbers that it rests on.
@@ -158,7 +132,7 @@ fn notes(recorded: &RecordedCell) -> AnyView {
     }
     if let Some(claim) = finding.claim() {
         notes.extend([&claim.diagnosis, &claim.note].into_iter().flatten().cloned());
-        notes.push(format!("from {}", claims::file_name(claim)));
+        notes.push(format!("from {}", claims::file_name(&claim.source)));
     }
     note(notes.join(" · "))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use congruence_schema::{Claim, RecordedCell, Refusal, Summary, grouped};
+use congruence_schema::{Claim, Overview, Refusal, Summary, grouped};
 use leptos::prelude::*;
 
 use super::table::{facts, listed};
@@ -12,9 +12,9 @@ use super::table::{facts, listed};
 const NAMED: usize = 3;
 
 /// Says how much of the matrix nothing here has measured.
-pub(crate) fn notice(cells: &[&RecordedCell], summary: &Summary) -> Option<AnyView> {
+pub(crate) fn notice(cells: &Overview, summary: &Summary) -> Option<AnyView> {
     let &Summary { claimed, total, migration_total, broken, age_unknown, .. } = summary;
-    let claims = cells.iter().filter_map(|it| it.cell.finding.claim());
+    let claims = cells.by_op.iter().filter_map(|it| it.kind.claim_source.as_deref());
     let files: BTreeSet<&str> = claims.map(file_name).collect();
     let files = match files.len() {
         0 => return None,
@@ -42,7 +42,10 @@ pub(crate) fn refusal(Refusal { message, .. }: &Refusal) -> AnyView {
 
 /// What a claimed cell's page says before anything else.
 pub(crate) fn caveat(claim: &Claim) -> AnyView {
-    let from = format!(" This cell comes from {}, and nothing here measured it.", file_name(claim));
+    let from = format!(
+        " This cell comes from {}, and nothing here measured it.",
+        file_name(&claim.source)
+    );
     let ahead = claim.dated_ahead.map(|at| format!(" The file’s time, {at}, was still to come."));
     view! { <p class="notice"><b>"Claimed elsewhere."</b>{from}{ahead}</p> }.into_any()
 }
@@ -62,6 +65,6 @@ pub(crate) fn panel(claim: &Claim) -> AnyView {
     facts("Claim", lines)
 }
 
-pub(crate) fn file_name(claim: &Claim) -> &str {
-    Path::new(&claim.source).file_name().and_then(|name| name.to_str()).unwrap_or(&claim.source)
+pub(crate) fn file_name(source: &str) -> &str {
+    Path::new(source).file_name().and_then(|name| name.to_str()).unwrap_or(source)
 }

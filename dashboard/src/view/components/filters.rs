@@ -1,6 +1,8 @@
 //! The search box and the filters. It is a plain form, so its state is the URL.
 
-use congruence_schema::{Filter, Outcome, RecordedCell};
+use std::collections::BTreeSet;
+
+use congruence_schema::{Fields, Group, Outcome, Overview};
 use leptos::prelude::*;
 
 use super::mark;
@@ -38,13 +40,18 @@ pub(crate) fn select<T: Into<String>>(
 }
 
 /// The menus offer the values that `cells` have. Only current cells can have changed since last night.
-pub(crate) fn filters(cells: &[RecordedCell], are_current: bool, selection: &Selection) -> AnyView {
+pub(crate) fn filters(cells: &Overview, are_current: bool, selection: &Selection) -> AnyView {
     let menu = |(name, label)| {
         let chosen = selection.first(name);
         let options: Vec<(&str, &str)> = if name == "outcome" {
             Outcome::ALL.iter().rev().map(|&it| (it.as_str(), mark::word(it))).collect()
         } else {
-            let mut found = Filter::values(name, cells);
+            let mut found: BTreeSet<&str> = match name {
+                "dtype" => {
+                    cells.by_host.iter().flat_map(Group::dtypes).map(|it| it.as_str()).collect()
+                }
+                _ => cells.both().filter_map(|it| it.field(name)).collect(),
+            };
             found.extend(chosen);
             found.into_iter().map(|it| (it, it)).collect()
         };

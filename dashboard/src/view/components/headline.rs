@@ -1,31 +1,20 @@
 //! The headline counts.
 
-use congruence_schema::{
-    Flag, JoinState, Outcome, RecordedCell, Summary, UNDER_EXERCISED_BELOW, grouped,
-};
+use congruence_schema::{JoinState, Outcome, Overview, Summary, UNDER_EXERCISED_BELOW, grouped};
 use leptos::prelude::*;
 
 use super::mark::sign;
-use crate::model::live_snapshot::LiveSnapshot;
 
 /// A count if it is shown, what it counts, and the outcome whose colour it takes when it is not zero.
 type Count = (Option<u64>, &'static str, Option<Outcome>);
 
 /// `counts` is of `cells`, which were chosen from `all`.
-pub(crate) fn headline(
-    cells: &[&RecordedCell],
-    all: &[RecordedCell],
-    counts: &Summary,
-    live: &LiveSnapshot,
-) -> AnyView {
+pub(crate) fn headline(cells: &Overview, all: &Overview, counts: &Summary) -> AnyView {
     use Outcome::{Close, Error, Failed, Identical, Inconclusive, Skipped};
 
-    let platform = cells.iter().filter(|it| live.is_platform_finding(it));
-    let of_platform =
-        |is: fn(&RecordedCell) -> bool| platform.clone().filter(|it| is(it)).count() as u64;
-    let findings = of_platform(|it| it.outcome == Failed);
-    let outside =
-        of_platform(|it| it.verdict().is_some_and(|it| it.flags.contains(&Flag::OutsideBound)));
+    let platform =
+        Summary::of_groups(cells.by_host.iter().filter(|it| it.state.is_platform_finding()));
+    let (findings, outside) = (platform.failed, platform.outside_bound);
     let if_any = |count: u64| (count > 0).then_some(count);
     let oracle = [
         (Some(counts.bit_identical), "bit-identical", Some(Identical)),
@@ -56,7 +45,7 @@ pub(crate) fn headline(
         (if_any(counts.population_unknown), "population unknown", None),
     ];
 
-    let states = JoinState::of_ops(cells, all);
+    let states = JoinState::of_ops(&cells.by_op, &all.by_op);
     let ops = |state| states.values().filter(|&&it| it == state).count();
     let join = format!(
         "ops: {} both · {} runtime-only · {} emitted-only",

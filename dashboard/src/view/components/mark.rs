@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use congruence_schema::{Finding, Outcome, RecordedCell, Side, grouped};
+use congruence_schema::{Finding, Group, Outcome, RecordedCell, Side, grouped};
 use leptos::prelude::*;
 
 use super::table::{em, two_lines};
-use crate::model::live_snapshot::LiveSnapshot;
 
 pub(crate) fn sign(outcome: Outcome) -> &'static str {
     match outcome {
@@ -68,10 +67,11 @@ pub(crate) fn word(outcome: Outcome) -> &'static str {
 }
 
 /// How many of these current cells have each outcome, worst first, and how many are stale.
-pub(crate) fn tally(cells: &[&RecordedCell], live: &LiveSnapshot) -> AnyView {
-    let stale = cells.iter().filter(|it| live.is_stale(it)).count() as u64;
-    let stale = (stale > 0).then(|| em(format!("{} stale", grouped(stale))));
-    two_lines(counts(&outcomes(cells.iter().copied())), stale)
+pub(crate) fn tally(groups: &[&Group]) -> AnyView {
+    let mut tally = Tally::new();
+    groups.iter().for_each(|it| *tally.entry(it.state.outcome).or_default() += it.cells());
+    let stale: u64 = groups.iter().filter(|it| it.state.is_stale()).map(|it| it.cells()).sum();
+    two_lines(counts(&tally), (stale > 0).then(|| em(format!("{} stale", grouped(stale)))))
 }
 
 pub(crate) fn counts(tally: &Tally) -> AnyView {
@@ -89,9 +89,3 @@ pub(crate) fn counts(tally: &Tally) -> AnyView {
 
 /// How many cells have each outcome.
 pub(crate) type Tally = BTreeMap<Outcome, u64>;
-
-pub(crate) fn outcomes<'a>(cells: impl IntoIterator<Item = &'a RecordedCell>) -> Tally {
-    let mut tally = Tally::new();
-    cells.into_iter().for_each(|it| *tally.entry(it.outcome).or_default() += 1);
-    tally
-}

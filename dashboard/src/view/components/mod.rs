@@ -19,4 +19,5 @@ pub(crate) mod notices;
 pub(crate) mod overview;
 pub(crate) mod run;
 pub(crate) mod shell;
+pub(crate) mod spread;
 pub(crate) mod table;

@@ -2,27 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use congruence_schema::{RecordedCell, Run, Summary, UnknownName, WaiverState};
+use congruence_schema::{Overview, Run, Summary, UnknownName, WaiverState};
 use leptos::prelude::*;
 
 use super::age::Age;
-use super::table::{counted, listed};
+use super::table::some_of;
 use super::{claims, run};
 use crate::model::live_snapshot::LiveSnapshot;
 use crate::model::selection::Selection;
 
-/// How many collectors are named above the matrix, and how many kernels or hosts in a notice.
+/// How many collectors are named above the matrix.
 const COLLECTORS: usize = 3;
-const NAMED: usize = 2;
 
 /// Each collector's latest run, those in trouble first.
 pub(crate) fn collectors(live: &LiveSnapshot) -> AnyView {
     let is_silent =
         |run: &Run| live.collectors.iter().any(|it| it.silent && it.name == run.opening.collector);
     // A collector whose cells have all been retired has departed.
-    let present: BTreeSet<_> = live.cells().iter().map(|it| &it.cell.collector).collect();
+    let present: BTreeSet<_> = live.overview.by_host.iter().map(|it| &it.place.collector).collect();
     let shown = |run: &&Run| present.contains(&run.opening.collector) || run.recorded_cells == 0;
-    let mut runs: Vec<&Run> = live.current.snapshot.runs.iter().filter(shown).collect();
+    let mut runs: Vec<&Run> = live.latest_runs().filter(shown).collect();
     runs.sort_by_key(|run| (!is_silent(run), run.finished_at.is_some()));
     let collector = |&it: &&Run| {
         let silent = is_silent(it).then(|| view! { <em>"silent"</em>", " });
@@ -36,7 +35,7 @@ pub(crate) fn collectors(live: &LiveSnapshot) -> AnyView {
 
 /// What needs someone's attention, the gravest first, and at most so many.
 pub(crate) fn alerts(
-    cells: &[&RecordedCell],
+    cells: &Overview,
     summary: &Summary,
     selection: &Selection,
     live: &LiveSnapshot,
@@ -44,7 +43,7 @@ pub(crate) fn alerts(
 ) -> AnyView {
     let mut all: Vec<AnyView> = live.refused.iter().map(claims::refusal).collect();
     if let Some(at) = summary.newest
-        && cells.iter().all(|it| live.is_stale(it) || it.cell.time().is_none())
+        && cells.by_host.iter().all(|it| it.state.is_stale() || it.kind.age_unknown)
     {
         let which = if summary.age_unknown == 0 { "cell" } else { "cell with a time" };
         let last = view! { "The last was measured "<Age at />"." };
@@ -56,7 +55,7 @@ pub(crate) fn alerts(
         let last = view! { "Last heard from "<Age at />". "<a href="/collectors">"Collectors"</a> };
         all.push(notice(&lead, last));
     }
-    let groups = live.current.incomplete_groups.iter();
+    let groups = live.incomplete_groups.iter();
     all.extend(groups.map(|group| notice("A split run is incomplete.", group.sentence())));
     all.extend(waivers(live));
     all.extend(selection.ignored.iter().map(ignored_one));
@@ -76,15 +75,14 @@ fn ignored_one(unknown: &UnknownName) -> AnyView {
 }
 
 /// The backends and kernels that did not run, with what to do about them.
-pub(crate) fn absences(cells: &[&RecordedCell], most: usize) -> AnyView {
+pub(crate) fn absences(cells: &Overview, most: usize) -> AnyView {
     let mut absences = BTreeMap::<_, [BTreeSet<&str>; 2]>::new();
-    for RecordedCell { cell, .. } in cells {
-        let absence = cell.finding.runtime().filter(|it| it.speaks_for_backend());
-        if let Some((it, reason)) = absence.and_then(|it| Some((it, it.verdict.reason.as_deref()?)))
-        {
-            let [kernels, hosts] = absences.entry((it.backend, reason)).or_default();
-            kernels.insert(&it.kernel);
-            hosts.insert(&cell.collector);
+    for (nth, groups) in [&cells.by_op, &cells.by_host].into_iter().enumerate() {
+        for it in groups {
+            if let Some(absence) = it.kind.backend.zip(it.kind.reason.as_deref()) {
+                absences.entry(absence).or_default()[nth]
+                    .insert([&it.kind.kernel, &it.place.collector][nth]);
+            }
         }
     }
     let notices = absences.into_iter().map(|((backend, reason), [kernels, hosts])| {
@@ -119,14 +117,6 @@ fn at_most(mut notices: Vec<AnyView>, most: usize, kind: &'static str) -> AnyVie
     let more = (hidden > 0)
         .then(|| view! { <p class="notice more"><a href="/">{format!("{hidden} more")}</a></p> });
     view! { <div class=format!("notices {kind}") data-key=kind>{notices}{more}</div> }.into_any()
-}
-
-fn some_of(names: BTreeSet<&str>) -> String {
-    let named = listed(names.iter().take(NAMED));
-    match names.len().saturating_sub(NAMED) {
-        0 => named,
-        more => format!("{named} and {}", counted(more, "other")),
-    }
 }
 
 /// Waivers that no longer do what they were given for.

@@ -10,8 +10,9 @@ use super::shell::Refresh;
 use super::table::{definitions, fact, or_dash, panel};
 
 /// Sooner while one of these runs is under way, or none has begun.
-pub(crate) fn refresh(runs: &[Run]) -> Refresh {
-    let is_busy = runs.is_empty() || runs.iter().any(|run| run.is_collecting(Timestamp::now()));
+pub(crate) fn refresh<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Refresh {
+    let mut runs = runs.into_iter().peekable();
+    let is_busy = runs.peek().is_none() || runs.any(|run| run.is_collecting(Timestamp::now()));
     if is_busy { Refresh::Eager } else { Refresh::Steady }
 }
 

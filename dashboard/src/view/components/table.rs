@@ -1,9 +1,15 @@
 //! Plain tables, lists of facts, and the words in them.
 
+use std::collections::BTreeSet;
+
 use congruence_schema::grouped;
 use leptos::prelude::*;
 
 use crate::model::selection::Selection;
+use crate::model::window::Window;
+
+/// How many of some names are spelled out.
+const NAMED: usize = 2;
 
 /// A figure that may be missing.
 pub(crate) fn or_dash(figure: Option<impl ToString>) -> String {
@@ -18,6 +24,15 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 /// Words with commas between them.
 pub(crate) fn listed(words: impl IntoIterator<Item: ToString>) -> String {
     Vec::from_iter(words.into_iter().map(|word| word.to_string())).join(", ")
+}
+
+/// The first names, and how many others there are.
+pub(crate) fn some_of(names: BTreeSet<&str>) -> String {
+    let named = listed(names.iter().take(NAMED));
+    match names.len().saturating_sub(NAMED) {
+        0 => named,
+        more => format!("{named} and {}", counted(more, "other")),
+    }
 }
 
 /// Words that should catch the eye.
@@ -116,21 +131,7 @@ pub(crate) fn definitions(lines: impl IntoIterator<Item = (&'static str, AnyView
     view! { <dl>{lines.collect_view()}</dl> }.into_any()
 }
 
-/// The rows that a page shows of a longer list.
-pub(crate) struct Window {
-    pub rows: std::ops::Range<usize>,
-    pub page: usize,
-    pub pages: usize,
-}
-
 impl Window {
-    /// A page past the last is the last, since a list may shrink under its reader.
-    pub(crate) fn new(total: usize, size: usize, page: usize) -> Self {
-        let pages = total.div_ceil(size).max(1);
-        let page = page.min(pages - 1);
-        Self { rows: page * size..total.min((page + 1) * size), page, pages }
-    }
-
     pub(crate) fn pager(&self, selection: &Selection) -> Option<AnyView> {
         let to = |page: usize, text: &'static str| {
             let href =

@@ -7,7 +7,6 @@ use std::collections::{HashMap, HashSet};
 
 use congruence_schema::{Cell, Delivery, Entry, Hash, Id, Outcome, RecordedCell};
 use jiff::SignedDuration;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::log::Manifest;
@@ -20,25 +19,42 @@ pub(crate) struct Index {
     pub current: HashMap<Id, Latest>,
     /// Each row's key, time and place.
     pub history: Vec<(Id, i64, i64)>,
+    /// The number in the table `keys` of each key that has been looked up.
+    numbers: HashMap<Id, i64>,
     last_push: LastPush,
 }
 
+/// What became of one entry.
+#[derive(Clone, Copy)]
+pub(crate) struct Indexed {
+    pub seq: i64,
+    pub id: Id,
+    /// The key that it is a cell or the end of.
+    pub key: Option<Id>,
+    /// Whether it is now that key's current entry.
+    pub is_current: bool,
+    /// The microseconds that put its date on this ledger's clock.
+    pub lag: i64,
+    /// The place of its run's opening.
+    pub run: Option<i64>,
+}
+
 /// The entries that the last push brought, and how far their collector's clock was behind.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct LastPush {
+#[derive(Default)]
+struct LastPush {
     ids: HashSet<Id>,
     lag: i64,
 }
 
 impl LastPush {
-    pub(crate) fn of(seq: i64, delivery: &Delivery) -> Result<Self, Problem> {
+    fn of(seq: i64, delivery: &Delivery) -> Result<Self, Problem> {
         let manifest = Manifest::of(&delivery.note).map_err(|why| Problem::bad_entry(seq, why))?;
         let ids = manifest.leaves.iter().map(Hash::id).collect();
         Ok(Self { ids, lag: delivery.clock_lag_micros.unwrap_or(0) })
     }
 
     /// The microseconds to add to an entry's date. A claim was dated by some other host's clock.
-    pub(crate) fn lag_of(&self, id: Id, entry: &Entry) -> i64 {
+    fn lag_of(&self, id: Id, entry: &Entry) -> i64 {
         let is_claim = matches!(entry, Entry::Cell(cell) if cell.finding.claim().is_some());
         if self.ids.contains(&id) && !is_claim { self.lag } else { 0 }
     }
@@ -95,28 +111,27 @@ impl Topic<'_> {
     }
 }
 
-/// The key that an entry is a cell or the end of.
-pub(crate) fn key_of(entry: &Entry) -> Option<Id> {
-    match entry {
-        Entry::Cell(cell) => Some(cell.key()),
-        Entry::Retired(retired) => Some(retired.key),
-        _ => None,
-    }
-}
-
 impl Index {
-    /// Takes in an entry. Returns its key, if it is now that key's current entry.
-    pub(crate) fn add(&mut self, seq: i64, id: Id, entry: &Entry) -> Result<Option<Id>, Problem> {
-        let lag = self.last_push.lag_of(id, entry);
+    /// Takes in an entry, with [the key](crate::store::codec::key_of) that it has.
+    pub(crate) fn add(
+        &mut self,
+        seq: i64,
+        id: Id,
+        key: Option<Id>,
+        entry: &Entry,
+    ) -> Result<Indexed, Problem> {
+        let (lag, mut is_current) = (self.last_push.lag_of(id, entry), false);
         match entry {
-            Entry::Cell(cell) => return self.add_cell(seq, cell, lag),
+            Entry::Cell(cell) if let Some(key) = key => {
+                is_current = self.add_cell(seq, key, cell, lag)?
+            }
             // A key whose current entry is a retirement has no current cell. Whatever could have
             // followed the retired cell may follow this.
             Entry::Retired(retired) => {
                 let attempted = self.current.get(&retired.key).is_none_or(|it| it.attempted);
                 let measured_at = retired.retired_at.as_microsecond().saturating_add(lag);
                 let latest = Latest { attempted, measured_at, seq };
-                return Ok(self.offer(retired.key, latest, measured_at));
+                is_current = self.offer(retired.key, latest, measured_at);
             }
             Entry::RunOpened(run) => {
                 let (collector, at) = (run.collector.clone(), run.started_at.as_microsecond());
@@ -145,11 +160,12 @@ impl Index {
             Entry::TokenCreated(_) | Entry::TokenRevoked(_) => self.list(Topic::Tokens, seq),
             _ => {}
         }
-        Ok(None)
+        let run = entry.run(id).and_then(|run| Some(self.runs.get(&run)?.seq));
+        Ok(Indexed { seq, id, key, is_current, lag, run })
     }
 
-    fn add_cell(&mut self, seq: i64, cell: &Cell, lag: i64) -> Result<Option<Id>, Problem> {
-        let (key, measured_at) = (cell.key(), cell.measured_at.as_microsecond());
+    fn add_cell(&mut self, seq: i64, key: Id, cell: &Cell, lag: i64) -> Result<bool, Problem> {
+        let measured_at = cell.measured_at.as_microsecond();
         self.advance(cell.run, measured_at)?.cells += 1;
         let measured_at = measured_at.saturating_add(lag);
         let order = cell.order().as_microsecond().max(measured_at);
@@ -158,13 +174,13 @@ impl Index {
         Ok(self.offer(key, Latest { attempted, measured_at, seq }, order))
     }
 
-    /// `order` is the time by which it is held against the entry before it.
-    fn offer(&mut self, key: Id, new: Latest, order: i64) -> Option<Id> {
+    /// `order` is the time by which it is held against the entry before it. Returns whether it won.
+    fn offer(&mut self, key: Id, new: Latest, order: i64) -> bool {
         let latest = self.current.entry(key).or_insert(new);
         if (Latest { measured_at: order, ..new }) > *latest {
             *latest = new;
         }
-        (*latest == new).then_some(key)
+        *latest == new
     }
 
     fn advance(&mut self, run: Id, at: i64) -> Result<&mut RunRow, Problem> {

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use congruence_ledger::{Error, Ledger};
-use congruence_schema::{Id, MigrationCell, Outcome, RecordedCell, grouped_by};
+use congruence_ledger::{Error, Ledger, States};
+use congruence_schema::{Group, Id, MigrationCell, Outcome, RecordedCell, grouped_by};
 use jiff::Timestamp;
 use leptos::prelude::*;
 
@@ -13,13 +13,18 @@ use crate::view::components::diff::Kept;
 use crate::view::components::table::{counted, em, facts, or_dash, panel, table, two_lines};
 use crate::view::components::{links, mark};
 
+/// An op with more current cells than this is shown with those of the text's own collector alone.
+const MOST_BESIDE: u64 = 500;
+
 pub(super) struct Emitted<'a> {
     recorded: &'a RecordedCell,
     cell: &'a MigrationCell,
-    live: &'a LiveSnapshot,
+    states: States<'a>,
     kept: Kept,
     /// The current runtime cells of its op.
-    runtime: Vec<&'a RecordedCell>,
+    runtime: Vec<RecordedCell>,
+    /// Whether those are only its own collector's.
+    is_cut: bool,
     /// The start of the run that first emitted this text.
     since: Timestamp,
     /// Whether that text is still the one that is emitted.
@@ -48,11 +53,24 @@ impl<'a> Emitted<'a> {
         live: &'a LiveSnapshot,
         ledger: &Ledger,
     ) -> Result<Self, Error> {
-        let is_related = |it: &&RecordedCell| {
+        let has_op = |it: &Group| cell.op.is_some() && it.kind.op == cell.op;
+        let of_op = live.overview.by_op.iter().filter(|it| has_op(it));
+        let is_cut = live.latest_runs().nth(1).is_some()
+            && of_op.map(Group::cells).sum::<u64>() > MOST_BESIDE;
+        let may_be_related = |it: &Group| {
+            let is_own = it.place.collector == recorded.cell.collector;
+            // Only its source's hash may show that a user's kernel has this text.
+            let may_have_text = it.kind.kernel == cell.kernel || it.kind.variant.is_none();
+            it.kind.backend.is_some()
+                && (is_own || !is_cut)
+                && (has_op(it) || (is_own && may_have_text && !it.kind.is_absence))
+        };
+        let mut runtime = live.cells_where(may_be_related).await?;
+        runtime.retain(|it| {
             let same_op = cell.op.is_some() && it.cell.finding.op() == cell.op.as_deref();
             it.runtime().is_some_and(|it| same_op || cell.is_text_of(it))
-        };
-        let runtime: Vec<_> = live.cells().iter().filter(is_related).collect();
+        });
+        let states = ledger.states(live, &Vec::from_iter(&runtime)).await?;
         let count = history.len();
         let emits = |at: usize, hash: &Option<String>| {
             hash.is_some() && history[at].cell.finding.output_sha256() == hash.as_deref()
@@ -80,7 +98,7 @@ impl<'a> Emitted<'a> {
         let kept = Kept::read(cell, history, ledger).await?;
         let latest = history.last().map(|it| it.cell.finding.output_sha256());
         let is_latest = latest == Some(cell.after_sha256.as_deref());
-        Ok(Self { recorded, cell, live, kept, runtime, since, is_latest, before })
+        Ok(Self { recorded, cell, states, kept, runtime, is_cut, since, is_latest, before })
     }
 
     pub(super) fn view(&self) -> AnyView {
@@ -129,7 +147,7 @@ impl<'a> Emitted<'a> {
     }
 
     fn bits_answer(&self) -> Reply {
-        let ran = self.runtime.iter().copied().filter(|it| it.outcome != Outcome::Skipped);
+        let ran = self.runtime.iter().filter(|it| it.outcome != Outcome::Skipped);
         let own: Vec<_> = ran.filter(|it| self.is_own(it)).collect();
         let Bits { same, changed, unknown } = self.bits(&own);
         let (all, kernel) = (counted(own.len(), "case"), &self.cell.kernel);
@@ -180,7 +198,7 @@ impl<'a> Emitted<'a> {
     }
 
     fn kernels(&self) -> AnyView {
-        let kernels = grouped_by(&self.runtime, |it| {
+        let kernels = grouped_by(&Vec::from_iter(&self.runtime), |it| {
             let cell = it.runtime()?;
             Some((!self.is_own(it), cell.backend, &cell.kernel, &cell.device, &it.cell.collector))
         });
@@ -195,10 +213,15 @@ impl<'a> Emitted<'a> {
             };
             let own = self.is_own(worst).then(|| view! { <i>"this text"</i> });
             let name = two_lines(links::kernel(worst), own);
-            Some(vec![name, device(worst.runtime()?), mark::tally(&cells, self.live), bits])
+            let members = self.states.members(cells);
+            let tally = mark::tally(&Vec::from_iter(members.iter().map(|it| &it.group)));
+            Some(vec![name, device(worst.runtime()?), tally, bits])
         };
         let rows: Vec<_> = kernels.into_values().filter_map(row).collect();
-        let title = "Runtime cells of the same op";
+        let title = match self.is_cut {
+            true => "Runtime cells of the same op, on this host",
+            false => "Runtime cells of the same op",
+        };
         table(title, &["Kernel", "Device", "Cells now", "Bits"], rows)
             .unwrap_or_else(|| panel(title, view! { <p>"This ledger has none."</p> }))
     }

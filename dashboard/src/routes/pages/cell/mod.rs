@@ -6,7 +6,8 @@ mod record;
 mod runtime;
 
 use axum::extract::{Path, Query};
-use congruence_schema::{Finding, Id, RecordedCell, Side, UnknownName};
+use congruence_ledger::States;
+use congruence_schema::{Change, Finding, Id, RecordedCell, Side, UnknownName};
 use leptos::prelude::*;
 
 use self::history::Past;
@@ -15,6 +16,7 @@ use self::migration::Emitted;
 use self::record::Record;
 use super::Answer;
 use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::rows::changes;
 use crate::model::selection::unknown_among;
 use crate::routes::failure::Failure;
 use crate::routes::state::{Parameters, State, on_own_thread};
@@ -37,7 +39,15 @@ async fn drawn(state: State, typed: String, unknown: Vec<UnknownName>) -> Answer
     let ledger = &state.ledger;
     let id = ledger.id_of(&typed).await.map_err(Failure::missing)?;
     let Some(recorded) = ledger.cell(id).await? else { return Err(no_cell(id, &state).await) };
-    let (live, past) = (state.live_since(id).await?, state.pasts.of(&recorded, ledger).await?);
+    let (live, past) = (state.live().await?, state.pasts.of(&recorded, ledger).await?);
+    let states = ledger.states(&live, &[&recorded]).await?;
+    let change =
+        changes(std::slice::from_ref(&recorded), &states, &live).await?.remove(&recorded.key);
+    let successor = match states.current(&recorded).filter(|&current| current != id) {
+        Some(current) => ledger.cell(current).await?,
+        None => None,
+    };
+    let now = Now { states, change, successor };
     let (finding, record) = (&recorded.cell.finding, Record::read(&recorded, &state).await?);
     let (sample, emitted) = match finding {
         Finding::Runtime(cell) => (runtime::sample(cell, ledger).await?, None),
@@ -48,7 +58,7 @@ async fn drawn(state: State, typed: String, unknown: Vec<UnknownName>) -> Answer
     Ok(Page::new(&finding.subject(), Refresh::Steady).render(|| {
         view! {
             {ignored(&unknown)}
-            {lead(&recorded, &past, &live)}
+            {lead(&recorded, &past, &now, &live)}
             {finding.runtime().map(|cell| runtime::evidence(cell, sample.as_ref(), &past))}
             {emitted.as_ref().map(Emitted::view)}
             {past.section()}
@@ -67,26 +77,37 @@ async fn no_cell(id: Id, state: &State) -> Failure {
     }
 }
 
-fn lead(recorded: &RecordedCell, past: &Past, live: &LiveSnapshot) -> AnyView {
+/// What has become of a cell.
+struct Now<'a> {
+    states: States<'a>,
+    change: Option<Change>,
+    /// The current cell of its key, if that is another.
+    successor: Option<RecordedCell>,
+}
+
+fn lead(recorded: &RecordedCell, past: &Past, now: &Now, live: &LiveSnapshot) -> AnyView {
     let (finding, outcome) = (&recorded.cell.finding, recorded.outcome);
-    let replaced = (!live.is_current(recorded.id)).then(|| {
-        let now = live.cells().iter().find(|it| it.key == recorded.key);
-        let rest = now.map_or("A later run has replaced or retired it.".into_any(), |it| {
-            view! { "Its key now has "{mark::link(it)} }.into_any()
-        });
+    let state = now.states.of(recorded);
+    let replaced = (!now.states.is_current(recorded)).then(|| {
+        let rest = now
+            .successor
+            .as_ref()
+            .map_or("A later run has replaced or retired it.".into_any(), |it| {
+                view! { "Its key now has "{mark::link(it)} }.into_any()
+            });
         notice("This cell is not current.", rest)
     });
-    let change = live.change(recorded).filter(|_| live.is_broken(recorded));
+    let change = now.change.as_ref().filter(|_| state.is_broken());
     let change = change.map(|change| {
         let side = |words: &'static str, it: &Side| view! { {words}{mark::side(it)} };
-        let how = if live.broke(recorded) { "has just broken" } else { "is still broken" };
+        let how = if state.broke() { "has just broken" } else { "is still broken" };
         let was = change.before.as_ref().map(|it| side("It was ", it).into_any());
         let was = was.unwrap_or("It has failed since it was added.".into_any());
         let since = change.after.as_ref().filter(|it| it.id != recorded.id);
         let since = since.map(|it| side(" and has since been ", it));
         view! { <p class="notice grave"><b>{format!("▼ This {how}. ")}</b>{was}{since}</p> }
     });
-    let platform = live.is_platform_finding(recorded).then(|| {
+    let platform = state.is_platform_finding().then(|| {
         view! { <p class="notice quiet">"A built-in native kernel is a plain port. This is a finding about the platform’s own functions, and no bug of yours."</p> }
     });
     let waiver = live.waivers.iter().find(|it| it.cell == Some(recorded.id));
@@ -102,7 +123,7 @@ fn lead(recorded: &RecordedCell, past: &Past, live: &LiveSnapshot) -> AnyView {
             <ul class="trail">
                 <li><code>{finding.status()}</code></li>
                 <li>"kernel "<code>{finding.kernel().to_owned()}</code></li>
-                <li>{recorded.cell.time().map(|_| "measured ")}{age_of(recorded, live)}</li>
+                <li>{recorded.cell.time().map(|_| "measured ")}{age_of(recorded, &now.states)}</li>
                 <li>"by "<b>{recorded.cell.collector.clone()}</b>" in run "{links::run(recorded.cell.run)}</li>
                 {op}
                 <li><a href="#history">{past.in_short.clone()}</a></li>

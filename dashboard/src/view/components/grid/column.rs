@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use congruence_schema::{Backend, Outcome, RecordedCell, Variant, grouped_by};
+use congruence_schema::{Backend, Group, Outcome, Variant, grouped_by};
 use leptos::prelude::*;
-
-use crate::model::live_snapshot::LiveSnapshot;
 
 /// What the cells of one column share. The variants are apart, or a `native` kernel's amber would hide
 /// `strict`. So are claims, which must neither hide what was measured here nor pass for it.
@@ -21,11 +19,10 @@ pub(super) struct Lane {
 
 impl Lane {
     /// Nothing for a migration cell.
-    pub(super) fn of(recorded: &RecordedCell) -> Option<Self> {
-        let cell = recorded.runtime()?;
-        let (absence, claimed) = (cell.speaks_for_backend(), cell.verdict.claim.is_some());
-        let kind = cell.variant.filter(|_| !absence).ok_or(());
-        Some(Self { backend: cell.backend, absence, claimed, kind })
+    pub(super) fn of(group: &Group) -> Option<Self> {
+        let (absence, claimed) = (group.kind.is_absence, group.is_claimed());
+        let kind = group.kind.variant.filter(|_| !absence).ok_or(());
+        Some(Self { backend: group.kind.backend?, absence, claimed, kind })
     }
 }
 
@@ -39,24 +36,24 @@ pub(super) struct Column<'a> {
 impl<'a> Column<'a> {
     /// In a fleet most backends are absent from some host. That has a column only where no host ran
     /// the backend, or where it was lost or would not start.
-    pub(super) fn all(cells: &[&'a RecordedCell], live: &LiveSnapshot) -> Vec<Self> {
-        let lanes = grouped_by(cells, Lane::of);
+    pub(super) fn all(by_host: &'a [Group]) -> Vec<Self> {
+        let lanes = grouped_by(&Vec::from_iter(by_host), Lane::of);
         let ran: BTreeSet<Backend> =
             lanes.keys().filter(|it| !it.absence && !it.claimed).map(|it| it.backend).collect();
-        let column = |(lane, cells): (Lane, Vec<&'a RecordedCell>)| {
-            let matters = |it: &&RecordedCell| it.outcome != Outcome::Skipped || live.is_broken(it);
+        let column = |(lane, cells): (Lane, Vec<&'a Group>)| {
+            let matters =
+                |it: &&Group| it.state.outcome != Outcome::Skipped || it.state.is_broken();
             if lane.absence && ran.contains(&lane.backend) && !cells.iter().any(matters) {
                 return None;
             }
-            let run = cells
-                .iter()
-                .filter(|it| !lane.absence && (!lane.claimed || it.outcome != Outcome::Skipped));
-            let run = run.filter_map(|it| it.runtime());
+            let run = cells.iter().filter(|it| {
+                !lane.absence && (!lane.claimed || it.state.outcome != Outcome::Skipped)
+            });
             Some(Self {
                 lane,
-                devices: run.clone().filter_map(|it| it.device.as_deref()).collect(),
+                devices: run.clone().filter_map(|it| it.place.device.as_deref()).collect(),
                 any_run: run.clone().next().is_some(),
-                any_hardware: run.clone().any(|it| !it.software_device),
+                any_hardware: run.clone().any(|it| !it.kind.software_device),
             })
         };
         lanes.into_iter().filter_map(column).collect()

@@ -8,14 +8,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use congruence_numerics::Op;
-use congruence_schema::{Outcome, RecordedCell, by_op, grouped_by, unmapped};
+use congruence_schema::{Group, Outcome, Overview, by_op, grouped_by, unmapped};
 use leptos::prelude::*;
 
 use self::column::{Column, Lane};
 use self::tile::{Look, Shown};
 use super::links::op_path;
 use super::table::{counted, scrolling};
-use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::live_snapshot::Unpacked;
 use crate::model::selection::{domain_of, link};
 
 /// Up to this many rows stay in one table. More are set as two halves, side by side where they fit.
@@ -31,7 +31,7 @@ pub(crate) struct Grid<'a> {
 struct Row<'a> {
     name: &'a str,
     subject: Subject,
-    cells: Vec<&'a RecordedCell>,
+    cells: Vec<&'a Group>,
     /// One for each column, and then any for the migration axis.
     tiles: Vec<Option<Shown<'a>>>,
 }
@@ -52,42 +52,36 @@ impl Row<'_> {
     }
 
     fn has_own_kernel(&self) -> bool {
-        self.cells.iter().filter_map(|it| it.runtime()).any(|it| it.variant.is_none())
+        self.cells.iter().any(|it| it.kind.backend.is_some() && it.kind.variant.is_none())
     }
 }
 
-fn is_claimed(recorded: &RecordedCell) -> Option<bool> {
-    recorded.cell.finding.migration().map(|it| it.claim.is_some())
+fn is_claimed(group: &Group) -> Option<bool> {
+    group.kind.backend.is_none().then(|| group.is_claimed())
 }
 
 impl<'a> Grid<'a> {
-    pub(crate) fn of(cells: &[&'a RecordedCell], live: &LiveSnapshot) -> Self {
+    pub(crate) fn of(Overview { by_op: cells, by_host }: &'a Overview) -> Self {
+        let cells = &Vec::from_iter(cells);
         let emitted = Vec::from_iter(grouped_by(cells, is_claimed).into_keys());
-        let mut grid = Self { columns: Column::all(cells, live), emitted, rows: Vec::new() };
+        let mut grid = Self { columns: Column::all(by_host), emitted, rows: Vec::new() };
         let ops = by_op(cells, Op::names()).into_iter().map(|it| (Subject::Op, it));
         let all = ops.chain(unmapped(cells).into_iter().map(|it| (Subject::Unmapped, it)));
-        grid.rows =
-            all.map(|(subject, (name, cells))| grid.row(name, subject, cells, live)).collect();
+        grid.rows = all.map(|(subject, (name, cells))| grid.row(name, subject, cells)).collect();
         grid
     }
 
-    fn row(
-        &self,
-        name: &'a str,
-        subject: Subject,
-        cells: Vec<&'a RecordedCell>,
-        live: &LiveSnapshot,
-    ) -> Row<'a> {
+    fn row(&self, name: &'a str, subject: Subject, cells: Vec<&'a Group>) -> Row<'a> {
         let (lanes, texts) = (grouped_by(&cells, Lane::of), grouped_by(&cells, is_claimed));
         let groups = self.columns.iter().map(|it| lanes.get(&it.lane));
         let groups = groups.chain(self.emitted.iter().map(|it| texts.get(it)));
-        let tiles = groups.map(|cells| Shown::of(cells?, live)).collect();
+        let tiles = groups.map(|cells| Shown::of(cells?)).collect();
         Row { name, subject, cells, tiles }
     }
 
     /// If there are more rows than `room`, makes one of each domain's ops that need no attention. Those that have
     /// a user's kernel keep their own rows while they fit.
-    pub(crate) fn roll_up(&mut self, room: usize, live: &LiveSnapshot) {
+    pub(crate) fn roll_up(&mut self, room: usize) {
         if self.len() <= room {
             return;
         }
@@ -109,7 +103,7 @@ impl<'a> Grid<'a> {
         for (name, rows) in domains {
             let subject = Subject::Domain(rows.len());
             let cells = rows.into_iter().flat_map(|it| it.cells).collect();
-            self.rows.push(self.row(name, subject, cells, live));
+            self.rows.push(self.row(name, subject, cells));
         }
     }
 
@@ -128,7 +122,17 @@ impl<'a> Grid<'a> {
         self.rows = self.rows.drain(kept).collect();
     }
 
-    pub(crate) fn view(&self) -> AnyView {
+    /// The places in the ledger of the cells that its tiles name.
+    pub(crate) fn named_cells(&self) -> Vec<i64> {
+        self.rows
+            .iter()
+            .flat_map(|row| row.tiles.iter().flatten())
+            .flat_map(Shown::named_cells)
+            .collect()
+    }
+
+    /// `named` must have all of [`Self::named_cells`].
+    pub(crate) fn view(&self, named: &Unpacked) -> AnyView {
         let halves = self.rows.chunks(self.rows.len().div_ceil(2).max(ONE_TABLE));
         // The style sheet gives a half more room as its columns grow.
         let present = self.columns.iter().filter(|it| !it.is_absent()).count();
@@ -137,7 +141,7 @@ impl<'a> Grid<'a> {
             5..=6 => "grid broad",
             _ => "grid broad crowded",
         };
-        view! { <div class=class data-key="grid">{halves.map(|rows| self.table(rows)).collect_view()}</div> }.into_any()
+        view! { <div class=class data-key="grid">{halves.map(|rows| self.table(rows, named)).collect_view()}</div> }.into_any()
     }
 
     /// Explains the looks that these rows have.
@@ -145,7 +149,7 @@ impl<'a> Grid<'a> {
         legend::legend(&Vec::from_iter(self.rows.iter().flat_map(|row| row.tiles.iter().flatten())))
     }
 
-    fn table(&self, rows: &[Row]) -> AnyView {
+    fn table(&self, rows: &[Row], named: &Unpacked) -> AnyView {
         let backends = || self.columns.chunk_by(|a, b| a.lane.backend == b.lane.backend);
         let is_software: Vec<bool> =
             backends().flat_map(|all| all.iter().map(|_| column::all_software(all))).collect();
@@ -158,7 +162,7 @@ impl<'a> Grid<'a> {
                     view! { <span class="tile none"><span class="unseen">"no cells"</span></span> }
                         .into_any()
                 };
-                view! { <td>{shown.as_ref().map_or_else(none, |it| it.view(is_said))}</td> }
+                view! { <td>{shown.as_ref().map_or_else(none, |it| it.view(named, is_said))}</td> }
             };
             let (href, count) = match row.subject {
                 Subject::Op => (op_path(row.name), None),

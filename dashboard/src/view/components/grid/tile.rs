@@ -1,9 +1,9 @@
 //! Several cells as one tile.
 
-use congruence_schema::{Id, Outcome, RecordedCell, Tile};
+use congruence_schema::{Group, Outcome, Tile};
 use leptos::prelude::*;
 
-use crate::model::live_snapshot::LiveSnapshot;
+use crate::model::live_snapshot::Unpacked;
 use crate::view::components::mark;
 
 /// Something that qualifies a tile. Each has a shape or a pattern of its own, and a word.
@@ -35,34 +35,30 @@ pub(super) const LOOKS: [(Look, &str, &str, &str); 9] = [
 
 pub(super) struct Shown<'a> {
     pub tile: Tile,
-    /// The cell that it leads to.
-    lead: &'a RecordedCell,
+    /// The group whose lead it links to.
+    lead: &'a Group,
     /// The one whose verdict it shows, which is another if a better cell has just broken.
-    worst: &'a RecordedCell,
-    /// Where a skip has broken `lead` and left it current, the cell of that skip.
-    skip: Option<Id>,
+    worst: &'a Group,
     looks: Vec<Look>,
 }
 
 impl<'a> Shown<'a> {
-    pub(super) fn of(cells: &[&'a RecordedCell], live: &LiveSnapshot) -> Option<Self> {
-        let tile = Tile::of(cells)?;
-        let sharing = cells.iter().copied().filter(|it| it.outcome == tile.outcome);
-        let worst = sharing.max_by_key(|it| live.urgency(it))?;
-        let broken = cells.iter().copied().filter(|it| live.is_broken(it));
-        let lead = broken.max_by_key(|it| live.urgency(it)).unwrap_or(worst);
-        let change = live.change(lead).filter(|_| live.is_broken(lead));
-        let skip = change.and_then(|it| Some(it.after.as_ref()?.id));
-        let mut red = cells.iter().filter(|it| it.is_failing()).peekable();
-        let is_platform = red.peek().is_some() && red.all(|it| live.is_platform_finding(it));
-        let is_stale = cells.iter().any(|it| live.is_stale(it));
+    pub(super) fn of(groups: &[&'a Group]) -> Option<Self> {
+        let (tile, states) = (Tile::of(groups)?, || groups.iter().map(|it| it.state));
+        let sharing = groups.iter().copied().filter(|it| it.state.outcome == tile.outcome);
+        let worst = sharing.max_by_key(|it| it.urgency())?;
+        let broken = groups.iter().copied().filter(|it| it.state.is_broken());
+        let lead = broken.max_by_key(|it| it.urgency()).unwrap_or(worst);
+        let mut red = states().filter(|it| it.fails).peekable();
+        let is_platform = red.peek().is_some() && red.all(|it| it.is_platform_finding());
+        let is_stale = states().any(|it| it.is_stale());
         let has = |look| match look {
-            Look::Broke => live.is_broken(lead),
-            Look::Platform => is_platform && !live.is_broken(lead),
+            Look::Broke => lead.state.is_broken(),
+            Look::Platform => is_platform && !lead.state.is_broken(),
             // A waived failure must not quieten an error beside it.
             Look::Waived => {
-                let is_loud = |it: &&&RecordedCell| it.outcome >= tile.outcome.min(Outcome::Error);
-                cells.iter().filter(is_loud).all(|it| live.is_waived(it))
+                let loud = tile.outcome.min(Outcome::Error);
+                states().filter(|it| it.outcome >= loud).all(|it| it.waived)
             }
             Look::Stale => is_stale,
             Look::Undated => tile.age_unknown && !is_stale,
@@ -72,7 +68,12 @@ impl<'a> Shown<'a> {
             Look::Software => tile.software_device,
         };
         let looks = LOOKS.iter().map(|it| it.0).filter(|&look| has(look)).collect();
-        Some(Self { tile, lead, worst, skip, looks })
+        Some(Self { tile, lead, worst, looks })
+    }
+
+    pub(super) fn named_cells(&self) -> impl Iterator<Item = i64> {
+        let (lead, worst) = (self.lead.lead.seq, self.worst.lead.seq);
+        [lead].into_iter().chain((worst != lead).then_some(worst))
     }
 
     pub(super) fn has(&self, look: Look) -> bool {
@@ -85,9 +86,11 @@ impl<'a> Shown<'a> {
     }
 
     /// A look that the column's heading already names is drawn without its word.
-    pub(super) fn view(&self, is_said: impl Fn(Look) -> bool) -> AnyView {
-        let (Tile { outcome, count, total, .. }, finding) =
-            (self.tile.clone(), &self.lead.cell.finding);
+    pub(super) fn view(&self, named: &Unpacked, is_said: impl Fn(Look) -> bool) -> AnyView {
+        let (&Tile { outcome, count, total, .. }, lead) = (&self.tile, self.lead.lead);
+        let (finding, worst) = (&named[&lead.seq].cell.finding, &named[&self.worst.lead.seq]);
+        // A skip may have broken the key, and left its cell current.
+        let target = lead.broken_by.filter(|_| self.has(Look::Broke)).unwrap_or(lead.id);
         let looks = || LOOKS.into_iter().filter(|it| self.has(it.0));
         let words =
             looks().filter(|it| !is_said(it.0)).map(|(_, _, word, _)| view! { <i>{word}</i> });
@@ -98,9 +101,9 @@ impl<'a> Shown<'a> {
             finding.sentence()
         );
         view! {
-            <a class=class(outcome, &self.looks) href=format!("/cell/{}", self.skip.unwrap_or(self.lead.id)) title=title>
+            <a class=class(outcome, &self.looks) href=format!("/cell/{target}") title=title>
                 <b aria-hidden="true">{mark::sign(outcome)}</b>
-                <span class="word">{mark::label(self.worst)}</span>
+                <span class="word">{mark::label(worst)}</span>
                 {words.collect_view()}
                 <small>{count}<span>{format!("/{total}")}</span></small>
             </a>
