@@ -129,14 +129,11 @@ impl Rules {
         self.stored_factors(quotient, 1.0)
     }
 
-    /// The sine and cosine of any angle. Reducing it in f32 costs up to its own last place, and past 2^22 all of it.
+    /// The sine and cosine of any angle. Reducing it in f32 costs up to its own last place. Past 2^22 that is
+    /// all of it, and only the functions' range is left.
     pub(crate) fn waves(self, angle: Truth) -> (Truth, Truth) {
-        let is_reduced = angle.value.abs() < 4_194_304.0 || !angle.value.is_finite();
-        if is_reduced {
-            self.sin_cos(angle.roundings(2.0))
-        } else {
-            (Truth::UNDEFINED, Truth::UNDEFINED)
-        }
+        let is_reduced = angle.value.abs() < 4_194_304.0;
+        self.sin_cos(if is_reduced { angle.roundings(2.0) } else { angle.widened(2.0) })
     }
 
     pub(crate) fn tanh(self, x: Truth) -> Truth {

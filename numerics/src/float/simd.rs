@@ -53,7 +53,6 @@ pub(crate) fn map<R: Copy>(inputs: &[f32], function: impl Fn(f32) -> R) -> Vec<R
 
 /// A function of the figures at each place of some lists, which are as long as the first.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "plain loops are the ones that are vectorised")]
 pub(crate) fn tabulated<T: Copy, R: Copy + Default, const N: usize>(
     lists: [&[T]; N],
     function: impl Fn([T; N]) -> R,

@@ -144,30 +144,37 @@ pub(crate) trait Dots: Sync {
         self.bias(at).map(|bias| truth - f64::from(bias))
     }
 
-    /// Something for each output, from its position, the sum of its terms, and what subnormal factors add to a tensor core's cuts.
+    /// Something for each output, from its position, the sum of its terms, and the most that a tensor core's cuts add.
     fn each_sum<T: Copy + Send + Sync>(
         &self,
         factors: Option<Factors>,
         finish: impl Fn(usize, WideSum, f64) -> T + Sync,
     ) -> Vec<T> {
-        let cuts = |at| factors.map_or(0.0, |it| it.subnormal_cuts(self.factors(at)));
-        (0..self.count())
-            .into_par_iter()
-            .map(|at| finish(at, WideSum::of(self.terms(at)), cuts(at)))
-            .collect()
+        let one = |at| {
+            let (pairs, bias) = (Vec::from_iter(self.factors(at)), self.bias(at));
+            let (sum, len) = (
+                WideSum::of(terms(pairs.iter().copied(), bias)),
+                pairs.len() + usize::from(bias.is_some()),
+            );
+            let cuts = |it: Factors| it.worst_cuts(sum, len) + it.subnormal_cuts(pairs.into_iter());
+            finish(at, sum, factors.map_or(0.0, cuts))
+        };
+        (0..self.count()).into_par_iter().map(one).collect()
     }
 
-    /// The same, from how its partial sums move. Only with `factors` do those need their magnitude.
+    /// The same, from how its partial sums move and what subnormal factors add to those cuts. Only with
+    /// `factors` do the sums need their magnitude.
     fn each_walk<T: Copy + Send + Sync>(
         &self,
         factors: Option<Factors>,
         finish: impl Fn(usize, PartialSums, f64) -> T + Sync,
     ) -> Vec<T> {
-        let cuts = |at| factors.map_or(0.0, |it| it.subnormal_cuts(self.factors(at)));
-        (0..self.count())
-            .into_par_iter()
-            .map(|at| finish(at, PartialSums::of(self.terms(at)), cuts(at)))
-            .collect()
+        let one = |at| {
+            let pairs = Vec::from_iter(self.factors(at));
+            let sums = PartialSums::of(terms(pairs.iter().copied(), self.bias(at)));
+            finish(at, sums, factors.map_or(0.0, |it| it.subnormal_cuts(pairs.into_iter())))
+        };
+        (0..self.count()).into_par_iter().map(one).collect()
     }
 
     /// For each output, the lean and the variance that an fp8 unit adds.
@@ -182,10 +189,8 @@ pub(crate) trait Dots: Sync {
     /// With `factors`, a tensor core may have computed it.
     fn truth(&self, rules: Rules, factors: Option<Factors>) -> Vec<Truth> {
         let factors = factors.filter(|_| rules.library != Library::Precise);
-        self.each_sum(factors, |at, exact, subnormal_cuts| {
-            let cuts =
-                |it: Factors| it.worst_cuts(exact, self.terms(at).size_hint().0) + subnormal_cuts;
-            let sum = exact.as_dot().widened(factors.map_or(0.0, cuts));
+        self.each_sum(factors, |at, exact, cuts| {
+            let sum = exact.as_dot().widened(cuts);
             let Some(format) = rules.steps else { return sum };
             self.stored_steps(at, sum.value).into_iter().fold(sum, |sum, stored| {
                 sum.widened(format.spacing(stored.abs() + sum.allowance) / 2.0)
@@ -219,7 +224,10 @@ pub(crate) trait Dots: Sync {
 
     /// The exact terms of one output.
     fn terms(&self, at: usize) -> impl Iterator<Item = f64> {
-        let products = self.factors(at).map(|(a, b)| f64::from(a) * f64::from(b));
-        products.chain(self.bias(at).map(f64::from))
+        terms(self.factors(at), self.bias(at))
     }
+}
+
+fn terms(pairs: impl Iterator<Item = (f32, f32)>, bias: Option<f32>) -> impl Iterator<Item = f64> {
+    pairs.map(|(a, b)| f64::from(a) * f64::from(b)).chain(bias.map(f64::from))
 }

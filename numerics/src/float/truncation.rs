@@ -46,7 +46,6 @@ impl Factors {
 /// What an fp8 unit that is promoted as seldom as is correct adds to the noise of some sums: each one's lean, and its
 /// variance. `terms` gives each sum's term at one place. It has no branch, so that the sums share a vector.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "plain loops are the ones that are vectorised")]
 pub(crate) fn fp8_cuts<const SUMS: usize>(
     len: usize,
     terms: impl Fn(usize) -> [f64; SUMS],

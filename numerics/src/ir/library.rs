@@ -164,7 +164,8 @@ const STEPS: &[(&str, &str)] = &[
         "wave(angle, quarters)",
         "turns = nearest(angle * FRAC_2_PI)
         quadrant = nearest_whole(angle * FRAC_2_PI) + quarters
-        r = angle - turns * TURN_HIGH - turns * TURN_MIDDLE - turns * TURN_LOW
+        rest = angle - turns * TURN_HIGH - turns * TURN_MIDDLE - turns * TURN_LOW
+        r = where(rest < -1.5, -1.5, where(rest > 1.5, 1.5, rest))
         sine = r + r * (r * r * polynomial(r * r, SIN))
         size = where(bit_and(quadrant, 1) == 1, 1 + r * r * polynomial(r * r, COS), sine)
         where(bit_and(quadrant, 2) == 2, -size, size)",

@@ -142,3 +142,17 @@ fn a_whole_quotient_may_be_taken_of_a_stored_one() {
     };
     assert_eq!([f64::trunc, f64::round].map(judged), [Status::PassErrorBound, Status::Fail]);
 }
+
+#[test]
+fn a_sine_of_a_huge_angle_must_still_be_in_range() {
+    for (op, function) in [("sin", f32::sin as fn(f32) -> f32), ("cos", f32::cos)] {
+        let x = tensor(&[1_000], (0..1_000).map(|at| 5e6 * 1.075_f32.powi(at)));
+        let call = Call::new(op.parse().unwrap(), [("x".to_owned(), x)].into(), &Attributes::new());
+        let call = &call.unwrap();
+        assert!(call.reference().values().all(|y| y.abs() <= 1.0));
+        assert_eq!(diagnosed(call, Library::Standard, function).outside_bound_count, Some(0));
+        for wrong in [1_000.0, f32::NAN, f32::NEG_INFINITY] {
+            assert_eq!(diagnosed(call, Library::Standard, |_| wrong).status, Status::Fail);
+        }
+    }
+}

@@ -209,7 +209,7 @@ impl Region<'_> {
         };
         let (count, first) =
             (grouped(self.filled.len() as u64), self.mismatch.place(self.filled[0]));
-        self.covers(in_run)
+        (self.filled.len() >= RUN && self.covers(in_run))
             .then(|| format!("{count} elements, in runs of {RUN} or more, the first from {first}"))
     }
 }

@@ -227,11 +227,12 @@ pub fn power(base: f32, exponent: f32) -> f32 {
 }
 
 /// The sine and cosine of an angle of up to 2^22 radians. Past 2^13 quarter turns the angle is
-/// only honoured to about its own last place.
+/// only honoured to about its own last place. A larger one gives some value from −1 to 1.
 #[inline(always)]
 pub fn sin_cos(angle: f32) -> (f32, f32) {
     let (turns, quadrant) = nearest_whole(angle * FRAC_2_PI);
     let r = QUARTER_TURN.iter().fold(angle, |r, part| r - turns * part);
+    let r = r.clamp(-1.5, 1.5);
     let square = r * r;
     let sin = r + r * (square * polynomial(square, SIN));
     let cos = 1.0 + square * polynomial(square, COS);

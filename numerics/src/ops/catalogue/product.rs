@@ -23,6 +23,9 @@ pub(crate) const ACTIVATIONS: Attribute =
 /// A weight's rounding is shared by its whole column, so it does not average out. It may be this many deviations.
 const DEVIATIONS: f64 = 6.0;
 
+/// A sum in f64 that is less than this share of its terms' sizes has lost digits, and is taken again in 106 bits.
+const CANCELLED: f64 = 1.0 / 16_384.0;
+
 pub(super) struct Product<'a> {
     a: Cow<'a, [f32]>,
     /// Each matrix of b as [n, k], so that both factors of an output are read in order.
@@ -284,7 +287,11 @@ impl Dots for Product<'_> {
             factors,
             |at, moments, cuts| {
                 let sum = WideSum::of_moments(moments);
-                finish(at, self.bias(at).map_or(sum, |bias| sum.with(bias.into())), cuts)
+                let sum = self.bias(at).map_or(sum, |bias| sum.with(bias.into()));
+                let has_cancelled = sum.value().abs() < CANCELLED * sum.magnitude;
+                let sum = if has_cancelled { WideSum::of(self.terms(at)) } else { sum };
+                let len = self.k + usize::from(self.bias.is_some());
+                finish(at, sum, cuts + factors.map_or(0.0, |it| it.worst_cuts(sum, len)))
             },
         )
     }
