@@ -11,7 +11,7 @@ use crate::log::rollup::pack::Interner;
 use crate::log::rollup::section::unpack_latest;
 use crate::log::rollup::{Rollup, is_rolled_up};
 use crate::store::rows::{self, fixed, with_ids};
-use crate::store::{Problem, ROWS};
+use crate::store::{Codec, Problem, ROWS};
 use crate::{Error, Ledger, Standing};
 
 /// The roll-ups at one moment.
@@ -68,7 +68,7 @@ impl Ledger {
             let breaks = Rollup::stored(db).await?.breaks;
             let mut rollups = Rollups { standing, overview, breaks, hosts, merged, interner };
             if !changed.is_empty() {
-                rollups.read(db, changed).await?;
+                rollups.read(db, &self.codec, changed).await?;
             }
             Ok(rollups)
         })
@@ -81,12 +81,10 @@ impl Ledger {
         standing: &Standing,
         sections: &[Id],
     ) -> Result<Vec<Member>, Error> {
-        self.guarded(async {
-            let mut members = shown(&mut *self.pool.acquire().await?, sections).await?;
-            members.iter_mut().for_each(|it| standing.set(&mut it.group));
-            Ok(members)
-        })
-        .await
+        let read = async {
+            standing.members(&mut *self.pool.acquire().await?, &self.codec, sections).await
+        };
+        self.guarded(read).await
     }
 
     /// One collector's current cells, in the order in which they were appended.
@@ -132,10 +130,27 @@ pub(crate) async fn shown(
 }
 
 impl Standing {
-    /// Sets what depends on the time, in a group of one cell.
-    fn set(&self, group: &mut Group) {
-        group.state.age = self.age(&group.place.collector, group.is_claimed(), group.oldest);
-        group.state.waived = self.waived.contains_key(&group.lead.id);
+    /// The current cells of these sections, with what depends on the time.
+    async fn members(
+        &self,
+        db: &mut SqliteConnection,
+        codec: &Codec,
+        sections: &[Id],
+    ) -> Result<Vec<Member>, Problem> {
+        let mut members = shown(db, sections).await?;
+        for Member { group, case } in &mut members {
+            group.state.age = self.age(&group.place.collector, group.is_claimed(), group.oldest);
+            group.state.waived = match self.waiver_of(case.key) {
+                Some(waiver) if waiver.cell != Some(group.lead.id) => {
+                    rows::cells_at(db, codec, &[group.first])
+                        .await?
+                        .iter()
+                        .all(|it| self.covers(it))
+                }
+                _ => self.waived.contains_key(&group.lead.id),
+            };
+        }
+        Ok(members)
     }
 }
 
@@ -164,7 +179,12 @@ impl Rollups {
         all
     }
 
-    async fn read(&mut self, db: &mut SqliteConnection, ids: BTreeSet<Id>) -> Result<(), Problem> {
+    async fn read(
+        &mut self,
+        db: &mut SqliteConnection,
+        codec: &Codec,
+        ids: BTreeSet<Id>,
+    ) -> Result<(), Problem> {
         let with_waivers: HashSet<Id> = self.waived.values().copied().collect();
         let (mut hosts, mut names) = (BTreeSet::new(), BTreeSet::new());
         for ids in Vec::from_iter(ids).chunks(ROWS) {
@@ -175,7 +195,10 @@ impl Rollups {
                     self.aged(row.try_get("groups")?)?.filter(|_| !with_waivers.contains(&id));
                 let groups = match whole {
                     Some(groups) => groups,
-                    None => self.regrouped(db, id).await?,
+                    None => {
+                        let members = self.standing.members(db, codec, &[id]).await?;
+                        Merger::all(Apart::Both, members.iter().map(|it| &it.group))
+                    }
                 };
                 let (collector, name) =
                     (once(&mut hosts, row.try_get(1)?), once(&mut names, row.try_get(2)?));
@@ -215,13 +238,6 @@ impl Rollups {
             Some(group)
         };
         Ok(groups.into_iter().map(aged).collect())
-    }
-
-    /// A section's groups, made again from its cells.
-    async fn regrouped(&self, db: &mut SqliteConnection, id: Id) -> Result<Vec<Group>, Problem> {
-        let mut members = shown(db, &[id]).await?;
-        members.iter_mut().for_each(|it| self.set(&mut it.group));
-        Ok(Merger::all(Apart::Both, members.iter().map(|it| &it.group)))
     }
 }
 

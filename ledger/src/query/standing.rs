@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use congruence_schema::{
     Age, CLOCK_SKEW, CollectorState, Group, Id, RecordedCell, Run, STALE_AFTER, Waiver,
-    WaiverStanding,
+    WaiverStanding, WaiverState,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -29,6 +29,8 @@ pub struct Standing {
     pub waivers: Vec<WaiverStanding>,
     /// The cells that an active waiver covers, with their sections.
     pub(crate) waived: HashMap<Id, Id>,
+    /// Where each key's waiver is in `waivers`.
+    waiver_places: HashMap<Id, usize>,
     /// When each collector's cells fell due to be measured again.
     stale_before: HashMap<String, Timestamp>,
     runs: BTreeMap<String, Arc<Collector>>,
@@ -65,7 +67,19 @@ impl Ledger {
         let covered = WaiverStanding::covered(&waivers);
         let waived = given.1.iter().filter(|it| covered.contains(&it.id));
         let waived = waived.map(|it| (it.id, section_of(&it.cell))).collect();
-        Ok(Standing { now, size, collectors, waivers, waived, stale_before, runs, given })
+        let waiver_places =
+            waivers.iter().enumerate().map(|(at, it)| (it.waiver.key, at)).collect();
+        Ok(Standing {
+            now,
+            size,
+            collectors,
+            waivers,
+            waived,
+            waiver_places,
+            stale_before,
+            runs,
+            given,
+        })
     }
 }
 
@@ -78,6 +92,17 @@ impl Standing {
     /// Every run that has not been closed.
     pub fn open_runs(&self) -> impl Iterator<Item = &Run> {
         self.runs.values().flat_map(|it| &it.open)
+    }
+
+    pub(crate) fn waiver_of(&self, key: Id) -> Option<&WaiverStanding> {
+        self.waivers.get(*self.waiver_places.get(&key)?)
+    }
+
+    /// Whether an active waiver covers a current cell, even one that has come since this was read.
+    pub(crate) fn covers(&self, recorded: &RecordedCell) -> bool {
+        let state =
+            self.waiver_of(recorded.key).map(|it| it.waiver.state(Some(recorded), self.now));
+        state == Some(WaiverState::Active)
     }
 
     /// A claim has no schedule, whatever its collector's name.

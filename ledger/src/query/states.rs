@@ -103,7 +103,7 @@ impl States<'_> {
         let current = self.current.get(&recorded.key).filter(|it| it.group.lead.id == recorded.id);
         let mut state = current.map_or_else(|| CellState::of(recorded), |it| it.group.state);
         let cell = &recorded.cell;
-        state.waived = self.standing.waived.contains_key(&recorded.id);
+        state.waived = current.is_some() && self.standing.covers(recorded);
         state.age =
             self.standing.age(&cell.collector, cell.finding.claim().is_some(), cell.measured_at);
         state

@@ -114,7 +114,8 @@ fn a_fleets_wall_fits_with_every_backend_and_more_trouble_than_it_has_room_for()
         let lanes = move |op: &'static str| {
             Backend::ALL.iter().flat_map(move |&it| kinds.map(|kind| (op, it, kind)))
         };
-        A_SCREENFUL.split_whitespace().flat_map(lanes)
+        // Saying where in the fleet they fail takes the room of the others.
+        A_SCREENFUL.split_whitespace().take(38).flat_map(lanes)
     };
     for (host, run, hours) in
         [(0, &good, 25), (0, &bad, 1)].into_iter().chain((1..9).map(|it| (it, &good, 40)))
@@ -134,8 +135,9 @@ fn a_fleets_wall_fits_with_every_backend_and_more_trouble_than_it_has_room_for()
     scratch.json("import status.json");
     let server = scratch.serve();
     browser.open(&format!("{}/wall?a=1&b=1&c=1", server.url));
-    assert_eq!(browser.texts("#news .words"), ["▼ 540 broke"]);
-    assert_fits_the_screen(&browser, 45);
+    assert_eq!(browser.texts("#news .words"), ["▼ 456 broke"]);
+    assert_eq!(browser.texts(".spreads b").len(), 4);
+    assert_fits_the_screen(&browser, 38);
     let cut = "[...document.querySelectorAll('.banner > *, .card')].filter(it => it.scrollWidth > it.clientWidth).length";
     assert_eq!(browser.evaluate(cut), 0);
     let screenshot = browser.runtime.block_on(browser.client.screenshot()).unwrap();

@@ -20,9 +20,11 @@ use crate::view::components::spread::SPREADS;
 
 /// What one screen holds: rows, alerts above them, and absences below.
 const ROWS: usize = 46;
-const ROWS_FOR_SPREADS: usize = 4;
 const ALERTS: usize = 3;
 const ABSENCES: usize = 3;
+
+/// How many rows make way for saying where in a fleet the failures lie.
+const ROWS_FOR_SPREADS: usize = 8;
 
 pub(crate) async fn page(state: State, Query(query): Parameters) -> Result<Html<Bytes>, Failure> {
     drawn::page(state, Which::Wall, query).await
