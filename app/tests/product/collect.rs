@@ -26,10 +26,9 @@ fn the_default_run_covers_every_op_on_both_axes() {
     let cells: Vec<&Value> = list(&run["cells"]).iter().collect();
     assert_eq!(run["run"]["planned_cells"], cells.len());
     assert_eq!(distinct(&cells, "key"), cells.len());
-    assert!(
-        std::fs::metadata(scratch.path("congruence.db")).unwrap().len()
-            <= 1_000 * cells.len() as u64
-    );
+    // Each cell has 1 KB, and each key once has its facts and its baseline among the roll-ups.
+    let size = std::fs::metadata(scratch.path("congruence.db")).unwrap().len();
+    assert!(size <= (1_000 + 700) * cells.len() as u64, "{size}");
 
     let ops = congruence_numerics::Op::all().len();
     let migration: Vec<_> = cells.iter().filter(|cell| cell["axis"] == "migration").collect();
