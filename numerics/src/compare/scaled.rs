@@ -2,6 +2,7 @@
 //! measured against the size of the data.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use congruence_schema::Real;
 use rayon::prelude::*;
@@ -9,7 +10,7 @@ use rayon::prelude::*;
 use super::survey::Shares;
 use super::{Blur, Pair, Survey, Tolerance, gap};
 use crate::float::simd::widest;
-use crate::tensor::decode::RUN;
+use crate::tensor::decode::{RUN, in_parts};
 use crate::tensor::places::spread;
 use crate::tensor::regions::{self, summable};
 use crate::{Format, Tensor};
@@ -23,7 +24,7 @@ const FEWEST: usize = 16;
 /// About so many values give the scales, and as many show a lean, however large the output is.
 const SAMPLE: usize = 1 << 19;
 
-/// The most rows that give the overall size.
+/// How many rows give the overall size, unless they hold too few values.
 const SAMPLED_ROWS: usize = 1 << 14;
 
 /// What two correct kernels of one dtype stay within, as shares of an element's size.
@@ -137,6 +138,16 @@ impl<'a> Scales<'a> {
             rows.par_iter().with_min_len(256).map(|&row| scales.sizes(row)).collect();
         let mut all = Sizes::default();
         sizes.iter().for_each(|&row| all += row);
+        // Some rows say little of a sparse output, and may miss every value that it has.
+        if rows.len() < len / cols && all.count < (SAMPLED_ROWS / 4) as f64 {
+            let part = |rows: Range<usize>| {
+                let mut sum = Sizes::default();
+                rows.for_each(|row| sum += scales.sizes(row));
+                sum
+            };
+            all = Sizes::default();
+            in_parts(len / cols, 1, part).into_iter().for_each(|part| all += part);
+        }
         scales.overall = all.sum / all.count.max(1.0);
         if rows.len() == len / cols {
             scales.rows =

@@ -214,3 +214,17 @@ fn zeros_in_place_of_small_values_are_unwritten_and_do_not_agree() {
         assert_eq!((checked.agrees(), first(&checked).0), (false, "unwritten_output"), "{checked}");
     }
 }
+
+#[test]
+fn a_few_values_among_a_million_rows_of_zeros_still_set_the_scale() {
+    let output = |error: f32| {
+        let mut values = vec![0.0; 1 << 21];
+        for (nth, value) in [1e-4, 0.7, -1.3, 0.9].into_iter().enumerate() {
+            values[500_003 * nth + 77] = value + error;
+        }
+        Tensor::from_f32(&[1 << 20, 2], values).unwrap()
+    };
+    let agrees = |error| Check::new(&output(0.0), &output(error)).run().unwrap().agrees();
+    assert!(agrees(2e-7));
+    assert!(!agrees(1e-2));
+}
