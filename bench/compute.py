@@ -58,7 +58,7 @@ def truth() -> None:
 
 
 def tensor_core() -> None:
-    """A product with an H100's bits. Emulating all of one would take an hour, so its rows repeat."""
+    """A product with an H100's bits. Emulation is slow, so its rows and columns repeat."""
     timed(*PEER, "make_tensor_core", 4096)
     took = timed(CONGRUENCE, "check", *FILES, *_op("product"), "--json")
     cell, cause = took.json(), took.json()["causes"][0]
