@@ -24,10 +24,10 @@ pub use query::standing::Standing;
 pub use query::states::States;
 #[cfg(feature = "tables")]
 pub use query::trend::Day;
-pub use store::Ledger;
 pub use store::draft::Draft;
 pub use store::error::Error;
 pub use store::head::{Checkpoint, InvalidCheckpoint};
 pub use store::key::{InvalidKey, PublicKey};
+pub use store::{Ledger, Pending};
 pub use sync::{Acknowledgement, Parcel, Push};
 pub use verify::{Trust, Verified, VerifyError, verify_file};

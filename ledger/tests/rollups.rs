@@ -147,7 +147,7 @@ async fn random_step(fleet: &Fleet, hosts: &[(Ledger, Token)], dice: &mut Dice) 
                 cells,
             );
             let id = host.append(&run).await.unwrap()[0];
-            let mut parcel = host.next_parcel(id).await.unwrap().unwrap();
+            let mut parcel = host.next_parcel(id, None).await.unwrap().unwrap();
             parcel.push.sent_at = Some(clock);
             server.receive(&parcel.push, token).await.unwrap();
             return;

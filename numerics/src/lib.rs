@@ -58,7 +58,7 @@ pub use ops::{
     Attribute, Call, CallError, Declaration, DeclarationError, DeclaredPart, Dtypes, Implied, Kind,
     OUTPUT, Op, Registry, Signature, View,
 };
-pub use sweep::{Patterns, Sweeping};
+pub use sweep::{Patterns, Stretch, Sweeping};
 pub use tensor::{
     CANONICAL_NAN, MAX_ELEMENTS, POISON, STORAGE_DTYPES, Tensor, TensorError, element_count,
     element_text, element_value, parse_shape, poison_look_alikes, shape_text,

@@ -1,7 +1,7 @@
 //! A group's cases on its devices, from their inputs to their cells.
 
 use std::sync::{Arc, mpsc};
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 
 use congruence_numerics::{Op, REFERENCE_VERSION, Tensor};
 use congruence_schema::{Backend, Hash, RuntimeCell, Verdict};
@@ -14,7 +14,7 @@ use crate::devices::{DeviceRunner, Place};
 use crate::kernels::{Given, Implementation, LoadedKernel, Oracle, Pass, Sample};
 
 /// How many cases the devices may be ahead of the judge. Each holds its inputs and outputs.
-const AHEAD: usize = 12;
+const AHEAD: usize = 10;
 
 /// How many cases an oracle computes in its turn on a device that admits one process. Each change of turn
 /// starts a worker, and each case holds an output meanwhile.
@@ -42,7 +42,7 @@ struct CaseRuns<'a> {
 
 impl<'a> GroupRun<'a> {
     /// A driver compiles on one thread, and a GPU leaves the host idle, so judging goes on beside.
-    /// With a twin, the two take the ops in turn. The cells come in the samples' order either way.
+    /// So does drawing the next case. With a twin, the two take the ops in turn. The cells come in the samples' order either way.
     pub(crate) fn overlapped(
         &mut self,
         samples: &'a [Sample],
@@ -58,14 +58,27 @@ impl<'a> GroupRun<'a> {
         thread::scope(|scope| {
             let mut ran = Vec::new();
             for (place, lane) in lanes.into_iter().enumerate() {
-                let (sender, cases) = mpsc::sync_channel(AHEAD);
-                let mut own = by_op().skip(place).step_by(count).flatten();
-                scope.spawn(move || own.try_for_each(|sample| sender.send(lane.run(sample)).ok()));
+                let ((drawing, drawn), (sender, cases)) =
+                    (mpsc::sync_channel(0), mpsc::sync_channel(AHEAD));
+                let (mut own, is_run) =
+                    (by_op().skip(place).step_by(count).flatten(), lane.takes());
+                let draw = move |sample| is_run(sample).then(|| (sample, sample.given()));
+                scope.spawn(move || own.try_for_each(|sample| drawing.send(draw(sample)).ok()));
+                let mut run = move |(sample, given)| lane.run(sample, given);
+                scope.spawn(move || {
+                    drawn.iter().try_for_each(|it| sender.send(it.map(&mut run)).ok())
+                });
                 ran.push(cases);
             }
-            let turns = by_op().zip(ran.iter().cycle());
-            let cases = turns.flat_map(|(samples, cases)| cases.iter().take(samples.len()));
-            cases.flatten().flat_map(|case| case.cells(oracle)).try_for_each(emit)
+            // Much of a judge's work is on one thread, so the next case's begins before it ends.
+            let (judging, judges) = mpsc::sync_channel(0);
+            scope.spawn(move || {
+                let turns = by_op().zip(ran.iter().cycle());
+                let cases = turns.flat_map(|(samples, cases)| cases.iter().take(samples.len()));
+                let judge = |case: CaseRuns<'a>| scope.spawn(move || case.cells(oracle));
+                cases.flatten().try_for_each(|case| judging.send(judge(case)).ok())
+            });
+            judges.into_iter().flat_map(joined).try_for_each(emit)
         })
     }
 
@@ -109,7 +122,10 @@ impl<'a> GroupRun<'a> {
 
     /// The cells of a case, with their timings. Nothing else runs meanwhile.
     pub(crate) fn timed(&mut self, sample: &'a Sample) -> Vec<RuntimeCell> {
-        let Some(case) = self.run(sample) else { return Vec::new() };
+        if !self.takes()(sample) {
+            return Vec::new();
+        }
+        let case = self.run(sample, sample.given());
         let (given, mut cells) = (case.given.clone(), case.cells(self.oracle));
         // The cells come runner by runner, and on each in the kernels' order.
         let mut untimed = cells.iter_mut();
@@ -123,14 +139,17 @@ impl<'a> GroupRun<'a> {
         cells
     }
 
-    /// Runs a case on all the runners at once, if any has a kernel for it.
-    fn run(&mut self, sample: &'a Sample) -> Option<CaseRuns<'a>> {
-        self.runners
-            .iter()
-            .find(|runner| self.kernels.iter().any(|it| it.fits(runner.backend, sample)))?;
-        let given = sample.given();
+    /// Whether any runner has a kernel for a case.
+    fn takes(&self) -> impl Fn(&Sample) -> bool + use<'a> {
+        let (kernels, backends) =
+            (self.kernels, Vec::from_iter(self.runners.iter().map(|it| it.backend)));
+        move |sample| kernels.iter().any(|it| backends.iter().any(|&on| it.fits(on, sample)))
+    }
+
+    /// Runs a case on all the runners at once.
+    fn run(&mut self, sample: &'a Sample, given: Arc<Given>) -> CaseRuns<'a> {
         let stock = self.ask(&given);
-        Some(self.run_against(sample, given, stock))
+        self.run_against(sample, given, stock)
     }
 
     fn ask(&mut self, given: &Given) -> Stock {
@@ -192,17 +211,23 @@ pub(crate) fn on_device(
     cell
 }
 
-/// Works on each item on a thread of its own. The work waits on sockets and on rayon's pool, so it
-/// must not run in that pool.
+/// Works on the last item here, and on each other on a thread of its own. The work waits on sockets and on
+/// rayon's pool, so it must not run in that pool.
 pub(crate) fn side_by_side<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> R + Sync,
 ) -> Vec<R> {
+    let mut items = Vec::from_iter(items);
+    let last = items.pop();
     thread::scope(|scope| {
         let running: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
-        let done = running.into_iter().map(|thread| thread.join());
-        done.map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+        let last = last.map(&work);
+        running.into_iter().map(joined).chain(last).collect()
     })
+}
+
+fn joined<R>(thread: ScopedJoinHandle<R>) -> R {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 pub(crate) fn caseless(

@@ -9,6 +9,7 @@ mod sweep;
 mod timing;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use congruence_ledger::{Error, Ledger, now};
 use congruence_runners::WorkerCommand;
@@ -17,13 +18,17 @@ use congruence_schema::{
 };
 use jiff::Timestamp;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 
 use self::runtime::Execution;
 use crate::migration::Unit;
 use crate::{Collected, Collector, Job, Plan, Selection, Share, SweepProgress};
 
-/// The most cells in one transaction, and so the most that can be waiting for the disk.
+/// The most cells in one transaction, and the most that can be waiting behind it.
 const BATCH: usize = 64;
+
+/// How long a cell waits for others to share its transaction, which costs as much as judging a small case.
+const GATHERING: Duration = Duration::from_millis(200);
 
 /// How far a run has come.
 #[derive(Debug)]
@@ -91,6 +96,11 @@ impl Collector {
         let (mut done, mut batch) = (ledger.append_cells(generated.collect()).await?, Vec::new());
         progress(Progress { done: &done, planned });
         while findings.recv_many(&mut batch, BATCH).await > 0 {
+            let deadline = Instant::now() + GATHERING;
+            while let room @ 1.. = BATCH - batch.len()
+                && let Ok(1..) = timeout_at(deadline, findings.recv_many(&mut batch, room)).await
+            {
+            }
             let mut entries = Vec::new();
             for Found { measured_at, finding, named } in batch.drain(..) {
                 entries.extend(named);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc;
 use std::thread;
 
-use congruence_numerics::{Sweeping, Tensor};
+use congruence_numerics::{Stretch, Sweeping, Tensor};
 use congruence_runners::Observed;
 use congruence_schema::{Compilation, Guard, RuntimeCell, Status, Verdict};
 
@@ -70,13 +70,17 @@ pub(crate) fn cells(group: &mut GroupRun, swept: &Swept) -> Vec<RuntimeCell> {
                 let each =
                     runners.iter_mut().zip(&mut *lanes).filter(|(_, lanes)| !lanes.is_empty());
                 let outputs: Vec<_> = side_by_side(each, run).into_iter().flatten().collect();
-                if sender.send((stretch.len(), outputs, stock)).is_err() {
+                if sender.send((stretch.len(), Stretch { outputs, oracle: stock })).is_err() {
                     return;
                 }
             }
         });
-        for (count, outputs, stock) in ran {
-            sweeping.take(&outputs, stock.as_ref());
+        // Waking the threads costs as much as judging a few pieces, so they are given several stretches.
+        while let Ok(first) = ran.recv() {
+            let together = [first].into_iter().chain(ran.iter().take(AHEAD - 1));
+            let (counts, stretches): (Vec<usize>, _) = together.unzip();
+            let count = counts.iter().sum();
+            sweeping.take(stretches);
             swept.progress.advance(count);
             left -= count;
         }

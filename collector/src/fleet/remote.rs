@@ -58,7 +58,7 @@ pub async fn announce(
 ) -> Result<(), String> {
     let noted = ledger.beat(heartbeat, None).await.map_err(|error| error.to_string());
     let Some(remote) = remote else { return noted };
-    let answered = remote.request("heartbeats", json!(heartbeat).to_string().into()).await;
+    let answered = remote.request("heartbeats", || json!(heartbeat).to_string().into()).await;
     answered.map_err(|why| why.to_string()).and(noted)
 }
 
@@ -99,8 +99,12 @@ impl Remote {
         let (mut done, mut is_open) = (Delivered::default(), true);
         for run in ledger.queued_runs().await? {
             let mut is_whole = is_open;
-            while is_whole && let Some(parcel) = ledger.next_parcel(run).await? {
-                match self.send(&parcel).await {
+            let mut next = if is_open { ledger.next_parcel(run, None).await? } else { None };
+            while is_whole && let Some(mut parcel) = next {
+                // The next is unpacked and signed while the server takes this one in.
+                let following = ledger.next_parcel(run, Some(&parcel));
+                let (sent, following) = tokio::join!(biased; self.send(&mut parcel), following);
+                match sent {
                     Ok((checkpoint, lead)) => {
                         let lead = lead.filter(|&it| it > CLOCK_SKEW.unsigned_abs());
                         done.clock_behind_seconds = lead.map(|it| it.as_secs());
@@ -125,6 +129,7 @@ impl Remote {
                         done.problems.push(why);
                     }
                 }
+                next = following?;
             }
             if is_whole { &mut done.delivered } else { &mut done.queued }.push(run);
         }
@@ -132,9 +137,8 @@ impl Remote {
     }
 
     /// Gives the server's checkpoint, and how far its clock is ahead.
-    async fn send(&self, parcel: &Parcel) -> Result<(String, Option<Duration>), Failure> {
-        let push = serde_json::to_vec(&parcel.push).expect("a push is only strings");
-        let Answer { body, lead, .. } = self.request("runs", push).await?;
+    async fn send(&self, parcel: &mut Parcel) -> Result<(String, Option<Duration>), Failure> {
+        let Answer { body, lead, .. } = self.request("runs", || parcel.push.body()).await?;
         match serde_json::from_str::<Acknowledgement>(&body) {
             Ok(said) if said.digest == parcel.push.digest() => Ok((said.checkpoint, lead)),
             // A proxy's login page has status 200 too.
@@ -142,7 +146,12 @@ impl Remote {
         }
     }
 
-    async fn request(&self, route: &str, body: Vec<u8>) -> Result<Answer, Failure> {
+    /// Each try makes its body anew, so that a wait in a queue is not taken for a slow clock.
+    async fn request(
+        &self,
+        route: &str,
+        mut body: impl FnMut() -> Vec<u8>,
+    ) -> Result<Answer, Failure> {
         let token = self.token.as_deref().filter(|it| it.bytes().all(|it| it.is_ascii_graphic()));
         let Some(token) = token else {
             return Err(Failure::Closed(format!(
@@ -158,7 +167,7 @@ impl Remote {
         let mut waits = backoff(Duration::from_millis(100), Duration::from_secs(2));
         loop {
             let left = PATIENCE.saturating_sub(began.elapsed()).max(Duration::from_secs(1));
-            let why = match self.endpoint.post(&path, Some(token), body.clone(), left).await {
+            let why = match self.endpoint.post(&path, Some(token), body(), left).await {
                 Ok(answer @ Answer { status: 200..=299, .. }) => return Ok(answer),
                 Ok(answer) => match answer.status {
                     429 if is_queue(&answer) && first.elapsed() < PATIENCE_IN_A_QUEUE => {

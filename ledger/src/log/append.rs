@@ -11,7 +11,7 @@ use tokio::sync::MutexGuard;
 use crate::log::rollup::Rollup;
 use crate::log::{Index, rebuild};
 use crate::store::key::Key;
-use crate::store::{Frontier, Head, Incoming, Problem, head, rows, tree};
+use crate::store::{Frontier, Head, Incoming, Pending, Problem, head, rows, tree};
 use crate::{Error, Ledger, RecentRuns};
 
 /// How often a reader is waited for, 20 ms at a time, before a run is left in the write-ahead log.
@@ -39,12 +39,12 @@ impl Ledger {
     }
 
     /// Appends nothing, and returns no ids, if a collector has had a run since `seen` was read.
-    pub(crate) async fn append_if(
-        &self,
-        seen: Option<&RecentRuns>,
-        entries: &[Entry],
-    ) -> Result<Vec<Id>, Error> {
-        self.guarded(async {
+    pub(crate) fn append_if<'a>(
+        &'a self,
+        seen: Option<&'a RecentRuns>,
+        entries: &'a [Entry],
+    ) -> Pending<'a, Vec<Id>> {
+        self.in_bulk(async move {
             let incoming: Vec<Incoming> = entries.iter().map(Incoming::of).collect();
             let mut writer = self.begin_write().await?;
             if let Some(seen) = seen
@@ -58,13 +58,11 @@ impl Ledger {
                 writer.queue(&incoming).await?;
             }
             writer.commit().await?;
-            let is_part = |it: &Entry| matches!(it, Entry::RunOpened(_) | Entry::Cell(_));
-            if entries.last().is_some_and(|last| !is_part(last)) {
+            if ends_a_run(entries) {
                 self.fold(FOLD_ATTEMPTS).await;
             }
             Ok(incoming.iter().map(|it| it.hash.id()).collect())
         })
-        .await
     }
 
     /// While a server holds the file open, nothing else would move a finished run out of the
@@ -101,6 +99,13 @@ impl Ledger {
         rebuild::roll_up(&mut db, &self.codec).await?;
         Ok(Writer { db, ledger: self, key: key(&head)?, head, frontier, _turn })
     }
+}
+
+/// Whether nothing more of a run is due after these entries.
+pub(crate) fn ends_a_run(entries: &[Entry]) -> bool {
+    let is_part =
+        |it: &Entry| matches!(it, Entry::RunOpened(_) | Entry::Cell(_) | Entry::Sample(_));
+    entries.last().is_some_and(|last| !is_part(last))
 }
 
 impl Writer<'_> {

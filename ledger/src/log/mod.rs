@@ -13,6 +13,6 @@ pub(crate) mod replay;
 pub(crate) mod rollup;
 pub(crate) mod tokens;
 
-pub(crate) use self::append::{SHARED, Writer};
+pub(crate) use self::append::{SHARED, Writer, ends_a_run};
 pub(crate) use self::index::{Index, Topic};
 pub(crate) use self::manifest::Manifest;

@@ -60,7 +60,19 @@ impl Ledger {
         if same { work.await } else { Err(Problem::Replaced) }.map_err(|it| self.error(it))
     }
 
+    /// The same, for work on many entries. An `async fn` is compiled in the crate that awaits it, and those
+    /// are hardly optimised. A boxed one is compiled here.
+    pub(crate) fn in_bulk<'a, T: 'a>(
+        &'a self,
+        work: impl Future<Output = Result<T, Problem>> + Send + 'a,
+    ) -> Pending<'a, T> {
+        Box::pin(self.guarded(work))
+    }
+
     pub(crate) fn error(&self, problem: Problem) -> Error {
         Error { path: self.path.clone(), problem }
     }
 }
+
+/// A result that is yet to be awaited.
+pub type Pending<'a, T> = std::pin::Pin<Box<dyn Future<Output = Result<T, Error>> + Send + 'a>>;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::Push;
 use crate::log::manifest::KIND;
 use crate::log::{Manifest, SHARED, Writer};
-use crate::store::{Head, Incoming, Pages, Problem, rows};
+use crate::store::{Head, Incoming, Pages, Pending, Problem, rows};
 use crate::{Error, Ledger};
 
 /// A push is closed at this many bytes of entries. Quoting may double them, and one more entry may
@@ -74,15 +74,16 @@ impl Ledger {
         if self.is_upgraded().await? { self.select(query, rows::id).await } else { Ok(Vec::new()) }
     }
 
-    /// The first of a run's queued entries, signed. Nothing, if none is queued.
-    pub async fn next_parcel(&self, run: Id) -> Result<Option<Parcel>, Error> {
+    /// The first of a run's queued entries, but for those of a parcel that is on its way, signed. Nothing, if none is queued.
+    pub fn next_parcel(&self, run: Id, sent: Option<&Parcel>) -> Pending<'_, Option<Parcel>> {
         let queued = sqlx::query(
             "SELECT * FROM outbox LEFT JOIN entries USING (seq)
              WHERE run = (SELECT seq FROM entries WHERE substr(leaf_hash, 1, 16) = ?)
-             ORDER BY outbox.seq LIMIT ?",
+             AND outbox.seq NOT IN (SELECT value FROM json_each(?)) ORDER BY outbox.seq LIMIT ?",
         );
-        let queued = queued.bind(&run.0[..]).bind(Push::MAX_ENTRIES as i64);
-        self.guarded(async {
+        let sent = serde_json::json!(sent.map_or(&[][..], |it| &it.places)).to_string();
+        let queued = queued.bind(&run.0[..]).bind(sent).bind(Push::MAX_ENTRIES as i64);
+        self.in_bulk(async move {
             let db = &mut *self.pool.acquire().await?;
             let (mut places, mut leaves, mut entries, mut bytes) = (vec![], vec![], vec![], 0);
             let rows = queued.fetch_all(&mut *db).await?;
@@ -93,7 +94,8 @@ impl Ledger {
                     bytes += leaf.bytes.len();
                     places.push(leaf.seq);
                     leaves.push(leaf.hash);
-                    entries.push(String::from_utf8_lossy(&leaf.bytes).into_owned());
+                    let text = String::from_utf8(leaf.bytes);
+                    entries.push(text.map_err(|_| Problem::bad_entry(leaf.seq, "is not UTF-8"))?);
                     if bytes >= PARCEL_BYTES {
                         break 'rows;
                     }
@@ -107,7 +109,6 @@ impl Ledger {
             let (signer, sent_at) = (key.public.to_string(), Some(Timestamp::now()));
             Ok(Some(Parcel { run, push: Push { signer, note, entries, sent_at }, places }))
         })
-        .await
     }
 
     /// Takes an acknowledged parcel's entries out of the queue.

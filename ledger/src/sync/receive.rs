@@ -7,19 +7,19 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 
 use super::{Acknowledgement, Push, rules};
+use crate::Ledger;
 use crate::log::owners::Sender;
-use crate::log::{Index, SHARED, Topic, Writer, owners};
-use crate::store::{Head, Incoming, Problem, rows};
-use crate::{Error, Ledger};
+use crate::log::{Index, SHARED, Topic, Writer, ends_a_run, owners};
+use crate::store::{Head, Incoming, Pending, Problem, rows};
 
 /// A smaller lag may be no more than the time that a push spent in retries and on the network.
 const LEAST_LAG_MICROS: i64 = 30_000_000;
 
 impl Ledger {
-    /// Appends what is new in a push, after the collector's signed note. [`Error::refusal`] tells a
+    /// Appends what is new in a push, after the collector's signed note. [`crate::Error::refusal`] tells a
     /// push that is at fault from a ledger that is.
-    pub async fn receive(&self, push: &Push, token: &Token) -> Result<Acknowledgement, Error> {
-        self.guarded(async {
+    pub fn receive<'a>(&'a self, push: &'a Push, token: &'a Token) -> Pending<'a, Acknowledgement> {
+        self.in_bulk(async {
             let received_at = Timestamp::now();
             let (run, entries) = rules::read(push, received_at).map_err(Problem::Refused)?;
             // Whatever needs no lock is done first, so that one push is packed while another is written.
@@ -59,11 +59,12 @@ impl Ledger {
             }
             let head = Head::read(&mut writer.db).await?.ok_or(Problem::Unsigned)?;
             writer.commit().await?;
-            self.fold(1).await;
+            if ends_a_run(&entries) {
+                self.fold(1).await;
+            }
             let (digest, checkpoint) = (push.digest(), head.checkpoint.note);
             Ok(Acknowledgement { run, digest, added, checkpoint })
         })
-        .await
     }
 }
 

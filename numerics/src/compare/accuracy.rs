@@ -8,7 +8,7 @@ use super::{OutputTruth, Pair};
 use crate::float::format::with_format;
 use crate::float::mark::Mark;
 use crate::float::simd::{LANES, add_to, greatest, widest};
-use crate::tensor::decode::{RUN, in_parts};
+use crate::tensor::decode::{RUN, in_parts, runs};
 use crate::{Format, Tensor, Truth};
 
 /// How many standard deviations make a difference significant. Chance gets there about three times
@@ -66,9 +66,9 @@ impl Standing {
     fn of_part(output: &Tensor, truth: &OutputTruth, places: Range<usize>) -> Self {
         let (mut found, mut sums, mut values) = (Self::default(), [0.0; LANES], [0.0; RUN]);
         let mut figures = [[0.0; RUN]; 3];
-        for from in places.clone().step_by(RUN) {
-            let count = RUN.min(places.end - from);
-            let (values, truths) = (&mut values[..count], &truth.truths()[from..][..count]);
+        for run in runs(places) {
+            let (from, values, truths) =
+                (run.start, &mut values[..run.len()], &truth.truths()[run]);
             truth.decode(output, from, values);
             widest(
                 #[inline(always)]
@@ -141,11 +141,10 @@ impl Excess {
         let part = |places: Range<usize>| {
             let (mut all, mut errors, mut sum, mut left) =
                 (Self::default(), [[0.0; RUN]; 2], 0.0, coupled);
-            for from in places.clone().step_by(RUN) {
-                let [ours, stock] =
-                    errors.each_mut().map(|it| &mut it[..RUN.min(places.end - from)]);
-                truth.read(pair.ours, from, ours, false);
-                truth.read(pair.stock, from, stock, false);
+            for run in runs(places) {
+                let [ours, stock] = errors.each_mut().map(|it| &mut it[..run.len()]);
+                truth.read(pair.ours, run.start, ours, false);
+                truth.read(pair.stock, run.start, stock, false);
                 for (ours, stock) in ours.iter().zip(&*stock) {
                     // Two infinite errors are a tie too.
                     (sum, left) = (sum + if ours == stock { 0.0 } else { ours - stock }, left - 1);

@@ -4,7 +4,7 @@
 //! and regions of one output they add up to less than [`FALSE_ALARMS`].
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use congruence_schema::{Real, grouped};
 use rayon::prelude::*;
@@ -84,7 +84,7 @@ summable! {
 
 impl Sums {
     /// The direction of an element is its truth, which is what a wrong factor adds.
-    #[inline]
+    #[inline(always)]
     fn of(sample: Sample) -> Self {
         let Sample { truth, error, least_error, store, noise } = sample;
         let weight = sample.weight();
@@ -196,15 +196,29 @@ impl Population<'_> {
             let sums = Sums::of_row(self.errors.rows[at][which]);
             return (sums, sums.squares.sqrt());
         }
-        self.errors.own(at).map_or_else(
-            Default::default,
-            |sample @ Sample { error, store, noise, .. }| {
-                let deviations =
-                    (error.abs() - store - noise.drift) / noise.spread.max(noise.drift / 8.0);
-                // `max` passes over the NaN of an exact element that has no noise.
-                (Sums::of(sample), deviations.max(0.0))
-            },
-        )
+        self.errors.own(at).map_or_else(Default::default, |it| (Sums::of(it), deviations(it)))
+    }
+
+    /// The sums of a run of errors, and how many are past a limit in deviations.
+    fn measure(&self, from: usize, run: &mut [Sums], limit: f64) -> usize {
+        let mut outliers = 0;
+        if self.shared.is_some() {
+            for (sums, at) in run.iter_mut().zip(from..) {
+                let (own, deviations) = self.measured(at);
+                (*sums, outliers) = (own, outliers + usize::from(deviations > limit));
+            }
+        } else {
+            self.errors.each_own(
+                from,
+                run,
+                #[inline(always)]
+                |sample| {
+                    outliers += usize::from(deviations(sample) > limit);
+                    Sums::of(sample)
+                },
+            );
+        }
+        outliers
     }
 
     fn alarms(&self) -> Vec<Alarm> {
@@ -218,13 +232,9 @@ impl Population<'_> {
             size: 0.0,
             count: 0,
         };
-        let (limit, has_outlier) = (MARGIN * (2.0 * surprise).sqrt(), AtomicBool::new(false));
-        let sums = regions::sums(&self.shape, |at| {
-            let (sums, deviations) = self.measured(at);
-            if deviations > limit {
-                has_outlier.store(true, Relaxed);
-            }
-            sums
+        let (limit, outliers) = (MARGIN * (2.0 * surprise).sqrt(), AtomicUsize::new(0));
+        let sums = regions::sums_of_runs(&self.shape, &|from, run| {
+            outliers.fetch_add(self.measure(from, run, limit), Relaxed);
         });
         let mut alarms = Vec::new();
         for test in [Test::Spread, Test::Lean] {
@@ -235,13 +245,17 @@ impl Population<'_> {
                 alarms.push(alarm(test, Place::Many(region), libm::pow(score, root)));
             }
         }
-        let doubtful = if has_outlier.into_inner() { self.shape.iter().product() } else { 0 };
-        let all = (0..doubtful).into_par_iter();
-        let outliers = all.map(|at| (self.measured(at).1, at)).filter(|it| it.0 > limit);
-        let worst = outliers.clone().max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
+        let outliers = outliers.into_inner();
+        let all = (0..if outliers > 0 { self.shape.iter().product() } else { 0 }).into_par_iter();
+        let size = |at| match shared {
+            None => self.errors.own(at).map_or(0.0, deviations),
+            _ => self.measured(at).1,
+        };
+        let all = all.map(|at| (size(at), at)).filter(|it| it.0 > limit);
+        let worst = all.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
         alarms.extend(worst.map(|(size, at)| Alarm {
             size,
-            count: unit * outliers.count(),
+            count: unit * outliers,
             ..alarm(Test::Outlier, Place::One(self.shape.clone(), at), size / limit)
         }));
         alarms
@@ -290,6 +304,13 @@ impl Population<'_> {
         }
         Alarm { size: sums.size(alarm.test), count: count * self.unit, ..alarm }
     }
+}
+
+/// An error's size in deviations, less all that is not random.
+#[inline(always)]
+fn deviations(Sample { error, store, noise, .. }: Sample) -> f64 {
+    // `max` passes over the NaN of an exact element that has no noise.
+    ((error.abs() - store - noise.drift) / noise.spread.max(noise.drift / 8.0)).max(0.0)
 }
 
 impl Alarm {

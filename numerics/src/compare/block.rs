@@ -15,7 +15,7 @@ use crate::tensor::places::{WORD, packed};
 const LANES: usize = 8;
 
 /// How many runs ahead memory is asked for, since the processor's own prefetcher stops at each page.
-const AHEAD: usize = 2;
+pub(super) const AHEAD: usize = 2;
 
 /// The bits of one element.
 pub(super) trait Word:
@@ -48,6 +48,24 @@ macro_rules! words {
 }
 words!(u8, u16, u32, u64);
 
+/// The bits of a format's landmarks.
+#[derive(Clone, Copy)]
+pub(super) struct Marks<W> {
+    pub sign: W,
+    pub greatest: W,
+    /// Or the greatest value, in a format that has none. Any size above it is a NaN.
+    pub infinity: W,
+}
+
+impl<W: Word> Marks<W> {
+    pub(super) fn of(format: Format) -> Self {
+        let infinity = if format == Format::E4m3 { format.greatest() } else { f64::INFINITY };
+        let [sign, greatest, infinity] =
+            [-0.0, format.greatest(), infinity].map(|x| W::of(format.encode(x)));
+        Self { sign, greatest, infinity }
+    }
+}
+
 /// What the bits of a run show.
 pub(super) struct Steps<W> {
     /// How many steps of the format each pair is apart.
@@ -55,7 +73,7 @@ pub(super) struct Steps<W> {
     pub furthest: W,
     /// Which pairs are any steps apart.
     pub masks: [u64; RUN / WORD],
-    /// Whether a differing pair holds a NaN or an infinity, or is two zeros. Then the above mean nothing.
+    /// Whether a differing pair is [odd](super::odd). Then the above mean nothing.
     pub is_odd: bool,
     /// How many pairs differ or are neither zero nor past the finite values.
     pub content: u64,
@@ -67,7 +85,8 @@ impl<W: Word> Steps<W> {
         Self { each: [zero; RUN], furthest: zero, masks: [0; _], is_odd: false, content: 0 }
     }
 
-    pub(super) fn measure(&mut self, [ours, stock]: [&[W; RUN]; 2], [sign, greatest]: [W; 2]) {
+    pub(super) fn measure(&mut self, [ours, stock]: [&[W; RUN]; 2], marks: Marks<W>) {
+        let Marks { sign, greatest, infinity, .. } = marks;
         widest(
             #[inline(always)]
             || {
@@ -77,7 +96,7 @@ impl<W: Word> Steps<W> {
                     let (a, b) = (ours[at], stock[at]);
                     let (from, to) = (a & !sign, b & !sign);
                     let steps = if (a ^ b) & sign == zero { from.distance(to) } else { from + to };
-                    let is_odd = (a != b) & ((steps == zero) | (from.max(to) > greatest));
+                    let is_odd = (a != b) & ((steps == zero) | (from > infinity) | (to > greatest));
                     odd = odd.max(if is_odd { one } else { zero });
                     content += u16::from((steps != zero) | ((to != zero) & (to <= greatest)));
                     (self.each[at], flags[at]) = (steps, u8::from(steps != zero));
@@ -88,11 +107,6 @@ impl<W: Word> Steps<W> {
                     (furthest, odd != zero, content.into());
             },
         );
-    }
-
-    /// The sign bit of a format, and the bits of its greatest finite value.
-    pub(super) fn marks(format: Format) -> [W; 2] {
-        [-0.0, format.greatest()].map(|x| W::of(format.encode(x)))
     }
 
     /// Counts the differing pairs by the bit length of their steps.
@@ -148,7 +162,7 @@ pub(super) struct Peaks {
 pub(super) struct Values(pub [[f64; RUN]; 2]);
 
 impl Values {
-    /// For a run that is not odd. `following` has the bytes of each side from this run on.
+    /// For a run that has no odd pair. `following` has the bytes of each side from this run on.
     pub(super) fn measure<W>(
         &mut self,
         sums: &mut Sums,

@@ -12,8 +12,9 @@ pub(crate) struct Blur {
 }
 
 impl Blur {
-    pub(super) fn is_any(self) -> bool {
-        self.printed.iter().any(Option::is_some)
+    #[inline(always)]
+    pub(super) fn is_any(&self) -> bool {
+        self.printed[0].is_some() | self.printed[1].is_some()
     }
 
     /// How far printing, and reading back, may have moved the two sides apart around a value.

@@ -138,12 +138,12 @@ impl Difference {
         self.widest.get(KEPT - 1).map_or(-1.0, |&(gap, _)| gap)
     }
 
-    /// Takes in one differing element, which comes after all the others. Returns its gap.
+    /// Takes in one differing element. Returns its gap.
     #[inline]
     pub(super) fn note(&mut self, pair: Pair, at: usize, terms: Terms) -> f64 {
         let (gap, size) = (pair.gap(at), pair.stock.value(at).abs());
         self.diverged += 1;
-        self.first.get_or_insert(at);
+        self.first = Some(self.first.map_or(at, |first| first.min(at)));
         self.keep(gap, at);
         self.rel_max = self.rel_max.max(gap / size);
         self.rest_max = self.rest_max.max(gap - terms.usual_rel * size);
@@ -151,7 +151,7 @@ impl Difference {
         self.unwritten += u64::from(Some(pair.ours.bits(at)) == terms.poison);
         self.squares += gap * gap;
         if let Some(ulp) = pair.steps(at) {
-            if ulp > self.max_ulp {
+            if ulp > self.max_ulp || (ulp == self.max_ulp && Some(at) < self.max_ulp_at) {
                 (self.max_ulp, self.max_ulp_at) = (ulp, Some(at));
             }
             self.abs_max = self.abs_max.max(gap);
@@ -190,8 +190,10 @@ impl Difference {
 
     #[inline]
     pub(super) fn keep(&mut self, gap: f64, at: usize) {
-        if gap > self.least_kept() {
-            self.widest.insert(self.widest.partition_point(|&(wider, _)| wider >= gap), (gap, at));
+        let is_ahead =
+            |&(wider, before): &(f64, usize)| wider > gap || (wider == gap && before < at);
+        if !self.widest.get(KEPT - 1).is_some_and(is_ahead) {
+            self.widest.insert(self.widest.partition_point(is_ahead), (gap, at));
             self.widest.truncate(KEPT);
         }
     }

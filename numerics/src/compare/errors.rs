@@ -5,7 +5,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::OutputTruth;
+use crate::float::format::with_format;
+use crate::float::mark::Mark;
+use crate::float::simd::widest;
 use crate::float::{Noise, Rules, UNDERFLOW};
+use crate::tensor::decode::RUN;
 use crate::{Format, Tensor};
 
 /// How many deviations a row's shared error may reach, where it cannot be measured.
@@ -48,7 +52,7 @@ pub(super) struct Shared {
 
 impl Sample {
     /// Of its own error, with the store's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn variance(&self) -> f64 {
         let Noise { spread, drift, .. } = self.noise;
         let own = spread * spread + self.store * self.store / 3.0;
@@ -61,7 +65,7 @@ impl Sample {
     }
 
     /// What it counts for in a regression.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn weight(&self) -> f64 {
         (self.variance() * self.noise.crowd).recip()
     }
@@ -90,7 +94,12 @@ impl<'a> Errors<'a> {
     /// An element as it is, unless a figure of it is not finite. The bound judges those.
     #[inline(always)]
     pub(crate) fn raw(&self, at: usize) -> Option<Sample> {
-        let (mark, x, mut noise) = (self.truth.at(at), self.output.value(at), self.noise[at]);
+        self.sample(at, self.truth.at(at), self.output.value(at))
+    }
+
+    #[inline(always)]
+    fn sample(&self, at: usize, mark: Mark, x: f64) -> Option<Sample> {
+        let mut noise = self.noise[at];
         let truth = mark.truth.value;
         noise.drift += self.truth.blur(truth);
         let store = mark.format.spacing(x.abs().max(truth.abs())) / 2.0;
@@ -102,9 +111,35 @@ impl<'a> Errors<'a> {
     }
 
     /// The same with only its own error, and its own noise.
-    #[inline]
     pub(super) fn own(&self, at: usize) -> Option<Sample> {
-        let mut sample = self.raw(at)?;
+        Some(self.unshared(at, self.raw(at)?))
+    }
+
+    /// Something of that for up to [`RUN`] elements from a position on. `of` must be inlined.
+    #[inline(always)]
+    pub(super) fn each_own<T: Default>(
+        &self,
+        from: usize,
+        out: &mut [T],
+        mut of: impl FnMut(Sample) -> T,
+    ) {
+        let (mut values, truths) = ([0.0; RUN], &self.truth.truths()[from..]);
+        self.output.decode(from, &mut values[..out.len()]);
+        widest(
+            #[inline(always)]
+            || {
+                with_format!(self.truth.format, format => for (nth, out) in out.iter_mut().enumerate() {
+                    *out = match self.sample(from + nth, Mark { truth: truths[nth], format }, values[nth]) {
+                        Some(sample) => of(self.unshared(from + nth, sample)),
+                        None => T::default(),
+                    };
+                })
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn unshared(&self, at: usize, mut sample: Sample) -> Sample {
         let effects = std::mem::take(&mut sample.noise.shared);
         if self.beyond_store {
             sample.error = (sample.error.abs() - sample.store).max(0.0).copysign(sample.error);
@@ -118,7 +153,7 @@ impl<'a> Errors<'a> {
             }
             sample.noise = sample.noise.plus(unknown);
         }
-        Some(sample)
+        sample
     }
 
     /// Whether an element is well past what noise gives it.

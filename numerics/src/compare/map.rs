@@ -2,7 +2,7 @@
 
 use congruence_schema::{Sketch, Verdict};
 
-use crate::float::simd::{greatest, widest};
+use crate::float::simd::{Figure, greatest, widest};
 
 /// The most tiles down, and across.
 const TILES: [usize; 2] = [48, 96];
@@ -24,7 +24,7 @@ pub struct ErrorMap {
     /// Whether the rows are consecutive stretches of one axis.
     pub wrapped: bool,
     /// Each tile's largest difference, row by row; `None` where all its bits agree. A NaN or an
-    /// infinity on one side only is an infinite difference.
+    /// infinity on one side only is an infinite difference. Between f32 values it may be rounded to f32.
     pub tiles: Vec<Vec<Option<f64>>>,
 }
 
@@ -53,9 +53,15 @@ impl ErrorMap {
         }
     }
 
+    /// The same map, for differences that are all between equal values.
+    pub(super) fn of_equal_values(mut self) -> Self {
+        self.tiles.iter_mut().flatten().flatten().for_each(|gap| *gap = 0.0);
+        self
+    }
+
     /// Takes in the differences from a row-major position on. A zero stands for the same bits.
     #[inline(always)]
-    fn raise_along(&mut self, at: usize, mut gaps: &[f64]) {
+    fn raise_along(&mut self, at: usize, mut gaps: &[impl Figure]) {
         let ([down, across], cols) = (self.tile.map(usize::trailing_zeros), self.size[1]);
         let (mut row, mut col) = (at / cols, at % cols);
         while !gaps.is_empty() {
@@ -144,7 +150,7 @@ impl Mapping {
     }
 
     /// Takes in the differences from a position on. A zero stands for the same bits.
-    pub(super) fn take(&mut self, mut at: usize, mut gaps: &[f64]) {
+    pub(super) fn take(&mut self, mut at: usize, mut gaps: &[impl Figure]) {
         let (period, band_len) = (self.columns.len(), self.map.tile[0] * self.map.size[1]);
         widest(
             #[inline(always)]
@@ -161,7 +167,7 @@ impl Mapping {
                     let first = (at - band) % period;
                     let count = gaps.len().min(period - first).min(band + band_len - at);
                     for (most, &gap) in self.columns[first..].iter_mut().zip(&gaps[..count]) {
-                        *most = if gap > *most { gap } else { *most };
+                        *most = if gap.into() > *most { gap.into() } else { *most };
                     }
                     (at, gaps) = (at + count, &gaps[count..]);
                 }

@@ -10,9 +10,12 @@ mod errors;
 mod factor;
 mod map;
 mod norm;
+mod odd;
 mod output_truth;
 mod residual;
+mod rough;
 mod scaled;
+mod scan;
 mod shortcut;
 mod slices;
 mod spectra;
@@ -63,8 +66,7 @@ pub(crate) fn judged(
     if verdict.status == Status::Error {
         return (verdict, survey);
     }
-    let vacuous =
-        stock.values().all(|x| x == 0.0) || tally.tolerance().0.passes_zeros(stock, truth);
+    let vacuous = stock.is_blank() || tally.tolerance().0.passes_zeros(stock, truth);
     verdict.flags.extend(vacuous.then_some(Flag::Vacuous));
     verdict.flags.extend(truth.filter(|truth| truth.order_blind).map(|_| Flag::OrderBlind));
     let is_right = verdict.outside_bound_count == Some(0);
@@ -114,8 +116,8 @@ fn lacks_content(output: &Tensor) -> bool {
     let Some(format) = Format::of(output.dtype()) else { return false };
     let is_lost = |x: f64| x.is_nan() || x.abs() >= format.greatest();
     output.values().all(|x| is_lost(x) || x == 0.0)
-        && (output.values().all(is_lost)
-            || output.values().any(|x| x.is_nan() || x == f64::INFINITY))
+        && (output.values().any(|x| x.is_nan() || x == f64::INFINITY)
+            || output.values().all(is_lost))
 }
 
 /// Gives a verdict the hashes of the two outputs that it measured.

@@ -8,8 +8,8 @@ use crate::float::format::with_format;
 use crate::float::mark::Mark;
 use crate::float::simd::{total, widest};
 use crate::float::{Noise, Rules};
-use crate::tensor::decode::{RUN, in_parts};
-use crate::{Call, Format, Library, Tensor, Truth};
+use crate::tensor::decode::{RUN, in_parts, runs};
+use crate::{Call, Format, Library, Rounding, Tensor, Truth};
 
 /// The truth of one call's output.
 #[derive(Debug)]
@@ -113,10 +113,15 @@ impl<'a> OutputTruth<'a> {
     /// Each of up to [`RUN`] elements' error, or else the share of its allowance that that is.
     pub(super) fn read(&self, output: &Tensor, from: usize, out: &mut [f64], as_ratio: bool) {
         self.decode(output, from, out);
+        self.mark(&self.standard[from..], out, as_ratio);
+    }
+
+    /// The same, in the place of some values.
+    fn mark(&self, truths: &[Truth], out: &mut [f64], as_ratio: bool) {
         widest(
             #[inline(always)]
             || {
-                with_format!(self.format, format => for (out, &truth) in out.iter_mut().zip(&self.standard[from..]) {
+                with_format!(self.format, format => for (out, &truth) in out.iter_mut().zip(truths) {
                     let read = Mark { truth, format }.read(*out);
                     *out = if as_ratio { read.ratio } else { read.error };
                 })
@@ -162,9 +167,9 @@ impl<'a> OutputTruth<'a> {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn blur(&self, value: f64) -> f64 {
-        self.blur.at(value)
+        if self.blur.is_any() { self.blur.at(value) } else { 0.0 }
     }
 
     /// One element under the default bound.
@@ -227,20 +232,25 @@ impl<'a> OutputTruth<'a> {
 
     /// An output's RMS error over that of the correctly rounded result, if both are finite and not zero.
     pub(crate) fn cost(&self, output: &Tensor) -> Option<f64> {
-        let squares = |output: &Tensor| {
-            let part = |places: Range<usize>| {
-                let (mut errors, mut sum) = ([0.0; RUN], 0.0);
-                for from in places.clone().step_by(RUN) {
-                    let errors = &mut errors[..RUN.min(places.end - from)];
-                    self.read(output, from, errors, false);
+        let nearest = Format::of(output.dtype())?;
+        let part = |places: Range<usize>| {
+            let (mut errors, mut sums) = ([[0.0; RUN]; 2], [0.0; 2]);
+            for run in runs(places) {
+                let [ours, least] = errors.each_mut().map(|it| &mut it[..run.len()]);
+                self.decode(output, run.start, ours);
+                let truths = &self.standard[run];
+                least.iter_mut().zip(truths).for_each(|(least, truth)| *least = truth.value);
+                nearest.round_all(least, Rounding::NearestEven);
+                for (sum, errors) in sums.iter_mut().zip([ours, least]) {
+                    self.mark(truths, errors, false);
                     errors.iter_mut().for_each(|error| *error *= *error);
-                    sum += total(errors);
+                    *sum += total(errors);
                 }
-                sum
-            };
-            in_parts(output.len(), 1, part).iter().sum::<f64>()
+            }
+            sums
         };
-        let (ours, least) = (squares(output), squares(&self.rounded(output)));
+        let parts = in_parts(output.len(), 1, part);
+        let [ours, least] = [0, 1].map(|side| parts.iter().map(|it| it[side]).sum::<f64>());
         Some((ours / least).sqrt()).filter(|cost| cost.is_normal())
     }
 

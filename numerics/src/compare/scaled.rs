@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::survey::Shares;
 use super::{Blur, Pair, Survey, Tolerance, gap};
 use crate::float::simd::widest;
-use crate::tensor::decode::{RUN, in_parts};
+use crate::tensor::decode::{RUN, in_parts, runs};
 use crate::tensor::places::spread;
 use crate::tensor::regions::{self, summable};
 use crate::{Format, Tensor};
@@ -97,8 +97,8 @@ struct Scales<'a> {
 const LINE: usize = 16;
 
 /// So many runs from all over a row.
-fn sampled(cols: usize, runs: usize) -> impl Iterator<Item = usize> {
-    spread(cols.div_ceil(LINE), runs).flat_map(move |run| run * LINE..cols.min((run + 1) * LINE))
+fn sampled(cols: usize, runs: usize) -> impl Iterator<Item = Range<usize>> {
+    spread(cols.div_ceil(LINE), runs).map(move |run| run * LINE..cols.min((run + 1) * LINE))
 }
 
 summable! {
@@ -109,15 +109,10 @@ summable! {
 }
 
 impl Sizes {
-    #[inline]
+    #[inline(always)]
     fn of(x: f64) -> Self {
-        if x != 0.0 && x.is_finite() { Self { sum: x.abs(), count: 1.0 } } else { Self::default() }
-    }
-
-    fn over(values: impl Iterator<Item = f64>) -> Self {
-        let mut sizes = Self::default();
-        values.for_each(|x| sizes += Self::of(x));
-        sizes
+        let counts = (x != 0.0) & (x.abs() < f64::INFINITY);
+        Self { sum: if counts { x.abs() } else { 0.0 }, count: f64::from(counts) }
     }
 
     fn mean(self) -> Option<f64> {
@@ -167,11 +162,13 @@ impl<'a> Scales<'a> {
     }
 
     fn sizes(&self, row: usize) -> Sizes {
-        let value = |col| self.stock.value(row * self.cols + col);
-        match self.cols <= self.runs * LINE {
-            true => Sizes::over((0..self.cols).map(value)),
-            false => Sizes::over(sampled(self.cols, self.runs).map(value)),
+        let (mut sizes, mut values) = (Sizes::default(), [0.0; LINE]);
+        for run in sampled(self.cols, self.runs) {
+            let values = &mut values[..run.len()];
+            self.stock.decode(row * self.cols + run.start, values);
+            values.iter().for_each(|&x| sizes += Sizes::of(x));
         }
+        sizes
     }
 
     fn row(&self, row: usize) -> f64 {
@@ -188,16 +185,38 @@ impl<'a> Scales<'a> {
         self.rows.iter().fold(self.row(0), |least, &row| row.min(least))
     }
 
-    /// Finds the columns that are larger than the others, if the rows are enough to tell.
-    fn measure_columns(&mut self) {
+    /// How many times the usual size each column of some short runs is, or nothing if the rows are too few to tell.
+    fn column_sizes<const MOST: usize>(&self, runs: &[Range<usize>]) -> Vec<f64> {
         let (stock, cols) = (self.stock, self.cols);
         let rows = Vec::from_iter(spread(stock.len() / cols, 64).map(|row| (row, self.row(row))));
-        let column = |col: usize| {
-            let values = rows.iter().map(|(row, scale)| stock.value(row * cols + col) / scale);
-            Sizes::over(values).mean().map_or(1.0, |size| size.max(1.0))
+        let len = if rows.len() < FEWEST { 0 } else { runs.iter().map(Range::len).sum() };
+        let mut sizes = vec![0.0; len];
+        let fill = |(out, run): (&mut [f64], &Range<usize>)| {
+            let [mut values, mut sums, mut counts] = [[0.0; MOST]; 3];
+            for (row, scale) in &rows {
+                stock.decode(row * cols + run.start, &mut values[..run.len()]);
+                widest(
+                    #[inline(always)]
+                    || {
+                        for at in 0..MOST {
+                            let Sizes { sum, count } = Sizes::of(values[at] / scale);
+                            (sums[at], counts[at]) = (sums[at] + sum, counts[at] + count);
+                        }
+                    },
+                );
+            }
+            for (out, (sum, count)) in out.iter_mut().zip(sums.into_iter().zip(counts)) {
+                *out = Sizes { sum, count }.mean().map_or(1.0, |size| size.max(1.0));
+            }
         };
-        if rows.len() >= FEWEST {
-            self.columns = (0..cols).into_par_iter().with_min_len(256).map(column).collect();
+        sizes.par_chunks_mut(MOST).zip(runs).with_min_len(4096 / MOST).for_each(fill);
+        sizes
+    }
+
+    /// Finds the columns that are larger than the others, unless it has.
+    fn measure_columns(&mut self) {
+        if self.columns.is_empty() {
+            self.columns = self.column_sizes::<RUN>(&Vec::from_iter(runs(0..self.cols)));
         }
     }
 
@@ -207,11 +226,6 @@ impl<'a> Scales<'a> {
         // Subnormals round as the least normal value does.
         let size = value.abs().max(around).max(self.least_normal);
         if value.is_finite() { size } else { 1.0 }
-    }
-
-    #[inline(always)]
-    fn column(&self, col: usize) -> f64 {
-        self.columns.get(col).copied().unwrap_or(1.0)
     }
 
     /// The gaps of up to [`RUN`] elements from a position on.
@@ -294,15 +308,16 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
         return None;
     }
     let is_near = widest <= limits.rms;
-    if !is_near {
+    let doubtful = if widest > limits.element { pair.len() } else { 0 };
+    if doubtful > 0 {
         scales.measure_columns();
     }
     let far_in = |run: &mut [Gaps; RUN], from: usize| {
         let run = &mut run[..RUN.min(pair.len() - from)];
         scales.gaps(pair, blur, from, run);
-        run.iter().filter(|it| it.squares > limits.element * limits.element).count()
+        let limit = limits.element * limits.element;
+        run.iter().map(|it| usize::from(it.squares > limit)).sum::<usize>()
     };
-    let doubtful = if widest > limits.element { pair.len() } else { 0 };
     let runs = (0..doubtful).into_par_iter().step_by(RUN).with_min_len(64);
     let far: usize = runs.map_init(|| [Gaps::default(); RUN], far_in).sum();
     if far > 0 {
@@ -313,7 +328,7 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
         return Some(Miss { count: far, sentence, factor: None });
     }
 
-    if let Some(factor) = lean(pair, limits, &scales, blur) {
+    if let Some(factor) = lean(pair, limits, &scales, !is_near, blur) {
         let sentence = format!(
             "The candidate is too {} by {} of its size, throughout. Rounding has no such direction.",
             if factor > 1.0 { "large" } else { "small" },
@@ -322,6 +337,7 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
         return Some(Miss { count: pair.len(), sentence, factor: Some(factor) });
     }
     (!is_near && !is_even).then_some(())?;
+    scales.measure_columns();
     let sums =
         regions::sums_of_runs(pair.ours.shape(), &|from, run| scales.gaps(pair, blur, from, run));
     let whole = regions::highest_scoring(&sums[..1], over);
@@ -338,24 +354,32 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
 }
 
 /// The factor between the two sides, if it is certain to be further from 1 than rounding leaves it.
-fn lean(pair: Pair, limits: Limits, scales: &Scales, blur: Blur) -> Option<f64> {
+fn lean(pair: Pair, limits: Limits, scales: &Scales, by_columns: bool, blur: Blur) -> Option<f64> {
     let (len, cols) = (pair.len(), pair.stock.shape().last().copied().unwrap_or(1));
     let rows = Vec::from_iter(spread(len / cols, (SAMPLE / cols).max(256)));
-    let runs = (SAMPLE / rows.len()).div_ceil(LINE);
+    let runs = Vec::from_iter(sampled(cols, (SAMPLE / rows.len()).div_ceil(LINE)));
+    let columns = if by_columns { scales.column_sizes::<LINE>(&runs) } else { Vec::new() };
     let row = |&row: &usize| {
-        let (mut sums, scale) = (Products::default(), scales.row(row));
-        sampled(cols, runs).for_each(|col| {
-            let (ours, stock) =
-                (pair.ours.value(row * cols + col), pair.stock.value(row * cols + col));
-            if stock.is_finite() {
-                let size = scales.size(stock, scale * scales.column(col));
-                let (value, gap) =
-                    (stock / size, (gap(ours, stock) - blur.at(stock)).max(0.0) / size);
-                let along = gap.copysign(ours - stock) * value;
-                sums +=
-                    Products { along, along_squares: along * along, information: value * value };
+        let (mut sums, scale, mut values) =
+            (Products::default(), scales.row(row), [[0.0; LINE]; 2]);
+        for (run, first) in runs.iter().zip((0..).step_by(LINE)) {
+            let [ours, stock] = values.each_mut().map(|it| &mut it[..run.len()]);
+            pair.ours.decode(row * cols + run.start, ours);
+            pair.stock.decode(row * cols + run.start, stock);
+            for ((&ours, &stock), at) in ours.iter().zip(&*stock).zip(first..) {
+                if stock.is_finite() {
+                    let size = scales.size(stock, scale * columns.get(at).unwrap_or(&1.0));
+                    let blurred = if blur.is_any() { blur.at(stock) } else { 0.0 };
+                    let (value, gap) = (stock / size, (gap(ours, stock) - blurred).max(0.0) / size);
+                    let along = gap.copysign(ours - stock) * value;
+                    sums += Products {
+                        along,
+                        along_squares: along * along,
+                        information: value * value,
+                    };
+                }
             }
-        });
+        }
         sums
     };
     let rows: Vec<Products> = rows.par_iter().map(row).collect();

@@ -1,17 +1,14 @@
 //! The one pass over two outputs, on every thread. Its figures do not depend on how many there are.
 
-use std::array::from_fn;
 use std::sync::Arc;
 
 use congruence_schema::Control;
 use rayon::prelude::*;
 
-use super::block::{Steps, Sums, Values, Word};
 use super::difference::{Difference, Line, Terms};
-use super::map::Mapping;
+use super::scan::{Scan, Scanned};
 use super::{ErrorMap, Miss, Pair, Tolerance};
-use crate::tensor::decode::RUN;
-use crate::tensor::places::{BLOCK, Block, Places, WORD, ones};
+use crate::tensor::places::{BLOCK, Block, Places, WORD};
 use crate::tensor::poison;
 use crate::{Format, Tensor};
 
@@ -29,6 +26,8 @@ pub(crate) struct Survey {
     pub map: Option<ErrorMap>,
     /// The positions whose values differ.
     pub apart: Arc<Places>,
+    /// The first position that has two zeros of other signs, and the first that has two NaNs with other bits.
+    pub first_equal: [Option<usize>; 2],
     /// Why the two miss the tolerance `scaled`, once they have been held to it.
     pub miss: Option<Miss>,
     /// For floats, some words in order. They include every one in which the two differ at a NaN or an
@@ -46,16 +45,6 @@ pub(super) struct Shares {
     pub count: u64,
 }
 
-/// One chunk, part of the way through.
-struct Scan<'a> {
-    pair: Pair<'a>,
-    terms: Terms,
-    difference: Difference,
-    mapping: Option<Mapping>,
-    extreme: Vec<usize>,
-    shares: Shares,
-}
-
 impl Survey {
     pub(crate) fn of(pair: Pair, declared: Tolerance) -> Self {
         Self::mapping(pair, declared, ErrorMap::covering(pair.ours.shape()))
@@ -71,27 +60,27 @@ impl Survey {
         };
         let words = pair.len().div_ceil(WORD);
         let scan = |first: usize| {
-            let ((difference, extreme, shares), mapping) =
-                (Default::default(), map.clone().map(Mapping::new));
-            let mut scan = Scan { pair, terms, difference, mapping, extreme, shares };
+            let mut scan = Scan::new(pair, terms, map.as_ref());
             let mut apart = vec![0; CHUNK.min(words - first)];
             match (format, dtype.size()) {
-                (None, _) => scan.examine_all(first, &mut apart),
+                (None, _) => scan.wholes(first, &mut apart),
                 (Some(format), 1) => scan.floats::<u8>(format, first, &mut apart),
                 (Some(format), 2) => scan.floats::<u16>(format, first, &mut apart),
                 (Some(format), 4) => scan.floats::<u32>(format, first, &mut apart),
                 (Some(format), _) => scan.floats::<u64>(format, first, &mut apart),
             }
-            (scan, Block::new(apart))
+            (scan.finish(), Block::new(apart))
         };
-        let (scans, apart): (Vec<Scan>, _) =
+        let (scans, apart): (Vec<Scanned>, _) =
             (0..words).into_par_iter().step_by(CHUNK).with_max_len(1).map(scan).unzip();
 
         let (mut difference, mut extreme, mut shares) =
             (Difference::default(), Vec::new(), Shares::default());
+        let mut first_equal = [None; 2];
         for mut scan in scans {
             difference.append(&scan.difference, 0);
-            map.iter_mut().zip(scan.mapping).for_each(|(map, part)| map.absorb(&part.finish()));
+            map.iter_mut().zip(&scan.map).for_each(|(map, part)| map.absorb(part));
+            first_equal = [0, 1].map(|kind| first_equal[kind].or(scan.first_equal[kind]));
             extreme.append(&mut scan.extreme);
             shares.largest = shares.largest.max(scan.shares.largest);
             shares.squares += scan.shares.squares;
@@ -106,6 +95,7 @@ impl Survey {
             apart: Arc::new(Places::new(apart)),
             extreme: format.map(|_| extreme),
             difference,
+            first_equal,
             miss: None,
             shares,
         }
@@ -133,97 +123,6 @@ pub(crate) fn control(stock: &Tensor) -> Control {
     Control { flipped: last as u64, detected: found.diverged == 1 }
 }
 
-impl Scan<'_> {
-    /// Goes through as many words as `apart` has, from the word `first` on.
-    fn floats<W: Word>(&mut self, format: Format, first: usize, apart: &mut [u64]) {
-        let (tensors, marks) = ([self.pair.ours, self.pair.stock], Steps::<W>::marks(format));
-        let sides = tensors.map(|it| bytemuck::cast_slice::<u8, W>(it.bytes()));
-        let (mut steps, mut values, mut sums) =
-            (Steps::new(), Values([[0.0; RUN]; 2]), Sums::default());
-        for (apart, from) in apart.chunks_mut(RUN / WORD).zip((first * WORD..).step_by(RUN)) {
-            let (following, count) = (sides.map(|it| &it[from..]), RUN.min(self.pair.len() - from));
-            match following.map(<[W]>::first_chunk) {
-                [Some(ours), Some(stock)] => steps.measure([ours, stock], marks),
-                _ => {
-                    let padded =
-                        |it: &[W]| from_fn(|at| it.get(at).copied().unwrap_or(W::zeroed()));
-                    steps.measure(following.map(padded).each_ref(), marks);
-                    values = Values([[0.0; RUN]; 2]);
-                }
-            }
-            // An odd run is taken one element at a time, and gives only its sizes here.
-            let read = if steps.is_odd { [self.pair.stock; 2] } else { tensors };
-            read.iter().zip(&mut values.0).for_each(|(it, out)| it.decode(from, &mut out[..count]));
-            let (peaks, Values([gaps, stock])) =
-                (values.measure(&mut sums, self.terms, following), &values);
-            if steps.is_odd {
-                self.examine_all(from / WORD, apart);
-                self.extreme.extend((from / WORD..).take(apart.len()));
-                continue;
-            }
-            let found = &mut self.difference;
-            found.len += count as u64;
-            self.shares.count += steps.content;
-            if peaks.gap == 0.0 {
-                continue;
-            }
-            apart.copy_from_slice(&steps.masks[..apart.len()]);
-            steps.count(|bucket, count| {
-                found.diverged += count;
-                found.count(bucket, count);
-            });
-            let first_with = |is_it: &dyn Fn(W) -> bool| {
-                Some(from + steps.each.iter().position(|&it| is_it(it))?)
-            };
-            found.first = found.first.or_else(|| first_with(&|it| it != W::zeroed()));
-            if steps.furthest.into() > found.max_ulp {
-                found.max_ulp = steps.furthest.into();
-                found.max_ulp_at = first_with(&|it| it == steps.furthest);
-            }
-            if peaks.gap > found.least_kept() {
-                let each = gaps.iter().zip(from..).filter(|(gap, _)| **gap > 0.0);
-                each.for_each(|(&gap, at)| found.keep(gap, at));
-            }
-            found.abs_max = found.abs_max.max(peaks.gap);
-            found.rest_max = found.rest_max.max(peaks.rest);
-            found.rel_max = found.rel_max.max(peaks.share);
-            found.crossed |=
-                peaks.over > 0.0 || (peaks.gap.is_infinite() && self.terms.line.is_some());
-            self.shares.largest = self.shares.largest.max(peaks.share);
-            if peaks.among_subnormals > 0.0 {
-                self.extreme.extend((from / WORD..).take(apart.len()));
-                if found.rel_max.is_finite() {
-                    // `max` passes over the NaN of two zeros.
-                    let each = gaps.iter().zip(stock).map(|(gap, stock)| gap / stock.abs());
-                    found.rel_max = each.fold(found.rel_max, f64::max);
-                }
-            }
-            self.mapping.iter_mut().for_each(|mapping| mapping.take(from, &gaps[..count]));
-        }
-        self.difference.squares += sums.squares.iter().sum::<f64>();
-        self.difference.sizes += sums.sizes.iter().sum::<f64>();
-        self.shares.squares += sums.shares.iter().sum::<f64>();
-    }
-
-    /// Takes in some words one element at a time, and notes which of their values differ.
-    #[inline(never)]
-    fn examine_all(&mut self, first: usize, apart: &mut [u64]) {
-        let Pair { ours, stock } = self.pair;
-        for (apart, from) in apart.iter_mut().zip((first * WORD..).step_by(WORD)) {
-            for bit in ones(ours.differences(stock, from)) {
-                let gap = self.difference.note(self.pair, from + bit, self.terms);
-                self.mapping.iter_mut().for_each(|it| it.map.raise_at(from + bit, gap));
-                *apart |= u64::from(gap > 0.0) << bit;
-                let size = stock.value(from + bit).abs().max(self.terms.least_normal);
-                let share = gap / size.min(f64::MAX);
-                self.shares.largest = self.shares.largest.max(share);
-                self.shares.squares += share * share;
-            }
-            self.difference.len += WORD.min(ours.len() - from) as u64;
-        }
-    }
-}
-
 fn squares_of(tensor: &Tensor) -> f64 {
     let part = |from: usize| {
         let values = (from..tensor.len().min(from + CHUNK * WORD)).map(|at| tensor.value(at));
@@ -236,6 +135,7 @@ fn squares_of(tensor: &Tensor) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -258,8 +158,9 @@ mod tests {
         (difference.clone(), (difference.diverged > 0).then_some(map), apart)
     }
 
+    /// Sums and the map may be taken in f32.
     fn assert_near(found: f64, due: f64) {
-        assert!(found == due || (found / due - 1.0).abs() < 1e-9, "{found} {due}");
+        assert!(found == due || (found / due - 1.0).abs() < 2e-6, "{found} {due}");
     }
 
     fn assert_plain([ours, stock]: &[Tensor; 2], declared: Tolerance) {
@@ -269,7 +170,14 @@ mod tests {
         assert_near(squares, due.squares);
         assert_near(sizes, squares_of(stock));
         assert_eq!(survey.difference, Difference { squares, sizes, ..due });
-        assert_eq!(survey.map, map);
+        let tiles = |map: Option<ErrorMap>| map.into_iter().flat_map(|it| it.tiles).flatten();
+        for (found, due) in tiles(survey.map).zip_eq(tiles(map)) {
+            assert_near(found.unwrap_or(-1.0), due.unwrap_or(-1.0));
+        }
+        let is_equal = |at| pair.differs(at) && pair.gap(at) == 0.0;
+        let first =
+            |nan| (0..pair.len()).find(|&at| is_equal(at) && ours.value(at).is_nan() == nan);
+        assert_eq!(survey.first_equal, [first(false), first(true)]);
         assert!(survey.apart.iter().eq(apart.iter().copied()));
 
         let least = Format::of(ours.dtype()).unwrap().least_normal();
@@ -310,7 +218,7 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig {
-            cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+            cases: 900, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
         })]
 
         #[test]
@@ -320,26 +228,50 @@ mod tests {
                 Dtype::Float64, Dtype::Float32, Dtype::Float16, Dtype::Bfloat16,
                 Dtype::Float8E4m3, Dtype::Float8E5m2,
             ]),
-            range in 0..3_usize,
+            range in 0..6_usize,
             reach in prop_oneof![Just(1_u64), 2..40_u64, 1_u64 << 21..1 << 24, Just(1 << 62)],
             shape in prop::sample::select(vec![
                 vec![20_001], vec![300, 64], vec![3, 6_501], vec![6_400, 3], vec![19, 1_031],
             ]),
-            odd in prop::collection::vec((0..19_200_usize, 1..4_usize, 0..7_usize), 0..4),
+            odd in prop::collection::vec(
+                (0..19_200_usize, 1..4_usize, 0..7_usize, prop_oneof![Just(1_usize), 2..1_500_usize], 1..5_usize),
+                0..5,
+            ),
             share in 0.5..1.5_f64,
         ) {
             let format = Format::of(dtype).unwrap();
-            let top = [8.0 * format.least_normal(), 4.0, format.greatest()][range];
+            let top = [8.0 * format.least_normal(), 4.0, 4.0, 100.0, 1e-14, format.greatest()][range];
             let mut sides = noisy(format, shape.iter().product(), seed, top, reach);
             let values = [0.0, -0.0, f64::INFINITY, f64::NAN, format.greatest(), -format.greatest()];
-            for (at, where_, which) in odd {
+            for (at, where_, which, count, step) in odd {
                 let bits = values.get(which).map(|&x| format.encode(x));
                 let bits = bits.unwrap_or(poison(dtype).unwrap_or(1).into());
-                (0..2).filter(|side| where_ >> side & 1 == 1).for_each(|side| sides[side][at] = bits);
+                // Beside a run on both sides, the candidate has the other sign in every third.
+                for at in (at..19_200).step_by(step).take(count) {
+                    (0..2).filter(|side| where_ >> side & 1 == 1).for_each(|side| sides[side][at] = bits);
+                    sides[0][at] ^= if count > 1 && at % 3 == 0 { format.encode(-0.0) } else { 0 };
+                }
             }
             let rel = share * reach as f64 * format.epsilon();
             let sides = sides.map(|bits| Tensor::from_bits(dtype, &shape, bits).unwrap());
             assert_plain(&sides, Tolerance::Close { abs: 0.0, rel });
+        }
+    }
+
+    #[test]
+    fn a_record_that_f32_rounds_away_is_kept() {
+        let least = f32::MIN_POSITIVE.sqrt();
+        // Each later pair is further apart than the earlier, by a gap or a share that f32 cannot tell from its.
+        for [earlier, later] in [
+            [[-least, 4.0], [-1e-9, 4.0]],
+            [[1.0 + f32::EPSILON * 3.0, 1.0 + f32::EPSILON * 2.0], [1.0, 1.0 + f32::EPSILON]],
+            [[1.999_999_8, 1.999_999_9], [1.999_999_6, 1.999_999_8]],
+        ] {
+            let side = |side: usize| {
+                let value = |at: usize| if at == 2_000 { later[side] } else { earlier[side] };
+                Tensor::from_f32(&[4_096], (0..4_096).map(value).collect()).unwrap()
+            };
+            assert_plain(&[side(0), side(1)], Tolerance::Exact);
         }
     }
 

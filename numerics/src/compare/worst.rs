@@ -7,7 +7,7 @@ use congruence_schema::{Element, Real};
 use super::difference::KEPT;
 use super::{Difference, OutputTruth, Pair};
 use crate::float::simd::greatest;
-use crate::tensor::decode::{RUN, in_parts};
+use crate::tensor::decode::{RUN, in_parts, runs};
 use crate::tensor::{element_hex, index_of};
 
 /// The elements that use most of their allowance, differing ones first, or with no truth those
@@ -15,8 +15,9 @@ use crate::tensor::{element_hex, index_of};
 pub(super) fn places(pair: Pair, truth: Option<&OutputTruth>, found: &Difference) -> Vec<usize> {
     let part = |truth: &OutputTruth, places: Range<usize>| {
         let (mut ratios, mut kept) = ([[0.0; RUN]; 2], Highest::new(KEPT));
-        for from in places.clone().step_by(RUN) {
-            let [ours, stock] = ratios.each_mut().map(|it| &mut it[..RUN.min(places.end - from)]);
+        for run in runs(places) {
+            let (from, [ours, stock]) =
+                (run.start, ratios.each_mut().map(|it| &mut it[..run.len()]));
             truth.read(pair.ours, from, ours, true);
             match found.diverged {
                 0 => stock.copy_from_slice(ours),

@@ -251,8 +251,7 @@ impl<'a> Comparison<'a> {
             return (seen, Vec::new());
         }
         // Many a fault comes near to an output of zeros, and none that misses them says why.
-        let is_blank = self.output(side).values().all(|value| value == 0.0);
-        if is_blank && !seen.is_empty() {
+        if !seen.is_empty() && self.output(side).is_blank() {
             return (seen, Vec::new());
         }
         // Under one rounding, a correct kernel's steps are the whole of its fault.

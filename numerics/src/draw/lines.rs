@@ -80,8 +80,9 @@ impl Lines {
     pub(super) fn opposed(self, stream: &mut Stream) -> Vec<f64> {
         // Lines cancel to different depths, so that some sums stay well outside their allowance.
         let (nearness, mut line) = (stream.nearness(), self.mirrored(stream));
-        for term in &mut line[self.span.div_ceil(2)..] {
-            *term *= nearness * stream.sample() - 1.0;
+        for (term, x) in line[self.span.div_ceil(2)..].iter_mut().zip(stream.samples(self.span / 2))
+        {
+            *term *= nearness * x - 1.0;
         }
         if self.span % 2 == 1 {
             line[self.span / 2] *= nearness;
@@ -93,7 +94,7 @@ impl Lines {
         // The format must still resolve a spread of 1, and past 2^12 an f32 mean's bound does not.
         let mean = stream.power_of_two(2..=(stream.format.digits() as i32 - 2).min(12));
         let mean = stream.signed(mean);
-        (0..self.span).map(|_| mean + stream.sample()).collect()
+        stream.normals(self.span, |x| mean + f64::from(x))
     }
 }
 

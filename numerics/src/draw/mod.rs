@@ -107,10 +107,10 @@ pub(crate) fn draw(
     let places = 0..count;
     let values: Vec<f64> = match fill {
         Fill::Normal { mean, deviation } => {
-            places.map(|_| (mean + deviation * stream.normal()).into()).collect()
+            stream.normals(count, |x| (mean + deviation * x).into())
         }
         Fill::LogNormal { deviation } => {
-            places.map(|_| libm::exp((deviation * stream.normal()).into())).collect()
+            stream.normals(count, |x| libm::exp((deviation * x).into()))
         }
         Fill::Mask => {
             places.map(|_| if stream.one_in(4) { MASKED.into() } else { stream.sample() }).collect()
@@ -168,17 +168,18 @@ pub(crate) fn draw(
             lines.fill(count, |line| signal::line(stream, (suite, samples), lines, line, numbers))
         }
     };
-    if dtype.is_float() && !values.iter().any(|x| x.is_nan()) {
-        return Tensor::rounded_from(dtype, shape, &values, |x| x)
+    if !dtype.is_float() {
+        let bits = values.into_iter().map(|x| saturating_bits(dtype, x));
+        return Tensor::from_bits(dtype, shape, bits)
             .expect("built-in cases are within the size limit");
     }
-    let bits = values.into_iter().map(|x| match format {
-        _ if !dtype.is_float() || dtype.size() == 1 => saturating_bits(dtype, x),
-        _ if x.is_nan() => nan_bits(x, dtype, format),
-        Format::F32 => (x as f32).to_bits().into(),
-        _ => format.encode(x),
-    });
-    Tensor::from_bits(dtype, shape, bits).expect("built-in cases are within the size limit")
+    let mut tensor = Tensor::rounded_from(dtype, shape, &values, |x| x)
+        .expect("built-in cases are within the size limit");
+    let elements = tensor.bytes_mut().chunks_exact_mut(dtype.size()).zip(values);
+    for (bytes, nan) in elements.filter(|(bytes, x)| x.is_nan() && bytes.len() > 1) {
+        bytes.copy_from_slice(&nan_bits(nan, dtype, format).to_le_bytes()[..bytes.len()]);
+    }
+    tensor
 }
 
 /// The same tensor, less the NaNs whose payload is the poison's once they are converted to `output`.

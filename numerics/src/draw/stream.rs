@@ -7,6 +7,10 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
 use crate::Format;
+use crate::ir::each;
+
+/// How many pairs of normal samples are drawn together.
+const BATCH: usize = 64;
 
 /// The random numbers of one input.
 pub(crate) struct Stream {
@@ -78,8 +82,31 @@ impl Stream {
         self.normal().into()
     }
 
+    /// So many samples, each as `of` makes it. They are those that [`Stream::normal`] would give.
+    pub(super) fn normals(&mut self, count: usize, of: impl Fn(f32) -> f64) -> Vec<f64> {
+        let (mut all, mut points) = (Vec::with_capacity(count), [Point::default(); BATCH]);
+        all.extend(self.spare.take_if(|_| count > 0).map(&of));
+        // In separate loops no branch is mispredicted, and no logarithm waits for the one before.
+        while let wanted @ 1.. = BATCH.min((count - all.len()) / 2) {
+            let mut found = 0;
+            while found < wanted {
+                let point = self.point();
+                points[found] = point;
+                found += usize::from(point.is_inside());
+            }
+            let logs = each(&points[..wanted], |it| libm::log(it.square));
+            for (point, log) in points.iter().zip(logs) {
+                all.extend(point.samples(log).map(&of));
+            }
+        }
+        if all.len() < count {
+            all.push(of(self.normal()));
+        }
+        all
+    }
+
     pub(super) fn samples(&mut self, count: usize) -> Vec<f64> {
-        (0..count).map(|_| self.sample()).collect()
+        self.normals(count, f64::from)
     }
 
     /// Marsaglia's polar method, which yields samples in pairs.
@@ -88,13 +115,55 @@ impl Stream {
             return sample;
         }
         loop {
-            let (x, y) = (2.0 * self.uniform() - 1.0, 2.0 * self.uniform() - 1.0);
-            let square = x * x + y * y;
-            if square > 0.0 && square < 1.0 {
-                let scale = (-2.0 * libm::log(square) / square).sqrt();
-                self.spare = Some((y * scale) as f32);
-                return (x * scale) as f32;
+            let point = self.point();
+            if point.is_inside() {
+                let [first, second] = point.samples(libm::log(point.square));
+                self.spare = Some(second);
+                return first;
             }
+        }
+    }
+
+    #[inline(always)]
+    fn point(&mut self) -> Point {
+        let (x, y) = (2.0 * self.uniform() - 1.0, 2.0 * self.uniform() - 1.0);
+        Point { x, y, square: x * x + y * y }
+    }
+}
+
+/// A point in the square around the unit circle, with the square of its distance from the centre.
+#[derive(Clone, Copy, Default)]
+struct Point {
+    x: f64,
+    y: f64,
+    square: f64,
+}
+
+impl Point {
+    fn is_inside(self) -> bool {
+        (self.square > 0.0) & (self.square < 1.0)
+    }
+
+    /// `log` is that of `square`.
+    fn samples(self, log: f64) -> [f32; 2] {
+        let scale = (-2.0 * log / self.square).sqrt();
+        [(self.x * scale) as f32, (self.y * scale) as f32]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn samples_that_are_drawn_together_are_those_that_come_one_by_one() {
+        let [mut together, mut singly] = [(); 2].map(|()| Stream::new("x", Format::F32));
+        for count in [0, 1, 0, 2, 1, 3, 2 * BATCH + 1, 1_000, 5] {
+            assert_eq!(
+                together.samples(count),
+                Vec::from_iter((0..count).map(|_| singly.sample()))
+            );
+            assert_eq!(together.long(), singly.long());
         }
     }
 }

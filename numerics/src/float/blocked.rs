@@ -8,6 +8,7 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
+use super::Factors;
 use super::simd::{instruction_set, widest};
 
 /// The columns that lie side by side, for each term in turn.
@@ -72,6 +73,16 @@ pub(crate) struct Wanted {
     pub walk: bool,
     /// The sizes that the factors of a, and of b, are raised to.
     pub raised: Option<[f64; 2]>,
+}
+
+impl Wanted {
+    pub(crate) const FOR_TRUTH: Self =
+        Self { magnitude: true, squares: false, walk: false, raised: None };
+
+    /// Only a tensor core's cuts need the magnitude.
+    pub(crate) fn for_noise(factors: Option<Factors>) -> Self {
+        Self { magnitude: factors.is_some(), squares: true, walk: true, raised: None }
+    }
 }
 
 /// Sums over the terms of one output.

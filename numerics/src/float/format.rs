@@ -138,6 +138,34 @@ impl Format {
 
     /// One of its two values around `x`.
     pub fn round_by(self, x: f64, rounding: Rounding) -> f64 {
+        self.rounded_by(x, rounding)
+    }
+
+    /// The same for many, in vectors.
+    pub(crate) fn round_all(self, values: &mut [f64], rounding: Rounding) {
+        #[inline(always)]
+        fn all(format: Format, values: &mut [f64], rounding: Rounding) {
+            for x in values {
+                *x = format.rounded_by(*x, rounding);
+            }
+        }
+        super::simd::widest(
+            #[inline(always)]
+            || match rounding {
+                Rounding::NearestEven => {
+                    for x in values {
+                        *x = self.round(*x);
+                    }
+                }
+                Rounding::NearestAway => all(self, values, Rounding::NearestAway),
+                Rounding::TowardZero => all(self, values, Rounding::TowardZero),
+                _ => all(self, values, rounding),
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn rounded_by(self, x: f64, rounding: Rounding) -> f64 {
         if self == Self::F64 || x.is_nan() {
             return x;
         }
@@ -158,6 +186,7 @@ impl Format {
     }
 
     /// Rounds as if the exponent had no upper limit.
+    #[inline(always)]
     fn on_grid(self, x: f64, rounding: Rounding) -> f64 {
         let spacing = self.spacing(x);
         let steps = x / spacing;

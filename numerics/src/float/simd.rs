@@ -119,15 +119,27 @@ pub(crate) fn add_to<T: Copy>(sums: &mut [f64; LANES], terms: &[T], value: impl 
     }
 }
 
-/// The greatest of some figures that are not negative, or zero of none.
+/// A float that is not negative. As integers those keep their order, and the compiler may then take them in any.
+pub(crate) trait Figure: bytemuck::Pod + Into<f64> {
+    type Bits: bytemuck::Pod + Ord + Default;
+}
+
+impl Figure for f32 {
+    type Bits = i32;
+}
+
+impl Figure for f64 {
+    type Bits = i64;
+}
+
+/// The greatest of some figures, or zero of none.
 #[inline(always)]
-pub(crate) fn greatest(figures: &[f64]) -> f64 {
-    // As integers they keep their order, and the compiler may then take them in any.
-    let mut most = 0;
-    for figure in figures {
-        most = most.max(figure.to_bits() as i64);
+pub(crate) fn greatest<F: Figure>(figures: &[F]) -> f64 {
+    let mut most = F::Bits::default();
+    for &figure in figures {
+        most = most.max(bytemuck::cast(figure));
     }
-    f64::from_bits(most as u64)
+    bytemuck::cast::<_, F>(most).into()
 }
 
 /// Asks for a line of memory that will soon be read.

@@ -11,6 +11,9 @@ use crate::{Library, Truth};
 const LOG_OF_ROUNDING: f64 = ROUNDOFF * (1.0 - ROUNDOFF / 2.0 + ROUNDOFF * ROUNDOFF / 3.0);
 pub(crate) const FEW_ROUNDINGS: u32 = 1 << 19;
 
+/// A sum in f64 that is less than this share of its terms' sizes has lost digits, and is taken again in 106 bits.
+const CANCELLED: f64 = 1.0 / 16_384.0;
+
 /// The reference's order for every sum: from +0, first term to last.
 pub(crate) fn in_order(terms: impl IntoIterator<Item = f32>) -> f32 {
     terms.into_iter().fold(0.0, |sum, term| sum + term)
@@ -149,18 +152,7 @@ pub(crate) trait Dots: Sync {
         &self,
         factors: Option<Factors>,
         finish: impl Fn(usize, WideSum, f64) -> T + Sync,
-    ) -> Vec<T> {
-        let one = |at| {
-            let (pairs, bias) = (Vec::from_iter(self.factors(at)), self.bias(at));
-            let (sum, len) = (
-                WideSum::of(terms(pairs.iter().copied(), bias)),
-                pairs.len() + usize::from(bias.is_some()),
-            );
-            let cuts = |it: Factors| it.worst_cuts(sum, len) + it.subnormal_cuts(pairs.into_iter());
-            finish(at, sum, factors.map_or(0.0, cuts))
-        };
-        (0..self.count()).into_par_iter().map(one).collect()
-    }
+    ) -> Vec<T>;
 
     /// The same, from how its partial sums move and what subnormal factors add to those cuts. Only with
     /// `factors` do the sums need their magnitude.
@@ -168,13 +160,25 @@ pub(crate) trait Dots: Sync {
         &self,
         factors: Option<Factors>,
         finish: impl Fn(usize, PartialSums, f64) -> T + Sync,
-    ) -> Vec<T> {
-        let one = |at| {
-            let pairs = Vec::from_iter(self.factors(at));
-            let sums = PartialSums::of(terms(pairs.iter().copied(), self.bias(at)));
-            finish(at, sums, factors.map_or(0.0, |it| it.subnormal_cuts(pairs.into_iter())))
-        };
-        (0..self.count()).into_par_iter().map(one).collect()
+    ) -> Vec<T>;
+
+    /// One output's sum, from that of its products in f64.
+    #[inline]
+    fn sum_from(&self, at: usize, moments: Moments) -> WideSum {
+        let sum = WideSum::of_moments(moments);
+        let sum = self.bias(at).map_or(sum, |bias| sum.with(bias.into()));
+        if sum.value().abs() < CANCELLED * sum.magnitude {
+            WideSum::of(self.terms(at))
+        } else {
+            sum
+        }
+    }
+
+    /// The same for its partial sums.
+    #[inline]
+    fn walk_from(&self, at: usize, moments: Moments) -> PartialSums {
+        let sums = PartialSums::of_moments(moments);
+        self.bias(at).map_or(sums, |bias| sums.with(bias.into()))
     }
 
     /// For each output, the lean and the variance that an fp8 unit adds.

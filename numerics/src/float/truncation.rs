@@ -26,17 +26,7 @@ impl Factors {
     }
 
     /// What it adds that a subnormal factor is aligned as the least normal one, so that its step is cut coarsely.
-    pub(crate) fn subnormal_cuts(self, pairs: impl Iterator<Item = (f32, f32)>) -> f64 {
-        let [least_a, least_b] = self.0.map(|format| format.least_normal());
-        let excess = |(a, b): (f32, f32)| {
-            let [a, b] = [a, b].map(|it| f64::from(it.abs()));
-            let is_coarser = (a < least_a || b < least_b) && (a * b).is_normal();
-            if is_coarser { a.max(least_a) * b.max(least_b) - a * b } else { 0.0 }
-        };
-        if self.are_fp8() { 0.0 } else { Self::cuts_of_excess(pairs.map(excess).sum()) }
-    }
-
-    /// The same, from how much larger the terms are with each such factor made the least normal one.
+    /// `excess` is how much larger the terms are with each such factor made the least normal one.
     pub(crate) fn cuts_of_excess(excess: f64) -> f64 {
         // V100 cuts five addends at 2 roundings each, and H100 seventeen at a half.
         10.0 * ROUNDOFF * excess

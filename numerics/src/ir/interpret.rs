@@ -8,17 +8,23 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::lanes::{IN_DOUBT, TRUE, each, each_pair, folded, is_run, of_wholes, repeated};
 use super::{Function, Id, Kernel, Node, Operation, Reduction, Step, Type};
 use crate::Tensor;
 use crate::float::math::constants::EXP_TABLE;
-use crate::float::simd::tabulated;
 use crate::tensor::{saturating_bits, value_of};
 
 /// About how many lanes a step takes. They fit a core's first cache.
 const LANES: usize = 1_024;
 
 /// The threads that run together in a kernel with variables, whose loops take one turn at a time.
-const CARRYING_THREADS: usize = 64;
+const CARRYING_THREADS: Range<usize> = 64..256;
+
+/// Threads that read each input's element this often are best taken many at a time, as they read neighbours.
+const SHARED_READS: usize = 8;
+
+/// The most terms of those threads' sums, all of which a bound holds in memory.
+const HELD_TERMS: usize = 1 << 20;
 
 /// What a kernel is run on.
 pub(crate) struct Arguments<'a> {
@@ -79,28 +85,6 @@ pub(crate) trait Arithmetic {
     }
 }
 
-/// A truth value has these two bits.
-const TRUE: i32 = 1;
-const IN_DOUBT: i32 = 2;
-
-#[inline(always)]
-pub(crate) fn each<T: Copy, R>(x: &[T], function: impl Fn(T) -> R) -> Vec<R> {
-    x.iter().map(|&x| function(x)).collect()
-}
-
-#[inline(always)]
-pub(crate) fn each_pair<T: Copy, R>(a: &[T], b: &[T], function: impl Fn(T, T) -> R) -> Vec<R> {
-    a.iter().zip(b).map(|(&a, &b)| function(a, b)).collect()
-}
-
-fn repeated<T: Copy>(lanes: &[T], len: usize) -> Cow<'_, [T]> {
-    match lanes {
-        _ if lanes.len() == len => Cow::Borrowed(lanes),
-        &[only] => Cow::Owned(vec![only; len]),
-        _ => Cow::Owned(lanes.repeat(len / lanes.len())),
-    }
-}
-
 /// One output of a kernel, or a part of one.
 pub(crate) struct Interpreter<'a, A: Arithmetic> {
     kernel: &'a Kernel,
@@ -116,6 +100,9 @@ pub(crate) struct Interpreter<'a, A: Arithmetic> {
     reals: Vec<Vec<A::Real>>,
     wholes: Vec<Vec<i32>>,
     sums: Vec<Vec<A::Sum>>,
+    /// When each value was last computed, by `clock`, or zero. It stands until an operand is newer.
+    computed: Vec<u64>,
+    clock: u64,
     /// Which threads take the branches that are open.
     taking: Option<Vec<i32>>,
 }
@@ -132,9 +119,23 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
         A: Sync,
     {
         let threads = kernel.threads(&arguments.sizes);
-        let longest = kernel.loops(&arguments.sizes).iter().map(|it| it.length).max().unwrap_or(1);
-        let carries = !kernel.variables.is_empty() || kernel.changing.is_some();
-        let together = if carries { CARRYING_THREADS } else { (LANES / longest).max(1) };
+        let loops = kernel.loops(&arguments.sizes);
+        let longest = loops.iter().map(|it| it.length).max().unwrap_or(1);
+        let turns = loops.iter().map(|it| it.turns).max().unwrap_or(1);
+        let elements: usize = arguments.inputs.iter().flatten().map(|it| it.len()).sum();
+        let elements = elements + scratch.iter().map(Vec::len).sum::<usize>();
+        // Where each thread has outputs of its own, no grouping changes a bit.
+        let share = threads.div_ceil(rayon::current_num_threads());
+        let share = if kernel.is_contiguous { share } else { 1 };
+        let together = if !kernel.variables.is_empty() || kernel.changing.is_some() {
+            share.clamp(CARRYING_THREADS.start, CARRYING_THREADS.end)
+        } else if turns.saturating_mul(threads) >= SHARED_READS * elements
+            && LANES / longest < CARRYING_THREADS.start
+        {
+            share.min(HELD_TERMS / turns).clamp((LANES / longest).max(1), LANES)
+        } else {
+            (LANES / longest).max(1)
+        };
         let run = |first: usize, out: &mut [A::Real], start: usize| {
             let threads = first..threads.min(first + together);
             let (arithmetic, out) = ((arithmetic, scratch), (out, start));
@@ -176,6 +177,8 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             reals,
             wholes,
             sums,
+            computed: vec![0; kernel.values.len()],
+            clock: 0,
             taking,
         }
         .steps(&kernel.steps, 1);
@@ -221,13 +224,19 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
         self.kernel.values.len() + place * self.kernel.variables.len() + variable
     }
 
-    fn repeat(&mut self, counter: Id, length: Id, body: &[Step]) {
+    fn repeat(&mut self, counter: Id, limit: Id, body: &[Step]) {
         let is_independent = body.iter().all(|step| match *step {
             Step::Let(value) => !matches!(self.kernel.values[value].operation, Operation::Read(..)),
             _ => matches!(step, Step::Accumulate { .. } | Step::Store { .. }),
         });
-        let (threads, length) = (self.threads.len(), self.wholes[length][0]);
+        let (threads, length) = (self.threads.len(), self.wholes[limit][0]);
         let at_once = if is_independent { (LANES / threads).max(1) } else { 1 };
+        // A loop that is taken in one go keeps its counter, and so whatever depends on no outer loop.
+        let is_counted =
+            length as usize <= at_once && self.computed[counter] > self.computed[limit];
+        if is_counted && length > 0 {
+            return self.steps(body, length as usize);
+        }
         for first in (0..length).step_by(at_once) {
             let turns = first..length.min(first.saturating_add(at_once as i32));
             self.wholes[counter] = if turns.len() == 1 || threads == 1 {
@@ -237,6 +246,7 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
                 turns.clone().for_each(|turn| lanes.resize(lanes.len() + threads, turn));
                 lanes
             };
+            self.note_computed(counter);
             self.steps(body, turns.len());
         }
     }
@@ -250,6 +260,7 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             let sums = std::mem::take(&mut self.sums[value]).into_iter();
             self.reals[value] = sums.map(|sum| self.arithmetic.total(sum)).collect();
         }
+        self.note_computed(value);
     }
 
     fn accumulate(&mut self, value: Id, term: Id, width: usize) {
@@ -300,12 +311,26 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
 
     fn compute(&mut self, value: Id) {
         let node = &self.kernel.values[value];
+        let reads_memory = match node.operation {
+            Operation::Load(input) => self.kernel.changing == Some(input),
+            operation => matches!(operation, Operation::Read(..)),
+        };
+        let newest = node.operands.iter().map(|&it| self.computed[it]).max().unwrap_or(0);
+        if !reads_memory && self.computed[value] > newest {
+            return;
+        }
+        self.note_computed(value);
         let len = |&id: &Id| self.reals[id].len().max(self.wholes[id].len());
         let len = node.operands.iter().map(len).max().unwrap_or(1);
         match node.kind {
             Type::Real => self.reals[value] = self.real(node, len),
             _ => self.wholes[value] = self.whole(node, len),
         }
+    }
+
+    fn note_computed(&mut self, value: Id) {
+        self.clock += 1;
+        self.computed[value] = self.clock;
     }
 
     /// The offsets of a load, with −1 wherever its guard is false.
@@ -401,7 +426,10 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
                 };
                 whole(0).iter().zip(&*whole(1)).zip(&*whole(2)).map(choose).collect()
             }
-            other => of_wholes(other, self.kernel.values[operands[0]].kind, &whole(0), &whole(1)),
+            other => {
+                let [a, b] = [0, 1].map(|at| &self.wholes[operands[at]]);
+                of_wholes(other, self.kernel.values[operands[0]].kind, a, b)
+            }
         }
     }
 
@@ -425,72 +453,6 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
     }
 }
 
-/// An operation on two truth values, whole numbers or words. `kind` is that of the first.
-pub(super) fn of_wholes(operation: Operation, kind: Type, a: &[i32], b: &[i32]) -> Vec<i32> {
-    use Operation::*;
-    macro_rules! pairs {
-        ($function:expr) => {
-            each_pair(a, b, $function)
-        };
-    }
-    macro_rules! unsigned {
-        ($function:expr) => {
-            pairs!(|a, b| u32::cast_signed($function(a.cast_unsigned(), b.cast_unsigned())))
-        };
-    }
-    match (operation, kind) {
-        (Div, Type::Word) => unsigned!(|a: u32, b| a.checked_div(b).unwrap_or(0)),
-        (Rem, Type::Word) => unsigned!(|a: u32, b| a.checked_rem(b).unwrap_or(0)),
-        (Less, Type::Word) | (Inside, _) => unsigned!(|a, b| u32::from(a < b)),
-        (AtMost, Type::Word) => unsigned!(|a, b| u32::from(a <= b)),
-        (ShiftRight, Type::Word) => unsigned!(u32::wrapping_shr),
-        (Add, _) => pairs!(i32::wrapping_add),
-        (Sub, _) => pairs!(i32::wrapping_sub),
-        (Mul, _) => tabulated([a, b], |[a, b]| a.wrapping_mul(b)),
-        (Div, _) => tabulated(
-            [a, b],
-            #[inline(always)]
-            |[a, b]| divided(a, b).0,
-        ),
-        (Rem, _) => tabulated(
-            [a, b],
-            #[inline(always)]
-            |[a, b]| divided(a, b).1,
-        ),
-        (Less, _) => pairs!(|a, b| (a < b).into()),
-        (AtMost, _) => pairs!(|a, b| (a <= b).into()),
-        (Equal, _) => pairs!(|a, b| (a == b).into()),
-        (And, _) => pairs!(|a, b| a & b | (a | b) & IN_DOUBT),
-        (Or | BitOr, _) => pairs!(|a, b| a | b),
-        (BitAnd, _) => pairs!(|a, b| a & b),
-        (BitXor, _) => pairs!(|a, b| a ^ b),
-        (ShiftLeft, _) => pairs!(|a, by| a << (by & 31)),
-        (ShiftRight, _) => pairs!(|a, by| a >> (by & 31)),
-        _ => unreachable!("{operation:?} makes no whole number of whole numbers"),
-    }
-}
-
-/// The quotient toward zero and the remainder, or zeros unless `b` is positive. Vectors cannot divide
-/// integers, but the whole number nearest to the quotient in f64 is at most one too far.
-#[inline(always)]
-fn divided(a: i32, b: i32) -> (i32, i32) {
-    let nearest = (f64::from(a) / f64::from(b) + (3_u64 << 51) as f64).to_bits() as i32;
-    let left = a.wrapping_sub(nearest.wrapping_mul(b));
-    let back = i32::from((a > 0) & (left < 0)) - i32::from((a < 0) & (left > 0));
-    if b > 0 {
-        (nearest.wrapping_sub(back), left.wrapping_add(back.wrapping_mul(b)))
-    } else {
-        (0, 0)
-    }
-}
-
-/// Whether each offset follows the one before. It has no branch, so that it is vectorised.
-pub(super) fn is_run(offsets: &[i32]) -> bool {
-    let apart =
-        offsets.iter().zip(&offsets[1..]).fold(0, |apart, (a, b)| apart | (b.wrapping_sub(*a) ^ 1));
-    apart == 0
-}
-
 fn assign<T: Copy>(slots: &mut [Vec<T>], slot: usize, value: Id, taking: Option<&[i32]>) {
     slots[slot] = match taking.filter(|_| !slots[slot].is_empty()) {
         None => slots[value].clone(),
@@ -499,40 +461,4 @@ fn assign<T: Copy>(slots: &mut [Vec<T>], slot: usize, value: Id, taking: Option<
             (0..taking.len()).map(|at| if taking[at] == TRUE { new[at] } else { old[at] }).collect()
         }
     };
-}
-
-/// Combines each thread's terms, and its result so far if there is one. Neighbours are combined first,
-/// which keeps their order and lets each step take many lanes.
-fn folded<T: Copy>(
-    so_far: &[T],
-    terms: &[T],
-    threads: usize,
-    combine: impl Fn(&[T], &[T]) -> Vec<T>,
-) -> Vec<T> {
-    let mut turns = [so_far, terms].concat();
-    while turns.len() > threads {
-        let pairs = turns.chunks_exact(2 * threads);
-        let half = |from: usize| {
-            Vec::from_iter(pairs.clone().flat_map(|pair| &pair[from..][..threads]).copied())
-        };
-        turns = [&combine(&half(0), &half(threads)), pairs.remainder()].concat();
-    }
-    turns
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn division_in_f64_gives_the_integers_own_results() {
-        let near = |x: i32| (-3..=3).filter_map(move |by| x.checked_add(by));
-        let sizes = [0, 7, 1_000, 46_341, 1 << 24, 715_827_883, 1 << 30, i32::MAX];
-        let all = || sizes.into_iter().flat_map(|x| near(x).chain(near(-x)));
-        for (a, b) in itertools::iproduct!(all(), all()) {
-            assert_eq!(
-                super::divided(a, b),
-                if b > 0 { (a / b, a % b) } else { (0, 0) },
-                "{a} {b}"
-            );
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use congruence_schema::{Attributes, Value};
 
-use super::interpret::is_run;
+use super::lanes::gathered;
 use super::{Arguments, Arithmetic, Function, Operation, each, each_pair};
 use crate::Tensor;
 use crate::float::math;
@@ -29,11 +29,7 @@ impl Arithmetic for Single<'_> {
 
     fn load(&self, input: usize, offsets: &[i32]) -> Vec<f32> {
         let given = self.arguments.inputs[input].and_then(Tensor::as_f32).unwrap_or_default();
-        let from_first = given.get(offsets[0] as usize..).and_then(|it| it.get(..offsets.len()));
-        match from_first.filter(|_| is_run(offsets)) {
-            Some(run) => run.to_vec(),
-            None => each(offsets, |at| given.get(at as usize).copied().unwrap_or(0.0)),
-        }
+        gathered(given, offsets)
     }
 
     fn unary(&self, operation: Operation, x: &[f32]) -> Vec<f32> {

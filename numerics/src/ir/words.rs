@@ -49,7 +49,7 @@ impl Graph {
         let kind = if matches!(operation, Less | AtMost | Equal) { Type::Bool } else { given };
         match self.bits(a).zip(self.bits(b)) {
             Some((a, b)) => {
-                let bits = super::interpret::of_wholes(operation, given, &[a], &[b])[0];
+                let bits = super::lanes::of_wholes(operation, given, &[a], &[b])[0];
                 self.add(Whole(bits), &[], kind)
             }
             None => self.add(operation, &[a, b], kind),

@@ -320,6 +320,10 @@ impl Geometry {
                 UnknownName::new("size", name, known.chain(["out_len"])).to_string()
             })
         };
+        // Most are one name, and need no parsing.
+        if let Some(size) = self.number(text) {
+            return Ok(size as i64);
+        }
         ir::size(text, &lookup).map_err(|error| error.problem)
     }
 

@@ -106,6 +106,15 @@ impl Call {
 
     /// The same unary op and attributes on another input, whose dtype the output takes.
     pub fn on_input(&self, x: Tensor) -> Result<Self, CallError> {
+        let (name, own) = &self.inputs[0];
+        let is_plain = self.stored.is_empty() && self.views.is_empty() && self.retyped.is_empty();
+        if is_plain && (x.dtype(), x.dtype(), x.shape()) == (self.dtype, own.dtype(), own.shape()) {
+            // Its sizes stand, and a sweep would spend a twentieth of its time on binding them again.
+            let call = Self { inputs: vec![(name, x)], ..self.clone() };
+            (self.entry.definition.check)(&call)
+                .map_err(|problem| CallError { op: self.op(), problem })?;
+            return Ok(call);
+        }
         let (dtype, inputs) = (x.dtype(), [(self.inputs[0].0.to_owned(), x)].into());
         let sizes =
             Vec::from_iter(self.sizes().iter().map(|&(name, size)| (name.to_owned(), size)));

@@ -56,9 +56,18 @@ impl Window {
         self.image.iter().product()
     }
 
+    /// The elements in one plane of the output.
+    pub(crate) fn places(&self) -> usize {
+        self.output.iter().product()
+    }
+
+    pub(crate) fn filters_per_group(&self) -> usize {
+        self.filters / self.groups
+    }
+
     /// The plane of the output that holds a position.
     pub(crate) fn plane_of(&self, at: usize) -> usize {
-        at / self.output.iter().product::<usize>()
+        at / self.places()
     }
 
     pub(crate) fn filter_of(&self, at: usize) -> usize {
@@ -70,7 +79,7 @@ impl Window {
         let Self { channels, groups, filters, is_transposed, .. } = *self;
         let (image, filter) = (self.plane_of(at) / filters, self.filter_of(at));
         let (area, taps) = (self.area(), self.taps());
-        let per_group = filters / groups;
+        let per_group = self.filters_per_group();
         let first = filter / per_group * channels;
         move |channel| {
             let kernel = if is_transposed {

@@ -40,6 +40,15 @@ pub struct Sweeping {
     kernels: Vec<Standing>,
 }
 
+/// What came of one stretch of the inputs.
+#[derive(Debug)]
+pub struct Stretch {
+    /// Each kernel's, unless it has dropped out.
+    pub outputs: Vec<Option<Tensor>>,
+    /// With none, they are held against the reference.
+    pub oracle: Option<Tensor>,
+}
+
 /// One kernel's results so far.
 #[derive(Debug)]
 struct Standing {
@@ -62,7 +71,7 @@ struct Piece {
 }
 
 impl Sweeping {
-    /// How many inputs [`Sweeping::take`] is given at a time, but for the last.
+    /// How many inputs a [`Stretch`] has, but for the last.
     pub const STRETCH: usize = 32 * PIECE;
 
     /// For one kernel of each of these promises, or of none. `template` is any call of a unary op, and
@@ -81,7 +90,11 @@ impl Sweeping {
         };
         Self {
             patterns,
-            template: template.cloned(),
+            template: template.map(|it| {
+                let blank =
+                    Tensor::filled(patterns.dtype(), &[PIECE], 0).expect("a piece is small");
+                on(it, blank.into_shared())
+            }),
             done: 0,
             sampled: spread(patterns.count(), SAMPLED).collect(),
             digests: Digests::default(),
@@ -95,14 +108,20 @@ impl Sweeping {
         (0..count).step_by(Self::STRETCH).map(move |from| from..count.min(from + Self::STRETCH))
     }
 
-    /// Judges the next stretch: each kernel's output, unless it has dropped out, against the oracle's,
-    /// or with none against the reference.
+    /// Judges the next few stretches.
     ///
     /// # Panics
-    /// If an output is shorter than the stretch, or if there is neither an oracle nor a template.
-    pub fn take(&mut self, outputs: &[Option<Tensor>], oracle: Option<&Tensor>) {
-        let count = Self::STRETCH.min(self.patterns.count() - self.done);
-        let piece = |from: usize| self.judge(from..count.min(from + PIECE), outputs, oracle);
+    /// If an output is shorter than its stretch, or if there is neither an oracle nor a template.
+    pub fn take(&mut self, stretches: Vec<Stretch>) {
+        let shared = |x: Option<Tensor>| x.map(Tensor::into_shared);
+        let stretches = Vec::from_iter(stretches.into_iter().map(|Stretch { outputs, oracle }| {
+            Stretch { outputs: outputs.into_iter().map(shared).collect(), oracle: shared(oracle) }
+        }));
+        let count = (stretches.len() * Self::STRETCH).min(self.patterns.count() - self.done);
+        let piece = |from: usize| {
+            let (within, len) = (from % Self::STRETCH, PIECE.min(count - from));
+            self.judge(self.done + from, within..within + len, &stretches[from / Self::STRETCH])
+        };
         let pieces: Vec<_> = (0..count).into_par_iter().step_by(PIECE).map(piece).collect();
         for of_each in pieces {
             for (kernel, piece) in self.kernels.iter_mut().zip(of_each) {
@@ -117,14 +136,10 @@ impl Sweeping {
         self.kernels.iter().map(|kernel| self.verdict(kernel)).collect()
     }
 
-    /// `within` counts from the start of the stretch.
-    fn judge(
-        &self,
-        within: Range<usize>,
-        outputs: &[Option<Tensor>],
-        oracle: Option<&Tensor>,
-    ) -> Vec<Option<Piece>> {
-        let (start, len, dtype) = (self.done + within.start, within.len(), self.patterns.dtype());
+    /// `start` counts from the start of the sweep, and `within` from that of the stretch.
+    fn judge(&self, start: usize, within: Range<usize>, stretch: &Stretch) -> Vec<Option<Piece>> {
+        let (Stretch { outputs, oracle }, len, dtype) =
+            (stretch, within.len(), self.patterns.dtype());
         let inputs = || self.patterns.from(start).tensor(&[len]).expect("a piece is small");
         let call = self.template.as_ref().map(|template| on(template, inputs()));
         let stock = &match oracle {

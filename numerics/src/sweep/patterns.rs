@@ -5,6 +5,7 @@ use std::ops::Range;
 use congruence_schema::Dtype;
 use serde::{Deserialize, Serialize};
 
+use crate::tensor::element_count;
 use crate::{Tensor, TensorError};
 
 /// Bit patterns of one dtype, in even steps.
@@ -48,17 +49,16 @@ impl Patterns {
 
     /// As many of them as fill a shape.
     pub fn tensor(self, shape: &[usize]) -> Result<Tensor, TensorError> {
-        let mut tensor = Tensor::filled(self.dtype, shape, 0)?;
-        match tensor.as_f32_mut() {
-            Some(values) => {
-                let mut next = self.first;
-                for value in values {
-                    (*value, next) = (f32::from_bits(next), next.wrapping_add(self.step));
-                }
-                Ok(tensor)
-            }
-            None => Tensor::from_bits(self.dtype, shape, (0..tensor.len()).map(|at| self.at(at))),
+        let count = element_count(shape)?;
+        if self.dtype != Dtype::Float32 {
+            return Tensor::from_bits(self.dtype, shape, (0..count).map(|at| self.at(at)));
         }
+        let mut next = self.first.wrapping_sub(self.step);
+        let pattern = |_| {
+            next = next.wrapping_add(self.step);
+            f32::from_bits(next)
+        };
+        Tensor::from_f32(shape, (0..count).map(pattern).collect())
     }
 
     /// The positions in a range at which a kernel may give the poison by passing a NaN on.

@@ -34,7 +34,21 @@ pub(crate) fn in_parts<T: Send>(
     }
 }
 
+/// Some positions, up to [`RUN`] at a time.
+pub(crate) fn runs(places: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    places.clone().step_by(RUN).map(move |from| from..places.end.min(from + RUN))
+}
+
 impl Tensor {
+    /// Whether every element is a zero.
+    pub(crate) fn is_blank(&self) -> bool {
+        let mut values = [0.0; RUN];
+        runs(0..self.len()).all(|run| {
+            self.decode(run.start, &mut values[..run.len()]);
+            values.iter().fold(0, |bits, x| bits | x.to_bits()) << 1 == 0
+        })
+    }
+
     /// The value of the element at a row-major position. It is exact, but for integers past 2^53.
     #[inline(always)]
     pub fn value(&self, at: usize) -> f64 {
@@ -47,8 +61,10 @@ impl Tensor {
     fn other_value(&self, at: usize) -> f64 {
         match (&self.words, self.dtype) {
             (Words::Eight(words), Dtype::Float64) => f64::from_bits(words[at]),
-            (Words::Two(words), Dtype::Bfloat16) => bf16(words[at]),
-            (Words::Two(words), Dtype::Float16) => f16(words[at]),
+            (Words::Two(words), Dtype::Bfloat16) => bf16(words[at]).into(),
+            (Words::Two(words), Dtype::Float16) => f16(words[at]).into(),
+            (Words::One(words), Dtype::Float8E4m3) => e4m3(words[at]).into(),
+            (Words::One(words), Dtype::Float8E5m2) => e5m2(words[at]).into(),
             _ => value_of(self.dtype, self.bits(at)),
         }
     }
@@ -57,14 +73,10 @@ impl Tensor {
     pub(crate) fn decode(&self, from: usize, out: &mut [f64]) {
         match (&self.words, self.dtype) {
             (Words::Eight(words), Dtype::Float64) => each(&words[from..], out, f64::from_bits),
-            (Words::Four(words), Dtype::Float32) => {
-                each(&words[from..], out, |word| f32::from_bits(word).into())
-            }
+            (Words::Four(words), Dtype::Float32) => each(&words[from..], out, f32::from_bits),
             (Words::Two(words), Dtype::Bfloat16) => each(&words[from..], out, bf16),
             (Words::Two(words), Dtype::Float16) => each(&words[from..], out, f16),
-            (Words::One(words), Dtype::Float8E5m2) => {
-                each(&words[from..], out, |word| f16(u16::from(word) << 8))
-            }
+            (Words::One(words), Dtype::Float8E5m2) => each(&words[from..], out, e5m2),
             (Words::One(words), Dtype::Float8E4m3) => each(&words[from..], out, e4m3),
             _ => out.iter_mut().zip(from..).for_each(|(out, at)| *out = self.value(at)),
         }
@@ -83,8 +95,8 @@ impl Tensor {
         let (mut tensor, format) =
             (Self::filled(dtype, shape, 0)?, Format::of(dtype).expect("it is a float"));
         let (len, mut values) = (tensor.len(), [0.0; RUN]);
-        for from in (0..len).step_by(RUN) {
-            let values = &mut values[..RUN.min(len - from)];
+        for run in runs(0..len) {
+            let (from, values) = (run.start, &mut values[..run.len()]);
             fill(from, values);
             match &mut tensor.words {
                 Words::One(words) => encode(format, values, &mut words[from..], |bits| bits as u8),
@@ -129,31 +141,54 @@ fn encode<W>(format: Format, values: &[f64], words: &mut [W], cut: impl Fn(u64) 
 }
 
 #[inline(always)]
-fn each<W: Copy>(words: &[W], out: &mut [f64], value: impl Fn(W) -> f64) {
+fn each<W: Copy, F: Into<f64>>(words: &[W], out: &mut [f64], value: impl Fn(W) -> F) {
     let words = &words[..out.len()];
     widest(
         #[inline(always)]
         || {
             for (out, &word) in out.iter_mut().zip(words) {
-                *out = value(word);
+                *out = value(word).into();
             }
         },
     );
 }
 
+/// Evaluates an expression with the function that gives a format's words as f32, unless f32 does not hold them.
+macro_rules! with_single {
+    ($format:expr, $name:ident => $body:expr) => {{
+        use $crate::tensor::decode::{bf16, e4m3, e5m2, f16};
+        with_single!(@ $format, $name, $body, F32 f32::from_bits, F16 f16, Bf16 bf16, E4m3 e4m3, E5m2 e5m2)
+    }};
+    (@ $format:expr, $name:ident, $body:expr, $($variant:ident $function:path),+) => {
+        match $format {
+            $(Format::$variant => {
+                let $name = $function;
+                Some($body)
+            })+
+            _ => None,
+        }
+    };
+}
+pub(crate) use with_single;
+
 #[inline(always)]
-fn bf16(word: u16) -> f64 {
-    f32::from_bits(u32::from(word) << 16).into()
+pub(crate) fn bf16(word: u16) -> f32 {
+    f32::from_bits(u32::from(word) << 16)
 }
 
 #[inline(always)]
-fn f16(word: u16) -> f64 {
+pub(crate) fn e5m2(word: u8) -> f32 {
+    f16(u16::from(word) << 8)
+}
+
+#[inline(always)]
+pub(crate) fn f16(word: u16) -> f32 {
     let size = u32::from(word & 0x7fff);
     widened(word >> 15 == 1, size << 13, 15, size >= 0x7c00)
 }
 
 #[inline(always)]
-fn e4m3(word: u8) -> f64 {
+pub(crate) fn e4m3(word: u8) -> f32 {
     let size = u32::from(word & 0x7f);
     widened(word >> 7 == 1, size << 20, 7, size == 0x7f)
 }
@@ -161,13 +196,13 @@ fn e4m3(word: u8) -> f64 {
 /// `fields` has a narrow exponent and fraction where an f32 has its own. No step makes a subnormal
 /// f32, on which some processors are a hundred times slower.
 #[inline(always)]
-fn widened(is_negative: bool, fields: u32, bias: u32, is_special: bool) -> f64 {
+fn widened(is_negative: bool, fields: u32, bias: u32, is_special: bool) -> f32 {
     const ONE: u32 = 1 << 23;
     let (rebiased, least) = (fields + (127 - bias) * ONE, f32::from_bits((128 - bias) * ONE));
     let subnormal = (f32::from_bits(rebiased + ONE) - least).to_bits();
     let finite = if fields < ONE { subnormal } else { rebiased };
     let size = if is_special { fields | f32::INFINITY.to_bits() } else { finite };
-    f32::from_bits(size | u32::from(is_negative) << 31).into()
+    f32::from_bits(size | u32::from(is_negative) << 31)
 }
 
 #[cfg(test)]

@@ -173,7 +173,7 @@ impl Tensor {
         Some(Self { dtype, shape: shape.to_vec(), words })
     }
 
-    /// The same tensor, whose clones copy no element.
+    /// The same tensor, whose clones and parts copy no element.
     pub(crate) fn into_shared(self) -> Self {
         let (dtype, shape) = (self.dtype, self.shape.clone());
         Self::shared(dtype, &shape, self).expect("a tensor's own bytes are aligned")
@@ -183,10 +183,10 @@ impl Tensor {
     pub fn part(&self, range: Range<usize>) -> Self {
         let shape = vec![range.len()];
         let words = match &self.words {
-            Words::One(words) => Words::One(words[range].to_vec().into()),
-            Words::Two(words) => Words::Two(words[range].to_vec().into()),
-            Words::Four(words) => Words::Four(words[range].to_vec().into()),
-            Words::Eight(words) => Words::Eight(words[range].to_vec().into()),
+            Words::One(words) => Words::One(words.part(range)),
+            Words::Two(words) => Words::Two(words.part(range)),
+            Words::Four(words) => Words::Four(words.part(range)),
+            Words::Eight(words) => Words::Eight(words.part(range)),
         };
         Self { dtype: self.dtype, shape, words }
     }

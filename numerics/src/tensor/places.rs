@@ -1,5 +1,8 @@
 //! A set of positions in a tensor, at one bit each.
 
+use std::ops::Range;
+
+use bytemuck::Pod;
 use rayon::prelude::*;
 
 use super::Tensor;
@@ -71,6 +74,33 @@ impl Places {
         Self::new((0..words).step_by(BLOCK).map(block).collect())
     }
 
+    /// The positions at which a tensor has these bits.
+    pub(crate) fn holding(tensor: &Tensor, bits: u64) -> Self {
+        fn of<W: Pod + Eq + Sync>(bytes: &[u8], bits: u64) -> Vec<Block> {
+            let held: W = bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<W>()]);
+            let run = |words: &[W]| {
+                widest(
+                    #[inline(always)]
+                    || {
+                        let mut flags = [0; RUN];
+                        for (flag, &word) in flags.iter_mut().zip(words) {
+                            *flag = u8::from(word == held);
+                        }
+                        packed(&flags)
+                    },
+                )
+            };
+            let blocks = bytemuck::cast_slice(bytes).par_chunks(BLOCK * WORD);
+            blocks.map(|words| Block::new(words.chunks(RUN).flat_map(run).collect())).collect()
+        }
+        Self::new(match tensor.dtype().size() {
+            1 => of::<u8>(tensor.bytes(), bits),
+            2 => of::<u16>(tensor.bytes(), bits),
+            4 => of::<u32>(tensor.bytes(), bits),
+            _ => of::<u64>(tensor.bytes(), bits),
+        })
+    }
+
     /// Those of its positions that pass a test.
     pub(crate) fn filter(&self, test: impl Fn(usize) -> bool + Sync) -> Self {
         let block = |(nth, block): (usize, &Block)| {
@@ -133,12 +163,32 @@ impl Places {
 
     /// The positions that are in one of the two, and not in both.
     pub(crate) fn toggled(&self, other: &Self) -> Self {
+        self.combined(other, |a, b| a ^ b)
+    }
+
+    /// The positions that are in both.
+    pub(crate) fn shared(&self, other: &Self) -> Self {
+        self.combined(other, |a, b| a & b)
+    }
+
+    fn combined(&self, other: &Self, combine: impl Fn(u64, u64) -> u64) -> Self {
         let block = |nth: usize| {
-            let count = self.words_of(nth).len().max(other.words_of(nth).len());
-            let words = nth * BLOCK..nth * BLOCK + count;
-            Block::new(words.map(|word| self.word(word) ^ other.word(word)).collect())
+            let (mut words, others) = (self.words_of(nth).to_vec(), other.words_of(nth));
+            words.resize(words.len().max(others.len()), 0);
+            let (both, rest) = words.split_at_mut(others.len());
+            both.iter_mut().zip(others).for_each(|(word, &other)| *word = combine(*word, other));
+            rest.iter_mut().for_each(|word| *word = combine(*word, 0));
+            Block::new(words)
         };
         Self::new((0..self.blocks.len().max(other.blocks.len())).map(block).collect())
+    }
+
+    /// Whether it has every position of a range.
+    pub(crate) fn covers(&self, range: Range<usize>) -> bool {
+        let whole = range.start.div_ceil(WORD)..range.end / WORD;
+        let ends = (range.clone().take(WORD)).chain(range.rev().take(WORD));
+        ends.into_iter().all(|at| self.contains(at))
+            && whole.into_iter().all(|word| self.word(word) == u64::MAX)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -254,7 +304,13 @@ mod tests {
         let values = (0..len).map(|at| f32::from(test(at))).collect();
         let values = &Tensor::from_f32(&[len], values).unwrap();
         let by_values = wider.filter_values([values; 2], |x, _| x > 0.0);
-        let filtered = [wider.filter(test), wider.filter_in(&words, test), by_values];
+        let (held, lacking) = (Places::holding(values, 0x3f80_0000), Places::holding(values, 0));
+        assert!(lacking.covers(hole.clone()) && lacking.covers(4..10) && !lacking.covers(4..11));
+        assert!(
+            !lacking.covers(hole.start - 7..hole.end) && !lacking.covers(hole.start..hole.end + 7)
+        );
+        let filtered =
+            [wider.filter(test), wider.filter_in(&words, test), by_values, wider.shared(&held)];
         for places in filtered.into_iter().chain([Places::under(len, test)]) {
             assert_eq!(Vec::from_iter(places.iter()), list);
             assert_eq!(Vec::from_iter((0..places.len()).map(|rank| places.nth(rank))), list);

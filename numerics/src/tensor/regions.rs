@@ -6,6 +6,7 @@ use std::ops::AddAssign;
 use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
 
+use crate::float::simd::widest;
 use crate::tensor::decode::RUN;
 use crate::tensor::{index_of, strides};
 
@@ -201,10 +202,21 @@ where
         for row in rows.clone().step_by(together) {
             let run = &mut run[..width * together.min(rows.end - row)];
             fill(row * cols + left, run);
-            for line in run.chunks(width) {
-                columns.iter_mut().zip(line).for_each(|(sum, &it)| *sum += it);
-                cells.extend(line.chunks(CELL).map(total));
-            }
+            widest(
+                #[inline(always)]
+                || {
+                    for line in run.chunks(width) {
+                        for (sum, &it) in columns.iter_mut().zip(line) {
+                            *sum += it;
+                        }
+                        let (whole, rest) = line.as_chunks();
+                        for cell in whole {
+                            cells.push(cell_total(cell));
+                        }
+                        cells.extend((!rest.is_empty()).then(|| total(rest)));
+                    }
+                },
+            );
         }
         Patch { top, left, across: width.div_ceil(CELL), cells, columns }
     };
@@ -258,6 +270,20 @@ fn total<T: Default + AddAssign + Copy>(figures: &[T]) -> T {
     sum
 }
 
+/// In four partial sums, which share a vector.
+#[inline(always)]
+fn cell_total<T: AddAssign + Copy>(cell: &[T; CELL]) -> T {
+    let mut sums = [cell[0], cell[1], cell[2], cell[3]];
+    for at in sums.len()..CELL {
+        sums[at % 4] += cell[at];
+    }
+    let [mut even, mut odd, third, fourth] = sums;
+    even += third;
+    odd += fourth;
+    even += odd;
+    even
+}
+
 /// The region of each partition whose sums score highest, if that is over 1.
 pub(crate) fn highest_scoring<T>(
     sums: &[(Partition, Vec<T>)],
@@ -291,7 +317,7 @@ macro_rules! summable {
         struct $name { $($(#[$doc])* $field: f64,)+ }
 
         impl std::ops::AddAssign for $name {
-            #[inline]
+            #[inline(always)]
             fn add_assign(&mut self, other: Self) {
                 $(self.$field += other.$field;)+
             }

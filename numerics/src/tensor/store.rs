@@ -1,7 +1,7 @@
 //! Where a tensor's elements lie: on the heap, or in a file or an array that another owns.
 
 use std::fmt;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::Pod;
 use bytes::Bytes;
@@ -17,6 +17,15 @@ impl<T: Pod> Store<T> {
     /// Unless the bytes are not aligned.
     pub(crate) fn shared(bytes: Bytes) -> Option<Self> {
         bytemuck::try_cast_slice::<u8, T>(&bytes).is_ok().then_some(Self::Shared(bytes))
+    }
+
+    pub(crate) fn part(&self, range: Range<usize>) -> Self {
+        match self {
+            Self::Owned(words) => Self::Owned(words[range].to_vec()),
+            Self::Shared(bytes) => {
+                Self::Shared(bytes.slice(range.start * size_of::<T>()..range.end * size_of::<T>()))
+            }
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! A sweep, stretch by stretch, against the same outputs judged whole.
 
-use congruence_numerics::{Dtype, Expected, Op, POISON, Patterns, Sweeping, Tensor, Tolerance};
+use congruence_numerics::{
+    Dtype, Expected, Op, POISON, Patterns, Stretch, Sweeping, Tensor, Tolerance,
+};
 use congruence_schema::{Confidence, Flag, Hash, Status, Verdict};
 
 use crate::{BOUND, on};
@@ -18,7 +20,7 @@ fn swept(op: Op, output: &[f32], declared: Tolerance) -> Verdict {
     let mut sweeping = Sweeping::new(shard(), Some(&on(op, &[0.0])), &[Some(declared)]);
     for stretch in Sweeping::stretches(shard()) {
         let part = Tensor::from_f32(&[stretch.len()], output[stretch].to_vec()).unwrap();
-        sweeping.take(&[Some(part)], None);
+        sweeping.take(vec![Stretch { outputs: vec![Some(part)], oracle: None }]);
     }
     sweeping.verdicts().remove(0)
 }
@@ -127,7 +129,8 @@ fn a_kernel_that_misses_a_stretch_gets_no_verdict_and_the_others_keep_theirs() {
         let mut sweeping = Sweeping::new(shard(), Some(&call), &[Some(Tolerance::Exact); 2]);
         for (nth, stretch) in Sweeping::stretches(shard()).enumerate() {
             let output = Some(call.reference().part(stretch));
-            sweeping.take(&[output.clone().filter(|_| nth != missed), output], None);
+            let outputs = vec![output.clone().filter(|_| nth != missed), output];
+            sweeping.take(vec![Stretch { outputs, oracle: None }]);
         }
         let statuses = Vec::from_iter(sweeping.verdicts().iter().map(|it| it.status));
         assert_eq!(statuses, [Status::Error, Status::BitIdentical]);

@@ -20,7 +20,8 @@ const fn columns() -> [[f32; 32]; 2] {
 }
 
 pub(super) fn run(arch: Arch, x: &[f32], out: &mut [f32]) {
-    parts::fill(arch, &Exp(x), out, GRAIN);
+    // This is so quick that waking a thread for less would cost more.
+    parts::fill(arch, &Exp(x), out, 16 * GRAIN);
 }
 
 struct Exp<'a>(&'a [f32]);

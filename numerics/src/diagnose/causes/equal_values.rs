@@ -11,26 +11,22 @@ const NAN_REMEDY: &str =
 
 /// Each is proven where these are the only differences, since nothing is then left to reproduce.
 pub(in crate::diagnose) fn inspect(&Comparison { pair, survey, .. }: &Comparison) -> Vec<Finding> {
-    if survey.difference.diverged == survey.apart.len() as u64 {
-        return Vec::new();
-    }
-    let alone = survey.apart.is_empty();
-    let find = |cause, nan: bool, what: &str, remedy| {
-        let places = || {
-            pair.differing()
-                .filter(|&at| pair.gap(at) == 0.0 && pair.ours.value(at).is_nan() == nan)
-        };
-        let at = places().next()?;
+    let (alone, found) = (survey.apart.is_empty(), &survey.difference);
+    // Only two zeros differ by no step.
+    let zeros = found.histogram.first().map_or(0, |&count| count as usize);
+    let counts = [zeros, found.diverged as usize - survey.apart.len() - zeros];
+    let find = |cause, kind: usize, what: &str, remedy| {
+        let at = survey.first_equal[kind]?;
         let evidence = format!(
             "Both sides hold {what} in {}. At {:?} the candidate has {:#x} and the reference {:#x}.",
-            counted(places().count(), "element"),
+            counted(counts[kind], "element"),
             index_of(at, pair.ours.shape()),
             pair.ours.bits(at),
             pair.stock.bits(at),
         );
         Some(Finding::likely(cause, Side::Candidate, 0.0, evidence, remedy).proven_if(alone))
     };
-    let zeros = find(CauseName::SignedZero, false, "a zero, with other signs,", ZERO_REMEDY);
-    let nans = find(CauseName::NanPayload, true, "a NaN, with other bits,", NAN_REMEDY);
+    let zeros = find(CauseName::SignedZero, 0, "a zero, with other signs,", ZERO_REMEDY);
+    let nans = find(CauseName::NanPayload, 1, "a NaN, with other bits,", NAN_REMEDY);
     zeros.into_iter().chain(nans).collect()
 }

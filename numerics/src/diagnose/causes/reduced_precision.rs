@@ -6,6 +6,7 @@ use itertools::iproduct;
 use super::overflow;
 use crate::Rounding::{NearestAway, NearestEven, TowardZero};
 use crate::diagnose::{Account, Choice, Finding, Mismatch, Side, Traits, spread};
+use crate::tensor::decode::{RUN, runs};
 use crate::tensor::{index_of, same_value};
 use crate::{Call, Format, Op, Rounding, Tensor};
 
@@ -81,11 +82,16 @@ impl Narrowing {
         let rounding = if self.rounding == NearestAway { NearestEven } else { self.rounding };
         let inputs =
             call.inputs().filter(|(name, x)| self.applies_to(name) && x.dtype().is_float());
-        let (mut count, mut apart) = (0, 0);
-        for x in inputs.flat_map(|(_, input)| input.values()) {
-            let own = self.format.round_by(x, self.rounding);
-            count += 1;
-            apart += usize::from(!same_value(own, twin.round_by(x, rounding)));
+        let (mut count, mut apart, mut values) = (0, 0, [[0.0; RUN]; 2]);
+        for (input, run) in inputs.flat_map(|(_, x)| runs(0..x.len()).map(move |run| (x, run))) {
+            let [own, other] = values.each_mut().map(|it| &mut it[..run.len()]);
+            input.decode(run.start, own);
+            other.copy_from_slice(own);
+            self.format.round_all(own, self.rounding);
+            twin.round_all(other, rounding);
+            count += run.len();
+            apart += own.iter().zip(other).filter(|(a, b)| !same_value(**a, **b)).count();
+            (!is_exact || apart == 0).then_some(())?;
         }
         let verb = if self.rounding == TowardZero { "truncates" } else { "rounds" };
         let does =

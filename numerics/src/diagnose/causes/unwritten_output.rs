@@ -6,8 +6,9 @@ use itertools::Itertools;
 
 use crate::diagnose::{Finding, Mismatch, Side, counted, location, same_bits};
 use crate::element_text;
+use crate::tensor::places::Places;
 use crate::tensor::regions::listed;
-use crate::tensor::{index_of, poison, position_of, same_value, strides, value_of};
+use crate::tensor::{index_of, poison, position_of, strides, value_of};
 
 const REMEDY: &str = "Round the grid up, not down; check the loop bounds and the guard on the store; and wait for the kernel before the output is read.";
 
@@ -21,9 +22,9 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
         mismatch.some_wrong(256).filter(is_number).counts_by(|at| mismatch.suspect.bits(at));
     let (fill, _) = counts.into_iter().max_by_key(|&(bits, count)| (count, bits == 0, bits))?;
     let value = value_of(mismatch.suspect.dtype(), fill);
-    let alike = mismatch.wrong_where(|suspect, _| same_value(suspect, value));
-    let filled: Vec<usize> = alike.iter().filter(|&at| mismatch.suspect.bits(at) == fill).collect();
-    let (first, last) = (filled[0], filled[filled.len() - 1]);
+    let held = Places::holding(mismatch.suspect, fill);
+    let filled = mismatch.wrong.shared(&held);
+    let (first, last) = (filled.nth(0), filled.nth(filled.len() - 1));
     let is_poison = poison(mismatch.suspect.dtype()).map(u64::from) == Some(fill);
 
     // Sorted inputs make a region of whatever a function saturates or overflows to.
@@ -38,7 +39,7 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
         return None;
     }
     (is_poison || fill == 0 || !computed).then_some(())?;
-    let region = Region { mismatch, fill, filled: &filled };
+    let region = Region { mismatch, held: &held, filled: &filled };
     let place = match region.describe() {
         None if is_poison || (fill == 0 && region.is_indiscriminate()) => {
             format!("{}, first {}", counted(filled.len(), "element"), mismatch.place(first))
@@ -53,8 +54,7 @@ pub(super) fn inspect(mismatch: &mut Mismatch) -> Option<Finding> {
         element_text(mismatch.suspect.dtype(), fill)
     };
     let evidence = format!("The {} holds {held} in {place}.", mismatch.side);
-    let taken = alike.filter(|at| mismatch.suspect.bits(at) == fill);
-    let (count, size) = (filled.len() as u64, mismatch.take(taken)?.size);
+    let (count, size) = (filled.len() as u64, mismatch.take(filled)?.size);
     // Zeros can come from arithmetic. Poison cannot.
     let proven = is_poison
         && mismatch.side == Side::Candidate
@@ -90,8 +90,9 @@ pub(super) fn inspect_unchanged(mismatch: &Mismatch) -> Option<Finding> {
 /// The wrong elements that hold one value.
 struct Region<'a> {
     mismatch: &'a Mismatch<'a>,
-    fill: u64,
-    filled: &'a [usize],
+    /// Those, and the right ones that hold it too.
+    held: &'a Places,
+    filled: &'a Places,
 }
 
 impl Region<'_> {
@@ -110,16 +111,16 @@ impl Region<'_> {
     }
 
     fn holds(&self, at: usize) -> bool {
-        self.mismatch.suspect.bits(at) == self.fill
+        self.held.contains(at)
     }
 
     fn covers(&self, inside: impl Fn(usize) -> bool) -> bool {
-        self.filled.iter().all(|&at| inside(at))
+        self.filled.iter().all(inside)
     }
 
     /// Whether they are all the wrong elements, and neither a relu nor a threshold would pick them.
     fn is_indiscriminate(&self) -> bool {
-        let lost = || self.filled.iter().map(|&at| self.mismatch.baseline.value(at));
+        let lost = || self.filled.iter().map(|at| self.mismatch.baseline.value(at));
         self.filled.len() == self.mismatch.wrong.len()
             && self.mismatch.bits_each(true, 1) > 2.0
             && lost().all(f64::is_finite)
@@ -130,8 +131,8 @@ impl Region<'_> {
     /// One stretch of memory.
     fn interval(&self) -> Option<String> {
         let (first, last, len) =
-            (self.filled[0], self.filled[self.filled.len() - 1], self.mismatch.len());
-        if (first..len).all(|at| self.holds(at)) {
+            (self.filled.nth(0), self.filled.nth(self.filled.len() - 1), self.mismatch.len());
+        if self.held.covers(first..len) {
             // Right values may be the fill too, so the true edge can lie before the first wrong one.
             let earliest =
                 (0..first).rev().take_while(|&at| self.holds(at)).last().unwrap_or(first);
@@ -149,7 +150,7 @@ impl Region<'_> {
         }
         let long_enough = first == 0
             || last - first + 1 >= if self.mismatch.bits_each(true, 1) > 4.0 { 2 } else { RUN / 2 };
-        (long_enough && (first..=last).all(|at| self.holds(at))).then(|| {
+        (long_enough && self.held.covers(first..last + 1)).then(|| {
             format!("all of {} to {}", self.mismatch.place(first), self.mismatch.place(last))
         })
     }
@@ -208,7 +209,7 @@ impl Region<'_> {
                 >= RUN
         };
         let (count, first) =
-            (grouped(self.filled.len() as u64), self.mismatch.place(self.filled[0]));
+            (grouped(self.filled.len() as u64), self.mismatch.place(self.filled.nth(0)));
         (self.filled.len() >= RUN && self.covers(in_run))
             .then(|| format!("{count} elements, in runs of {RUN} or more, the first from {first}"))
     }

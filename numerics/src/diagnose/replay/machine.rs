@@ -9,7 +9,6 @@ use super::{Recipe, Settings, Traits};
 use crate::diagnose::View;
 use crate::diagnose::causes::{Fusion, Narrowing, Variant};
 use crate::float::format::with_format;
-use crate::float::simd::widest;
 use crate::{Call, Dtype, Format, Rounding, Tensor};
 
 pub(super) struct Machine<'a> {
@@ -90,32 +89,20 @@ impl Operand<'_> {
         machine.round_to(machine.settings.work, x, Rounding::NearestEven)
     }
 
-    /// The same for many, in vectors where it is one rounding to nearest or none.
+    /// The same for many, in vectors where it is one rounding or none.
     fn convert(&self, values: &mut [f64]) {
         let Settings { work, flush, .. } = self.machine.settings;
         let is_plain = flush.is_none() && self.tensor.dtype() == Dtype::Float32;
-        let format = match self.narrowing {
+        let (format, rounding) = match self.narrowing {
             None if is_plain && work.holds(Format::F32) => return,
-            None if is_plain => work,
-            Some(to)
-                if is_plain && to.rounding == Rounding::NearestEven && work.holds(to.format) =>
-            {
-                to.format
-            }
+            None if is_plain => (work, Rounding::NearestEven),
+            Some(to) if is_plain && work.holds(to.format) => (to.format, to.rounding),
             _ => return values.iter_mut().for_each(|x| *x = self.converted(*x)),
         };
-        let has_left_range = widest(
-            #[inline(always)]
-            move || {
-                let mut has_left_range = false;
-                for x in values {
-                    let rounded = format.round(*x);
-                    has_left_range |= x.is_finite() & !rounded.is_finite();
-                    *x = rounded;
-                }
-                has_left_range
-            },
-        );
+        let finite = |values: &[f64]| values.iter().filter(|x| x.abs() < f64::INFINITY).count();
+        let before = finite(values);
+        format.round_all(values, rounding);
+        let has_left_range = finite(values) < before;
         if has_left_range {
             self.machine.note_left_range();
         }

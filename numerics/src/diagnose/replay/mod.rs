@@ -134,7 +134,7 @@ impl Replayer<'_> {
         let exact = fitted.exact.is_some();
         let is_outside = leaves_bound && !self.is_once(suspect);
         let mut found = match exact {
-            true => self.faults(side, fitted, may_prove && !search::is_blank(target), is_outside),
+            true => self.faults(side, fitted, may_prove && !target.is_blank(), is_outside),
             false => self.near_faults(side, &fitted.nearest, target),
         };
         if exact && is_outside {
@@ -170,7 +170,7 @@ impl Replayer<'_> {
             is_wrong || (screen.alarms.is_empty() && (screen.needs_steps() || is_long))
         };
         let is_settled = exact && (innocent || faults.iter().any(|fault| fault.proven));
-        let screen = screen.filter(may_hide).filter(|_| !is_settled && !search::is_blank(target));
+        let screen = screen.filter(may_hide).filter(|_| !is_settled && !target.is_blank());
         if let Some((screen, fitting)) =
             screen.and_then(|it| Some((it, self.regress(side, &it.errors, is_wrong)?)))
         {

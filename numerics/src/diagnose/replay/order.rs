@@ -165,7 +165,7 @@ impl Order {
                 let key =
                     |term: T::Sum| -> f64 { term.into() * if descending { -1.0 } else { 1.0 } };
                 let mut sorted: Vec<T::Sum> = all.map(|at| terms.step(T::ZERO, at)).collect();
-                sorted.sort_by(|&a, &b| key(a).total_cmp(&key(b)));
+                sorted.sort_unstable_by(|&a, &b| key(a).total_cmp(&key(b)));
                 sorted.into_iter().fold(terms.start(), |sum, term| terms.join(sum, term))
             }
             Self::Kahan => kahan(terms),

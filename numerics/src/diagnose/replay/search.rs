@@ -10,7 +10,7 @@ use itertools::{Itertools, iproduct};
 
 use super::{Choice, Machine, PHASE_WORK, Recipe, Replayer, Staged, Suspect, Window};
 use crate::diagnose::causes::{Variant, reduced_precision, reduction_order, tail};
-use crate::diagnose::{Screen, causes, same_bits, to_digits};
+use crate::diagnose::{Screen, Side, causes, same_bits, to_digits};
 use crate::{Format, Rounding, Tensor};
 
 /// The most faults in one recipe.
@@ -42,7 +42,8 @@ pub(super) struct Fitted {
 pub(super) fn fit(replayer: &Replayer, suspect: &Suspect) -> Fitted {
     let (target, stepwise) = (suspect.target, suspect.stepwise.as_ref());
     let (probes, budget, found) = (replayer.probes.clone(), PHASE_WORK, Fitted::default());
-    let mut search = Search { replayer, target, probes, work: 0, budget, letdowns: 0, found };
+    let side = suspect.side;
+    let mut search = Search { replayer, side, target, probes, work: 0, budget, letdowns: 0, found };
     let (common, rare) = reduction_order::orders(&replayer.traits);
     // Innocent recipes go first, so that no fault is claimed where none is needed.
     if replayer.format != Format::F64 && replayer.traits.rounds {
@@ -96,6 +97,7 @@ pub(super) fn fit(replayer: &Replayer, suspect: &Suspect) -> Fitted {
 
 struct Search<'a> {
     replayer: &'a Replayer<'a>,
+    side: Side,
     target: &'a Tensor,
     probes: Vec<Window>,
     work: usize,
@@ -114,7 +116,7 @@ impl Search<'_> {
         faults.extend(self.suspect_terms());
         faults.extend(replayer.traits.adjustable.iter().flat_map(|&right| self.solved(right)));
         // Many a fault gives nothing but zeros, on some inputs, and zeros tell none of them apart.
-        if is_blank(self.target) {
+        if self.target.is_blank() {
             faults.retain(|fault| match fault {
                 Choice::Tail(tail) => Some(*tail) == tail::all_remainder(&replayer.traits),
                 other => matches!(other, Choice::Flush(_) | Choice::Held(..) | Choice::Formula(_)),
@@ -279,7 +281,7 @@ impl Search<'_> {
         let Replayer { call, traits, format, .. } = self.replayer;
         let [styles, sums] = causes::styles(call, traits, *format);
         for style in &styles {
-            if self.work > self.budget {
+            if self.work > self.budget || self.has_enough() {
                 return;
             }
             let is_open = |base: &&Recipe| style.iter().all(|choice| base.like(choice).is_none());
@@ -293,6 +295,14 @@ impl Search<'_> {
         }
     }
 
+    /// Rivals cast doubt on what a side is blamed for. A reference that only sums in another way is blamed for nothing.
+    fn has_enough(&self) -> bool {
+        let is_blameless =
+            |it: &Choice| it.is_benign() && !matches!(it, Choice::Steps(_) | Choice::TensorCore(_));
+        let mut exact = self.found.exact.iter().filter(|_| self.side == Side::Reference);
+        self.found.rivals.len() >= RIVALS || exact.any(|it| it.0.iter().all(is_blameless))
+    }
+
     fn try_sums(&mut self, recipe: &Recipe, orders: &[Choice], sums: &[Vec<Choice>]) {
         let (replayer, traits) = (self.replayer, &self.replayer.traits);
         let mut m = replayer.machine(recipe);
@@ -301,7 +311,7 @@ impl Search<'_> {
         let per_try = 16 + per_try * if m.sums_plainly() { 1 } else { 4 };
         for (order, sum) in iproduct!([None].into_iter().chain(orders.iter().map(Some)), sums) {
             let spent = self.work > self.budget || self.letdowns > LETDOWNS;
-            if spent || self.found.rivals.len() >= RIVALS {
+            if spent || self.has_enough() {
                 return;
             }
             let choices = || order.into_iter().chain(sum);
@@ -349,8 +359,4 @@ impl Search<'_> {
 
 fn total(misfits: &[f64]) -> f64 {
     misfits.iter().sum()
-}
-
-pub(super) fn is_blank(output: &Tensor) -> bool {
-    output.values().all(|x| x == 0.0)
 }

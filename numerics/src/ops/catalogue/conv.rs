@@ -1,20 +1,16 @@
 //! Convolutions. Each output sums over input channel and then kernel position, row by row, and adds its
 //! bias last.
 
+mod truth;
 mod winograd;
 
 use congruence_schema::Suite::{self, Cancelling, Normal, Ragged, Sparse, Special};
 
 use super::windows::{along, each, fits, image, padding, room, taps, tensor};
 use super::{Definition, Rounds};
+use crate::Attribute;
 use crate::Implied::Each;
 use crate::draw::{Fill, Lines, Template, few_nightly, few_quick, over_two_axes};
-use crate::float::{Dots, Rules};
-use crate::ops::window::Window;
-use crate::{Attribute, Call, Library, Truth};
-
-/// How many standard deviations of Winograd's transforms the bound allows for.
-const WINOGRAD_DEVIATIONS: f64 = 32.0;
 
 const BIAS: &str = "bias?[out_channels]";
 
@@ -41,13 +37,9 @@ const CONVOLUTION: Definition = Definition {
     quiet: &["dilation", "groups", "output_padding"],
     look_alikes: &[FILTERS_IN_TURN],
     rounds: Rounds::BeforeBias,
-    truth: Some(truth),
-    noise: Some(|call, rules| {
-        let direct = Convolution::of(call).noise(rules, call.narrow_factors());
-        let Some(deviations) = winograd::deviations(call) else { return direct };
-        direct.into_iter().zip(deviations).map(|(noise, it)| noise.plus(it * it)).collect()
-    }),
-    order_blind: |call| Convolution::of(call).order_blind(),
+    truth: Some(truth::truth),
+    noise: Some(truth::noise),
+    order_blind: truth::is_order_blind,
     ..Definition::DEFAULT
 };
 
@@ -284,94 +276,6 @@ pub(super) const BACKWARD: &[Definition] = &[
         ..gradient!("height", "width")
     },
 ];
-
-fn truth(call: &Call, rules: Rules) -> Vec<Truth> {
-    let convolution = Convolution::of(call);
-    let mut truths = convolution.truth(rules, call.narrow_factors());
-    let deviations = winograd::deviations(call).unwrap_or_default();
-    for (truth, deviation) in truths.iter_mut().zip(deviations) {
-        *truth = truth.widened(rules.if_fast(WINOGRAD_DEVIATIONS * deviation));
-    }
-    // A kernel may skip its padding or multiply by zeros, which differ only for a weight that is not finite.
-    for (at, truth) in truths.iter_mut().enumerate().filter(|(_, truth)| truth.value.is_nan()) {
-        let products = convolution.pairs(at, true).into_iter().map(product);
-        let skipping: f64 = products.chain(convolution.bias(at).map(f64::from)).sum();
-        if !skipping.is_nan() && rules.library != Library::Precise {
-            *truth = Truth::UNDEFINED;
-        }
-    }
-    truths
-}
-
-fn product((x, weight): (f32, f32)) -> f64 {
-    f64::from(x) * f64::from(weight)
-}
-
-struct Convolution<'a> {
-    x: &'a [f32],
-    weight: &'a [f32],
-    bias: Option<&'a [f32]>,
-    window: Window,
-    count: usize,
-}
-
-impl<'a> Convolution<'a> {
-    fn of(call: &'a Call) -> Self {
-        Self {
-            x: call.floats("x"),
-            weight: call.floats("weight"),
-            bias: call.optional_floats("bias"),
-            window: Window::new(call, &call.shape("weight")[2..]),
-            count: call.output_len(),
-        }
-    }
-
-    /// Each pixel of one output with its weight.
-    fn pairs(&self, at: usize, skips_padding: bool) -> Vec<(f32, f32)> {
-        let Self { x, weight, window, .. } = self;
-        let sources = window.sources(at, |axis, along| window.inside(axis, along));
-        let mut pairs = Vec::with_capacity(window.channels * window.taps());
-        for (plane, kernel) in (0..window.channels).map(window.starts(at)) {
-            for (source, &weight) in sources.iter().zip(&weight[kernel..]) {
-                let pixel = source.map(|at| x[plane + at]).or((!skips_padding).then_some(0.0));
-                pairs.extend(pixel.map(|pixel| (pixel, weight)));
-            }
-        }
-        pairs
-    }
-}
-
-impl Dots for Convolution<'_> {
-    fn count(&self) -> usize {
-        self.count
-    }
-
-    /// A weight that a transposed convolution carries nothing through is no term at all, so an infinite one
-    /// makes no NaN.
-    fn factors(&self, at: usize) -> impl Iterator<Item = (f32, f32)> {
-        self.pairs(at, self.window.is_transposed).into_iter()
-    }
-
-    fn bias(&self, at: usize) -> Option<f32> {
-        self.bias.map(|bias| bias[self.window.filter_of(at)])
-    }
-
-    /// In a transposed convolution, PyTorch stores one product over the channels for each kernel position,
-    /// and adds those into the output one by one.
-    fn stored_steps(&self, at: usize, truth: f64) -> Vec<f64> {
-        if !self.window.is_transposed {
-            return Vec::from_iter(self.before_bias(at, truth));
-        }
-        let terms = Vec::from_iter(self.factors(at).map(product));
-        let (taps, mut sum) = (terms.len() / self.window.channels, 0.0);
-        let steps = (0..taps).flat_map(|tap| {
-            let product: f64 = terms[tap..].iter().step_by(taps).sum();
-            sum += product;
-            [product, sum]
-        });
-        steps.collect()
-    }
-}
 
 fn template<const RANK: usize>(suite: Suite, x: [usize; RANK], weight: [usize; RANK]) -> Template {
     let filters = Lines::of(weight[1..].iter().product());

@@ -23,9 +23,6 @@ pub(crate) const ACTIVATIONS: Attribute =
 /// A weight's rounding is shared by its whole column, so it does not average out. It may be this many deviations.
 const DEVIATIONS: f64 = 6.0;
 
-/// A sum in f64 that is less than this share of its terms' sizes has lost digits, and is taken again in 106 bits.
-const CANCELLED: f64 = 1.0 / 16_384.0;
-
 pub(super) struct Product<'a> {
     a: Cow<'a, [f32]>,
     /// Each matrix of b as [n, k], so that both factors of an output are read in order.
@@ -181,7 +178,7 @@ impl<'a> Product<'a> {
     }
 
     /// Something for each output, from its sums without the bias and what subnormal factors add to a tensor core's cuts.
-    fn blocked<T: Copy + Send + Sync>(
+    pub(super) fn blocked<T: Copy + Send + Sync>(
         &self,
         wanted: Wanted,
         factors: Option<Factors>,
@@ -282,18 +279,11 @@ impl Dots for Product<'_> {
         factors: Option<Factors>,
         finish: impl Fn(usize, WideSum, f64) -> T + Sync,
     ) -> Vec<T> {
-        self.blocked(
-            Wanted { magnitude: true, ..Wanted::default() },
-            factors,
-            |at, moments, cuts| {
-                let sum = WideSum::of_moments(moments);
-                let sum = self.bias(at).map_or(sum, |bias| sum.with(bias.into()));
-                let has_cancelled = sum.value().abs() < CANCELLED * sum.magnitude;
-                let sum = if has_cancelled { WideSum::of(self.terms(at)) } else { sum };
-                let len = self.k + usize::from(self.bias.is_some());
-                finish(at, sum, cuts + factors.map_or(0.0, |it| it.worst_cuts(sum, len)))
-            },
-        )
+        self.blocked(Wanted::FOR_TRUTH, factors, |at, moments, cuts| {
+            let sum = self.sum_from(at, moments);
+            let len = self.k + usize::from(self.bias.is_some());
+            finish(at, sum, cuts + factors.map_or(0.0, |it| it.worst_cuts(sum, len)))
+        })
     }
 
     fn each_walk<T: Copy + Send + Sync>(
@@ -301,11 +291,8 @@ impl Dots for Product<'_> {
         factors: Option<Factors>,
         finish: impl Fn(usize, PartialSums, f64) -> T + Sync,
     ) -> Vec<T> {
-        let wanted =
-            Wanted { magnitude: factors.is_some(), squares: true, walk: true, raised: None };
-        self.blocked(wanted, factors, |at, moments, cuts| {
-            let sums = PartialSums::of_moments(moments);
-            finish(at, self.bias(at).map_or(sums, |bias| sums.with(bias.into())), cuts)
+        self.blocked(Wanted::for_noise(factors), factors, |at, moments, cuts| {
+            finish(at, self.walk_from(at, moments), cuts)
         })
     }
 }

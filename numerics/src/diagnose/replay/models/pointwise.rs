@@ -1,8 +1,10 @@
 //! Ops that work element by element.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::ops::Range;
 
-use super::{Formula, Machine, Modelled, Step, Traits, Variant, each_alone};
+use super::super::Operand;
+use super::{Formula, Machine, Model, Modelled, Staged, Step, Traits, Variant};
 use crate::{Call, Op, math};
 
 pub(super) fn of(call: &Call) -> Modelled<'_> {
@@ -54,22 +56,34 @@ pub(super) fn of(call: &Call) -> Modelled<'_> {
         groupings,
         ..Traits::SINGLE
     };
-    each_alone(traits, |m, at| {
-        let mut operands = call.inputs().map(|(name, _)| m.input(name).at(at));
-        result(m, operands.next().unwrap_or(0.0), operands.next().unwrap_or(0.0))
-    })
+    (Box::new(Pointwise), traits)
+}
+
+struct Pointwise;
+
+impl Model for Pointwise {
+    fn finish(&self, m: &Machine, staged: &Staged, _: Range<usize>, out: &mut Vec<f64>) {
+        self.run(m, staged.unit..staged.unit + 1, &mut Staged::default(), out);
+    }
+
+    fn run(&self, m: &Machine, units: Range<usize>, _: &mut Staged, out: &mut Vec<f64>) {
+        let mut operands = m.call.inputs().map(|(name, _)| m.input(name));
+        let (x, y) = (operands.next(), operands.next());
+        let read = |operand: &Option<Operand>, at| operand.as_ref().map_or(0.0, |it| it.at(at));
+        out.extend(units.map(|at| result(m, read(&x, at), read(&y, at))));
+    }
 }
 
 fn result(m: &Machine, x: f64, y: f64) -> f64 {
     let attribute = |name| m.attribute(m.call.wide_real(name));
     let leaky = |slope| if x > 0.0 { x } else { m.mul(x, slope) };
-    let gate = m.div(m.add(x, 3.0).clamp(0.0, 6.0), 6.0);
+    let gate = || m.div(m.add(x, 3.0).clamp(0.0, 6.0), 6.0);
     let op = match m.settings.variant {
         None => m.call.op(),
         Some(Variant::OtherOp(op)) => op,
         Some(Variant::QuickGelu) => return m.mul(x, sigmoid(m, m.mul(m.constant(1.702), x))),
-        Some(Variant::HardSigmoid) => return gate,
-        Some(Variant::HardSwish) => return m.mul(x, gate),
+        Some(Variant::HardSigmoid) => return gate(),
+        Some(Variant::HardSwish) => return m.mul(x, gate()),
         Some(Variant::Relu6) => return x.clamp(0.0, 6.0),
         Some(Variant::Slope(0.0)) => Op::Relu,
         Some(Variant::Slope(slope)) => return leaky(m.attribute(slope)),

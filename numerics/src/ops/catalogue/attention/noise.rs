@@ -25,6 +25,7 @@ struct Scores {
 }
 
 /// What one key that has any weight gives each column.
+#[derive(Clone, Copy)]
 struct Key {
     share: f64,
     /// That of its share.
@@ -62,13 +63,18 @@ impl Query<'_> {
             },
         );
         let least_weight = rules.steps.map_or(0.0, |format| format.spacing(0.0));
-        let key = |(at, row): (usize, usize)| {
+        let key = |at: usize| {
             let (share, variance) = (shares[at], variances[at]);
             let lost = if share < least_weight { share } else { 0.0 };
-            (row, Key { share, variance, by_scale: share * scaled[at], lost })
+            (weights[at] > 0.0).then_some(Key {
+                share,
+                variance,
+                by_scale: share * scaled[at],
+                lost,
+            })
         };
-        let mut keys = Vec::with_capacity(weights.len());
-        keys.extend(self.value_rows().enumerate().filter(|&(at, _)| weights[at] > 0.0).map(key));
+        let (rows, count) =
+            (&self.value_rows(), weights.iter().filter(|&&weight| weight > 0.0).count() as f64);
 
         // Where a few keys have all the weight, their few roundings move the whole row.
         let (sum, squares) = (
@@ -80,7 +86,7 @@ impl Query<'_> {
             )),
         );
         let crowd = 1.0 + self.dim_v as f64 * (squares / (sum * sum)).min(1.0);
-        let (count, step) = (keys.len() as f64, RELATIVE_VARIANCE * rules.step().powi(2));
+        let step = RELATIVE_VARIANCE * rules.step().powi(2);
         // A weight that is rounded after it has joined the sum scales the result, as the sum's error does.
         let of_sum = 2.0 * sums.variance() / (sums.sum * sums.sum) + (2.0 * ROUNDOFF).powi(2);
         let shared = (of_sum + 2.0 * step).sqrt();
@@ -89,23 +95,23 @@ impl Query<'_> {
         let columns = |first: usize| {
             // The running sum of weighted values, its largest square, and the sum of the terms' squares.
             let [results, highest, squares] =
-                tables.columns(first, &keys, |[sum, highest, squares], key, _, v| {
+                tables.columns(first, rows, key, |[sum, highest, squares], key, _, v| {
                     let (term, sum) = (key.share * v, sum + key.share * v);
                     [
                         sum,
                         if sum * sum > highest { sum * sum } else { highest },
-                        squares + term * term,
+                        term.mul_add(term, squares),
                     ]
                 });
             // The variance that the weights' errors give, the derivative by the logarithm of the scale, and
             // the size of the terms whose weights are lost or may underflow.
             let [variances, by_scale, lost] =
-                tables.columns(first, &keys, |[variance, by_scale, lost], key, lane, v| {
+                tables.columns(first, rows, key, |[variance, by_scale, lost], key, lane, v| {
                     let (apart, small) = (v - results[lane], key.lost + floor + 16.0 * UNDERFLOW);
                     [
-                        variance + key.variance * apart * apart,
-                        by_scale + key.by_scale * apart,
-                        lost + small * v.abs(),
+                        (key.variance * apart).mul_add(apart, variance),
+                        key.by_scale.mul_add(apart, by_scale),
+                        small.mul_add(v.abs(), lost),
                     ]
                 });
             (0..PANEL.min(self.dim_v - first)).map(move |at| {
@@ -123,18 +129,21 @@ impl Query<'_> {
     }
 
     fn scores(&self, tables: &Tables, rules: Rules) -> Scores {
-        let [sums, squares, counts, partials, forward] =
-            tables.dots(self.q, &self.rows, |[sum, squares, count, partials, forward], term| {
-                let (sum, counts) = (sum + term, term != 0.0);
-                let counted = if counts { sum } else { 0.0 };
-                [
-                    sum,
-                    squares + term * term,
-                    count + if counts { 1.0 } else { 0.0 },
-                    partials + counted,
-                    forward + counted * counted,
-                ]
-            });
+        #[inline(always)]
+        fn walk([sum, squares, partials, forward]: [f64; 4], term: f64, counts: bool) -> [f64; 4] {
+            let counted = if counts { sum + term } else { 0.0 };
+            [
+                sum + term,
+                term.mul_add(term, squares),
+                partials + counted,
+                counted.mul_add(counted, forward),
+            ]
+        }
+        let [sums, squares, partials, forward] = match tables.has_zeros(self.q) {
+            true => tables.dots(self.q, &self.rows, |sums, q, k| walk(sums, q * k, q * k != 0.0)),
+            false => tables.dots(self.q, &self.rows, |sums, q, k| walk(sums, q * k, true)),
+        };
+        let counts = tables.counts(self.q, &self.rows);
         let (scale, step, masks) =
             (f64::from(self.scale), RELATIVE_VARIANCE * rules.step().powi(2), self.added());
         let mut scaled = tabulated(

@@ -83,8 +83,8 @@ impl<'a> Query<'a> {
     }
 
     /// The row of v of each score, a sink's too.
-    pub(super) fn value_rows(&self) -> impl Iterator<Item = usize> {
-        self.rows.iter().copied().chain(self.sink.map(|_| NO_ROW))
+    pub(super) fn value_rows(&self) -> Cow<'_, [usize]> {
+        self.sink.map_or(Cow::from(&self.rows), |_| [&self.rows[..], &[NO_ROW]].concat().into())
     }
 
     /// The logarithm of the sum of the scores' exponentials. Where there is none, kernels store either infinity.
@@ -137,10 +137,10 @@ impl<'a> Query<'a> {
 
     fn true_scores(&self, tables: &Tables, rules: Rules) -> Scores {
         let (scale, query_size, step) = (f64::from(self.scale), tables::size(self.q), rules.step());
-        let [sums, magnitudes, counts] =
-            tables.dots(self.q, &self.rows, |[sum, magnitude, count], term| {
-                [sum + term, magnitude + term.abs(), count + if term == 0.0 { 0.0 } else { 1.0 }]
-            });
+        let [sums, magnitudes] = tables.dots(self.q, &self.rows, |[sum, magnitude], q, k| {
+            [q.mul_add(k, sum), q.abs().mul_add(k.abs(), magnitude)]
+        });
+        let counts = tables.counts(self.q, &self.rows);
         let growths = match self.q.len() as u32 + SCORE_ROUNDINGS <= FEW_ROUNDINGS {
             true => tabulated(
                 [&counts],
@@ -218,27 +218,27 @@ impl<'a> Query<'a> {
                 rounding + STORED_STEPS * step * most + least_weight.min(most)
             },
         );
-        let live = self.value_rows().zip(errors.into_iter().zip(charges)).zip(roundings);
-        let live =
-            Vec::from_iter(live.filter_map(|(key, rounding)| (rounding > 0.0).then_some(key)));
-        let (all, underflow) = (
-            Vec::from_iter(self.value_rows().zip(probabilities)),
-            2.0 * UNDERFLOW * live.len() as f64,
-        );
+        let live = roundings.iter().filter(|&&rounding| rounding > 0.0).count();
+        let (rows, underflow) = (&self.value_rows(), 2.0 * UNDERFLOW * live as f64);
         let means = |first: usize| {
-            let [values] =
-                tables.columns(first, &all, |[sum], probability, _, v| [sum + probability * v]);
+            let [values] = tables.columns(
+                first,
+                rows,
+                |at| Some(probabilities[at]),
+                |[sum], probability, _, v| [probability.mul_add(v, sum)],
+            );
             // A wrong weight is wrong in the divisor too, so it only pulls the result towards its
             // own value, and all of them together cannot pull it past the furthest.
             let [pulled, furthest, rounded] = tables.columns(
                 first,
-                &live,
+                rows,
+                |at| (roundings[at] > 0.0).then_some((errors[at], charges[at])),
                 |[pulled, furthest, rounded], (error, charge), lane, v| {
                     let apart = (v - values[lane]).abs();
                     [
-                        pulled + error * apart,
+                        error.mul_add(apart, pulled),
                         if apart > furthest { apart } else { furthest },
-                        rounded + charge * v.abs(),
+                        charge.mul_add(v.abs(), rounded),
                     ]
                 },
             );

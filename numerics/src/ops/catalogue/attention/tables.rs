@@ -12,6 +12,7 @@ pub(super) struct Tables {
     keys: Panels<f32>,
     /// The sum of each key's sizes, and one for each of its elements.
     pub key_sizes: Vec<f64>,
+    keys_have_zeros: bool,
     values: Panels<f32>,
 }
 
@@ -23,56 +24,72 @@ impl Tables {
         Self {
             keys: Panels::new([1, dim, rows], |_, term, key| k[key * dim + term]),
             key_sizes: k.chunks(dim).map(size).collect(),
+            keys_have_zeros: k.contains(&0.0),
             values: Panels::new([1, rows, dim_v], |_, key, col| v[key * dim_v + col]),
         }
     }
 
-    /// Some sums over the terms of a query's product with each of these rows of k. `step` takes in one term.
+    /// How many terms of a query's product with each of these rows of k are not zero.
+    pub(super) fn counts(&self, q: &[f32], rows: &[usize]) -> Vec<f64> {
+        if !self.has_zeros(q) {
+            return vec![q.len() as f64; rows.len()];
+        }
+        let [counts] = self.dots(q, rows, |[count], q, k| [count + f64::from(q * k != 0.0)]);
+        counts
+    }
+
+    /// Whether any of those terms may be zero.
+    pub(super) fn has_zeros(&self, q: &[f32]) -> bool {
+        self.keys_have_zeros || q.contains(&0.0)
+    }
+
+    /// Some sums over those terms. `step` takes in the two factors of one.
     #[inline(always)]
     pub(super) fn dots<const N: usize>(
         &self,
         q: &[f32],
         rows: &[usize],
-        step: impl Fn([f64; N], f64) -> [f64; N],
+        step: impl Fn([f64; N], f64, f64) -> [f64; N],
     ) -> [Vec<f64>; N] {
         let mut all = std::array::from_fn(|_| Vec::with_capacity(rows.len() + 1));
-        for rows in rows.chunk_by(|a, b| a / PANEL == b / PANEL) {
+        for rows in rows.chunk_by(|&a, &b| b == a + 1 && b % PANEL != 0) {
             let panel = self.keys.panel(0, rows[0]);
             let sums = widest(
                 #[inline(always)]
                 || {
                     let mut sums = [[0.0; PANEL]; N];
                     for (&q, line) in q.iter().zip(panel) {
-                        each_lane(&mut sums, |held, lane| {
-                            step(held, f64::from(q) * f64::from(line[lane]))
-                        });
+                        each_lane(&mut sums, |held, lane| step(held, q.into(), line[lane].into()));
                     }
                     sums
                 },
             );
             for (all, sums) in all.iter_mut().zip(&sums) {
-                all.extend(rows.iter().map(|row| sums[row % PANEL]));
+                all.extend_from_slice(&sums[rows[0] % PANEL..][..rows.len()]);
             }
         }
         all
     }
 
-    /// Some figures of a panel of the columns of v, from one on. `step` takes in one key's element, and is given
-    /// the key's share of the work and the column's place among those.
+    /// Some figures of a panel of the columns of v, from one on. `key` gives the share of the work of the key
+    /// at a place among `rows`, unless it has none. `step` takes in that key's element, and is given that share
+    /// and the column's place in the panel.
     #[inline(always)]
-    pub(super) fn columns<const N: usize, K>(
+    pub(super) fn columns<const N: usize, K: Copy>(
         &self,
         first: usize,
-        keys: &[(usize, K)],
-        step: impl Fn([f64; N], &K, usize, f64) -> [f64; N],
+        rows: &[usize],
+        key: impl Fn(usize) -> Option<K>,
+        step: impl Fn([f64; N], K, usize, f64) -> [f64; N],
     ) -> [[f64; PANEL]; N] {
         let panel = self.values.panel(0, first);
         widest(
             #[inline(always)]
             || {
                 let mut figures = [[0.0; PANEL]; N];
-                for (row, key) in keys {
-                    let line = panel.get(*row).unwrap_or(&[0.0; PANEL]);
+                for (at, &row) in rows.iter().enumerate() {
+                    let Some(key) = key(at) else { continue };
+                    let line = panel.get(row).unwrap_or(&[0.0; PANEL]);
                     each_lane(&mut figures, |held, lane| step(held, key, lane, line[lane].into()));
                 }
                 figures

@@ -1,6 +1,6 @@
 //! The softmax of one query's scores, with errors that hold for the plain form and for any streaming one.
 
-use crate::float::simd::{tabulated, total};
+use crate::float::simd::{LANES, tabulated, total, widest};
 use crate::float::sum::{FEW_ROUNDINGS, short_growth};
 use crate::float::wide::exp;
 use crate::float::{ROUNDOFF, Rules, UNDERFLOW, growth};
@@ -146,11 +146,18 @@ fn unless_hidden(score: f64, figure: f64) -> f64 {
 
 /// A NaN is passed over.
 pub(super) fn highest(figures: &[f64]) -> f64 {
-    let mut lanes = [f64::NEG_INFINITY; 8];
-    for figures in figures.chunks(lanes.len()) {
-        for (most, &figure) in lanes.iter_mut().zip(figures) {
-            *most = if figure > *most { figure } else { *most };
-        }
-    }
-    lanes.into_iter().fold(f64::NEG_INFINITY, f64::max)
+    let (whole, rest) = figures.as_chunks::<LANES>();
+    let lanes = widest(
+        #[inline(always)]
+        || {
+            let mut lanes = [f64::NEG_INFINITY; LANES];
+            for figures in whole {
+                for (most, &figure) in lanes.iter_mut().zip(figures) {
+                    *most = if figure > *most { figure } else { *most };
+                }
+            }
+            lanes
+        },
+    );
+    lanes.iter().chain(rest).copied().fold(f64::NEG_INFINITY, f64::max)
 }
