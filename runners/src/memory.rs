@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use congruence_numerics::{Call, Tensor};
-use congruence_schema::{Dtype, Hash, grouped};
+use congruence_schema::{Dtype, grouped};
 use serde::{Deserialize, Serialize};
 
 use crate::{Scope, Scratch};
@@ -65,10 +65,10 @@ impl Memory {
         Ok(())
     }
 
-    /// The hash of each input that was given, as it now is.
-    pub(crate) fn input_hashes(&self) -> BTreeMap<String, String> {
-        let inputs = self.buffers[..self.inputs].iter().filter(|buffer| buffer.given);
-        inputs.map(|it| (it.name.clone(), Hash::of(it.tensor()).to_string())).collect()
+    /// Whether an input has a tensor's bytes.
+    pub(crate) fn holds_input(&self, name: &str, tensor: &Tensor) -> bool {
+        let mut inputs = self.buffers[..self.inputs].iter();
+        inputs.any(|it| it.name == name && it.tensor() == tensor.bytes())
     }
 
     pub(crate) fn breaches(&self) -> Vec<Breach> {

@@ -5,6 +5,7 @@ use std::thread::{self, ScopedJoinHandle};
 
 use congruence_numerics::{Op, REFERENCE_VERSION, Tensor};
 use congruence_schema::{Backend, Hash, RuntimeCell, Verdict};
+use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::guards::{Baseline, GuardedRuns};
@@ -42,7 +43,8 @@ struct CaseRuns<'a> {
 
 impl<'a> GroupRun<'a> {
     /// A driver compiles on one thread, and a GPU leaves the host idle, so judging goes on beside.
-    /// So does drawing the next case. With a twin, the two take the ops in turn. The cells come in the samples' order either way.
+    /// So does drawing the next case. With a twin, the two take the cases in turn, or whole ops where those
+    /// are compiled. The cells come in the samples' order either way.
     pub(crate) fn overlapped(
         &mut self,
         samples: &'a [Sample],
@@ -52,16 +54,17 @@ impl<'a> GroupRun<'a> {
             return self.in_turns(samples, emit);
         }
         let (oracle, mut twin) = (self.oracle, self.twin());
+        let compiles = self.runners.iter().any(DeviceRunner::is_emulated);
         let lanes = Vec::from_iter([self].into_iter().chain(&mut twin));
         let count = lanes.len();
-        let by_op = || samples.chunk_by(|a, b| a.op() == b.op());
+        let in_turn = move || samples.chunk_by(move |a, b| compiles && a.op() == b.op());
         thread::scope(|scope| {
             let mut ran = Vec::new();
             for (place, lane) in lanes.into_iter().enumerate() {
                 let ((drawing, drawn), (sender, cases)) =
                     (mpsc::sync_channel(0), mpsc::sync_channel(AHEAD));
                 let (mut own, is_run) =
-                    (by_op().skip(place).step_by(count).flatten(), lane.takes());
+                    (in_turn().skip(place).step_by(count).flatten(), lane.takes());
                 let draw = move |sample| is_run(sample).then(|| (sample, sample.given()));
                 scope.spawn(move || own.try_for_each(|sample| drawing.send(draw(sample)).ok()));
                 let mut run = move |(sample, given)| lane.run(sample, given);
@@ -73,7 +76,7 @@ impl<'a> GroupRun<'a> {
             // Much of a judge's work is on one thread, so the next case's begins before it ends.
             let (judging, judges) = mpsc::sync_channel(0);
             scope.spawn(move || {
-                let turns = by_op().zip(ran.iter().cycle());
+                let turns = in_turn().zip(ran.iter().cycle());
                 let cases = turns.flat_map(|(samples, cases)| cases.iter().take(samples.len()));
                 let judge = |case: CaseRuns<'a>| scope.spawn(move || case.cells(oracle));
                 cases.flatten().try_for_each(|case| judging.send(judge(case)).ok())
@@ -109,12 +112,11 @@ impl<'a> GroupRun<'a> {
         Some(())
     }
 
-    /// A software driver spends half of a run compiling the built-in kernels, and two workers can share
-    /// that. Users' kernels may keep state, and a GPU may admit one process only.
+    /// A software driver spends half of a run compiling the built-in kernels, and much of a CPU
+    /// worker's time is on one thread. Two workers can share both. Users' kernels may keep state, and a GPU may admit one process only.
     fn twin(&self) -> Option<Self> {
         let gains = self.oracle_runner.is_none()
             && self.kernels.iter().all(|it| it.implementation.own().is_none())
-            && self.runners.iter().any(DeviceRunner::is_emulated)
             && self.runners.iter().all(|it| it.is_emulated() || it.backend == Backend::Cpu);
         let runners = || self.runners.iter().map(DeviceRunner::twin).collect();
         gains.then(|| Self { runners: runners(), oracle_runner: None, ..*self })
@@ -178,7 +180,7 @@ impl CaseRuns<'_> {
     fn cells(self, oracle: &Oracle) -> Vec<RuntimeCell> {
         let standard = self.stock.map(|stock| Baseline::new(&self.given, stock));
         let suite = self.sample.drawing().map(|(suite, _)| suite);
-        side_by_side(self.runs, |(place, kernel, guarded)| {
+        let cell = |(place, kernel, guarded): (_, &LoadedKernel, Result<GuardedRuns, String>)| {
             let verdict = match (&standard, guarded) {
                 (Err(verdict), _) => (**verdict).clone(),
                 (_, Err(reason)) => Verdict::error(reason),
@@ -189,7 +191,8 @@ impl CaseRuns<'_> {
             let mut cell = on_device(kernel, place, oracle, verdict);
             self.sample.describe(&self.given, &mut cell);
             cell
-        })
+        };
+        self.runs.into_par_iter().map(cell).collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! One sweep on every device. The kernels run a few stretches ahead of the judge.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc;
@@ -13,8 +14,8 @@ use super::case::{GroupRun, on_device, side_by_side};
 use crate::devices::DeviceRunner;
 use crate::kernels::{LoadedKernel, Sample, Swept};
 
-/// How many stretches may wait for the judge.
-const AHEAD: usize = 4;
+/// The most stretches that are judged at once. Four times as many may be waiting.
+const MOST_JUDGED: usize = 16;
 
 /// One kernel on one device.
 struct Lane<'a> {
@@ -42,7 +43,8 @@ pub(crate) fn cells(group: &mut GroupRun, swept: &Swept) -> Vec<RuntimeCell> {
         (Sweeping::new(patterns, Some(call), &promises), patterns.count());
 
     thread::scope(|scope| {
-        let (sender, ran) = mpsc::sync_channel(AHEAD);
+        let ahead = 2 * thread::available_parallelism().map_or(1, usize::from).min(MOST_JUDGED);
+        let (sender, ran) = mpsc::sync_channel(ahead);
         let (runners, lanes) = (&mut *runners, &mut lanes);
         scope.spawn(move || {
             for stretch in Sweeping::stretches(patterns) {
@@ -75,10 +77,14 @@ pub(crate) fn cells(group: &mut GroupRun, swept: &Swept) -> Vec<RuntimeCell> {
                 }
             }
         });
-        // Waking the threads costs as much as judging a few pieces, so they are given several stretches.
-        while let Ok(first) = ran.recv() {
-            let together = [first].into_iter().chain(ran.iter().take(AHEAD - 1));
-            let (counts, stretches): (Vec<usize>, _) = together.unzip();
+        // The workers need a core too, so the judge takes one until they are far enough ahead to wait.
+        let mut waiting = VecDeque::new();
+        loop {
+            waiting.extend(ran.try_iter().take(ahead - waiting.len()));
+            let Some(first) = waiting.pop_front().or_else(|| ran.recv().ok()) else { break };
+            let more = if waiting.len() + 1 == ahead { ahead / 2 - 1 } else { 0 };
+            let (counts, stretches): (Vec<usize>, _) =
+                [first].into_iter().chain(waiting.drain(..more)).unzip();
             let count = counts.iter().sum();
             sweeping.take(stretches);
             swept.progress.advance(count);

@@ -100,15 +100,21 @@ impl Remote {
         for run in ledger.queued_runs().await? {
             let mut is_whole = is_open;
             let mut next = if is_open { ledger.next_parcel(run, None).await? } else { None };
-            while is_whole && let Some(mut parcel) = next {
-                // The next is unpacked and signed while the server takes this one in.
-                let following = ledger.next_parcel(run, Some(&parcel));
-                let (sent, following) = tokio::join!(biased; self.send(&mut parcel), following);
+            let mut acknowledged = None;
+            while is_whole && let Some(parcel) = next {
+                // While the server takes one in, the last leaves the queue and the next is made ready.
+                let following = async {
+                    if let Some(last) = acknowledged.take() {
+                        ledger.delivered(&last).await?;
+                    }
+                    ledger.next_parcel(run, Some(&parcel)).await
+                };
+                let (sent, following) = tokio::join!(biased; self.send(&parcel), following);
                 match sent {
                     Ok((checkpoint, lead)) => {
                         let lead = lead.filter(|&it| it > CLOCK_SKEW.unsigned_abs());
                         done.clock_behind_seconds = lead.map(|it| it.as_secs());
-                        ledger.delivered(&parcel).await?;
+                        acknowledged = Some(parcel);
                         done.checkpoint = Some(checkpoint);
                     }
                     Err(Failure::Refused(why)) => {
@@ -131,14 +137,17 @@ impl Remote {
                 }
                 next = following?;
             }
+            if let Some(last) = acknowledged {
+                ledger.delivered(&last).await?;
+            }
             if is_whole { &mut done.delivered } else { &mut done.queued }.push(run);
         }
         Ok(done)
     }
 
     /// Gives the server's checkpoint, and how far its clock is ahead.
-    async fn send(&self, parcel: &mut Parcel) -> Result<(String, Option<Duration>), Failure> {
-        let Answer { body, lead, .. } = self.request("runs", || parcel.push.body()).await?;
+    async fn send(&self, parcel: &Parcel) -> Result<(String, Option<Duration>), Failure> {
+        let Answer { body, lead, .. } = self.request("runs", || parcel.body()).await?;
         match serde_json::from_str::<Acknowledgement>(&body) {
             Ok(said) if said.digest == parcel.push.digest() => Ok((said.checkpoint, lead)),
             // A proxy's login page has status 200 too.
@@ -147,11 +156,7 @@ impl Remote {
     }
 
     /// Each try makes its body anew, so that a wait in a queue is not taken for a slow clock.
-    async fn request(
-        &self,
-        route: &str,
-        mut body: impl FnMut() -> Vec<u8>,
-    ) -> Result<Answer, Failure> {
+    async fn request(&self, route: &str, body: impl Fn() -> Vec<u8>) -> Result<Answer, Failure> {
         let token = self.token.as_deref().filter(|it| it.bytes().all(|it| it.is_ascii_graphic()));
         let Some(token) = token else {
             return Err(Failure::Closed(format!(

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use congruence_schema::{Entry, FORMAT_VERSION, Id};
-use rayon::prelude::*;
 use sqlx::{Sqlite, Transaction};
 use tokio::sync::MutexGuard;
 
@@ -128,30 +127,30 @@ impl Writer<'_> {
         if new.is_empty() {
             return Ok(());
         }
-        let db = &mut *self.db;
+        let (db, codec) = (&mut *self.db, &self.ledger.codec);
+        let mut batches = codec.pack_aside(new.iter().map(|it| it.bytes.clone()).collect());
         let mut index = Index::touched_by(db, &new).await?;
-        let codec = &self.ledger.codec;
-        let packed = new
-            .par_iter()
-            .with_min_len(SHARED)
-            .map(|it| it.packed.clone().map_or_else(|| codec.pack(&it.bytes), Ok));
-        let packed: Vec<_> = packed.collect::<Result<_, _>>()?;
-        let (mut rows, mut hashes, mut indexed) = (Vec::new(), Vec::new(), Vec::new());
-        for (Incoming { entry, hash, key, .. }, packed) in new.into_iter().zip(packed) {
+        let (mut leaves, mut hashes, mut indexed) = (Vec::new(), Vec::new(), Vec::new());
+        for Incoming { entry, hash, key, .. } in new {
             let seq = self.frontier.size as i64;
-            rows.push((seq, *hash, packed));
+            leaves.push((seq, *hash));
             indexed.push((index.add(seq, hash.id(), *key, entry)?, *entry));
             hashes.extend(self.frontier.push(*hash));
         }
 
         let tree = (self.frontier.size, self.frontier.root());
         head::sign(db, &self.key, &self.head.checkpoint.origin, tree).await?;
-        rows::insert(db, "INSERT INTO entries", &rows, |mut row, (seq, hash, packed)| {
-            let (dictionary, body) = packed;
-            row.push_bind(seq).push_bind(&hash.0[..]).push_bind(dictionary).push_bind(body);
-        })
-        .await?;
         tree::store(db, &hashes).await?;
+        let mut leaves = leaves.into_iter();
+        while leaves.len() > 0 {
+            let batch = batches.recv().await.expect("packing ends only when all is packed")?;
+            let rows = Vec::from_iter(batch.into_iter().zip(&mut leaves));
+            rows::insert(db, "INSERT INTO entries", &rows, |mut row, (packed, (seq, hash))| {
+                let (dictionary, body) = packed;
+                row.push_bind(seq).push_bind(&hash.0[..]).push_bind(dictionary).push_bind(body);
+            })
+            .await?;
+        }
         index.store(db).await?;
         let mut rollup = Rollup::stored(db).await?;
         rollup.add(db, codec, &indexed).await?;

@@ -8,11 +8,18 @@ use congruence_schema::{Entry, Hash, Id, RecordedCell};
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
+use tokio::sync::mpsc;
 
 use crate::store::Problem;
 
 /// The most bytes in one entry. A cell has about 1,500.
 pub(crate) const MAX_ENTRY: usize = 1 << 20;
+
+/// How many entries are packed before they are handed over.
+const BATCH: usize = 256;
+
+/// The dictionary's id, and the body.
+type Packed = (i64, Vec<u8>);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Codec {
@@ -38,8 +45,20 @@ impl Codec {
         self.leaf(row)?.cell()
     }
 
-    /// The dictionary's id, and the body.
-    pub(crate) fn pack(&self, bytes: &[u8]) -> Result<(i64, Vec<u8>), Problem> {
+    /// Packs entries on a thread of its own, so that each batch can be written while the next is packed.
+    pub(crate) fn pack_aside(
+        &self,
+        all: Vec<Arc<[u8]>>,
+    ) -> mpsc::UnboundedReceiver<Result<Vec<Packed>, Problem>> {
+        let (codec, (sender, batches)) = (self.clone(), mpsc::unbounded_channel());
+        tokio::task::spawn_blocking(move || {
+            let packed = |batch: &[Arc<[u8]>]| batch.iter().map(|it| codec.pack(it)).collect();
+            all.chunks(BATCH).try_for_each(|batch| sender.send(packed(batch)).ok())
+        });
+        batches
+    }
+
+    fn pack(&self, bytes: &[u8]) -> Result<Packed, Problem> {
         if bytes.len() > MAX_ENTRY {
             return Err(Problem::TooLarge(bytes.len()));
         }
@@ -116,20 +135,18 @@ impl Leaf {
 pub(crate) struct Incoming<'a> {
     pub entry: &'a Entry,
     pub hash: Hash,
-    pub bytes: Vec<u8>,
+    pub bytes: Arc<[u8]>,
     /// As [`key_of`].
     pub key: Option<Id>,
-    /// As [`Codec::pack`], if that was done before the ledger was locked.
-    pub packed: Option<(i64, Vec<u8>)>,
 }
 
 impl<'a> Incoming<'a> {
     pub(crate) fn of(entry: &'a Entry) -> Self {
-        Self::with_bytes(entry, entry.to_bytes())
+        Self::with_bytes(entry, &entry.to_bytes())
     }
 
-    pub(crate) fn with_bytes(entry: &'a Entry, bytes: Vec<u8>) -> Self {
-        Self { entry, hash: Hash::of_leaf(&bytes), bytes, key: key_of(entry), packed: None }
+    pub(crate) fn with_bytes(entry: &'a Entry, bytes: &[u8]) -> Self {
+        Self { entry, hash: Hash::of_leaf(bytes), bytes: bytes.into(), key: key_of(entry) }
     }
 }
 

@@ -35,12 +35,6 @@ impl Push {
     /// The error of an answer with status 429, which asks for the push again.
     pub const BUSY: &str = "other pushes are ahead of this one; send it again";
 
-    /// The body of a request that is sent now.
-    pub fn body(&mut self) -> Vec<u8> {
-        self.sent_at = Some(Timestamp::now());
-        serde_json::to_vec(self).expect("a push is only strings")
-    }
-
     /// What an acknowledgement must repeat.
     pub fn digest(&self) -> Hash {
         Hash::of(&self.note)

@@ -5,6 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use congruence_schema::{Cell, Entry, Finding, Id};
 use jiff::Timestamp;
 use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::Push;
 use crate::log::manifest::KIND;
@@ -23,7 +25,25 @@ pub struct Parcel {
     pub run: Id,
     /// What to send.
     pub push: Push,
+    /// Its entries as JSON.
+    quoted: Box<RawValue>,
     places: Vec<i64>,
+}
+
+impl Parcel {
+    /// The body of a request that is sent now.
+    pub fn body(&self) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Body<'a> {
+            signer: &'a str,
+            note: &'a str,
+            entries: &'a RawValue,
+            sent_at: Timestamp,
+        }
+        let (Push { signer, note, .. }, entries) = (&self.push, &self.quoted);
+        let body = Body { signer, note, entries, sent_at: Timestamp::now() };
+        serde_json::to_vec(&body).expect("a push is only strings")
+    }
 }
 
 impl Ledger {
@@ -107,7 +127,8 @@ impl Ledger {
             let key = Head::read(db).await?.ok_or(Problem::Unsigned)?.key(&self.path)?;
             let note = key.state(KIND, &Manifest { run, leaves })?;
             let (signer, sent_at) = (key.public.to_string(), Some(Timestamp::now()));
-            Ok(Some(Parcel { run, push: Push { signer, note, entries, sent_at }, places }))
+            let quoted = to_raw_value(&entries).expect("they are only strings");
+            Ok(Some(Parcel { run, push: Push { signer, note, entries, sent_at }, quoted, places }))
         })
     }
 

@@ -22,13 +22,9 @@ impl Ledger {
         self.in_bulk(async {
             let received_at = Timestamp::now();
             let (run, entries) = rules::read(push, received_at).map_err(Problem::Refused)?;
-            // Whatever needs no lock is done first, so that one push is packed while another is written.
-            let incoming = |(entry, text): (_, &String)| {
-                let packed = Some(self.codec.pack(text.as_bytes())?);
-                Ok(Incoming { packed, ..Incoming::with_bytes(entry, text.clone().into()) })
-            };
             let sent = entries.par_iter().zip(&push.entries).with_min_len(SHARED);
-            let mut new = sent.map(incoming).collect::<Result<Vec<_>, Problem>>()?;
+            let mut new: Vec<_> =
+                sent.map(|(entry, text)| Incoming::with_bytes(entry, text.as_bytes())).collect();
             let mut delivery = Delivery {
                 run,
                 token: token.grant.name.clone(),

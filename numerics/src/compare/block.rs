@@ -14,8 +14,8 @@ use crate::tensor::places::{WORD, packed};
 /// How many partial sums each sum is split into, whatever the width of a vector.
 const LANES: usize = 8;
 
-/// How many runs ahead memory is asked for, since the processor's own prefetcher stops at each page.
-pub(super) const AHEAD: usize = 2;
+/// How many bytes ahead memory is asked for, since the processor's own prefetcher stops at each page.
+pub(super) const AHEAD: usize = 4096;
 
 /// The bits of one element.
 pub(super) trait Word:
@@ -169,7 +169,7 @@ impl Values {
         terms: Terms,
         following: [&[W]; 2],
     ) -> Peaks {
-        let ahead = following.map(|it| it.as_ptr().wrapping_add(AHEAD * RUN).cast());
+        let ahead = following.map(|it| it.as_ptr().cast::<u8>().wrapping_add(AHEAD));
         instruction_set().dispatch(Pass { values: self, sums, terms, ahead, size: size_of::<W>() })
     }
 }

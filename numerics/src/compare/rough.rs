@@ -109,8 +109,8 @@ impl<W: Copy, F: Fn(W) -> f32> WithSimd for Pass<'_, W, F> {
         let mut sums = [[0.0; LANES]; 3];
         let turns = ours.as_chunks::<LANES>().0.iter().zip(stock.as_chunks::<LANES>().0);
         for ((ours, stock), gaps) in turns.zip(gaps.as_chunks_mut::<LANES>().0) {
-            prefetch(ours.as_ptr().wrapping_add(AHEAD * RUN).cast());
-            prefetch(stock.as_ptr().wrapping_add(AHEAD * RUN).cast());
+            prefetch(ours.as_ptr().cast::<u8>().wrapping_add(AHEAD));
+            prefetch(stock.as_ptr().cast::<u8>().wrapping_add(AHEAD));
             let (mut a, mut b) = ([0.0; LANES], [0.0; LANES]);
             for lane in 0..LANES {
                 (a[lane], b[lane]) = (single(ours[lane]), single(stock[lane]));

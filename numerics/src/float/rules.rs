@@ -65,7 +65,7 @@ impl Rules {
     #[inline(always)]
     pub(crate) fn exp_ulps(self, x: f64) -> f64 {
         // Past 104 the result is zero or infinite, and has no digits left to lose.
-        let size = x.abs().min(104.0);
+        let size = if x.abs() < 104.0 { x.abs() } else { 104.0 };
         FUNCTION_ULPS.max(self.if_fast(2.5 + 1.173 * size)).max(self.under_wgsl(3.0 + 2.0 * size))
     }
 

@@ -145,8 +145,8 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
         let run_part = |(at, out): (usize, &mut [A::Real])| run(at * together, out, at * part);
         if !kernel.is_contiguous {
             (0..threads).step_by(together).for_each(|first| run(first, out, 0));
-        } else if out.len() <= 8 * LANES && kernel.thread_axes.len() == 1 && longest == 1 {
-            // A sweep's pieces are on every core already.
+        } else if turns.saturating_mul(threads) <= 8 * LANES {
+            // So little is not worth waking a thread, and a sweep's pieces are on every core already.
             out.chunks_mut(part).enumerate().for_each(run_part);
         } else {
             out.par_chunks_mut(part).enumerate().for_each(run_part);
@@ -239,13 +239,13 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
         }
         for first in (0..length).step_by(at_once) {
             let turns = first..length.min(first.saturating_add(at_once as i32));
-            self.wholes[counter] = if turns.len() == 1 || threads == 1 {
-                turns.clone().collect()
+            let lanes = &mut self.wholes[counter];
+            lanes.clear();
+            if turns.len() == 1 || threads == 1 {
+                lanes.extend(turns.clone());
             } else {
-                let mut lanes = Vec::with_capacity(turns.len() * threads);
                 turns.clone().for_each(|turn| lanes.resize(lanes.len() + threads, turn));
-                lanes
-            };
+            }
             self.note_computed(counter);
             self.steps(body, turns.len());
         }
@@ -322,6 +322,13 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
         self.note_computed(value);
         let len = |&id: &Id| self.reals[id].len().max(self.wholes[id].len());
         let len = node.operands.iter().map(len).max().unwrap_or(1);
+        if let Operation::Read(variable, _) = node.operation {
+            let slot = self.slot(variable, node.operands.first().copied());
+            return match node.kind {
+                Type::Real => assign(&mut self.reals, value, slot, None),
+                _ => assign(&mut self.wholes, value, slot, None),
+            };
+        }
         match node.kind {
             Type::Real => self.reals[value] = self.real(node, len),
             _ => self.wholes[value] = self.whole(node, len),
@@ -369,7 +376,6 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
             }
             Load(input) if self.arguments.inputs[input].is_none() => vec![arithmetic.constant(0.0)],
             Load(input) => arithmetic.load(input, &self.offsets(node, len)),
-            Read(variable, _) => self.reals[self.slot(variable, operands.first().copied())].clone(),
             Call(function) => arithmetic.call(function, &real(0), &real(operands.len() - 1)),
             Neg | Abs | Sqrt => arithmetic.unary(node.operation, &real(0)),
             ToReal => each(&whole(), |x| arithmetic.constant(x.into())),
@@ -415,9 +421,6 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
                 let given: &[i32] = given.map_or(&[], |it| bytemuck::cast_slice(it.bytes()));
                 each(&self.offsets(node, len), |at| given.get(at as usize).copied().unwrap_or(0))
             }
-            Read(variable, _) => {
-                self.wholes[self.slot(variable, operands.first().copied())].clone()
-            }
             Not => each(&whole(0), |a| a ^ TRUE),
             Cast => whole(0).into_owned(),
             Select => {
@@ -453,12 +456,20 @@ impl<'a, A: Arithmetic> Interpreter<'a, A> {
     }
 }
 
-fn assign<T: Copy>(slots: &mut [Vec<T>], slot: usize, value: Id, taking: Option<&[i32]>) {
-    slots[slot] = match taking.filter(|_| !slots[slot].is_empty()) {
-        None => slots[value].clone(),
+/// Copies one slot to another, in the lanes that are taking part.
+fn assign<T: Copy>(slots: &mut [Vec<T>], to: usize, from: usize, taking: Option<&[i32]>) {
+    let mut lanes = std::mem::take(&mut slots[to]);
+    match taking.filter(|_| !lanes.is_empty()) {
+        None => lanes.clone_from(&slots[from]),
         Some(taking) => {
-            let [new, old] = [value, slot].map(|at| repeated(&slots[at], taking.len()));
-            (0..taking.len()).map(|at| if taking[at] == TRUE { new[at] } else { old[at] }).collect()
+            if lanes.len() < taking.len() {
+                lanes = repeated(&lanes, taking.len()).into_owned();
+            }
+            let new = repeated(&slots[from], taking.len());
+            for ((lane, &new), &takes) in lanes.iter_mut().zip(&*new).zip(taking) {
+                *lane = if takes == TRUE { new } else { *lane };
+            }
         }
-    };
+    }
+    slots[to] = lanes;
 }

@@ -22,6 +22,7 @@ pub(crate) fn each_pair<T: Copy, R>(a: &[T], b: &[T], function: impl Fn(T, T) ->
     a.iter().zip(b).map(|(&a, &b)| function(a, b)).collect()
 }
 
+#[inline]
 pub(super) fn repeated<T: Copy>(lanes: &[T], len: usize) -> Cow<'_, [T]> {
     match lanes {
         _ if lanes.len() == len => Cow::Borrowed(lanes),
@@ -79,22 +80,40 @@ pub(super) fn of_wholes(operation: Operation, kind: Type, a: &[i32], b: &[i32]) 
 /// As [`each_pair`], where either list may be the shorter.
 #[inline(always)]
 fn broadcast(a: &[i32], b: &[i32], function: impl Fn(i32, i32) -> i32) -> Vec<i32> {
-    match (a, b) {
-        (_, &[b]) => each(a, |a| function(a, b)),
-        (&[a], _) => each(b, |b| function(a, b)),
-        _ => {
-            let (period, len) = (a.len().min(b.len()), a.len().max(b.len()));
-            if period < GROUP {
-                return each_pair(&repeated(a, len), &repeated(b, len), function);
-            }
-            let mut all = Vec::with_capacity(len);
-            for from in (0..len).step_by(period) {
-                let [a, b] = [a, b].map(|it| if it.len() == len { &it[from..] } else { it });
-                all.extend(a[..period].iter().zip(b).map(|(&a, &b)| function(a, b)));
-            }
-            all
-        }
+    let (period, len) = (a.len().min(b.len()), a.len().max(b.len()));
+    if let (&[a], &[b]) = (a, b) {
+        return vec![function(a, b)];
     }
+    if len < 4 * GROUP || (2..GROUP).contains(&period) {
+        return each_pair(&repeated(a, len), &repeated(b, len), function);
+    }
+    let mut all = vec![0; len];
+    let out = &mut all[..];
+    widest(
+        #[inline(always)]
+        move || match (a, b) {
+            (_, &[b]) => {
+                for (out, &a) in out.iter_mut().zip(a) {
+                    *out = function(a, b);
+                }
+            }
+            (&[a], _) => {
+                for (out, &b) in out.iter_mut().zip(b) {
+                    *out = function(a, b);
+                }
+            }
+            _ => {
+                for (out, from) in out.chunks_mut(period).zip((0..).step_by(period)) {
+                    let (a, b) =
+                        (&a[from % a.len()..][..out.len()], &b[from % b.len()..][..out.len()]);
+                    for at in 0..out.len() {
+                        out[at] = function(a[at], b[at]);
+                    }
+                }
+            }
+        },
+    );
+    all
 }
 
 /// The quotient toward zero and the remainder, or zeros unless `b` is positive. Vectors cannot divide

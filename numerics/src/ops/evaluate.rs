@@ -4,7 +4,7 @@ use congruence_schema::{Across, Dtype, Variant};
 
 use super::Call;
 use super::definition::{Definition, Rounds, Signals};
-use crate::float::{Noise, Rules};
+use crate::float::{Noise, Rules, simd};
 use crate::ir::{
     Arguments, Arithmetic, Bounded, Bounds, Double, Estimate, Expansion, Interpreter, Kernel,
     Operation, Reduction, Single,
@@ -164,7 +164,7 @@ impl Call {
     }
 
     fn canonical(&self, mut values: Vec<f32>) -> Tensor {
-        if !self.gives_wholes() {
+        if !self.gives_wholes() && !simd::all(&values, |x| !x.is_nan()) {
             for value in &mut values {
                 *value = if value.is_nan() { f32::from_bits(CANONICAL_NAN) } else { *value };
             }

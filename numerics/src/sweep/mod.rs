@@ -108,7 +108,7 @@ impl Sweeping {
         (0..count).step_by(Self::STRETCH).map(move |from| from..count.min(from + Self::STRETCH))
     }
 
-    /// Judges the next few stretches.
+    /// Judges the next few stretches, each on one thread.
     ///
     /// # Panics
     /// If an output is shorter than its stretch, or if there is neither an oracle nor a template.
@@ -122,7 +122,8 @@ impl Sweeping {
             let (within, len) = (from % Self::STRETCH, PIECE.min(count - from));
             self.judge(self.done + from, within..within + len, &stretches[from / Self::STRETCH])
         };
-        let pieces: Vec<_> = (0..count).into_par_iter().step_by(PIECE).map(piece).collect();
+        let pieces = (0..count).into_par_iter().step_by(PIECE).with_min_len(Self::STRETCH / PIECE);
+        let pieces: Vec<_> = pieces.map(piece).collect();
         for of_each in pieces {
             for (kernel, piece) in self.kernels.iter_mut().zip(of_each) {
                 piece.into_iter().for_each(|piece| kernel.append(piece));

@@ -5,6 +5,7 @@ use std::ops::Range;
 use congruence_schema::Dtype;
 use serde::{Deserialize, Serialize};
 
+use crate::float::simd::widest;
 use crate::tensor::element_count;
 use crate::{Tensor, TensorError};
 
@@ -53,12 +54,20 @@ impl Patterns {
         if self.dtype != Dtype::Float32 {
             return Tensor::from_bits(self.dtype, shape, (0..count).map(|at| self.at(at)));
         }
-        let mut next = self.first.wrapping_sub(self.step);
-        let pattern = |_| {
-            next = next.wrapping_add(self.step);
-            f32::from_bits(next)
-        };
-        Tensor::from_f32(shape, (0..count).map(pattern).collect())
+        let (mut values, mut line) = (Vec::with_capacity(count.next_multiple_of(64)), [0.0; 64]);
+        widest(
+            #[inline(always)]
+            || {
+                for from in (0..count).step_by(line.len()) {
+                    for (value, at) in line.iter_mut().zip(from..) {
+                        *value = f32::from_bits(self.at(at) as u32);
+                    }
+                    values.extend_from_slice(&line);
+                }
+            },
+        );
+        values.truncate(count);
+        Tensor::from_f32(shape, values)
     }
 
     /// The positions in a range at which a kernel may give the poison by passing a NaN on.

@@ -174,7 +174,8 @@ impl Tensor {
     }
 
     /// The same tensor, whose clones and parts copy no element.
-    pub(crate) fn into_shared(self) -> Self {
+    #[must_use]
+    pub fn into_shared(self) -> Self {
         let (dtype, shape) = (self.dtype, self.shape.clone());
         Self::shared(dtype, &shape, self).expect("a tensor's own bytes are aligned")
     }

@@ -6,6 +6,9 @@ use pulp::{Arch, Simd};
 use super::lanes::Lanes;
 use super::parts::{self, Fill, GRAIN};
 
+/// Under this the result is less than half of the least subnormal.
+const VANISHING: f32 = -105.0;
+
 /// The two columns of `EXP_TABLE`.
 const ENTRIES: [f32; 32] = columns()[0];
 const CORRECTIONS: [f32; 32] = columns()[1];
@@ -37,7 +40,8 @@ impl Fill for Exp<'_> {
 
 #[inline(always)]
 fn exp<S: Simd>(x: Lanes<S>) -> Lanes<S> {
-    let x = x.clamped(EXP_LEAST, EXP_MOST);
+    // Underflow is slow on many processors, so what changes no bit is zero from the start.
+    let x = x.zero_where(x.abs(), EXP_NEGLIGIBLE).clamped(EXP_LEAST, EXP_MOST);
     let rounded = x * STEPS_PER_UNIT + ROUNDER;
     let (entry, correction) = (rounded.look_up(&ENTRIES), rounded.look_up(&CORRECTIONS));
     let steps = rounded - ROUNDER;
@@ -47,7 +51,7 @@ fn exp<S: Simd>(x: Lanes<S>) -> Lanes<S> {
     // The nearest whole numbers to these are steps / 32 and half of that, each rounded down.
     let twos = (steps - 15.5) * (1.0 / 32.0) + ROUNDER - ROUNDER;
     let half = twos * 0.5 - 0.25 + ROUNDER - ROUNDER;
-    (entry + entry * (coarse + fine)) * two_to(half) * two_to(twos - half)
+    (entry + entry * (coarse + fine)).zero_where(x, VANISHING) * two_to(half) * two_to(twos - half)
 }
 
 #[inline(always)]

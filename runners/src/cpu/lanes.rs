@@ -84,6 +84,18 @@ impl<S: Simd> Lanes<S> {
         self.with(simd.select_f32s(simd.less_than_f32s(most, raised), most, raised))
     }
 
+    /// With zero in each lane where another has less than a limit.
+    #[inline(always)]
+    pub(super) fn zero_where(self, other: Self, limit: f32) -> Self {
+        let is_under = self.simd.less_than_f32s(other.values, self.all(limit).values);
+        self.with(self.simd.select_f32s(is_under, self.all(0.0).values, self.values))
+    }
+
+    #[inline(always)]
+    pub(super) fn abs(self) -> Self {
+        self.with(self.simd.abs_f32s(self.values))
+    }
+
     /// Moves each lane's lowest nine bits into its sign and exponent.
     #[inline(always)]
     pub(super) fn low_bits_as_exponent(self) -> Self {

@@ -35,11 +35,17 @@ impl Cpu {
         }
         if variant == Variant::Strict && !call.op().signature().outputs[output].element.is_whole() {
             // This is so quick that waking a thread for less would cost more.
-            out.par_chunks_mut(16 * GRAIN).for_each(make_nans_canonical);
+            out.par_chunks_mut(16 * GRAIN).for_each(|out| {
+                self.arch.dispatch(
+                    #[inline(always)]
+                    || make_nans_canonical(out),
+                );
+            });
         }
     }
 }
 
+#[inline(always)]
 fn make_nans_canonical(out: &mut [f32]) {
     for x in out {
         *x = if x.is_nan() { f32::from_bits(CANONICAL_NAN) } else { *x };

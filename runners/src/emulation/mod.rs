@@ -169,12 +169,11 @@ fn open(backend: Backend, programs: &[&Program], dtypes: &[Dtype]) -> Box<dyn Ru
 fn run(runner: &mut dyn Runner, program: &Program, call: &Call) -> Result<Tensor, String> {
     let mut output = call.poisoned_output();
     let mut memory = Memory::new(call, &call.poisoned_outputs());
-    let inputs = memory.input_hashes();
     Run { program, call, memory: &mut memory, watch: &mut Stopwatch::start(false) }.on(runner)?;
     if let Some(breach) = memory.breaches().first() {
         return Err(breach.to_string());
     }
-    if memory.input_hashes() != inputs {
+    if call.given_to_kernels().any(|(name, x)| !memory.holds_input(name, x)) {
         return Err("The kernel changed an input.".to_owned());
     }
     output.bytes_mut().copy_from_slice(memory.outputs()[call.output_place()].tensor());

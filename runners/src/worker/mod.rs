@@ -280,14 +280,20 @@ impl Worker {
         for Compilation { compiler, options, .. } in reply.compilation.iter_mut() {
             options.iter_mut().chain([compiler]).for_each(make_recordable);
         }
-        let Reply { input_sha256, patterns_kept, breaches, compilation, spent, .. } = reply;
+        let Reply {
+            input_sha256, changed_inputs, patterns_kept, breaches, compilation, spent, ..
+        } = reply;
         let spent = spent.map(|it| Spent { compile_ns: it.compile_ns.max(compile_ns), ..it });
-        let is_changed = |&(name, tensor): &(&str, &Tensor)| match &input_sha256 {
-            Some(after) => after.get(name) != Some(&tensor.sha256().to_string()),
-            None => patterns_kept == Some(false),
+        let is_changed = |&(name, tensor): &(&str, &Tensor)| match (&input_sha256, &changed_inputs)
+        {
+            (Some(after), _) => after.get(name) != Some(&tensor.sha256().to_string()),
+            (_, Some(changed)) => changed.iter().any(|it| it == name),
+            _ => patterns_kept == Some(false),
         };
-        let changed_inputs = (input_sha256.is_some() || patterns_kept.is_some())
-            .then(|| call.given_to_kernels().filter(is_changed).map(|(name, _)| name).collect());
+        let changed_inputs = (input_sha256.is_some()
+            || changed_inputs.is_some()
+            || patterns_kept.is_some())
+        .then(|| call.given_to_kernels().filter(is_changed).map(|(name, _)| name).collect());
         let mut outputs = outputs?;
         let output = if outputs.len() == 1 {
             outputs.remove(0)

@@ -133,7 +133,10 @@ pub(super) struct Reply {
     /// The hash of each input, read back after the run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_sha256: Option<BTreeMap<String, String>>,
-    /// In its place after `patterns`, whether the input still holds them.
+    /// In its place, the inputs that no longer have the bytes that they came with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed_inputs: Option<Vec<String>>,
+    /// Or after `patterns`, whether the input still holds them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patterns_kept: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]

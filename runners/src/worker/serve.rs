@@ -63,11 +63,12 @@ fn answer(
         return Err(protocol::invalid("patterns make one input and one output"));
     }
     let outputs = tensors.split_off(request.inputs.len());
-    let retyped = request.inputs.iter().zip(&tensors).filter(|it| it.1.dtype() != request.dtype);
-    let retyped = Vec::from_iter(retyped.map(|(input, x)| (&input.name, x.clone())));
+    let tensors = Vec::from_iter(tensors.into_iter().map(Tensor::into_shared));
+    let sent = Vec::from_iter(request.inputs.iter().map(|it| &it.name).zip(tensors.clone()));
     let call = call_of(&request, tensors)?;
     let mut memory = Memory::new(&call, &outputs);
-    retyped.iter().for_each(|(name, x)| memory.replace_input(name, x));
+    let retyped = sent.iter().filter(|it| it.1.dtype() != request.dtype);
+    retyped.for_each(|(name, x)| memory.replace_input(name, x));
     let mut watch = Stopwatch::start(request.timed);
     let run =
         Run { program: &request.program, call: &call, memory: &mut memory, watch: &mut watch };
@@ -84,13 +85,12 @@ fn answer(
             return protocol::send(socket, &reply, []);
         }
     };
-    let (watched, made) = (!ran.widened, request.patterns.is_some());
-    let is_kept = |input: &Tensor| memory.buffers[0].tensor() == input.bytes();
+    let changed = sent.iter().filter(|(name, x)| !memory.holds_input(name, x));
+    let changed_inputs = (!ran.widened).then(|| changed.map(|it| it.0.clone()).collect());
     let reply = Reply {
         output: Some(request.output),
         more_outputs: request.more_outputs,
-        input_sha256: (watched && !made).then(|| memory.input_hashes()),
-        patterns_kept: (watched && made).then(|| call.given_to_kernels().all(|it| is_kept(it.1))),
+        changed_inputs,
         breaches: Some(memory.breaches())
             .filter(|seen| !((ran.fenced || ran.widened) && seen.is_empty())),
         compilation: ran.compilation,

@@ -182,7 +182,10 @@ impl Lanes {
 
     fn sum<T: Terms>(self, terms: &T, part: Range<usize>) -> T::Sum {
         let rest = if self.scalar_rest { part.len() % (self.count * self.run) } else { 0 };
-        let mut sums = vec![T::ZERO; self.count];
+        // Lanes with no term are zeros, and to add more than a few of those changes nothing.
+        let enough =
+            if self.first.is_none() { 2 * part.len().next_power_of_two() } else { self.count };
+        let mut sums = vec![T::ZERO; self.count.min(enough)];
         sums[0] = start(terms, part.start);
         // Both numbers are powers of two.
         let (shift, mask) = (self.run.ilog2(), self.count - 1);

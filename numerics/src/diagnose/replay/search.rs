@@ -7,6 +7,7 @@
 mod tensor_cores;
 
 use itertools::{Itertools, iproduct};
+use rayon::prelude::*;
 
 use super::{Choice, Machine, PHASE_WORK, Recipe, Replayer, Staged, Suspect, Window};
 use crate::diagnose::causes::{Variant, reduced_precision, reduction_order, tail};
@@ -24,6 +25,9 @@ const LETDOWNS: usize = 24;
 
 /// Past this many operations in one unit, an output with no sign of a fault is not searched for one.
 const HEAVY_WORK: usize = 1 << 17;
+
+/// How many faults are tried side by side. The work is counted as if they came one by one.
+const TOGETHER: usize = 8;
 
 /// Positions, with what a recipe gives there.
 type Results = Vec<(usize, f64)>;
@@ -134,21 +138,26 @@ impl Search<'_> {
         if let Some(format) = on_grid.filter(|format| !fits_anyway(format)) {
             let [nearest, truncated] = [Rounding::NearestEven, Rounding::TowardZero]
                 .map(|rounding| Recipe(vec![Choice::Through(format, rounding)]));
-            let mut misfit = |recipe| total(&self.misfits(recipe, None).unwrap_or_default());
+            let misfit = |recipe| total(&self.misfits(recipe, None).0);
             self.found.nearest =
                 if misfit(&truncated) < misfit(&nearest) / 2.0 { truncated } else { nearest };
             bases.push(self.found.nearest.clone());
         }
-        let mut misfits = self.misfits(&self.found.nearest.clone(), None).unwrap_or_default();
+        let mut misfits = self.misfits(&self.found.nearest, None).0;
         for _ in 0..FAULTS {
-            self.work = 0;
-            let parent = self.found.nearest.clone();
-            let mut nearer = Vec::new();
-            for fault in faults.iter().filter(|fault| parent.like(fault).is_none()) {
-                let recipe = parent.with([fault]);
-                if self.work < 16 * PHASE_WORK && total(&misfits) > 0.0 {
-                    nearer
-                        .extend(self.misfits(&recipe, Some(&misfits)).map(|found| (found, recipe)));
+            let (parent, mut nearer, mut work) = (&self.found.nearest, Vec::new(), 0);
+            let open = faults.iter().filter(|fault| parent.like(fault).is_none());
+            let recipes = Vec::from_iter(open.map(|fault| parent.with([fault])));
+            for recipes in recipes.chunks(TOGETHER) {
+                if work >= 16 * PHASE_WORK || total(&misfits) == 0.0 {
+                    break;
+                }
+                let tried: Vec<_> =
+                    recipes.par_iter().map(|it| self.misfits(it, Some(&misfits))).collect();
+                for ((found, halves), recipe) in tried.into_iter().zip(recipes) {
+                    let is_afforded = work < 16 * PHASE_WORK;
+                    work += 4 * replayer.traits.work * found.len();
+                    nearer.extend((is_afforded && halves).then(|| (found, recipe.clone())));
                 }
             }
             nearer.sort_by(|(a, _), (b, _)| total(a).total_cmp(&total(b)));
@@ -177,26 +186,26 @@ impl Search<'_> {
         let parts = parent.0.iter().filter(|choice| {
             choice.is_chaotic() || matches!(choice, Choice::Inputs(_) | Choice::Through(..))
         });
-        let (mut alike, affordable) = (Vec::new(), replayer.affords(&self.probes));
+        let (mut recipes, affordable) = (Vec::new(), replayer.affords(&self.probes));
         for root in [parent.clone()].into_iter().chain(parts.map(|choice| parent.without(choice))) {
             let open =
                 faults.iter().filter(|fault| fault.is_chaotic() && root.like(fault).is_none());
-            for fault in open.take(affordable) {
-                let recipe = root.with([fault]);
-                let apart = |(a, b): (&Results, Results)| {
-                    a.iter().zip(b).map(|(&(at, a), (_, b))| replayer.distance(at, a, b)).sum()
-                };
-                let moved: Vec<f64> = from.iter().zip(results(&recipe)).map(apart).collect();
-                // One row of NaN would swamp the totals, so the typical probe is asked as well.
-                let log_ratio = |(moved, left): (&f64, &f64)| ((1.0 + moved) / (1.0 + left)).log2();
-                let typical =
-                    moved.iter().zip(left).map(log_ratio).sum::<f64>() / left.len() as f64;
-                let typical = if total(&moved) > 0.0 { typical } else { f64::NAN };
-                let ratios = [(total(&moved) / total(left)).log2(), typical];
-                let ratio = ratios.into_iter().find(|ratio| (-3.0..6.0).contains(ratio));
-                alike.extend(ratio.map(|ratio| (ratio.abs(), recipe)));
-            }
+            recipes.extend(open.take(affordable).map(|fault| root.with([fault])));
         }
+        let unlikeness = |recipe: Recipe| {
+            let apart = |(a, b): (&Results, Results)| {
+                a.iter().zip(b).map(|(&(at, a), (_, b))| replayer.distance(at, a, b)).sum()
+            };
+            let moved: Vec<f64> = from.iter().zip(results(&recipe)).map(apart).collect();
+            // One row of NaN would swamp the totals, so the typical probe is asked as well.
+            let log_ratio = |(moved, left): (&f64, &f64)| ((1.0 + moved) / (1.0 + left)).log2();
+            let typical = moved.iter().zip(left).map(log_ratio).sum::<f64>() / left.len() as f64;
+            let typical = if total(&moved) > 0.0 { typical } else { f64::NAN };
+            let ratios = [(total(&moved) / total(left)).log2(), typical];
+            let ratio = ratios.into_iter().find(|ratio| (-3.0..6.0).contains(ratio));
+            ratio.map(|ratio| (ratio.abs(), recipe))
+        };
+        let alike: Vec<_> = recipes.into_par_iter().filter_map(unlikeness).collect();
         alike.into_iter().sorted_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, recipe)| recipe).collect()
     }
 
@@ -237,11 +246,10 @@ impl Search<'_> {
         others.map(|value| Choice::Variant(variant(value))).collect()
     }
 
-    /// A recipe's misfit on each probe, unless it does not halve those of `to_beat`.
-    fn misfits(&mut self, recipe: &Recipe, to_beat: Option<&[f64]>) -> Option<Vec<f64>> {
+    /// A recipe's misfit on each probe, for as long as it may halve those of `to_beat`, and whether it does.
+    fn misfits(&self, recipe: &Recipe, to_beat: Option<&[f64]>) -> (Vec<f64>, bool) {
         let (m, mut found) = (self.replayer.machine(recipe), Vec::new());
         for window in self.probes.chunks(1) {
-            self.work += 4 * self.replayer.traits.work;
             found.push(self.replayer.misfit(self.replayer.run(&m, window), self.target));
             // The first probes are the worst, so a fault that matters shows there.
             let hopeless = |to_beat: &[f64]| {
@@ -249,10 +257,10 @@ impl Search<'_> {
                     || (found.len() == 4 && total(&found) > total(&to_beat[..4]) * 0.75)
             };
             if to_beat.is_some_and(hopeless) {
-                return None;
+                return (found, false);
             }
         }
-        Some(found)
+        (found, true)
     }
 
     /// Whether most terms of a sum are zero, so that many orders give the same bits.

@@ -18,6 +18,9 @@ pub const EXP_LEAST: f32 = -170.0;
 /// Exponents are lowered to this, past which every result is infinite.
 pub const EXP_MOST: f32 = 90.0;
 
+/// exp of anything this near to zero rounds to 1.
+pub const EXP_NEGLIGIBLE: f32 = 1e-9;
+
 /// Steps of ln 2 / 32 in one unit of an exponent.
 pub const STEPS_PER_UNIT: f32 = 32.0 * std::f32::consts::LOG2_E;
 

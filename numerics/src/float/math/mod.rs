@@ -26,6 +26,9 @@ pub(crate) fn exp_of_each(x: &[f32]) -> Vec<f32> {
             return vec![exp(end); x.len()];
         }
     }
+    if simd::all(x, |x| x.abs() < EXP_NEGLIGIBLE) {
+        return vec![exp(0.0); x.len()];
+    }
     if !simd::all(x, |x| x.abs() * STEPS_PER_UNIT < 0.5) {
         return simd::map(x, exp);
     }

@@ -24,18 +24,6 @@ struct Scores {
     variances: Vec<f64>,
 }
 
-/// What one key that has any weight gives each column.
-#[derive(Clone, Copy)]
-struct Key {
-    share: f64,
-    /// That of its share.
-    variance: f64,
-    /// Its share times its scaled score.
-    by_scale: f64,
-    /// Its share, if the steps' format cannot hold that.
-    lost: f64,
-}
-
 impl Query<'_> {
     pub(super) fn noise(&self, tables: &Tables, rules: Rules) -> Vec<Noise> {
         let Scores { values, scaled, variances } = self.scores(tables, rules);
@@ -51,28 +39,41 @@ impl Query<'_> {
             #[inline(always)]
             |[weight]| weight / sums.sum,
         );
-        let variances = tabulated(
-            [&values, &variances, &shares, &weights],
+        let ulps = tabulated(
+            [&values],
             #[inline(always)]
-            |[score, variance, share, weight]| {
+            |[score]| rules.exp_ulps(score - peak),
+        );
+        let stored = match rules.steps {
+            None => vec![0.0; shares.len()],
+            Some(format) => tabulated(
+                [&shares],
+                #[inline(always)]
+                move |[share]| rounding_variance(Some(format), share),
+            ),
+        };
+        let variances = tabulated(
+            [&values, &variances, &shares, &weights, &ulps, &stored],
+            #[inline(always)]
+            |[score, variance, share, weight, ulps, stored]| {
                 // A function's worst error counts as two deviations. A peak may be rounded by itself.
-                let exp = ROUNDOFF * (rules.exp_ulps(score - peak) + score.abs() + peak.abs());
-                let variance =
-                    share * share * (variance + exp * exp) + rounding_variance(rules.steps, share);
-                if weight > 0.0 { variance } else { 0.0 }
+                let exp = ROUNDOFF * (ulps + score.abs() + peak.abs());
+                if weight > 0.0 { share * share * (variance + exp * exp) + stored } else { 0.0 }
             },
         );
-        let least_weight = rules.steps.map_or(0.0, |format| format.spacing(0.0));
-        let key = |at: usize| {
-            let (share, variance) = (shares[at], variances[at]);
-            let lost = if share < least_weight { share } else { 0.0 };
-            (weights[at] > 0.0).then_some(Key {
-                share,
-                variance,
-                by_scale: share * scaled[at],
-                lost,
-            })
-        };
+        let (least_weight, floor) =
+            (rules.steps.map_or(0.0, |format| format.spacing(0.0)), rules.weight_underflow());
+        let by_scale = tabulated(
+            [&shares, &scaled],
+            #[inline(always)]
+            |[share, scaled]| share * scaled,
+        );
+        // A share that the steps' format cannot hold is lost.
+        let small = tabulated(
+            [&shares],
+            #[inline(always)]
+            |[share]| (if share < least_weight { share } else { 0.0 }) + floor + 16.0 * UNDERFLOW,
+        );
         let (rows, count) =
             (&self.value_rows(), weights.iter().filter(|&&weight| weight > 0.0).count() as f64);
 
@@ -90,30 +91,35 @@ impl Query<'_> {
         // A weight that is rounded after it has joined the sum scales the result, as the sum's error does.
         let of_sum = 2.0 * sums.variance() / (sums.sum * sums.sum) + (2.0 * ROUNDOFF).powi(2);
         let shared = (of_sum + 2.0 * step).sqrt();
-        let (scale_error, floor) = (self.scale_error(rules), rules.weight_underflow());
+        let scale_error = self.scale_error(rules);
         let truncating = if rules.steps.is_some() { count / 8.0 } else { 0.0 };
         let columns = |first: usize| {
             // The running sum of weighted values, its largest square, and the sum of the terms' squares.
-            let [results, highest, squares] =
-                tables.columns(first, rows, key, |[sum, highest, squares], key, _, v| {
-                    let (term, sum) = (key.share * v, sum + key.share * v);
-                    [
-                        sum,
-                        if sum * sum > highest { sum * sum } else { highest },
-                        term.mul_add(term, squares),
-                    ]
-                });
+            let [results, highest, squares] = tables.columns(
+                first,
+                (rows, [&weights, &shares]),
+                |[weight, _]| weight > 0.0,
+                |[sum, highest, squares], [_, share], _, v| {
+                    let (term, sum) = (share * v, sum + share * v);
+                    let highest = if sum * sum > highest { sum * sum } else { highest };
+                    [sum, highest, term.mul_add(term, squares)]
+                },
+            );
             // The variance that the weights' errors give, the derivative by the logarithm of the scale, and
             // the size of the terms whose weights are lost or may underflow.
-            let [variances, by_scale, lost] =
-                tables.columns(first, rows, key, |[variance, by_scale, lost], key, lane, v| {
-                    let (apart, small) = (v - results[lane], key.lost + floor + 16.0 * UNDERFLOW);
+            let [variances, by_scale, lost] = tables.columns(
+                first,
+                (rows, [&weights, &variances, &by_scale, &small]),
+                |[weight, ..]| weight > 0.0,
+                |[variance, moved, lost], [_, own, by_scale, small], lane, v| {
+                    let apart = v - results[lane];
                     [
-                        (key.variance * apart).mul_add(apart, variance),
-                        key.by_scale.mul_add(apart, by_scale),
+                        (own * apart).mul_add(apart, variance),
+                        by_scale.mul_add(apart, moved),
                         small.mul_add(v.abs(), lost),
                     ]
-                });
+                },
+            );
             (0..PANEL.min(self.dim_v - first)).map(move |at| {
                 let partials = highest[at].max(squares[at]);
                 // Each block rescales the accumulator, and a share of the keys may be stored before a merge.

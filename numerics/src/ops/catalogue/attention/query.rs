@@ -223,17 +223,17 @@ impl<'a> Query<'a> {
         let means = |first: usize| {
             let [values] = tables.columns(
                 first,
-                rows,
-                |at| Some(probabilities[at]),
-                |[sum], probability, _, v| [probability.mul_add(v, sum)],
+                (rows, [&probabilities]),
+                |_| true,
+                |[sum], [probability], _, v| [probability.mul_add(v, sum)],
             );
             // A wrong weight is wrong in the divisor too, so it only pulls the result towards its
             // own value, and all of them together cannot pull it past the furthest.
             let [pulled, furthest, rounded] = tables.columns(
                 first,
-                rows,
-                |at| (roundings[at] > 0.0).then_some((errors[at], charges[at])),
-                |[pulled, furthest, rounded], (error, charge), lane, v| {
+                (rows, [&errors, &charges, &roundings]),
+                |[.., rounding]| rounding > 0.0,
+                |[pulled, furthest, rounded], [error, charge, _], lane, v| {
                     let apart = (v - values[lane]).abs();
                     [
                         error.mul_add(apart, pulled),

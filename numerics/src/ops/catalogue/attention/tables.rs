@@ -71,26 +71,36 @@ impl Tables {
         all
     }
 
-    /// Some figures of a panel of the columns of v, from one on. `key` gives the share of the work of the key
-    /// at a place among `rows`, unless it has none. `step` takes in that key's element, and is given that share
-    /// and the column's place in the panel.
+    /// Some figures of a panel of the columns of v, from one on. `lists` have each key's share of the work, and
+    /// those that `counts` picks take part. `step` takes in one key's element, and is given that share and the
+    /// column's place in the panel.
     #[inline(always)]
-    pub(super) fn columns<const N: usize, K: Copy>(
+    pub(super) fn columns<const N: usize, const M: usize>(
         &self,
         first: usize,
-        rows: &[usize],
-        key: impl Fn(usize) -> Option<K>,
-        step: impl Fn([f64; N], K, usize, f64) -> [f64; N],
+        (rows, lists): (&[usize], [&[f64]; M]),
+        counts: impl Fn([f64; M]) -> bool,
+        step: impl Fn([f64; N], [f64; M], usize, f64) -> [f64; N],
     ) -> [[f64; PANEL]; N] {
         let panel = self.values.panel(0, first);
         widest(
             #[inline(always)]
             || {
-                let mut figures = [[0.0; PANEL]; N];
+                let (mut figures, mut lists, rows, panel) = ([[0.0; PANEL]; N], lists, rows, panel);
+                for list in &mut lists {
+                    *list = &list[..rows.len()];
+                }
                 for (at, &row) in rows.iter().enumerate() {
-                    let Some(key) = key(at) else { continue };
-                    let line = panel.get(row).unwrap_or(&[0.0; PANEL]);
-                    each_lane(&mut figures, |held, lane| step(held, key, lane, line[lane].into()));
+                    let mut key = [0.0; M];
+                    for which in 0..M {
+                        key[which] = lists[which][at];
+                    }
+                    if counts(key) {
+                        let line = panel.get(row).unwrap_or(&[0.0; PANEL]);
+                        each_lane(&mut figures, |held, lane| {
+                            step(held, key, lane, line[lane].into())
+                        });
+                    }
                 }
                 figures
             },

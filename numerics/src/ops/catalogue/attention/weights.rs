@@ -80,7 +80,7 @@ impl Scores {
         let ulps = tabulated(
             [values, &rescales],
             #[inline(always)]
-            |[score, rescales]| rules.exp_ulps(peak - score) + rescales * rules.exp_ulps(0.0),
+            move |[score, rescales]| rules.exp_ulps(peak - score) + rescales * rules.exp_ulps(0.0),
         );
         // The steps down from the peak add up to the gap. Each is rounded, and twice more in
         // base 2, where the running peak may also be rounded by itself.
