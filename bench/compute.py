@@ -36,6 +36,7 @@ def check() -> None:
         _check(dtype, shape, "near")
     for dtype in DTYPES[:4]:
         _check(dtype, SHAPES[0], "far")
+    _check("float32", SHAPES[0], "nan")
 
 
 def growth() -> None:
@@ -118,7 +119,7 @@ def exhaustive() -> None:
 def _check(dtype: str, shape: str, kind: str) -> None:
     timed(*PEER, "make", *FILES, dtype, shape, kind)
     ours, peer = _in_turns(
-        lambda: timed(CONGRUENCE, "check", *FILES, "--dtype", dtype, code=kind == "far"),
+        lambda: timed(CONGRUENCE, "check", *FILES, "--dtype", dtype, code=kind != "near"),
         lambda: timed(*PEER, "allclose", *FILES, dtype),
     )
     report("check", f"{kind} {dtype} {shape}: {ours:.3f} s; NumPy {peer:.2f} s: {peer / ours:.1f}x")

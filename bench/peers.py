@@ -31,7 +31,7 @@ def _words(dtype: Any) -> Any:
 
 
 def make(reference: str, candidate: str, name: str, shape: str, kind: str) -> None:
-    """Save normal samples, and either unrelated ones or a copy with some a step up or down."""
+    """Save normal samples, and unrelated ones, NaNs, or a copy with some a step up or down."""
     random, dtype = np.random.default_rng(0), _dtype(name)
     saved = dtype if hasattr(np, name) else _words(dtype)
     lengths = tuple(map(int, shape.split("x")))
@@ -51,7 +51,8 @@ def make(reference: str, candidate: str, name: str, shape: str, kind: str) -> No
         words[:] = drawn(len(words))
         dice = random.integers(0, 2 * one_in, len(words), np.uint8)
         moved = words + (dice == 0) - ((dice == 1) & (words << 1 != 0))
-        sides[1][first : first + len(words)] = moved if kind == "near" else drawn(len(words))
+        other = drawn(len(words)) if kind == "far" else np.array(np.nan, dtype).view(words.dtype)
+        sides[1][first : first + len(words)] = moved if kind == "near" else other
 
 
 def allclose(reference: str, candidate: str, name: str) -> None:

@@ -144,13 +144,15 @@ fn a_collector_that_cannot_write_says_so_and_keeps_its_earlier_runs() {
 }
 
 #[test]
-fn a_push_waits_for_a_locked_ledger() {
+fn pushes_wait_for_a_locked_ledger_and_those_that_are_turned_away_come_again() {
     if !have_program("python3") {
         return;
     }
-    let (hub, lab) = (Hub::new(), collector("gpu-1", BACKWARD));
+    // The server takes four in at a time.
+    let (hub, labs) =
+        (Hub::new(), [1, 2, 3, 4, 5].map(|nth| collector(&format!("gpu-{nth}"), BACKWARD)));
     let server = hub.start("");
-    lab.cells("");
+    labs.iter().for_each(|lab| drop(lab.cells("")));
     let script = "import sqlite3; db = sqlite3.connect('congruence.db'); \
                   db.execute('BEGIN IMMEDIATE'); print(flush=True); input()";
     let mut python = Command::new("python3");
@@ -158,13 +160,18 @@ fn a_push_waits_for_a_locked_ledger() {
         spawn(python.args(["-c", script]).stdin(Stdio::piped()).current_dir(hub.scratch.path("")));
     BufReader::new(lock.0.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
 
-    let mut push = spawn(&mut hub.client(&lab, "push URL --all --json"));
-    std::thread::sleep(Duration::from_secs(2));
-    assert!(push.0.try_wait().unwrap().is_none());
+    let mut pushes =
+        labs.each_ref().map(|lab| spawn(&mut hub.client(lab, "push URL --all --json")));
+    let answer = wait_for("a full queue", || {
+        let (status, body) = server.ask("POST", "/api/v1/runs", Some(&hub.bearer()), "{}");
+        (status == 429).then_some(body)
+    });
+    assert!(answer.contains("send it again"), "{answer}");
+    assert!(pushes.iter_mut().all(|push| push.0.try_wait().unwrap().is_none()));
     assert_eq!(server.json("/api/v1/cells")["total"], 0);
     drop(lock);
-    assert_eq!(list(&finish(push)["delivered"]).len(), 1);
-    hub.assert_holds(&[&lab]);
+    pushes.into_iter().for_each(|push| assert_eq!(list(&finish(push)["delivered"]).len(), 1));
+    hub.assert_holds(&labs.each_ref());
 }
 
 #[cfg(target_os = "linux")]

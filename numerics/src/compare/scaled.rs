@@ -11,7 +11,7 @@ use super::survey::Shares;
 use super::{Blur, Pair, Survey, Tolerance, gap};
 use crate::float::simd::widest;
 use crate::tensor::decode::{RUN, in_parts, runs};
-use crate::tensor::places::spread;
+use crate::tensor::places::{Places, WORD, spread};
 use crate::tensor::regions::{self, summable};
 use crate::{Format, Tensor};
 
@@ -26,6 +26,9 @@ const SAMPLE: usize = 1 << 19;
 
 /// How many rows give the overall size, unless they hold too few values.
 const SAMPLED_ROWS: usize = 1 << 14;
+
+/// Few elements can all be unlucky, so each region counts as if it had so many more.
+const SPARE: f64 = 16.0;
 
 /// What two correct kernels of one dtype stay within, as shares of an element's size.
 #[derive(Debug, Clone, Copy)]
@@ -292,8 +295,7 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
     if !survey.difference.crossed || largest <= limits.lean {
         return None;
     }
-    // Few elements can all be unlucky.
-    let over = |gaps: &Gaps| gaps.squares / (limits.rms * limits.rms * (gaps.count + 16.0));
+    let over = |gaps: &Gaps| gaps.squares / (limits.rms * limits.rms * (gaps.count + SPARE));
     // The survey's figures bound every gap, which spares two outputs that nearly agree any further pass.
     let is_even =
         largest <= 2.0 * limits.rms && over(&Gaps { count: count as f64, squares }) <= 1.0;
@@ -336,7 +338,10 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
         );
         return Some(Miss { count: pair.len(), sentence, factor: Some(factor) });
     }
-    (!is_near && !is_even).then_some(())?;
+    let is_whole_met = over(&Gaps { count: count as f64, squares }) <= 1.0;
+    let is_sparse =
+        || is_whole_met && is_thinly_spread(pair, survey, format, widest / (2.0 * limits.rms));
+    (!is_near && !is_even && !is_sparse()).then_some(())?;
     scales.measure_columns();
     let sums =
         regions::sums_of_runs(pair.ours.shape(), &|from, run| scales.gaps(pair, blur, from, run));
@@ -351,6 +356,32 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
         Real(if region.is_whole() { limits.rms } else { 2.0 * limits.rms }),
     );
     Some(Miss { count: region.members().count(), sentence, factor: None })
+}
+
+/// Whether no region has enough differing elements to miss its limit, if each is so many times that limit.
+/// In fp8 one step is over it, and this takes a third of the time of measuring the gaps.
+fn is_thinly_spread(pair: Pair, survey: &Survey, format: Format, times: f64) -> bool {
+    let weight = (times * times).ceil();
+    if weight * survey.apart.len() as f64 > pair.len() as f64 / 8.0 {
+        return false;
+    }
+    let (content, weight) = (Places::with_content(pair.stock, format), weight as i64);
+    let fill = |from: usize, run: &mut [i64]| {
+        widest(
+            #[inline(always)]
+            || {
+                for (run, from) in run.chunks_mut(WORD).zip((from..).step_by(WORD)) {
+                    let (apart, content) = (survey.apart.word_from(from), content.word_from(from));
+                    for (bit, excess) in run.iter_mut().enumerate() {
+                        let own = if apart >> bit & 1 == 1 { weight } else { 0 };
+                        *excess = own - ((apart | content) >> bit & 1) as i64;
+                    }
+                }
+            },
+        );
+    };
+    let sums = regions::sums_of_runs(pair.ours.shape(), &fill);
+    sums.iter().all(|(_, sums)| sums.iter().all(|&excess| excess <= SPARE as i64))
 }
 
 /// The factor between the two sides, if it is certain to be further from 1 than rounding leaves it.

@@ -1,12 +1,13 @@
 //! A set of positions in a tensor, at one bit each.
 
-use std::ops::Range;
+use std::ops::{BitAnd, Range};
 
 use bytemuck::Pod;
 use rayon::prelude::*;
 
 use super::Tensor;
 use super::decode::RUN;
+use crate::Format;
 use crate::float::simd::widest;
 
 /// The positions in one word.
@@ -76,15 +77,29 @@ impl Places {
 
     /// The positions at which a tensor has these bits.
     pub(crate) fn holding(tensor: &Tensor, bits: u64) -> Self {
-        fn of<W: Pod + Eq + Sync>(bytes: &[u8], bits: u64) -> Vec<Block> {
-            let held: W = bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<W>()]);
+        Self::within(tensor, u64::MAX, [bits; 2])
+    }
+
+    /// The positions at which a float tensor has a finite value that is not zero.
+    pub(crate) fn with_content(tensor: &Tensor, format: Format) -> Self {
+        Self::within(tensor, !format.encode(-0.0), [1, format.encode(format.greatest())])
+    }
+
+    /// Those at which the bits under a mask lie between two limits, or at one.
+    fn within(tensor: &Tensor, mask: u64, [least, most]: [u64; 2]) -> Self {
+        fn of<W: Pod + Ord + Sync + BitAnd<Output = W>>(
+            bytes: &[u8],
+            bits: [u64; 3],
+        ) -> Vec<Block> {
+            let [mask, least, most]: [W; 3] = bits
+                .map(|bits| bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<W>()]));
             let run = |words: &[W]| {
                 widest(
                     #[inline(always)]
                     || {
                         let mut flags = [0; RUN];
                         for (flag, &word) in flags.iter_mut().zip(words) {
-                            *flag = u8::from(word == held);
+                            *flag = u8::from((word & mask >= least) & (word & mask <= most));
                         }
                         packed(&flags)
                     },
@@ -93,6 +108,7 @@ impl Places {
             let blocks = bytemuck::cast_slice(bytes).par_chunks(BLOCK * WORD);
             blocks.map(|words| Block::new(words.chunks(RUN).flat_map(run).collect())).collect()
         }
+        let bits = [mask, least, most];
         Self::new(match tensor.dtype().size() {
             1 => of::<u8>(tensor.bytes(), bits),
             2 => of::<u16>(tensor.bytes(), bits),
@@ -202,6 +218,13 @@ impl Places {
     #[inline]
     pub(crate) fn contains(&self, at: usize) -> bool {
         self.word(at / WORD) >> (at % WORD) & 1 == 1
+    }
+
+    /// The word of the positions from any one on.
+    #[inline]
+    pub(crate) fn word_from(&self, at: usize) -> u64 {
+        let [low, high] = [0, 1].map(|next| u128::from(self.word(at / WORD + next)));
+        ((high << WORD | low) >> (at % WORD)) as u64
     }
 
     /// In order.

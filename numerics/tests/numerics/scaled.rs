@@ -79,3 +79,23 @@ fn outputs_with_no_content_check_nothing_unless_truth_says_that_they_are_right()
     let outcome = |x: f32| check(&on(Op::Log, &[x; 2000]), &nans, &nans).verdict().outcome();
     assert_eq!([outcome(-1.0), outcome(2.0)], [Outcome::Identical, Outcome::Failed]);
 }
+
+#[test]
+fn single_steps_in_fp8_pass_where_they_are_scattered_and_fail_where_they_gather() {
+    // Each value is a power of two, whose next step up is two roundings.
+    let words = |moved: &dyn Fn(u64, u64) -> bool| {
+        let word = |at: u64| 0x38 + (at * at / 7 % 3 * 8) + u64::from(moved(at / 300, at % 300));
+        Tensor::from_bits(Dtype::Float8E4m3, &[512, 300], (0..512 * 300).map(word)).unwrap()
+    };
+    let against = |moved: &dyn Fn(u64, u64) -> bool| bare(&[words(&|_, _| false), words(moved)]);
+    let scattered = against(&|row, col| (row * 31 + col) % 101 == 0);
+    assert_eq!(scattered.cell.verdict.outcome(), Outcome::Close);
+    for (gathered, place) in [
+        (against(&|_, col| col == 299), "column 299"),
+        (against(&|row, col| row / 16 == 5 && col / 16 == 3), "16x16 tile at [80, 48]"),
+    ] {
+        let verdict = gathered.cell.verdict;
+        assert!(verdict.notes.iter().any(|it| it.contains(place)), "{:?}", verdict.notes);
+        assert_eq!(verdict.outcome(), Outcome::Failed);
+    }
+}

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use crate::compare::gap;
 use crate::diagnose::{ENOUGH_BITS, Finding, Match, Mismatch, View, counted};
-use crate::tensor::decode::in_parts;
+use crate::tensor::decode::{RUN, in_parts, runs};
 use crate::tensor::strides;
 
 pub(super) const REMEDY: &str = "Check the index arithmetic for an off-by-one, a missing offset, or an index that is computed in floating point.";
@@ -186,9 +186,22 @@ fn sources(mismatch: &Mismatch) -> Vec<(usize, usize)> {
     let source = |at: usize| {
         let (value, near) =
             (mismatch.suspect.value(at), at.saturating_sub(reach)..home.len().min(at + reach));
-        let source = near.min_by_key(|&source| {
-            ((home.value(source) - value).abs().to_bits(), source.abs_diff(at))
-        })?;
+        let (mut values, mut best) = ([0.0; RUN], (u64::MAX, 0, 0));
+        for run in runs(near) {
+            let values = &mut values[..run.len()];
+            home.decode(run.start, values);
+            // Nearly every run has nothing as near, and this loop is vectorised.
+            let most = f64::from_bits(best.0);
+            if most.is_nan()
+                || values.iter().fold(false, |any, x| any | ((x - value).abs() <= most))
+            {
+                let rank = |(x, source): (&f64, usize)| {
+                    ((x - value).abs().to_bits(), source.abs_diff(at), source)
+                };
+                best = values.iter().zip(run).map(rank).fold(best, Ord::min);
+            }
+        }
+        let (.., source) = best;
         mismatch.explains(at, home.value(source)).then_some((at, source))
     };
     Vec::from_iter(mismatch.some_wrong(4)).into_par_iter().filter_map(source).collect()
