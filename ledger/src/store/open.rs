@@ -47,9 +47,9 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
     // On macOS, fsync leaves what was written in the drive's cache.
     let options =
         SqliteConnectOptions::new().synchronous(SqliteSynchronous::Full).pragma("fullfsync", "ON");
-    // A push changes a page of the index of ids for nearly each entry. Both of these count pages, and at
-    // their defaults it would write most of them several times.
-    let options = options.pragma("cache_spill", "8192").pragma("wal_autocheckpoint", "16384");
+    // A push changes a page of the index of ids for nearly each entry. With the default of 1,000 pages, each
+    // part of a run would copy most of those into the file again.
+    let options = options.pragma("wal_autocheckpoint", "16384");
     let mut options = options.filename(&file).busy_timeout(PATIENCE).row_buffer_size(ROWS);
     let format = match std::fs::metadata(&file) {
         Ok(found) if found.is_file() && found.len() == 0 && writing => 0,

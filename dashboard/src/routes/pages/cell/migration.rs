@@ -14,7 +14,8 @@ use crate::view::components::table::{counted, em, facts, or_dash, panel, table, 
 use crate::view::components::{links, mark};
 
 /// An op with more current cells than this is shown with those of the text's own collector alone.
-const MOST_BESIDE: u64 = 500;
+/// Each is unpacked for every request.
+const MOST_BESIDE: u64 = 150;
 
 pub(super) struct Emitted<'a> {
     recorded: &'a RecordedCell,
