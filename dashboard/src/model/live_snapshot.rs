@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use congruence_ledger::{Error, Ledger, Rollups};
+use congruence_ledger::{Error, Ledger, Rollups, SectionGroups};
 use congruence_numerics::Op;
 use congruence_schema::{
     Group, Id, Matrix, Overview, RecordedCell, Refusal, Run, ShardGroup, UnknownName,
@@ -106,12 +106,18 @@ impl LiveSnapshot {
     }
 
     /// The current cells of the groups that a test admits, whole and in order. They must be few.
+    /// With a collector, no other's groups are looked at.
     pub(crate) async fn cells_where(
         &self,
+        collector: Option<&str>,
         admits: impl Fn(&Group) -> bool,
     ) -> Result<Vec<RecordedCell>, Error> {
-        let sections = self.sections().filter(|it| it.groups.iter().any(&admits));
-        let members = self.ledger.members(self, &Vec::from_iter(sections.map(|it| it.id))).await?;
+        let admitted = |it: &SectionGroups| it.groups.iter().any(&admits).then_some(it.id);
+        let sections: Vec<Id> = match collector {
+            Some(name) => self.sections_of(name).filter_map(admitted).collect(),
+            None => self.sections().filter_map(admitted).collect(),
+        };
+        let members = self.ledger.members(self, &sections).await?;
         let groups = members.into_iter().map(|it| it.group).filter(&admits);
         let mut places = Vec::from_iter(groups.map(|it| it.first));
         places.sort_unstable();

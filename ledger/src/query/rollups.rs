@@ -160,6 +160,11 @@ impl Rollups {
         self.hosts.values().flat_map(|host| host.sections.values())
     }
 
+    /// Those of one collector.
+    pub fn sections_of(&self, collector: &str) -> impl Iterator<Item = &SectionGroups> {
+        self.hosts.get(collector).into_iter().flat_map(|host| host.sections.values())
+    }
+
     /// The groups of the cells that were measured of an op or an unmapped kernel, on every host.
     pub(crate) fn measured<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Group> {
         let sections = self.hosts.values().filter_map(move |host| host.sections.get(name));

@@ -32,7 +32,7 @@ pub(crate) async fn page(state: State, Path(op): Path<String>, Query(query): Par
 async fn drawn(state: State, op: String, query: Vec<(String, String)>) -> Answer {
     let live = state.live().await?;
     let selection = Selection::parse(&query, live.overview.both())?;
-    let all = live.cells_where(|it| it.kind.op.as_ref() == Some(&op)).await?;
+    let all = live.cells_where(None, |it| it.kind.op.as_ref() == Some(&op)).await?;
     let states = state.ledger.states(&live, &Vec::from_iter(&all)).await?;
     let members = states.members(&all);
     let admitted = Vec::from_iter(members.iter().filter(|it| selection.admits(it)));

@@ -63,10 +63,10 @@ impl<'a> Emitted<'a> {
             // Only its source's hash may show that a user's kernel has this text.
             let may_have_text = it.kind.kernel == cell.kernel || it.kind.variant.is_none();
             it.kind.backend.is_some()
-                && (is_own || !is_cut)
                 && (has_op(it) || (is_own && may_have_text && !it.kind.is_absence))
         };
-        let mut runtime = live.cells_where(may_be_related).await?;
+        let only = (is_cut || cell.op.is_none()).then_some(recorded.cell.collector.as_str());
+        let mut runtime = live.cells_where(only, may_be_related).await?;
         runtime.retain(|it| {
             let same_op = cell.op.is_some() && it.cell.finding.op() == cell.op.as_deref();
             it.runtime().is_some_and(|it| same_op || cell.is_text_of(it))
