@@ -1,4 +1,4 @@
-//! One run of two outputs in f32, which takes half the time of f64. Nearly every run sets no record, and
+//! One run of two outputs in f32, which has twice the lanes of f64. Nearly every run sets no record, and
 //! that is all that this has to show beside its sums.
 
 use bytemuck::Pod;

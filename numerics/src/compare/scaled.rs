@@ -359,7 +359,7 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
 }
 
 /// Whether no region has enough differing elements to miss its limit, if each is so many times that limit.
-/// In fp8 one step is over it, and this takes a third of the time of measuring the gaps.
+/// In fp8 one step is over it, and this is quicker than measuring the gaps.
 fn is_thinly_spread(pair: Pair, survey: &Survey, format: Format, times: f64) -> bool {
     let weight = (times * times).ceil();
     if weight * survey.apart.len() as f64 > pair.len() as f64 / 8.0 {
