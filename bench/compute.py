@@ -44,9 +44,9 @@ def growth() -> None:
     for kind in ("near", "far"):
         for rows in (819, 8192, 81920):
             timed(*PEER, "make", *FILES, "float32", f"{rows}x8192", kind)
-            took = [timed(CONGRUENCE, "check", *FILES, code=kind == "far") for _ in range(3)]
+            took = [timed(CONGRUENCE, "check", *FILES, code=kind == "far") for _ in range(6)]
             beyond = max(it.mib for it in took) - rows * 8192 * 8 / 2**20
-            seconds = median(it.seconds for it in took)
+            seconds = min(it.seconds for it in took)
             report("growth", f"check {kind} {rows}x8192: {seconds:.3f} s, {beyond:.0f} MiB more")
     _with_truth("product", 950, "right")
     _with_truth("attention", 2590, "right")

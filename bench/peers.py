@@ -1,5 +1,7 @@
 """What a kernel engineer would write in Congruence's place. Each is run as a process of its own."""
 
+import math
+import os
 import statistics
 import sys
 import time
@@ -35,10 +37,7 @@ def make(reference: str, candidate: str, name: str, shape: str, kind: str) -> No
     random, dtype = np.random.default_rng(0), _dtype(name)
     saved = dtype if hasattr(np, name) else _words(dtype)
     lengths = tuple(map(int, shape.split("x")))
-    sides = [
-        np.lib.format.open_memmap(it, "w+", saved, lengths).reshape(-1).view(_words(dtype))
-        for it in (reference, candidate)
-    ]
+    header = {"descr": saved.str, "fortran_order": False, "shape": lengths}
 
     def drawn(count: int) -> Any:
         values = random.standard_normal(count, np.float64 if dtype.itemsize == 8 else np.float32)
@@ -46,13 +45,21 @@ def make(reference: str, candidate: str, name: str, shape: str, kind: str) -> No
 
     # A step is a whole rounding in fp8, where two correct kernels differ in few elements.
     one_in = 3 if dtype.itemsize > 2 else 10 if dtype.itemsize == 2 else 100
-    for first in range(0, len(sides[0]), 1 << 22):
-        words = sides[0][first : first + (1 << 22)]
-        words[:] = drawn(len(words))
-        dice = random.integers(0, 2 * one_in, len(words), np.uint8)
-        moved = words + (dice == 0) - ((dice == 1) & (words << 1 != 0))
-        other = drawn(len(words)) if kind == "far" else np.array(np.nan, dtype).view(words.dtype)
-        sides[1][first : first + len(words)] = moved if kind == "near" else other
+    # Written as `np.save` writes, but in parts. Linux caches a file that was written through a map
+    # in smaller pages, which take longer to map again.
+    with open(reference, "wb") as stock, open(candidate, "wb") as ours:
+        for file in (stock, ours):
+            np.lib.format.write_array_header_1_0(file, header)
+        for left in range(math.prod(lengths), 0, -(1 << 22)):
+            words = drawn(min(left, 1 << 22))
+            dice = random.integers(0, 2 * one_in, len(words), np.uint8)
+            other = words + (dice == 0) - ((dice == 1) & (words << 1 != 0))
+            if kind != "near":
+                other = drawn(len(words)) if kind == "far" else np.full(len(words), np.nan, dtype)
+            stock.write(words.tobytes())
+            ours.write(other.tobytes())
+    # Otherwise they would be going to the disk while they are timed.
+    os.sync()
 
 
 def allclose(reference: str, candidate: str, name: str) -> None:

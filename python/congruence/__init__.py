@@ -9,7 +9,7 @@ import importlib
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-# A collector gives its workers this file and `_worker.py` alone. The rest is then the installed package's.
+# A collector gives its workers this file, `_worker.py` and `_libraries.py`. The rest is the installed package's.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 __all__ = ["ModelReport", "Report", "assert_close", "bisect", "compare", "serve"]

@@ -247,11 +247,7 @@ impl Population<'_> {
         }
         let outliers = outliers.into_inner();
         let all = (0..if outliers > 0 { self.shape.iter().product() } else { 0 }).into_par_iter();
-        let size = |at| match shared {
-            None => self.errors.own(at).map_or(0.0, deviations),
-            _ => self.measured(at).1,
-        };
-        let all = all.map(|at| (size(at), at)).filter(|it| it.0 > limit);
+        let all = all.map(|at| (self.measured(at).1, at)).filter(|it| it.0 > limit);
         let worst = all.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
         alarms.extend(worst.map(|(size, at)| Alarm {
             size,

@@ -297,8 +297,8 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
     }
     let over = |gaps: &Gaps| gaps.squares / (limits.rms * limits.rms * (gaps.count + SPARE));
     // The survey's figures bound every gap, which spares two outputs that nearly agree any further pass.
-    let is_even =
-        largest <= 2.0 * limits.rms && over(&Gaps { count: count as f64, squares }) <= 1.0;
+    let is_whole_met = over(&Gaps { count: count as f64, squares }) <= 1.0;
+    let is_even = is_whole_met && largest <= 2.0 * limits.rms;
     let (mut scales, dtype) = (Scales::of(pair.stock, format), pair.ours.dtype());
     let usual = Tolerance::usual(dtype).line(dtype).map_or(0.0, |line| line.rel);
     let least = if is_even { 0.0 } else { scales.measure_rows() };
@@ -338,7 +338,6 @@ pub(super) fn miss(pair: Pair, survey: &Survey, format: Format, blur: Blur) -> O
         );
         return Some(Miss { count: pair.len(), sentence, factor: Some(factor) });
     }
-    let is_whole_met = over(&Gaps { count: count as f64, squares }) <= 1.0;
     let is_sparse =
         || is_whole_met && is_thinly_spread(pair, survey, format, widest / (2.0 * limits.rms));
     (!is_near && !is_even && !is_sparse()).then_some(())?;

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::blocked::Moments;
+use super::blocked::{Moments, Wanted};
 use super::truncation::fp8_cuts;
 use super::{Factors, Noise, PartialSums, ROUNDOFF, Rules, UNDERFLOW, rounding_variance};
 use crate::{Library, Truth};
@@ -147,19 +147,13 @@ pub(crate) trait Dots: Sync {
         self.bias(at).map(|bias| truth - f64::from(bias))
     }
 
-    /// Something for each output, from its position, the sum of its terms, and the most that a tensor core's cuts add.
-    fn each_sum<T: Copy + Send + Sync>(
+    /// Something for each output, from its position, how many products it has, their sums, and what
+    /// subnormal factors add to a tensor core's cuts.
+    fn blocked<T: Copy + Send + Sync>(
         &self,
+        wanted: Wanted,
         factors: Option<Factors>,
-        finish: impl Fn(usize, WideSum, f64) -> T + Sync,
-    ) -> Vec<T>;
-
-    /// The same, from how its partial sums move and what subnormal factors add to those cuts. Only with
-    /// `factors` do the sums need their magnitude.
-    fn each_walk<T: Copy + Send + Sync>(
-        &self,
-        factors: Option<Factors>,
-        finish: impl Fn(usize, PartialSums, f64) -> T + Sync,
+        finish: impl Fn(usize, usize, Moments, f64) -> T + Sync,
     ) -> Vec<T>;
 
     /// One output's sum, from that of its products in f64.
@@ -174,13 +168,6 @@ pub(crate) trait Dots: Sync {
         }
     }
 
-    /// The same for its partial sums.
-    #[inline]
-    fn walk_from(&self, at: usize, moments: Moments) -> PartialSums {
-        let sums = PartialSums::of_moments(moments);
-        self.bias(at).map_or(sums, |bias| sums.with(bias.into()))
-    }
-
     /// For each output, the lean and the variance that an fp8 unit adds.
     fn fp8_cuts(&self) -> Vec<[f64; 2]> {
         let cuts = |at| {
@@ -193,7 +180,10 @@ pub(crate) trait Dots: Sync {
     /// With `factors`, a tensor core may have computed it.
     fn truth(&self, rules: Rules, factors: Option<Factors>) -> Vec<Truth> {
         let factors = factors.filter(|_| rules.library != Library::Precise);
-        self.each_sum(factors, |at, exact, cuts| {
+        self.blocked(Wanted::FOR_TRUTH, factors, |at, products, moments, subnormal_cuts| {
+            let exact = self.sum_from(at, moments);
+            let terms = products + usize::from(self.bias(at).is_some());
+            let cuts = subnormal_cuts + factors.map_or(0.0, |it| it.worst_cuts(exact, terms));
             let sum = exact.as_dot().widened(cuts);
             let Some(format) = rules.steps else { return sum };
             self.stored_steps(at, sum.value).into_iter().fold(sum, |sum, stored| {
@@ -205,10 +195,12 @@ pub(crate) trait Dots: Sync {
     fn noise(&self, rules: Rules, factors: Option<Factors>) -> Vec<Noise> {
         let cutting = factors.filter(|_| rules.library != Library::Precise);
         let in_fp8 = cutting.filter(|it| it.are_fp8()).map(|_| self.fp8_cuts());
-        self.each_walk(factors, |at, sums, subnormal_cuts| {
+        self.blocked(Wanted::for_noise(factors), factors, |at, _, moments, subnormal_cuts| {
+            let (sums, bias) = (PartialSums::of_moments(moments), self.bias(at).map(f64::from));
+            let sums = bias.map_or(sums, |bias| sums.with(bias));
             // A kernel may start from the bias.
-            let bias = self.bias(at).map_or(0.0, f64::from);
-            let mut noise = sums.noise(factors.is_some()).plus(sums.variance_from(bias));
+            let from_bias = sums.variance_from(bias.unwrap_or(0.0));
+            let mut noise = sums.noise(factors.is_some()).plus(from_bias);
             if let Some([lean, variance]) = in_fp8.as_ref().map(|cuts| cuts[at]) {
                 noise = Noise { drift: noise.drift + lean.abs(), ..noise.plus(variance) };
             } else if cutting.is_some() {

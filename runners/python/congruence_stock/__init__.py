@@ -7,7 +7,8 @@ import importlib
 import pkgutil
 import sys
 
-from congruence._worker import Function, serve, tf32_settings
+from congruence._libraries import tf32_settings
+from congruence._worker import Function, serve
 
 NUMPY: dict[str, Function] = {
     "reduce_sum": lambda x, axis: x.sum(int(axis)),

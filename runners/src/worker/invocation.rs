@@ -18,7 +18,7 @@ macro_rules! modules {
 
 /// The modules that every such worker can import.
 const MODULES: &[(&str, &str)] = modules! {
-    "../../../python/": "congruence/__init__.py" "congruence/_worker.py";
+    "../../../python/": "congruence/__init__.py" "congruence/_libraries.py" "congruence/_worker.py";
     "../../python/":
         "congruence_stock/__init__.py"
         "congruence_stock/attention.py"

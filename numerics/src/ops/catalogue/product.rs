@@ -9,9 +9,7 @@ use rayon::prelude::*;
 use crate::float::blocked::{Blocked, Moments, PANEL, Panels, Wanted};
 use crate::float::simd::{all, widest};
 use crate::float::truncation::fp8_cuts;
-use crate::float::{
-    Dots, Factors, Noise, PartialSums, RELATIVE_VARIANCE, ROUNDOFF, Rules, WideSum,
-};
+use crate::float::{Dots, Factors, Noise, RELATIVE_VARIANCE, ROUNDOFF, Rules};
 use crate::ir::each;
 use crate::{Attribute, Call, Format, Truth};
 
@@ -119,7 +117,7 @@ impl<'a> Product<'a> {
             Wanted { magnitude: true, squares: true, ..Wanted::default() },
         );
         let mut all = match self.is_decoded {
-            true => self.blocked(wanted, None, |_, it, _| {
+            true => self.blocked(wanted, None, |_, _, it, _| {
                 [step * it.magnitude, 0.0, RELATIVE_VARIANCE * step * step * it.squares / 2.0]
             }),
             false => vec![[0.0; 3]; self.count()],
@@ -145,9 +143,10 @@ impl<'a> Product<'a> {
                 matrices: self.matrices.clone(),
                 ..*self
             };
-            let moved = moves.blocked(Wanted { magnitude: false, ..wanted }, None, |_, it, _| {
-                [it.sum, it.squares / 2.0]
-            });
+            let moved =
+                moves.blocked(Wanted { magnitude: false, ..wanted }, None, |_, _, it, _| {
+                    [it.sum, it.squares / 2.0]
+                });
             for ([worst, of_a, _], [most, variance]) in all.iter_mut().zip(moved) {
                 (*worst, *of_a) = (*worst + most, variance);
             }
@@ -175,36 +174,6 @@ impl<'a> Product<'a> {
             Vec::from_iter(block.iter().map(|x| if *x == 0.0 { 0.0 } else { half(x.abs().into()) }))
         };
         self.a.chunks(self.k).flat_map(|row| row.chunks(block)).flat_map(of_block).collect()
-    }
-
-    /// Something for each output, from its sums without the bias and what subnormal factors add to a tensor core's cuts.
-    pub(super) fn blocked<T: Copy + Send + Sync>(
-        &self,
-        wanted: Wanted,
-        factors: Option<Factors>,
-        finish: impl Fn(usize, Moments, f64) -> T + Sync,
-    ) -> Vec<T> {
-        let sides = [&self.a[..], &self.columns[..]];
-        let has_subnormals = |least: &[f64; 2]| {
-            (0..2)
-                .any(|side| !all(sides[side], |x| (x == 0.0) | (f64::from(x.abs()) >= least[side])))
-        };
-        let least = factors.filter(|it| !it.are_fp8()).map(|it| it.0.map(Format::least_normal));
-        let raised = least.filter(has_subnormals);
-        let blocked = Blocked {
-            a: &self.a,
-            b: self.panels(),
-            matrices: &self.matrices,
-            has_zeros: !sides.iter().all(|side| all(side, |x| x != 0.0)),
-        };
-        blocked.each(Wanted { raised, ..wanted }, |at, moments| {
-            // `max` passes over the NaN of a sum that is not finite.
-            finish(
-                at,
-                moments,
-                Factors::cuts_of_excess((moments.raised - moments.magnitude).max(0.0)),
-            )
-        })
     }
 
     fn panels(&self) -> Panels<f32> {
@@ -274,25 +243,33 @@ impl Dots for Product<'_> {
         all
     }
 
-    fn each_sum<T: Copy + Send + Sync>(
+    fn blocked<T: Copy + Send + Sync>(
         &self,
+        wanted: Wanted,
         factors: Option<Factors>,
-        finish: impl Fn(usize, WideSum, f64) -> T + Sync,
+        finish: impl Fn(usize, usize, Moments, f64) -> T + Sync,
     ) -> Vec<T> {
-        self.blocked(Wanted::FOR_TRUTH, factors, |at, moments, cuts| {
-            let sum = self.sum_from(at, moments);
-            let len = self.k + usize::from(self.bias.is_some());
-            finish(at, sum, cuts + factors.map_or(0.0, |it| it.worst_cuts(sum, len)))
-        })
-    }
-
-    fn each_walk<T: Copy + Send + Sync>(
-        &self,
-        factors: Option<Factors>,
-        finish: impl Fn(usize, PartialSums, f64) -> T + Sync,
-    ) -> Vec<T> {
-        self.blocked(Wanted::for_noise(factors), factors, |at, moments, cuts| {
-            finish(at, self.walk_from(at, moments), cuts)
+        let sides = [&self.a[..], &self.columns[..]];
+        let has_subnormals = |least: &[f64; 2]| {
+            (0..2)
+                .any(|side| !all(sides[side], |x| (x == 0.0) | (f64::from(x.abs()) >= least[side])))
+        };
+        let least = factors.filter(|it| !it.are_fp8()).map(|it| it.0.map(Format::least_normal));
+        let raised = least.filter(has_subnormals);
+        let blocked = Blocked {
+            a: &self.a,
+            b: self.panels(),
+            matrices: &self.matrices,
+            has_zeros: !sides.iter().all(|side| all(side, |x| x != 0.0)),
+        };
+        blocked.each(Wanted { raised, ..wanted }, |at, moments| {
+            // `max` passes over the NaN of a sum that is not finite.
+            finish(
+                at,
+                self.k,
+                moments,
+                Factors::cuts_of_excess((moments.raised - moments.magnitude).max(0.0)),
+            )
         })
     }
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::super::product::Product;
 use super::winograd;
 use crate::float::blocked::{Moments, Wanted};
-use crate::float::{Dots, Factors, Noise, PartialSums, Rules, WideSum};
+use crate::float::{Dots, Factors, Noise, Rules};
 use crate::ops::window::Window;
 use crate::{Call, Library, Truth};
 
@@ -85,54 +85,6 @@ impl<'a> Convolution<'a> {
         pairs
     }
 
-    /// Something for each output, from its position, how many products it has, and what [`Product::blocked`] gives.
-    fn blocked<T: Copy + Send + Sync>(
-        &self,
-        wanted: Wanted,
-        factors: Option<Factors>,
-        finish: impl Fn(usize, usize, Moments, f64) -> T + Sync,
-    ) -> Vec<T> {
-        let Self { window, count, .. } = self;
-        let (places, filters) = (window.places(), window.filters_per_group());
-        // The filters are the product's first factor.
-        let factors = factors.map(|Factors([x, weight])| Factors([weight, x]));
-        let together = (PIXELS / (window.channels * window.taps())).max(FEWEST_PLACES);
-        // A transposed convolution's places have different taps, and those with the same make one product.
-        let alike = |first: usize| {
-            let sources =
-                |place| (place, window.sources(place, |axis, at| window.inside(axis, at)));
-            let patches = (first..places.min(first + together)).map(sources);
-            let sets = patches.into_group_map_by(|(_, sources)| {
-                let taps = 0..sources.len();
-                Vec::from_iter(taps.filter(|&tap| sources[tap].is_some() || !window.is_transposed))
-            });
-            Vec::from_iter(sets)
-        };
-        let of_group = |(taps, patches): &(Vec<usize>, Patches), start: usize| {
-            let position =
-                |nth: usize| start + nth / patches.len() * places + patches[nth % patches.len()].0;
-            let len = window.channels * taps.len();
-            let one = |nth, sums, cuts| (position(nth), finish(position(nth), len, sums, cuts));
-            match len {
-                0 => (0..filters * patches.len())
-                    .map(|nth| one(nth, Moments::default(), 0.0))
-                    .collect(),
-                _ => self.product(taps, patches, start).blocked(wanted, factors, one),
-            }
-        };
-        let part = |first: usize| {
-            let starts = (0..*count).step_by(filters * places);
-            let sets = alike(first);
-            let groups = Vec::from_iter(iproduct!(&sets, starts));
-            groups.into_par_iter().map(|(set, start)| of_group(set, start)).collect::<Vec<_>>()
-        };
-        let parts: Vec<Vec<(usize, T)>> =
-            (0..places).into_par_iter().step_by(together).flat_map_iter(part).collect();
-        let mut all = Vec::from_iter(parts.first().map(|it| it[0].1)).repeat(*count);
-        parts.into_iter().flatten().for_each(|(at, result)| all[at] = result);
-        all
-    }
-
     /// The filters of one group of one image by some patches. Its outputs begin at `start`.
     fn product(&self, taps: &[usize], patches: &Patches, start: usize) -> Product<'static> {
         let Self { x, weight, window, .. } = self;
@@ -172,25 +124,51 @@ impl Dots for Convolution<'_> {
         self.bias.map(|bias| bias[self.window.filter_of(at)])
     }
 
-    fn each_sum<T: Copy + Send + Sync>(
+    fn blocked<T: Copy + Send + Sync>(
         &self,
+        wanted: Wanted,
         factors: Option<Factors>,
-        finish: impl Fn(usize, WideSum, f64) -> T + Sync,
+        finish: impl Fn(usize, usize, Moments, f64) -> T + Sync,
     ) -> Vec<T> {
-        self.blocked(Wanted::FOR_TRUTH, factors, |at, len, moments, cuts| {
-            let (sum, len) = (self.sum_from(at, moments), len + usize::from(self.bias.is_some()));
-            finish(at, sum, cuts + factors.map_or(0.0, |it| it.worst_cuts(sum, len)))
-        })
-    }
-
-    fn each_walk<T: Copy + Send + Sync>(
-        &self,
-        factors: Option<Factors>,
-        finish: impl Fn(usize, PartialSums, f64) -> T + Sync,
-    ) -> Vec<T> {
-        self.blocked(Wanted::for_noise(factors), factors, |at, _, moments, cuts| {
-            finish(at, self.walk_from(at, moments), cuts)
-        })
+        let Self { window, count, .. } = self;
+        let (places, filters) = (window.places(), window.filters_per_group());
+        // The filters are the product's first factor.
+        let factors = factors.map(|Factors([x, weight])| Factors([weight, x]));
+        let together = (PIXELS / (window.channels * window.taps())).max(FEWEST_PLACES);
+        // A transposed convolution's places have different taps, and those with the same make one product.
+        let alike = |first: usize| {
+            let sources =
+                |place| (place, window.sources(place, |axis, at| window.inside(axis, at)));
+            let patches = (first..places.min(first + together)).map(sources);
+            let sets = patches.into_group_map_by(|(_, sources)| {
+                let taps = 0..sources.len();
+                Vec::from_iter(taps.filter(|&tap| sources[tap].is_some() || !window.is_transposed))
+            });
+            Vec::from_iter(sets)
+        };
+        let of_group = |(taps, patches): &(Vec<usize>, Patches), start: usize| {
+            let position =
+                |nth: usize| start + nth / patches.len() * places + patches[nth % patches.len()].0;
+            let one =
+                |nth, len, sums, cuts| (position(nth), finish(position(nth), len, sums, cuts));
+            match window.channels * taps.len() {
+                0 => (0..filters * patches.len())
+                    .map(|nth| one(nth, 0, Moments::default(), 0.0))
+                    .collect(),
+                _ => self.product(taps, patches, start).blocked(wanted, factors, one),
+            }
+        };
+        let part = |first: usize| {
+            let starts = (0..*count).step_by(filters * places);
+            let sets = alike(first);
+            let groups = Vec::from_iter(iproduct!(&sets, starts));
+            groups.into_par_iter().map(|(set, start)| of_group(set, start)).collect::<Vec<_>>()
+        };
+        let parts: Vec<Vec<(usize, T)>> =
+            (0..places).into_par_iter().step_by(together).flat_map_iter(part).collect();
+        let mut all = Vec::from_iter(parts.first().map(|it| it[0].1)).repeat(*count);
+        parts.into_iter().flatten().for_each(|(at, result)| all[at] = result);
+        all
     }
 
     /// In a transposed convolution, PyTorch stores one product over the channels for each kernel position,

@@ -2,6 +2,10 @@
 //!
 //! Axes are depth, height and width. A coordinate is an index, so the origin is the centre of the first voxel.
 
+#[macro_use]
+mod sampling;
+
+pub(in crate::ops) mod affine;
 pub(in crate::ops) mod boxes;
 pub(in crate::ops) mod cubes;
 #[macro_use]
@@ -9,7 +13,7 @@ pub(in crate::ops) mod distance;
 pub(in crate::ops) mod filters;
 pub(in crate::ops) mod histogram;
 pub(in crate::ops) mod regions;
-pub(in crate::ops) mod sampling;
+pub(in crate::ops) mod roi_align;
 pub(in crate::ops) mod surface;
 
 use congruence_schema::Dtype;
