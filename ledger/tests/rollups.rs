@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use congruence_ledger::{ExportFilter, ExportFormat, Ledger, Rollups, Trust};
+use congruence_ledger::{ExportFilter, ExportFormat, Ledger, Push, Rollups, Trust};
 use congruence_schema::{
     Age, Apart, Cell, CellState, Claim, Entry, Extent, Finding, Group, Heartbeat, Id, Matrix,
     Merger, Retirement, RunClosing, RunOpening, RuntimeCell, Status, Token, TokenGrant, Verdict,
@@ -147,9 +147,10 @@ async fn random_step(fleet: &Fleet, hosts: &[(Ledger, Token)], dice: &mut Dice) 
                 cells,
             );
             let id = host.append(&run).await.unwrap()[0];
-            let mut parcel = host.next_parcel(id, None).await.unwrap().unwrap();
-            parcel.push.sent_at = Some(clock);
-            server.receive(&parcel.push, token).await.unwrap();
+            let parcel = host.next_parcel(id, None).await.unwrap().unwrap();
+            let push =
+                Push { sent_at: Some(clock), ..serde_json::from_slice(&parcel.body()).unwrap() };
+            server.receive(&push, token).await.unwrap();
             return;
         }
     };

@@ -164,6 +164,29 @@ fn a_migration_cell_says_whether_the_bits_changed_with_the_text() {
 }
 
 #[test]
+fn a_migration_cell_of_a_large_fleet_is_shown_beside_its_own_host() {
+    let lab = collector("lab", FORWARD);
+    let migration = "[[migration]]\nname = 'port'\nlanguage = 'c'\nbefore = { file = 'kernels.c' }\n\
+                     after = { file = 'kernels.c' }\n[aliases]\nsum = 'reduce_sum'";
+    lab.config(&format!("name = 'lab'\n{KERNEL}{migration}"));
+    lab.cells("");
+    let cells = lab.cells("");
+    let cell = cells.iter().find(|it| it["axis"] == "migration").unwrap();
+    let page = || words(&lab.serve().page(&format!("/cell/{}", string(&cell["id"]))));
+    let [run] = sums([FORWARD]);
+    let join = |host: usize| run.clone().named(&format!("other-{host}")).into_ledger(&lab);
+
+    // Each host has five cells of the op, so these make 150.
+    (1..30).for_each(|host| drop(join(host)));
+    let said = page();
+    assert!(said.contains("other-29") && !said.contains("on this host"), "{said}");
+    join(30);
+    let said = page();
+    assert_has(&said, &["on this host", "sum gives its earlier bits in each of 5"]);
+    assert!(!said.contains("other-"), "{said}");
+}
+
+#[test]
 fn an_ops_page_says_who_agrees_with_whom() {
     let scratch = Scratch::new();
     let [good, bad] = sums([FORWARD, SHORT]);

@@ -88,7 +88,7 @@ impl Ledger {
         key: impl FnOnce(&Head) -> Result<Key, Problem>,
     ) -> Result<Writer<'_>, Problem> {
         let _turn = self.turn.lock().await;
-        let mut db = self.pool.begin_with("BEGIN IMMEDIATE").await?;
+        let mut db = self.appending.begin_with("BEGIN IMMEDIATE").await?;
         let format: u32 = sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut *db).await?;
         if format < FORMAT_VERSION || !head::is_upgraded(&mut db).await? {
             head::upgrade(&mut db, &self.path).await?;

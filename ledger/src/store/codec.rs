@@ -18,6 +18,9 @@ pub(crate) const MAX_ENTRY: usize = 1 << 20;
 /// How many entries are packed before they are handed over.
 const BATCH: usize = 256;
 
+/// A push waits for its entries to be packed, and the default level would save little room.
+const LEVEL: Compression = Compression::new(3);
+
 /// The dictionary's id, and the body.
 type Packed = (i64, Vec<u8>);
 
@@ -64,7 +67,7 @@ impl Codec {
         }
         thread_local! {
             // Making one takes longer than packing a cell.
-            static ZLIB: RefCell<Compress> = RefCell::new(Compress::new(Compression::default(), true));
+            static ZLIB: RefCell<Compress> = RefCell::new(Compress::new(LEVEL, true));
         }
         let packed = ZLIB.with_borrow_mut(|zlib| {
             let (&id, dictionary) = self.dictionaries.last_key_value()?;
@@ -142,11 +145,12 @@ pub(crate) struct Incoming<'a> {
 
 impl<'a> Incoming<'a> {
     pub(crate) fn of(entry: &'a Entry) -> Self {
-        Self::with_bytes(entry, &entry.to_bytes())
+        let bytes = entry.to_bytes();
+        Self::new(entry, Hash::of_leaf(&bytes), &bytes)
     }
 
-    pub(crate) fn with_bytes(entry: &'a Entry, bytes: &[u8]) -> Self {
-        Self { entry, hash: Hash::of_leaf(bytes), bytes: bytes.into(), key: key_of(entry) }
+    pub(crate) fn new(entry: &'a Entry, hash: Hash, bytes: &[u8]) -> Self {
+        Self { entry, hash, bytes: bytes.into(), key: key_of(entry) }
     }
 }
 

@@ -28,6 +28,8 @@ pub(crate) use self::tree::Frontier;
 #[derive(Debug, Clone)]
 pub struct Ledger {
     pub(crate) pool: SqlitePool,
+    /// The one connection that appends.
+    pub(crate) appending: SqlitePool,
     pub(crate) path: PathBuf,
     pub(crate) identity: Option<(u64, u64)>,
     pub(crate) codec: codec::Codec,
@@ -47,6 +49,7 @@ impl Ledger {
 
     /// Closes the connections. The last one on a file folds its write-ahead log into it.
     pub async fn close(&self) {
+        self.appending.close().await;
         self.pool.close().await;
     }
 

@@ -87,13 +87,20 @@ async fn connect(path: &Path, writing: bool) -> Result<Ledger, Problem> {
     db.close().await?;
     let codec = prepared?;
     // One connection stays open, so that the file's inode cannot pass to another.
-    let pool = SqlitePoolOptions::new().max_connections(8).idle_timeout(None).max_lifetime(None);
+    let pool = SqlitePoolOptions::new().idle_timeout(None).max_lifetime(None);
     // A connection is a thread of this process, so a ping would only cost each query a round trip.
-    let pool = pool.test_before_acquire(false).connect_with(options).await?;
+    let pool = pool.test_before_acquire(false);
+    // SQLite copies each page that a statement of many rows changes, by default to a temporary file.
+    let appending = options.clone().pragma("temp_store", "MEMORY");
+    // 8 MB is about what one push changes. A page that leaves the cache may have to be written twice.
+    let appending = appending.pragma("cache_size", "-8000");
+    let appending = pool.clone().max_connections(1).connect_lazy_with(appending);
+    let pool = pool.max_connections(8).connect_with(options).await?;
     let (identity, turn) = (identity(path), Default::default());
     let ledger = Ledger {
         codec,
         pool,
+        appending,
         path: path.to_owned(),
         identity,
         turn,

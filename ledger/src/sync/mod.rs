@@ -14,13 +14,13 @@ pub use self::outbox::Parcel;
 /// Some or all of one run's entries, as their collector signed them.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Push {
+pub struct Push<Entries = Vec<String>> {
     /// The collector's public key.
     pub signer: String,
     /// A signed note. Its lines are `congruence push v1` and `{"run": ID, "leaves": [HASH, ...]}`.
     pub note: String,
     /// The bytes of each entry, in the order of `leaves`.
-    pub entries: Vec<String>,
+    pub entries: Entries,
     /// The time on the collector's clock when it sent this. It tells the server of a slow clock.
     #[schemars(with = "Option<String>")]
     pub sent_at: Option<Timestamp>,
@@ -34,7 +34,9 @@ impl Push {
 
     /// The error of an answer with status 429, which asks for the push again.
     pub const BUSY: &str = "other pushes are ahead of this one; send it again";
+}
 
+impl<Entries> Push<Entries> {
     /// What an acknowledgement must repeat.
     pub fn digest(&self) -> Hash {
         Hash::of(&self.note)

@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashSet};
 use congruence_schema::{Cell, Entry, Finding, Id};
 use jiff::Timestamp;
 use rayon::prelude::*;
-use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Push;
@@ -14,35 +13,27 @@ use crate::log::{Manifest, SHARED, Writer};
 use crate::store::{Head, Incoming, Pages, Pending, Problem, rows};
 use crate::{Error, Ledger};
 
-/// A push is closed at this many bytes of entries. Quoting may double them, and one more entry may
-/// come on top.
-const PARCEL_BYTES: usize = 4 << 20;
+/// A push is closed at this many bytes of entries. That is well under [`Push::MAX_BYTES`], since a
+/// server holds them several times over while it takes them in.
+const PARCEL_BYTES: usize = 2 << 20;
 
 /// The next push of a queued run.
 #[derive(Debug)]
 pub struct Parcel {
     /// The run.
     pub run: Id,
-    /// What to send.
-    pub push: Push,
-    /// Its entries as JSON.
-    quoted: Box<RawValue>,
+    /// What to send, with its entries already as JSON.
+    pub push: Push<Box<RawValue>>,
     places: Vec<i64>,
 }
 
 impl Parcel {
     /// The body of a request that is sent now.
     pub fn body(&self) -> Vec<u8> {
-        #[derive(Serialize)]
-        struct Body<'a> {
-            signer: &'a str,
-            note: &'a str,
-            entries: &'a RawValue,
-            sent_at: Timestamp,
-        }
-        let (Push { signer, note, .. }, entries) = (&self.push, &self.quoted);
-        let body = Body { signer, note, entries, sent_at: Timestamp::now() };
-        serde_json::to_vec(&body).expect("a push is only strings")
+        let Push { signer, note, entries, .. } = &self.push;
+        let sent_at = Some(Timestamp::now());
+        let push = Push { signer: signer.clone(), note: note.clone(), entries, sent_at };
+        serde_json::to_vec(&push).expect("a push is only strings")
     }
 }
 
@@ -126,9 +117,9 @@ impl Ledger {
             }
             let key = Head::read(db).await?.ok_or(Problem::Unsigned)?.key(&self.path)?;
             let note = key.state(KIND, &Manifest { run, leaves })?;
-            let (signer, sent_at) = (key.public.to_string(), Some(Timestamp::now()));
-            let quoted = to_raw_value(&entries).expect("they are only strings");
-            Ok(Some(Parcel { run, push: Push { signer, note, entries, sent_at }, quoted, places }))
+            let entries = to_raw_value(&entries).expect("they are only strings");
+            let push = Push { signer: key.public.to_string(), note, entries, sent_at: None };
+            Ok(Some(Parcel { run, push, places }))
         })
     }
 

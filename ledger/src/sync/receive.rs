@@ -21,10 +21,12 @@ impl Ledger {
     pub fn receive<'a>(&'a self, push: &'a Push, token: &'a Token) -> Pending<'a, Acknowledgement> {
         self.in_bulk(async {
             let received_at = Timestamp::now();
-            let (run, entries) = rules::read(push, received_at).map_err(Problem::Refused)?;
-            let sent = entries.par_iter().zip(&push.entries).with_min_len(SHARED);
-            let mut new: Vec<_> =
-                sent.map(|(entry, text)| Incoming::with_bytes(entry, text.as_bytes())).collect();
+            let (run, entries, hashes) =
+                rules::read(push, received_at).map_err(Problem::Refused)?;
+            let sent = (&entries, hashes, &push.entries).into_par_iter().with_min_len(SHARED);
+            let mut new: Vec<_> = sent
+                .map(|(entry, hash, text)| Incoming::new(entry, hash, text.as_bytes()))
+                .collect();
             let mut delivery = Delivery {
                 run,
                 token: token.grant.name.clone(),

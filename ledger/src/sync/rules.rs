@@ -15,8 +15,8 @@ use crate::store::json::first_untrue;
 /// The most characters in a collector's name. An import's is the longest.
 const MAX_NAME: usize = 200;
 
-/// The run that a push is of, and its entries. The error is a sentence without its stop.
-pub(super) fn read(push: &Push, now: Timestamp) -> Result<(Id, Vec<Entry>), String> {
+/// The run that a push is of, and its entries with their leaf hashes. The error is a sentence without its stop.
+pub(super) fn read(push: &Push, now: Timestamp) -> Result<(Id, Vec<Entry>, Vec<Hash>), String> {
     let count = push.entries.len();
     if !(1..=Push::MAX_ENTRIES).contains(&count) {
         return Err(format!("the push has {count} entries, and needs 1 to {}", Push::MAX_ENTRIES));
@@ -47,7 +47,7 @@ pub(super) fn read(push: &Push, now: Timestamp) -> Result<(Id, Vec<Entry>), Stri
     let entries: Vec<_> = (0..count).into_par_iter().with_min_len(SHARED).map(read).collect();
     let entries = (entries.into_iter().enumerate())
         .map(|(at, entry)| entry.map_err(|why| format!("entry {at} of the push {why}")));
-    Ok((run, entries.collect::<Result<_, _>>()?))
+    Ok((run, entries.collect::<Result<_, _>>()?, leaves))
 }
 
 /// What is shown of an entry must be what was signed: all of it, and nothing else.

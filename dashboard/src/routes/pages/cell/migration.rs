@@ -213,7 +213,9 @@ impl<'a> Emitted<'a> {
                 _ => two_lines(em(format!("{changed} changed")), format!("{same} same")),
             };
             let own = self.is_own(worst).then(|| view! { <i>"this text"</i> });
-            let name = two_lines(links::kernel(worst), own);
+            let host =
+                Some(&worst.cell.collector).filter(|it| **it != self.recorded.cell.collector);
+            let name = two_lines(links::kernel(worst), (own, host.cloned()));
             let members = self.states.members(cells);
             let tally = mark::tally(&Vec::from_iter(members.iter().map(|it| &it.group)));
             Some(vec![name, device(worst.runtime()?), tally, bits])
