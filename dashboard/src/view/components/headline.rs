@@ -55,7 +55,9 @@ pub(crate) fn headline(cells: &Overview, all: &Overview, counts: &Summary) -> An
     );
     let scope = match (grouped(counts.total), counts.vendor_tolerance) {
         (total, 0) => format!("of {total} runtime cells"),
-        (total, wider) => format!("of {total} runtime cells · {wider} need a vendor’s bound"),
+        (total, wider) => {
+            format!("of {total} runtime cells · {} need a vendor’s bound", grouped(wider))
+        }
     };
     let threshold =
         format!("under-exercised: a cell of under {} floats", grouped(UNDER_EXERCISED_BELOW));
