@@ -11,6 +11,9 @@ FILES = ("reference.npy", "candidate.npy")
 DTYPES = ("float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
 SHAPES = ("8192x8192", "67108864", "4194304x16", "16x4194304", "16x32x1024x128")
 
+# Each op that is timed with its truth, and then its inputs.
+OPS = {"product": "matmul a b", "conv2d": "conv2d x weight", "attention": "attention q k v"}
+
 # NumPy's own switch. Without it, both sides use the widest instructions that there are.
 AVX2 = {"CONGRUENCE_SIMD": "avx2", "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR"}
 
@@ -49,11 +52,12 @@ def growth() -> None:
             seconds = min(it.seconds for it in took)
             report("growth", f"check {kind} {rows}x8192: {seconds:.3f} s, {beyond:.0f} MiB more")
     _with_truth("product", 950, "right")
+    _with_truth("conv2d", 1, "right")
     _with_truth("attention", 2590, "right")
 
 
 def truth() -> None:
-    for name, size in (("product", 2048), ("attention", 8192)):
+    for name, size in (("product", 2048), ("conv2d", 10), ("attention", 8192)):
         for kind in ("right", "wrong"):
             _with_truth(name, size, kind)
 
@@ -141,7 +145,7 @@ def _with_truth(name: str, size: int, kind: str) -> None:
 
 
 def _op(name: str) -> list[str]:
-    op, inputs = ("matmul", "ab") if name == "product" else (name, "qkv")
+    op, *inputs = OPS[name].split()
     return ["--op", op, *(f"--input={it}.npy" for it in inputs)]
 
 

@@ -112,6 +112,27 @@ def product() -> None:
     _compare(a @ b)
 
 
+def make_conv2d(images: str, kind: str) -> None:
+    """Save a ResNet layer, its result in f64, and PyTorch's or one of factors cut to f16."""
+    import torch
+
+    torch.manual_seed(0)
+    x, weight = torch.randn(int(images), 128, 56, 56), torch.randn(128, 128, 3, 3)
+    conv2d = torch.nn.functional.conv2d
+    exact = conv2d(x.double(), weight.double()).float()
+    ours = conv2d(x.half().float(), weight.half().float()) if kind == "wrong" else conv2d(x, weight)
+    for name, array in {"x": x, "weight": weight, "reference": exact, "candidate": ours}.items():
+        np.save(f"{name}.npy", array.numpy())
+
+
+def conv2d() -> None:
+    """Convolve in f64, and compare both outputs with that."""
+    import torch
+
+    x, weight = (torch.from_numpy(np.load(f"{name}.npy")).double() for name in ("x", "weight"))
+    _compare(torch.nn.functional.conv2d(x, weight).numpy())
+
+
 def make_tensor_core(size: str) -> None:
     """Save factors that fit bf16, and their product as an H100 sums it.
 

@@ -17,7 +17,7 @@ pub(crate) struct Window {
     /// The channels that one output sums over.
     pub channels: usize,
     groups: usize,
-    filters: usize,
+    pub filters: usize,
     pub is_transposed: bool,
 }
 

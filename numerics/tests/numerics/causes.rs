@@ -3,7 +3,7 @@
 use congruence_numerics::{Call, Dtype, Format, Op, Tensor};
 use congruence_schema::{Attributes, Confidence};
 
-use crate::{check, first, normal, stored, tensor};
+use crate::{check, first, given, normal, op, stored, tensor};
 
 fn sums(x: Tensor) -> Call {
     stored(Op::ReduceSum, [("x", x)], &Attributes::new())
@@ -94,4 +94,33 @@ fn squares_that_overflow_f16_are_no_mainstream_rounding() {
     let checked = check(&call, &call.reference(), &tensor(&[8, 128], output).cast(Dtype::Float16));
     assert_eq!((checked.word(), first(&checked).0), ("FAIL", "overflow"), "{checked}");
     assert!(!checked.to_string().contains("no bug"), "{checked}");
+}
+
+#[test]
+fn a_convolution_is_proven_only_if_every_element_has_the_replayed_bits() {
+    let layers = [
+        ("conv2d", &[3, 10, 19, 23][..], &[70, 5, 3, 2][..], 70, "groups=2 stride=2 padding=1"),
+        ("conv2d", &[2, 6, 41, 43], &[6, 1, 3, 3], 6, "groups=6"),
+        ("conv3d", &[2, 4, 7, 9, 11], &[33, 4, 2, 3, 2], 33, "dilation=2 padding=1"),
+        ("conv_transpose2d", &[2, 6, 11, 13], &[6, 9, 3, 3], 18, "groups=2 stride=2"),
+    ];
+    for (name, x, weight, filters, attributes) in layers {
+        let inputs =
+            [("x", normal(x, 1)), ("weight", normal(weight, 2)), ("bias", normal(&[filters], 3))];
+        let half = |x: f64| Format::F16.round(x) as f32;
+        let narrowed =
+            inputs.clone().map(|(name, x)| (name, tensor(x.shape(), x.values().map(half))));
+        let [call, narrowed] =
+            [inputs, narrowed].map(|it| stored(op(name), it, &given(attributes)));
+        let (reference, output) = (call.reference(), narrowed.reference());
+        let checked = check(&call, &reference, &output);
+        assert_eq!(first(&checked), ("reduced_precision", Confidence::Proven), "{checked}");
+        // An element that is right draws no probe, so only the whole replay meets it.
+        for right in [1, output.len() / 2 + 1, output.len() - 2] {
+            let value = |at| (if at == right { &reference } else { &output }).value(at) as f32;
+            let mixed = tensor(output.shape(), (0..output.len()).map(value));
+            let checked = check(&call, &reference, &mixed);
+            assert_eq!(first(&checked), ("reduced_precision", Confidence::Likely), "{checked}");
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! A whole matrix product on a machine, many outputs at a time.
+//! Whole matrix products on a machine, many outputs at a time.
 
 use std::array::from_fn;
 use std::ops::{Add, Mul, Range};
@@ -6,13 +6,11 @@ use std::ops::{Add, Mul, Range};
 use itertools::iproduct;
 use rayon::prelude::*;
 
+use super::Machine;
 use super::order::Terms;
-use super::{Machine, Operand};
-use crate::diagnose::same_bits;
+use crate::Format;
 use crate::float::blocked::{PANEL, Panels};
 use crate::float::simd::widest;
-use crate::tensor::decode::RUN;
-use crate::{Format, Tensor};
 
 /// The rows of one tile.
 const ROWS: usize = 2;
@@ -20,19 +18,28 @@ const ROWS: usize = 2;
 /// The rows that one thread takes at a time.
 const BAND: usize = 32 * ROWS;
 
-/// The sizes of a batch of products, and whether b is given as [n, k].
-#[derive(Clone, Copy)]
-pub(super) struct Product {
+/// The fewest elements of b that one thread loads at a time.
+const LOADED: usize = 1 << 16;
+
+/// A batch of `count` products, each of [m, k] with [k, n]. The rows of a, and of b, are numbered through the batch.
+pub(super) struct Products<'a> {
+    pub count: usize,
     pub m: usize,
     pub n: usize,
+    /// Whether b is given as [n, k].
     pub transposed: bool,
+    pub a: Rows<'a>,
+    pub b: Rows<'a>,
 }
+
+/// Appends one row, as the machine loads it.
+pub(super) type Rows<'a> = Box<dyn Fn(usize, &mut Vec<f64>) + Sync + 'a>;
 
 /// What a sum starts from, and what the sum of its blocks does, for a row and a column.
 type Starts<'a> = &'a (dyn Fn(usize, usize) -> [f64; 2] + Sync);
 
-/// What is stored for a row and a column, given its sum.
-type Stored<'a> = &'a (dyn Fn(usize, usize, f64) -> f64 + Sync);
+/// What is found at a row and a column, given its sum.
+type Look<'a> = &'a (dyn Fn(usize, usize, f64) -> Option<usize> + Sync);
 
 trait Float:
     Copy + Default + Send + Sync + Into<f64> + Add<Output = Self> + Mul<Output = Self>
@@ -62,7 +69,7 @@ macro_rules! floats {
 floats!(f32, f64);
 
 impl Machine<'_> {
-    /// Whether [`Machine::product_mismatch`] gives its sums.
+    /// Whether [`Machine::find_in_tiles`] gives its sums.
     pub(super) fn sums_in_tiles(&self) -> bool {
         matches!(self.plain_format(), Some(Format::F32 | Format::F64))
             && self.settings.mma.is_none()
@@ -70,38 +77,33 @@ impl Machine<'_> {
             && !self.settings.order.looks_at_values()
     }
 
-    /// A position at which the product is not the target's.
-    pub(super) fn product_mismatch(
+    /// Looks at every sum, in a fixed order, until something is found.
+    pub(super) fn find_in_tiles(
         &self,
-        product: Product,
-        (starts, stored): (Starts, Stored),
-        target: &Tensor,
+        products: &Products,
+        starts: Starts,
+        look: Look,
     ) -> Option<usize> {
         match self.settings.work {
-            Format::F64 => self.in_tiles::<f64>(product, starts, stored, target),
-            _ => self.in_tiles::<f32>(product, starts, stored, target),
+            Format::F64 => self.in_tiles::<f64>(products, starts, look),
+            _ => self.in_tiles::<f32>(products, starts, look),
         }
     }
 
-    fn in_tiles<F: Float>(
-        &self,
-        Product { m, n, transposed }: Product,
-        starts: Starts,
-        stored: Stored,
-        target: &Tensor,
-    ) -> Option<usize> {
-        let (k, count, [a, b]) =
-            (self.traits.terms, target.len() / (m * n), ["a", "b"].map(|it| self.input(it)));
-        let load = |input: &Operand, from: usize, out: &mut [F]| {
-            let mut values = Vec::with_capacity(RUN);
-            for (out, from) in out.chunks_mut(RUN).zip((from..).step_by(RUN)) {
+    fn in_tiles<F: Float>(&self, products: &Products, starts: Starts, look: Look) -> Option<usize> {
+        let (&Products { count, m, n, transposed, .. }, k) = (products, self.traits.terms);
+        let load = |rows: &Rows, first: usize, len: usize, out: &mut [F]| {
+            let mut values = Vec::with_capacity(len);
+            for (out, row) in out.chunks_mut(len).zip(first..) {
                 values.clear();
-                input.append(from..from + out.len(), &mut values);
+                rows(row, &mut values);
                 out.iter_mut().zip(&values).for_each(|(out, &x)| *out = F::of(x));
             }
         };
-        let (given, mut b, part) = (b, vec![F::ZERO; count * k * n], 128 * RUN);
-        b.par_chunks_mut(part).enumerate().for_each(|(nth, out)| load(&given, nth * part, out));
+        let (mut b, len) = (vec![F::ZERO; count * k * n], if transposed { k } else { n });
+        let together = LOADED.div_ceil(len);
+        let parts = b.par_chunks_mut(together * len).enumerate();
+        parts.for_each(|(nth, out)| load(&products.b, nth * together, len, out));
         let panels = Panels::new([count, k, n], |matrix, term, col| {
             b[matrix * k * n + if transposed { col * k + term } else { term * n + col }]
         });
@@ -111,7 +113,7 @@ impl Machine<'_> {
             let (matrix, first) = (number / m.div_ceil(BAND), number % m.div_ceil(BAND) * BAND);
             let rows = matrix * m + first..matrix * m + m.min(first + BAND);
             let mut loaded = vec![F::ZERO; rows.len() * k];
-            load(&a, rows.start * k, &mut loaded);
+            load(&products.a, rows.start, k, &mut loaded);
             iproduct!((0..n).step_by(PANEL), rows.clone().step_by(ROWS)).find_map(|(left, top)| {
                 // A tile that overhangs takes the last row or column again.
                 let (row, col) = (
@@ -123,14 +125,8 @@ impl Machine<'_> {
                 let a = from_fn(|nth| &loaded[(row(nth) - rows.start) * k..][..k]);
                 let tile = Tile { a, b: panels.panel(matrix, left), start, carry, is_fused };
                 let sums = self.settings.order.blind_sum(&tile)?;
-                let places = iproduct!(top..rows.end.min(top + ROWS), left..n.min(left + PANEL));
-                let mut wrong = places.filter(|&(row, col)| {
-                    !same_bits(
-                        stored(row, col, sums[row - top][col - left].into()),
-                        target.value(row * n + col),
-                    )
-                });
-                wrong.next().map(|(row, col)| row * n + col)
+                iproduct!(top..rows.end.min(top + ROWS), left..n.min(left + PANEL))
+                    .find_map(|(row, col)| look(row, col, sums[row - top][col - left].into()))
             })
         };
         (0..count * m.div_ceil(BAND)).into_par_iter().with_max_len(1).find_map_first(band)

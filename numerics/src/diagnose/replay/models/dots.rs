@@ -2,16 +2,24 @@
 
 use std::ops::Range;
 
-use super::super::tiles::Product;
+use super::super::tiles::{Products, Rows};
 use super::Variant::*;
-use super::{Bulk, Machine, Model, Modelled, Order, Staged, Step, Traits, fill};
+use super::{Bulk, Machine, Model, Modelled, Order, Staged, Step, Traits, fill, patches};
 use crate::diagnose::causes::tail;
+use crate::diagnose::same_bits;
 use crate::ops::catalogue::product::transposed as turned;
 use crate::ops::window::Window;
 use crate::{Call, Op, Tensor};
 
 /// A matrix of this many elements does not stay in the cache while its columns are read.
 const GATHERED: usize = 1 << 16;
+
+/// The sizes of a batch of products, and whether b is given as [n, k].
+struct Product {
+    m: usize,
+    n: usize,
+    transposed: bool,
+}
 
 /// Where an output's terms lie.
 enum Walk {
@@ -66,47 +74,34 @@ pub(super) fn of(call: &Call) -> Modelled<'_> {
     (Box::new(walk), traits)
 }
 
-/// Where each tap of one output lies within a plane of x, as this machine pads that.
-pub(super) fn sources(m: &Machine, window: &Window, at: usize) -> Vec<Option<usize>> {
-    window.sources(at, |axis, along| {
-        let last = window.image[axis] as isize - 1;
-        let along = match m.settings.variant.filter(|_| !window.is_transposed) {
-            Some(RowsRunOn) if axis + 1 == window.image.len() => return Some(along),
-            Some(PaddedAfter) => along + window.padding[axis] as isize,
-            Some(EdgePadding) => along.clamp(0, last),
-            Some(ReflectedPadding) => last - (last - along.abs()).abs(),
-            Some(WrappedPadding) => along.rem_euclid(last + 1),
-            _ => along,
-        };
-        window.inside(axis, along)
-    })
-}
-
-/// Stages a convolution's terms, and returns the output's filter.
-fn patch(m: &Machine, window: &Window, staged: &mut Staged) -> usize {
-    let Traits { terms, channels, .. } = *m.traits;
-    let (x, weight) = (m.input("x"), m.input("weight"));
-    let (sources, starts) = (sources(m, window, staged.unit), window.starts(staged.unit));
-    let (taps, block) = (window.taps(), m.settings.channels);
-    let places = tail::places(m.settings.tail, terms).map(|term| {
-        let term = term?;
-        let first = term / (block * taps) * block;
-        let (within, width) =
-            (term - first * taps, block.min(channels.saturating_sub(first)).max(1));
-        let (channel, tap) = (first + within % width, within / width % taps);
-        let (plane, kernel) = starts(channel);
-        let from = if m.is(FlippedKernel) { taps - 1 - tap } else { tap };
-        let source = sources[tap].map(|source| plane + source);
-        // A transposed convolution has no terms at all where its window misses the input.
-        (source.is_some() || !window.is_transposed).then_some((source, kernel + from))
-    });
-    staged.a.clear();
-    staged.b.clear();
-    for place in places {
-        staged.a.push(place.and_then(|(source, _)| source).map_or(0.0, |at| x.at(at)));
-        staged.b.push(place.map_or(0.0, |(_, at)| weight.at(at)));
+impl Walk {
+    /// Its sums as matrix products, where several outputs share each row of factors.
+    fn products<'m>(&'m self, m: &'m Machine) -> Option<Products<'m>> {
+        match *self {
+            Walk::Row => None,
+            Walk::Product(Product { m: rows, n, transposed }, _) => {
+                let k = m.traits.terms;
+                let of = |name, len: usize| -> Rows {
+                    let input = m.input(name);
+                    Box::new(move |row, out| input.append(row * len..(row + 1) * len, out))
+                };
+                let (a, b) = (of("a", k), of("b", if transposed { k } else { n }));
+                let count = m.call.output_len() / (rows * n);
+                Some(Products { count, m: rows, n, transposed, a, b })
+            }
+            Walk::Patch(ref window) => {
+                (window.filters_per_group() > 1).then(|| patches::products(m, window))
+            }
+        }
     }
-    window.filter_of(staged.unit)
+
+    /// Where a row and a column of those products lie in the output, and where their bias does.
+    fn place(&self, m: &Machine, products: &Products, row: usize, col: usize) -> (usize, usize) {
+        match self {
+            Walk::Patch(window) => patches::place(window, products.m, row, col),
+            _ => (row * products.n + col, if m.is(BiasByRow) { row } else { col }),
+        }
+    }
 }
 
 impl Model for Walk {
@@ -144,7 +139,7 @@ impl Model for Walk {
                 }
                 if m.is(BiasByRow) { row } else { col }
             }
-            Walk::Patch(ref window) => patch(m, window, staged),
+            Walk::Patch(ref window) => patches::stage(m, window, staged),
         };
         staged.extra = m.optional("bias").filter(|_| !m.is(NoBias)).map(|bias| bias.at(bias_at));
     }
@@ -159,16 +154,27 @@ impl Model for Walk {
     }
 
     fn in_bulk<'m>(&'m self, m: &'m Machine) -> Option<Bulk<'m>> {
-        let (Walk::Product(product, _), true) = (self, m.sums_in_tiles()) else { return None };
+        let products = m.sums_in_tiles().then(|| self.products(m))??;
         Some(Box::new(move |target: &Tensor| {
-            let (biases, is_by_row) =
-                (m.optional("bias").filter(|_| !m.is(NoBias)), m.is(BiasByRow));
-            let bias =
-                |row, col| biases.as_ref().map(|it| it.at(if is_by_row { row } else { col }));
-            let starts = |row, col| m.starts(bias(row, col).filter(|_| !m.is(ReluBeforeBias)));
-            let stored =
-                |row, col, sum| m.store(result(m, bias(row, col), |bias| m.biased(sum, bias)));
-            m.product_mismatch(*product, (&starts, &stored), target)
+            let biases = m.optional("bias").filter(|_| !m.is(NoBias));
+            let place = |row, col| self.place(m, &products, row, col);
+            let starts = |row, col| {
+                let biases = biases.as_ref().filter(|_| !m.is(ReluBeforeBias));
+                m.starts(biases.map(|it| it.at(place(row, col).1)))
+            };
+            let misses = |at: usize, x: f64| !same_bits(m.store(x), target.value(at));
+            // A tile has zeros where a transposed convolution has no term, which can change the sign of a zero.
+            let misses_alone = |at: usize| {
+                let mut out = Vec::new();
+                self.run(m, at..at + 1, &mut Staged::default(), &mut out);
+                misses(at, out[0])
+            };
+            m.find_in_tiles(&products, &starts, &|row, col, sum| {
+                let (at, bias_at) = place(row, col);
+                let bias = biases.as_ref().map(|it| it.at(bias_at));
+                let whole = result(m, bias, |bias| m.biased(sum, bias));
+                (misses(at, whole) && misses_alone(at)).then_some(at)
+            })
         }))
     }
 }

@@ -5,6 +5,7 @@ mod attention;
 mod dots;
 mod generic;
 mod norm;
+mod patches;
 mod pointwise;
 mod rope;
 mod scaled;

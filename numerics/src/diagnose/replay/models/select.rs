@@ -1,7 +1,7 @@
 //! Ops that pick or move values, and do no arithmetic.
 
 use super::Variant::{self, *};
-use super::{Machine, Modelled, Traits, dots, each_alone, larger, peak, row};
+use super::{Machine, Modelled, Traits, each_alone, larger, patches, peak, row};
 use crate::Call;
 use crate::ops::window::Window;
 use crate::tensor::{index_of, position_of};
@@ -23,7 +23,7 @@ pub(super) fn max_pool(call: &Call) -> Modelled<'_> {
         let (x, first) = (m.input("x"), window.plane_of(at) * window.area());
         let padding = m.is(ZeroPadding).then_some(0.0);
         let value = |source: Option<usize>| source.map(|at| x.at(first + at)).or(padding);
-        maximum(m, dots::sources(m, &window, at).into_iter().filter_map(value).collect())
+        maximum(m, patches::sources(m, &window, at).into_iter().filter_map(value).collect())
     })
 }
 
