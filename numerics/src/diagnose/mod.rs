@@ -18,7 +18,8 @@ use congruence_schema::{CauseName, Flag, Outcome, Verdict, grouped};
 use itertools::Itertools;
 
 use self::causes::{
-    approximate_function, equal_values, nan, nondeterminism, other_call, scale_or_offset, tie,
+    approximate_function, denormal_flush, equal_values, nan, nondeterminism, other_call,
+    scale_or_offset, tie,
 };
 pub use self::expected::Expected;
 use self::finding::{Finding, Side};
@@ -75,6 +76,7 @@ impl<'a> Comparison<'a> {
         };
         if let Some(call) = self.call.filter(|_| self.truth.is_some()) {
             other_call::inspect(call, self.pair.ours, verdict);
+            denormal_flush::inspect_call(self, verdict);
         }
         doubts_reference
     }

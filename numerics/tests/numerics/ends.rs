@@ -95,6 +95,51 @@ fn a_kernel_that_only_drops_nan_is_blamed_for_nothing_else() {
     assert!(verdict.causes.iter().all(|it| it.cause != "index_error"), "{:?}", verdict.causes);
 }
 
+fn flushed(x: f32) -> f32 {
+    if x.is_subnormal() { 0.0_f32.copysign(x) } else { x }
+}
+
+#[test]
+fn a_maximum_that_takes_subnormals_for_equal_has_no_index_error() {
+    let larger = |a: f32, b: f32| if flushed(a) > flushed(b) || a.is_nan() { a } else { b };
+    let verdict = of_pairs("maximum", ["a", "b"], larger);
+    let causes = Vec::from_iter(verdict.causes.iter().map(|it| &*it.cause));
+    assert_eq!((verdict.status, causes), (Status::Fail, vec!["denormal_flush"]));
+}
+
+#[test]
+fn a_flush_is_named_in_a_kernel_whose_bits_no_replay_gives() {
+    for op in ["pow", "rfft", "phase_deviation"] {
+        let call = case(op.parse().unwrap(), Suite::Special, Dtype::Float32);
+        let flush = |x: &Tensor| tensor(x.shape(), x.values().map(|x| flushed(x as f32)));
+        let inputs = call.inputs().map(|(name, x)| (name.to_owned(), flush(x))).collect();
+        let output = flush(&Call::new(call.op(), inputs, call.attributes()).unwrap().reference());
+        let nudged = output.values().enumerate().map(|(at, x)| match x as f32 {
+            x if at % 7 == 0 && x.is_normal() && x.fract() != 0.0 => x.next_up(),
+            x => x,
+        });
+        let verdict = Expected::of_reference(&call)
+            .diagnose(&tensor(output.shape(), nudged), Tolerance::Bound(Library::Standard));
+        let found = (verdict.status, &*verdict.causes[0].cause);
+        assert_eq!(found, (Status::Fail, "denormal_flush"), "{op}: {:?}", verdict.causes);
+    }
+}
+
+#[test]
+fn a_fault_among_subnormals_is_not_taken_for_a_flush() {
+    // With one value in two subnormal, and then with all.
+    for period in [2, 1] {
+        let value = |at: usize| (1 + at * 37 % 1_009) as f32 * [1e-42, 1.0][at % period];
+        let call = crate::on(Op::Abs, &Vec::from_iter((0..1_000).map(value)));
+        let misread =
+            (0..1_000).map(|at| value(if at < 900 { at } else { at * 7 % 450 * 2 + at % 2 }));
+        let verdict = Expected::of_reference(&call)
+            .diagnose(&tensor(&[1_000], misread), Tolerance::Bound(Library::Standard));
+        let found = (verdict.status, &*verdict.causes[0].cause);
+        assert_eq!(found, (Status::Fail, "index_error"), "{:?}", verdict.causes);
+    }
+}
+
 #[test]
 fn a_cast_that_keeps_the_payload_of_a_nan_has_written_its_output() {
     let cases = Case::of_profile(Profile::Nightly, "cast".parse().unwrap(), 0);

@@ -1,11 +1,16 @@
 //! Subnormal inputs or results became zero.
 
-use congruence_schema::CauseName::DenormalFlush;
+use std::collections::HashSet;
+
+use congruence_schema::CauseName::{DenormalFlush, NanIntroduced, Nondeterminism};
+use congruence_schema::{Confidence, Verdict, grouped};
 use itertools::iproduct;
 
+use super::other_call::MAX_WORK;
+use crate::compare::OutputTruth;
 use crate::diagnose::mismatch::is_flushed;
-use crate::diagnose::{Account, Choice, Claim, Finding, Mismatch};
-use crate::{Format, Tensor};
+use crate::diagnose::{Account, Choice, Claim, Comparison, Finding, Mismatch, Side, counted};
+use crate::{Call, Format, Tensor};
 
 const REMEDY: &str = "Turn off flush-to-zero (nvcc --ftz=false, no -ffast-math, MXCSR's FTZ and DAZ bits), or accept an absolute tolerance of the least normal value.";
 
@@ -98,4 +103,70 @@ pub(super) fn inspect_arguments(mismatch: &mut Mismatch, x: &Tensor) -> Option<F
     );
     let remedy = "Scale a subnormal argument up first, or turn off flush-to-zero where the platform lets you.";
     Some(Finding::likely(DenormalFlush, side, size, evidence, remedy))
+}
+
+/// Puts a flush first, in place of causes that are not proven, if the bound would admit a kernel that flushes. A few
+/// such elements lose all their digits, which many a fault comes near to.
+pub(in crate::diagnose) fn inspect_call(comparison: &Comparison, verdict: &mut Verdict) {
+    let first = verdict.causes.first();
+    if first
+        .is_some_and(|it| it.confidence == Confidence::Proven || it.cause == DenormalFlush.as_str())
+    {
+        return;
+    }
+    let is_outside = verdict.outside_bound_count.is_some_and(|count| count > 0);
+    let Some(evidence) = is_outside.then(|| admitted_if_flushed(comparison)).flatten() else {
+        return;
+    };
+    let kept = [Nondeterminism, NanIntroduced].map(|it| it.as_str());
+    verdict.causes.retain(|it| kept.contains(&it.cause.as_str()));
+    let finding = Finding::likely(DenormalFlush, Side::Candidate, 0.0, evidence, REMEDY);
+    verdict.causes.insert(0, finding.into());
+}
+
+fn admitted_if_flushed(comparison: &Comparison) -> Option<String> {
+    let (call, truth, output) = (comparison.call?, comparison.truth?, comparison.pair.ours);
+    let (least, library) = (Format::F32.least_normal(), comparison.library());
+    // In a type of less range, its subnormals are no smaller than the errors of real faults.
+    (truth.format.least_normal() == least && call.work() <= MAX_WORK).then_some(())?;
+    let is_tiny = |x: &f64| Format::F32.is_subnormal(*x);
+    let inputs = call.inputs().filter_map(|(_, x)| x.as_f32()).flatten();
+    let given: HashSet<u64> =
+        inputs.map(|&x| f64::from(x)).filter(is_tiny).map(f64::to_bits).collect();
+    // A comparison takes subnormals for equal, and may pass on any of them. Arithmetic that flushes gives none.
+    let gives_none = output.values().filter(is_tiny).all(|x| given.contains(&x.to_bits()));
+    // Each operation can lose up to the least normal value.
+    let lost = if gives_none { least * (1 + call.work() / output.len()) as f64 } else { 0.0 };
+    let wrong = truth.outside(library, output.values()).count();
+    let left = |truth: &OutputTruth| {
+        let is_far = |&at: &usize| {
+            let mark = truth.under(library, at);
+            let error = mark.error(output.value(at));
+            error.is_infinite() || error > mark.truth.allowance + lost
+        };
+        truth.outside(library, output.values()).filter(is_far).take(wrong / 10 + 1).count()
+    };
+
+    // Where nearly all values are tiny, so are the errors of any fault.
+    let large = output.values().filter(|x| x.abs() > 16.0 * lost.max(least)).count();
+    (wrong > 0 && large > wrong + output.values().filter(is_tiny).count()).then_some(())?;
+    let other = (!given.is_empty()).then(|| with_inputs_flushed(call)).flatten();
+    let other = other.as_ref().and_then(|it| OutputTruth::new(it, truth.format));
+    let each = other.iter().map(|it| (left(it), true)).chain([(left(truth), false)]);
+    let (left, inputs) = each.min_by_key(|it| it.0).filter(|it| 10 * it.0 <= wrong)?;
+    let does = Flush { inputs, results: gives_none, keeps_sign: true }.account().does;
+    let but = if left == 0 { String::new() } else { format!(" but {}", grouped(left as u64)) };
+    Some(format!(
+        "It seems that the candidate {does}. It is outside the bound in {}, and a flush accounts for all of them{but}.",
+        counted(wrong, "element")
+    ))
+}
+
+fn with_inputs_flushed(call: &Call) -> Option<Call> {
+    let flush = |x: &Tensor| {
+        let each = x.as_f32()?.iter().map(|&x| flushed(Format::F32, x.into(), true) as f32);
+        Tensor::from_f32(x.shape(), each.collect()).ok()
+    };
+    let inputs = call.inputs().map(|(name, x)| (name, flush(x).unwrap_or_else(|| x.clone())));
+    call.changed(inputs.collect(), call.attributes()).ok()
 }

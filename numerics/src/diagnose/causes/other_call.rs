@@ -10,7 +10,7 @@ use crate::ops::catalogue::product::ACTIVATIONS;
 use crate::{Attribute, Call, Format, Kind, Library, Tensor};
 
 /// The most operations of one call that is tried.
-const MAX_WORK: usize = 1 << 29;
+pub(super) const MAX_WORK: usize = 1 << 29;
 
 /// Another call must remove at least this share of the squared error.
 const EXPLAINED: f64 = 0.75;
