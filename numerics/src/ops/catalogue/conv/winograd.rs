@@ -45,14 +45,14 @@ pub(super) fn deviations(call: &Call) -> Option<Vec<f64>> {
     let gains: Vec<f64> =
         call.floats("weight").chunks(9).map(|it| it.iter().map(square).sum()).collect();
 
-    let deviation = |at: usize| {
-        let (plane, place) = (at / (down * across), at % (down * across));
+    let mut all = vec![0.0; call.output_len()];
+    all.par_chunks_mut(down * across).enumerate().for_each(|(plane, sums)| {
         let (image, filter) = (plane / filters, plane % filters);
-        let planes = energies[image * channels + filter / per_group * members..]
-            .iter()
-            .zip(&gains[filter * members..][..members]);
-        let sum: f64 = planes.map(|(plane, gain)| plane[place] * gain).sum();
-        ROUNDINGS * ROUNDOFF * sum.sqrt()
-    };
-    Some((0..call.output_len()).into_par_iter().map(deviation).collect())
+        let planes = &energies[image * channels + filter / per_group * members..];
+        for (energies, gain) in planes.iter().zip(&gains[filter * members..][..members]) {
+            sums.iter_mut().zip(energies).for_each(|(sum, energy)| *sum += energy * gain);
+        }
+        sums.iter_mut().for_each(|sum| *sum = ROUNDINGS * ROUNDOFF * f64::sqrt(*sum));
+    });
+    Some(all)
 }
