@@ -261,6 +261,25 @@ fn the_verdict_allows_for_truncation_by_itself_and_still_sees_a_small_factor() {
 }
 
 #[test]
+fn under_a_narrow_store_only_sums_that_truncate_are_likely_a_tensor_cores() {
+    let rounding = |pairs: &[(f32, f32)]| pairs.iter().fold(0.0, |sum, (a, b)| a.mul_add(*b, sum));
+    let truncating = |pairs: &[(f32, f32)]| on_unit(0.0, pairs, HOPPER, -14);
+    let is_named = |dtype, side, sum: fn(&[(f32, f32)]) -> f32| {
+        let call = product([side, 2048, side], dtype, |x| x);
+        let checked = checked(&call, dtype, |pairs, at| {
+            let (head, rest) = pairs.split_at((1 + at % 29) * 64);
+            sum(head) + sum(rest)
+        });
+        assert!(checked.agrees(), "{checked}");
+        checked.verdict().causes.iter().any(|it| it.cause == "tensor_core")
+    };
+    assert!(is_named(Dtype::Float16, 128, truncating));
+    for (dtype, side) in iproduct!([Dtype::Float16, Dtype::Bfloat16], [128, 256, 384]) {
+        assert!(!is_named(dtype, side, rounding), "{dtype} {side}");
+    }
+}
+
+#[test]
 fn the_bound_holds_where_every_term_is_cut_away() {
     // Each small product is just under the last place that V100 keeps beside the first.
     let row = |first: f32, rest: f32| {

@@ -11,13 +11,17 @@ use super::{Choice, Fitted, Machine, Recipe, Replayer, Staged, Suspect, blame, m
 use crate::compare::gap;
 use crate::diagnose::causes::reduced_precision::PROMOTION_REMEDY;
 use crate::diagnose::causes::{Flush, Held, Narrowing, reduction_order, tensor_core};
-use crate::diagnose::{ENOUGH_BITS, Finding, Side, percent, same_bits};
+use crate::diagnose::{ENOUGH_BITS, Finding, Side, percent, same_bits, spread};
 use crate::float::Factors;
 use crate::float::tensor_core::{FP8_BITS, PROMOTED_TERMS};
 use crate::{Call, Format, Gpu, Rounding, Tensor};
 
 /// An fp8 sum that stays in the unit for longer is a fault, however small its error is on these inputs.
 const MOST_UNPROMOTED: usize = 1_024;
+
+/// A lean is sought in so many elements, and must be so many standard deviations.
+const LEAN_SAMPLE: usize = 1 << 20;
+const LEAN_DEVIATIONS: f64 = 3.0;
 
 impl Replayer<'_> {
     /// Which GPUs give a side's bits, if a tensor core does.
@@ -116,6 +120,10 @@ impl Replayer<'_> {
     /// A correct output that no schedule gives, such as one of stream-k, but that errs much as one does.
     pub(super) fn errs_as_tensor_cores_do(&self, side: Side, target: &Tensor) -> Option<Finding> {
         let (factors, len) = (self.factors?, self.traits.run);
+        // A narrow store shows only the elements that lay near a boundary, and any error takes half of those across.
+        if self.format.digits() < Format::F32.digits() && !self.leans_toward_zero(target) {
+            return None;
+        }
         let base = library_style(&self.traits);
         let exact = self
             .run(&self.machine(&base.with([&Choice::Order(Order::Exact)])), &self.probes)
@@ -143,6 +151,18 @@ impl Replayer<'_> {
             allowed: true,
             ..Finding::likely(TensorCore, side, size, evidence, tensor_core::REMEDY)
         })
+    }
+
+    /// Whether more of the misrounded elements are too small than chance would make so, as when sums are truncated.
+    fn leans_toward_zero(&self, target: &Tensor) -> bool {
+        let Some(truth) = self.truth else { return false };
+        let (mut smaller, mut larger) = (0.0, 0.0);
+        for at in spread(self.len(), LEAN_SAMPLE) {
+            let (found, due) = (target.value(at).abs(), truth.at(at).rounded().abs());
+            smaller += f64::from(found < due);
+            larger += f64::from(found > due);
+        }
+        smaller - larger > LEAN_DEVIATIONS * f64::sqrt(smaller + larger)
     }
 }
 
