@@ -13,7 +13,7 @@ use crate::view::components::diff::Kept;
 use crate::view::components::table::{counted, em, facts, or_dash, panel, table, two_lines};
 use crate::view::components::{links, mark};
 
-/// An op with more current cells than this is shown with those of the text's own collector alone.
+/// An op with more runtime cells than this is shown with those of the text's own collector alone.
 /// Each is unpacked for every request.
 const MOST_BESIDE: u64 = 150;
 
@@ -55,7 +55,7 @@ impl<'a> Emitted<'a> {
         ledger: &Ledger,
     ) -> Result<Self, Error> {
         let has_op = |it: &Group| cell.op.is_some() && it.kind.op == cell.op;
-        let of_op = live.overview.by_op.iter().filter(|it| has_op(it));
+        let of_op = live.overview.by_op.iter().filter(|it| has_op(it) && it.kind.backend.is_some());
         let is_cut = live.latest_runs().nth(1).is_some()
             && of_op.map(Group::cells).sum::<u64>() > MOST_BESIDE;
         let may_be_related = |it: &Group| {
