@@ -15,6 +15,13 @@ impl Check<'_> {
     /// Fails a verdict if its reference fits another value of an attribute that was left out. The
     /// likelier mistake is then the call's, and the candidate has not been checked.
     pub(super) fn doubt_the_call(&self, call: &Call, reference: &Tensor, verdict: &mut Verdict) {
+        // A truncating store also fits a factor just under one, but its replay gives every bit.
+        let is_misrounded = |it: &Cause| {
+            it.cause == CauseName::RoundingMode.as_str() && it.confidence == Confidence::Proven
+        };
+        if verdict.causes.first().is_some_and(is_misrounded) {
+            return;
+        }
         let (_, setting) = best_setting(call, reference);
         let other = with(call, &setting);
         let fits = |other: Call| {

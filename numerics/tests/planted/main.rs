@@ -114,6 +114,14 @@ fn an_accumulator_finer_than_the_output_is_still_a_fault() {
     assert!(score.proven && !score.faulty_but_agreed, "{}", score.line);
 }
 
+/// Rope's `attention_factor` can be solved to fit it.
+#[test]
+fn a_reference_that_truncates_is_not_taken_for_another_call() {
+    let plants: Vec<_> = structural::plants().into_iter().chain(numerical::plants()).collect();
+    let score = trial::run(2_004_591, &plants).score.unwrap();
+    assert!(score.first_is_right && !score.correct_but_failed, "{}", score.line);
+}
+
 fn print_row<'a>(name: &str, trials: impl Iterator<Item = &'a Trial> + Clone) {
     let scores = trials.clone().filter_map(|trial| trial.score.as_ref());
     let scored = scores.clone().count();
